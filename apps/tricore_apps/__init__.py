@@ -1,0 +1,1 @@
+"""The apps that come with tricore. They use only its public names."""

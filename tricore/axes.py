@@ -1,0 +1,53 @@
+"""Inside the engine every grid has three axes, so that no layer needs a case for each dimension.
+
+Axis 2 is contiguous and holds the vectors; axis 0 is the slowest, and sweeps march along it.
+A line is stored as (1, 1, n) and a plane as (nx, 1, nz).
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+Vector = tuple[int, ...]
+ZERO: Vector = (0, 0, 0)
+
+#: The engine's axes that hold the user's, by the user's number of axes.
+USED = {1: (2,), 2: (0, 2), 3: (0, 1, 2)}
+
+
+def lift(values: Sequence[T], fill: T) -> tuple[T, ...]:
+    """Spread one value per user's axis over the engine's three."""
+    given = dict(zip(USED[len(values)], values, strict=True))
+    return tuple(given.get(axis, fill) for axis in range(3))
+
+
+def lower(values: Sequence[T], ndim: int) -> tuple[T, ...]:
+    """Undo `lift`."""
+    return tuple(values[axis] for axis in USED[ndim])
+
+
+def along(axis: int, length: int) -> Vector:
+    return tuple(length if a == axis else 0 for a in range(3))
+
+
+def plus(a: Vector, b: Vector) -> Vector:
+    return (a[0] + b[0], a[1] + b[1], a[2] + b[2])
+
+
+def minus(a: Vector, b: Vector) -> Vector:
+    return (a[0] - b[0], a[1] - b[1], a[2] - b[2])
+
+
+def dot(a: Vector, b: Vector) -> int:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def only(vector: Vector, axes: Sequence[bool]) -> Vector:
+    """Keep the components on the marked axes, and zero the others."""
+    return tuple(v if keep else 0 for v, keep in zip(vector, axes, strict=True))
+
+
+def widest(vectors: Iterable[Vector]) -> Vector:
+    """The largest magnitude on each axis."""
+    return tuple(max(map(abs, column)) for column in zip(ZERO, *vectors, strict=True))

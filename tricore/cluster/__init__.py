@@ -1,0 +1,1 @@
+"""The MPI layer: communicators, starting ranks, and ending a job that has failed."""

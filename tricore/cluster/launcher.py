@@ -1,0 +1,64 @@
+"""Start ranks, or find that a launcher has started them."""
+
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tricore.errors import TricoreError
+
+# What MPICH and its relatives, Open MPI, Slurm and Cray PALS tell the processes that they start.
+_RANK = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID")
+_SIZE = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+_ON_NODE = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", "PALS_LOCAL_SIZE")
+
+#: tricore shares out the cores itself, where Open MPI would bind each rank to one, or refuse extra ranks.
+_OPEN_MPI_DEFAULTS = {
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
+INSTALL_MPI = "Load your cluster's MPI module, or get one with `pip install mpich`."
+
+
+def _number(*names: str) -> int | None:
+    return next((int(os.environ[name]) for name in names if os.environ.get(name, "").isdecimal()), None)
+
+
+def _is_srun_task() -> bool:
+    """Whether srun started several tasks. A batch script, or a shell from `srun --pty`, is not one of them."""
+    return (_number("SLURM_STEP_NUM_TASKS") or 1) > 1 and "SLURM_PTY_PORT" not in os.environ
+
+
+def rank() -> int | None:
+    """This process's rank according to its launcher, or None if it has none."""
+    return _number(*_RANK, *(["SLURM_PROCID"] if _is_srun_task() else []))
+
+
+def size() -> int | None:
+    return _number(*_SIZE, *(["SLURM_STEP_NUM_TASKS"] if _is_srun_task() else []))
+
+
+def ranks_on_node() -> int:
+    per_node = os.environ.get("SLURM_STEP_TASKS_PER_NODE", "") if _is_srun_task() else ""
+    first = per_node.split(",")[0].split("(")[0]  # It reads like "4(x2),3".
+    return _number(*_ON_NODE) or (int(first) if first.isdecimal() else 1)
+
+
+def launch(ranks: int, arguments: Sequence[str]) -> NoReturn:
+    """Become a launcher that runs `python arguments…` on several ranks."""
+    # A launcher in this environment belongs to the MPI library that mpi4py will find there.
+    search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    mpiexec = shutil.which("mpiexec", path=search) or shutil.which("mpirun", path=search)
+    if mpiexec is None:
+        raise TricoreError(f"Running on {ranks} ranks needs mpiexec, and there is none. {INSTALL_MPI}")
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os.execve(
+        mpiexec,
+        [mpiexec, "-n", str(ranks), sys.executable, *arguments],
+        _OPEN_MPI_DEFAULTS | dict(os.environ),
+    )

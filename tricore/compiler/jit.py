@@ -1,0 +1,59 @@
+"""Turn LLVM IR into machine code in this process, by way of the disk cache."""
+
+from functools import cache as once
+from functools import lru_cache
+from threading import Lock
+
+import llvmlite.binding as llvm
+
+from tricore.compiler import cache
+from tricore.compiler.target import Target, host
+
+_FOLDER = "code-1"
+_llvm_in_use = Lock()
+
+
+@once
+def _initialise() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+def machine(target: Target) -> llvm.TargetMachine:
+    _initialise()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+def optimised(text: str, compiler: llvm.TargetMachine) -> llvm.ModuleRef:
+    """The emitters have already chosen the loops and vectors, so a few cheap passes do."""
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = compiler.triple, str(compiler.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.run(module, llvm.create_pass_builder(compiler, llvm.create_pipeline_tuning_options()))
+    return module
+
+
+class Library:
+    """Machine code, which stays loaded for as long as this object lives."""
+
+    def __init__(self, text: str) -> None:
+        target = host()
+        key = f"{llvm.llvm_version_info} {target}\n{text}"
+        code = cache.load(_FOLDER, key)
+        with _llvm_in_use:
+            compiler = machine(target)
+            if code is None:
+                code = compiler.emit_object(optimised(text, compiler))
+                cache.save(_FOLDER, key, code)
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), compiler)
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))

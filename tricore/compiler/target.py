@@ -1,0 +1,37 @@
+"""The kinds of CPU that code is compiled for."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite.binding as llvm
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+
+    def _has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self._has("avx512f") else 32 if self._has("avx") else 16
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or self._has("fma")
+
+
+@cache
+def host() -> Target:
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())

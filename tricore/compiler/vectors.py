@@ -1,0 +1,99 @@
+"""The graph's elementwise operations as LLVM vector instructions.
+
+No instruction carries a fast-math flag, so LLVM may neither contract nor reassociate them.
+"""
+
+from llvmlite import ir
+
+from tricore.compiler.code import BIT, INT, REALS, WORD, Code, Value
+from tricore.language.expression import LIBM
+from tricore.language.graph import Kind
+
+_INSTRUCTIONS = {  # On reals, and on integers and booleans.
+    "add": ("fadd", "add"),
+    "subtract": ("fsub", "sub"),
+    "multiply": ("fmul", "mul"),
+    "divide": ("fdiv", "sdiv"),
+    "truncated_remainder": ("frem", "srem"),
+    "negative": ("fneg", "neg"),
+    "where": ("select", "select"),
+    "and": (None, "and_"),
+    "or": (None, "or_"),
+    "xor": (None, "xor"),
+    "not": (None, "not_"),
+}
+_INTRINSICS = {"fma": "fma", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "absolute": "fabs"}
+_COMPARISONS = {
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+    "equal": "==",
+    "not_equal": "!=",
+}
+
+
+def _suffix(vector: Value) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+class Vectors:
+    """Builds operations on vectors of `lanes` points."""
+
+    def __init__(self, code: Code, itemsize: int, lanes: int) -> None:
+        self.code, self.builder, self.itemsize, self.lanes = code, code.builder, itemsize, lanes
+        self.scalars = {"real": REALS[itemsize], "int": WORD, "bool": BIT}
+        self.real = ir.VectorType(REALS[itemsize], lanes)
+
+    def constant(self, value: float, kind: Kind) -> Value:
+        return self.splat(self.scalars[kind](value))
+
+    def splat(self, scalar: Value) -> Value:
+        vector = ir.VectorType(scalar.type, self.lanes)
+        if isinstance(scalar, ir.Constant):
+            return vector([scalar] * self.lanes)
+        first = self.builder.insert_element(vector(ir.Undefined), scalar, INT(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(INT, self.lanes)(None))
+
+    def ramp(self, start: Value) -> Value:
+        """start, start + 1, …"""
+        steps = ir.VectorType(start.type, self.lanes)(list(range(self.lanes)))
+        return self.builder.add(self.splat(start), steps)
+
+    def window(self, first: Value, second: Value, start: int) -> Value:
+        """The vector that begins `start` lanes into `first` and runs on into `second`."""
+        lanes = ir.VectorType(INT, self.lanes)(list(range(start, start + self.lanes)))
+        return self.builder.shuffle_vector(first, second, lanes)
+
+    def masked_store(self, value: Value, pointer: Value, mask: Value) -> None:
+        name = f"llvm.masked.store.{_suffix(value.type)}.p0"
+        self.code.call(name, ir.VoidType(), value, pointer, INT(self.itemsize), mask)
+
+    def apply(self, op: str, *args: Value) -> Value:
+        builder, type = self.builder, args[-1].type
+        real = not isinstance(getattr(type, "element", type), ir.IntType)
+        if op in _INSTRUCTIONS:
+            return getattr(builder, str(_INSTRUCTIONS[op][not real]))(*args)
+        if op in _COMPARISONS:
+            floats = builder.fcmp_unordered if op == "not_equal" else builder.fcmp_ordered
+            return (floats if real else builder.icmp_signed)(_COMPARISONS[op], *args)
+        if op in ("maximum", "minimum"):
+            a, b = args
+            wins = self.apply("greater" if op == "maximum" else "less", a, b)
+            return builder.select(builder.or_(wins, self.apply("not_equal", a, a)), a, b)  # NaN always wins.
+        if op == "absolute" and not real:
+            return self.apply("maximum", args[0], builder.neg(args[0]))
+        if op in _INTRINSICS:
+            return self.code.call(f"llvm.{_INTRINSICS[op]}.{_suffix(type)}", type, *args)
+        if op == "real":
+            return builder.sitofp(args[0], self.real)
+        return self._by_lane(LIBM[op] + ("f" if self.itemsize == 4 else ""), args)
+
+    def _by_lane(self, function: str, args: tuple[Value, ...]) -> Value:
+        result = self.real(ir.Undefined)
+        for lane in map(INT, range(self.lanes)):
+            scalars = [self.builder.extract_element(arg, lane) for arg in args]
+            result = self.builder.insert_element(
+                result, self.code.call(function, self.real.element, *scalars), lane
+            )
+        return result

@@ -1,0 +1,1 @@
+"""The thread layer: aligned memory, a team of threads, and running a plan on them."""

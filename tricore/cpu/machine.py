@@ -1,0 +1,64 @@
+"""What the operating system says of this machine's cores, caches and memory."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+_CPUS = Path("/sys/devices/system/cpu")
+
+Core = tuple[int, ...]
+"""The logical CPUs of one physical core."""
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+@cache
+def allowed_cores() -> tuple[Core, ...]:
+    """The cores that this process was given, before tricore pinned anything, socket by socket."""
+    cpus = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    cores: dict[tuple[str, str], list[int]] = {}
+    for cpu in sorted(cpus):
+        topology = _CPUS / f"cpu{cpu}" / "topology"
+        identity = (
+            _read(topology / "physical_package_id"),
+            _read(topology / "thread_siblings_list") or str(cpu),
+        )
+        cores.setdefault(identity, []).append(cpu)
+    return tuple(tuple(cores[identity]) for identity in sorted(cores, key=lambda identity: identity[0]))
+
+
+def cpu_quota(root: Path = Path("/")) -> float | None:
+    """The cores' worth of time that this process's control group, or one above it, allows."""
+    groups, limits = root / "sys/fs/cgroup", []
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = Path(path.lstrip("/"))
+        for folder in (groups / controllers / level for level in (own, *own.parents)):
+            version_1 = [_read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")]
+            quota, period = _read(folder / "cpu.max").split() or version_1
+            if quota.isdecimal():
+                limits.append(int(quota) / int(period))
+    return min(limits, default=None)
+
+
+@cache
+def cache_sizes() -> tuple[int, int]:
+    """Bytes in the second and the last level of cache, for each logical CPU that shares them."""
+    sizes = {}
+    for index in (_CPUS / f"cpu{allowed_cores()[0][0]}" / "cache").glob("index*"):
+        size, sharers = _read(index / "size"), _read(index / "shared_cpu_map").replace(",", "")
+        if size.endswith("K") and sharers:
+            sizes[_read(index / "level")] = int(size[:-1]) * 1024 // max(1, int(sharers, 16).bit_count())
+    second = sizes.get("2", 512 << 10)
+    return second, max(second, sizes.get("3", 2 << 20))
+
+
+def total_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

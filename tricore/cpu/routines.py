@@ -1,0 +1,133 @@
+"""The small routines that run in tiles beside kernels: copies for halos, and sources and receivers."""
+
+from collections.abc import Callable
+from functools import cache
+
+from tricore.compiler.code import BIT, DOUBLE, REALS, VOID, Value, Word, dot
+from tricore.compiler.jit import Library
+from tricore.compiler.routine import Routine
+
+#: The most points that a source or receiver touches along one axis.
+TAPS = 8
+
+
+class CopyRow:
+    """Each end is four words: an address and three strides. IN_FIELD is 1 if it counts from the field's."""
+
+    TO, TO_IN_FIELD, FROM, FROM_IN_FIELD, SIZE = 0, 4, 5, 9, 10
+
+
+class PointsRow:
+    """FIRST[x] to FIRST[x + 1] is the stretch of MEMBERS that holds the addresses of plane x's stamps.
+
+    FIELD and SCALE are four words each: an offset to the component, and three strides.
+    """
+
+    FIRST, MEMBERS, FIELD, SCALE, SCALED, SIZE = 0, 1, 2, 6, 10, 11
+
+
+class StampRow:
+    """A box of taps. A tap's weight is the product of one double for each axis. ANCHOR is a point of it."""
+
+    POINT, LO, HI, ANCHOR, WEIGHTS = 0, 1, 4, 7, 10
+    SIZE = WEIGHTS + 3 * TAPS
+
+
+def copy(itemsize: int) -> str:
+    code = Routine()
+    table, field, lo, hi = code.table, code.operands[0], code.lo, code.hi
+    to, to_strides = table[CopyRow.TO] + field * table[CopyRow.TO_IN_FIELD], table.vector(CopyRow.TO + 1)
+    source = table[CopyRow.FROM] + field * table[CopyRow.FROM_IN_FIELD]
+    source_strides = table.vector(CopyRow.FROM + 1)
+    with code.loop(lo[0], hi[0]) as x, code.loop(lo[1], hi[1]) as y:
+        row, source_row = to + dot([x, y, lo[2]], to_strides), source + dot([x, y, lo[2]], source_strides)
+        size = (hi[2] - lo[2]) * itemsize
+        with code.when(source_strides[2] != 0):
+            code.call("llvm.memcpy.p0.p0.i64", VOID, row.pointer, source_row.pointer, size.value, BIT(0))
+        with code.when(source_strides[2] == 0), code.loop(row, row + size, itemsize) as place:
+            place.store(source_row.load(REALS[itemsize]))
+    return code.text()
+
+
+class _Points(Routine):
+    """Its operands are the address of one value for each point, the field, and the scale."""
+
+    def __init__(self, itemsize: int) -> None:
+        super().__init__()
+        self.itemsize = itemsize
+
+    def stamps(self, x: Word, visit: Callable[[Word], None]) -> None:
+        first = self.table[PointsRow.FIRST]
+        with self.loop(first[x], first[x + 1]) as member:
+            visit(self.table[PointsRow.MEMBERS][member])
+
+    def weight(self, stamp: Word, axis: int, index: Word) -> Value:
+        return (stamp + 8 * (index - stamp[StampRow.LO + axis] + (StampRow.WEIGHTS + axis * TAPS))).load(
+            DOUBLE
+        )
+
+    def place(self, operand: int, column: int, point: list[Word]) -> Word:
+        return self.operands[operand] + self.table[column] + dot(point, self.table.vector(column + 1))
+
+    def value(self, stamp: Word) -> Word:
+        return self.operands[0] + stamp[StampRow.POINT] * self.itemsize
+
+    def read(self, place: Word) -> Value:
+        return self.builder.fpext(place.load(REALS[self.itemsize]), DOUBLE)
+
+    def write(self, place: Word, value: Value) -> None:
+        place.store(self.builder.fptrunc(value, REALS[self.itemsize]))
+
+
+def inject(itemsize: int) -> str:
+    """Add the taps that lie in the box. A stamp is listed under each of its planes, in point order."""
+    code = _Points(itemsize)
+    builder, scale = code.builder, code.cell(DOUBLE)
+
+    def visit(stamp: Word) -> None:
+        lo = [code.most(code.lo[axis], stamp[StampRow.LO + axis]) for axis in range(3)]
+        hi = [code.least(code.hi[axis], stamp[StampRow.HI + axis]) for axis in range(3)]
+        with code.loop(lo[1], hi[1]) as y, code.loop(lo[2], hi[2]) as z:
+            builder.store(DOUBLE(1), scale)
+            with code.when(code.table[PointsRow.SCALED] != 0):
+                builder.store(code.read(code.place(2, PointsRow.SCALE, [x, y, z])), scale)
+            term = builder.fmul(code.read(code.value(stamp)), builder.load(scale))
+            for axis, index in enumerate((x, y, z)):
+                term = builder.fmul(term, code.weight(stamp, axis, index))
+            place = code.place(1, PointsRow.FIELD, [x, y, z])
+            code.write(place, builder.fadd(code.read(place), term))
+
+    with code.loop(code.lo[0], code.hi[0]) as x:
+        code.stamps(x, visit)
+    return code.text()
+
+
+def record(itemsize: int) -> str:
+    """Sum all taps of the stamps anchored in the box. One thread of one rank does so, always in one order."""
+    code = _Points(itemsize)
+    builder, total = code.builder, code.cell(DOUBLE)
+
+    def visit(stamp: Word) -> None:
+        lo, hi, (_, y, z) = (
+            stamp.vector(StampRow.LO),
+            stamp.vector(StampRow.HI),
+            stamp.vector(StampRow.ANCHOR),
+        )
+        with code.when((y >= code.lo[1]) & (y < code.hi[1]) & (z >= code.lo[2]) & (z < code.hi[2])):
+            builder.store(DOUBLE(0), total)
+            with code.loop(lo[0], hi[0]) as i, code.loop(lo[1], hi[1]) as j:
+                across = builder.fmul(code.weight(stamp, 0, i), code.weight(stamp, 1, j))
+                with code.loop(lo[2], hi[2]) as k:
+                    weight = builder.fmul(across, code.weight(stamp, 2, k))
+                    term = builder.fmul(weight, code.read(code.place(1, PointsRow.FIELD, [i, j, k])))
+                    builder.store(builder.fadd(builder.load(total), term), total)
+            code.write(code.value(stamp), builder.load(total))
+
+    with code.loop(code.lo[0], code.hi[0]) as x:
+        code.stamps(x, visit)
+    return code.text()
+
+
+@cache
+def compiled(routine: Callable[[int], str], itemsize: int) -> Library:
+    return Library(routine(itemsize))

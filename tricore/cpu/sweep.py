@@ -1,0 +1,76 @@
+"""One task as the tables that the driver reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.axes import ZERO, Vector
+from tricore.compiler.jit import Library
+from tricore.compiler.routine import NAME
+from tricore.cpu.driver import LINE, EntryRow, SweepRow, ThreadRow, TileRow
+from tricore.cpu.memory import words
+from tricore.cpu.team import team
+from tricore.schedule.box import Box
+from tricore.schedule.tiles import Tiling, tiles
+
+
+class Entry(NamedTuple):
+    """A routine to run on a box."""
+
+    library: Library
+    operands: int
+    table: NDArray[np.int64] | None
+    box: Box
+    call: int = 0
+    skew: Vector = ZERO
+
+
+def _address(array: NDArray[np.generic] | None) -> int:
+    return 0 if array is None else array.ctypes.data
+
+
+def _row_addresses(table: NDArray[np.generic]) -> NDArray[np.int64]:
+    return table.ctypes.data + table.strides[0] * np.arange(len(table))
+
+
+class Sweep:
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        tiling: Tiling,
+        axis: int,
+        scratch: NDArray[np.uint8],
+        busy: NDArray[np.int64] | None = None,
+        totals: int = 0,
+    ) -> None:
+        """`scratch` and `busy` have a row for each thread. Each tile gets `totals` doubles to reduce into."""
+        cut = tiles([e.box for e in entries], [e.skew for e in entries], axis, tiling.width, len(scratch))
+        busy = words(len(scratch), LINE) if busy is None else busy
+        self.totals = np.zeros((len(cut), totals))
+
+        rows = words(len(entries), EntryRow.SIZE)
+        rows[:] = [
+            (e.library.address(NAME), e.operands, _address(e.table), e.call, *e.box.lo, *e.box.hi, *e.skew)
+            for e in entries
+        ]
+        tile_rows = words(len(cut), TileRow.SIZE)
+        tile_rows[:, : TileRow.TOTALS] = [(*tile.box.lo, *tile.box.hi, tile.follows) for tile in cut]
+        tile_rows[:, TileRow.TOTALS] = _row_addresses(self.totals)
+        thread_rows = words(len(scratch), ThreadRow.SIZE)
+        thread_rows[:, ThreadRow.SCRATCH] = _row_addresses(scratch)
+        thread_rows[:, ThreadRow.BUSY] = _row_addresses(busy)
+
+        header = words(SweepRow.SIZE)
+        header[[SweepRow.ENTRIES, SweepRow.ENTRY_COUNT]] = _address(rows), len(rows)
+        header[[SweepRow.TILES, SweepRow.TILE_COUNT]] = _address(tile_rows), len(cut)
+        header[[SweepRow.THREADS, SweepRow.THREAD_COUNT]] = _address(thread_rows), min(len(scratch), len(cut))
+        header[SweepRow.DEPTH] = tiling.depth
+        self._header, self._address, self._team = header.data, _address(header), team()
+        self._pointed_to = (entries, scratch, busy, rows, tile_rows, thread_rows)
+
+    def run(self, nanoseconds: int) -> bool:
+        """Work for about so long, or less. Says whether it has finished; the next run then starts afresh."""
+        self._team.run(self._address, nanoseconds)
+        return not self._header[SweepRow.LEFT]

@@ -1,0 +1,1 @@
+"""What users hold: grids, fields, points and kernels."""

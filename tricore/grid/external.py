@@ -1,0 +1,94 @@
+"""`@tc.external`: the user's own function on arrays, for work that the kernel language cannot say."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from tricore.axes import ZERO, lift, only
+from tricore.grid.operation import LONGEST_REACH, Binding, Operation
+from tricore.language.captures import Captures
+from tricore.language.graph import Array
+from tricore.schedule.actions import FunctionAction
+
+
+class External(Operation):
+    """A function on arrays. Call it with fields and numbers; `over=np.s_[...]` chooses the points."""
+
+    def __init__(
+        self, function: Callable[..., object], reach: int | Sequence[int], writes: str | Sequence[str]
+    ) -> None:
+        super().__init__(function)
+        self._reach, self._writes = reach, [writes] if isinstance(writes, str) else list(writes)
+        if not self._writes or not set(self._writes) <= set(self._positional):
+            raise self._refuse(
+                f"declares writes={writes!r}. Name one or more of: {', '.join(self._positional)}."
+            )
+        if not all(isinstance(r, Integral) and 0 <= int(r) <= LONGEST_REACH for r in np.ravel(reach)):
+            raise self._refuse(f"declares reach={reach!r}. Give whole numbers from 0 to {LONGEST_REACH}.")
+
+    def __call__(self, *arguments: Any, over: Any = None, **named: Any) -> None:
+        grid, call = self._call(arguments, over, named)
+        real = grid.dtype.type
+        numbers = [n if isinstance(n, Integral) else real(n) for n in call.numbers]
+        grid._runner.run_alone(call._replace(numbers=numbers))
+
+    def _analyse(self, binding: Binding) -> tuple[FunctionAction, Captures]:
+        ndim, fields = binding.grid.ndim, binding.fields
+        if np.shape(self._reach) not in ((), (ndim,)):
+            raise self._refuse(f"declares reach={self._reach!r}, but the grid has {ndim} axes.")
+        if binding.constants or any(points.step > 1 for points in binding.points):
+            raise self._refuse(
+                "works on whole boxes of arrays, so it takes no keyword-only argument, and no step in over=."
+            )
+        reach = lift(np.broadcast_to(self._reach, ndim).tolist(), 0)
+
+        written = set()
+        for name in self._writes:
+            slot = binding.slots[binding.names.index(name)]
+            if slot is None or len(fields[slot].axes) < ndim:
+                raise self._refuse(f"writes '{name}', so that must be a field that varies along all axes.")
+            if any(reach) and binding.slots.count(slot) > 1:
+                raise self._refuse(
+                    f"writes {binding.describe(slot)} and may read its neighbours. Write to a second field."
+                )
+            written.add(slot)
+
+        corners = list(product(*((-r, r) for r in reach)))
+        reads = {
+            Array(slot, k): frozenset(
+                [ZERO] if slot in written else [only(c, field._type.axes) for c in corners]
+            )
+            for slot, field in enumerate(fields)
+            for k in range(field.components or 1)
+        }
+        footprint = binding.footprint(reads, [array for array in reads if array.slot in written])
+        types = tuple(field._type for field in fields)
+        cost = binding.cost(footprint, flops=0)
+        action = FunctionAction(
+            self._name, footprint, types, cost, self._function, tuple(binding.slots), reach
+        )
+        return action, Captures([])
+
+
+def external(
+    *, reach: int | Sequence[int], writes: str | Sequence[str]
+) -> Callable[[Callable[..., object]], External]:
+    """Plug in a Numba function, or any other on NumPy arrays. It gets halos, overlap and timing as a kernel does.
+
+    It is called on one portion of the block after another. Every field arrives as a view of that portion with
+    `reach` more points on each side. It must write only inside this margin, and only the parameters named in
+    `writes`, which it may read only at the point being written.
+
+    Examples
+    --------
+    >>> @external(reach=1, writes="new")
+    ... @numba.njit
+    ... def median(new, u):
+    ...     for i in range(1, len(u) - 1):
+    ...         new[i] = np.median(u[i - 1 : i + 2])
+    """
+    return partial(External, reach=reach, writes=writes)

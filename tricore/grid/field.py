@@ -1,0 +1,120 @@
+"""A field: values on a grid."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.axes import USED
+from tricore.cpu.machine import total_memory
+from tricore.cpu.memory import Storage
+from tricore.errors import TricoreError
+from tricore.grid.filling import fill
+from tricore.language.expression import Refusal
+from tricore.language.trace import FieldType, is_tracing
+from tricore.schedule.box import Box
+
+if TYPE_CHECKING:
+    from tricore.grid.grid import Grid
+
+
+class Field:
+    """Values on a grid, made by `Grid.field`.
+
+    Arrays that go in or come out have the field's `shape`: components first, if it has any, and then the
+    axes that it varies along.
+    """
+
+    def __init__(self, grid: "Grid", name: str, type: FieldType) -> None:
+        self.grid, self.name, self.components, self._type = grid, name, type.components, type
+        self.axes = tuple(axis for axis, own in enumerate(USED[grid.ndim]) if type.axes[own])
+        leading = () if type.components is None else (type.components,)
+        self.shape = (*leading, *(grid.shape[axis] for axis in self.axes))
+        self._editors = 0
+
+    def __repr__(self) -> str:
+        return f"Field({self.name!r}, shape={self.shape})"
+
+    def set(self, value: Any) -> None:
+        """Give every point a value.
+
+        `value` is a number; or an array, memmap or HDF5 dataset of the field's shape, of which each rank reads
+        only its block; or a pointwise function of the coordinates, which gets open arrays, a slab at a time.
+        """
+        with self.edit() as block:
+            fill(self, block, value)
+
+    @contextmanager
+    def edit(self) -> Iterator[NDArray[Any]]:
+        """A writable view of this rank's block, valid inside the `with`. All ranks must enter it."""
+        self.grid._runner.drain()
+        block = self._block()
+        self._editors += 1
+        try:
+            yield block
+        finally:
+            self._editors -= 1
+            self._storage.fresh = frozenset()
+            block.flags.writeable = False
+
+    def local(self) -> NDArray[Any]:
+        """A contiguous copy of this rank's block. It is the only call that one rank may make alone."""
+        if self.grid._runner.batches:
+            raise TricoreError(
+                f"'{self.name}'.local() cannot be used inside grid.batch(): queued calls have not run yet, and one "
+                "rank cannot run them alone. Use gather() or edit(), or call it after the batch."
+            )
+        return self._block().copy()
+
+    def gather(self, root: int | None = None) -> Any:
+        """The global array, on every rank; or on `root` alone, with None on the others."""
+        grid = self.grid
+        grid._runner.drain()
+        if grid.ranks == 1 and root in (None, 0):
+            return self._block().copy()
+        whole = np.empty(self.shape, grid.dtype) if root in (None, grid.rank) else None
+        mine = self._block().copy() if grid._decomposition.block.size else None
+        for rank, block in enumerate(grid._communicator.collect(mine, root)):
+            if whole is not None and block is not None:
+                whole[self._slices(grid._decomposition.block_of(rank))] = block
+        return whole
+
+    def __getitem__(self, key: object) -> NoReturn:
+        if is_tracing():
+            raise Refusal(f"uses the field '{self.name}' from outside. Pass it as a positional argument.")
+        raise TricoreError(
+            f"'{self.name}' is indexed only inside a kernel. Use its set, gather, local or edit."
+        )
+
+    def __setitem__(self, key: object, value: object) -> NoReturn:
+        self[key]
+
+    def _slices(self, box: Box) -> tuple[Any, ...]:
+        return (..., *(part for part, varies in zip(box.slices, self._type.axes, strict=True) if varies))
+
+    def _block(self, storage: Storage | None = None) -> NDArray[Any]:
+        return (storage or self._storage).array(self.grid._decomposition.block)
+
+    @cached_property
+    def _storage(self) -> Storage:
+        """Allocated at first use, when the depth of the halos is more likely to be known."""
+        grid = self.grid
+        held = [field for field in grid._fields if "_storage" in vars(field)]
+        needed = (
+            sum(grid._device.layout.size(f._type) for f in [*held, self]) * grid._communicator.ranks_on_node
+        )
+        if needed > total_memory():
+            raise TricoreError(
+                f"With '{self.name}', the fields of this {'×'.join(map(str, grid.shape))} grid need "
+                f"{needed / 2**30:,.1f} GiB on a node that has {total_memory() / 2**30:,.1f} GiB. "
+                "Use a smaller grid or more nodes."
+            )
+        return grid._device.allocate(self._type)
+
+    def _move(self) -> None:
+        """Follow the grid to a new layout."""
+        if old := vars(self).pop("_storage", None):
+            self._block()[...] = self._block(old)

@@ -1,0 +1,202 @@
+"""The grid: a shape, shared among ranks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import isfinite, prod
+from numbers import Integral, Real
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tricore import settings
+from tricore.axes import USED, Vector, lift, lower, widest
+from tricore.cluster.communicator import communicator
+from tricore.cpu.device import Device
+from tricore.errors import TricoreError
+from tricore.grid.field import Field
+from tricore.grid.points import Points, Sample
+from tricore.grid.runner import Runner
+from tricore.language.trace import FieldType
+from tricore.schedule.decomposition import Axis, Decomposition, best_topology
+
+
+def _sequence(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if np.iterable(value) and not isinstance(value, str) else (value,)
+
+
+def _counts(name: str, value: Any) -> tuple[int, ...]:
+    counts = _sequence(value)
+    if not 1 <= len(counts) <= 3 or not all(isinstance(n, Integral) and int(n) > 0 for n in counts):
+        raise TricoreError(f"{name} is {value!r}, but must be one to three positive whole numbers.")
+    return tuple(map(int, counts))
+
+
+def _per_axis(name: str, value: Any, ndim: int) -> tuple[float, ...]:
+    values = _sequence(value) if np.iterable(value) else (value,) * ndim
+    if len(values) != ndim or not all(isinstance(v, Real | np.bool_) and isfinite(v) for v in values):
+        raise TricoreError(f"{name} is {value!r}, but must be one value, or one for each of the {ndim} axes.")
+    return tuple(map(float, values))
+
+
+def _real_type(dtype: DTypeLike) -> np.dtype[Any]:
+    try:
+        if np.dtype(dtype) in (np.float32, np.float64):
+            return np.dtype(dtype)
+    except TypeError:
+        pass
+    raise TricoreError(f"dtype is {dtype!r}, but must be float32 or float64.")
+
+
+class Grid:
+    """A regular grid of one to three axes, of which each rank holds a block.
+
+    Parameters
+    ----------
+    shape
+        Global points along each axis. The last axis is contiguous.
+    spacing, origin, periodic
+        One value, or one for each axis. Point i lies at ``origin + i * spacing``.
+    dtype
+        "float32" or "float64", for all fields and all arithmetic.
+    comm
+        An mpi4py communicator; by default the whole job.
+    topology
+        Blocks along each axis; by default those with the cheapest cuts.
+    device, threads, strategy
+        By default from TRICORE_DEVICE, TRICORE_THREADS and TRICORE_STRATEGY, else chosen.
+
+    Examples
+    --------
+    >>> grid = Grid((64, 64), spacing=0.1, periodic=(True, False))
+    >>> u, new = grid.fields("u", "new")
+    """
+
+    def __init__(
+        self,
+        shape: int | Sequence[int],
+        spacing: float | Sequence[float] = 1.0,
+        origin: float | Sequence[float] = 0.0,
+        periodic: bool | Sequence[bool] = False,
+        dtype: DTypeLike = "float64",
+        comm: Any = None,
+        topology: Sequence[int] | None = None,
+        device: str | None = None,
+        threads: int | None = None,
+        strategy: str | None = None,
+    ) -> None:
+        self._communicator = ranks = communicator(comm)
+        self.rank, self.ranks = ranks.rank, ranks.size
+        self.shape = _counts("shape", shape)
+        self.ndim = len(self.shape)
+        self.spacing = _per_axis("spacing", spacing, self.ndim)
+        if min(self.spacing) <= 0:
+            raise TricoreError(f"spacing is {spacing!r}, but must be positive.")
+        self.origin = _per_axis("origin", origin, self.ndim)
+        self.periodic = tuple(map(bool, _per_axis("periodic", periodic, self.ndim)))
+        self.dtype = _real_type(dtype)
+        self.device = settings.device(device)
+        self.topology = self._topology(topology)
+
+        chosen = settings.strategy(strategy)
+        if chosen == "auto":
+            # Within a node the cores do the copying themselves, so there is little to hide.
+            chosen = "plain" if ranks.ranks_on_node == ranks.size else "streams"
+        self.strategy = ranks.broadcast(chosen)
+
+        axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False))
+        self._decomposition = Decomposition(tuple(axes), self.rank)
+        #: This rank's part of the grid, as slices of global indices.
+        self.block = lower(self._decomposition.block.slices, self.ndim)
+        self._device = Device(
+            ranks, self._decomposition, self.ndim, self.dtype.itemsize, settings.threads(threads)
+        )
+        self.threads = self._device.threads
+        self._runner = Runner(self._device, self._decomposition, self.strategy)
+        self._fields: WeakSet[Field] = WeakSet()
+        self._bound: dict[tuple[object, ...], Any] = {}
+
+    def _topology(self, given: Sequence[int] | None) -> tuple[int, ...]:
+        if given is None:
+            usable = lift([True] * self.ndim, False)
+            return lower(best_topology(lift(self.shape, 1), self.ranks, usable), self.ndim)
+        parts = _counts("topology", given)
+        if len(parts) != self.ndim or prod(parts) != self.ranks:
+            raise TricoreError(
+                f"topology is {given!r}, but must be {self.ndim} numbers whose product is the {self.ranks} rank(s)."
+            )
+        return parts
+
+    def __repr__(self) -> str:
+        return f"Grid({self.shape}, dtype='{self.dtype}', topology={self.topology})"
+
+    def field(
+        self,
+        name: str,
+        components: int | None = None,
+        axes: Sequence[int] | None = None,
+        outside: str = "zero",
+    ) -> Field:
+        """A field of zeros. The name is only a label.
+
+        With `axes` it is a profile, which varies along those axes alone. Beyond a rim that is not
+        periodic it reads as zero or, with ``outside="edge"``, as its nearest point.
+        """
+        if components is not None and not (isinstance(components, Integral) and components > 0):
+            raise TricoreError(f"components is {components!r}, but must be None or a positive whole number.")
+        if outside not in ("zero", "edge"):
+            raise TricoreError(f"outside is {outside!r}, but must be 'zero' or 'edge'.")
+        given = range(self.ndim) if axes is None else _sequence(axes)
+        valid = all(isinstance(axis, Integral) and -self.ndim <= int(axis) < self.ndim for axis in given)
+        own = [USED[self.ndim][axis] for axis in given] if valid else []
+        if not own or own != sorted(set(own)):
+            raise TricoreError(
+                f"axes is {axes!r}, but must be axes from 0 to {self.ndim - 1}, in rising order."
+            )
+        field = Field(self, name, FieldType(components, tuple(a in own for a in range(3)), outside == "edge"))
+        self._fields.add(field)
+        return field
+
+    def fields(self, *names: str) -> tuple[Field, ...]:
+        """A plain field for each name."""
+        return tuple(self.field(name) for name in names)
+
+    def points(self, coordinates: ArrayLike) -> Points:
+        """Off-grid points, one in each row of `coordinates`. Every rank passes all of them."""
+        return Points(self, coordinates)
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Let the calls inside be queued and tiled in time. The results are the same.
+
+        A call that needs values runs the queue first. An exception discards what is still queued.
+        """
+        runner = self._runner
+        runner.batches += 1
+        try:
+            yield
+            if runner.batches == 1:
+                runner.drain()
+        except BaseException:
+            for call in runner.discard():
+                if isinstance(call.values, Sample):
+                    call.values.withdraw()
+            raise
+        finally:
+            runner.batches -= 1
+
+    def _make_room(self, reach: Vector) -> None:
+        """Widen the halos of all fields, one field at a time, if they are too shallow."""
+        halo = widest([self._device.layout.halo, reach])
+        if halo == self._device.layout.halo:
+            return
+        if open_field := next((field for field in self._fields if field._editors), None):
+            raise TricoreError(
+                f"This call must move '{open_field.name}' in memory. Make it outside of edit()."
+            )
+        self._runner.drain()
+        self._runner.programs.clear()
+        self._device.widen(halo)
+        for field in self._fields:
+            field._move()

@@ -1,0 +1,102 @@
+"""`@tc.kernel`: a Python function that says what happens at one grid point."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import Any, overload
+
+from tricore.axes import ZERO, lift, lower
+from tricore.compiler.passes import flops, fused
+from tricore.grid.field import Field
+from tricore.grid.operation import LONGEST_REACH, Binding, Operation
+from tricore.language.access import Reads, lands_on, reads
+from tricore.language.captures import Captures
+from tricore.language.graph import inlined
+from tricore.language.trace import FieldArgument, Trace, is_tracing, number, trace
+from tricore.schedule.actions import KernelAction
+
+
+class Kernel(Operation):
+    """A kernel. Call it with fields and numbers; `over=np.s_[...]` chooses the points that it updates."""
+
+    def __init__(self, function: Callable[..., object], stage: bool) -> None:
+        super().__init__(function)
+        self._stage = stage
+
+    def __call__(self, *arguments: Any, over: Any = None, **constants: Any) -> Any:
+        if is_tracing():
+            if over is not None:
+                raise self._refuse("is called with over= from another kernel, where it is only a helper.")
+            return self._function(*arguments, **constants)
+        grid, call = self._call(arguments, over, constants)
+        action = call.action
+        if not action.reductions:
+            return grid._runner.submit(call)
+        results = grid._communicator.reduce(action.reductions, grid._runner.run_alone(call))
+        return (
+            tuple(results) if isinstance(action, KernelAction) and action.trace.returns_tuple else results[0]
+        )
+
+    def _analyse(self, binding: Binding) -> tuple[KernelAction, Captures]:
+        for name, value in binding.constants.items():
+            if isinstance(value, Field):
+                raise self._refuse(
+                    f"was given a field for '{name}', a keyword-only constant. Make it positional."
+                )
+        numbers, grid = count(), binding.grid
+        arguments = [
+            number(next(numbers)) if slot is None else FieldArgument(name, slot, binding.fields[slot]._type)
+            for name, slot in zip(binding.names, binding.slots, strict=True)
+        ]
+        traced = trace(self._function, arguments, binding.constants, grid.ndim, lift(grid.spacing, 1.0))
+        offsets = reads(traced.roots)
+        self._check_collisions(binding, traced, offsets)
+        footprint = binding.footprint(offsets, [array for array, _ in traced.stores])
+        roots = fused(traced.roots)
+        action = KernelAction(
+            self._name,
+            footprint,
+            tuple(field._type for field in binding.fields),
+            binding.cost(footprint, flops(roots if self._stage else inlined(roots))),
+            traced,
+            next(numbers),
+            tuple((points.start % points.step, points.step) for points in binding.points),
+            self._stage,
+        )
+        if max(action.reach) > LONGEST_REACH:
+            raise self._refuse(
+                f"reads {max(action.reach)} points away. Offsets may be at most {LONGEST_REACH}."
+            )
+        return action, Captures([self._function, *binding.constants.values()])
+
+    def _check_collisions(self, binding: Binding, traced: Trace, offsets: Reads) -> None:
+        """Refuse a read that could see a point either before or after it is written."""
+        axes = binding.grid._decomposition.axes
+        for array, _ in traced.stores:
+            edge = binding.fields[array.slot]._type.edge
+            for offset in sorted(offsets.get(array, frozenset()) - {ZERO}, reverse=True):
+                per_axis = zip(binding.points, offset, axes, strict=True)
+                if all(lands_on(points, o, axis.length, axis.periodic, edge) for points, o, axis in per_axis):
+                    where = f"({', '.join(map(str, lower(offset, binding.grid.ndim)))})"
+                    reason = f"writes {binding.describe(array.slot)} and also reads it at offset {where}."
+                    raise traced.places[array].refuse(self._name, f"{reason} Write to a second field.")
+
+
+@overload
+def kernel(function: Callable[..., object], /) -> Kernel: ...
+@overload
+def kernel(*, stage: bool = True) -> Callable[[Callable[..., object]], Kernel]: ...
+def kernel(function: Callable[..., object] | None = None, /, *, stage: bool = True) -> Any:
+    """Make a function of one grid point into a kernel.
+
+    It is traced, so loops and helper functions unroll. Indices are offsets. Positional arguments are fields and
+    run-time numbers; keyword-only ones are compile-time constants. With ``stage=False``, a derivative of a
+    derivative is computed in its inlined form and not through ring buffers. The bits are the same.
+
+    Examples
+    --------
+    >>> @kernel
+    ... def smooth(new, u):
+    ...     new[0] = (u[-1] + u[0] + u[1]) / 3
+    """
+    return partial(Kernel, stage=stage) if function is None else Kernel(function, stage)

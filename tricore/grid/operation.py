@@ -1,0 +1,215 @@
+"""What kernels and users' own functions share: taking a call's arguments, and finding its cached action."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import update_wrapper
+from math import prod
+from numbers import Real
+from time import perf_counter_ns
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tricore.axes import lift, widest
+from tricore.cpu.frame import Call
+from tricore.errors import KernelError
+from tricore.grid.field import Field
+from tricore.language.access import Reads
+from tricore.language.captures import Captures
+from tricore.language.graph import Array
+from tricore.language.trace import definition
+from tricore.schedule.actions import Action
+from tricore.schedule.box import Box
+from tricore.schedule.halo import halo_for
+from tricore.schedule.plan import Footprint
+from tricore_instrumentation.record import current
+
+if TYPE_CHECKING:
+    from tricore.grid.grid import Grid
+
+#: Further than this, a read is more likely an index mistaken for an offset, and its halo would fill the memory.
+LONGEST_REACH = 256
+_MOST_BINDINGS = 1024
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The first call of its kind."""
+
+    grid: "Grid"
+    fields: Sequence[Field]
+    """The distinct ones, by slot."""
+    slots: Sequence[int | None]
+    """For each positional argument, its field's slot, or None for a number."""
+    names: Sequence[str]
+    """For each positional argument, its parameter's name."""
+    constants: Mapping[str, Any]
+    points: Sequence[range]
+    """For each of the engine's axes, the global indices that `over` chooses."""
+
+    def describe(self, slot: int) -> str:
+        """A field in a message: its parameter's name, or all of them if it was passed more than once."""
+        names = [f"'{name}'" for name, own in zip(self.names, self.slots, strict=True) if own == slot]
+        return (
+            names[0]
+            if len(names) == 1
+            else f"the field '{self.fields[slot].name}', passed as {' and as '.join(names)},"
+        )
+
+    def footprint(self, reads: Reads, writes: Sequence[Array]) -> Footprint:
+        axes = self.grid._decomposition.axes
+        box = Box(
+            tuple(p.start for p in self.points), tuple(p[-1] + 1 if p else p.start for p in self.points)
+        )
+        halos = {
+            array: halo_for(offsets, self.fields[array.slot]._type, axes) for array, offsets in reads.items()
+        }
+        return Footprint(
+            box, {array: widest(offsets) for array, offsets in reads.items()}, halos, frozenset(writes)
+        )
+
+    def cost(self, footprint: Footprint, flops: int) -> tuple[int, int, int]:
+        """Bytes count each full field once if it is read and once if it is written, as a perfect cache would."""
+        block = self.grid._decomposition.block
+        count = prod(
+            len(range(p.start, min(hi, p.stop), p.step)) - len(range(p.start, min(lo, p.stop), p.step))
+            for p, lo, hi in zip(self.points, *block, strict=True)
+        )
+        full = [
+            a
+            for a in (*footprint.reaches, *footprint.writes)
+            if len(self.fields[a.slot].axes) == self.grid.ndim
+        ]
+        return count, count * flops, count * len(full) * self.grid.dtype.itemsize
+
+
+def _frozen(value: Any) -> Hashable:
+    """A key that is equal only for values that would trace alike."""
+    if isinstance(value, int | str):
+        return type(value), value
+    if isinstance(value, slice):
+        return slice, _frozen(value.start), _frozen(value.stop), _frozen(value.step)
+    if isinstance(value, tuple | list):
+        return (type(value), *map(_frozen, value))
+    if isinstance(value, dict):
+        return dict, _frozen(list(value.items()))
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, float):
+        return value.hex()
+    return (type(value), value) if isinstance(value, Hashable) else id(value)
+
+
+class Operation(ABC):
+    """A Python function that is called with fields, and runs on all of their grid or on `over`."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        update_wrapper(self, function, updated=())
+        self._function = function
+        self._source = inspect.unwrap(function)
+        self._name = function.__name__
+        self._signature = inspect.signature(self._source)
+        parameters = self._signature.parameters.values()
+        self._positional = [
+            p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        ]
+        if "over" in self._signature.parameters:
+            raise self._refuse("has a parameter named 'over', which calls use to choose points. Rename it.")
+
+    @abstractmethod
+    def _analyse(self, binding: Binding) -> tuple[Action, Captures]:
+        """The action for a kind of call, and what it depends on besides the arguments."""
+
+    def _refuse(self, reason: str) -> KernelError:
+        return definition(self._source).refuse(self._name, reason)
+
+    def _call(self, arguments: tuple[Any, ...], over: Any, constants: dict[str, Any]) -> tuple["Grid", Call]:
+        if len(arguments) != len(self._positional):
+            arguments, constants = self._in_order(arguments, constants)
+        slots: dict[Field, int] = {}
+        numbers = []
+        key: list[object] = [self, over if over is None else _frozen(over)]
+        for argument in arguments:
+            if isinstance(argument, Field):
+                key += (slots.setdefault(argument, len(slots)), argument._type)
+            elif (
+                isinstance(argument, float | int | Real | np.bool_)
+                or np.shape(argument) == ()
+                and hasattr(argument, "dtype")
+            ):
+                key.append(None)
+                numbers.append(argument)
+            else:
+                raise self._refuse(
+                    f"was given a value of type {type(argument).__name__}. Positional arguments are fields and "
+                    "numbers: put an array into a field with its set method, or make a constant keyword-only."
+                )
+        for name, value in constants.items():
+            key += (name, _frozen(value))
+        grid = self._grid(slots)
+
+        bound = grid._bound.get(tuple(key))
+        if bound is None or bound[1].changed():
+            start = perf_counter_ns()
+            if len(grid._bound) >= _MOST_BINDINGS:
+                del grid._bound[next(iter(grid._bound))]
+            bound = self._analyse(self._binding(grid, list(slots), arguments, over, constants))
+            grid._make_room(bound[0].reach)
+            grid._bound[tuple(key)] = bound
+            current().charge("setup", start)
+        return grid, Call(bound[0], [field._storage for field in slots], numbers, current())
+
+    def _in_order(
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Make positional what was passed by name or left to its default."""
+        try:
+            bound = self._signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise self._refuse(f"cannot take these arguments: {error}.") from None
+        bound.apply_defaults()
+        return bound.args, bound.kwargs
+
+    def _grid(self, fields: Mapping[Field, int]) -> "Grid":
+        first = None
+        for field in fields:
+            first = first or field
+            if field.grid is not first.grid:
+                raise self._refuse(
+                    f"was given '{first.name}' and '{field.name}', which belong to two different grids. "
+                    "Make all the fields of a call from one grid."
+                )
+        if first is None:
+            raise self._refuse("was given no field, so it has no grid to run on.")
+        return first.grid
+
+    def _binding(
+        self,
+        grid: "Grid",
+        fields: list[Field],
+        arguments: tuple[Any, ...],
+        over: Any,
+        constants: dict[str, Any],
+    ) -> Binding:
+        self._in_order(arguments, constants)
+        slots = [fields.index(argument) if isinstance(argument, Field) else None for argument in arguments]
+        extra = [getattr(argument, "name", "") for argument in arguments[len(self._positional) :]]
+        return Binding(grid, fields, slots, self._positional + extra, constants, self._points(grid, over))
+
+    def _points(self, grid: "Grid", over: Any) -> tuple[range, ...]:
+        """Read `over` as NumPy would read an index."""
+        parts = [] if over is None else list(over) if isinstance(over, tuple) else [over]
+        gap = next((k for k, part in enumerate(parts) if part is ...), len(parts))
+        parts[gap : gap + 1] = [slice(None)] * (grid.ndim - len(parts[:gap] + parts[gap + 1 :]))
+        try:
+            chosen = [range(length)[part] for part, length in zip(parts, grid.shape, strict=True)]
+        except (TypeError, ValueError, IndexError):
+            raise self._refuse(
+                f"was given over={over!r}. Give a slice or an index within the grid {grid.shape} for each axis, "
+                "as in np.s_[1:-1, ::2]."
+            ) from None
+        ranges = [c if isinstance(c, range) else range(c, c + 1) for c in chosen]
+        rising = [r[::-1] if r.step < 0 else r for r in ranges]
+        return lift([r if len(r) > 1 else range(r.start, r.start + len(r)) for r in rising], range(1))

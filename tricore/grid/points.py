@@ -1,0 +1,180 @@
+"""Off-grid points: sources and receivers."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tricore.axes import USED, ZERO, only
+from tricore.cpu.frame import Call
+from tricore.errors import TricoreError
+from tricore.grid import taps
+from tricore.grid.field import Field
+from tricore.language.graph import Array
+from tricore.schedule.actions import PointsAction
+from tricore.schedule.box import Box
+from tricore.schedule.halo import halo_for
+from tricore.schedule.plan import Footprint
+from tricore_instrumentation.record import current
+
+if TYPE_CHECKING:
+    from tricore.grid.grid import Grid
+
+_SAMPLES_PER_PAGE = 256
+
+
+class _Samples:
+    """This rank's recordings, a row for each sample, in pages that never move: queued calls point into them."""
+
+    def __init__(self, points: int, dtype: np.dtype[Any]) -> None:
+        self.count = 0
+        self._blank = np.empty((0, points), dtype)
+        self._pages: list[tuple[NDArray[Any], int]] = []
+
+    def add(self) -> int:
+        """The address of a new row."""
+        page, row = divmod(self.count, _SAMPLES_PER_PAGE)
+        if page == len(self._pages):
+            fresh = np.zeros_like(self._blank, shape=(_SAMPLES_PER_PAGE, self._blank.shape[1]))
+            self._pages.append((fresh, fresh.ctypes.data))
+        self.count += 1
+        return self._pages[page][1] + row * self._blank.shape[1] * self._blank.itemsize
+
+    def array(self) -> NDArray[Any]:
+        return np.concatenate([self._blank, *(page for page, _ in self._pages)])[: self.count]
+
+
+class Sample(NamedTuple):
+    """A row that a queued call will fill."""
+
+    samples: _Samples
+
+    def withdraw(self) -> None:
+        self.samples.count -= 1
+
+
+class Points:
+    """Points anywhere within a grid, made by `Grid.points`. Each touches up to eight grid points per axis."""
+
+    def __init__(self, grid: "Grid", coordinates: ArrayLike) -> None:
+        self.grid = grid
+        self.coordinates = _table(coordinates, grid.ndim)
+        cells = (self.coordinates - grid.origin) / grid.spacing
+        inside = (cells >= -taps.ON_GRID) & (cells <= np.subtract(grid.shape, 1) + taps.ON_GRID)
+        for point, axis in np.argwhere(~(inside | (np.isfinite(cells) & grid.periodic)))[:1].tolist():
+            first = grid.origin[axis]
+            raise TricoreError(
+                f"Point {point}, at {tuple(self.coordinates[point].tolist())}, is outside the grid, whose axis "
+                f"{axis} runs from {first:g} to {first + (grid.shape[axis] - 1) * grid.spacing[axis]:g}."
+            )
+        positions = np.zeros((len(cells), 3))
+        positions[:, USED[grid.ndim]] = cells
+        self._stamps = taps.stamps(positions, grid._decomposition.axes)
+        self._mine = taps.anchored_in(self._stamps, grid._decomposition.block)
+        self._samples = _Samples(len(self._mine.points), grid.dtype)
+        self._actions: dict[tuple[object, ...], PointsAction] = {}
+
+    def __len__(self) -> int:
+        return len(self.coordinates)
+
+    def inject(
+        self, field: Field, values: ArrayLike, scale: Field | None = None, component: int | None = None
+    ) -> None:
+        """Add one value for each point to a field, in point order, times the field `scale` at each tap.
+
+        `values` is copied at the call. One number serves for all the points.
+        """
+        fields = (field,) if scale is None else (field, scale)
+        action = self._action(fields, component, records=False)
+        copied = np.empty(len(self), self.grid.dtype)
+        try:
+            copied[:] = values
+        except (ValueError, TypeError):
+            raise TricoreError(
+                f"There are {len(self)} points, so inject needs that many numbers, or one."
+            ) from None
+        storages = [f._storage for f in fields]
+        self.grid._runner.submit(Call(action, storages, (copied.ctypes.data,), current(), copied))
+
+    def record(self, field: Field, component: int | None = None) -> None:
+        """Append one sample of a field for each point."""
+        action, samples = self._action((field,), component, records=True), self._samples
+        self.grid._runner.submit(
+            Call(action, (field._storage,), (samples.add(),), current(), Sample(samples))
+        )
+
+    def traces(self, root: int | None = None) -> Any:
+        """The samples as (point, sample), on every rank; or on `root` alone, with None on the others."""
+        grid = self.grid
+        grid._runner.drain()
+        whole = np.empty((len(self), self._samples.count), grid.dtype) if root in (None, grid.rank) else None
+        for points, samples in grid._communicator.collect((self._mine.points, self._samples.array()), root):
+            if whole is not None:
+                whole[points] = samples.T
+        return whole
+
+    def clear(self) -> None:
+        """Forget the samples."""
+        self._samples = _Samples(len(self._mine.points), self.grid.dtype)
+
+    def _action(self, fields: tuple[Field, ...], component: int | None, records: bool) -> PointsAction:
+        for field in fields:
+            if not isinstance(field, Field) or field.grid is not self.grid:
+                raise TricoreError(
+                    f"These points work on fields of their own grid, and {field!r} is not one."
+                )
+        key = (records, component, fields[0]._type, fields[-1]._type, len(fields))
+        if key not in self._actions:
+            self._check(fields, component, records)
+            build = self._recording if records else self._injection
+            self._actions[key] = build(fields, Array(0, component or 0))
+        return self._actions[key]
+
+    def _check(self, fields: tuple[Field, ...], component: int | None, records: bool) -> None:
+        field, count = fields[0], fields[0].components
+        if component not in (range(count) if count else [None]):
+            wanted = f"needs a component from 0 to {count - 1}" if count else "has no components"
+            raise TricoreError(f"'{field.name}' {wanted}, but component is {component!r}.")
+        if len(field.axes) < self.grid.ndim and not records:
+            raise TricoreError(
+                f"'{field.name}' is a profile, which many points share. Inject into a full field."
+            )
+        if len(fields) > 1 and fields[1].components is not None:
+            raise TricoreError(f"The scale '{fields[1].name}' has components. Use a field with none.")
+
+    def _injection(self, fields: tuple[Field, ...], array: Array) -> PointsAction:
+        axes, scaled = self.grid._decomposition.axes, len(fields) > 1
+        everywhere = taps.cut_to(self._stamps, Box(ZERO, tuple(axis.length for axis in axes)), axes)
+        reads = dict.fromkeys([array, Array(1, 0)][: len(fields)], ZERO)
+        footprint = Footprint(_bounds(everywhere.lo, everywhere.hi), reads, {}, frozenset([array]))
+        mine = taps.cut_to(self._stamps, self.grid._decomposition.block, axes)
+        types = tuple(field._type for field in fields)
+        return PointsAction("inject", footprint, types, (0, 0, 0), mine, array.component, scaled)
+
+    def _recording(self, fields: tuple[Field, ...], array: Array) -> PointsAction:
+        stamps, type, axes = self._stamps, fields[0]._type, self.grid._decomposition.axes
+        reach = tuple((stamps.hi - 1 - stamps.anchors).max(axis=0, initial=0).tolist())
+        halo = halo_for([only(offset, type.axes) for offset in taps.overhangs(stamps, axes)], type, axes)
+        footprint = Footprint(
+            _bounds(stamps.anchors, stamps.anchors + 1), {array: reach}, {array: halo}, frozenset()
+        )
+        mine = replace(self._mine, points=np.arange(len(self._mine.points)))
+        return PointsAction("record", footprint, (type,), (0, 0, 0), mine, array.component, False)
+
+
+def _bounds(lo: NDArray[np.int64], hi: NDArray[np.int64]) -> Box:
+    return Box(tuple(lo.min(axis=0).tolist()), tuple(hi.max(axis=0).tolist())) if len(lo) else Box(ZERO, ZERO)
+
+
+def _table(coordinates: ArrayLike, ndim: int) -> NDArray[np.float64]:
+    """Coordinates as (point, axis). A flat list is one point or, on a line, several."""
+    try:
+        table = np.array(coordinates, np.float64)
+    except (ValueError, TypeError):
+        raise TricoreError(f"Coordinates must be numbers, in rows of {ndim}.") from None
+    if table.ndim <= 1 and (ndim == 1 or table.size in (0, ndim)):
+        table = table.reshape(-1, ndim)
+    if table.ndim != 2 or table.shape[1] != ndim:
+        raise TricoreError(f"Coordinates on this grid need the shape (points, {ndim}), not {table.shape}.")
+    return table

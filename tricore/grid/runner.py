@@ -1,0 +1,147 @@
+"""Turn calls into rounds, and rounds into cached programs that run."""
+
+from collections.abc import Sequence
+from time import perf_counter_ns
+
+from tricore.cpu.device import Device
+from tricore.cpu.frame import Call
+from tricore.cpu.memory import Storage
+from tricore.cpu.program import Program
+from tricore.cpu.tuner import Tuner, first_guess
+from tricore.language.graph import Array
+from tricore.schedule.decomposition import Decomposition
+from tricore.schedule.halo import Halo
+from tricore.schedule.plan import Round
+from tricore.schedule.strategies import plan
+from tricore.schedule.tiles import Tiling
+
+_MOST_PROGRAMS = 256
+#: Calls with no stencil between them would otherwise make a step, and so a queue, with no end.
+_LONGEST_STEP = 16
+
+_Fresh = list[frozenset[tuple[int, Halo]]]
+
+
+class Runner:
+    """A grid's queue. A *step* is a run of calls in which none reads at an offset what another writes.
+
+    When a round runs depends only on the calls and on tiles that the ranks agree on, so all ranks run the same.
+    """
+
+    def __init__(self, device: Device, decomposition: Decomposition, strategy: str) -> None:
+        self._device, self._decomposition, self._strategy = device, decomposition, strategy
+        self.programs: dict[tuple[object, ...], tuple[Program, _Fresh]] = {}
+        self.batches = 0
+        self._tuners: dict[frozenset[object], Tuner] = {}
+        self._steps: list[list[Call]] = []
+        self._wanted = 1
+        self._written: set[Storage] = set()
+        self._read_afar: set[Storage] = set()
+
+    def submit(self, call: Call) -> None:
+        """Run a call now or, in a batch, by the end of it."""
+        if not self.batches:
+            self._run([call], (), None)
+            return
+        written = {call.storages[slot] for slot in call.action.written}
+        read_afar = {call.storages[slot] for slot in call.action.read_afar}
+        steps = self._steps
+        if (
+            not steps
+            or read_afar & self._written
+            or written & self._read_afar
+            or len(steps[-1]) >= _LONGEST_STEP
+        ):
+            if len(steps) > self._wanted:
+                self._round(steps_to_keep=1)  # That step is what `edges-first` looks ahead to.
+            steps.append([call])
+            self._written, self._read_afar = written, read_afar
+        else:
+            steps[-1].append(call)
+            self._written |= written
+            self._read_afar |= read_afar
+
+    def run_alone(self, call: Call) -> list[float]:
+        """Run a call now, after all that is queued. Returns this rank's part of its reductions."""
+        if self._steps:
+            self.drain([call])
+        return self._run([call], (), None)
+
+    def drain(self, then: Sequence[Call] = ()) -> None:
+        while self._steps:
+            self._round(0, then)
+
+    def discard(self) -> list[Call]:
+        calls = [call for step in self._steps for call in step]
+        self._steps.clear()
+        return calls
+
+    def _round(self, steps_to_keep: int, then: Sequence[Call] = ()) -> None:
+        steps = self._steps
+        actions = {call.action for step in steps for call in step}
+        key = frozenset((action.name, action.reach, action.fields) for action in actions)
+        if key not in self._tuners:
+            self._tuners[key] = Tuner(self._device, actions)
+        tuner = self._tuners[key]
+        count = self._wanted = tuner.tiling.steps
+        if steps_to_keep and len(steps) <= count:
+            return
+        calls, is_full = [call for step in steps[:count] for call in step], len(steps) >= count
+        del steps[:count]
+        self._run(calls, steps[0] if steps else then, tuner.tiling, tuner if is_full else None)
+
+    def _run(
+        self, calls: list[Call], ahead: Sequence[Call], tiling: Tiling | None, tuner: Tuner | None = None
+    ) -> list[float]:
+        count = len(calls)
+        if self._strategy == "edges-first":
+            calls += ahead
+        slots: dict[Storage, int] = {}
+        key: list[object] = [count, tiling]
+        for call in calls:
+            key.append(call.action)
+            for storage in call.storages:
+                key += (slots.setdefault(storage, len(slots)), storage.fresh)
+        program, fresh = self.programs.get(tuple(key)) or self._build(tuple(key), calls, count, slots, tiling)
+
+        start = perf_counter_ns()
+        try:
+            totals = program.run(calls)
+        except BaseException:
+            self.programs.clear()  # It stopped half way.
+            fresh = [frozenset()] * len(slots)
+            raise
+        finally:
+            for storage, halos in zip(slots, fresh, strict=True):
+                storage.fresh = halos
+        if tuner:
+            tuner.observe(perf_counter_ns() - start)
+        return totals
+
+    def _build(
+        self,
+        key: tuple[object, ...],
+        calls: list[Call],
+        count: int,
+        slots: dict[Storage, int],
+        tiling: Tiling | None,
+    ) -> tuple[Program, _Fresh]:
+        start = perf_counter_ns()
+        places = [tuple(slots[storage] for storage in call.storages) for call in calls]
+        footprints = tuple(call.action.footprint.on(own) for call, own in zip(calls, places, strict=True))
+        before = {Array(slot, k): halo for storage, slot in slots.items() for k, halo in storage.fresh}
+        round = Round(
+            footprints[:count], footprints[count:], tuple(storage.type for storage in slots), before
+        )
+        tasks = plan(self._strategy, round, self._decomposition)
+        tiling = tiling or first_guess(self._device, [calls[0].action], batched=False)
+        program = Program(self._device, tasks, round, calls, places, tiling)
+        after = [
+            frozenset((a.component, halo) for a, halo in tasks.fresh.items() if a.slot == slot)
+            for slot in slots.values()
+        ]
+        if len(self.programs) >= _MOST_PROGRAMS:
+            del self.programs[next(iter(self.programs))]
+        self.programs[key] = program, after
+        calls[0].region.charge("setup", start)
+        return program, after

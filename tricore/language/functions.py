@@ -1,0 +1,62 @@
+"""The functions that kernels call: elementwise ones, with NumPy's names, and reductions."""
+
+from collections.abc import Callable
+
+from tricore.language.expression import Expression, apply, convert
+from tricore.language.graph import node
+from tricore.language.trace import Reduction, current
+
+
+def _unary(name: str) -> Callable[[object], Expression]:
+    def function(x: object, /) -> Expression:
+        return apply(name, x)
+
+    function.__name__, function.__doc__ = name, f"`numpy.{name}`, inside a kernel."
+    return function
+
+
+def _binary(name: str) -> Callable[[object, object], Expression]:
+    def function(a: object, b: object, /) -> Expression:
+        return apply(name, a, b)
+
+    function.__name__, function.__doc__ = name, f"`numpy.{name}`, inside a kernel."
+    return function
+
+
+abs, sign, sqrt, square = map(_unary, ("absolute", "sign", "sqrt", "square"))
+floor, ceil, isnan, isfinite = map(_unary, ("floor", "ceil", "isnan", "isfinite"))
+exp, expm1, log, log1p, log2, log10 = map(_unary, ("exp", "expm1", "log", "log1p", "log2", "log10"))
+sin, cos, tan, sinh, cosh, tanh = map(_unary, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
+arcsin, arccos, arctan, logical_not = map(_unary, ("arcsin", "arccos", "arctan", "logical_not"))
+maximum, minimum, power, hypot, arctan2 = map(_binary, ("maximum", "minimum", "power", "hypot", "arctan2"))
+logical_and, logical_or = map(_binary, ("logical_and", "logical_or"))
+
+
+def where(condition: object, a: object, b: object, /) -> Expression:
+    """`a` where the condition holds, else `b`. Both are computed."""
+    return apply("where", condition, a, b)
+
+
+def clip(x: object, low: object, high: object, /) -> Expression:
+    """`x`, held between `low` and `high`."""
+    return minimum(maximum(x, low), high)
+
+
+def index(axis: int) -> Expression:
+    """The point's global index along an axis. Arithmetic on indices and whole constants is exact."""
+    return Expression(node("index", value=(current().axis(axis), 0), kind="int"))
+
+
+def sum(e: object) -> Reduction:
+    """The sum over the points of the call, accumulated in float64. Return it from the kernel."""
+    return Reduction("add", convert(e, "real"))
+
+
+def max(e: object) -> Reduction:
+    """The largest value, or NaN if any is NaN. Return it from the kernel."""
+    return Reduction("maximum", convert(e, "real"))
+
+
+def min(e: object) -> Reduction:
+    """The smallest value, or NaN if any is NaN. Return it from the kernel."""
+    return Reduction("minimum", convert(e, "real"))

@@ -1,0 +1,113 @@
+"""The immutable expression graph. Nodes are interned, so equal subexpressions are one object.
+
+Leaves, with their `value`:
+
+    const    a Python number
+    number   the position of a run-time number among the kernel's numbers
+    index    (axis, offset): the global index
+    load     a `Load`
+
+`shift` is its argument at the point `value` away. Every other operation is elementwise.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+from weakref import WeakValueDictionary
+
+from tricore.axes import ZERO, Vector, only, plus
+
+Kind = Literal["real", "int", "bool"]
+
+
+class Array(NamedTuple):
+    """One component of one field. The slot numbers the distinct fields of a call or a round."""
+
+    slot: int
+    component: int
+
+
+class Load(NamedTuple):
+    array: Array
+    offset: Vector
+    axes: tuple[bool, ...]
+    """The axes that the field varies along. A profile ignores offsets on the others."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    op: str
+    args: tuple["Node", ...]
+    value: Any
+    kind: Kind
+
+
+_interned: WeakValueDictionary[tuple[object, ...], Node] = WeakValueDictionary()
+
+
+def node(op: str, *args: Node, value: Any = None, kind: Kind = "real") -> Node:
+    # By repr, 0.0 differs from -0.0 and NaN equals itself.
+    key = (op, args, repr(value) if op == "const" else value, kind)
+    return _interned.get(key) or _interned.setdefault(key, Node(op, args, value, kind))
+
+
+def rebuilt(old: Node, args: Sequence[Node]) -> Node:
+    return node(old.op, *args, value=old.value, kind=old.kind)
+
+
+def walk(roots: Iterable[Node], opaque: Callable[[Node], bool] = lambda _: False) -> list[Node]:
+    """Every node once, after its arguments, without looking inside the opaque ones."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        current, finished = stack.pop()
+        if finished:
+            order.append(current)
+        elif current not in seen:
+            seen.add(current)
+            stack.append((current, True))
+            if not opaque(current):
+                stack += [(arg, False) for arg in reversed(current.args)]
+    return order
+
+
+def rewrite(roots: Sequence[Node], rule: Callable[[Node, list[Node]], Node]) -> list[Node]:
+    """Replace each node, from the leaves up, by `rule(node, its replaced arguments)`."""
+    new: dict[Node, Node] = {}
+    for old in walk(roots):
+        new[old] = rule(old, [new[arg] for arg in old.args])
+    return [new[root] for root in roots]
+
+
+def uses(roots: Sequence[Node]) -> Counter[Node]:
+    return Counter([*roots, *(arg for user in walk(roots) for arg in user.args)])
+
+
+def moved(root: Node, offset: Vector) -> Node:
+    """An expression at another point, with the offset pushed down to its leaves and shifts."""
+    new: dict[Node, Node] = {}
+    for old in walk([root], opaque=lambda n: n.op == "shift"):
+        match old.op:
+            case "load":
+                array, start, axes = old.value
+                new[old] = node("load", value=Load(array, only(plus(start, offset), axes), axes))
+            case "index":
+                axis, start = old.value
+                new[old] = node("index", value=(axis, start + offset[axis]), kind="int")
+            case "shift":
+                new[old] = shifted(old.args[0], plus(old.value, offset))
+            case _:
+                new[old] = rebuilt(old, [new[arg] for arg in old.args])
+    return new[root]
+
+
+def shifted(root: Node, offset: Vector) -> Node:
+    """An expression at another point, kept whole so that the compiler can stage it."""
+    return root if offset == ZERO else node("shift", root, value=offset, kind=root.kind)
+
+
+def inlined(roots: Sequence[Node]) -> list[Node]:
+    """The same expressions with no shifts left."""
+    return rewrite(roots, lambda n, args: moved(args[0], n.value) if n.op == "shift" else rebuilt(n, args))

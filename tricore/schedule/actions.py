@@ -1,0 +1,86 @@
+"""What a call does, apart from its fields and numbers, in a form that any device can take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.axes import Vector, widest
+from tricore.language.trace import FieldType, Trace
+from tricore.schedule.plan import Footprint
+
+
+@dataclass(frozen=True, eq=False)
+class Action:
+    name: str
+    footprint: Footprint
+    fields: tuple[FieldType, ...]
+    cost: tuple[int, int, int]
+    """This rank's points, flops and bytes for one call."""
+
+    @cached_property
+    def reductions(self) -> tuple[str, ...]:
+        return ()
+
+    @cached_property
+    def reach(self) -> Vector:
+        return widest(self.footprint.reaches.values())
+
+    @cached_property
+    def written(self) -> frozenset[int]:
+        return frozenset(array.slot for array in self.footprint.writes)
+
+    @cached_property
+    def read_afar(self) -> frozenset[int]:
+        """The slots that it reads at an offset."""
+        return frozenset(array.slot for array, reach in self.footprint.reaches.items() if any(reach))
+
+
+@dataclass(frozen=True, eq=False)
+class KernelAction(Action):
+    trace: Trace
+    numbers: int
+    lattice: tuple[tuple[int, int], ...]
+    stage: bool
+
+    @cached_property
+    def reductions(self) -> tuple[str, ...]:
+        return tuple(reduction.op for reduction in self.trace.reductions)
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionAction(Action):
+    """The user's own function. It takes the fields as arrays."""
+
+    function: Callable[..., object]
+    slots: tuple[int | None, ...]
+    """For each argument, its field's slot, or None for a number."""
+    margin: Vector
+
+    @cached_property
+    def reach(self) -> Vector:
+        return self.margin
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Boxes of taps around off-grid points, a row for each, in point order and global indices."""
+
+    points: NDArray[np.int64]
+    """Where in the call's values each stamp's value lies."""
+    lo: NDArray[np.int64]
+    hi: NDArray[np.int64]
+    anchors: NDArray[np.int64]
+    weights: NDArray[np.float64]
+    """(stamp, axis, tap). A tap's weight is the product over the axes."""
+
+
+@dataclass(frozen=True, eq=False)
+class PointsAction(Action):
+    """An injection into its first field, scaled by its last if `scaled`; or, if it writes nothing, a recording."""
+
+    stamps: Stamps
+    component: int
+    scaled: bool

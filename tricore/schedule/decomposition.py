@@ -1,0 +1,73 @@
+"""Which rank owns which block of the grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import isqrt, prod
+
+from tricore.axes import Vector
+from tricore.schedule.box import Box
+
+#: A cut across the contiguous axis costs more than its area: its rows are short, to pack and to compute.
+_COST_OF_CUT = (1.0, 1.05, 4.0)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One axis, cut into parts whose lengths differ by at most one. Any empty parts come last."""
+
+    length: int
+    parts: int
+    periodic: bool
+
+    def start(self, part: int) -> int:
+        short, longer = divmod(self.length, self.parts)
+        return part * short + min(part, longer)
+
+    def owner(self, index: int) -> int:
+        short, longer = divmod(self.length, self.parts)
+        if index < longer * (short + 1):
+            return index // (short + 1)
+        return (index - longer) // short
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """A Cartesian decomposition as one rank sees it. Ranks are numbered with the last axis fastest."""
+
+    axes: tuple[Axis, ...]
+    rank: int
+
+    def position(self, rank: int) -> Vector:
+        _, ny, nz = (axis.parts for axis in self.axes)
+        return (rank // (ny * nz), rank // nz % ny, rank % nz)
+
+    def rank_at(self, position: Vector) -> int:
+        return (position[0] * self.axes[1].parts + position[1]) * self.axes[2].parts + position[2]
+
+    def block_of(self, rank: int) -> Box:
+        parts = list(zip(self.axes, self.position(rank), strict=True))
+        return Box(tuple(a.start(p) for a, p in parts), tuple(a.start(p + 1) for a, p in parts))
+
+    @cached_property
+    def block(self) -> Box:
+        return self.block_of(self.rank)
+
+    @property
+    def largest_block(self) -> Box:
+        return self.block_of(0)
+
+
+def _divisors(n: int) -> set[int]:
+    return {d for small in range(1, isqrt(n) + 1) if n % small == 0 for d in (small, n // small)}
+
+
+def best_topology(shape: Vector, ranks: int, usable: tuple[bool, ...]) -> Vector:
+    """The parts per axis that leave the fewest ranks idle, and then have the cheapest cuts."""
+
+    def cost(parts: Vector) -> tuple[int, float, Vector]:
+        busy = prod(map(min, shape, parts))
+        cuts = sum(weight * (p - 1) / n for weight, p, n in zip(_COST_OF_CUT, parts, shape, strict=True))
+        return -busy, cuts, parts[::-1]
+
+    options = [(x, y, ranks // x // y) for x in _divisors(ranks) for y in _divisors(ranks // x)]
+    return min((o for o in options if all(u or p == 1 for u, p in zip(usable, o, strict=True))), key=cost)

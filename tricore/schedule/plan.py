@@ -1,0 +1,84 @@
+"""A plan is data: what goes into a round, and the tasks that come out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tricore.axes import Vector
+from tricore.language.graph import Array
+from tricore.language.trace import FieldType
+from tricore.schedule.box import Box
+from tricore.schedule.halo import Halo, Piece
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What one call touches. It is the same on every rank."""
+
+    box: Box
+    """The global points at which it works."""
+    reaches: Mapping[Array, Vector]
+    """For each array that it reads, how far from the point, to either side."""
+    halos: Mapping[Array, Halo]
+    writes: frozenset[Array]
+
+    def on(self, slots: tuple[int, ...]) -> "Footprint":
+        """The same footprint with its own slots replaced by those of a round."""
+
+        def placed(array: Array) -> Array:
+            return Array(slots[array.slot], array.component)
+
+        return Footprint(
+            self.box,
+            {placed(array): reach for array, reach in self.reaches.items()},
+            {placed(array): halo for array, halo in self.halos.items()},
+            frozenset(map(placed, self.writes)),
+        )
+
+
+@dataclass(frozen=True)
+class Round:
+    """Calls that run together."""
+
+    calls: tuple[Footprint, ...]
+    ahead: tuple[Footprint, ...]
+    """The calls known to come next."""
+    fields: tuple[FieldType, ...]
+    fresh: Mapping[Array, Halo]
+    """The halos that are up to date at the start."""
+
+
+class Portion(NamedTuple):
+    """One call of a round, on a box of global indices."""
+
+    call: int
+    box: Box
+
+
+@dataclass(frozen=True)
+class Task:
+    """One native call or one message."""
+
+    kind: Literal["compute", "pack", "unpack", "copy", "send", "receive"]
+    after: tuple[int, ...] = ()
+    """The earlier tasks that must finish first."""
+    portions: tuple[Portion, ...] = ()
+    pieces: tuple[Piece, ...] = ()
+    peer: int = -1
+    cause: int = 0
+    """The call that a part of an exchange is charged to."""
+    background: bool = False
+    """Whether it is a middle, which gives way to any other task that becomes ready."""
+
+    @property
+    def size(self) -> int:
+        """The number of values in its message."""
+        return sum(piece.box.size for piece in self.pieces)
+
+
+@dataclass(frozen=True)
+class Plan:
+    tasks: tuple[Task, ...]
+    """In an order in which they could run, which is also their priority."""
+    fresh: Mapping[Array, Halo]
+    """The halos that are up to date at the end."""

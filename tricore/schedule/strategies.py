@@ -1,0 +1,155 @@
+r"""The three strategies: pure functions from a round to a plan.
+
+Only the points near an *open* side, where a halo is refreshed, have to wait for messages. Over several
+phases, with the open side on the left and time going up:
+
+    |E \       seam       /          |     The edges E advance phase by phase, with an exchange before
+    |E E \              /   middle   |     each. They narrow, so they need nothing but each other.
+    |E E E \          /              |     The middle narrows too, so it needs no halo and no edge,
+    |E E E E \      /                |     and runs as one time tile while the messages travel.
+    |E E E E E \  /                  |     The seam between them comes last, as another time tile.
+
+No point is computed twice, and messages are those of untiled steps. With one phase there is no seam.
+`plain` runs the edges first, waiting for each exchange, and then all the rest as one tile.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, pairwise
+
+from tricore.axes import ZERO, Vector, minus, only, plus, widest
+from tricore.schedule.box import Box, shell
+from tricore.schedule.decomposition import Decomposition
+from tricore.schedule.halo import messages
+from tricore.schedule.phases import Phase, depth, exchanges, phases
+from tricore.schedule.plan import Plan, Portion, Round, Task
+
+
+def plan(strategy: str, round: Round, decomposition: Decomposition) -> Plan:
+    found, fresh = exchanges(round, look_ahead=strategy == "edges-first")
+    if not decomposition.block.size:
+        return Plan((), fresh)
+    open_axes = [d > 0 for d in widest(map(depth, found.values()))]
+    planner = _Planner(round, decomposition, phases(round, found, open_axes), open_axes)
+    if strategy == "plain" or not found:
+        planner.block()
+    else:
+        planner.overlap(edges_together=len(round.calls) in found)
+    return Plan(tuple(planner.tasks), fresh)
+
+
+class _Planner:
+    def __init__(
+        self, round: Round, decomposition: Decomposition, phases: list[Phase], open_axes: list[bool]
+    ):
+        self.round, self.decomposition, self.phases = round, decomposition, phases
+        self.tasks: list[Task] = []
+        self._last_use: dict[tuple[str, int], int] = {}  # Each peer has one buffer for each direction.
+
+        block, axes = decomposition.block, decomposition.axes
+        edge = any(round.fields[array.slot].edge for phase in phases for array in phase.exchange)
+        rim = [axis.periodic or edge for axis in axes]
+        self._open_lo = [open_axes[a] and (rim[a] or block.lo[a] > 0) for a in range(3)]
+        self._open_hi = [open_axes[a] and (rim[a] or block.hi[a] < axes[a].length) for a in range(3)]
+
+        self.reaches = [
+            widest([depth(p.exchange), *(r for call in p.calls for r in round.calls[call].reaches.values())])
+            for p in phases
+        ]
+        self.slopes = [widest(pair) for pair in pairwise(self.reaches)]
+
+    def block(self) -> None:
+        """Wait for each exchange. The last phase needs no edges, since nothing is sent after it."""
+        insides = self._insides(last=ZERO)
+        done: list[int] = []
+        for phase, inside in zip(self.phases, insides, strict=True):
+            done += self._exchange(phase, done)
+            edges = self._portions(phase, shell(self.decomposition.block, inside))
+            done = self._compute(edges, done) or done
+        rest = [
+            p for phase, box in zip(self.phases, insides, strict=True) for p in self._portions(phase, [box])
+        ]
+        self._compute(rest, done)
+
+    def overlap(self, edges_together: bool) -> None:
+        """Compute the middle while the exchanges go on.
+
+        `edges-first` finds its first halos already there, computes a phase's edges as one task, and ends with
+        the next round's exchange. In `streams` each edge waits only for the messages that it reads.
+        """
+        insides = self._insides(last=self.reaches[-1] if self.phases[-1].calls else ZERO)
+        done: list[int] = []
+        for phase, reach, inside in zip(self.phases, self.reaches, insides, strict=True):
+            exchange = self._exchange(phase, done)
+            sides = [side for side in shell(self.decomposition.block, inside) if side.size]
+            edges = [
+                task
+                for group in ([sides] if edges_together else [[side] for side in sides])
+                for task in self._compute(
+                    self._portions(phase, group), done + self._feeding(exchange, group, reach)
+                )
+            ]
+            # Keep the earlier tasks where there is no edge to stand for them.
+            done = edges + [t for t in exchange if self.tasks[t].kind != "send"] + ([] if edges else done)
+
+        middles = [self._shrunk(insides[0], width) for width in accumulate(self.slopes, plus, initial=ZERO)]
+        layers = list(zip(self.phases, insides, middles, strict=True))
+        middle = self._compute([p for phase, _, box in layers for p in self._portions(phase, [box])], [])
+        for task in middle:
+            self.tasks[task] = replace(self.tasks[task], background=True)
+        seam = [p for phase, outer, inner in layers for p in self._portions(phase, shell(outer, inner))]
+        self._compute(seam, done + middle)
+
+    def _shrunk(self, box: Box, width: Vector) -> Box:
+        return Box(plus(box.lo, only(width, self._open_lo)), minus(box.hi, only(width, self._open_hi)))
+
+    def _insides(self, last: Vector) -> list[Box]:
+        """What is left of the block in each phase, without its edges."""
+        widths = list(accumulate(reversed(self.slopes), plus, initial=last))
+        return [self._shrunk(self.decomposition.block, width) for width in reversed(widths)]
+
+    def _portions(self, phase: Phase, boxes: Sequence[Box]) -> list[Portion]:
+        portions = (Portion(call, box & self.round.calls[call].box) for call in phase.calls for box in boxes)
+        return [portion for portion in portions if portion.box.size]
+
+    def _add(self, task: Task, after: Iterable[int]) -> int:
+        self.tasks.append(replace(task, after=tuple(sorted(set(after)))))
+        return len(self.tasks) - 1
+
+    def _compute(self, portions: list[Portion], after: list[int]) -> list[int]:
+        return [self._add(Task("compute", portions=tuple(portions)), after)] if portions else []
+
+    def _exchange(self, phase: Phase, after: list[int]) -> list[int]:
+        incoming = messages(self.decomposition, phase.exchange, self.round.fields, outgoing=False)
+        outgoing = messages(self.decomposition, phase.exchange, self.round.fields, outgoing=True)
+        local = incoming.pop(self.decomposition.rank, None)
+        outgoing.pop(self.decomposition.rank, None)
+
+        def free(direction: str, peer: int) -> list[int]:
+            return [self._last_use[direction, peer]] if (direction, peer) in self._last_use else []
+
+        first = len(self.tasks)
+        task = partial(Task, cause=phase.calls[0] if phase.calls else len(self.round.calls))
+        receives = {
+            p: self._add(task("receive", pieces=incoming[p], peer=p), free("in", p)) for p in incoming
+        }
+        for peer, pieces in outgoing.items():
+            pack = self._add(task("pack", pieces=pieces, peer=peer), after + free("out", peer))
+            self._last_use["out", peer] = self._add(task("send", pieces=pieces, peer=peer), [pack])
+        if local:
+            self._add(task("copy", pieces=local), after)
+        for peer, pieces in incoming.items():
+            unpack = task("unpack", pieces=pieces, peer=peer)
+            self._last_use["in", peer] = self._add(unpack, [*after, receives[peer]])
+        return list(range(first, len(self.tasks)))
+
+    def _feeding(self, exchange: list[int], boxes: list[Box], reach: Vector) -> list[int]:
+        """The tasks that must precede some edges: those that read the block, or fill a halo within reach."""
+
+        def feeds(task: Task) -> bool:
+            if task.kind != "unpack":
+                return task.kind in ("pack", "copy")
+            return any((piece.box & box.grown(reach)).size for piece in task.pieces for box in boxes)
+
+        return [t for t in exchange if feeds(self.tasks[t])]

@@ -1,0 +1,87 @@
+r"""Cut a task into tiles for threads: cache blocks for one call, wavefront time tiles for several.
+
+Each call is *skewed*: it lags the calls that it depends on by their reach. In the skewed coordinates every
+dependence points backwards, so a tile is a plain box, and it is enough to run the calls in order within it.
+
+    call ^   \  0   \  1   \  2   \        A tile is swept along axis 0, a *wave* of a few planes at a time.
+         |    \      \      \      \       Tile 1 may run a call on a wave as soon as tile 0 has done so,
+         |     \      \      \      \      so threads follow each other with no barrier.
+         +---------------------------> axis 1 (axis 2 where there is no axis 1)
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from tricore.axes import ZERO, Vector, plus, widest
+from tricore.language.graph import Array
+from tricore.schedule.box import Box, hull
+from tricore.schedule.plan import Footprint
+
+#: Fewer points than this are not worth another thread's attention.
+_SMALLEST_SHARE = 16384
+#: Bounds on the contiguous axis fall on multiples of this, so that they split no vector or cache line.
+_ALIGNMENT = 16
+_TILES_PER_THREAD = 4
+
+
+class Tiling(NamedTuple):
+    steps: int
+    """Time steps in a round."""
+    width: int
+    """The most points across a tile."""
+    depth: int
+    """Planes in a wave."""
+
+
+class Tile(NamedTuple):
+    box: Box
+    """In skewed coordinates."""
+    follows: bool
+    """Whether it must stay behind the tile before it."""
+
+
+def skews(calls: Sequence[Footprint]) -> list[Vector]:
+    """The least lag of each call that keeps its reads after earlier writes, and its writes after all else."""
+    written: dict[Array, Vector] = {}
+    released: dict[Array, Vector] = {}
+    found = []
+    for call in calls:
+        inputs = [plus(written[array], reach) for array, reach in call.reaches.items() if array in written]
+        skew = widest(inputs + [released.get(array, ZERO) for array in call.writes])
+        for array, reach in call.reaches.items():
+            released[array] = widest([released.get(array, ZERO), plus(skew, reach)])
+        for array in call.writes:
+            written[array] = released[array] = skew
+        found.append(skew)
+    return found
+
+
+def tile_axis(shape: Vector) -> int:
+    return 1 if shape[1] >= 8 or shape[1] > shape[2] else 2
+
+
+def _cuts(lo: int, hi: int, count: int, unit: int) -> list[tuple[int, int]]:
+    inner = {(lo + (hi - lo) * k // count) // unit * unit for k in range(1, count)}
+    return list(pairwise([lo, *sorted(cut for cut in inner if cut > lo), hi]))
+
+
+def tiles(boxes: Sequence[Box], lags: Sequence[Vector], axis: int, width: int, threads: int) -> list[Tile]:
+    """Tiles, at most `width` across `axis`, that cover boxes with the given skews. They start in this order."""
+    whole = hull(box.moved(lag) for box, lag in zip(boxes, lags, strict=True))
+    skewed = [len({lag[a] for lag in lags}) > 1 for a in range(3)]
+    shares = max(1, sum(box.size for box in boxes) // _SMALLEST_SHARE)
+    threads = min(threads, shares)
+
+    across = -(-whole.shape[axis] // width)
+    if skewed[0] or whole.shape[0] == 1:
+        # These are all the tiles that there can be, so give each thread as many.
+        across, along = -(-across // threads) * threads, 1
+    else:
+        along = 1 if threads == 1 else -(-min(shares, _TILES_PER_THREAD * threads) // across)
+    rows = _cuts(whole.lo[axis], whole.hi[axis], across, _ALIGNMENT if axis == 2 else 1)
+    return [
+        Tile(whole.between(0, *planes).between(axis, *row), follows=skewed[axis] and k > 0)
+        for planes in _cuts(whole.lo[0], whole.hi[0], along, 2)
+        for k, row in enumerate(rows)
+    ]
