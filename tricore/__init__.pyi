@@ -6,6 +6,7 @@ from .grid.kernel import kernel
 from .grid.points import Points
 from .grid.recording import counter, region, summary
 from .language.derivatives import d, d2, difference_weights, laplacian
+from .language.expression import Expression
 from .language.functions import (
     abs,
     arccos,
@@ -47,6 +48,7 @@ from .language.functions import (
 )
 
 __all__ = [
+    "Expression",
     "Field",
     "Grid",
     "KernelError",

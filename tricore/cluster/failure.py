@@ -30,7 +30,7 @@ def running_mpi() -> Any:
     return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
 
 
-def _place() -> tuple[int, int]:
+def place() -> tuple[int, int]:
     if mpi := running_mpi():
         return mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size
     rank = launcher.rank() or 0
@@ -38,7 +38,7 @@ def _place() -> tuple[int, int]:
 
 
 def end_job(message: str, status: int) -> NoReturn:
-    rank, size = _place()
+    rank, size = place()
     with suppress(OSError, ValueError):
         sys.stdout.flush()
     if rank:
@@ -88,9 +88,7 @@ def _users_line(error: BaseException) -> str:
 def _exit_with(code: object) -> NoReturn:
     if not isinstance(code, int):
         end_job(str(code), FAILED)
-    end_job(
-        f"tricore: a rank exited with status {code}, which ends the job." if _place()[1] > 1 else "", code
-    )
+    end_job(f"tricore: a rank exited with status {code}, which ends the job." if place()[1] > 1 else "", code)
 
 
 @cache

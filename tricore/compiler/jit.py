@@ -1,7 +1,6 @@
 """Turn LLVM IR into machine code in this process, by way of the disk cache."""
 
 from functools import cache as once
-from functools import lru_cache
 from threading import Lock
 
 import llvmlite.binding as llvm

@@ -6,6 +6,7 @@ No instruction carries a fast-math flag, so LLVM may neither contract nor reasso
 from llvmlite import ir
 
 from tricore.compiler.code import BIT, INT, REALS, WORD, Code, Value
+from tricore.compiler.target import Target
 from tricore.language.expression import LIBM
 from tricore.language.graph import Kind
 
@@ -38,12 +39,15 @@ def _suffix(vector: Value) -> str:
 
 
 class Vectors:
-    """Builds operations on vectors of `lanes` points."""
+    """Builds operations on the target's widest vectors."""
 
-    def __init__(self, code: Code, itemsize: int, lanes: int) -> None:
-        self.code, self.builder, self.itemsize, self.lanes = code, code.builder, itemsize, lanes
+    def __init__(self, code: Code, itemsize: int, target: Target) -> None:
+        self.code, self.builder, self.itemsize = code, code.builder, itemsize
+        self.lanes = target.vector_bytes // itemsize
+        #: AVX2 shuffles within halves, so a window takes two or three instructions: more than an unaligned load.
+        self.shuffles_well = target.vector_bytes != 32
         self.scalars = {"real": REALS[itemsize], "int": WORD, "bool": BIT}
-        self.real = ir.VectorType(REALS[itemsize], lanes)
+        self.real = ir.VectorType(REALS[itemsize], self.lanes)
 
     def constant(self, value: float, kind: Kind) -> Value:
         return self.splat(self.scalars[kind](value))
@@ -65,7 +69,10 @@ class Vectors:
         lanes = ir.VectorType(INT, self.lanes)(list(range(start, start + self.lanes)))
         return self.builder.shuffle_vector(first, second, lanes)
 
-    def masked_store(self, value: Value, pointer: Value, mask: Value) -> None:
+    def store(self, value: Value, pointer: Value, mask: Value | None) -> None:
+        if mask is None:
+            self.builder.store(value, pointer, align=self.itemsize)
+            return
         name = f"llvm.masked.store.{_suffix(value.type)}.p0"
         self.code.call(name, ir.VoidType(), value, pointer, INT(self.itemsize), mask)
 

@@ -49,6 +49,7 @@ class Device:
         team().grow(placement.threads, placement.cores)
         self.layout = Layout(decomposition.largest_block.shape, lift([_FIRST_HALO] * ndim, 0), itemsize)
         self.tile_axis = tile_axis(self.layout.block)
+        self.has_halos = tuple(axis.parts > 1 or axis.periodic for axis in decomposition.axes)
         self._compiled: WeakKeyDictionary[Action, Compiled] = WeakKeyDictionary()
         self._spaces: dict[object, NDArray[np.uint8]] = {}
 

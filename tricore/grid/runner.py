@@ -81,7 +81,7 @@ class Runner:
         actions = {call.action for step in steps for call in step}
         key = frozenset((action.name, action.reach, action.fields) for action in actions)
         if key not in self._tuners:
-            self._tuners[key] = Tuner(self._device, actions)
+            self._tuners[key] = Tuner(self._device, actions, self._strategy)
         tuner = self._tuners[key]
         count = self._wanted = tuner.tiling.steps
         if steps_to_keep and len(steps) <= count:

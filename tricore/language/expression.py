@@ -69,6 +69,13 @@ def _arithmetic(op: str) -> Callable[..., Node]:
     return build
 
 
+def _multiply(a: object, b: object) -> Node:
+    """Products by one come from unrolled loops, and are dropped."""
+    x, y = _alike(a, b)
+    one = convert(1, x.kind)
+    return y if x is one else x if y is one else node("multiply", x, y, kind=x.kind)
+
+
 def _real(op: str) -> Callable[..., Node]:
     return lambda *values: node(op, *(convert(v, "real") for v in values))
 
@@ -137,7 +144,7 @@ def _sign(value: object) -> Node:
 
 #: Every elementwise function, by its NumPy name.
 FUNCTIONS: dict[str, Callable[..., Node]] = {
-    **{op: _arithmetic(op) for op in ("add", "subtract", "multiply", "negative", "absolute")},
+    **{op: _arithmetic(op) for op in ("add", "subtract", "negative", "absolute")},
     **{op: _arithmetic(op) for op in ("maximum", "minimum")},
     **{op: _real(op) for op in ("divide", "sqrt", "floor", "ceil", *LIBM)},
     **{op: _comparison(op) for op in ("less", "less_equal", "greater", "greater_equal")},
@@ -145,6 +152,7 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     **{f"logical_{op}": _logic(op) for op in ("and", "or", "xor", "not")},
     **{f"bitwise_{op}": _bitwise(op) for op in ("and", "or", "xor")},
     "invert": _bitwise("not"),
+    "multiply": _multiply,
     "positive": as_node,
     "square": lambda x: _power(x, 2),
     "power": _power,

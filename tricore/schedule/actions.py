@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.axes import Vector, widest
+from tricore.language.graph import walk
 from tricore.language.trace import FieldType, Trace
 from tricore.schedule.plan import Footprint
 
@@ -48,6 +49,10 @@ class KernelAction(Action):
     @cached_property
     def reductions(self) -> tuple[str, ...]:
         return tuple(reduction.op for reduction in self.trace.reductions)
+
+    @property
+    def has_rings(self) -> bool:
+        return self.stage and any(n.op == "shift" for n in walk(self.trace.roots))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,35 @@
+"""The absorbing layer: a sponge outside the model, in which the wave equation is (∂t + η)² p = v² ∇²p.
+
+Unlike plain friction, this form damps all frequencies alike. η rises as the square of the depth into the
+layer, and its size follows from the layer's thickness, so nothing in it is tuned to one frequency.
+"""
+
+import os
+from math import ceil
+
+import numpy as np
+
+import tricore as tc
+from tricore_apps.wave.model import Model
+
+#: The fastest wave comes back from the far side of the layer weaker by e to this power. Harder damping
+#: reflects more from the layer itself.
+_DECAY = float(os.environ.get("DECAY", 6))
+#: The default thickness, in wavelengths at the peak frequency, and its bounds in points for 2-D and 3-D.
+_WAVELENGTHS, _THINNEST, _THICKEST = 3, 20, {2: 200, 3: 40}
+
+
+def default_width(model: Model, frequency: float) -> int:
+    wavelength = model.fastest / frequency / min(model.spacing)
+    return max(_THINNEST, ceil(min(_WAVELENGTHS * wavelength, _THICKEST[len(model.shape)])))
+
+
+def sponge(grid: tc.Grid, model: Model, width: int, dt: float) -> list[tc.Field]:
+    """A profile for each axis. Their product is exp(-η dt), which is exactly 1 inside the model."""
+    profiles = []
+    for axis, (length, spacing) in enumerate(zip(model.shape, model.spacing, strict=True)):
+        depth = np.pad(np.zeros(length), width, "linear_ramp", end_values=1)
+        strongest = 1.5 * _DECAY * model.fastest / (width * spacing)
+        profiles.append(grid.field(f"sponge along {model.axes[axis]}", axes=(axis,)))
+        profiles[-1].set(np.exp(-strongest * dt * depth**2))
+    return profiles

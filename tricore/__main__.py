@@ -1,0 +1,3 @@
+from tricore.cli.main import main
+
+main()

@@ -1,0 +1,77 @@
+"""Make a function into a command with the shared options, and report its run."""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import tricore
+from tricore.cli import job
+from tricore.cli.console import is_first_rank
+
+Command = Callable[..., Callable[[], None]]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What an app returns."""
+
+    grid: "tricore.Grid"
+    seconds: float
+    """The solve, without start-up, compiling and files."""
+    rate: float
+    unit: str
+    result: Mapping[str, object]
+    """The app's own figures, for --json."""
+    lines: Sequence[str]
+    """The same, for people."""
+
+
+def with_job_options(command: Callable[..., None], own: Callable[..., object]) -> Command:
+    """Give `command` the help and parameters of `own`, and the shared ones. It gets `as_json` and its own.
+
+    The result only parses, and returns the job. That then runs outside Typer, which would swallow some exceptions.
+    """
+    shared = inspect.signature(job.start).parameters
+
+    def start_and_run(options: dict[str, Any]) -> None:
+        job.start(**{name: options[name] for name in shared})
+        command(options["as_json"], **{name: value for name, value in options.items() if name not in shared})
+
+    def parsed(**options: Any) -> Callable[[], None]:
+        return partial(start_and_run, options)
+
+    parameters = [*inspect.signature(own, eval_str=True).parameters.values(), *shared.values()]
+    parsed.__doc__, parsed.__annotations__ = own.__doc__, {p.name: p.annotation for p in parameters}
+    parsed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return parsed
+
+
+def app(function: Callable[..., Report]) -> Command:
+    """Make an app of a function whose parameters are Typer options, and which runs on every rank.
+
+    The command gains -n, --threads, --device, --strategy and --json, and ends with the run's summary.
+    """
+
+    def command(as_json: bool, **options: Any) -> None:
+        report = function(**options)
+        summary, grid = tricore.summary(), report.grid
+        layout = {
+            "ranks": grid.ranks,
+            "threads": grid.threads,
+            "device": grid.device,
+            "strategy": grid.strategy,
+        }
+        if not is_first_rank():
+            return
+        if as_json:
+            figures = {"seconds": report.seconds, "rate": report.rate, "unit": report.unit, "layout": layout}
+            print(json.dumps(figures | {"result": report.result, "summary": asdict(summary)}))
+            return
+        where = f"{grid.ranks} rank{'s' * (grid.ranks > 1)} × {grid.threads} thread{'s' * (grid.threads > 1)}"
+        rate = f"{report.rate:.3g} {report.unit} for {report.seconds:.3g} s on {where} ({grid.device}, {grid.strategy})"
+        print(*report.lines, rate, "", summary, sep="\n")
+
+    return with_job_options(command, function)

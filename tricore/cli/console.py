@@ -1,0 +1,54 @@
+"""Messages for the person at the terminal. Rank 0 alone shows them, on standard error."""
+
+import os
+import sys
+from collections.abc import Iterator
+from time import monotonic
+
+#: A launcher gives its ranks pipes. This tells them that there is a terminal at the far end.
+TERMINAL = "TRICORE_TERMINAL"
+_REDRAW, _LOG = 0.1, 10.0
+
+
+def is_first_rank() -> bool:
+    from tricore.cluster.failure import place
+
+    return place()[0] == 0
+
+
+def warn(message: str) -> None:
+    """Show a warning once, however many ranks call this."""
+    if is_first_rank():
+        print(f"tricore: warning: {message}", file=sys.stderr, flush=True)
+
+
+def progress(count: int, label: str) -> Iterator[int]:
+    """`range(count)`, with a progress bar on a terminal, and a line every ten seconds in a log."""
+    if not is_first_rank():
+        return iter(range(count))
+    return _bar(count, label) if sys.stderr.isatty() or TERMINAL in os.environ else _log(count, label)
+
+
+def _bar(count: int, label: str) -> Iterator[int]:
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    # With no thread of its own, the bar takes no core from the computation.
+    console = Console(stderr=True, force_terminal=True)
+    with Progress(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as bar:
+        task, due = bar.add_task(escape(label), total=count), 0.0
+        for step in range(count):
+            if monotonic() >= due:
+                bar.update(task, completed=step, refresh=True)
+                due = monotonic() + _REDRAW
+            yield step
+
+
+def _log(count: int, label: str) -> Iterator[int]:
+    due = monotonic() + _LOG
+    for step in range(count):
+        if monotonic() >= due:
+            print(f"{label}: {step:,} of {count:,} ({step / count:.0%})", file=sys.stderr, flush=True)
+            due = monotonic() + _LOG
+        yield step

@@ -1,0 +1,54 @@
+"""The `tricore` command."""
+
+import sys
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from typing import Annotated
+
+import typer
+from typer.main import get_command
+
+import tricore
+from tricore.cli.run import run
+from tricore.cluster import failure
+from tricore.errors import TricoreError
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tricore {tricore.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Run stencil programs across MPI ranks and threads, and see where the time went."""
+
+
+def _parse(arguments: list[str]) -> Callable[[], None] | int:
+    """The job that the arguments ask for, or the exit status of something like --help."""
+    commands = typer.Typer(add_completion=False)
+    commands.callback()(_root)
+    commands.command("run", context_settings={"allow_interspersed_args": False})(run)
+    for entry in entry_points(group="tricore.apps"):
+        commands.command(entry.name)(entry.load())
+    try:
+        job: Callable[[], None] | int = get_command(commands)(arguments, "tricore", standalone_mode=False)
+    except typer.TyperException as error:
+        raise TricoreError(
+            f"{getattr(error, 'format_message', error.__str__)()} (--help lists the options.)"
+        ) from None
+    return job
+
+
+def main() -> None:
+    try:
+        job = _parse(sys.argv[1:] or ["--help"])
+        if not callable(job):
+            sys.exit(job)
+        job()
+    except (Exception, KeyboardInterrupt) as error:
+        failure.fail(error)

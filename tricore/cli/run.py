@@ -1,0 +1,59 @@
+"""`tricore run`: any Python program on several ranks."""
+
+import json
+import os
+import runpy
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import tricore
+from tricore.cli.app import with_job_options
+from tricore.cli.console import is_first_rank
+from tricore.cluster import failure, launcher
+from tricore.errors import TricoreError
+from tricore_instrumentation.record import summarise, totals
+
+
+def _signature(
+    script: Annotated[
+        Path, Argument(help="A Python program, with or without tricore in it.", show_default=False)
+    ],
+    args: Annotated[
+        list[str] | None, Argument(help="The program's own arguments.", show_default=False)
+    ] = None,
+) -> None:
+    """Run a Python program on ranks and threads. It ends with a summary of its kernels, on standard error."""
+
+
+def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
+    if not script.is_file():
+        raise TricoreError(f"There is no file {script} to run.")
+    first = is_first_rank()
+    if as_json:
+        output = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)  # Standard output is kept for the one object.
+
+    sys.argv = [str(script), *(args or [])]
+    sys.path.insert(0, str(script.resolve().parent))
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as exit:
+        if exit.code not in (None, 0):
+            raise
+
+    # A program that never started MPI, or has ended it, leaves each rank with only its own figures.
+    alone = launcher.rank() is not None and not failure.running_mpi()
+    summary = summarise([totals()]) if alone else tricore.summary()
+    if first and as_json:
+        with output:
+            print(json.dumps({"summary": asdict(summary)}), file=output)
+    elif first and str(summary):
+        sys.stdout.flush()
+        print(summary, file=sys.stderr)
+
+
+run = with_job_options(_run, _signature)

@@ -1,0 +1,143 @@
+"""Emit the innermost loop: some expressions along one row, a vector at a time.
+
+Vectors start at global indices that are multiples of their length, where every field is aligned.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tricore.axes import Vector
+from tricore.compiler.code import BYTE, DOUBLE, WORD, Value, Word
+from tricore.compiler.routine import Routine
+from tricore.compiler.vectors import Vectors
+from tricore.language.graph import Array, Node, walk
+
+#: With more loads than this from one row, its neighbours come from shuffles of aligned vectors.
+_MOST_UNALIGNED = 3
+
+
+class Row(NamedTuple):
+    """A row of a field's array, or of a ring by its number, at offsets along the two slower axes."""
+
+    holder: Array | int
+    dx: int = 0
+    dy: int = 0
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Where a stage's planes lie. `origin` is the address that point (0, 0) of its plane 0 would have."""
+
+    origin: Word
+    planes: int
+    plane_bytes: int
+    row_bytes: int
+
+
+class Step(NamedTuple):
+    """One pass of the loop."""
+
+    z: Word
+    values: list[Value]
+    outputs: list[Value]
+    """The addresses of the output rows."""
+
+
+def _source(leaf: Node) -> tuple[Row, int]:
+    """The row that a `load` or `ring` leaf reads, and its offset in that row."""
+    holder, (dx, dy, dz) = leaf.value[:2]
+    return Row(holder, dx, dy), dz
+
+
+class Rows:
+    def __init__(
+        self,
+        code: Routine,
+        vectors: Vectors,
+        roots: Sequence[Node],
+        numbers: int,
+        strides: Sequence[tuple[int, Vector]],
+    ) -> None:
+        """Reads the operands, and computes what is the same at every point."""
+        self.rings: dict[int, Ring] = {}
+        self._code, self._vectors, self._strides = code, vectors, strides
+        self._fields = [code.operands[numbers + slot] for slot in range(len(strides))]
+        self._constants: dict[Node, Value] = {}
+        for n in walk(roots):
+            if n.op == "const":
+                with np.errstate(over="ignore"):
+                    value = np.array(n.value, f"f{vectors.itemsize}").item() if n.kind == "real" else n.value
+                self._constants[n] = vectors.constant(value, n.kind)
+            elif n.op == "number":
+                number = (code.operands + 8 * n.value).load(DOUBLE)
+                self._constants[n] = vectors.splat(code.builder.fptrunc(number, vectors.real.element))
+            else:
+                self._compute_if_ready(n, self._constants)
+
+    @contextmanager
+    def loop(
+        self, roots: Sequence[Node], outputs: Sequence[Row], x: Word, y: Word, lo: Word, hi: Word
+    ) -> Iterator[Step]:
+        """Compute the roots on every vector that has a point from `lo` up to `hi`."""
+        code, vectors, lanes = self._code, self._vectors, self._vectors.lanes
+        nodes = walk(roots)
+        loads = Counter(_source(n)[0] for n in nodes if n.op in ("load", "ring"))
+        starts = {row: self._start(row, x, y) for row in (*loads, *outputs)}
+
+        values = dict(self._constants)
+        for n in nodes:  # What does not vary along the row is computed before it.
+            if n.op == "load" and not n.value.axes[2]:
+                start, offset = starts[_source(n)[0]]
+                values[n] = vectors.splat((start + offset).load(vectors.real.element))
+            elif n.op == "index" and n.value[0] < 2:
+                values[n] = vectors.splat(((x, y)[n.value[0]] + n.value[1]).value)
+            elif n not in values:
+                self._compute_if_ready(n, values)
+        pointers = {row: start.pointer for row, (start, _) in starts.items()}
+
+        with code.loop(lo & -lanes, hi, lanes) as z:
+            along = (z * vectors.itemsize).value
+            loaded: dict[tuple[Row, int], Value] = {}
+
+            def address(row: Row, dz: int = 0) -> Value:
+                offset = code.builder.add(along, WORD(starts[row][1] + dz * vectors.itemsize))
+                return code.builder.gep(pointers[row], [offset], source_etype=BYTE)
+
+            def load(row: Row, dz: int) -> Value:
+                if (row, dz) not in loaded:
+                    if (lane := dz % lanes) and vectors.shuffles_well and loads[row] > _MOST_UNALIGNED:
+                        value = vectors.window(load(row, dz - lane), load(row, dz - lane + lanes), lane)
+                    else:
+                        value = code.builder.load(address(row, dz), typ=vectors.real, align=vectors.itemsize)
+                    loaded[row, dz] = value
+                return loaded[row, dz]
+
+            for n in nodes:
+                if n in values:
+                    continue
+                if n.op in ("load", "ring"):
+                    values[n] = load(*_source(n))
+                elif n.op == "index":
+                    values[n] = vectors.ramp((z + n.value[1]).value)
+                else:
+                    self._compute_if_ready(n, values)
+            yield Step(z, [values[root] for root in roots], [address(row) for row in outputs])
+
+    def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:
+        if n.args and all(arg in values for arg in n.args):
+            values[n] = self._vectors.apply(n.op, *(values[arg] for arg in n.args))
+
+    def _start(self, row: Row, x: Word, y: Word) -> tuple[Word, int]:
+        """Where a row's point 0 would lie: an address that its neighbours share, and a constant beyond it."""
+        if isinstance(row.holder, Array):
+            slot, component = row.holder
+            between, (sx, sy, _) = self._strides[slot]
+            return self._fields[slot] + x * sx + y * sy, component * between + row.dx * sx + row.dy * sy
+        ring = self.rings[row.holder]
+        plane = ((x + row.dx) % ring.planes + ring.planes) % ring.planes
+        return ring.origin + plane * ring.plane_bytes + y * ring.row_bytes, row.dy * ring.row_bytes

@@ -1,0 +1,50 @@
+"""Output files appear whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tricore.errors import TricoreError
+
+
+def _draft(path: Path) -> Path:
+    """A new name beside a file, with the suffix that writers choose their format by."""
+    return path.with_name(f".tricore-{os.urandom(6).hex()}{path.suffix}")
+
+
+def _refusal(path: object, error: OSError) -> TricoreError:
+    return TricoreError(f"Cannot write {path}: {os.strerror(error.errno) if error.errno else error}.")
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Find out before a run, and not after it, that its output could not be written."""
+    target = Path(path).resolve()
+    try:
+        if target.exists() and not target.is_file():
+            raise TricoreError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
+        if not target.parent.is_dir():
+            raise TricoreError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
+        draft = _draft(target)
+        draft.touch(exist_ok=False)
+        draft.unlink()
+    except OSError as error:
+        raise _refusal(path, error) from None
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A path to write to. It takes the place of `path` only when the block ends without an exception."""
+    check_writable(path)
+    target = Path(path).resolve()
+    draft = _draft(target)
+    try:
+        yield draft
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise _refusal(path, error) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
