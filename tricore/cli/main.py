@@ -39,7 +39,7 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
         job: Callable[[], None] | int = get_command(commands)(arguments, "tricore", standalone_mode=False)
     except typer.TyperException as error:
         raise TricoreError(
-            f"{getattr(error, 'format_message', error.__str__)()} (--help lists the options.)"
+            f"{error.format_message()} (--help lists the options.)"
         ) from None
     return job
 

@@ -1,11 +1,10 @@
 """The absorbing layer: a sponge outside the model, in which the wave equation is (∂t + η)² p = v² ∇²p.
 
-Unlike plain friction, this form damps all frequencies alike. η rises as the square of the depth into the
+Unlike plain friction, this form damps all frequencies alike. η rises as the cube of the depth into the
 layer, and its size follows from the layer's thickness, so nothing in it is tuned to one frequency.
 """
 
-import os
-from math import ceil
+from math import ceil, sqrt
 
 import numpy as np
 
@@ -14,13 +13,13 @@ from tricore_apps.wave.model import Model
 
 #: The fastest wave comes back from the far side of the layer weaker by e to this power. Harder damping
 #: reflects more from the layer itself.
-_DECAY = float(os.environ.get("DECAY", 6))
-#: The default thickness, in wavelengths at the peak frequency, and its bounds in points for 2-D and 3-D.
-_WAVELENGTHS, _THINNEST, _THICKEST = 3, 20, {2: 200, 3: 40}
+_DECAY = 5
+#: The default thickness, in wavelengths at the peak frequency and a middling velocity, and its bounds in points for 2-D and 3-D.
+_WAVELENGTHS, _THINNEST, _THICKEST = 5, 20, {2: 200, 3: 60}
 
 
 def default_width(model: Model, frequency: float) -> int:
-    wavelength = model.fastest / frequency / min(model.spacing)
+    wavelength = sqrt(model.slowest * model.fastest) / frequency / min(model.spacing)
     return max(_THINNEST, ceil(min(_WAVELENGTHS * wavelength, _THICKEST[len(model.shape)])))
 
 
@@ -29,7 +28,7 @@ def sponge(grid: tc.Grid, model: Model, width: int, dt: float) -> list[tc.Field]
     profiles = []
     for axis, (length, spacing) in enumerate(zip(model.shape, model.spacing, strict=True)):
         depth = np.pad(np.zeros(length), width, "linear_ramp", end_values=1)
-        strongest = 1.5 * _DECAY * model.fastest / (width * spacing)
+        strongest = 2 * _DECAY * model.fastest / (width * spacing)
         profiles.append(grid.field(f"sponge along {model.axes[axis]}", axes=(axis,)))
-        profiles[-1].set(np.exp(-strongest * dt * depth**2))
+        profiles[-1].set(np.exp(-strongest * dt * depth**3))
     return profiles

@@ -13,7 +13,7 @@ from tricore_apps.wave.shot import Shot
 #: Up to this many traces are drawn as curves, and more as an image.
 _MOST_CURVES = 12
 #: The direct wave would drown the reflections, so the strongest samples are clipped.
-_CLIP_PERCENTILE = 97
+_CLIP_PERCENTILE = 94
 
 
 def draw(model: Model, shot: Shot, traces: NDArray[Any]) -> Figure:
