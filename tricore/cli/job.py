@@ -39,7 +39,10 @@ def start(
     as_json: Annotated[bool, _option("--json", help="Print one JSON object, and nothing else.")] = False,
 ) -> None:
     """Put the settings where every grid will find them. If ranks must be started, this does not return."""
-    settings.threads(threads), settings.device(device), settings.strategy(strategy)
+    # A bad setting is refused here, before any rank starts.
+    settings.threads(threads)
+    settings.device(device)
+    settings.strategy(strategy)
     for name, value in (("THREADS", threads), ("DEVICE", device), ("STRATEGY", strategy)):
         if value is not None:
             os.environ[f"TRICORE_{name}"] = str(value)

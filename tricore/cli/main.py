@@ -21,9 +21,7 @@ def _show_version(wanted: bool) -> None:
 
 
 def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Run stencil programs across MPI ranks and threads, and see where the time went."""
 
@@ -38,9 +36,7 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
     try:
         job: Callable[[], None] | int = get_command(commands)(arguments, "tricore", standalone_mode=False)
     except typer.TyperException as error:
-        raise TricoreError(
-            f"{error.format_message()} (--help lists the options.)"
-        ) from None
+        raise TricoreError(f"{error.format_message()} (--help lists the options.)") from None
     return job
 
 

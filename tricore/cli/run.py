@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Argument
 
 import tricore
-from tricore.cli.app import with_job_options
+from tricore.cli.commands import with_job_options
 from tricore.cli.console import is_first_rank
 from tricore.cluster import failure, launcher
 from tricore.errors import TricoreError
@@ -19,12 +19,8 @@ from tricore_instrumentation.record import summarise, totals
 
 
 def _signature(
-    script: Annotated[
-        Path, Argument(help="A Python program, with or without tricore in it.", show_default=False)
-    ],
-    args: Annotated[
-        list[str] | None, Argument(help="The program's own arguments.", show_default=False)
-    ] = None,
+    script: Annotated[Path, Argument(help="A Python program, with or without tricore in it.", show_default=False)],
+    args: Annotated[list[str] | None, Argument(help="The program's own arguments.", show_default=False)] = None,
 ) -> None:
     """Run a Python program on ranks and threads. It ends with a summary of its kernels, on standard error."""
 

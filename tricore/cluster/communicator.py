@@ -20,7 +20,8 @@ class Communicator:
     """A duplicate of the user's communicator, so that their messages and tricore's never meet."""
 
     def __init__(self, comm: Any = None) -> None:
-        self.rank, self.size = (comm.rank, comm.size) if comm else (0, 1)
+        self.rank: int = comm.rank if comm else 0
+        self.size: int = comm.size if comm else 1
         self.rank_on_node, self.ranks_on_node = 0, 1
         if self.size > 1:
             from mpi4py.util import pkl5
@@ -130,9 +131,7 @@ def communicator(comm: Any = None) -> Communicator:
             return _ALONE
         comm = _mpi().COMM_WORLD
     if not isinstance(comm, _mpi().Intracomm) or not comm:
-        raise TricoreError(
-            f"comm must be an mpi4py intracommunicator that this rank belongs to, not {comm!r}."
-        )
+        raise TricoreError(f"comm must be an mpi4py intracommunicator that this rank belongs to, not {comm!r}.")
     found: Communicator | None = comm.Get_attr(_key())
     if found is None:
         found = Communicator(comm)

@@ -73,14 +73,10 @@ def fail(error: BaseException) -> NoReturn:
 def _users_line(error: BaseException) -> str:
     """The line of the user's script that an error came from, since no traceback is shown."""
     frames = [
-        (f, line)
-        for f, line in traceback.walk_tb(error.__traceback__)
-        if f.f_globals.get("__name__") == "__main__"
+        (f, line) for f, line in traceback.walk_tb(error.__traceback__) if f.f_globals.get("__name__") == "__main__"
     ]
     scripts = [
-        (f, line)
-        for f, line in frames
-        if f.f_code.co_filename.endswith(".py") and not f.f_globals.get("__package__")
+        (f, line) for f, line in frames if f.f_code.co_filename.endswith(".py") and not f.f_globals.get("__package__")
     ]
     return f"{scripts[-1][0].f_code.co_filename}:{scripts[-1][1]}: " if scripts else ""
 

@@ -67,9 +67,7 @@ class Word:
 
     def acquire(self, index: int) -> "Word":
         """Read a word that other threads write."""
-        return Word(
-            self.code, self.code.builder.load_atomic((self + 8 * index).pointer, "seq_cst", 8, typ=WORD)
-        )
+        return Word(self.code, self.code.builder.load_atomic((self + 8 * index).pointer, "seq_cst", 8, typ=WORD))
 
     def release(self, index: int, value: "Word | int") -> None:
         """Write a word, after everything that this thread wrote before is visible."""
@@ -129,6 +127,10 @@ class Code:
 
     def most(self, a: Word, b: Word | int) -> Word:
         return self.choose(a > b, a, b)
+
+    def opaque(self, value: Value) -> Value:
+        """The same value, in a register, with its history hidden from the optimiser."""
+        return self.builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], False)
 
     def call(self, name: str, result: Value, *arguments: Value) -> Value:
         """Call an intrinsic, a function of the C library or one of this module."""

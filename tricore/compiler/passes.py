@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tricore.axes import ZERO
+from tricore.box import Box, hull
 from tricore.language.graph import Node, node, rebuilt, rewrite, uses, walk
-from tricore.schedule.box import Box, hull
 
 
 def fused(roots: Sequence[Node]) -> list[Node]:
@@ -48,9 +48,7 @@ def staged(roots: Sequence[Node]) -> tuple[list[Stage], list[Node]]:
     bodies: list[Node] = []
 
     def rule(old: Node, args: list[Node]) -> Node:
-        new = (
-            node("ring", value=(numbers[old.args[0]], old.value)) if old.op == "shift" else rebuilt(old, args)
-        )
+        new = node("ring", value=(numbers[old.args[0]], old.value)) if old.op == "shift" else rebuilt(old, args)
         if old not in numbers:
             return new
         bodies.append(new)

@@ -4,7 +4,7 @@ Vectors start at global indices that are multiples of their length, where every 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +19,8 @@ from tricore.language.graph import Array, Node, walk
 
 #: With more loads than this from one row, its neighbours come from shuffles of aligned vectors.
 _MOST_UNALIGNED = 3
+#: Hardware prefetchers keep up with this many rows at once. A loop over more asks ahead for those that are new.
+_MOST_STREAMS, _PREFETCH_BYTES = 24, 256
 
 
 class Row(NamedTuple):
@@ -52,6 +54,20 @@ def _source(leaf: Node) -> tuple[Row, int]:
     """The row that a `load` or `ring` leaf reads, and its offset in that row."""
     holder, (dx, dy, dz) = leaf.value[:2]
     return Row(holder, dx, dy), dz
+
+
+def _base(row: Row) -> object:
+    """Equal for rows that lie a constant distance apart."""
+    return row.holder.slot if isinstance(row.holder, Array) else (row.holder, row.dx)
+
+
+def _fronts(rows: Collection[Row], planes: int) -> list[Row]:
+    """The rows worth prefetching: the last of each array's leading planes, which no earlier pass has read."""
+    if len(rows) <= _MOST_STREAMS:
+        return []
+    last = {(row.holder, row.dx): row for row in sorted(rows, key=lambda row: row.dy) if isinstance(row.holder, Array)}
+    leading = dict(sorted(last))
+    return [row for (holder, dx), row in last.items() if dx > leading[holder] - planes]
 
 
 class Rows:
@@ -98,15 +114,19 @@ class Rows:
                 values[n] = vectors.splat(((x, y)[n.value[0]] + n.value[1]).value)
             elif n not in values:
                 self._compute_if_ready(n, values)
-        pointers = {row: start.pointer for row, (start, _) in starts.items()}
+        bases = {_base(row): start.pointer for row, (start, _) in starts.items()}
 
         with code.loop(lo & -lanes, hi, lanes) as z:
-            along = (z * vectors.itemsize).value
+            # One register for each base. Left to itself, LLVM spends an instruction on each row's address.
+            along = [(z * vectors.itemsize).value]
+            cursors = {
+                key: code.opaque(code.builder.gep(base, along, source_etype=BYTE)) for key, base in bases.items()
+            }
             loaded: dict[tuple[Row, int], Value] = {}
 
             def address(row: Row, dz: int = 0) -> Value:
-                offset = code.builder.add(along, WORD(starts[row][1] + dz * vectors.itemsize))
-                return code.builder.gep(pointers[row], [offset], source_etype=BYTE)
+                offset = WORD(starts[row][1] + dz * vectors.itemsize)
+                return code.builder.gep(cursors[_base(row)], [offset], source_etype=BYTE)
 
             def load(row: Row, dz: int) -> Value:
                 if (row, dz) not in loaded:
@@ -126,6 +146,8 @@ class Rows:
                     values[n] = vectors.ramp((z + n.value[1]).value)
                 else:
                     self._compute_if_ready(n, values)
+            for row in _fronts(loads.keys(), len({row.dx for row in outputs}) or 1):
+                vectors.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
             yield Step(z, [values[root] for root in roots], [address(row) for row in outputs])
 
     def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:

@@ -129,9 +129,7 @@ class _Emitter:
         ):
             self._keep(step, mask=None)
 
-    def _planes(
-        self, roots: list[Node], x: Word, planes: int, lo: Sequence[Word], hi: Sequence[Word]
-    ) -> None:
+    def _planes(self, roots: list[Node], x: Word, planes: int, lo: Sequence[Word], hi: Sequence[Word]) -> None:
         """The kernel's own outputs, on one or two planes."""
         code, stores = self.code, self.trace.stores
         copies = [roots] + [[moved(root, along(0, dx)) for root in roots] for dx in range(1, planes)]

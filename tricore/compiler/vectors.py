@@ -69,6 +69,10 @@ class Vectors:
         lanes = ir.VectorType(INT, self.lanes)(list(range(start, start + self.lanes)))
         return self.builder.shuffle_vector(first, second, lanes)
 
+    def prefetch(self, pointer: Value) -> None:
+        read, keep_in_all_levels, data = INT(0), INT(3), INT(1)
+        self.code.call("llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_in_all_levels, data)
+
     def store(self, value: Value, pointer: Value, mask: Value | None) -> None:
         if mask is None:
             self.builder.store(value, pointer, align=self.itemsize)
@@ -100,7 +104,5 @@ class Vectors:
         result = self.real(ir.Undefined)
         for lane in map(INT, range(self.lanes)):
             scalars = [self.builder.extract_element(arg, lane) for arg in args]
-            result = self.builder.insert_element(
-                result, self.code.call(function, self.real.element, *scalars), lane
-            )
+            result = self.builder.insert_element(result, self.code.call(function, self.real.element, *scalars), lane)
         return result

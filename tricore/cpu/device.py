@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.axes import ZERO, Vector, lift
+from tricore.box import Box
 from tricore.cluster.communicator import Communicator
 from tricore.compiler import stencil
 from tricore.compiler.jit import Library
@@ -18,7 +19,6 @@ from tricore.cpu.sweep import Entry, Sweep
 from tricore.cpu.team import team
 from tricore.language.trace import FieldType
 from tricore.schedule.actions import Action, KernelAction, PointsAction
-from tricore.schedule.box import Box
 from tricore.schedule.decomposition import Decomposition
 from tricore.schedule.tiles import Tiling, tile_axis
 
@@ -92,9 +92,7 @@ class Device:
         strides, itemsize = tuple(map(self.layout.strides, action.fields)), self.layout.itemsize
         if isinstance(action, PointsAction):
             routine = routines.inject if action.footprint.writes else routines.record
-            return Compiled(
-                routines.compiled(routine, itemsize), tables.points_table(action, strides, self.block)
-            )
+            return Compiled(routines.compiled(routine, itemsize), tables.points_table(action, strides, self.block))
         assert isinstance(action, KernelAction)
         baked = stencil.Stencil(
             action.trace, action.numbers, itemsize, strides, action.lattice, self.layout.block, action.stage

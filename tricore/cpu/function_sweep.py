@@ -4,9 +4,9 @@ import sys
 from collections.abc import Sequence
 from time import perf_counter_ns
 
+from tricore.box import Box
 from tricore.cpu.frame import Frame
 from tricore.schedule.actions import FunctionAction
-from tricore.schedule.box import Box
 
 
 class FunctionSweep:
@@ -24,9 +24,7 @@ class FunctionSweep:
             box = box.between(axis, box.lo[axis], box.lo[axis] + self._planes)
         start = perf_counter_ns()
         self._call(box)
-        self._planes = max(
-            1, min(4 * self._planes, box.shape[axis] * nanoseconds // (perf_counter_ns() - start + 1))
-        )
+        self._planes = max(1, min(4 * self._planes, box.shape[axis] * nanoseconds // (perf_counter_ns() - start + 1)))
         return not self._left
 
     def _call(self, box: Box) -> None:

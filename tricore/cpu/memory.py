@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.axes import Vector, dot, minus, only
+from tricore.box import Box
 from tricore.language.trace import FieldType
-from tricore.schedule.box import Box
 from tricore.schedule.halo import Halo
 
 _LINE = 64

@@ -32,9 +32,7 @@ def place(
     share = len(mine) // (len(sharers) + others)
     by_quota = share if quota is None else int(quota / (len(allowed) + others) + 0.5)
     threads = threads or max(1, min(share, by_quota))
-    exact = (
-        threads * len(sharers) == len(mine) and not others and all(list(allowed[s]) == mine for s in sharers)
-    )
+    exact = threads * len(sharers) == len(mine) and not others and all(list(allowed[s]) == mine for s in sharers)
     start = sharers.index(rank) * share
     return Placement(threads, tuple(mine[start : start + share]) if exact else ())
 

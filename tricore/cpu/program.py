@@ -48,9 +48,7 @@ class Program:
             for n, task in tasks.items()
             if n not in self._buffers
         }
-        self._totals = [
-            self._sweeps[n].totals for n in tasks if tasks[n].kind == "compute" and self._reductions
-        ]
+        self._totals = [self._sweeps[n].totals for n in tasks if tasks[n].kind == "compute" and self._reductions]
         self._followers: list[list[int]] = [[] for _ in tasks]
         for number, task in tasks.items():
             for earlier in task.after:

@@ -62,9 +62,7 @@ class _Points(Routine):
             visit(self.table[PointsRow.MEMBERS][member])
 
     def weight(self, stamp: Word, axis: int, index: Word) -> Value:
-        return (stamp + 8 * (index - stamp[StampRow.LO + axis] + (StampRow.WEIGHTS + axis * TAPS))).load(
-            DOUBLE
-        )
+        return (stamp + 8 * (index - stamp[StampRow.LO + axis] + (StampRow.WEIGHTS + axis * TAPS))).load(DOUBLE)
 
     def place(self, operand: int, column: int, point: list[Word]) -> Word:
         return self.operands[operand] + self.table[column] + dot(point, self.table.vector(column + 1))

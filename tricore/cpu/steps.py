@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.axes import ZERO
+from tricore.box import Box
 from tricore.cpu import routines, tables
 from tricore.cpu.device import COPY_TILING, Device
 from tricore.cpu.frame import Frame
 from tricore.cpu.function_sweep import FunctionSweep
 from tricore.cpu.sweep import Entry, Sweep
 from tricore.schedule.actions import Action, FunctionAction
-from tricore.schedule.box import Box
 from tricore.schedule.plan import Round, Task
 from tricore.schedule.tiles import Tiling, skews
 
@@ -61,8 +61,6 @@ class Steps:
                 packed if task.kind == "pack" else tables.halo_end(piece, strides),
                 packed if task.kind == "unpack" else tables.source_end(piece, strides),
             )
-            entries.append(
-                Entry(library, self.frame.fields[piece.array.slot], table, Box(ZERO, piece.box.shape))
-            )
+            entries.append(Entry(library, self.frame.fields[piece.array.slot], table, Box(ZERO, piece.box.shape)))
             address += piece.box.size * layout.itemsize
         return Sweep(entries, COPY_TILING, self.device.tile_axis, self.device.scratch(0))

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.axes import ZERO, Vector
+from tricore.box import Box
 from tricore.compiler.jit import Library
 from tricore.compiler.routine import NAME
 from tricore.cpu.driver import LINE, EntryRow, SweepRow, ThreadRow, TileRow
 from tricore.cpu.memory import words
 from tricore.cpu.team import team
-from tricore.schedule.box import Box
 from tricore.schedule.tiles import Tiling, tiles
 
 

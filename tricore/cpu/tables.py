@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.axes import Vector, dot, only
+from tricore.box import Box
 from tricore.cpu.memory import words
 from tricore.cpu.routines import CopyRow, PointsRow, StampRow
 from tricore.schedule.actions import PointsAction
-from tricore.schedule.box import Box
 from tricore.schedule.halo import Piece
 
 End = tuple[int, Vector, bool]

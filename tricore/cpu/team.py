@@ -45,9 +45,7 @@ class Team:
         with self._leading:
             for number in range(len(self._workers) + 1, threads):
                 arguments = (number, cores[number] if cores else ())
-                worker = threading.Thread(
-                    target=self._work, args=arguments, name=f"tricore-{number}", daemon=True
-                )
+                worker = threading.Thread(target=self._work, args=arguments, name=f"tricore-{number}", daemon=True)
                 worker.start()
                 self._workers.append(worker)
 

@@ -6,6 +6,7 @@ Tiles never change a field's bits, so the rounds that are timed are the program'
 import json
 from collections.abc import Collection
 from math import prod
+from typing import Any
 
 from tricore.axes import widest
 from tricore.compiler import cache
@@ -20,8 +21,8 @@ _FOLDER = "tiles-1"
 _MOST_STEPS, _WIDEST = 32, 1 << 14
 #: A wave of fewer points is dominated by the driver's own work.
 _SMALLEST_WAVE = 1 << 14
-#: A round of fewer points, per thread, is too short to time.
-_SMALLEST_TRIAL = 1 << 21
+#: A round of fewer points, per thread, is too short to time, or to repay the planning of another tiling.
+_SMALLEST_TRIAL = 1 << 24
 #: A challenger must be this much faster than the best so far, in each of this many pairs of rounds.
 _MARGIN, _PAIRS = 0.98, 2
 _MOST_DUELS = 12
@@ -63,11 +64,7 @@ def neighbours(tiling: Tiling, extent: int) -> list[Tiling]:
     width = min(width, extent)
     options = [
         *(tiling._replace(width=w) for w in (2 * width, width // 2) if 4 <= w < 2 * extent),
-        *(
-            tiling._replace(steps=s)
-            for s in (steps + -(-steps // 2), 2 * steps // 3)
-            if 1 <= s <= _MOST_STEPS
-        ),
+        *(tiling._replace(steps=s) for s in (steps + -(-steps // 2), 2 * steps // 3) if 1 <= s <= _MOST_STEPS),
         *(tiling._replace(depth=d) for d in (2 * depth, depth // 4 * 2) if d >= 2),
     ]
     return [option for option in options if option != tiling]
@@ -89,7 +86,7 @@ class Tuner:
         guess = first_guess(device, actions, batched=True)
         long_enough = guess.steps * prod(device.layout.block) >= _SMALLEST_TRIAL * device.threads
         saved = cache.load(_FOLDER, self._key)
-        state = json.loads(saved) if saved else {"best": guess, "beaten": [], "done": not long_enough}
+        state: dict[str, Any] = json.loads(saved) if saved else {"best": guess, "beaten": [], "done": not long_enough}
         state = self._ranks.broadcast(state)
         self._best, self._beaten = Tiling(*state["best"]), [Tiling(*tiling) for tiling in state["beaten"]]
         self._challenger = None if state["done"] else self._next_challenger()

@@ -24,9 +24,7 @@ class External(Operation):
         super().__init__(function)
         self._reach, self._writes = reach, [writes] if isinstance(writes, str) else list(writes)
         if not self._writes or not set(self._writes) <= set(self._positional):
-            raise self._refuse(
-                f"declares writes={writes!r}. Name one or more of: {', '.join(self._positional)}."
-            )
+            raise self._refuse(f"declares writes={writes!r}. Name one or more of: {', '.join(self._positional)}.")
         if not all(isinstance(r, Integral) and 0 <= int(r) <= LONGEST_REACH for r in np.ravel(reach)):
             raise self._refuse(f"declares reach={reach!r}. Give whole numbers from 0 to {LONGEST_REACH}.")
 
@@ -59,24 +57,18 @@ class External(Operation):
 
         corners = list(product(*((-r, r) for r in reach)))
         reads = {
-            Array(slot, k): frozenset(
-                [ZERO] if slot in written else [only(c, field._type.axes) for c in corners]
-            )
+            Array(slot, k): frozenset([ZERO] if slot in written else [only(c, field._type.axes) for c in corners])
             for slot, field in enumerate(fields)
             for k in range(field.components or 1)
         }
         footprint = binding.footprint(reads, [array for array in reads if array.slot in written])
         types = tuple(field._type for field in fields)
         cost = binding.cost(footprint, flops=0)
-        action = FunctionAction(
-            self._name, footprint, types, cost, self._function, tuple(binding.slots), reach
-        )
+        action = FunctionAction(self._name, footprint, types, cost, self._function, tuple(binding.slots), reach)
         return action, Captures([])
 
 
-def external(
-    *, reach: int | Sequence[int], writes: str | Sequence[str]
-) -> Callable[[Callable[..., object]], External]:
+def external(*, reach: int | Sequence[int], writes: str | Sequence[str]) -> Callable[[Callable[..., object]], External]:
     """Plug in a Numba function, or any other on NumPy arrays. It gets halos, overlap and timing as a kernel does.
 
     It is called on one portion of the block after another. Every field arrives as a view of that portion with

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.axes import USED
+from tricore.box import Box
 from tricore.cpu.machine import total_memory
 from tricore.cpu.memory import Storage
 from tricore.errors import TricoreError
 from tricore.grid.filling import fill
 from tricore.language.expression import Refusal
 from tricore.language.trace import FieldType, is_tracing
-from tricore.schedule.box import Box
 
 if TYPE_CHECKING:
     from tricore.grid.grid import Grid
@@ -85,12 +85,10 @@ class Field:
     def __getitem__(self, key: object) -> NoReturn:
         if is_tracing():
             raise Refusal(f"uses the field '{self.name}' from outside. Pass it as a positional argument.")
-        raise TricoreError(
-            f"'{self.name}' is indexed only inside a kernel. Use its set, gather, local or edit."
-        )
+        raise TricoreError(f"'{self.name}' is indexed only inside a kernel. Use its set, gather, local or edit.")
 
     def __setitem__(self, key: object, value: object) -> NoReturn:
-        self[key]
+        self.__getitem__(key)
 
     def _slices(self, box: Box) -> tuple[Any, ...]:
         return (..., *(part for part, varies in zip(box.slices, self._type.axes, strict=True) if varies))
@@ -103,9 +101,7 @@ class Field:
         """Allocated at first use, when the depth of the halos is more likely to be known."""
         grid = self.grid
         held = [field for field in grid._fields if "_storage" in vars(field)]
-        needed = (
-            sum(grid._device.layout.size(f._type) for f in [*held, self]) * grid._communicator.ranks_on_node
-        )
+        needed = sum(grid._device.layout.size(f._type) for f in [*held, self]) * grid._communicator.ranks_on_node
         if needed > total_memory():
             raise TricoreError(
                 f"With '{self.name}', the fields of this {'×'.join(map(str, grid.shape))} grid need "

@@ -30,9 +30,7 @@ def fill(field: "Field", block: NDArray[Any], value: Any) -> None:
         for slab, window in _slabs(field, block):
             slab[...] = _numbers(field, source[(*components, *window)])
     else:
-        raise TricoreError(
-            f"'{field.name}' has the global shape {field.shape}, but was given {tuple(source.shape)}."
-        )
+        raise TricoreError(f"'{field.name}' has the global shape {field.shape}, but was given {tuple(source.shape)}.")
 
 
 def _numbers(field: "Field", value: Any) -> NDArray[Any]:
@@ -49,7 +47,7 @@ def _slabs(field: "Field", block: NDArray[Any]) -> Iterator[tuple[NDArray[Any], 
     thickness = max(1, _SLAB_POINTS // max(1, prod(part.stop - part.start for part in rest)))
     for lo in range(first.start, first.stop if block.size else 0, thickness):
         hi = min(lo + thickness, first.stop)
-        local = (..., slice(lo - first.start, hi - first.start), *(slice(None) for _ in rest))
+        local: tuple[Any, ...] = (..., slice(lo - first.start, hi - first.start), *(slice(None) for _ in rest))
         yield block[local], (slice(lo, hi), *rest)
 
 
@@ -63,20 +61,14 @@ def _takes(function: Callable[..., Any], count: int) -> bool:
     return True
 
 
-def _evaluate(
-    field: "Field", function: Callable[..., Any], slab: NDArray[Any], window: tuple[slice, ...]
-) -> None:
+def _evaluate(field: "Field", function: Callable[..., Any], slab: NDArray[Any], window: tuple[slice, ...]) -> None:
     grid = field.grid
-    indices = dict(
-        zip(field.axes, np.ix_(*(np.arange(part.start, part.stop) for part in window)), strict=True)
-    )
+    indices = dict(zip(field.axes, np.ix_(*(np.arange(part.start, part.stop) for part in window)), strict=True))
     # A profile's function may take just the coordinates that it varies along.
     axes = next((own for own in (field.axes, range(grid.ndim)) if _takes(function, len(own))), None)
     if axes is None:
         raise TricoreError(f"The function for '{field.name}' must take {len(field.axes)} coordinate(s).")
-    result = function(
-        *(grid.origin[axis] + grid.spacing[axis] * indices.get(axis, np.float64(0)) for axis in axes)
-    )
+    result = function(*(grid.origin[axis] + grid.spacing[axis] * indices.get(axis, np.float64(0)) for axis in axes))
     pairs = [(slab, result)]
     if field.components is not None and isinstance(result, list | tuple):
         if len(result) != field.components:

@@ -109,9 +109,7 @@ class Grid:
         self._decomposition = Decomposition(tuple(axes), self.rank)
         #: This rank's part of the grid, as slices of global indices.
         self.block = lower(self._decomposition.block.slices, self.ndim)
-        self._device = Device(
-            ranks, self._decomposition, self.ndim, self.dtype.itemsize, settings.threads(threads)
-        )
+        self._device = Device(ranks, self._decomposition, self.ndim, self.dtype.itemsize, settings.threads(threads))
         self.threads = self._device.threads
         self._runner = Runner(self._device, self._decomposition, self.strategy)
         self._fields: WeakSet[Field] = WeakSet()
@@ -151,9 +149,7 @@ class Grid:
         valid = all(isinstance(axis, Integral) and -self.ndim <= int(axis) < self.ndim for axis in given)
         own = [USED[self.ndim][axis] for axis in given] if valid else []
         if not own or own != sorted(set(own)):
-            raise TricoreError(
-                f"axes is {axes!r}, but must be axes from 0 to {self.ndim - 1}, in rising order."
-            )
+            raise TricoreError(f"axes is {axes!r}, but must be axes from 0 to {self.ndim - 1}, in rising order.")
         field = Field(self, name, FieldType(components, tuple(a in own for a in range(3)), outside == "edge"))
         self._fields.add(field)
         return field
@@ -192,9 +188,7 @@ class Grid:
         if halo == self._device.layout.halo:
             return
         if open_field := next((field for field in self._fields if field._editors), None):
-            raise TricoreError(
-                f"This call must move '{open_field.name}' in memory. Make it outside of edit()."
-            )
+            raise TricoreError(f"This call must move '{open_field.name}' in memory. Make it outside of edit().")
         self._runner.drain()
         self._runner.programs.clear()
         self._device.widen(halo)

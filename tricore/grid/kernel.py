@@ -33,16 +33,12 @@ class Kernel(Operation):
         if not action.reductions:
             return grid._runner.submit(call)
         results = grid._communicator.reduce(action.reductions, grid._runner.run_alone(call))
-        return (
-            tuple(results) if isinstance(action, KernelAction) and action.trace.returns_tuple else results[0]
-        )
+        return tuple(results) if isinstance(action, KernelAction) and action.trace.returns_tuple else results[0]
 
     def _analyse(self, binding: Binding) -> tuple[KernelAction, Captures]:
         for name, value in binding.constants.items():
             if isinstance(value, Field):
-                raise self._refuse(
-                    f"was given a field for '{name}', a keyword-only constant. Make it positional."
-                )
+                raise self._refuse(f"was given a field for '{name}', a keyword-only constant. Make it positional.")
         numbers, grid = count(), binding.grid
         arguments = [
             number(next(numbers)) if slot is None else FieldArgument(name, slot, binding.fields[slot]._type)
@@ -64,9 +60,7 @@ class Kernel(Operation):
             self._stage,
         )
         if max(action.reach) > LONGEST_REACH:
-            raise self._refuse(
-                f"reads {max(action.reach)} points away. Offsets may be at most {LONGEST_REACH}."
-            )
+            raise self._refuse(f"reads {max(action.reach)} points away. Offsets may be at most {LONGEST_REACH}.")
         return action, Captures([self._function, *binding.constants.values()])
 
     def _check_collisions(self, binding: Binding, traced: Trace, offsets: Reads) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tricore.axes import lift, widest
+from tricore.box import Box
 from tricore.cpu.frame import Call
 from tricore.errors import KernelError
 from tricore.grid.field import Field
@@ -21,7 +22,6 @@ from tricore.language.captures import Captures
 from tricore.language.graph import Array
 from tricore.language.trace import definition
 from tricore.schedule.actions import Action
-from tricore.schedule.box import Box
 from tricore.schedule.halo import halo_for
 from tricore.schedule.plan import Footprint
 from tricore_instrumentation.record import current
@@ -60,15 +60,9 @@ class Binding:
 
     def footprint(self, reads: Reads, writes: Sequence[Array]) -> Footprint:
         axes = self.grid._decomposition.axes
-        box = Box(
-            tuple(p.start for p in self.points), tuple(p[-1] + 1 if p else p.start for p in self.points)
-        )
-        halos = {
-            array: halo_for(offsets, self.fields[array.slot]._type, axes) for array, offsets in reads.items()
-        }
-        return Footprint(
-            box, {array: widest(offsets) for array, offsets in reads.items()}, halos, frozenset(writes)
-        )
+        box = Box(tuple(p.start for p in self.points), tuple(p[-1] + 1 if p else p.start for p in self.points))
+        halos = {array: halo_for(offsets, self.fields[array.slot]._type, axes) for array, offsets in reads.items()}
+        return Footprint(box, {array: widest(offsets) for array, offsets in reads.items()}, halos, frozenset(writes))
 
     def cost(self, footprint: Footprint, flops: int) -> tuple[int, int, int]:
         """Bytes count each full field once if it is read and once if it is written, as a perfect cache would."""
@@ -77,15 +71,11 @@ class Binding:
             len(range(p.start, min(hi, p.stop), p.step)) - len(range(p.start, min(lo, p.stop), p.step))
             for p, lo, hi in zip(self.points, *block, strict=True)
         )
-        full = [
-            a
-            for a in (*footprint.reaches, *footprint.writes)
-            if len(self.fields[a.slot].axes) == self.grid.ndim
-        ]
+        full = [a for a in (*footprint.reaches, *footprint.writes) if len(self.fields[a.slot].axes) == self.grid.ndim]
         return count, count * flops, count * len(full) * self.grid.dtype.itemsize
 
 
-def _frozen(value: Any) -> Hashable:
+def _frozen(value: Any) -> object:
     """A key that is equal only for values that would trace alike."""
     if isinstance(value, int | str):
         return type(value), value
@@ -112,11 +102,12 @@ class Operation(ABC):
         self._name = function.__name__
         self._signature = inspect.signature(self._source)
         parameters = self._signature.parameters.values()
-        self._positional = [
-            p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-        ]
+        self._positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         if "over" in self._signature.parameters:
             raise self._refuse("has a parameter named 'over', which calls use to choose points. Rename it.")
+
+    @abstractmethod
+    def __call__(self, *arguments: Any, over: Any = None, **named: Any) -> Any: ...
 
     @abstractmethod
     def _analyse(self, binding: Binding) -> tuple[Action, Captures]:
@@ -134,10 +125,8 @@ class Operation(ABC):
         for argument in arguments:
             if isinstance(argument, Field):
                 key += (slots.setdefault(argument, len(slots)), argument._type)
-            elif (
-                isinstance(argument, float | int | Real | np.bool_)
-                or np.shape(argument) == ()
-                and hasattr(argument, "dtype")
+            elif isinstance(argument, float | int | Real | np.bool_) or (
+                np.shape(argument) == () and hasattr(argument, "dtype")
             ):
                 key.append(None)
                 numbers.append(argument)
@@ -161,9 +150,7 @@ class Operation(ABC):
             current().charge("setup", start)
         return grid, Call(bound[0], [field._storage for field in slots], numbers, current())
 
-    def _in_order(
-        self, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _in_order(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Make positional what was passed by name or left to its default."""
         try:
             bound = self._signature.bind(*arguments, **keywords)

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tricore.axes import USED, ZERO, only
+from tricore.box import Box
 from tricore.cpu.frame import Call
 from tricore.errors import TricoreError
 from tricore.grid import taps
 from tricore.grid.field import Field
 from tricore.language.graph import Array
 from tricore.schedule.actions import PointsAction
-from tricore.schedule.box import Box
 from tricore.schedule.halo import halo_for
 from tricore.schedule.plan import Footprint
 from tricore_instrumentation.record import current
@@ -29,6 +29,7 @@ class _Samples:
 
     def __init__(self, points: int, dtype: np.dtype[Any]) -> None:
         self.count = 0
+        self._row_bytes = points * dtype.itemsize
         self._blank = np.empty((0, points), dtype)
         self._pages: list[tuple[NDArray[Any], int]] = []
 
@@ -39,7 +40,7 @@ class _Samples:
             fresh = np.zeros_like(self._blank, shape=(_SAMPLES_PER_PAGE, self._blank.shape[1]))
             self._pages.append((fresh, fresh.ctypes.data))
         self.count += 1
-        return self._pages[page][1] + row * self._blank.shape[1] * self._blank.itemsize
+        return self._pages[page][1] + row * self._row_bytes
 
     def array(self) -> NDArray[Any]:
         return np.concatenate([self._blank, *(page for page, _ in self._pages)])[: self.count]
@@ -78,9 +79,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.coordinates)
 
-    def inject(
-        self, field: Field, values: ArrayLike, scale: Field | None = None, component: int | None = None
-    ) -> None:
+    def inject(self, field: Field, values: ArrayLike, scale: Field | None = None, component: int | None = None) -> None:
         """Add one value for each point to a field, in point order, times the field `scale` at each tap.
 
         `values` is copied at the call. One number serves for all the points.
@@ -91,18 +90,14 @@ class Points:
         try:
             copied[:] = values
         except (ValueError, TypeError):
-            raise TricoreError(
-                f"There are {len(self)} points, so inject needs that many numbers, or one."
-            ) from None
+            raise TricoreError(f"There are {len(self)} points, so inject needs that many numbers, or one.") from None
         storages = [f._storage for f in fields]
         self.grid._runner.submit(Call(action, storages, (copied.ctypes.data,), current(), copied))
 
     def record(self, field: Field, component: int | None = None) -> None:
         """Append one sample of a field for each point."""
         action, samples = self._action((field,), component, records=True), self._samples
-        self.grid._runner.submit(
-            Call(action, (field._storage,), (samples.add(),), current(), Sample(samples))
-        )
+        self.grid._runner.submit(Call(action, (field._storage,), (samples.add(),), current(), Sample(samples)))
 
     def traces(self, root: int | None = None) -> Any:
         """The samples as (point, sample), on every rank; or on `root` alone, with None on the others."""
@@ -121,9 +116,7 @@ class Points:
     def _action(self, fields: tuple[Field, ...], component: int | None, records: bool) -> PointsAction:
         for field in fields:
             if not isinstance(field, Field) or field.grid is not self.grid:
-                raise TricoreError(
-                    f"These points work on fields of their own grid, and {field!r} is not one."
-                )
+                raise TricoreError(f"These points work on fields of their own grid, and {field!r} is not one.")
         key = (records, component, fields[0]._type, fields[-1]._type, len(fields))
         if key not in self._actions:
             self._check(fields, component, records)
@@ -137,9 +130,7 @@ class Points:
             wanted = f"needs a component from 0 to {count - 1}" if count else "has no components"
             raise TricoreError(f"'{field.name}' {wanted}, but component is {component!r}.")
         if len(field.axes) < self.grid.ndim and not records:
-            raise TricoreError(
-                f"'{field.name}' is a profile, which many points share. Inject into a full field."
-            )
+            raise TricoreError(f"'{field.name}' is a profile, which many points share. Inject into a full field.")
         if len(fields) > 1 and fields[1].components is not None:
             raise TricoreError(f"The scale '{fields[1].name}' has components. Use a field with none.")
 
@@ -156,9 +147,7 @@ class Points:
         stamps, type, axes = self._stamps, fields[0]._type, self.grid._decomposition.axes
         reach = tuple((stamps.hi - 1 - stamps.anchors).max(axis=0, initial=0).tolist())
         halo = halo_for([only(offset, type.axes) for offset in taps.overhangs(stamps, axes)], type, axes)
-        footprint = Footprint(
-            _bounds(stamps.anchors, stamps.anchors + 1), {array: reach}, {array: halo}, frozenset()
-        )
+        footprint = Footprint(_bounds(stamps.anchors, stamps.anchors + 1), {array: reach}, {array: halo}, frozenset())
         mine = replace(self._mine, points=np.arange(len(self._mine.points)))
         return PointsAction("record", footprint, (type,), (0, 0, 0), mine, array.component, False)
 

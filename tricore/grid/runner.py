@@ -46,12 +46,7 @@ class Runner:
         written = {call.storages[slot] for slot in call.action.written}
         read_afar = {call.storages[slot] for slot in call.action.read_afar}
         steps = self._steps
-        if (
-            not steps
-            or read_afar & self._written
-            or written & self._read_afar
-            or len(steps[-1]) >= _LONGEST_STEP
-        ):
+        if not steps or read_afar & self._written or written & self._read_afar or len(steps[-1]) >= _LONGEST_STEP:
             if len(steps) > self._wanted:
                 self._round(steps_to_keep=1)  # That step is what `edges-first` looks ahead to.
             steps.append([call])
@@ -130,9 +125,7 @@ class Runner:
         places = [tuple(slots[storage] for storage in call.storages) for call in calls]
         footprints = tuple(call.action.footprint.on(own) for call, own in zip(calls, places, strict=True))
         before = {Array(slot, k): halo for storage, slot in slots.items() for k, halo in storage.fresh}
-        round = Round(
-            footprints[:count], footprints[count:], tuple(storage.type for storage in slots), before
-        )
+        round = Round(footprints[:count], footprints[count:], tuple(storage.type for storage in slots), before)
         tasks = plan(self._strategy, round, self._decomposition)
         tiling = tiling or first_guess(self._device, [calls[0].action], batched=False)
         program = Program(self._device, tasks, round, calls, places, tiling)

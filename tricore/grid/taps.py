@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tricore.box import Box
 from tricore.cpu.routines import TAPS
 from tricore.schedule.actions import Stamps
-from tricore.schedule.box import Box
 from tricore.schedule.decomposition import Axis
 
 #: The window for a half-width of four points that is best down to four points a wavelength.
@@ -25,12 +26,12 @@ def stamps(positions: NDArray[np.float64], axes: Sequence[Axis]) -> Stamps:
     distances = np.arange(TAPS) - (TAPS // 2 - 1) - fractions[..., None].clip(0)
     window = np.i0(_KAISER * np.sqrt(1 - (2 * distances / TAPS) ** 2)) / np.i0(_KAISER)
     weights = np.where(on_grid[..., None], np.arange(TAPS) == 0, np.sinc(distances) * window)
-    anchors = cells.astype(np.int64) % [axis.length for axis in axes]
+    anchors: NDArray[Any] = cells.astype(np.int64) % [axis.length for axis in axes]
     lo = anchors - np.where(on_grid, 0, TAPS // 2 - 1)
     return Stamps(np.arange(len(positions)), lo, lo + np.where(on_grid, 1, TAPS), anchors, weights)
 
 
-def _chosen(all: Stamps, rows: NDArray[np.intp] | NDArray[np.bool_]) -> Stamps:
+def _chosen(all: Stamps, rows: Any) -> Stamps:
     return Stamps(all.points[rows], all.lo[rows], all.hi[rows], all.anchors[rows], all.weights[rows])
 
 

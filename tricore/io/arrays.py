@@ -23,9 +23,7 @@ def _text(shape: Sequence[int]) -> str:
     return ",".join(map(str, shape))
 
 
-def open_array(
-    path: str | os.PathLike[str], shape: Sequence[int] | None = None, called: str = "shape"
-) -> NDArray[Any]:
+def open_array(path: str | os.PathLike[str], shape: Sequence[int] | None = None, called: str = "shape") -> NDArray[Any]:
     """Map a `.npy` file, or a raw one of little-endian float32 with the last axis fastest.
 
     A raw file needs its `shape`, and a `.npy` file must agree with one that is given. `called` is the name by
@@ -85,6 +83,4 @@ def _check_size(path: Path, shape: Sequence[int], called: str) -> None:
     hint = f" Did you mean {_text(min(fits)[1])}?" if fits else ""
     if count == 2 * needed:
         hint = " If it is float64, convert it to float32, or save it as .npy."
-    raise TricoreError(
-        f"{path} holds {count:,} float32 values, but {called} {_text(shape)} needs {needed:,}.{hint}"
-    )
+    raise TricoreError(f"{path} holds {count:,} float32 values, but {called} {_text(shape)} needs {needed:,}.{hint}")

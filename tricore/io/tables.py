@@ -25,9 +25,7 @@ def read_table(path: str | os.PathLike[str], columns: Sequence[str]) -> NDArray[
     a comma. Blank lines, # comments and rows of text above the numbers are skipped. A header that names the
     columns may give them in any order. Anything that could be read in two ways is refused.
     """
-    lines = [
-        (n, line.split("#")[0].strip()) for n, line in enumerate(_read(Path(path)).splitlines(), start=1)
-    ]
+    lines = [(n, line.split("#")[0].strip()) for n, line in enumerate(_read(Path(path)).splitlines(), start=1)]
     lines = [(n, line) for n, line in lines if line.strip(",;\t\"' ")]
     if not lines:
         raise TricoreError(f"{path} has no rows. Give one {','.join(columns)} on each line.")
@@ -46,18 +44,14 @@ def read_table(path: str | os.PathLike[str], columns: Sequence[str]) -> NDArray[
                 f"{','.join(columns)}. With decimal commas, separate them by semicolons."
             )
     _check_marks(path, rows, separator)
-    table = np.array(
-        [[float(re.sub("[dD]", "e", cell.replace(",", "."))) for cell in cells] for _, cells in rows]
-    )
+    table = np.array([[float(re.sub("[dD]", "e", cell.replace(",", "."))) for cell in cells] for _, cells in rows])
     return table[:, _order(titles, columns)]
 
 
 def _read(path: Path) -> str:
     try:
         if path.stat().st_size > _LARGEST_FILE:
-            raise TricoreError(
-                f"{path} is larger than {_LARGEST_FILE >> 20} MiB, which is too much for a table."
-            )
+            raise TricoreError(f"{path} is larger than {_LARGEST_FILE >> 20} MiB, which is too much for a table.")
         content = path.read_bytes()
     except OSError as error:
         raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
@@ -93,9 +87,7 @@ def _separator(lines: Sequence[str], count: int) -> str | None:
 def _is_text(cells: Sequence[str]) -> bool:
     """Whether a row is a title or a header, and not numbers with a mistake in them."""
     words = [cell for cell in cells if cell]
-    is_title = len(words[0].split()) > 1 and any(
-        word.isalpha() and len(word) > 2 for word in words[0].split()
-    )
+    is_title = len(words[0].split()) > 1 and any(word.isalpha() and len(word) > 2 for word in words[0].split())
     return is_title or not any(map(_STARTS_LIKE_A_NUMBER.match, words))
 
 

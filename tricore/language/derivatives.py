@@ -34,17 +34,13 @@ def difference_weights(derivative: int, order: int, staggered: bool = False) -> 
     points = [k + (Fraction(1, 2) if staggered else 1) for k in range(int(order) // 2)]
     # Each pair of points gives an estimate whose error is a series in x². Extrapolate them to x = 0.
     lagrange = [prod(Fraction(y * y, y * y - x * x) for y in points if y != x) for x in points]
-    return tuple(
-        float(w / (2 * x if derivative == 1 else x * x)) for w, x in zip(lagrange, points, strict=True)
-    )
+    return tuple(float(w / (2 * x if derivative == 1 else x * x)) for w, x in zip(lagrange, points, strict=True))
 
 
 def _weights(derivative: int, order: int, staggered: bool = False) -> tuple[float, ...]:
     if not isinstance(order, Expression) and order in ORDERS:
         return difference_weights(derivative, order, staggered)
-    raise Refusal(
-        "needs an even order from 2 to 16 for a derivative, as a constant or a keyword-only argument."
-    )
+    raise Refusal("needs an even order from 2 to 16 for a derivative, as a constant or a keyword-only argument.")
 
 
 class _Neighbours:

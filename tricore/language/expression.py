@@ -226,11 +226,7 @@ class Expression:
     __index__ = __float__
 
     def __getitem__(self, key: Any) -> "Expression":
-        raise Refusal(
-            "indexes a number or an expression. Only fields take offsets: is an argument misplaced?"
-        )
+        raise Refusal("indexes a number or an expression. Only fields take offsets: is an argument misplaced?")
 
     def __setitem__(self, key: Any, value: object) -> None:
-        raise Refusal(
-            "writes to a number or an expression. Only fields are written: is an argument misplaced?"
-        )
+        raise Refusal("writes to a number or an expression. Only fields are written: is an argument misplaced?")

@@ -152,9 +152,7 @@ class FieldArgument(Expression):
             return
         array, tracer = self._array, current()
         if self._offset(key) != ZERO:
-            raise Refusal(
-                f"writes '{self._name}' at offset {key}. Write at offset zero, and shift the reads."
-            )
+            raise Refusal(f"writes '{self._name}' at offset {key}. Write at offset zero, and shift the reads.")
         if sum(self._type.axes) < tracer.ndim:
             raise Refusal(f"writes the profile '{self._name}', which many points share. Use its set method.")
         tracer.written[array] = _settled(convert(value, "real"))
@@ -226,9 +224,7 @@ def trace(
 
     results = returned if isinstance(returned, tuple | list) else () if returned is None else (returned,)
     if not all(isinstance(result, Reduction) for result in results):
-        reason = (
-            "returns something other than tc.sum, tc.max or tc.min. To keep a value, write it to a field."
-        )
+        reason = "returns something other than tc.sum, tc.max or tc.min. To keep a value, write it to a field."
         raise definition(function).refuse(function.__name__, reason)
     if not results and not tracer.written:
         reason = "writes no field and returns no reduction. Write with `u[...] = value`, not `u = value`."

@@ -5,7 +5,7 @@ from functools import cached_property
 from math import isqrt, prod
 
 from tricore.axes import Vector
-from tricore.schedule.box import Box
+from tricore.box import Box
 
 #: A cut across the contiguous axis costs more than its area: its rows are short, to pack and to compute.
 _COST_OF_CUT = (1.0, 1.05, 4.0)

@@ -13,9 +13,9 @@ from itertools import product
 from typing import NamedTuple
 
 from tricore.axes import ZERO, Vector
+from tricore.box import Box
 from tricore.language.graph import Array
 from tricore.language.trace import FieldType
-from tricore.schedule.box import Box
 from tricore.schedule.decomposition import Axis, Decomposition
 
 Halo = frozenset[Vector]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tricore.axes import Vector
+from tricore.box import Box
 from tricore.language.graph import Array
 from tricore.language.trace import FieldType
-from tricore.schedule.box import Box
 from tricore.schedule.halo import Halo, Piece
 
 

@@ -19,7 +19,7 @@ from functools import partial
 from itertools import accumulate, pairwise
 
 from tricore.axes import ZERO, Vector, minus, only, plus, widest
-from tricore.schedule.box import Box, shell
+from tricore.box import Box, shell
 from tricore.schedule.decomposition import Decomposition
 from tricore.schedule.halo import messages
 from tricore.schedule.phases import Phase, depth, exchanges, phases
@@ -40,9 +40,7 @@ def plan(strategy: str, round: Round, decomposition: Decomposition) -> Plan:
 
 
 class _Planner:
-    def __init__(
-        self, round: Round, decomposition: Decomposition, phases: list[Phase], open_axes: list[bool]
-    ):
+    def __init__(self, round: Round, decomposition: Decomposition, phases: list[Phase], open_axes: list[bool]):
         self.round, self.decomposition, self.phases = round, decomposition, phases
         self.tasks: list[Task] = []
         self._last_use: dict[tuple[str, int], int] = {}  # Each peer has one buffer for each direction.
@@ -67,9 +65,7 @@ class _Planner:
             done += self._exchange(phase, done)
             edges = self._portions(phase, shell(self.decomposition.block, inside))
             done = self._compute(edges, done) or done
-        rest = [
-            p for phase, box in zip(self.phases, insides, strict=True) for p in self._portions(phase, [box])
-        ]
+        rest = [p for phase, box in zip(self.phases, insides, strict=True) for p in self._portions(phase, [box])]
         self._compute(rest, done)
 
     def overlap(self, edges_together: bool) -> None:
@@ -86,9 +82,7 @@ class _Planner:
             edges = [
                 task
                 for group in ([sides] if edges_together else [[side] for side in sides])
-                for task in self._compute(
-                    self._portions(phase, group), done + self._feeding(exchange, group, reach)
-                )
+                for task in self._compute(self._portions(phase, group), done + self._feeding(exchange, group, reach))
             ]
             # Keep the earlier tasks where there is no edge to stand for them.
             done = edges + [t for t in exchange if self.tasks[t].kind != "send"] + ([] if edges else done)
@@ -131,9 +125,7 @@ class _Planner:
 
         first = len(self.tasks)
         task = partial(Task, cause=phase.calls[0] if phase.calls else len(self.round.calls))
-        receives = {
-            p: self._add(task("receive", pieces=incoming[p], peer=p), free("in", p)) for p in incoming
-        }
+        receives = {p: self._add(task("receive", pieces=incoming[p], peer=p), free("in", p)) for p in incoming}
         for peer, pieces in outgoing.items():
             pack = self._add(task("pack", pieces=pieces, peer=peer), after + free("out", peer))
             self._last_use["out", peer] = self._add(task("send", pieces=pieces, peer=peer), [pack])

@@ -14,8 +14,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tricore.axes import ZERO, Vector, plus, widest
+from tricore.box import Box, hull
 from tricore.language.graph import Array
-from tricore.schedule.box import Box, hull
 from tricore.schedule.plan import Footprint
 
 #: Fewer points than this are not worth another thread's attention.

@@ -14,7 +14,7 @@ from tricore_apps.wave.model import Model
 #: The fastest wave comes back from the far side of the layer weaker by e to this power. Harder damping
 #: reflects more from the layer itself.
 _DECAY = 5
-#: The default thickness, in wavelengths at the peak frequency and a middling velocity, and its bounds in points for 2-D and 3-D.
+#: The default thickness, in wavelengths at the peak frequency and a middling velocity; and its bounds in points.
 _WAVELENGTHS, _THINNEST, _THICKEST = 5, 20, {2: 200, 3: 60}
 
 

@@ -61,7 +61,8 @@ def shoot(model: Model, shot: Shot, dtype: str) -> Solution:
     medium = _SquaredStep(model, shot.absorb, shot.dt)
     grid = tc.Grid(medium.shape, model.spacing, origin=[-shot.absorb * h for h in model.spacing], dtype=dtype)
     older, now, v2dt2 = grid.fields("older", "now", "v2dt2")
-    older.set(0), now.set(0), v2dt2.set(medium)
+    for field, value in ((older, 0), (now, 0), (v2dt2, medium)):  # The zeros too, to allocate before the timing.
+        field.set(value)
     profiles = sponge(grid, model, shot.absorb, shot.dt) if shot.absorb else []
     source, receivers = grid.points([shot.source]), grid.points(shot.receivers)
     wavelet = ricker(np.arange(shot.steps) * shot.dt, shot.frequency, shot.delay) / prod(model.spacing)

@@ -22,12 +22,8 @@ def wave(
             "M/S|FILE",
         ),
     ] = None,
-    shape: Annotated[
-        str | None, _option("Model", "Points per axis, depth last and fastest.", "NX,[NY,]NZ")
-    ] = None,
-    spacing: Annotated[
-        str | None, _option("Model", "Metres between points: one value, or one per axis.", "M")
-    ] = None,
+    shape: Annotated[str | None, _option("Model", "Points per axis, depth last and fastest.", "NX,[NY,]NZ")] = None,
+    spacing: Annotated[str | None, _option("Model", "Metres between points: one value, or one per axis.", "M")] = None,
     physics: Annotated[str, _option("Model", "The wave equation.", "acoustic")] = "acoustic",
     source: Annotated[
         str | None,
@@ -40,9 +36,7 @@ def wave(
         float | None,
         _option("Shot", "The Ricker wavelet's peak. By default, what the grid resolves well.", "HZ"),
     ] = None,
-    delay: Annotated[
-        float | None, _option("Shot", "The time of its centre. By default, 1.5 periods.", "S")
-    ] = None,
+    delay: Annotated[float | None, _option("Shot", "The time of its centre. By default, 1.5 periods.", "S")] = None,
     time: Annotated[
         float | None, _option("Shot", "How long to record. By default, until the deepest echo is back.", "S")
     ] = None,

@@ -28,14 +28,10 @@ def check(output: Path | None, plot: Path | None, inputs: Sequence[Path | str | 
             raise TricoreError(f"{flag} would overwrite the input {path}. Choose another name.")
         check_writable(path)
     if plot and not find_spec("matplotlib"):
-        raise TricoreError(
-            "--plot needs matplotlib, from tricore's extra 'plot'. Run `pip install matplotlib`."
-        )
+        raise TricoreError("--plot needs matplotlib, from tricore's extra 'plot'. Run `pip install matplotlib`.")
 
 
-def write(
-    output: Path | None, plot: Path | None, model: Model, shot: Shot, traces: NDArray[Any] | None
-) -> None:
+def write(output: Path | None, plot: Path | None, model: Model, shot: Shot, traces: NDArray[Any] | None) -> None:
     if traces is None:
         return
     if output:
@@ -57,9 +53,5 @@ def _write_hdf5(path: Path, model: Model, shot: Shot, traces: NDArray[Any]) -> N
         file["traces"].attrs["dt"] = shot.dt
         file["sources"] = [shot.source]
         file["receivers"] = shot.receivers[np.newaxis]
-        file.attrs.update(
-            format="tricore shots", version=FORMAT_VERSION, physics="acoustic", spacing=model.spacing
-        )
-        file.attrs.update(
-            dt=shot.dt, frequency=shot.frequency, delay=shot.delay, order=shot.order, absorb=shot.absorb
-        )
+        file.attrs.update(format="tricore shots", version=FORMAT_VERSION, physics="acoustic", spacing=model.spacing)
+        file.attrs.update(dt=shot.dt, frequency=shot.frequency, delay=shot.delay, order=shot.order, absorb=shot.absorb)

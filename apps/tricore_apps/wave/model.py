@@ -53,6 +53,7 @@ def extremes(velocity: tc.Expression) -> object:
 
 def load_model(vp: str | None, shape: str | None, spacing: str | None) -> Model:
     counts = _shape(shape)
+    velocity: Sliceable
     if vp is None:
         name, velocity = "built-in", salt.SaltModel(counts or salt.SHAPE)
     elif (speed := _as_number(vp)) is not None:
@@ -95,11 +96,7 @@ def _shape(text: str | None) -> tuple[int, ...] | None:
 
 
 def _spacing(text: str | None, ndim: int) -> tuple[float, ...]:
-    steps = (
-        (_DEFAULT_SPACING,)
-        if text is None
-        else numbers("--spacing", text, (1, ndim), f"one number, or {ndim}")
-    )
+    steps = (_DEFAULT_SPACING,) if text is None else numbers("--spacing", text, (1, ndim), f"one number, or {ndim}")
     require_positive("--spacing", min(steps))
     return steps * (ndim // len(steps))
 
@@ -107,15 +104,11 @@ def _spacing(text: str | None, ndim: int) -> tuple[float, ...]:
 def _open(path: str, shape: tuple[int, ...] | None, spacing: str | None) -> Sliceable:
     velocity = open_array(path, shape, called="--shape")
     if velocity.ndim not in (2, 3) or not velocity.size:
-        raise tc.TricoreError(
-            f"{path} has the shape {velocity.shape}, but a model is (NX, NZ) or (NX, NY, NZ)."
-        )
+        raise tc.TricoreError(f"{path} has the shape {velocity.shape}, but a model is (NX, NZ) or (NX, NY, NZ).")
     if spacing is None:
         raise tc.TricoreError(f"{path} does not say how far apart its points are. Give --spacing in metres.")
     if shape is not None and _fits_better_reversed(velocity):
-        warn(
-            f"{path} is much smoother with --shape {listed(shape[::-1])}. Depth must be the last and fastest axis."
-        )
+        warn(f"{path} is much smoother with --shape {listed(shape[::-1])}. Depth must be the last and fastest axis.")
     return velocity
 
 

@@ -12,15 +12,16 @@ import tricore as tc
 BANDWIDTH = 2.5
 
 
-def ricker(times: NDArray[np.float64], frequency: float, delay: float) -> NDArray[np.float64]:
+def ricker(times: NDArray[np.floating], frequency: float, delay: float) -> NDArray[np.float64]:
     a = np.pi * frequency * (times - delay)
-    return (1 - 2 * a**2) * np.exp(-(a**2))
+    return np.asarray((1 - 2 * a**2) * np.exp(-(a**2)))
 
 
 def _apparent_wavenumber(phase: NDArray[np.float64], order: int) -> NDArray[np.float64]:
     """The phase per cell that the second difference takes a wave to have, given its true one."""
     weights = np.array(tc.difference_weights(2, order))
-    return np.sqrt(2 * (1 - np.cos(np.outer(phase, np.arange(1, len(weights) + 1)))) @ weights)
+    cosines = np.cos(np.outer(phase, np.arange(1, len(weights) + 1)))
+    return np.asarray(np.sqrt(2 * (1 - cosines) @ weights))
 
 
 def stability_limit(fastest: float, spacing: Sequence[float], order: int) -> float:

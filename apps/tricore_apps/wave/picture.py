@@ -51,9 +51,7 @@ def _model(figure: Figure, axes: Axes, model: Model, shot: Shot) -> None:
         "clip_on": False,
     }
     axes.plot(shown[:, 0], shown[:, -1], marker="v", color="white", markersize=6, label="receivers", **marks)
-    axes.plot(
-        shot.source[0], shot.source[-1], marker="*", color="red", markersize=16, label="source", **marks
-    )
+    axes.plot(shot.source[0], shot.source[-1], marker="*", color="red", markersize=16, label="source", **marks)
     axes.set(xlabel="x (m)", ylabel="depth (m)")
     axes.set_title(title, parse_math=False, pad=10)
     axes.legend(loc="lower left", fontsize="small")

@@ -18,9 +18,7 @@ def describe(model: Model, shot: Shot, solution: Solution, output: Path | None, 
         **{"dt": shot.dt, "steps": shot.steps, "frequency": shot.frequency, "delay": shot.delay},
         **{"source": shot.source, "receivers": len(shot.receivers), "peak_pressure": peak},
     }
-    spacing = " × ".join(
-        f"{h:g}" for h in (model.spacing if len(set(model.spacing)) > 1 else model.spacing[:1])
-    )
+    spacing = " × ".join(f"{h:g}" for h in (model.spacing if len(set(model.spacing)) > 1 else model.spacing[:1]))
     speeds = " to ".join(dict.fromkeys(f"{speed:.5g}" for speed in (model.slowest, model.fastest)))
     written = " and ".join(str(path) for path in (output, plot) if path)
     lines = [
@@ -28,9 +26,7 @@ def describe(model: Model, shot: Shot, solution: Solution, output: Path | None, 
         f"{shot.absorb} absorbing points around it",
         f"shot: {shot.frequency:g} Hz at {listed(shot.source)} m, {len(shot.receivers):,} receiver(s), "
         f"{shot.steps:,} steps of {1000 * shot.dt:g} ms, peak pressure {peak or 0:.3g}",
-        f"wrote {written}"
-        if written
-        else "wrote nothing: add --output shot.h5 or --plot shot.png to keep the shot",
+        f"wrote {written}" if written else "wrote nothing: add --output shot.h5 or --plot shot.png to keep the shot",
     ]
     return Report(
         grid,

@@ -19,9 +19,7 @@ class SaltModel:
     shape: tuple[int, ...]
 
     def __getitem__(self, window: tuple[slice, ...]) -> NDArray[Any]:
-        x, *across, z = np.ix_(
-            *(np.linspace(0, 1, n)[part] for n, part in zip(self.shape, window, strict=True))
-        )
+        x, *across, z = np.ix_(*(np.linspace(0, 1, n)[part] for n, part in zip(self.shape, window, strict=True)))
         radius = np.hypot(x - 0.62, across[0] - 0.5 if across else 0)
         # The layers dip, and the salt has dragged the deeper ones up.
         level = z + 0.05 * (0.5 - x) + 0.012 * np.sin(11 * x) + 0.22 * z * np.exp(-((radius / 0.17) ** 2))

@@ -85,9 +85,7 @@ def _first_outside(model: Model, positions: NDArray[np.float64]) -> int | None:
 
 
 def _bounds(model: Model) -> str:
-    spans = ", ".join(
-        f"{axis} from 0 to {end:g} m" for axis, end in zip(model.axes, model.extent, strict=True)
-    )
+    spans = ", ".join(f"{axis} from 0 to {end:g} m" for axis, end in zip(model.axes, model.extent, strict=True))
     return f"outside the model, which has {spans}"
 
 
@@ -127,7 +125,7 @@ def _frequency(model: Model, frequency: float | None, order: int) -> float:
     if frequency is not None and frequency > highest:
         warn(
             f"The grid is too coarse for a {frequency:g} Hz wavelet, so the traces will show numerical dispersion. Its "
-            f"shortest wavelength spans {needed * highest / frequency:.1f} points, and order {order} needs {needed:.1f}. "
-            f"Use --frequency {round_down(highest):g} or less, a finer grid, or a higher --order."
+            f"shortest wavelength spans {needed * highest / frequency:.1f} points, and order {order} needs "
+            f"{needed:.1f}. Use --frequency {round_down(highest):g} or less, a finer grid, or a higher --order."
         )
     return frequency or round_down(0.7 * highest)

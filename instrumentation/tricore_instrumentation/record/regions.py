@@ -100,10 +100,6 @@ def totals() -> Totals:
     tree = list(_root.tree())
     return Totals(
         {r.path: replace(r.own) for r in tree if r.path},
-        [
-            (r.path, kind, name, replace(account))
-            for r in tree
-            for (kind, name), account in r.accounts.items()
-        ],
+        [(r.path, kind, name, replace(account)) for r in tree for (kind, name), account in r.accounts.items()],
         dict(_counters),
     )

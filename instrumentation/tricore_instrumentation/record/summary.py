@@ -43,23 +43,17 @@ class Summary:
 
     def __str__(self) -> str:
         width = max(map(len, ["kernel", *(kernel.name for kernel in self.kernels)]))
-        lines = (
-            [f"{'kernel':<{width}}     calls   seconds   GPts/s     GB/s  GFLOP/s"] if self.kernels else []
-        )
+        lines = [f"{'kernel':<{width}}     calls   seconds   GPts/s     GB/s  GFLOP/s"] if self.kernels else []
         for k in self.kernels:
             rates = f" {k.gpts_per_second:8.3f} {k.gb_per_second:8.1f} {k.gflops_per_second:8.1f}"
-            lines.append(
-                f"{k.name:<{width}} {k.calls:9,} {k.seconds:9.3f}" + (rates if k.gpts_per_second else "")
-            )
+            lines.append(f"{k.name:<{width}} {k.calls:9,} {k.seconds:9.3f}" + (rates if k.gpts_per_second else ""))
         if self.kernels:
             spent = (f"{kind} {self.time[kind]:.3f} s" for kind in ("compute", "packing", "waiting", "setup"))
             lines.append(f"time per rank: {', '.join(spent)}")
         if self.messages:
             volume = f"{self.messages:,}, {self.message_bytes / 1e6:,.1f} MB"
             lines.append(f"messages: {volume}, in flight for {self.time['in_flight']:.3f} s per rank")
-        lines += [
-            f"region {'/'.join(r.path)}: {r.seconds:.3f} s, compute {r.compute:.3f} s" for r in self.regions
-        ]
+        lines += [f"region {'/'.join(r.path)}: {r.seconds:.3f} s, compute {r.compute:.3f} s" for r in self.regions]
         lines += [f"counter {name}: {value:g}" for name, value in self.counters.items()]
         return "\n".join(lines)
 
@@ -67,9 +61,7 @@ class Summary:
 def _kernel(name: str, ranks: dict[int, list[Account]]) -> KernelSummary:
     nanoseconds = max(sum(a.nanoseconds for a in accounts) for accounts in ranks.values())
     calls = max(sum(a.count for a in accounts) for accounts in ranks.values())
-    work = map(
-        sum, zip(*((a.points, a.bytes, a.flops) for rank in ranks.values() for a in rank), strict=True)
-    )
+    work = map(sum, zip(*((a.points, a.bytes, a.flops) for rank in ranks.values() for a in rank), strict=True))
     return KernelSummary(name, calls, nanoseconds / 1e9, *(amount / max(nanoseconds, 1) for amount in work))
 
 

@@ -1,0 +1,40 @@
+import os
+import pickle
+
+import pytest
+from hypothesis import settings
+
+from tests import jobs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_settings(tmp_path_factory):
+    """The tests neither see the user's settings nor touch their cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("TRICORE_")]:
+            patch.delenv(name)
+        patch.setenv("TRICORE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("ranks"):
+        metafunc.fixturenames.append("_ranks")
+        metafunc.parametrize("_ranks", marker.args, ids=[f"{count} ranks" for count in marker.args])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """A test marked `ranks` runs under mpiexec, but for one rank. Its arguments must pickle."""
+    ranks = pyfuncitem.funcargs.get("_ranks", 1)
+    if ranks == 1:
+        return None
+    code = pyfuncitem.function.__code__
+    arguments = pickle.dumps({name: pyfuncitem.funcargs[name] for name in code.co_varnames[: code.co_argcount]})
+    job = jobs.python("-m", "tests.jobs", pyfuncitem.path, pyfuncitem.originalname, arguments.hex(), ranks=ranks)
+    if job.returncode:
+        pytest.fail(f"on {ranks} ranks:\n{job.stdout}{job.stderr}", pytrace=False)
+    return True

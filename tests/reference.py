@@ -1,0 +1,50 @@
+"""What the kernel language means, in a few lines of NumPy that share nothing with tricore."""
+
+from functools import cache
+from math import factorial, prod
+
+import numpy as np
+
+
+def at(array, offset, periodic=False, outside="zero"):
+    """An array's values at an offset from each point."""
+    for axis, (step, wraps) in enumerate(zip(offset, np.broadcast_to(periodic, len(offset)), strict=True)):
+        index = np.arange(array.shape[axis]) + step
+        inside = (index >= 0) & (index < array.shape[axis])
+        array = np.take(array, index, axis, mode="wrap" if wraps else "clip")
+        if not wraps and outside == "zero":
+            array = np.where(inside.reshape(-1, *[1] * (array.ndim - axis - 1)), array, 0)
+    return array
+
+
+@cache
+def weights(derivative, order, shift=0):
+    """{offset: weight}, by differentiating the polynomial through the points."""
+    offsets = [k for k in range(-order // 2, order // 2 + 1) if abs(k - shift) <= order / 2]
+    found = {}
+    for k in offsets:
+        others = [j for j in offsets if j != k]
+        polynomial = np.polynomial.Polynomial.fromroots([j - shift for j in others])
+        found[k] = polynomial.coef[derivative] * factorial(derivative) / prod(k - j for j in others)
+    return found
+
+
+def taps(cell):
+    """The weight that a point at `cell` gives to each index of an axis, as [(index, weight)], unwrapped."""
+    if abs(cell - round(cell)) < 1e-6:
+        return [(round(cell), 1.0)]
+    indices = np.arange(-3, 5) + int(np.floor(cell))
+    window = np.i0(6.31 * np.sqrt(1 - ((indices - cell) / 4) ** 2)) / np.i0(6.31)
+    return list(zip(indices.tolist(), np.sinc(indices - cell) * window, strict=True))
+
+
+def spread(cells, shape, periodic, outside="zero"):
+    """A point's weights on the whole grid."""
+    result = np.ones(())
+    for cell, length, wraps in zip(cells, shape, periodic, strict=True):
+        line = np.zeros(length)
+        for index, weight in taps(cell):
+            if wraps or outside == "edge" or 0 <= index < length:
+                line[index % length if wraps else min(max(index, 0), length - 1)] += weight
+        result = np.multiply.outer(result, line)
+    return result

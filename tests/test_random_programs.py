@@ -1,0 +1,64 @@
+"""Any program agrees with NumPy, and has the same bits however it is run.
+
+TEST_SEEDS=first:end runs a longer campaign.
+"""
+
+import os
+import random
+from itertools import product
+from math import prod
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import tricore as tc
+from tests import programs
+from tricore.cluster.communicator import communicator
+from tricore.schedule.tiles import Tiling
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*threads will share")
+
+
+def seeds(ranks):
+    first, end = map(int, os.environ.get("TEST_SEEDS", "0:60" if ranks == 1 else "0:25").split(":"))
+    return range(first + 1000 * ranks, end + 1000 * ranks)
+
+
+def run_in_a_random_layout(program, rng, ranks):
+    """Tiny tiles, rings and slabs give a small grid all the seams of a large one."""
+    topologies = [t for t in product(range(1, ranks + 1), repeat=len(program.shape)) if prod(t) == ranks]
+    layout = {
+        "batched": rng.random() < 0.75,
+        "topology": rng.choice(topologies),
+        "threads": rng.randint(1, 3),
+        "strategy": rng.choice(["plain", "edges-first", "streams"]),
+    }
+    tiling = Tiling(rng.randint(1, 7), rng.choice([1, 3, 8, 16, 100]), rng.choice([1, 2, 3, 8, 100]))
+    with (
+        mock.patch("tricore.cpu.tuner.first_guess", return_value=tiling),
+        mock.patch("tricore.grid.runner.first_guess", return_value=tiling),
+        mock.patch("tricore.cpu.program._POLL", rng.choice([1, 10**6])),
+        mock.patch.multiple(
+            "tricore.compiler.stencil", RING_ROWS=rng.choice([2, 32]), RING_COLUMNS=rng.choice([16, 512])
+        ),
+    ):
+        return programs.with_tricore(program, stage=True, **layout), f"{layout}, {tiling}"
+
+
+@pytest.mark.ranks(1, 2, 3, 4, 6)
+def test_random_programs_agree_with_numpy_and_have_the_same_bits_in_any_layout():
+    ranks = communicator().size
+    alone = pytest.importorskip("mpi4py.MPI").COMM_SELF if ranks > 1 else None
+    for seed in seeds(ranks):
+        program = programs.draw(seed)
+        (arrays, reduced), layout = run_in_a_random_layout(program, random.Random(seed), ranks)
+        if seed % ranks != tc.Grid(1).rank:
+            continue  # The ranks share out the checking.
+        expected, expected_reduced = programs.with_numpy(program)
+        simplest, _ = programs.with_tricore(program, batched=False, stage=False, comm=alone, threads=1)
+        tolerance, case = 200 * np.finfo(program.dtype).eps, f"seed {seed}: {layout}"
+        for array, same, near in zip(arrays, simplest, expected, strict=True):
+            np.testing.assert_allclose(array, near, tolerance, tolerance, err_msg=case)
+            assert array.tobytes() == same.tobytes(), case
+        np.testing.assert_allclose(reduced, expected_reduced, tolerance, tolerance * prod(program.shape), err_msg=case)
