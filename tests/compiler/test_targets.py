@@ -1,0 +1,79 @@
+"""Compile for every kind of CPU, and run those that this one can."""
+
+import re
+from unittest import mock
+
+import pytest
+
+import tricore as tc
+from tests import programs
+from tricore.compiler import jit, stencil
+from tricore.compiler.target import Target, host
+from tricore.cpu import driver, routines
+
+X86 = "x86_64-unknown-linux-gnu"
+TARGETS = {
+    "AVX-512": (Target(X86, "skylake-avx512", "+avx,+avx2,+fma,+avx512f"), r"vfn?m(add|sub)\w+\s.*%zmm"),
+    "AVX2": (Target(X86, "haswell", "+avx,+avx2,+fma"), r"vfn?m(add|sub)\w+\s.*%ymm"),
+    "SSE2": (Target(X86, "x86-64", "+sse2"), r"\bmulp[sd]\s.*%xmm"),
+    "NEON": (Target("aarch64-unknown-linux-gnu", "generic", "+neon"), r"fml[as]\s+v\d+\.(4s|2d)"),
+}
+
+
+def assembly(text, target):
+    machine = jit.machine(target)
+    module = jit.optimised(text, machine)
+    assert machine.emit_object(module.clone())
+    return machine.emit_assembly(module)
+
+
+@tc.kernel
+def everything(new, u, c):
+    new[...] = 2 * u - new + c * tc.laplacian(u, 8) + tc.d(tc.d(u, 0, 4), 2, 4)
+    return tc.max(new), tc.sum(tc.where(tc.index(2) % 2 == 0, tc.exp(new), 0))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", TARGETS)
+def test_kernels_use_the_targets_widest_vectors(name, dtype, monkeypatch):
+    target, vector_instruction = TARGETS[name]
+    emitted, emit = [], stencil.emit
+    monkeypatch.setattr(stencil, "emit", lambda baked, own: emitted.append(baked) or emit(baked, own))
+    everything(*tc.Grid((9, 9, 40), dtype=dtype).fields("new", "u"), 0.5)
+    assert re.search(vector_instruction, assembly(emit(emitted[0], target)[0], target))
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_driver_and_the_small_routines_compile(name):
+    target, _ = TARGETS[name]
+    assert ("fpcr" if target.is_arm else "ldmxcsr") in assembly(driver.emit(target), target).lower()
+    for routine in (routines.copy, routines.inject, routines.record):
+        assert "routine:" in assembly(routine(4), target)
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+def test_each_vector_width_gives_the_same_bits(vector_bytes):
+    """LLVM splits vectors that are too wide for this CPU, so its loops, shuffles and masks all really run."""
+    for seed in range(12):
+        program = programs.draw(seed)
+        native, _ = programs.with_tricore(program, batched=True, stage=True)
+        with mock.patch.object(Target, "vector_bytes", vector_bytes):
+            other, _ = programs.with_tricore(program, batched=True, stage=True)
+        assert [a.tobytes() for a in native] == [a.tobytes() for a in other], seed
+
+
+def test_llvm_contracts_nothing_by_itself():
+    """A product that is used twice is not fused on the graph, so it must be rounded."""
+
+    @tc.kernel
+    def residue(out, kept, a, b):
+        kept[...] = a * a
+        out[...] = kept - b
+
+    out, kept, a, b = tc.Grid(20).fields("out", "kept", "a", "b")
+    x = 1 + 2.0**-30
+    a.set(x), b.set(x * x)
+    residue(out, kept, a, b)
+    assert not out.gather().any()
+    tc.kernel(lambda out, a, b: out.__setitem__(..., a * a - b))(out, a, b)
+    assert (out.gather() == (2.0**-60 if host().has_fma else 0)).all()

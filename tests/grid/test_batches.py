@@ -1,0 +1,69 @@
+import weakref
+
+import pytest
+
+import tricore as tc
+
+
+@tc.kernel
+def add(u, amount):
+    u[...] += amount
+
+
+def test_calls_that_need_values_see_the_queued_work():
+    grid = tc.Grid(10)
+    u = grid.field("u")
+    with grid.batch():
+        add(u, 1)
+        assert tc.kernel(lambda u: tc.max(u))(u) == 1
+        add(u, 1)
+        assert u.gather()[0] == 2
+        add(u, 1)
+        u.set(10)
+        with grid.batch():
+            add(u, 1)
+        with u.edit() as block:
+            block *= 2
+        with pytest.raises(tc.TricoreError, match="batch"):
+            u.local()
+        add(u, 1)
+    assert u.local()[0] == 23
+
+
+def test_an_exception_discards_the_queue_and_its_samples():
+    grid = tc.Grid(10)
+    u, points = grid.field("u"), grid.points([3])
+    points.record(u)
+
+    def interrupted():
+        with grid.batch():
+            add(u, 1)
+            points.record(u)
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        interrupted()
+    add(u, 5)
+    points.record(u)
+    assert points.traces().tolist() == [[0, 5]]
+
+
+def test_a_long_batch_runs_as_it_goes():
+    grid = tc.Grid(10)
+    u = grid.field("u")
+    with tc.region("long batch"), grid.batch():
+        for _ in range(5000):
+            add(u, 1)
+        [region] = [region for region in tc.summary().regions if region.path == ("long batch",)]
+        assert region.compute > 0
+    assert u.gather()[0] == 5000
+
+
+def test_cached_plans_keep_no_field_alive():
+    grid = tc.Grid(10)
+    u = grid.field("u")
+    with grid.batch():
+        add(u, 1)
+    memory = weakref.ref(u._storage)
+    del u
+    assert memory() is None

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tricore as tc
+
+
+@pytest.mark.ranks(1, 4)
+def test_receivers_interpolate_a_wave_and_come_back_in_the_users_order():
+    def wave(x, y):
+        return np.sin(2 * np.pi * (x / 10 + y / 20))
+
+    grid = tc.Grid((20, 40), spacing=(1, 0.5), periodic=True)
+    u, positions = grid.field("u"), np.random.default_rng(0).uniform(-5, 25, (50, 2))
+    u.set(wave)
+    receivers = grid.points(positions)
+    receivers.record(u)
+    assert_allclose(receivers.traces()[:, 0], wave(*positions.T), atol=2e-3)
+
+
+@pytest.mark.ranks(1, 2, 4)
+def test_a_source_on_a_rank_boundary_is_injected_once_and_exactly():
+    grid = tc.Grid((8, 8), spacing=0.1)
+    u, scale = grid.fields("u", "scale")
+    scale.set(3)
+    values = np.array([1.0, 2, 4])
+    with grid.batch():
+        grid.points([(0.4, 0.4), (0.3, 0.3), (0.4, 0.4)]).inject(u, values, scale)
+        values[:] = 0
+    expected = np.zeros((8, 8))
+    expected[4, 4], expected[3, 3] = 15, 6
+    assert_array_equal(u.gather(), expected)
+
+
+@pytest.mark.ranks(1, 3)
+def test_injection_is_the_transpose_of_recording():
+    grid, rng = tc.Grid((12, 9, 10), periodic=(False, True, False)), np.random.default_rng(1)
+    u, spread = grid.fields("u", "spread")
+    points, values = grid.points(rng.uniform(0, 8, (6, 3))), rng.random(6)
+    u.set(rng.random(grid.shape))
+    points.record(u)
+    points.inject(spread, values)
+    assert_allclose(values @ points.traces()[:, 0], (u.gather() * spread.gather()).sum(), rtol=1e-13)
+
+
+def test_values_are_added_in_point_order():
+    grid = tc.Grid(4, dtype="float32")
+    u = grid.field("u")
+    grid.points([1, 1, 1]).inject(u, [1e8, -1e8, 1])
+    grid.points([2, 2, 2]).inject(u, [1, 1e8, -1e8])
+    assert u.gather().tolist() == [0, 1, 0, 0]
+
+
+@pytest.mark.ranks(1, 2)
+def test_traces_grow_until_cleared_and_there_may_be_no_points():
+    grid = tc.Grid((6, 6))
+    u, one, none = grid.field("u"), grid.points((5, 5)), grid.points([])
+    with grid.batch():
+        for _ in range(600):
+            one.inject(u, 1), none.inject(u, [])
+            one.record(u), none.record(u)
+    assert_array_equal(one.traces(), [np.arange(1, 601)])
+    assert none.traces().shape == (0, 600)
+    one.clear()
+    assert one.traces().shape == (1, 0)
+
+
+def test_mistakes_are_named():
+    grid = tc.Grid((6, 6), spacing=10)
+    points = grid.points([(1, 1), (2, 2)])
+    for mistake, cause in [
+        (lambda: grid.points([(1, 1), (20, 51)]), r"Point 1, at \(20.0, 51.0\).*axis 1 runs from 0 to 50"),
+        (lambda: grid.points([(1, np.nan)]), "outside"),
+        (lambda: grid.points([(1, 2, 3)]), r"\(points, 2\)"),
+        (lambda: points.inject(grid.field("u"), [1, 2, 3]), "2 points"),
+        (lambda: points.record(grid.field("u", components=2)), "needs a component"),
+        (lambda: points.record(tc.Grid((6, 6)).field("u")), "own grid"),
+    ]:
+        with pytest.raises(tc.TricoreError, match=cause):
+            mistake()

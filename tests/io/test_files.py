@@ -1,0 +1,101 @@
+import hashlib
+import json
+
+import numpy as np
+import pytest
+
+from tests import jobs
+from tricore import TricoreError
+from tricore.io import check_writable, open_array, read_table, replacing
+
+TABLE = [[100, 20.5], [1250.25, 40]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"100,20.5\n1250.25,40",
+        b"\xef\xbb\xbf100, 20.5\r\n\r\n1250.25 ,40\r\n,\r\n",
+        b"Survey 7, line 2\n\nx,z\n100,20.5\n1250.25,40\n",
+        b"Z (m);X (m)\n20,5;100\n40;1250,25\n",
+        b"# comment\n100\t20.5 # first\n1.25025e3\t+40\n",
+        b"  100   20,5\r 1250,25 40\r",
+        b'"x","z"\n"100","20,5"\n"1250,25","40",\n',
+        "Empf\xe4nger\n100;20.5\n1250.25;40".encode("latin-1"),
+        "x\tz\r\n100\t20.5\r\n1250.25\t40\r\n".encode("utf-16"),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / "table").write_bytes(content)
+    assert read_table(tmp_path / "table", ["x", "z"]).tolist() == TABLE
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "no rows"),
+        (b"x,z\n", "no rows of numbers"),
+        (b"100,20\n200,20,5\n", "line 2"),
+        (b"1OO,20\n200,20\n", "line 1"),
+        (b"100,20\nnan,20\n", "line 2"),
+        (b"100,20\ntotal,20\n", "line 2"),
+        (b"1,500;20\n", "1.5 or 1500"),
+        (b"1.500;20,5\n", "1.5 or 1500"),
+        (b"PK\x03\x04\0\0", "not a text file"),
+    ],
+)
+def test_a_faulty_or_ambiguous_table_is_refused(tmp_path, content, cause):
+    (tmp_path / "table").write_bytes(content)
+    with pytest.raises(TricoreError, match=cause):
+        read_table(tmp_path / "table", ["x", "z"])
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f8", "<i2"])
+@pytest.mark.parametrize("order", "CF")
+def test_npy_files_of_any_type_and_order(tmp_path, dtype, order):
+    values = np.arange(12).reshape(3, 4)
+    np.save(tmp_path / "a.npy", values.astype(dtype, order))
+    assert open_array(tmp_path / "a.npy").tolist() == values.tolist()
+
+
+def test_faulty_arrays_are_refused_with_a_hint(tmp_path):
+    np.zeros(87_000, "f4").tofile(tmp_path / "raw")
+    np.save(tmp_path / "a.npy", np.zeros((3, 4)))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:-8])
+    for name, shape, cause in [
+        ("raw", (500, 175), r"87,000 float32 values, but shape 500,175 needs 87,500. Did you mean 500,174\?"),
+        ("raw", (500, 87), "float64"),
+        ("raw", None, "needs shape"),
+        ("a.npy", (4, 3), "Transpose"),
+        ("cut.npy", None, "cut short"),
+        ("absent", None, "No such file"),
+    ]:
+        with pytest.raises(TricoreError, match=cause):
+            open_array(tmp_path / name, shape)
+
+
+def test_marmousi_reads_to_its_known_values():
+    name = "models/marmousi2/marmousi_II_marine.vp"
+    known, path = json.loads(jobs.shared_file("expected.json").read_text())["models"][name], jobs.shared_file(name)
+    assert hashlib.sha256(path.read_bytes()).hexdigest() == known["sha256"]
+    model = open_array(path, known["shape"])
+    assert [[index, float(model[tuple(index)])] for index, _ in known["probes"]] == known["probes"]
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "out.txt"
+    path.write_text("old")
+
+    def write(fail):
+        with replacing(path) as draft:
+            draft.write_text("new")
+            if fail:
+                raise OSError(28, "full")
+
+    with pytest.raises(TricoreError, match="No space left"):
+        write(fail=True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    write(fail=False)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["new"]
+    with pytest.raises(TricoreError, match="no folder"):
+        check_writable(tmp_path / "absent" / "out.txt")
