@@ -29,12 +29,12 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     """A test marked `ranks` runs under mpiexec, but for one rank. Its arguments must pickle."""
-    ranks = pyfuncitem.funcargs.get("_ranks", 1)
+    ranks = pyfuncitem.callspec.params["_ranks"] if pyfuncitem.get_closest_marker("ranks") else 1
     if ranks == 1:
         return None
     code = pyfuncitem.function.__code__
     arguments = pickle.dumps({name: pyfuncitem.funcargs[name] for name in code.co_varnames[: code.co_argcount]})
-    job = jobs.python("-m", "tests.jobs", pyfuncitem.path, pyfuncitem.originalname, arguments.hex(), ranks=ranks)
+    job = jobs.python("-m", "tests.jobs", pyfuncitem.path, pyfuncitem.originalname, arguments.hex(), ranks, ranks=ranks)
     if job.returncode:
         pytest.fail(f"on {ranks} ranks:\n{job.stdout}{job.stderr}", pytrace=False)
     return True

@@ -54,5 +54,8 @@ def shared_file(name):
 
 
 if __name__ == "__main__":
-    file, name, arguments = sys.argv[1:]
+    from tricore.cluster.communicator import communicator
+
+    file, name, arguments, ranks = sys.argv[1:]
+    assert communicator().size == int(ranks)
     runpy.run_path(file)[name](**pickle.loads(bytes.fromhex(arguments)))

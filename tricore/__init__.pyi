@@ -1,4 +1,4 @@
-from .errors import KernelError, TricoreError
+from .errors import KernelError, NumericalError, TricoreError
 from .grid.external import external
 from .grid.field import Field
 from .grid.grid import Grid
@@ -52,6 +52,7 @@ __all__ = [
     "Field",
     "Grid",
     "KernelError",
+    "NumericalError",
     "Points",
     "TricoreError",
     "abs",

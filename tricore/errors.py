@@ -7,3 +7,7 @@ class TricoreError(Exception):
 
 class KernelError(TricoreError):
     """A kernel that cannot be right. The message names its file and line."""
+
+
+class NumericalError(TricoreError):
+    """A computation that diverged, or did not converge. A command exits with status 1, and not 2."""

@@ -15,7 +15,8 @@ def test_the_example_prints_the_same_alone_and_on_ranks_and_ends_with_a_summary(
 def test_a_script_gets_its_own_arguments_folder_and_settings(tmp_path):
     (tmp_path / "neighbour.py").write_text("")
     (tmp_path / "show.py").write_text(
-        "import sys, neighbour, tricore\ngrid = tricore.Grid(4)\nprint(__name__, sys.argv[1:], grid.threads, grid.strategy)"
+        "import sys, neighbour, tricore\ngrid = tricore.Grid(4)\n"
+        "print(__name__, sys.argv[1:], grid.threads, grid.strategy)"
     )
     job = jobs.tricore("run", "--threads", 1, "--strategy", "s3", tmp_path / "show.py", "-n", 5, "--help")
     assert job.stdout == "__main__ ['-n', '5', '--help'] 1 streams\n"
@@ -24,10 +25,10 @@ def test_a_script_gets_its_own_arguments_folder_and_settings(tmp_path):
 def test_a_plain_mpi4py_program_may_start_and_end_mpi_itself(tmp_path):
     (tmp_path / "own.py").write_text(
         "import mpi4py\nmpi4py.rc.initialize = False\nfrom mpi4py import MPI\n"
-        "MPI.Init()\nprint(MPI.COMM_WORLD.allreduce(1), end='')\nMPI.Finalize()"
+        "import sys\nMPI.Init()\nprint(MPI.COMM_WORLD.allreduce(len(sys.argv[1:])), end='')\nMPI.Finalize()"
     )
-    job = jobs.tricore("run", "-n", 2, tmp_path / "own.py")
-    assert (job.returncode, job.stdout, job.stderr) == (0, "22", "")
+    job = jobs.tricore("run", "-n", 2, tmp_path / "own.py", "a b'é", ":", "c")
+    assert (job.returncode, job.stdout, job.stderr) == (0, "66", "")
 
 
 def test_json_leaves_one_object_on_standard_output():

@@ -1,7 +1,9 @@
 """Starting jobs, sharing them with the user's own MPI, and ending them."""
 
 import json
+import re
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,3 +124,33 @@ def test_messages_move_while_the_middle_is_computed():
     MPI.COMM_WORLD.Barrier()
     watch(new, u)
     assert grid.rank == 1 or any(seen)
+
+
+@pytest.mark.ranks(2)
+def test_freed_communicators_are_not_leaked_and_their_grids_still_work():
+    from mpi4py import MPI
+
+    for _ in range(1100):
+        comm = MPI.COMM_WORLD.Dup()
+        grid = tc.Grid(8, comm=comm)
+        comm.Free()
+    assert tc.kernel(lambda u: tc.sum(u[1] + 1))(grid.field("u")) == 8
+
+
+@pytest.mark.parametrize("others", ["pass", "time.sleep(600)"])
+def test_a_failure_ends_a_program_that_never_starts_mpi(tmp_path, others):
+    (tmp_path / "job.py").write_text(
+        f"import time\nfrom tricore.cluster import world\n1 / (world.rank() - 1)\n{others}"
+    )
+    job = jobs.tricore("run", "-n", 2, tmp_path / "job.py", timeout=PATIENCE)
+    assert (job.returncode, job.stderr.count("ZeroDivisionError"), job.stderr.count('File "')) == (1, 1, 1)
+
+
+def test_a_failed_job_keeps_what_it_wrote_and_leaves_no_shared_memory(tmp_path):
+    failure = (
+        f"log = open('{tmp_path}/log', 'w'); log.write(open('/proc/self/maps').read()); log.write('end'); sys.exit(3)"
+    )
+    assert failing(tmp_path, failure, [0]).returncode == 3
+    maps = (tmp_path / "log").read_text()
+    assert maps.endswith("end")
+    assert not [path for path in re.findall(r"/dev/shm/mpich\w+", maps) if Path(path).exists()]

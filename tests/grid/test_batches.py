@@ -1,5 +1,6 @@
 import weakref
 
+import numpy as np
 import pytest
 
 import tricore as tc
@@ -67,3 +68,28 @@ def test_cached_plans_keep_no_field_alive():
     memory = weakref.ref(u._storage)
     del u
     assert memory() is None
+
+
+def test_a_number_is_taken_at_the_call():
+    grid, time = tc.Grid(2), np.array(0.0)
+    u = grid.field("u")
+    with grid.batch():
+        for _ in range(4):
+            time += 1
+            add(u, time)
+    assert u.gather()[0] == 10
+
+
+def test_kernels_called_while_editing_see_each_edit():
+    @tc.kernel
+    def shift(out, u):
+        out[0] = u[1]
+
+    grid = tc.Grid(4, periodic=True)
+    out, u = grid.fields("out", "u")
+    with grid.batch(), u.edit() as block:
+        for value in (1, 2):
+            block[:] = value
+            shift(out, u)
+        block[:] = 3
+    assert out.gather().tolist() == [2] * 4

@@ -13,7 +13,7 @@ from tests import jobs
 def window_maximum(new, u, fade):
     for i in numba.prange(1, u.shape[0] - 1):
         for j in range(1, u.shape[1] - 1):
-            new[i, j] = fade * max(u[i - 1, j - 1], u[i + 1, j + 1], u[i, j], u[i - 1, j + 1], u[i + 1, j - 1])
+            new[i - 1, j - 1] = fade * max(u[i - 1, j - 1], u[i + 1, j + 1], u[i, j], u[i - 1, j + 1], u[i + 1, j - 1])
 
 
 @tc.kernel

@@ -146,3 +146,13 @@ def test_settings_come_from_the_argument_then_the_environment(monkeypatch):
     monkeypatch.setenv("TRICORE_THREADS", "many")
     with pytest.raises(tc.TricoreError, match="TRICORE_THREADS is 'many'"):
         tc.Grid(4)
+
+
+def test_a_widening_too_large_for_memory_loses_nothing(monkeypatch):
+    out, u = tc.Grid((8, 8)).fields("out", "u")
+    u.set(1), out.set(2)
+    monkeypatch.setattr("tricore.grid.grid.total_memory", lambda: 20_000)
+    with pytest.raises(tc.TricoreError, match="GiB"):
+        look(out, u, offset=(60, 0))
+    look(out, u, offset=(1, 0))
+    assert (u.gather().sum(), out.gather().sum()) == (64, 56)

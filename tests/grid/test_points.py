@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -73,8 +75,16 @@ def test_mistakes_are_named():
         (lambda: grid.points([(1, np.nan)]), "outside"),
         (lambda: grid.points([(1, 2, 3)]), r"\(points, 2\)"),
         (lambda: points.inject(grid.field("u"), [1, 2, 3]), "2 points"),
+        (lambda: points.inject(grid.field("u"), None), "2 points"),
         (lambda: points.record(grid.field("u", components=2)), "needs a component"),
         (lambda: points.record(tc.Grid((6, 6)).field("u")), "own grid"),
     ]:
         with pytest.raises(tc.TricoreError, match=cause):
             mistake()
+
+
+@pytest.mark.ranks(2)
+def test_ranks_that_pass_different_points_are_told():
+    grid = tc.Grid(8)
+    with pytest.raises(tc.TricoreError, match="other points") if grid.rank else nullcontext():
+        grid.points([grid.rank])

@@ -6,7 +6,7 @@ import pytest
 
 from tests import jobs
 from tricore import TricoreError
-from tricore.io import check_writable, open_array, read_table, replacing
+from tricore.io import check_writable, open_array, read_positions, replacing
 
 TABLE = [[100, 20.5], [1250.25, 40]]
 
@@ -18,6 +18,9 @@ TABLE = [[100, 20.5], [1250.25, 40]]
         b"\xef\xbb\xbf100, 20.5\r\n\r\n1250.25 ,40\r\n,\r\n",
         b"Survey 7, line 2\n\nx,z\n100,20.5\n1250.25,40\n",
         b"Z (m);X (m)\n20,5;100\n40;1250,25\n",
+        b"# rec_z,rec_x\n20.5,100\n40,1250.25\n",
+        b"depth (m) x (m)\n20.5 100\n40 1250.25\n",
+        b"id,x,z,note\n1,100,20.5,good\n2,1250.25,40,\n",
         b"# comment\n100\t20.5 # first\n1.25025e3\t+40\n",
         b"  100   20,5\r 1250,25 40\r",
         b'"x","z"\n"100","20,5"\n"1250,25","40",\n',
@@ -27,7 +30,7 @@ TABLE = [[100, 20.5], [1250.25, 40]]
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
     (tmp_path / "table").write_bytes(content)
-    assert read_table(tmp_path / "table", ["x", "z"]).tolist() == TABLE
+    assert read_positions(tmp_path / "table", "xz").tolist() == TABLE
 
 
 @pytest.mark.parametrize(
@@ -39,6 +42,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
         (b"1OO,20\n200,20\n", "line 1"),
         (b"100,20\nnan,20\n", "line 2"),
         (b"100,20\ntotal,20\n", "line 2"),
+        (b"x,z\n1,2\n#N/A,20\n", "line 3"),
+        (b"x,z\nabout 100,20\n5,6\n", "line 2"),
+        (b"100 20 first one\n200,20\n", "line"),
+        (b"x_km,z_km\n1,2\n", "in km"),
+        (b"x,y,z\n1,2,3\n", "column for y"),
         (b"1,500;20\n", "1.5 or 1500"),
         (b"1.500;20,5\n", "1.5 or 1500"),
         (b"PK\x03\x04\0\0", "not a text file"),
@@ -47,7 +55,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
 def test_a_faulty_or_ambiguous_table_is_refused(tmp_path, content, cause):
     (tmp_path / "table").write_bytes(content)
     with pytest.raises(TricoreError, match=cause):
-        read_table(tmp_path / "table", ["x", "z"])
+        read_positions(tmp_path / "table", "xz")
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f8", "<i2"])

@@ -1,4 +1,5 @@
-from types import SimpleNamespace
+from collections import UserDict
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -56,6 +57,24 @@ def test_index_arithmetic_is_exact_beyond_float32():
     index = np.arange(50) + 2**24 - 75
     result = evaluate(lambda _: (tc.index(0) + (2**24 - 75)) % 3 + (tc.index(0) - 20) // 7, index, dtype="float32")
     assert_array_equal(result, index % 3 + (np.arange(50) - 20) // 7)
+
+
+def test_powers_of_an_index_are_exact():
+    index = np.arange(6000)
+    assert_array_equal(evaluate(lambda _: tc.index(0) ** 2 % 7, index, dtype="float32"), index**2 % 7)
+
+
+def test_swapping_components_works_on_values_and_is_refused_on_names():
+    @tc.kernel
+    def swap(f, *, read):
+        f[0], f[1] = read(f[1]), read(f[0])
+
+    f = tc.Grid(1).field("f", components=2)
+    f.set([[1], [2]])
+    swap(f, read=lambda component: component[...])
+    assert f.gather().tolist() == [[2], [1]]
+    with pytest.raises(tc.KernelError, match="To swap"):
+        swap(f, read=lambda component: component)
 
 
 def test_python_floats_do_not_promote_float32():
@@ -128,6 +147,43 @@ def test_changed_constants_and_captures_trace_again(monkeypatch):
     assert value() == 210
     shift = 0.5
     assert value() == 210.5
+
+
+class Scaled:
+    __slots__ = ("by", "function")
+
+    def __call__(self, u):
+        return self.function(u) * self.by
+
+
+def test_captures_are_followed_through_objects_mappings_and_modules(tmp_path):
+    (tmp_path / "wave.py").write_text("SPEED = 1.0\ndef speed():\n    return SPEED")
+    module = ModuleType("wave")  # The user's own, named like one of the standard library.
+    module.__file__ = str(tmp_path / "wave.py")
+    exec((tmp_path / "wave.py").read_text(), vars(module))
+    scaled, table, holder = Scaled(), UserDict(c=1.0), SimpleNamespace(function=lambda: 1.0)
+    scaled.by, scaled.function = 1.0, lambda u: 1.0
+    total = tc.kernel(lambda u: tc.sum(scaled(u) * table["c"] * module.speed() * holder.function()))
+    u, results = tc.Grid(1).field("u"), []
+    for change in (
+        lambda: None,
+        lambda: setattr(scaled, "by", 2.0),
+        lambda: setattr(scaled, "function", lambda u: 2.0),
+        lambda: table.update(c=2.0),
+        lambda: setattr(module, "SPEED", 2.0),
+        lambda: setattr(holder, "function", lambda: 2.0),
+    ):
+        change()
+        results.append(total(u))
+    assert results == [1, 2, 4, 8, 16, 32]
+
+
+def test_a_global_that_only_shares_an_attributes_name_causes_no_new_trace(monkeypatch):
+    traces = iter(range(9))
+    total, u = tc.kernel(lambda u: tc.sum(tc.d(u, 0) + next(traces))), tc.Grid(1).field("u")
+    for value in range(3):
+        monkeypatch.setitem(globals(), "d", value)
+        assert total(u) == 0
 
 
 @pytest.mark.ranks(1, 4)

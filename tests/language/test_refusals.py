@@ -19,7 +19,7 @@ def differentiates_what_it_wrote(u, v):
     v[...] = tc.d(2 * u, 1)
 
 
-def tests_a_field(u, v):
+def branches_on_a_field(u, v):
     if u[0, 0] > 0:  # here
         v[0, 0] = 1
 
@@ -77,7 +77,7 @@ def returns_a_value(u, v):
     [
         (reads_a_neighbour_that_it_writes, r"writes 'u' and also reads it at offset \(1, 0\)"),
         (differentiates_what_it_wrote, "writes 'u' and also reads it at offset"),
-        (tests_a_field, "tc.where"),
+        (branches_on_a_field, "tc.where"),
         (uses_builtin_max, "tc.maximum"),
         (uses_math, "tc.sqrt"),
         (uses_numpy_where, "numpy.where"),

@@ -138,3 +138,14 @@ def test_other_mistakes_are_named(models, options, cause):
 def test_doubtful_input_gives_one_warning(models, options, warning):
     job = wave(models, f"--vp good --spacing 10 --steps 5 {options}")
     assert (job.returncode, job.stderr.count(warning)) == (0, 1)
+
+
+def test_a_pressure_that_is_not_finite_is_status_1_and_writes_nothing(tmp_path):
+    """No checked input gets this far, so the check of the time step is taken out."""
+    script = (
+        "import tricore_apps.wave.shot as shot, tricore.cli.main as cli\n"
+        "shot.stability_limit = lambda *_: 1\n"
+        "cli.main('wave --vp 2000 --shape 30,30 --dt 0.004 --steps 500 --output shot.h5'.split())"
+    )
+    job = jobs.python("-c", script, cwd=tmp_path)
+    assert (job.returncode, job.stderr.count("no longer finite at step"), [*tmp_path.iterdir()]) == (1, 1, [])

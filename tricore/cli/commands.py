@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 
 import tricore
 from tricore.cli import job
-from tricore.cli.console import is_first_rank
+from tricore.cli.console import is_first_rank, warn
 
 Command = Callable[..., Callable[[], None]]
 
@@ -56,6 +57,7 @@ def app(function: Callable[..., Report]) -> Command:
     """
 
     def command(as_json: bool, **options: Any) -> None:
+        warnings.showwarning = lambda message, *_: warn(str(message))
         report = function(**options)
         summary, grid = tricore.summary(), report.grid
         layout = {

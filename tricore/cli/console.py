@@ -4,6 +4,12 @@ import os
 import sys
 from collections.abc import Iterator
 from time import monotonic
+from typing import TYPE_CHECKING
+
+from tricore.cluster import world
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 #: A launcher gives its ranks pipes. This tells them that there is a terminal at the far end.
 TERMINAL = "TRICORE_TERMINAL"
@@ -11,9 +17,7 @@ _REDRAW, _LOG = 0.1, 10.0
 
 
 def is_first_rank() -> bool:
-    from tricore.cluster.failure import place
-
-    return place()[0] == 0
+    return world.rank() == 0
 
 
 def warn(message: str) -> None:
@@ -26,18 +30,22 @@ def progress(count: int, label: str) -> Iterator[int]:
     """`range(count)`, with a progress bar on a terminal, and a line every ten seconds in a log."""
     if not is_first_rank():
         return iter(range(count))
-    return _bar(count, label) if sys.stderr.isatty() or TERMINAL in os.environ else _log(count, label)
-
-
-def _bar(count: int, label: str) -> Iterator[int]:
+    if not sys.stderr.isatty() and TERMINAL not in os.environ:
+        return _log(count, label)
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
 
     # With no thread of its own, the bar takes no core from the computation.
     console = Console(stderr=True, force_terminal=True)
-    with Progress(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as bar:
-        task, due = bar.add_task(escape(label), total=count), 0.0
+    return _bar(
+        Progress(console=console, auto_refresh=False, transient=True, redirect_stdout=False), count, escape(label)
+    )
+
+
+def _bar(bar: "Progress", count: int, label: str) -> Iterator[int]:
+    with bar:
+        task, due = bar.add_task(label, total=count), 0.0
         for step in range(count):
             if monotonic() >= due:
                 bar.update(task, completed=step, refresh=True)

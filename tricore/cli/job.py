@@ -58,6 +58,7 @@ def start(
         if sys.stderr.isatty():
             os.environ[TERMINAL] = "1"
             with suppress(OSError):
-                os.environ.setdefault("COLUMNS", str(os.get_terminal_size(2).columns))
+                os.environ.setdefault("COLUMNS", str(os.get_terminal_size(2).columns or 80))
+        # The arguments travel as one word, since mpiexec would take a ":" among them as its own.
         # -P keeps the working folder, and any tricore.py or numpy.py in it, off the module path.
-        launcher.launch(ranks, ["-P", "-m", "tricore", *sys.argv[1:]])
+        launcher.launch(ranks, ["-P", "-c", f"from tricore.cli.main import main; main({sys.argv[1:]!a})"])

@@ -40,9 +40,9 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
     return job
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     try:
-        job = _parse(sys.argv[1:] or ["--help"])
+        job = _parse(arguments or sys.argv[1:] or ["--help"])
         if not callable(job):
             sys.exit(job)
         job()

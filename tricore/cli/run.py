@@ -2,10 +2,10 @@
 
 import json
 import os
-import runpy
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated
 
 from typer import Argument
@@ -13,7 +13,7 @@ from typer import Argument
 import tricore
 from tricore.cli.commands import with_job_options
 from tricore.cli.console import is_first_rank
-from tricore.cluster import failure, launcher
+from tricore.cluster import failure, launcher, world
 from tricore.errors import TricoreError
 from tricore_instrumentation.record import summarise, totals
 
@@ -23,6 +23,19 @@ def _signature(
     args: Annotated[list[str] | None, Argument(help="The program's own arguments.", show_default=False)] = None,
 ) -> None:
     """Run a Python program on ranks and threads. It ends with a summary of its kernels, on standard error."""
+
+
+def _execute(script: Path) -> None:
+    """Run a script as `python` would. Unlike runpy's, its `__main__` outlasts it, for `atexit` and pickles."""
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    module.__file__ = str(script.absolute())
+    try:
+        exec(compile(script.read_bytes(), script, "exec"), vars(module))
+    except SystemExit as exit:
+        if exit.code not in (None, 0):
+            raise
+    except Exception as error:
+        failure.fail(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
 
 
 def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
@@ -35,14 +48,10 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
 
     sys.argv = [str(script), *(args or [])]
     sys.path.insert(0, str(script.resolve().parent))
-    try:
-        runpy.run_path(str(script), run_name="__main__")
-    except SystemExit as exit:
-        if exit.code not in (None, 0):
-            raise
+    _execute(script)
 
     # A program that never started MPI, or has ended it, leaves each rank with only its own figures.
-    alone = launcher.rank() is not None and not failure.running_mpi()
+    alone = launcher.rank() is not None and not world.running_mpi()
     summary = summarise([totals()]) if alone else tricore.summary()
     if first and as_json:
         with output:

@@ -1,6 +1,7 @@
 """The engine's only calls to MPI. A job of one rank makes none, and needs no MPI library."""
 
 import os
+import weakref
 from collections.abc import Iterator, Sequence
 from functools import cache
 from time import perf_counter_ns
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore.cluster import failure, launcher
+from tricore.cluster import failure, launcher, world
 from tricore.errors import TricoreError
 from tricore_instrumentation import record
 
@@ -30,6 +31,8 @@ class Communicator:
             self._comm = pkl5.Intracomm(comm.Dup())  # It sends arrays of any size, and does not copy them.
             self._node = comm.Split_type(self._mpi.COMM_TYPE_SHARED)
             self.rank_on_node, self.ranks_on_node = self._node.rank, self._node.size
+            _free_abandoned()
+            _handles.append((weakref.ref(self), self._comm, self._node))
 
     # Halo messages. Between two ranks they are sent and received in one order, so they need no tags.
 
@@ -95,6 +98,18 @@ class Communicator:
                 yield value if rank == self.rank else self._comm.recv(source=rank)
 
 
+#: MPI has only about two thousand communicators, and a finaliser may not free one.
+_handles: list[tuple[weakref.ref[Communicator], Any, Any]] = []
+
+
+def _free_abandoned() -> None:
+    """Free the duplicates of communicators that the user has freed, and that no grid uses."""
+    for _, *abandoned in [entry for entry in _handles if entry[0]() is None]:
+        for comm in abandoned:
+            comm.Free()
+    _handles[:] = [entry for entry in _handles if entry[1]]
+
+
 @cache
 def _mpi() -> Any:
     try:
@@ -127,7 +142,7 @@ _ALONE = Communicator()
 def communicator(comm: Any = None) -> Communicator:
     """The cached communicator for one of mpi4py's, by default the whole job."""
     if comm is None:
-        if launcher.rank() is None and not failure.running_mpi():
+        if launcher.rank() is None and not world.running_mpi():
             return _ALONE
         comm = _mpi().COMM_WORLD
     if not isinstance(comm, _mpi().Intracomm) or not comm:

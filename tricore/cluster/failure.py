@@ -5,86 +5,70 @@ reports and aborts at once, and any other first waits a little, the longer the h
 failed rank is then the only one to speak.
 """
 
-import os
+import gc
+import io
 import sys
 import time
 import traceback
 from contextlib import suppress
 from functools import cache
-from types import TracebackType
-from typing import Any, NoReturn
+from types import FrameType, TracebackType
+from typing import NoReturn
 
-from tricore.cluster import launcher
+from tricore.cluster import world
 from tricore.cluster.exits import on_uncaught_exit
-from tricore.errors import TricoreError
+from tricore.errors import NumericalError, TricoreError
 
-BAD_INPUT, FAILED = 2, 1
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 _SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 3.0
 #: Time for the launcher to pass the message on, before the abort cuts its pipes.
 _DELIVERY = 0.1
 
 
-def running_mpi() -> Any:
-    """mpi4py's MPI module if MPI is running in this process, else None."""
-    mpi = sys.modules.get("mpi4py.MPI")
-    return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
-
-
-def place() -> tuple[int, int]:
-    if mpi := running_mpi():
-        return mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size
-    rank = launcher.rank() or 0
-    return rank, launcher.size() or rank + 1
-
-
-def end_job(message: str, status: int) -> NoReturn:
-    rank, size = place()
-    with suppress(OSError, ValueError):
-        sys.stdout.flush()
+def _end_job(message: str, status: int) -> NoReturn:
+    rank, size = world.rank(), world.size()
+    if size > 1:
+        _flush_open_files()
     if rank:
         time.sleep(_SHORTEST_WAIT + (_LONGEST_WAIT - _SHORTEST_WAIT) * rank / size)
-    if message:
+    with suppress(OSError, ValueError):
         sys.stderr.write(f"{f'[rank {rank}] ' if rank else ''}{message.rstrip()}\n")
         sys.stderr.flush()
     if size == 1:
         sys.exit(status)
     time.sleep(_DELIVERY)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # The library would add a message of its own.
-    try:
-        from mpi4py import MPI  # Ranks that have not failed may be waiting for this one to start MPI.
+    world.abort(status)
 
-        if running_mpi():
-            MPI.COMM_WORLD.Abort(status)
-    finally:
-        os._exit(status)
+
+def _flush_open_files() -> None:
+    """An abort skips the interpreter's own ending, which would do this."""
+    for file in gc.get_objects():
+        if type(file) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with suppress(OSError, ValueError):
+                file.flush()
+
+
+def _is_script(frame: FrameType) -> bool:
+    names = frame.f_globals
+    is_main = names.get("__name__") == "__main__" and not names.get("__package__")
+    return is_main and frame.f_code.co_filename.endswith(".py")
 
 
 def fail(error: BaseException) -> NoReturn:
     """End the job because of an exception that nothing else will handle."""
-    if isinstance(error, TricoreError):
-        end_job(f"tricore: {_users_line(error)}{error}", BAD_INPUT)
     if isinstance(error, KeyboardInterrupt):
-        end_job("tricore: interrupted.", 130)
-    if isinstance(error, SystemExit):
-        _exit_with(error.code)
-    end_job("".join(traceback.format_exception(error)), FAILED)
-
-
-def _users_line(error: BaseException) -> str:
-    """The line of the user's script that an error came from, since no traceback is shown."""
-    frames = [
-        (f, line) for f, line in traceback.walk_tb(error.__traceback__) if f.f_globals.get("__name__") == "__main__"
-    ]
-    scripts = [
-        (f, line) for f, line in frames if f.f_code.co_filename.endswith(".py") and not f.f_globals.get("__package__")
-    ]
-    return f"{scripts[-1][0].f_code.co_filename}:{scripts[-1][1]}: " if scripts else ""
+        _end_job("tricore: interrupted.", INTERRUPTED)
+    if isinstance(error, TricoreError):
+        # There is no traceback to show where the script was.
+        places = [f"{f.f_code.co_filename}:{n}: " for f, n in traceback.walk_tb(error.__traceback__) if _is_script(f)]
+        _end_job(f"tricore: {''.join(places[-1:])}{error}", FAILED if isinstance(error, NumericalError) else BAD_INPUT)
+    _end_job("".join(traceback.format_exception(error)), FAILED)
 
 
 def _exit_with(code: object) -> NoReturn:
-    if not isinstance(code, int):
-        end_job(str(code), FAILED)
-    end_job(f"tricore: a rank exited with status {code}, which ends the job." if place()[1] > 1 else "", code)
+    if isinstance(code, int):
+        _end_job(f"tricore: a rank exited with status {code}, which ends the job.", code % 256 or FAILED)
+    _end_job(str(code), FAILED)
 
 
 @cache

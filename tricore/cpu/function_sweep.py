@@ -30,7 +30,10 @@ class FunctionSweep:
     def _call(self, box: Box) -> None:
         action, storages, numbers, *_ = self._frame.calls[0]
         assert isinstance(action, FunctionAction)
-        arrays = [storage.array(box.grown(action.reach)) for storage in storages]
+        arrays = [
+            storage.array(box if slot in action.written else box.grown(action.reach))
+            for slot, storage in enumerate(storages)
+        ]
         for slot, array in enumerate(arrays):
             array.flags.writeable = slot in action.written
         function = action.function

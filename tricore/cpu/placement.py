@@ -38,8 +38,13 @@ def place(
 
 
 @cache
-def _node(communicator: Communicator) -> list[tuple[Core, ...]]:
-    return communicator.on_node(allowed_cores())
+def _warn_of_crowding(threads: int, cpus: int) -> None:
+    warnings.warn(
+        f"{threads} threads will share {cpus} CPU(s). Use fewer threads, or have the launcher give each rank "
+        "more cores (mpiexec --bind-to none, srun --cpus-per-task).",
+        RuntimeWarning,
+        stacklevel=5,
+    )
 
 
 @cache
@@ -56,17 +61,12 @@ def settle(communicator: Communicator, threads: int | None) -> Placement:
 
     It is not held to one core, since any thread or process that it starts would inherit that.
     """
-    node = _node(communicator)
+    node = communicator.on_node(allowed_cores())
     others = max(0, launcher.ranks_on_node() - len(node))
     placement = place(node, communicator.rank_on_node, others, cpu_quota(), threads)
     cpus = sum(map(len, allowed_cores()))
     if placement.threads > cpus and communicator.rank == 0:
-        warnings.warn(
-            f"{placement.threads} threads will share {cpus} CPU(s). Use fewer threads, or have the launcher give "
-            "each rank more cores (mpiexec --bind-to none, srun --cpus-per-task).",
-            RuntimeWarning,
-            stacklevel=4,
-        )
+        _warn_of_crowding(placement.threads, cpus)
     if len(node) + others > 1:
         _limit_blas(placement.threads)
         with suppress(AttributeError, OSError):  # Not every system has affinities.

@@ -71,16 +71,15 @@ class External(Operation):
 def external(*, reach: int | Sequence[int], writes: str | Sequence[str]) -> Callable[[Callable[..., object]], External]:
     """Plug in a Numba function, or any other on NumPy arrays. It gets halos, overlap and timing as a kernel does.
 
-    It is called on one portion of the block after another. Every field arrives as a view of that portion with
-    `reach` more points on each side. It must write only inside this margin, and only the parameters named in
-    `writes`, which it may read only at the point being written.
+    It is called on one portion of the block after another. The parameters named in `writes` arrive as views of
+    just that portion. Other fields are read-only, and have `reach` more points on each side.
 
     Examples
     --------
     >>> @external(reach=1, writes="new")
     ... @numba.njit
     ... def median(new, u):
-    ...     for i in range(1, len(u) - 1):
-    ...         new[i] = np.median(u[i - 1 : i + 2])
+    ...     for i in range(len(new)):
+    ...         new[i] = np.median(u[i : i + 3])
     """
     return partial(External, reach=reach, writes=writes)

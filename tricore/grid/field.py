@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from tricore.axes import USED
 from tricore.box import Box
-from tricore.cpu.machine import total_memory
 from tricore.cpu.memory import Storage
 from tricore.errors import TricoreError
 from tricore.grid.filling import fill
@@ -33,7 +32,6 @@ class Field:
         self.axes = tuple(axis for axis, own in enumerate(USED[grid.ndim]) if type.axes[own])
         leading = () if type.components is None else (type.components,)
         self.shape = (*leading, *(grid.shape[axis] for axis in self.axes))
-        self._editors = 0
 
     def __repr__(self) -> str:
         return f"Field({self.name!r}, shape={self.shape})"
@@ -44,19 +42,22 @@ class Field:
         `value` is a number; or an array, memmap or HDF5 dataset of the field's shape, of which each rank reads
         only its block; or a pointwise function of the coordinates, which gets open arrays, a slab at a time.
         """
+        if isinstance(value, Field):
+            raise TricoreError(f"To copy '{value.name}' to '{self.name}', use a kernel: `new[...] = old`.")
         with self.edit() as block:
             fill(self, block, value)
 
     @contextmanager
     def edit(self) -> Iterator[NDArray[Any]]:
         """A writable view of this rank's block, valid inside the `with`. All ranks must enter it."""
-        self.grid._runner.drain()
+        runner = self.grid._runner
+        runner.drain()
         block = self._block()
-        self._editors += 1
+        runner.editing.append(self._storage)
         try:
             yield block
         finally:
-            self._editors -= 1
+            runner.editing.remove(self._storage)
             self._storage.fresh = frozenset()
             block.flags.writeable = False
 
@@ -82,35 +83,34 @@ class Field:
                 whole[self._slices(grid._decomposition.block_of(rank))] = block
         return whole
 
-    def __getitem__(self, key: object) -> NoReturn:
+    def _misused(self, *_: object) -> NoReturn:
         if is_tracing():
             raise Refusal(f"uses the field '{self.name}' from outside. Pass it as a positional argument.")
-        raise TricoreError(f"'{self.name}' is indexed only inside a kernel. Use its set, gather, local or edit.")
+        raise TricoreError(
+            f"'{self.name}' is indexed and computed with only inside a kernel. Use its set, gather, local or edit."
+        )
 
-    def __setitem__(self, key: object, value: object) -> NoReturn:
-        self.__getitem__(key)
+    __getitem__ = __setitem__ = __add__ = __radd__ = __sub__ = __rsub__ = _misused
+    __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = __neg__ = _misused
 
     def _slices(self, box: Box) -> tuple[Any, ...]:
         return (..., *(part for part, varies in zip(box.slices, self._type.axes, strict=True) if varies))
 
-    def _block(self, storage: Storage | None = None) -> NDArray[Any]:
-        return (storage or self._storage).array(self.grid._decomposition.block)
+    def _block(self) -> NDArray[Any]:
+        return self._storage.array(self.grid._decomposition.block)
 
     @cached_property
     def _storage(self) -> Storage:
         """Allocated at first use, when the depth of the halos is more likely to be known."""
-        grid = self.grid
-        held = [field for field in grid._fields if "_storage" in vars(field)]
-        needed = sum(grid._device.layout.size(f._type) for f in [*held, self]) * grid._communicator.ranks_on_node
-        if needed > total_memory():
-            raise TricoreError(
-                f"With '{self.name}', the fields of this {'×'.join(map(str, grid.shape))} grid need "
-                f"{needed / 2**30:,.1f} GiB on a node that has {total_memory() / 2**30:,.1f} GiB. "
-                "Use a smaller grid or more nodes."
-            )
-        return grid._device.allocate(self._type)
+        self.grid._check_memory(self.grid._device.layout, self)
+        return self.grid._device.allocate(self._type)
+
+    @property
+    def _is_allocated(self) -> bool:
+        return "_storage" in vars(self)
 
     def _move(self) -> None:
         """Follow the grid to a new layout."""
-        if old := vars(self).pop("_storage", None):
-            self._block()[...] = self._block(old)
+        if self._is_allocated:
+            old, self._storage = self._block(), self.grid._device.allocate(self._type)
+            self._block()[...] = old

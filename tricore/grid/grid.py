@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from math import isfinite, prod
 from numbers import Integral, Real
+from time import perf_counter_ns
 from typing import Any
 from weakref import WeakSet
 
@@ -14,12 +16,15 @@ from tricore import settings
 from tricore.axes import USED, Vector, lift, lower, widest
 from tricore.cluster.communicator import communicator
 from tricore.cpu.device import Device
+from tricore.cpu.machine import total_memory
+from tricore.cpu.memory import Layout
 from tricore.errors import TricoreError
 from tricore.grid.field import Field
 from tricore.grid.points import Points, Sample
 from tricore.grid.runner import Runner
 from tricore.language.trace import FieldType
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
+from tricore_instrumentation.record import current
 
 
 def _sequence(value: Any) -> tuple[Any, ...]:
@@ -34,7 +39,7 @@ def _counts(name: str, value: Any) -> tuple[int, ...]:
 
 
 def _per_axis(name: str, value: Any, ndim: int) -> tuple[float, ...]:
-    values = _sequence(value) if np.iterable(value) else (value,) * ndim
+    values = _sequence(value) if np.iterable(value) else (np.asarray(value)[()],) * ndim
     if len(values) != ndim or not all(isinstance(v, Real | np.bool_) and isfinite(v) for v in values):
         raise TricoreError(f"{name} is {value!r}, but must be one value, or one for each of the {ndim} axes.")
     return tuple(map(float, values))
@@ -141,6 +146,8 @@ class Grid:
         With `axes` it is a profile, which varies along those axes alone. Beyond a rim that is not
         periodic it reads as zero or, with ``outside="edge"``, as its nearest point.
         """
+        if not isinstance(name, str):
+            raise TricoreError(f"A field's name must be a string, not {name!r}.")
         if components is not None and not (isinstance(components, Integral) and components > 0):
             raise TricoreError(f"components is {components!r}, but must be None or a positive whole number.")
         if outside not in ("zero", "edge"):
@@ -187,10 +194,23 @@ class Grid:
         halo = widest([self._device.layout.halo, reach])
         if halo == self._device.layout.halo:
             return
-        if open_field := next((field for field in self._fields if field._editors), None):
-            raise TricoreError(f"This call must move '{open_field.name}' in memory. Make it outside of edit().")
+        if self._runner.editing:
+            raise TricoreError("This call must widen the halos, which moves the fields. Make it outside of edit().")
+        self._check_memory(replace(self._device.layout, halo=halo))
         self._runner.drain()
+        start = perf_counter_ns()
         self._runner.programs.clear()
         self._device.widen(halo)
         for field in self._fields:
             field._move()
+        current().charge("setup", start)
+
+    def _check_memory(self, layout: Layout, *new: Field) -> None:
+        """Refuse what could never fit, before the system kills the job for it."""
+        fields = [*new, *(field for field in self._fields if field._is_allocated)]
+        needed = sum(layout.size(field._type) for field in fields) * self._communicator.ranks_on_node
+        if needed > total_memory():
+            raise TricoreError(
+                f"{len(fields)} field(s) of this {'×'.join(map(str, self.shape))} grid need {needed / 2**30:,.1f} GiB "
+                f"on a node that has {total_memory() / 2**30:,.1f} GiB. Use a smaller grid or more nodes."
+            )

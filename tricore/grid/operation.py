@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import update_wrapper
 from math import prod
@@ -89,13 +89,19 @@ def _frozen(value: Any) -> object:
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, float):
         return value.hex()
-    return (type(value), value) if isinstance(value, Hashable) else id(value)
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)  # Its captures keep it alive, and notice changes inside it.
+    return type(value), value
 
 
 class Operation(ABC):
     """A Python function that is called with fields, and runs on all of their grid or on `over`."""
 
     def __init__(self, function: Callable[..., object]) -> None:
+        if not inspect.isfunction(inspect.unwrap(function)):
+            raise KernelError(f"A kernel must be a function, written with def or lambda. {function!r} is not.")
         update_wrapper(self, function, updated=())
         self._function = function
         self._source = inspect.unwrap(function)
@@ -125,16 +131,9 @@ class Operation(ABC):
         for argument in arguments:
             if isinstance(argument, Field):
                 key += (slots.setdefault(argument, len(slots)), argument._type)
-            elif isinstance(argument, float | int | Real | np.bool_) or (
-                np.shape(argument) == () and hasattr(argument, "dtype")
-            ):
-                key.append(None)
-                numbers.append(argument)
             else:
-                raise self._refuse(
-                    f"was given a value of type {type(argument).__name__}. Positional arguments are fields and "
-                    "numbers: put an array into a field with its set method, or make a constant keyword-only."
-                )
+                key.append(None)
+                numbers.append(argument if isinstance(argument, float) else self._number(argument))
         for name, value in constants.items():
             key += (name, _frozen(value))
         grid = self._grid(slots)
@@ -145,10 +144,20 @@ class Operation(ABC):
             if len(grid._bound) >= _MOST_BINDINGS:
                 del grid._bound[next(iter(grid._bound))]
             bound = self._analyse(self._binding(grid, list(slots), arguments, over, constants))
+            current().charge("setup", start)
             grid._make_room(bound[0].reach)
             grid._bound[tuple(key)] = bound
-            current().charge("setup", start)
         return grid, Call(bound[0], [field._storage for field in slots], numbers, current())
+
+    def _number(self, argument: Any) -> Any:
+        """An argument's value now, since the call may be queued."""
+        value = argument.item() if isinstance(argument, np.ndarray | np.generic) and not argument.ndim else argument
+        if not isinstance(value, Real):
+            raise self._refuse(
+                f"was given a value of type {type(argument).__name__}. Positional arguments are fields and real "
+                "numbers: put an array into a field with its set method, or make a constant keyword-only."
+            )
+        return value
 
     def _in_order(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Make positional what was passed by name or left to its default."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -61,6 +62,8 @@ class Points:
     def __init__(self, grid: "Grid", coordinates: ArrayLike) -> None:
         self.grid = grid
         self.coordinates = _table(coordinates, grid.ndim)
+        if (digest := crc32(self.coordinates.tobytes())) != grid._communicator.broadcast(digest):
+            raise TricoreError(f"Rank {grid.rank} was given other points than rank 0. Every rank must pass them all.")
         cells = (self.coordinates - grid.origin) / grid.spacing
         inside = (cells >= -taps.ON_GRID) & (cells <= np.subtract(grid.shape, 1) + taps.ON_GRID)
         for point, axis in np.argwhere(~(inside | (np.isfinite(cells) & grid.periodic)))[:1].tolist():
@@ -88,7 +91,7 @@ class Points:
         action = self._action(fields, component, records=False)
         copied = np.empty(len(self), self.grid.dtype)
         try:
-            copied[:] = values
+            np.copyto(copied, values, casting="same_kind")
         except (ValueError, TypeError):
             raise TricoreError(f"There are {len(self)} points, so inject needs that many numbers, or one.") from None
         storages = [f._storage for f in fields]

@@ -18,6 +18,8 @@ from tricore.schedule.tiles import Tiling
 _MOST_PROGRAMS = 256
 #: Calls with no stencil between them would otherwise make a step, and so a queue, with no end.
 _LONGEST_STEP = 16
+#: Steps that stay queued when a round runs: one for `edges-first` to look ahead to, and one just begun.
+_KEPT = 2
 
 _Fresh = list[frozenset[tuple[int, Halo]]]
 
@@ -32,6 +34,8 @@ class Runner:
         self._device, self._decomposition, self._strategy = device, decomposition, strategy
         self.programs: dict[tuple[object, ...], tuple[Program, _Fresh]] = {}
         self.batches = 0
+        #: Fields that the user holds views of, which may change or be looked at between any two calls.
+        self.editing: list[Storage] = []
         self._tuners: dict[frozenset[object], Tuner] = {}
         self._steps: list[list[Call]] = []
         self._wanted = 1
@@ -40,17 +44,17 @@ class Runner:
 
     def submit(self, call: Call) -> None:
         """Run a call now or, in a batch, by the end of it."""
-        if not self.batches:
+        if not self.batches or self.editing:
             self._run([call], (), None)
             return
         written = {call.storages[slot] for slot in call.action.written}
         read_afar = {call.storages[slot] for slot in call.action.read_afar}
         steps = self._steps
         if not steps or read_afar & self._written or written & self._read_afar or len(steps[-1]) >= _LONGEST_STEP:
-            if len(steps) > self._wanted:
-                self._round(steps_to_keep=1)  # That step is what `edges-first` looks ahead to.
             steps.append([call])
             self._written, self._read_afar = written, read_afar
+            if len(steps) >= self._wanted + _KEPT:
+                self._round(_KEPT)
         else:
             steps[-1].append(call)
             self._written |= written
@@ -65,8 +69,11 @@ class Runner:
     def drain(self, then: Sequence[Call] = ()) -> None:
         while self._steps:
             self._round(0, then)
+        self.discard()
 
     def discard(self) -> list[Call]:
+        """Empty the queue, and let go of its fields. Returns what had not run."""
+        self._written, self._read_afar = set(), set()
         calls = [call for step in self._steps for call in step]
         self._steps.clear()
         return calls
@@ -79,7 +86,7 @@ class Runner:
             self._tuners[key] = Tuner(self._device, actions, self._strategy)
         tuner = self._tuners[key]
         count = self._wanted = tuner.tiling.steps
-        if steps_to_keep and len(steps) <= count:
+        if steps_to_keep and len(steps) < count + steps_to_keep:
             return
         calls, is_full = [call for step in steps[:count] for call in step], len(steps) >= count
         del steps[:count]
@@ -88,6 +95,8 @@ class Runner:
     def _run(
         self, calls: list[Call], ahead: Sequence[Call], tiling: Tiling | None, tuner: Tuner | None = None
     ) -> list[float]:
+        for storage in self.editing:
+            storage.fresh = frozenset()
         count = len(calls)
         if self._strategy == "edges-first":
             calls += ahead

@@ -2,6 +2,6 @@
 
 from tricore.io.arrays import open_array
 from tricore.io.output import check_writable, replacing
-from tricore.io.tables import read_table
+from tricore.io.tables import read_positions
 
-__all__ = ["check_writable", "open_array", "read_table", "replacing"]
+__all__ = ["check_writable", "open_array", "read_positions", "replacing"]

@@ -19,10 +19,12 @@ def _refusal(path: object, error: OSError) -> TricoreError:
 
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Find out before a run, and not after it, that its output could not be written."""
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     try:
         if target.exists() and not target.is_file():
             raise TricoreError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise TricoreError(f"Cannot write {path}: it is read-only.")
         if not target.parent.is_dir():
             raise TricoreError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
         draft = _draft(target)
@@ -36,7 +38,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write to. It takes the place of `path` only when the block ends without an exception."""
     check_writable(path)
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     draft = _draft(target)
     try:
         yield draft

@@ -119,7 +119,8 @@ def _floor_divide(a: object, b: object) -> Node:
     multiple = Expression(as_node(a)) - _remainder(a, b)
     if multiple.node.kind == "int":
         return node("divide", *_alike(multiple, b), kind="int")
-    return _real("floor")(multiple / b + 0.5)
+    quotient = _real("floor")(multiple / b + 0.5)
+    return _where(Expression(as_node(b)) == 0, _real("divide")(a, b), quotient)
 
 
 def _power(base: object, exponent: object) -> Node:
@@ -130,9 +131,10 @@ def _power(base: object, exponent: object) -> Node:
     if not (abs(n) <= _LONGEST_PRODUCT and n == int(n)):
         return _real("power")(base, exponent)
     if n < 0:
-        return _real("divide")(1, _power(base, -n))
+        return _real("divide")(1, _power(convert(base, "real"), -n))
+    base = _alike(base, exponent)[0]
     if n < 2:
-        return convert(base if n else 1, "real")
+        return base if n else convert(1, base.kind)
     half = Expression(_power(base, n // 2))
     return (half * half * base if n % 2 else half * half).node
 

@@ -7,9 +7,14 @@ from tricore.language.graph import node
 from tricore.language.trace import Reduction, current
 
 
+def _apply(name: str, *values: object) -> Expression:
+    current()  # Outside a kernel, this says to use NumPy.
+    return apply(name, *values)
+
+
 def _unary(name: str) -> Callable[[object], Expression]:
     def function(x: object, /) -> Expression:
-        return apply(name, x)
+        return _apply(name, x)
 
     function.__name__, function.__doc__ = name, f"`numpy.{name}`, inside a kernel."
     return function
@@ -17,7 +22,7 @@ def _unary(name: str) -> Callable[[object], Expression]:
 
 def _binary(name: str) -> Callable[[object, object], Expression]:
     def function(a: object, b: object, /) -> Expression:
-        return apply(name, a, b)
+        return _apply(name, a, b)
 
     function.__name__, function.__doc__ = name, f"`numpy.{name}`, inside a kernel."
     return function
@@ -34,7 +39,7 @@ logical_and, logical_or = map(_binary, ("logical_and", "logical_or"))
 
 def where(condition: object, a: object, b: object, /) -> Expression:
     """`a` where the condition holds, else `b`. Both are computed."""
-    return apply("where", condition, a, b)
+    return _apply("where", condition, a, b)
 
 
 def clip(x: object, low: object, high: object, /) -> Expression:

@@ -10,6 +10,8 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from tricore.axes import USED, ZERO, Vector, lift, only
 from tricore.errors import KernelError, TricoreError
 from tricore.language.expression import Expression, Refusal, convert
@@ -82,7 +84,7 @@ _tracer: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
 
 def current() -> Tracer:
     if (tracer := _tracer.get()) is None:
-        raise TricoreError("Derivatives and tc.index work only inside a function marked @tc.kernel.")
+        raise TricoreError("tricore's functions work only inside a @tc.kernel. On arrays, use NumPy's.")
     return tracer
 
 
@@ -95,6 +97,10 @@ class FieldArgument(Expression):
 
     def __init__(self, name: str, slot: int, type: FieldType, component: int | None = None) -> None:
         self._name, self._slot, self._type, self._component = name, slot, type, component
+        self._chosen_at = None if component is None else current().written.get(self._array)
+
+    def _was_overwritten(self) -> bool:
+        return self._component is not None and current().written.get(self._array) is not self._chosen_at
 
     @property
     def _needs_component(self) -> bool:
@@ -122,7 +128,7 @@ class FieldArgument(Expression):
     def _offset(self, key: Any) -> Vector:
         if key is Ellipsis:
             return ZERO
-        ndim, offsets = current().ndim, key if isinstance(key, tuple) else (key,)
+        ndim, offsets = current().ndim, tuple(key) if isinstance(key, tuple | list | np.ndarray) else (key,)
         if not all(isinstance(offset, Integral) for offset in offsets):
             raise Refusal(
                 f"indexes '{self._name}' with something other than whole constants. Indices are offsets from "
@@ -148,6 +154,11 @@ class FieldArgument(Expression):
 
     def __setitem__(self, key: Any, value: object) -> None:
         if self._needs_component:
+            if isinstance(value, FieldArgument) and value._was_overwritten():
+                raise Refusal(
+                    f"copies a component of '{value._name}' that has been overwritten since it was chosen. "
+                    "To swap components, read their values first: f[0], f[1] = f[1][...], f[0][...]."
+                )
             self[key][...] = value
             return
         array, tracer = self._array, current()

@@ -1,6 +1,6 @@
 """The absorbing layer: a sponge outside the model, in which the wave equation is (∂t + η)² p = v² ∇²p.
 
-Unlike plain friction, this form damps all frequencies alike. η rises as the cube of the depth into the
+Unlike plain friction, this form damps all frequencies alike. η rises as the fourth power of the depth into the
 layer, and its size follows from the layer's thickness, so nothing in it is tuned to one frequency.
 """
 
@@ -28,7 +28,7 @@ def sponge(grid: tc.Grid, model: Model, width: int, dt: float) -> list[tc.Field]
     profiles = []
     for axis, (length, spacing) in enumerate(zip(model.shape, model.spacing, strict=True)):
         depth = np.pad(np.zeros(length), width, "linear_ramp", end_values=1)
-        strongest = 2 * _DECAY * model.fastest / (width * spacing)
+        strongest = 2.5 * _DECAY * model.fastest / (width * spacing)
         profiles.append(grid.field(f"sponge along {model.axes[axis]}", axes=(axis,)))
-        profiles[-1].set(np.exp(-strongest * dt * depth**3))
+        profiles[-1].set(np.exp(-strongest * dt * depth**4))
     return profiles

@@ -67,9 +67,10 @@ def shoot(model: Model, shot: Shot, dtype: str) -> Solution:
     source, receivers = grid.points([shot.source]), grid.points(shot.receivers)
     wavelet = ricker(np.arange(shot.steps) * shot.dt, shot.frequency, shot.delay) / prod(model.spacing)
 
+    steps = progress(shot.steps, "time steps")
     setup, start = tc.summary().time["setup"], perf_counter()
     with grid.batch():
-        for step in progress(shot.steps, "time steps"):
+        for step in steps:
             receivers.record(now)
             leapfrog(older, now, v2dt2, *profiles, order=shot.order)
             source.inject(older, wavelet[step], scale=v2dt2)
@@ -77,4 +78,10 @@ def shoot(model: Model, shot: Shot, dtype: str) -> Solution:
         receivers.record(now)
     compiling = tc.summary().time["setup"] - setup
     seconds = perf_counter() - start - compiling
-    return Solution(grid, receivers.traces(root=0), seconds)
+    traces = receivers.traces(root=0)
+    if traces is not None and not np.isfinite(traces).all():
+        raise tc.NumericalError(
+            f"The pressure is no longer finite at step {np.isfinite(traces).all(axis=0).argmin()}. "
+            "Check that the model is in metres and m/s, or use --dtype float64."
+        )
+    return Solution(grid, traces, seconds)

@@ -61,7 +61,19 @@ def wave(
 
     files.check(output, plot, inputs=[vp, receivers])
     model = load_model(vp, shape, spacing)
-    shot = plan_shot(model, physics, source, receivers, frequency, delay, time, steps, dt, order, absorb)
+    shot = plan_shot(
+        model,
+        physics=physics,
+        source=source,
+        receivers=receivers,
+        frequency=frequency,
+        delay=delay,
+        time=time,
+        steps=steps,
+        dt=dt,
+        order=order,
+        absorb=absorb,
+    )
     solution = acoustic.shoot(model, shot, dtype)
     files.write(output, plot, model, shot, solution.traces)
     return report.describe(model, shot, solution, output, plot)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.util import find_spec
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ def check(output: Path | None, plot: Path | None, inputs: Sequence[Path | str | 
             continue
         if path.suffix.lower() not in _SUFFIXES[flag]:
             raise TricoreError(f"{flag} is {path}, but must end in {' or '.join(_SUFFIXES[flag])}.")
-        if any(other and Path(other).resolve() == path.resolve() for other in inputs):
+        if any(other and realpath(other) == realpath(path) for other in inputs):
             raise TricoreError(f"{flag} would overwrite the input {path}. Choose another name.")
         check_writable(path)
     if plot and not find_spec("matplotlib"):

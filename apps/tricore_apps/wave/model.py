@@ -16,6 +16,7 @@ from tricore_apps.wave.options import listed, numbers, require_positive
 _DEFAULT_SPACING = 10.0
 #: No unit in use gives a velocity outside these, but bytes read in the wrong way do.
 _SLOWEST, _FASTEST = 1e-6, 1e8
+_VALID = f"positive, from {_SLOWEST:g} to {_FASTEST:g} m/s"
 
 
 class Sliceable(Protocol):
@@ -58,7 +59,7 @@ def load_model(vp: str | None, shape: str | None, spacing: str | None) -> Model:
         name, velocity = "built-in", salt.SaltModel(counts or salt.SHAPE)
     elif (speed := _as_number(vp)) is not None:
         if not _SLOWEST < speed < _FASTEST:
-            raise tc.TricoreError(f"--vp is {vp}, but a velocity must be positive and finite, in m/s.")
+            raise tc.TricoreError(f"--vp is {vp}, but a velocity must be {_VALID}.")
         uniform = np.broadcast_to(speed, counts or salt.SHAPE)
         return Model("uniform", uniform, _spacing(spacing, uniform.ndim), speed, speed)
     else:
@@ -97,7 +98,8 @@ def _shape(text: str | None) -> tuple[int, ...] | None:
 
 def _spacing(text: str | None, ndim: int) -> tuple[float, ...]:
     steps = (_DEFAULT_SPACING,) if text is None else numbers("--spacing", text, (1, ndim), f"one number, or {ndim}")
-    require_positive("--spacing", min(steps))
+    for step in steps:
+        require_positive("--spacing", step)
     return steps * (ndim // len(steps))
 
 
@@ -138,6 +140,4 @@ def _bad_velocity(name: str, velocity: Sliceable) -> tc.TricoreError:
     if plane.dtype == np.float32 and ((swapped > 0.1) & (swapped < 1e5)).all():
         hint = " The file looks big-endian: convert it to little-endian."
     what = "NaN" if np.isnan(value) else "zero" if value == 0 else f"{value:g}"
-    return tc.TricoreError(
-        f"The velocity in {name} is {what} at index {index}, but must be positive and finite everywhere, in m/s.{hint}"
-    )
+    return tc.TricoreError(f"The velocity in {name} is {what} at index {index}, but must be {_VALID} everywhere.{hint}")

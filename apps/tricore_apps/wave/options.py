@@ -4,6 +4,9 @@ from math import isfinite
 
 from tricore import TricoreError
 
+#: Wide enough for anything from ultrasound to planets, in metres and seconds.
+_SMALLEST, _LARGEST = 1e-12, 1e12
+
 
 def numbers(flag: str, text: str, counts: tuple[int, ...], example: str) -> tuple[float, ...]:
     """A list such as 500,174, whose length is one of `counts`."""
@@ -17,8 +20,10 @@ def numbers(flag: str, text: str, counts: tuple[int, ...], example: str) -> tupl
 
 
 def require_positive(flag: str, value: float | None, or_zero: bool = False) -> None:
-    if value is not None and not (isfinite(value) and (value > 0 or (or_zero and value == 0))):
-        raise TricoreError(f"{flag} is {value:g}, but must be {'zero or ' * or_zero}a positive number.")
+    if value is not None and not (_SMALLEST <= value <= _LARGEST or (or_zero and value == 0)):
+        raise TricoreError(
+            f"{flag} is {value}, but must be {'zero or ' * or_zero}positive, from {_SMALLEST:g} to {_LARGEST:g}."
+        )
 
 
 def listed(values: tuple[float, ...]) -> str:

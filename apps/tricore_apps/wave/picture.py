@@ -27,7 +27,7 @@ def draw(model: Model, shot: Shot, traces: NDArray[Any]) -> Figure:
         below.set(xlabel="time (s)", ylabel="pressure")
         below.legend(title=f"receiver at {', '.join(model.axes)} (m)", fontsize="small")
     else:
-        _gather(figure, below, shot, traces)
+        _gather(figure, below, model, shot, traces)
     below.set_title(f"Shot record, {shot.frequency:g} Hz Ricker wavelet")
     return figure
 
@@ -57,8 +57,9 @@ def _model(figure: Figure, axes: Axes, model: Model, shot: Shot) -> None:
     axes.legend(loc="lower left", fontsize="small")
 
 
-def _gather(figure: Figure, axes: Axes, shot: Shot, traces: NDArray[Any]) -> None:
-    x, label = shot.receivers[:, 0], "receiver x (m)"
+def _gather(figure: Figure, axes: Axes, model: Model, shot: Shot, traces: NDArray[Any]) -> None:
+    axis = int(np.ptp(shot.receivers, axis=0).argmax())
+    x, label = shot.receivers[:, axis], f"receiver {model.axes[axis]} (m)"
     if x[1] == x[0] or not np.allclose(np.diff(x), x[1] - x[0], rtol=0.01):
         x, label = np.arange(1.0, len(x) + 1), "receiver number"
     half, strength = (x[1] - x[0]) / 2, np.abs(traces)

@@ -14,9 +14,17 @@ def describe(model: Model, shot: Shot, solution: Solution, output: Path | None, 
     grid, traces = solution.grid, solution.traces
     peak = None if traces is None else float(abs(traces).max())
     result = {
-        **{"shape": model.shape, "spacing": model.spacing, "absorb": shot.absorb, "order": shot.order},
-        **{"dt": shot.dt, "steps": shot.steps, "frequency": shot.frequency, "delay": shot.delay},
-        **{"source": shot.source, "receivers": len(shot.receivers), "peak_pressure": peak},
+        "shape": model.shape,
+        "spacing": model.spacing,
+        "absorb": shot.absorb,
+        "order": shot.order,
+        "dt": shot.dt,
+        "steps": shot.steps,
+        "frequency": shot.frequency,
+        "delay": shot.delay,
+        "source": shot.source,
+        "receivers": len(shot.receivers),
+        "peak_pressure": peak,
     }
     spacing = " × ".join(f"{h:g}" for h in (model.spacing if len(set(model.spacing)) > 1 else model.spacing[:1]))
     speeds = " to ".join(dict.fromkeys(f"{speed:.5g}" for speed in (model.slowest, model.fastest)))

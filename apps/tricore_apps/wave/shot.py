@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tricore import TricoreError
 from tricore.cli import warn
-from tricore.io import read_table
+from tricore.io import read_positions
 from tricore_apps.wave import absorbing
 from tricore_apps.wave.model import Model
 from tricore_apps.wave.numerics import BANDWIDTH, points_per_wavelength, round_down, stability_limit
@@ -18,7 +18,7 @@ from tricore_apps.wave.options import listed, numbers, require_positive
 _SHARE_OF_LIMIT = 0.9
 #: The default source and receivers lie this many cells below the top.
 _DEPTH = 2
-_MOST_STEPS = 10**8
+_MOST_STEPS, _MOST_SAMPLES = 10**8, 2**32
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Shot:
 
 def plan_shot(
     model: Model,
+    *,
     physics: str,
     source: str | None,
     receivers: Path | None,
@@ -68,6 +69,10 @@ def plan_shot(
     if steps > _MOST_STEPS:
         raise TricoreError(
             f"The shot would take over {_MOST_STEPS:,} steps of {dt:g} s. --time and --dt are in seconds."
+        )
+    if (steps + 1) * len(spread) > _MOST_SAMPLES:
+        raise TricoreError(
+            f"{len(spread):,} receivers and {steps:,} steps make over {_MOST_SAMPLES:,} samples. Use fewer of either."
         )
     absorb = absorbing.default_width(model, frequency) if absorb is None else absorb
     return Shot(position, spread, frequency, delay, dt, steps, order, absorb)
@@ -103,7 +108,7 @@ def _receivers(model: Model, path: Path | None) -> NDArray[np.float64]:
         line = np.tile(_default_position(model), (model.shape[0], 1))
         line[:, 0] = np.arange(model.shape[0]) * model.spacing[0]
         return line
-    positions = read_table(path, list(model.axes))
+    positions = read_positions(path, model.axes)
     if (k := _first_outside(model, positions)) is not None:
         raise TricoreError(f"In {path}, receiver {k + 1}, at {listed(positions[k])}, is {_bounds(model)}.")
     return positions
