@@ -38,3 +38,15 @@ def pytest_pyfunc_call(pyfuncitem):
     if job.returncode:
         pytest.fail(f"on {ranks} ranks:\n{job.stdout}{job.stderr}", pytrace=False)
     return True
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="fail any test that skips, unless it is marked gpu")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--fail-on-skip") and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"would have skipped: {report.longrepr}"
+    return report

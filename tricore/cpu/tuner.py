@@ -53,7 +53,8 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
         planes = min(block[0], (steps + 2) * reach[0] + depth)
         across = min(block[axis], width_used + steps * reach[axis])
         edges = max((steps * reach[a] / block[a] for a in range(3) if device.has_halos[a]), default=0)
-        return planes * across * row_bytes * arrays <= 1.25 * last_level and edges <= 1 / 8
+        # Edges are not tiled in time, but a few steps always repay the cost of starting a round.
+        return planes * across * row_bytes * arrays <= 1.25 * last_level and (edges <= 1 / 8 or steps <= 4)
 
     return Tiling(max(filter(fits, range(1, _MOST_STEPS + 1)), default=1), width, depth)
 

@@ -123,7 +123,7 @@ class Operation(ABC):
         return definition(self._source).refuse(self._name, reason)
 
     def _call(self, arguments: tuple[Any, ...], over: Any, constants: dict[str, Any]) -> tuple["Grid", Call]:
-        if len(arguments) != len(self._positional):
+        if len(arguments) < len(self._positional):
             arguments, constants = self._in_order(arguments, constants)
         slots: dict[Field, int] = {}
         numbers = []

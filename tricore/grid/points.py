@@ -89,7 +89,7 @@ class Points:
         """
         fields = (field,) if scale is None else (field, scale)
         action = self._action(fields, component, records=False)
-        copied = np.empty(len(self), self.grid.dtype)
+        copied = np.empty(len(self.coordinates), self.grid.dtype)
         try:
             np.copyto(copied, values, casting="same_kind")
         except (ValueError, TypeError):
