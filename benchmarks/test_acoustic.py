@@ -60,11 +60,12 @@ def test_beside_devito(benchmark, figure):
 
 
 def test_peak_memory(benchmark, figure, tmp_path):
-    """With the model in a file, whose mapped pages count too."""
+    """With the model in a file."""
     np.lib.format.open_memmap(tmp_path / "vp.npy", "w+", np.float32, (SIZE,) * 3)[:] = 2000
     arguments = ["-m", "tricore", "wave", *SHOT.split(), "--vp", str(tmp_path / "vp.npy"), "--steps", "24"]
     script = (
-        f"import resource, subprocess, sys; subprocess.run([sys.executable, *{arguments}], check=True, capture_output=True)\n"
+        f"import resource, subprocess, sys\n"
+        f"subprocess.run([sys.executable, *{arguments}], check=True, capture_output=True)\n"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     kibibytes = benchmark.pedantic(lambda: output(jobs.python("-c", script)), rounds=1)

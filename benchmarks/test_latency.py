@@ -41,3 +41,21 @@ def test_a_small_program_with_a_warm_cache(benchmark, figure):
     job = benchmark.pedantic(lambda: jobs.python("-c", script), rounds=9, warmup_rounds=1)
     assert job.returncode == 0, job.stderr
     figure("examples/heat.py at 32², the whole process, s", benchmark.stats.stats.data, "under 1.5")
+
+
+PRANGE = """
+import numba, numpy
+@numba.njit(parallel=True, cache=True)
+def driver(table):
+    for k in numba.prange(len(table)):
+        table[k] += 1
+driver(numpy.zeros(8))
+"""
+
+
+def test_starting_numbas_thread_team_instead(benchmark, figure, tmp_path):
+    """The least that a driver written in Numba would cost, with its cache warm."""
+    (tmp_path / "driver.py").write_text(PRANGE)
+    job = benchmark.pedantic(lambda: jobs.python(tmp_path / "driver.py"), rounds=9, warmup_rounds=1)
+    assert job.returncode == 0, job.stderr
+    figure("an empty cached prange loop, the whole process, s", benchmark.stats.stats.data)

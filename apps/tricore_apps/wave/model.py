@@ -26,6 +26,17 @@ class Sliceable(Protocol):
 
 
 @dataclass(frozen=True)
+class _File:
+    """Mapped afresh for each slice, so that what has been read does not stay in the process's memory."""
+
+    path: str
+    shape: tuple[int, ...]
+
+    def __getitem__(self, window: tuple[slice, ...]) -> NDArray[Any]:
+        return np.array(open_array(self.path, self.shape)[window])
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
     velocity: Sliceable
@@ -111,7 +122,7 @@ def _open(path: str, shape: tuple[int, ...] | None, spacing: str | None) -> Slic
         raise tc.TricoreError(f"{path} does not say how far apart its points are. Give --spacing in metres.")
     if shape is not None and _fits_better_reversed(velocity):
         warn(f"{path} is much smoother with --shape {listed(shape[::-1])}. Depth must be the last and fastest axis.")
-    return velocity
+    return _File(path, velocity.shape)
 
 
 def _fits_better_reversed(velocity: NDArray[Any]) -> bool:
