@@ -132,3 +132,14 @@ def test_most_of_a_round_across_ranks_is_one_time_tile(strategy):
 )
 def test_topology_keeps_ranks_busy_and_rows_long(shape, ranks, topology):
     assert best_topology(shape, ranks, (True, shape[1] > 1, True)) == topology
+
+
+def test_every_edge_that_reads_a_profiles_halo_waits_for_it():
+    axes = (Axis(300, 3, False), Axis(1, 1, False), Axis(300, 3, False))
+    full, profile = FieldType(), FieldType(axes=(False, False, True))
+    halos = {Array(0, 0): halo_for([(1, 0, 0)], full, axes), Array(1, 0): halo_for([(0, 0, 1)], profile, axes)}
+    call = Footprint(Box(ZERO, (300, 1, 300)), {Array(0, 0): (1, 0, 0), Array(1, 0): (0, 0, 1)}, halos, frozenset())
+    tasks = plan("streams", Round((call,), (), (full, profile), {}), Decomposition(axes, 4)).tasks
+    [unpack] = [n for n, task in enumerate(tasks) if task.kind == "unpack" and task.peer == 5]
+    readers = [task for task in tasks if any(box.hi[2] == 200 for _, box in task.portions)]
+    assert [unpack in task.after for task in readers] == [True] * 3

@@ -21,7 +21,7 @@ from itertools import accumulate, pairwise
 from tricore.axes import ZERO, Vector, minus, only, plus, widest
 from tricore.box import Box, shell
 from tricore.schedule.decomposition import Decomposition
-from tricore.schedule.halo import messages
+from tricore.schedule.halo import Piece, messages
 from tricore.schedule.phases import Phase, depth, exchanges, phases
 from tricore.schedule.plan import Plan, Portion, Round, Task
 
@@ -139,9 +139,14 @@ class _Planner:
     def _feeding(self, exchange: list[int], boxes: list[Box], reach: Vector) -> list[int]:
         """The tasks that must precede some edges: those that read the block, or fill a halo within reach."""
 
+        def meets(piece: Piece, box: Box) -> bool:
+            # A profile's halo serves every point along the axes that it does not vary along.
+            varies = self.round.fields[piece.array.slot].axes
+            return all(n or not v for n, v in zip((piece.box & box).shape, varies, strict=True))
+
         def feeds(task: Task) -> bool:
             if task.kind != "unpack":
                 return task.kind in ("pack", "copy")
-            return any((piece.box & box.grown(reach)).size for piece in task.pieces for box in boxes)
+            return any(meets(piece, box.grown(reach)) for piece in task.pieces for box in boxes)
 
         return [t for t in exchange if feeds(self.tasks[t])]
