@@ -11,6 +11,7 @@ _lines = []
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRICORE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TRICORE_DEVICE", "cpu")
         yield
 
 

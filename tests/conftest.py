@@ -17,6 +17,7 @@ def _own_settings(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("TRICORE_")]:
             patch.delenv(name)
         patch.setenv("TRICORE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TRICORE_DEVICE", "cpu")
         yield
 
 

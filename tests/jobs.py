@@ -3,23 +3,22 @@
 import os
 import pickle
 import runpy
-import shutil
 import signal
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
+
+from tricore.cluster import launcher
 
 ROOT = Path(__file__).parents[1]
 
 
 def mpiexec(ranks):
-    launcher = shutil.which("mpiexec", path=os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]))
-    if launcher is None:
+    if launcher.mpiexec() is None:
         pytest.skip("needs mpiexec: install the extra 'mpich'")
-    return [launcher, "-n", str(ranks)]
+    return [launcher.mpiexec(), "-n", str(ranks)]
 
 
 def run(*command, timeout=240, cwd=None, **environment):

@@ -39,9 +39,7 @@ def strategy(argument: str | None = None) -> str:
 
 
 def device(argument: str | None = None) -> str:
-    if _choice("device", argument, ["auto", "cpu", "cuda"]) == "cuda":
-        raise TricoreError("This version of tricore cannot run on CUDA. Choose the device 'cpu' or 'auto'.")
-    return "cpu"
+    return _choice("device", argument, ["auto", "cpu", "cuda"])
 
 
 def threads(argument: int | None = None) -> int | None:

@@ -7,8 +7,8 @@ import pytest
 
 import tricore as tc
 from tests import jobs
-from tricore.cpu.machine import cpu_quota
-from tricore.cpu.placement import Placement, place
+from tricore.device.machine import cpu_quota
+from tricore.device.placement import Placement, place
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*threads will share")
 EIGHT = tuple((cpu, cpu + 8) for cpu in range(8))

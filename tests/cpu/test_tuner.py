@@ -3,7 +3,7 @@ from math import log
 import pytest
 
 import tricore as tc
-from tricore.cpu.tuner import Tuner, first_guess
+from tricore.cpu.tilings import first_guess
 from tricore.grid.operation import Operation
 
 
@@ -17,7 +17,7 @@ def tuner_for(shape):
     grid = tc.Grid(shape, dtype="float32", threads=1)
     fields = grid.fields("new", "u")
     action, _ = diffuse._analyse(Operation._binding(diffuse, grid, list(fields), fields, None, {}))
-    return Tuner(grid._device, [action], grid.strategy), first_guess(grid._device, [action], batched=True), grid
+    return grid._device.tuner([action], grid.strategy), first_guess(grid._device, [action], batched=True), grid
 
 
 @pytest.mark.ranks(1, 2)

@@ -120,7 +120,7 @@ def test_an_edited_view_is_read_only_afterwards_and_local_is_a_copy():
         (lambda: tc.Grid((4, 4), topology=(2, 1)), "product is the 1 rank"),
         (lambda: tc.Grid(4, strategy="fast"), "edges-first"),
         (lambda: tc.Grid(4, threads=0), "threads is 0"),
-        (lambda: tc.Grid(4, device="cuda"), "cannot run on CUDA"),
+        (lambda: tc.Grid(4, device="tpu"), "auto, cpu, cuda"),
         (lambda: tc.Grid(4).field("u", outside="mirror"), "'zero' or 'edge'"),
         (lambda: tc.Grid(4).field("u", axes=(1,)), "axes"),
         (lambda: tc.Grid((4, 5)).field("u").set(np.ones((5, 4))), r"\(4, 5\), but was given \(5, 4\)"),
@@ -151,7 +151,7 @@ def test_settings_come_from_the_argument_then_the_environment(monkeypatch):
 def test_a_widening_too_large_for_memory_loses_nothing(monkeypatch):
     out, u = tc.Grid((8, 8)).fields("out", "u")
     u.set(1), out.set(2)
-    monkeypatch.setattr("tricore.grid.grid.total_memory", lambda: 20_000)
+    monkeypatch.setattr("tricore.cpu.device.total_memory", lambda: 20_000)
     with pytest.raises(tc.TricoreError, match="GiB"):
         look(out, u, offset=(60, 0))
     look(out, u, offset=(1, 0))

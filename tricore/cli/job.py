@@ -27,7 +27,9 @@ def start(
     threads: Annotated[
         int | None, _option("--threads", help="Threads per rank. By default, the ranks share out the cores.")
     ] = None,
-    device: Annotated[str | None, _option("--device", metavar="auto|cpu", help="Where kernels run.")] = None,
+    device: Annotated[
+        str | None, _option("--device", metavar="auto|cpu|cuda", help="Where kernels run. auto takes a usable GPU.")
+    ] = None,
     strategy: Annotated[
         str | None,
         _option(

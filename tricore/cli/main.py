@@ -9,6 +9,7 @@ import typer
 from typer.main import get_command
 
 import tricore
+from tricore.cli.doctor import doctor
 from tricore.cli.run import run
 from tricore.cluster import failure
 from tricore.errors import TricoreError
@@ -31,6 +32,7 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
     commands = typer.Typer(add_completion=False)
     commands.callback()(_root)
     commands.command("run", context_settings={"allow_interspersed_args": False})(run)
+    commands.command("doctor")(doctor)
     for entry in entry_points(group="tricore.apps"):
         commands.command(entry.name)(entry.load())
     try:

@@ -1,14 +1,14 @@
 """The engine's only calls to MPI. A job of one rank makes none, and needs no MPI library."""
 
+import ctypes
 import os
 import weakref
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from time import perf_counter_ns
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tricore.cluster import failure, launcher, world
 from tricore.errors import TricoreError
@@ -36,11 +36,18 @@ class Communicator:
 
     # Halo messages. Between two ranks they are sent and received in one order, so they need no tags.
 
-    def send(self, buffer: NDArray[Any], peer: int) -> Any:
+    def send(self, buffer: Any, peer: int) -> Any:
         return self._comm.Isend(buffer, peer)
 
-    def receive(self, buffer: NDArray[Any], peer: int) -> Any:
+    def receive(self, buffer: Any, peer: int) -> Any:
         return self._comm.Irecv(buffer, peer)
+
+    @cached_property
+    def is_cuda_aware(self) -> bool:
+        return self.size > 1 and library()[1]
+
+    def device_buffer(self, address: int, size: int) -> Any:
+        return self._mpi.buffer.fromaddress(address, size)
 
     def finished(self, requests: Sequence[Any], wait: bool) -> list[int]:
         """Let MPI move the messages, and say which are done. A wait gives the core to anyone who needs it."""
@@ -129,6 +136,14 @@ def _mpi() -> Any:
             f"does not belong to the library in use ({library}). Use that library's mpiexec, or `tricore run -n`."
         )
     return MPI
+
+
+def library() -> tuple[str, bool]:
+    """MPI's name and version, and whether it says that it takes device addresses, which is the only safe sign."""
+    mpi = _mpi()
+    name, version = mpi.get_vendor()
+    query = getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
+    return f"{name} {'.'.join(map(str, version))}", bool(query and query())
 
 
 @cache

@@ -12,6 +12,7 @@ from tricore.errors import TricoreError
 # What MPICH and its relatives, Open MPI, Slurm and Cray PALS tell the processes that they start.
 _RANK = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID")
 _SIZE = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+_RANK_ON_NODE = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "PALS_LOCAL_RANKID")
 _ON_NODE = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", "PALS_LOCAL_SIZE")
 
 #: tricore shares out the cores itself, where Open MPI would bind each rank to one, or refuse extra ranks.
@@ -42,23 +43,32 @@ def size() -> int | None:
     return _number(*_SIZE, *(["SLURM_STEP_NUM_TASKS"] if _is_srun_task() else []))
 
 
+def rank_on_node() -> int | None:
+    return _number(*_RANK_ON_NODE, *(["SLURM_LOCALID"] if _is_srun_task() else []))
+
+
 def ranks_on_node() -> int:
     per_node = os.environ.get("SLURM_STEP_TASKS_PER_NODE", "") if _is_srun_task() else ""
     first = per_node.split(",")[0].split("(")[0]  # It reads like "4(x2),3".
     return _number(*_ON_NODE) or (int(first) if first.isdecimal() else 1)
 
 
-def launch(ranks: int, arguments: Sequence[str]) -> NoReturn:
-    """Become a launcher that runs `python arguments…` on several ranks."""
-    # A launcher in this environment belongs to the MPI library that mpi4py will find there.
+def mpiexec() -> str | None:
+    """One in this environment comes first: it belongs to the MPI library that mpi4py will find there."""
     search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-    mpiexec = shutil.which("mpiexec", path=search) or shutil.which("mpirun", path=search)
-    if mpiexec is None:
+    return shutil.which("mpiexec", path=search) or shutil.which("mpirun", path=search)
+
+
+def command(ranks: int, arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment that run `python arguments…` on several ranks."""
+    if (program := mpiexec()) is None:
         raise TricoreError(f"Running on {ranks} ranks needs mpiexec, and there is none. {INSTALL_MPI}")
+    return [program, "-n", str(ranks), sys.executable, *arguments], _OPEN_MPI_DEFAULTS | dict(os.environ)
+
+
+def launch(ranks: int, arguments: Sequence[str]) -> NoReturn:
+    """Become the launcher."""
+    words, environment = command(ranks, arguments)
     sys.stdout.flush()
     sys.stderr.flush()
-    os.execve(
-        mpiexec,
-        [mpiexec, "-n", str(ranks), sys.executable, *arguments],
-        _OPEN_MPI_DEFAULTS | dict(os.environ),
-    )
+    os.execve(words[0], words, environment)

@@ -1,76 +1,101 @@
 """A grid's share of the CPU: its threads, its fields' memory and its compiled routines."""
 
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore.axes import ZERO, Vector, lift
+from tricore.axes import ZERO
 from tricore.box import Box
-from tricore.cluster.communicator import Communicator
 from tricore.compiler import stencil
 from tricore.compiler.jit import Library
 from tricore.compiler.target import host
-from tricore.cpu import routines, tables
-from tricore.cpu.memory import Layout, Storage, words, zeros
-from tricore.cpu.placement import settle
+from tricore.cpu import routines, tilings
+from tricore.cpu.memory import HostMemory, words, zeros
+from tricore.cpu.program import Program
+from tricore.cpu.steps import COPY_TILING, Compiled
 from tricore.cpu.sweep import Entry, Sweep
-from tricore.cpu.team import team
-from tricore.language.trace import FieldType
+from tricore.device import tables
+from tricore.device.calls import Bound
+from tricore.device.device import Device
+from tricore.device.layout import Memory, Storage
+from tricore.device.machine import cache_sizes, total_memory
+from tricore.device.tuner import Tuner
+from tricore.errors import TricoreError
 from tricore.schedule.actions import Action, KernelAction, PointsAction
-from tricore.schedule.decomposition import Decomposition
 from tricore.schedule.tiles import Tiling, tile_axis
 
-#: Halos start deep enough for order 8 and for receivers, so that most programs never widen them.
-_FIRST_HALO = 4
 _PAGE = 4096
-COPY_TILING = Tiling(steps=1, width=1 << 16, depth=64)
+#: A round of fewer points, per thread, is not tuned.
+_SMALLEST_TRIAL = 1 << 24
 
 
-class Compiled(NamedTuple):
-    library: Library
-    table: NDArray[np.int64] | None = None
-    scratch: int = 0
+class CpuDevice(Device):
+    name, tiles_in_time, _line = "cpu", True, 64
 
-
-class Device:
-    def __init__(
-        self,
-        communicator: Communicator,
-        decomposition: Decomposition,
-        ndim: int,
-        itemsize: int,
-        threads: int | None,
-    ) -> None:
-        self.communicator, self.block = communicator, decomposition.block
-        placement = settle(communicator, threads)
-        self.threads = placement.threads
-        team().grow(placement.threads, placement.cores)
-        self.layout = Layout(decomposition.largest_block.shape, lift([_FIRST_HALO] * ndim, 0), itemsize)
-        self.tile_axis = tile_axis(self.layout.block)
-        self.has_halos = tuple(axis.parts > 1 or axis.periodic for axis in decomposition.axes)
-        self._compiled: WeakKeyDictionary[Action, Compiled] = WeakKeyDictionary()
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self._spaces: dict[object, NDArray[np.uint8]] = {}
 
-    def widen(self, halo: Vector) -> None:
-        """Change the layout. The caller moves the fields and drops its programs."""
-        self.layout = Layout(self.layout.block, halo, self.layout.itemsize)
-        self._compiled.clear()
-
-    def allocate(self, field: FieldType) -> Storage:
-        """Zeros, first touched by the team, so that their pages lie near the cores that will use them."""
-        storage = Storage(self.layout, field, self.block)
-        if self.threads > 1 and (pages := len(storage.bytes) // _PAGE):
+    def memory(self, size: int) -> HostMemory:
+        """It is first touched by the team, so that its pages lie near the cores that will use them."""
+        memory = HostMemory(size)
+        if self.threads > 1 and (pages := size // _PAGE):
             itemsize, blank = self.layout.itemsize, words(_PAGE // 8)
-            table = tables.copy_table(
-                (storage.bytes.ctypes.data, (_PAGE, 0, itemsize), False),
-                (blank.ctypes.data, (0, 0, itemsize), False),
-            )
-            everything = Box(ZERO, (pages, 1, _PAGE // itemsize))
-            entry = Entry(routines.compiled(routines.copy, itemsize), blank.ctypes.data, table, everything)
+            ends = (memory.address, (_PAGE, 0, itemsize), False), (blank.ctypes.data, (0, 0, itemsize), False)
+            library, everything = routines.compiled(routines.copy, itemsize), Box(ZERO, (pages, 1, _PAGE // itemsize))
+            entry = Entry(library, blank.ctypes.data, tables.copy_table(*ends), everything)
             Sweep([entry], COPY_TILING, 2, self.scratch(0)).run(2**62)
-        return storage
+        return memory
+
+    def check_room(self, what: str, needed: int, held: int) -> None:
+        needed *= self.communicator.ranks_on_node
+        if needed > total_memory():
+            raise TricoreError(
+                f"{what} need {needed / 2**30:,.1f} GiB on a node that has {total_memory() / 2**30:,.1f} GiB. "
+                "Use a smaller grid or more nodes."
+            )
+
+    def fetch(self, memory: Memory) -> NDArray[np.uint8]:
+        assert isinstance(memory, HostMemory)
+        return memory.bytes
+
+    def write(self, storage: Storage, box: Box, values: NDArray[Any]) -> None:
+        storage.array(box)[...] = values
+
+    def read(self, storage: Storage) -> NDArray[Any]:
+        return np.array(storage.array(self.block), order="C")
+
+    def move(self, old: Storage, new: Storage) -> None:
+        self.write(new, self.block, old.array(self.block))
+
+    @contextmanager
+    def lend(self, storage: Storage) -> Iterator[NDArray[Any]]:
+        block = storage.array(self.block)
+        try:
+            yield block
+        finally:
+            block.flags.writeable = False
+
+    def tiling(self, action: Action) -> Tiling:
+        return tilings.first_guess(self, [action], batched=False)
+
+    def tuner(self, actions: Collection[Action], strategy: str) -> Tuner:
+        guess, block = tilings.first_guess(self, actions, batched=True), self.layout.block
+        key = repr((host(), cache_sizes(), self.threads, self._case(actions, strategy)))
+        neighbours = partial(tilings.neighbours, extent=block[tile_axis(block)])
+        long_enough = guess.steps * prod(block) >= _SMALLEST_TRIAL * self.threads
+        return Tuner(self.communicator, key, guess, neighbours, long_enough)
+
+    def program(self, bound: Bound, tiling: Tiling) -> Program:
+        return Program(self, bound, tiling)
+
+    def wait(self) -> None:
+        """Work is done when its call returns."""
 
     def space(self, purpose: object, size: int) -> NDArray[np.uint8]:
         """Memory that all of the grid's programs share for one purpose, since only one runs at a time."""
@@ -86,16 +111,14 @@ class Device:
     def compiled(self, action: Action) -> Compiled:
         if action not in self._compiled:
             self._compiled[action] = self._compile(action)
-        return self._compiled[action]
+        found: Compiled = self._compiled[action]
+        return found
 
     def _compile(self, action: Action) -> Compiled:
-        strides, itemsize = tuple(map(self.layout.strides, action.fields)), self.layout.itemsize
         if isinstance(action, PointsAction):
             routine = routines.inject if action.footprint.writes else routines.record
-            return Compiled(routines.compiled(routine, itemsize), tables.points_table(action, strides, self.block))
+            table = tables.points_table(action, [*map(self.layout.strides, action.fields)], self.block)
+            return Compiled(routines.compiled(routine, self.layout.itemsize), table)
         assert isinstance(action, KernelAction)
-        baked = stencil.Stencil(
-            action.trace, action.numbers, itemsize, strides, action.lattice, self.layout.block, action.stage
-        )
-        text, scratch = stencil.emit(baked, host())
+        text, scratch = stencil.emit(self._stencil(action), host())
         return Compiled(Library(text), scratch=scratch)

@@ -6,31 +6,7 @@ from functools import cache
 from tricore.compiler.code import BIT, DOUBLE, REALS, VOID, Value, Word, dot
 from tricore.compiler.jit import Library
 from tricore.compiler.routine import Routine
-
-#: The most points that a source or receiver touches along one axis.
-TAPS = 8
-
-
-class CopyRow:
-    """Each end is four words: an address and three strides. IN_FIELD is 1 if it counts from the field's."""
-
-    TO, TO_IN_FIELD, FROM, FROM_IN_FIELD, SIZE = 0, 4, 5, 9, 10
-
-
-class PointsRow:
-    """FIRST[x] to FIRST[x + 1] is the stretch of MEMBERS that holds the addresses of plane x's stamps.
-
-    FIELD and SCALE are four words each: an offset to the component, and three strides.
-    """
-
-    FIRST, MEMBERS, FIELD, SCALE, SCALED, SIZE = 0, 1, 2, 6, 10, 11
-
-
-class StampRow:
-    """A box of taps. A tap's weight is the product of one double for each axis. ANCHOR is a point of it."""
-
-    POINT, LO, HI, ANCHOR, WEIGHTS = 0, 1, 4, 7, 10
-    SIZE = WEIGHTS + 3 * TAPS
+from tricore.device.tables import TAPS, CopyRow, PointsRow, StampRow
 
 
 def copy(itemsize: int) -> str:
@@ -57,9 +33,9 @@ class _Points(Routine):
         self.itemsize = itemsize
 
     def stamps(self, x: Word, visit: Callable[[Word], None]) -> None:
-        first = self.table[PointsRow.FIRST]
+        first, members = (self.table + 8 * self.table[column] for column in (PointsRow.FIRST, PointsRow.MEMBERS))
         with self.loop(first[x], first[x + 1]) as member:
-            visit(self.table[PointsRow.MEMBERS][member])
+            visit(self.table + 8 * members[member])
 
     def weight(self, stamp: Word, axis: int, index: Word) -> Value:
         return (stamp + 8 * (index - stamp[StampRow.LO + axis] + (StampRow.WEIGHTS + axis * TAPS))).load(DOUBLE)

@@ -1,66 +1,73 @@
 """Make each task of a plan into something that can be run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tricore.axes import ZERO
 from tricore.box import Box
-from tricore.cpu import routines, tables
-from tricore.cpu.device import COPY_TILING, Device
-from tricore.cpu.frame import Frame
+from tricore.compiler.jit import Library
+from tricore.cpu import routines
+from tricore.cpu.driver import LINE
 from tricore.cpu.function_sweep import FunctionSweep
+from tricore.cpu.memory import words
 from tricore.cpu.sweep import Entry, Sweep
-from tricore.schedule.actions import Action, FunctionAction
-from tricore.schedule.plan import Round, Task
-from tricore.schedule.tiles import Tiling, skews
+from tricore.device.calls import Bound, Call, Frame
+from tricore.device.tables import exchange_tables
+from tricore.schedule.actions import FunctionAction
+from tricore.schedule.plan import Task
+from tricore.schedule.tiles import Tiling, skews, tile_axis
+
+if TYPE_CHECKING:
+    from tricore.cpu.device import CpuDevice
+
+COPY_TILING = Tiling(steps=1, width=1 << 16, depth=64)
 
 
-@dataclass(frozen=True)
+class Compiled(NamedTuple):
+    library: Library
+    table: NDArray[np.int64] | None = None
+    scratch: int = 0
+
+
 class Steps:
-    device: Device
-    round: Round
-    actions: Sequence[Action]
-    frame: Frame
-    tiling: Tiling
-    busy: NDArray[np.int64]
+    def __init__(self, device: "CpuDevice", bound: Bound, tiling: Tiling) -> None:
+        self._device, self._round, self._tiling = device, bound.round, tiling
+        self._actions, self._axis = [call.action for call in bound.calls], tile_axis(device.layout.block)
+        self.frame = Frame(bound.calls, bound.slots)
+        self.operands = words(self.frame.size // 8)
+        #: The calls being run.
+        self.calls: Sequence[Call] = ()
+        #: For each thread, the nanoseconds that it has spent in each call.
+        self.busy = words(device.threads, -(-len(bound.round.calls) // LINE) * LINE)
 
-    def buffer(self, task: Task) -> NDArray[Any]:
-        """The values of a task's message."""
-        itemsize = self.device.layout.itemsize
-        purpose = (task.peer, task.kind in ("pack", "send"))
-        return self.device.space(purpose, task.size * itemsize).view(f"f{itemsize}")
+    def buffer(self, task: Task) -> NDArray[np.uint8]:
+        """The bytes of a task's message."""
+        return self._device.space((task.peer, task.is_outgoing), task.size * self._device.layout.itemsize)
 
-    def compute(self, task: Task, totals: int) -> Sweep | FunctionSweep:
-        device = self.device
-        if isinstance(self.actions[0], FunctionAction):
+    def compute(self, task: Task) -> Sweep | FunctionSweep:
+        device, start = self._device, self.operands.ctypes.data
+        if isinstance(self._actions[0], FunctionAction):
             boxes = [portion.box for portion in task.portions]
-            return FunctionSweep(self.frame, boxes, device.threads, in_slabs=task.background)
+            return FunctionSweep(lambda: self.calls[0], boxes, device.threads, in_slabs=task.background)
         calls = sorted({portion.call for portion in task.portions})
-        lags = dict(zip(calls, skews([self.round.calls[call] for call in calls]), strict=True))
-        code = {call: device.compiled(self.actions[call]) for call in calls}
+        lags = dict(zip(calls, skews([self._round.calls[call] for call in calls]), strict=True))
+        code = {call: device.compiled(self._actions[call]) for call in calls}
         entries = [
-            Entry(code[call].library, self.frame.operands[call], code[call].table, box, call, lags[call])
+            Entry(code[call].library, start + self.frame.operands[call], code[call].table, box, call, lags[call])
             for call, box in task.portions
         ]
         scratch = device.scratch(max(compiled.scratch for compiled in code.values()))
-        return Sweep(entries, self.tiling, device.tile_axis, scratch, self.busy, totals)
+        return Sweep(entries, self._tiling, self._axis, scratch, self.busy, len(self._actions[0].reductions))
 
     def copy(self, task: Task) -> Sweep:
-        """A pack, an unpack, or a copy from the block to its own halo."""
-        layout, entries = self.device.layout, []
+        layout, start = self._device.layout, self.operands.ctypes.data
         library = routines.compiled(routines.copy, layout.itemsize)
-        address = 0 if task.kind == "copy" else self.buffer(task).ctypes.data
-        for piece in task.pieces:
-            strides = layout.strides(self.round.fields[piece.array.slot])
-            packed = tables.buffer_end(piece, address, layout.itemsize)
-            table = tables.copy_table(
-                packed if task.kind == "pack" else tables.halo_end(piece, strides),
-                packed if task.kind == "unpack" else tables.source_end(piece, strides),
-            )
-            entries.append(Entry(library, self.frame.fields[piece.array.slot], table, Box(ZERO, piece.box.shape)))
-            address += piece.box.size * layout.itemsize
-        return Sweep(entries, COPY_TILING, self.device.tile_axis, self.device.scratch(0))
+        buffer = 0 if task.kind == "copy" else self.buffer(task).ctypes.data
+        entries = [
+            Entry(library, start + self.frame.fields[piece.array.slot], table, Box(ZERO, piece.box.shape))
+            for piece, table in zip(task.pieces, exchange_tables(task, layout, self._round.fields, buffer), strict=True)
+        ]
+        return Sweep(entries, COPY_TILING, self._axis, self._device.scratch(0))

@@ -12,8 +12,8 @@ from tricore.compiler.jit import Library
 from tricore.compiler.target import host
 from tricore.cpu import driver
 from tricore.cpu.driver import TeamRow
-from tricore.cpu.machine import Core
 from tricore.cpu.memory import words
+from tricore.device.machine import Core
 
 
 class Team:

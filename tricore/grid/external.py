@@ -1,5 +1,6 @@
 """`@tc.external`: the user's own function on arrays, for work that the kernel language cannot say."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
@@ -65,11 +66,14 @@ class External(Operation):
         types = tuple(field._type for field in fields)
         cost = binding.cost(footprint, flops=0)
         action = FunctionAction(self._name, footprint, types, cost, self._function, tuple(binding.slots), reach)
+        if action.needs_host and binding.grid.device != "cpu":
+            reason = "is compiled for the CPU, so each call copies its fields from the GPU and back, which is slow."
+            warnings.warn(f"'{self._name}' {reason}", RuntimeWarning, stacklevel=4)
         return action, Captures([])
 
 
 def external(*, reach: int | Sequence[int], writes: str | Sequence[str]) -> Callable[[Callable[..., object]], External]:
-    """Plug in a Numba function, or any other on NumPy arrays. It gets halos, overlap and timing as a kernel does.
+    """Plug in a Numba function, or any other on NumPy or CuPy arrays. It gets halos, overlap and timing as a kernel does.
 
     It is called on one portion of the block after another. The parameters named in `writes` arrive as views of
     just that portion. Other fields are read-only, and have `reach` more points on each side.

@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tricore.axes import USED
 from tricore.box import Box
-from tricore.cpu.memory import Storage
+from tricore.device.layout import Storage
 from tricore.errors import TricoreError
 from tricore.grid.filling import fill
 from tricore.language.expression import Refusal
@@ -44,40 +43,41 @@ class Field:
         """
         if isinstance(value, Field):
             raise TricoreError(f"To copy '{value.name}' to '{self.name}', use a kernel: `new[...] = old`.")
-        with self.edit() as block:
-            fill(self, block, value)
+        self.grid._runner.drain()
+        self._storage.fresh = frozenset()
+        fill(self, value)
 
     @contextmanager
-    def edit(self) -> Iterator[NDArray[Any]]:
-        """A writable view of this rank's block, valid inside the `with`. All ranks must enter it."""
+    def edit(self) -> Iterator[Any]:
+        """A writable view of this rank's block, in NumPy or CuPy, valid inside the `with`. All ranks must enter it."""
         runner = self.grid._runner
         runner.drain()
-        block = self._block()
         runner.editing.append(self._storage)
         try:
-            yield block
+            with self.grid._device.lend(self._storage) as block:
+                yield block
         finally:
             runner.editing.remove(self._storage)
             self._storage.fresh = frozenset()
-            block.flags.writeable = False
 
-    def local(self) -> NDArray[Any]:
-        """A contiguous copy of this rank's block. It is the only call that one rank may make alone."""
+    def local(self) -> Any:
+        """A contiguous copy of this rank's block, in NumPy or CuPy. One rank may call it alone."""
         if self.grid._runner.batches:
             raise TricoreError(
                 f"'{self.name}'.local() cannot be used inside grid.batch(): queued calls have not run yet, and one "
                 "rank cannot run them alone. Use gather() or edit(), or call it after the batch."
             )
-        return self._block().copy()
+        with self.grid._device.lend(self._storage) as block:
+            return block.copy()
 
     def gather(self, root: int | None = None) -> Any:
         """The global array, on every rank; or on `root` alone, with None on the others."""
         grid = self.grid
         grid._runner.drain()
         if grid.ranks == 1 and root in (None, 0):
-            return self._block().copy()
+            return grid._device.read(self._storage)
         whole = np.empty(self.shape, grid.dtype) if root in (None, grid.rank) else None
-        mine = self._block().copy() if grid._decomposition.block.size else None
+        mine = grid._device.read(self._storage) if grid._decomposition.block.size else None
         for rank, block in enumerate(grid._communicator.collect(mine, root)):
             if whole is not None and block is not None:
                 whole[self._slices(grid._decomposition.block_of(rank))] = block
@@ -96,9 +96,6 @@ class Field:
     def _slices(self, box: Box) -> tuple[Any, ...]:
         return (..., *(part for part, varies in zip(box.slices, self._type.axes, strict=True) if varies))
 
-    def _block(self) -> NDArray[Any]:
-        return self._storage.array(self.grid._decomposition.block)
-
     @cached_property
     def _storage(self) -> Storage:
         """Allocated at first use, when the depth of the halos is more likely to be known."""
@@ -112,5 +109,5 @@ class Field:
     def _move(self) -> None:
         """Follow the grid to a new layout."""
         if self._is_allocated:
-            old, self._storage = self._block(), self.grid._device.allocate(self._type)
-            self._block()[...] = old
+            old, self._storage = self._storage, self.grid._device.allocate(self._type)
+            self.grid._device.move(old, self._storage)

@@ -1,9 +1,8 @@
 """Fill a rank's block from a number, an array or a function, with little memory beside it."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,26 +13,25 @@ from tricore.errors import TricoreError
 if TYPE_CHECKING:
     from tricore.grid.field import Field
 
-_SLAB_POINTS = 1 << 20
 
-
-def fill(field: "Field", block: NDArray[Any], value: Any) -> None:
-    if callable(value):
-        for slab, window in _slabs(field, block):
-            _evaluate(field, value, slab, window)
-        return
-    source = value if hasattr(value, "shape") else _numbers(field, value)
-    if tuple(source.shape) == ():
-        block[...] = _numbers(field, source[()])
-    elif tuple(source.shape) == field.shape:
-        components = (slice(None),) * (field.components is not None)
-        for slab, window in _slabs(field, block):
-            slab[...] = _numbers(field, source[(*components, *window)])
-    else:
+def fill(field: "Field", value: Any) -> None:
+    source = value if callable(value) or hasattr(value, "shape") else _numbers(field, value)
+    if not callable(source) and tuple(source.shape) not in ((), field.shape):
         raise TricoreError(f"'{field.name}' has the global shape {field.shape}, but was given {tuple(source.shape)}.")
+    device, storage = field.grid._device, field._storage
+    components = (slice(None),) * (field.components is not None)
+    for slab in storage.slabs(device.block):
+        shape, window = storage.shape(slab), field._slices(slab)[1:]
+        if callable(source):
+            values = _evaluate(field, source, shape, window)
+        else:
+            values = _spread(field, source[(*components, *window) if source.shape else ()], shape)
+        device.write(storage, slab, values)
 
 
 def _numbers(field: "Field", value: Any) -> NDArray[Any]:
+    if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
+        value = value.get()
     with suppress(ValueError):
         if (array := np.asarray(value)).dtype.kind in "biuf":
             return array
@@ -41,14 +39,15 @@ def _numbers(field: "Field", value: Any) -> NDArray[Any]:
     raise TricoreError(f"'{field.name}' holds real numbers, but was given {kind}.")
 
 
-def _slabs(field: "Field", block: NDArray[Any]) -> Iterator[tuple[NDArray[Any], tuple[slice, ...]]]:
-    """Views of the block, with their global slices."""
-    first, *rest = (field.grid.block[axis] for axis in field.axes)
-    thickness = max(1, _SLAB_POINTS // max(1, prod(part.stop - part.start for part in rest)))
-    for lo in range(first.start, first.stop if block.size else 0, thickness):
-        hi = min(lo + thickness, first.stop)
-        local: tuple[Any, ...] = (..., slice(lo - first.start, hi - first.start), *(slice(None) for _ in rest))
-        yield block[local], (slice(lo, hi), *rest)
+def _spread(field: "Field", value: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    values = _numbers(field, value)
+    try:
+        return np.broadcast_to(values, shape)
+    except ValueError:
+        raise TricoreError(
+            f"'{field.name}' was given the shape {values.shape} for a slab of {shape}. "
+            "A function must work point by point on the coordinates that it is given."
+        ) from None
 
 
 def _takes(function: Callable[..., Any], count: int) -> bool:
@@ -61,7 +60,9 @@ def _takes(function: Callable[..., Any], count: int) -> bool:
     return True
 
 
-def _evaluate(field: "Field", function: Callable[..., Any], slab: NDArray[Any], window: tuple[slice, ...]) -> None:
+def _evaluate(
+    field: "Field", function: Callable[..., Any], shape: tuple[int, ...], window: tuple[slice, ...]
+) -> NDArray[Any]:
     grid = field.grid
     indices = dict(zip(field.axes, np.ix_(*(np.arange(part.start, part.stop) for part in window)), strict=True))
     # A profile's function may take just the coordinates that it varies along.
@@ -69,19 +70,8 @@ def _evaluate(field: "Field", function: Callable[..., Any], slab: NDArray[Any], 
     if axes is None:
         raise TricoreError(f"The function for '{field.name}' must take {len(field.axes)} coordinate(s).")
     result = function(*(grid.origin[axis] + grid.spacing[axis] * indices.get(axis, np.float64(0)) for axis in axes))
-    pairs = [(slab, result)]
-    if field.components is not None and isinstance(result, list | tuple):
-        if len(result) != field.components:
-            raise TricoreError(
-                f"'{field.name}' has {field.components} components, but its function gave {len(result)}."
-            )
-        pairs = list(zip(slab, result, strict=True))
-    for target, values in pairs:
-        values = _numbers(field, values)
-        try:
-            target[...] = values
-        except ValueError:
-            raise TricoreError(
-                f"The function for '{field.name}' gave the shape {values.shape} for a slab of {target.shape}. "
-                "It must work point by point on the coordinates that it is given."
-            ) from None
+    if field.components is None or not isinstance(result, list | tuple):
+        return _spread(field, result, shape)
+    if len(result) != field.components:
+        raise TricoreError(f"'{field.name}' has {field.components} components, but its function gave {len(result)}.")
+    return np.stack([_spread(field, component, shape[1:]) for component in result])

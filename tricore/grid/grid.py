@@ -15,10 +15,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from tricore import settings
 from tricore.axes import USED, Vector, lift, lower, widest
 from tricore.cluster.communicator import communicator
-from tricore.cpu.device import Device
-from tricore.cpu.machine import total_memory
-from tricore.cpu.memory import Layout
+from tricore.device.layout import Layout
 from tricore.errors import TricoreError
+from tricore.grid.devices import open_device
 from tricore.grid.field import Field
 from tricore.grid.points import Points, Sample
 from tricore.grid.runner import Runner
@@ -101,21 +100,21 @@ class Grid:
         self.origin = _per_axis("origin", origin, self.ndim)
         self.periodic = tuple(map(bool, _per_axis("periodic", periodic, self.ndim)))
         self.dtype = _real_type(dtype)
-        self.device = settings.device(device)
         self.topology = self._topology(topology)
-
-        chosen = settings.strategy(strategy)
-        if chosen == "auto":
-            # Within a node the cores do the copying themselves, so there is little to hide.
-            chosen = "plain" if ranks.ranks_on_node == ranks.size else "streams"
-        self.strategy = ranks.broadcast(chosen)
 
         axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False))
         self._decomposition = Decomposition(tuple(axes), self.rank)
         #: This rank's part of the grid, as slices of global indices.
         self.block = lower(self._decomposition.block.slices, self.ndim)
-        self._device = Device(ranks, self._decomposition, self.ndim, self.dtype.itemsize, settings.threads(threads))
-        self.threads = self._device.threads
+        self._device = open_device(device, threads, ranks, self._decomposition, self.ndim, self.dtype.itemsize)
+        self.device, self.threads = self._device.name, self._device.threads
+
+        chosen = settings.strategy(strategy)
+        if chosen == "auto":
+            # Within a node, CPUs do the copying themselves, so there is little to hide.
+            is_local = ranks.ranks_on_node == ranks.size and self.device == "cpu"
+            chosen = "plain" if is_local or ranks.size == 1 else "streams"
+        self.strategy = ranks.broadcast(chosen)
         self._runner = Runner(self._device, self._decomposition, self.strategy)
         self._fields: WeakSet[Field] = WeakSet()
         self._bound: dict[tuple[object, ...], Any] = {}
@@ -208,9 +207,6 @@ class Grid:
     def _check_memory(self, layout: Layout, *new: Field) -> None:
         """Refuse what could never fit, before the system kills the job for it."""
         fields = [*new, *(field for field in self._fields if field._is_allocated)]
-        needed = sum(layout.size(field._type) for field in fields) * self._communicator.ranks_on_node
-        if needed > total_memory():
-            raise TricoreError(
-                f"{len(fields)} field(s) of this {'×'.join(map(str, self.shape))} grid need {needed / 2**30:,.1f} GiB "
-                f"on a node that has {total_memory() / 2**30:,.1f} GiB. Use a smaller grid or more nodes."
-            )
+        needed = sum(layout.size(field._type) for field in fields)
+        held = sum(field._storage.memory.size for field in fields[len(new) :])
+        self._device.check_room(f"{len(fields)} field(s) of this {'×'.join(map(str, self.shape))} grid", needed, held)

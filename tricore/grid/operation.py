@@ -14,7 +14,7 @@ import numpy as np
 
 from tricore.axes import lift, widest
 from tricore.box import Box
-from tricore.cpu.frame import Call
+from tricore.device.calls import Call
 from tricore.errors import KernelError
 from tricore.grid.field import Field
 from tricore.language.access import Reads

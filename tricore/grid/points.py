@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from tricore.axes import USED, ZERO, only
 from tricore.box import Box
-from tricore.cpu.frame import Call
+from tricore.device.calls import Call
+from tricore.device.device import Device
+from tricore.device.layout import Memory
 from tricore.errors import TricoreError
 from tricore.grid import taps
 from tricore.grid.field import Field
@@ -22,29 +24,29 @@ from tricore_instrumentation.record import current
 if TYPE_CHECKING:
     from tricore.grid.grid import Grid
 
-_SAMPLES_PER_PAGE = 256
+_SAMPLES_PER_PAGE = 1024
 
 
 class _Samples:
     """This rank's recordings, a row for each sample, in pages that never move: queued calls point into them."""
 
-    def __init__(self, points: int, dtype: np.dtype[Any]) -> None:
+    def __init__(self, device: Device, points: int) -> None:
         self.count = 0
-        self._row_bytes = points * dtype.itemsize
-        self._blank = np.empty((0, points), dtype)
-        self._pages: list[tuple[NDArray[Any], int]] = []
+        self._device, self._points, self._row_bytes = device, points, points * device.layout.itemsize
+        self._pages: list[Memory] = []
 
     def add(self) -> int:
         """The address of a new row."""
         page, row = divmod(self.count, _SAMPLES_PER_PAGE)
         if page == len(self._pages):
-            fresh = np.zeros_like(self._blank, shape=(_SAMPLES_PER_PAGE, self._blank.shape[1]))
-            self._pages.append((fresh, fresh.ctypes.data))
+            self._pages.append(self._device.memory(_SAMPLES_PER_PAGE * self._row_bytes))
         self.count += 1
-        return self._pages[page][1] + row * self._row_bytes
+        return self._pages[page].address + row * self._row_bytes
 
     def array(self) -> NDArray[Any]:
-        return np.concatenate([self._blank, *(page for page, _ in self._pages)])[: self.count]
+        content = np.concatenate([np.empty(0, np.uint8), *map(self._device.fetch, self._pages)])
+        used = content[: self.count * self._row_bytes].view(f"f{self._device.layout.itemsize}")
+        return used.reshape(self.count, self._points)
 
 
 class Sample(NamedTuple):
@@ -76,7 +78,7 @@ class Points:
         positions[:, USED[grid.ndim]] = cells
         self._stamps = taps.stamps(positions, grid._decomposition.axes)
         self._mine = taps.anchored_in(self._stamps, grid._decomposition.block)
-        self._samples = _Samples(len(self._mine.points), grid.dtype)
+        self._samples = _Samples(grid._device, len(self._mine.points))
         self._actions: dict[tuple[object, ...], PointsAction] = {}
 
     def __len__(self) -> int:
@@ -114,7 +116,7 @@ class Points:
 
     def clear(self) -> None:
         """Forget the samples."""
-        self._samples = _Samples(len(self._mine.points), self.grid.dtype)
+        self._samples = _Samples(self.grid._device, len(self._mine.points))
 
     def _action(self, fields: tuple[Field, ...], component: int | None, records: bool) -> PointsAction:
         for field in fields:

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from time import perf_counter_ns
 
-from tricore.cpu.device import Device
-from tricore.cpu.frame import Call
-from tricore.cpu.memory import Storage
-from tricore.cpu.program import Program
-from tricore.cpu.tuner import Tuner, first_guess
+from tricore.device.calls import Bound, Call
+from tricore.device.device import Device, Program
+from tricore.device.layout import Storage
+from tricore.device.tuner import Tuner
 from tricore.language.graph import Array
 from tricore.schedule.decomposition import Decomposition
 from tricore.schedule.halo import Halo
@@ -83,14 +82,14 @@ class Runner:
         actions = {call.action for step in steps for call in step}
         key = frozenset((action.name, action.reach, action.fields) for action in actions)
         if key not in self._tuners:
-            self._tuners[key] = Tuner(self._device, actions, self._strategy)
+            self._tuners[key] = self._device.tuner(actions, self._strategy)
         tuner = self._tuners[key]
         count = self._wanted = tuner.tiling.steps
         if steps_to_keep and len(steps) < count + steps_to_keep:
             return
         calls, is_full = [call for step in steps[:count] for call in step], len(steps) >= count
         del steps[:count]
-        self._run(calls, steps[0] if steps else then, tuner.tiling, tuner if is_full else None)
+        self._run(calls, steps[0] if steps else then, tuner.tiling, tuner if is_full and tuner.is_timing else None)
 
     def _run(
         self, calls: list[Call], ahead: Sequence[Call], tiling: Tiling | None, tuner: Tuner | None = None
@@ -108,9 +107,15 @@ class Runner:
                 key += (slots.setdefault(storage, len(slots)), storage.fresh)
         program, fresh = self.programs.get(tuple(key)) or self._build(tuple(key), calls, count, slots, tiling)
 
+        # A device may run behind the host. That must not blur a timing, or race with the user's own edits.
+        is_watched = tuner or self.editing
+        if is_watched:
+            self._device.wait()
         start = perf_counter_ns()
         try:
             totals = program.run(calls)
+            if is_watched:
+                self._device.wait()
         except BaseException:
             self.programs.clear()  # It stopped half way.
             fresh = [frozenset()] * len(slots)
@@ -135,9 +140,10 @@ class Runner:
         footprints = tuple(call.action.footprint.on(own) for call, own in zip(calls, places, strict=True))
         before = {Array(slot, k): halo for storage, slot in slots.items() for k, halo in storage.fresh}
         round = Round(footprints[:count], footprints[count:], tuple(storage.type for storage in slots), before)
-        tasks = plan(self._strategy, round, self._decomposition)
-        tiling = tiling or first_guess(self._device, [calls[0].action], batched=False)
-        program = Program(self._device, tasks, round, calls, places, tiling)
+        tasks = plan(self._strategy, round, self._decomposition, self._device.tiles_in_time)
+        program = self._device.program(
+            Bound(tasks, round, calls, places), tiling or self._device.tiling(calls[0].action)
+        )
         after = [
             frozenset((a.component, halo) for a, halo in tasks.fresh.items() if a.slot == slot)
             for slot in slots.values()

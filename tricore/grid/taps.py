@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.box import Box
-from tricore.cpu.routines import TAPS
+from tricore.device.tables import TAPS
 from tricore.schedule.actions import Stamps
 from tricore.schedule.decomposition import Axis
 

@@ -64,6 +64,11 @@ class FunctionAction(Action):
     """For each argument, its field's slot, or None for a number."""
     margin: Vector
 
+    @property
+    def needs_host(self) -> bool:
+        """Whether it is a Numba function for the CPU, which cannot take a GPU's arrays."""
+        return type(self.function).__name__ == "CPUDispatcher"
+
     @cached_property
     def reach(self) -> Vector:
         return self.margin

@@ -71,6 +71,10 @@ class Task:
     """Whether it is a middle, which gives way to any other task that becomes ready."""
 
     @property
+    def is_outgoing(self) -> bool:
+        return self.kind in ("pack", "send")
+
+    @property
     def size(self) -> int:
         """The number of values in its message."""
         return sum(piece.box.size for piece in self.pieces)
@@ -82,3 +86,9 @@ class Plan:
     """In an order in which they could run, which is also their priority."""
     fresh: Mapping[Array, Halo]
     """The halos that are up to date at the end."""
+
+    @property
+    def messages(self) -> list[int]:
+        """The sends and receives, largest first, so that a peer's buffer is made once, at its full size."""
+        numbers = [n for n, task in enumerate(self.tasks) if task.kind in ("send", "receive")]
+        return sorted(numbers, key=lambda n: -self.tasks[n].size)

@@ -26,14 +26,14 @@ from tricore.schedule.phases import Phase, depth, exchanges, phases
 from tricore.schedule.plan import Plan, Portion, Round, Task
 
 
-def plan(strategy: str, round: Round, decomposition: Decomposition) -> Plan:
+def plan(strategy: str, round: Round, decomposition: Decomposition, tile_in_time: bool = True) -> Plan:
     found, fresh = exchanges(round, look_ahead=strategy == "edges-first")
     if not decomposition.block.size:
         return Plan((), fresh)
     open_axes = [d > 0 for d in widest(map(depth, found.values()))]
     planner = _Planner(round, decomposition, phases(round, found, open_axes), open_axes)
     if strategy == "plain" or not found:
-        planner.block()
+        planner.block(tile_in_time)
     else:
         planner.overlap(edges_together=len(round.calls) in found)
     return Plan(tuple(planner.tasks), fresh)
@@ -57,9 +57,11 @@ class _Planner:
         ]
         self.slopes = [widest(pair) for pair in pairwise(self.reaches)]
 
-    def block(self) -> None:
+    def block(self, tile_in_time: bool) -> None:
         """Wait for each exchange. The last phase needs no edges, since nothing is sent after it."""
         insides = self._insides(last=ZERO)
+        if not tile_in_time:  # The whole block is then one edge.
+            insides[:-1] = [Box(*[self.decomposition.block.lo] * 2)] * (len(insides) - 1)
         done: list[int] = []
         for phase, inside in zip(self.phases, insides, strict=True):
             done += self._exchange(phase, done)

@@ -26,6 +26,8 @@ _TILES_PER_THREAD = 4
 
 
 class Tiling(NamedTuple):
+    """On a GPU, `width` and `depth` are the columns and rows of a thread block."""
+
     steps: int
     """Time steps in a round."""
     width: int

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter_ns
 from typing import Literal
 
+from tricore_instrumentation.record import streams
+
 Kind = Literal["compute", "packing", "waiting", "in_flight", "setup"]
 """`in_flight` is the time during which any message was under way, so it overlaps the others."""
 
@@ -94,12 +96,16 @@ class Totals:
     regions: dict[tuple[str, ...], Account]
     accounts: list[tuple[tuple[str, ...], Kind, str, Account]]
     counters: dict[str, float]
+    streams: dict[str, int]
 
 
 def totals() -> Totals:
+    for settle in streams.settlers:
+        settle()
     tree = list(_root.tree())
     return Totals(
         {r.path: replace(r.own) for r in tree if r.path},
         [(r.path, kind, name, replace(account)) for r in tree for (kind, name), account in r.accounts.items()],
         dict(_counters),
+        dict(streams.busy),
     )

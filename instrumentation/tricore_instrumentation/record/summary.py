@@ -40,6 +40,8 @@ class Summary:
     regions: list[RegionSummary]
     counters: dict[str, float]
     """Their last values, on the lowest rank that has each."""
+    streams: dict[str, float]
+    """Seconds of work on each of a GPU's streams, as a mean over the ranks."""
 
     def __str__(self) -> str:
         width = max(map(len, ["kernel", *(kernel.name for kernel in self.kernels)]))
@@ -50,6 +52,8 @@ class Summary:
         if self.kernels:
             spent = (f"{kind} {self.time[kind]:.3f} s" for kind in ("compute", "packing", "waiting", "setup"))
             lines.append(f"time per rank: {', '.join(spent)}")
+        if self.streams:
+            lines.append(f"streams: {', '.join(f'{name} {seconds:.3f} s' for name, seconds in self.streams.items())}")
         if self.messages:
             volume = f"{self.messages:,}, {self.message_bytes / 1e6:,.1f} MB"
             lines.append(f"messages: {volume}, in flight for {self.time['in_flight']:.3f} s per rank")
@@ -71,8 +75,11 @@ def summarise(ranks: Sequence[Totals]) -> Summary:
     kernels: dict[str, dict[int, list[Account]]] = defaultdict(lambda: defaultdict(list))
     inside: dict[tuple[str, ...], float] = defaultdict(float)
     issued: dict[tuple[str, ...], float] = defaultdict(float)
+    streams: dict[str, float] = defaultdict(float)
     sent = Account()
     for rank, totals in enumerate(ranks):
+        for name, nanoseconds in totals.streams.items():
+            streams[name] += nanoseconds * to_mean_seconds
         for path, own in totals.regions.items():
             inside[path] += own.nanoseconds * to_mean_seconds
         for path, kind, name, account in totals.accounts:
@@ -91,4 +98,5 @@ def summarise(ranks: Sequence[Totals]) -> Summary:
         sent.bytes,
         [RegionSummary(path, seconds, issued[path]) for path, seconds in inside.items()],
         {name: value for totals in reversed(ranks) for name, value in totals.counters.items()},
+        dict(sorted(streams.items())),
     )

@@ -9,7 +9,7 @@ from functools import cache
 
 from tricore.cluster import launcher
 from tricore.cluster.communicator import Communicator
-from tricore.cpu.machine import Core, allowed_cores, cpu_quota
+from tricore.device.machine import Core, allowed_cores, cpu_quota
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def _warn_of_crowding(threads: int, cpus: int) -> None:
         f"{threads} threads will share {cpus} CPU(s). Use fewer threads, or have the launcher give each rank "
         "more cores (mpiexec --bind-to none, srun --cpus-per-task).",
         RuntimeWarning,
-        stacklevel=5,
+        stacklevel=6,
     )
 
 
@@ -56,7 +56,7 @@ def _limit_blas(threads: int) -> None:
         threadpool_limits(threads, user_api="blas")
 
 
-def settle(communicator: Communicator, threads: int | None) -> Placement:
+def settle(communicator: Communicator, threads: int | None, quiet: bool = False) -> Placement:
     """Place this rank, and keep the calling thread on the rank's share of the cores.
 
     It is not held to one core, since any thread or process that it starts would inherit that.
@@ -65,7 +65,7 @@ def settle(communicator: Communicator, threads: int | None) -> Placement:
     others = max(0, launcher.ranks_on_node() - len(node))
     placement = place(node, communicator.rank_on_node, others, cpu_quota(), threads)
     cpus = sum(map(len, allowed_cores()))
-    if placement.threads > cpus and communicator.rank == 0:
+    if placement.threads > cpus and communicator.rank == 0 and not quiet:
         _warn_of_crowding(placement.threads, cpus)
     if len(node) + others > 1:
         _limit_blas(placement.threads)

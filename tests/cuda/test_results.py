@@ -1,0 +1,165 @@
+"""The CUDA layer gives the CPU layer's results: the same bits when simulated, and to rounding on a real card."""
+
+import os
+import random
+from itertools import product
+from math import prod
+from unittest import mock
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tricore as tc
+from tests import jobs, programs
+from tests.cuda.cards import on_both, using
+from tests.language.test_kernels import BINARY, UNARY, A, B
+from tricore.cluster.communicator import communicator
+from tricore.cuda import device, kernels
+
+STRATEGIES = ["plain", "edges-first", "streams"]
+
+
+def same(card, array, expected, case=""):
+    if card == "simulated":
+        assert array.tobytes() == expected.tobytes(), case
+    tolerance = 200 * np.finfo(array.dtype).eps
+    assert_allclose(array, expected, tolerance, tolerance * np.abs(expected).max(initial=0), err_msg=case)
+
+
+@on_both
+@pytest.mark.ranks(1, 2, 4)
+def test_random_programs(card):
+    """TEST_SEEDS=first:end runs a longer campaign."""
+    ranks = communicator().size
+    first, end = map(int, os.environ.get("TEST_SEEDS", "0:30" if ranks == 1 else "0:12").split(":"))
+    for seed in range(first + 1000 * ranks, end + 1000 * ranks):
+        program, rng = programs.draw(seed), random.Random(seed)
+        topologies = [t for t in product(range(1, ranks + 1), repeat=len(program.shape)) if prod(t) == ranks]
+        layout = {"batched": rng.random() < 0.75, "topology": rng.choice(topologies), "strategy": STRATEGIES[seed % 3]}
+        expected, expected_reduced = programs.with_tricore(program, stage=True, device="cpu", **layout)
+        shapes = {axis: [rng.choice(options)] for axis, options in device.BLOCK_SHAPES.items()}
+        with (
+            using(card, cuda_aware=rng.random() < 0.3),
+            mock.patch.multiple(device, BLOCK_SHAPES=shapes, _STEPS_IN_A_GRAPH=rng.choice([1, 2, 3])),
+            mock.patch.object(kernels, "_BLOCKS", rng.choice([1, 4, 12])),
+        ):
+            arrays, reduced = programs.with_tricore(program, stage=rng.random() < 0.8, device="cuda", **layout)
+        case, tolerance = f"seed {seed}: {layout}, {shapes}", 200 * np.finfo(program.dtype).eps
+        for array, wanted in zip(arrays, expected, strict=True):
+            same(card, array, wanted, case)
+        assert_allclose(reduced, expected_reduced, tolerance, tolerance * prod(program.shape), err_msg=case)
+
+
+@on_both
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_every_function_and_special_value(card, dtype):
+    @tc.kernel
+    def everything(out, a, b):
+        results = [getattr(tc, name)(a) for name in UNARY.split()] + [
+            getattr(tc, name)(a, b) for name in BINARY.split()
+        ]
+        results += [a % b, a // b, (a > 0) ^ (b > 0), abs(tc.index(0) - 5) // 2 % 3, tc.maximum(a, -np.inf), a + np.nan]
+        for k, result in enumerate(results):
+            out[k] = result
+        return tc.max(a), tc.min(tc.where(tc.isnan(b), 9, b)), tc.sum(tc.index(0))
+
+    def run(device):
+        grid = tc.Grid(len(A), dtype=dtype, device=device)
+        out, (a, b) = grid.field("out", len((UNARY + " " + BINARY).split()) + 6), grid.fields("a", "b")
+        a.set(A), b.set(B)
+        return everything(out, a, b), out.gather()
+
+    with using(card):
+        (reduced, values), (_, expected) = run("cuda"), run("cpu")
+    assert_array_equal(reduced, [np.nan, -3, 55])
+    assert_allclose(values, expected, rtol=16 * np.finfo(dtype).eps)
+
+
+@on_both
+@pytest.mark.parametrize("options", ["--shape 40,50 --absorb 6 --steps 70", "--shape 14,12,14 --absorb 3 --steps 24"])
+def test_the_wave_app_on_1_2_and_4_ranks_under_every_strategy(card, options, tmp_path):
+    ndim = options.count(",") + 1
+    np.savetxt(tmp_path / "receivers", np.random.default_rng(0).uniform(0, 110, (9, ndim)))
+    source = ",".join(["62.5"] * ndim)
+    arguments = f"wave {options} --frequency 15 --delay 0.01 --source {source} --receivers receivers --output shot.h5"
+
+    def traces(module, *more, ranks=None):
+        job = jobs.python("-m", module, *arguments.split(), *more, ranks=ranks, cwd=tmp_path)
+        assert job.returncode == 0, job.stderr
+        assert f"({more[1]}, " in job.stdout
+        with h5py.File(tmp_path / "shot.h5") as file:
+            return file["traces"][...]
+
+    expected = traces("tricore", "--device", "cpu")
+    assert expected[..., -1].all()
+    for ranks, strategy in product((1, 2, 4), STRATEGIES):
+        module = "tests.cuda.simulated" if card == "simulated" else "tricore"
+        same(
+            card,
+            traces(module, "--device", "cuda", "--strategy", strategy, ranks=ranks),
+            expected,
+            f"{ranks} {strategy}",
+        )
+
+
+@on_both
+@pytest.mark.ranks(1, 3)
+def test_fields_go_up_and_down_in_slabs_and_survive_widening(card):
+    @tc.kernel
+    def far(out, u):
+        out[...] = u[1][9, 0]
+
+    values = np.random.default_rng(0).random((2, 30, 50))
+    with (
+        using(card),
+        mock.patch("tricore.device.layout._SLAB_VALUES", 300),
+        mock.patch("tricore.cuda.transfers._SMALLEST_SHARE", 16),
+    ):
+        grid = tc.Grid((30, 50), periodic=True, device="cuda", threads=2)
+        out, u, profile = grid.field("out"), grid.field("u", 2), grid.field("profile", axes=(1,))
+        u.set(values), profile.set(lambda y: y)
+        far(out, u)
+        assert_array_equal(out.gather(), np.roll(values[1], -9, 0))
+        assert_array_equal(profile.gather(), np.arange(50))
+        with u.edit() as block:
+            block[1] *= 2
+        far(out, u)
+        assert out.local().tolist() == np.roll(2 * values[1], -9, 0)[grid.block].tolist()
+
+
+@on_both
+@pytest.mark.ranks(1, 4)
+def test_red_black_sweeps(card):
+    @tc.kernel
+    def relax(u):
+        u[...] += 0.2 * tc.laplacian(u)
+
+    def run(device):
+        grid = tc.Grid((13, 22), device=device, strategy="streams")
+        u = grid.field("u")
+        u.set(lambda x, y: np.sin(x * y))
+        with grid.batch():
+            for i, j in 3 * [(0, 0), (1, 1), (0, 1), (1, 0)]:
+                relax(u, over=np.s_[i::2, j::2])
+        return u.gather()
+
+    with using(card):
+        same(card, run("cuda"), run("cpu"))
+
+
+@on_both
+def test_rings_too_large_for_shared_memory_are_inlined(card):
+    @tc.kernel
+    def cross(out, u):
+        out[...] = tc.laplacian(tc.d(u, 2, 2), 16)
+
+    def run(device):
+        out, u = tc.Grid((5, 20, 20), device=device).fields("out", "u")
+        u.set(lambda x, y, z: np.sin(x + y * z))
+        cross(out, u)
+        return out.gather()
+
+    with using(card):
+        same(card, run("cuda"), run("cpu"))

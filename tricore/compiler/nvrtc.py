@@ -1,0 +1,60 @@
+"""Compile CUDA C++ to a cubin with NVRTC, by way of the disk cache. It needs no driver and no GPU."""
+
+from functools import cache as once
+from typing import Any
+
+from tricore.compiler import cache
+from tricore.errors import TricoreError
+
+_FOLDER = "cubins-1"
+#: Multiply-adds are chosen on the graph, and denormals are flushed as on the CPU.
+_OPTIONS = ("--fmad=false", "--ftz=true", "--std=c++17")
+
+
+def _call(name: str, *arguments: object) -> list[Any]:
+    from cuda.bindings import nvrtc
+
+    status, *results = getattr(nvrtc, name)(*arguments)
+    if status:
+        raise RuntimeError(f"{name} failed: {status.name}")
+    return list(results)
+
+
+@once
+def version() -> tuple[int, ...]:
+    try:
+        return tuple(_call("nvrtcVersion"))
+    except (ImportError, RuntimeError) as error:
+        raise TricoreError(
+            f"CUDA needs NVRTC, which cannot be loaded ({str(error).splitlines()[0]}). "
+            'In a clone of tricore, run `pip install ".[cuda]"`.'
+        ) from None
+
+
+def compile(source: str, target: str, *options: str, product: str = "CUBIN") -> tuple[bytes, str]:
+    """The cubin, or the PTX, for a target such as "sm_90"; and the compiler's log."""
+    [program] = _call("nvrtcCreateProgram", source.encode(), b"tricore.cu", 0, [], [])
+
+    def result(kind: str) -> bytes:
+        content = bytearray(*_call(f"nvrtcGet{kind}Size", program))
+        _call(f"nvrtcGet{kind}", program, content)
+        return bytes(content)
+
+    try:
+        flags = [flag.encode() for flag in (f"--gpu-architecture={target}", *_OPTIONS, *options)]
+        try:
+            _call("nvrtcCompileProgram", program, len(flags), flags)
+        except RuntimeError as error:
+            raise RuntimeError(f"{error}\n{result('ProgramLog').decode()}") from None
+        return result(product), result("ProgramLog").decode()
+    finally:
+        _call("nvrtcDestroyProgram", program)
+
+
+def cubin(source: str, architecture: int) -> bytes:
+    key = f"{version()} {architecture} {_OPTIONS}\n{source}"
+    code = cache.load(_FOLDER, key)
+    if code is None:
+        code, _ = compile(source, f"sm_{architecture}")
+        cache.save(_FOLDER, key, code)
+    return code

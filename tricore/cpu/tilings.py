@@ -1,0 +1,57 @@
+"""The first guess at a tiling, from the cache sizes, and the others that the tuner may try."""
+
+from collections.abc import Collection
+
+from tricore.axes import widest
+from tricore.compiler.stencil import RING_COLUMNS, RING_ROWS
+from tricore.device.device import Device
+from tricore.device.machine import cache_sizes
+from tricore.schedule.actions import Action, KernelAction
+from tricore.schedule.tiles import Tiling, tile_axis
+
+_MOST_STEPS, _WIDEST = 32, 1 << 14
+#: A wave of fewer points is dominated by the driver's own work.
+_SMALLEST_WAVE = 1 << 14
+
+
+def first_guess(device: Device, actions: Collection[Action], batched: bool) -> Tiling:
+    second_level, last_level = cache_sizes()
+    block, axis = device.layout.block, tile_axis(device.layout.block)
+    if any(isinstance(action, KernelAction) and action.has_rings for action in actions):
+        # Rings are warmed up again for each wave, so waves are deep, and too large to tile in time.
+        return Tiling(steps=1, width=RING_ROWS if axis == 1 else RING_COLUMNS, depth=128)
+
+    reach = widest(action.reach for action in actions)
+    row = block[3 - axis]
+    row_bytes = row * device.layout.itemsize
+    # The planes that a stencil spans stay in the second level as it marches. Time tiles also pay for their
+    # slanted sides, and measure best when wider.
+    span = min(block[0], 2 * reach[0] + 4) * row_bytes
+    width = min(_WIDEST, max(4 if axis == 1 else 64, (4 if batched else 1) * second_level // 2 // span))
+    width_used = min(width, block[axis])
+    depth = max(4, _SMALLEST_WAVE // (width_used * row) // 2 * 2)
+    if not batched:
+        return Tiling(1, width, 16 * depth)
+
+    arrays = max(len(action.footprint.writes | action.footprint.reaches.keys()) for action in actions)
+
+    def fits(steps: int) -> bool:
+        planes = min(block[0], (steps + 2) * reach[0] + depth)
+        across = min(block[axis], width_used + steps * reach[axis])
+        edges = max((steps * reach[a] / block[a] for a in range(3) if device.has_halos[a]), default=0)
+        # Edges are not tiled in time, but a few steps always repay the cost of starting a round.
+        return planes * across * row_bytes * arrays <= 1.25 * last_level and (edges <= 1 / 8 or steps <= 4)
+
+    return Tiling(max(filter(fits, range(1, _MOST_STEPS + 1)), default=1), width, depth)
+
+
+def neighbours(tiling: Tiling, extent: int) -> list[Tiling]:
+    """Other tilings to try, each differing in one way. `extent` is the block's, across the tiles."""
+    steps, width, depth = tiling
+    width = min(width, extent)
+    options = [
+        *(tiling._replace(width=w) for w in (2 * width, width // 2) if 4 <= w < 2 * extent),
+        *(tiling._replace(steps=s) for s in (steps + -(-steps // 2), 2 * steps // 3) if 1 <= s <= _MOST_STEPS),
+        *(tiling._replace(depth=d) for d in (2 * depth, depth // 4 * 2) if d >= 2),
+    ]
+    return [option for option in options if option != tiling]

@@ -1,0 +1,227 @@
+"""Every call to CuPy. Streams, events and graphs are the runtime's own handles.
+
+Memory comes straight from the runtime and not from CuPy's pool, which could hand a freed block to another stream
+while it is in use. Freeing waits for the device, so memory that queued work refers to is never lost.
+"""
+
+import ctypes
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.errors import TricoreError
+
+INSTALL = 'In a clone of tricore, run `pip install ".[cuda]"`.'
+#: The stream that work goes to when none is named. Non-blocking streams do not wait for it.
+NULL_STREAM = 0
+_OLDEST_DRIVER, _OLDEST_ARCHITECTURE = 13000, 75
+_NOT_READY, _OUT_OF_MEMORY = 600, 2
+#: The runtime clamps a priority to the range that the card has. Lower numbers go first.
+_URGENT = -100
+
+
+class Launch(NamedTuple):
+    """A kernel takes nothing but 64-bit words, and is launched in one dimension."""
+
+    function: Any
+    blocks: int
+    threads: int
+    shared: int
+    arguments: NDArray[np.int64]
+    pointers: NDArray[np.int64]
+
+
+def launch_of(function: Any, blocks: int, threads: int, shared: int, arguments: Sequence[int]) -> Launch:
+    words = np.array(arguments, np.int64)
+    return Launch(function, blocks, threads, shared, words, words.ctypes.data + 8 * np.arange(len(words)))
+
+
+def _on_release(owner: object, release: Callable[[int], None], handle: int) -> None:
+    weakref.finalize(owner, release, handle).atexit = False  # At exit, the process gives everything back.
+
+
+class DeviceMemory:
+    def __init__(self, cupy: Any, number: int, address: int, size: int) -> None:
+        self._cupy, self._number, self.address, self.size = cupy, number, address, size
+
+    def view(self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: str) -> Any:
+        cuda = self._cupy.cuda
+        start = cuda.MemoryPointer(cuda.UnownedMemory(self.address, self.size, self, self._number), offset)
+        return self._cupy.ndarray(tuple(shape), dtype, start, tuple(strides))
+
+
+class _Handle:
+    """A stream, in the form of the CUDA stream protocol."""
+
+    def __init__(self, stream: int) -> None:
+        self._stream = stream
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._stream
+
+
+class Gpu:
+    def __init__(self, cupy: Any, number: int, properties: dict[str, Any]) -> None:
+        self._cupy, self._runtime, self._driver, self.number = cupy, cupy.cuda.runtime, cupy.cuda.driver, number
+        self.name: str = properties["name"].decode()
+        self.architecture: int = 10 * properties["major"] + properties["minor"]
+        #: The bytes of shared memory that a thread block can ask for.
+        self.most_shared: int = properties["sharedMemPerBlockOptin"]
+
+    def use(self) -> None:
+        """Make it the calling thread's device."""
+        self._runtime.setDevice(self.number)
+
+    # Memory
+
+    def free_memory(self) -> int:
+        return int(self._runtime.memGetInfo()[0])
+
+    def zeros(self, size: int, stream: int) -> DeviceMemory:
+        try:
+            memory = DeviceMemory(self._cupy, self.number, self._runtime.malloc(max(size, 1)), size)
+        except self._runtime.CUDARuntimeError as error:
+            if error.status != _OUT_OF_MEMORY:
+                raise
+            raise TricoreError(
+                f"The GPU {self.name} has no room for {size / 2**20:,.0f} MiB more. Use a smaller grid or more GPUs."
+            ) from None
+        _on_release(memory, self._runtime.free, memory.address)
+        self._runtime.memsetAsync(memory.address, 0, size, stream)
+        return memory
+
+    def pinned(self, size: int) -> NDArray[np.uint8]:
+        address = self._runtime.hostAlloc(max(size, 1), self._runtime.hostAllocPortable)
+        owner = (ctypes.c_uint8 * max(size, 1)).from_address(address)
+        _on_release(owner, self._runtime.freeHost, address)
+        return np.frombuffer(memoryview(owner), np.uint8)[:size]
+
+    def copy(self, to: int, source: int, size: int, stream: int) -> None:
+        """Between device and pinned memory, in either direction."""
+        self._runtime.memcpyAsync(to, source, size, self._runtime.memcpyDefault, stream)
+
+    # Streams and events
+
+    def stream(self, urgent: bool) -> int:
+        return int(self._runtime.streamCreateWithPriority(self._runtime.streamNonBlocking, _URGENT * urgent))
+
+    def event(self, owner: object, timed: bool = False) -> int:
+        """An event that lives as long as `owner`."""
+        runtime = self._runtime
+        event = int(runtime.eventCreateWithFlags(runtime.eventDefault if timed else runtime.eventDisableTiming))
+        _on_release(owner, runtime.eventDestroy, event)
+        return event
+
+    def record(self, event: int, stream: int) -> None:
+        self._runtime.eventRecord(event, stream)
+
+    def wait(self, stream: int, event: int) -> None:
+        """Make a stream wait for an event, as it was last recorded."""
+        self._runtime.streamWaitEvent(stream, event)
+
+    def is_done(self, event: int) -> bool:
+        status = self._runtime.eventQuery(event)
+        if status not in (0, _NOT_READY):
+            raise self._runtime.CUDARuntimeError(status)
+        return not status
+
+    def finish(self, event: int) -> None:
+        self._runtime.eventSynchronize(event)
+
+    def milliseconds(self, start: int, end: int) -> float:
+        return float(self._runtime.eventElapsedTime(start, end))
+
+    def users_stream(self) -> int:
+        return int(self._cupy.cuda.get_current_stream(self.number).ptr)
+
+    @contextmanager
+    def lending(self, stream: int) -> Iterator[None]:
+        """Make a stream the one that the user's CuPy code runs on."""
+        with self._cupy.cuda.Stream.from_external(_Handle(stream)):
+            yield
+
+    # Kernels
+
+    def load(self, source: str, cubin: bytes, name: str) -> Any:
+        """`source` is for stand-ins that cannot run the cubin."""
+        return self._driver.moduleGetFunction(self._driver.moduleLoadData(cubin), name)
+
+    def allow_shared(self, function: Any, size: int) -> None:
+        """More than 48 KiB must be asked for."""
+        self._driver.funcSetAttribute(function, self._driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, size)
+
+    def launch(self, launch: Launch, stream: int) -> None:
+        function, blocks, threads, shared, _, pointers = launch
+        self._driver.launchKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, pointers.ctypes.data, 0)
+
+    def begin_capture(self, stream: int) -> None:
+        self._runtime.streamBeginCapture(stream, self._runtime.streamCaptureModeRelaxed)
+
+    def end_capture(self, stream: int, owner: object) -> int:
+        """What was launched on the stream since `begin_capture`, as a graph that lives as long as `owner`."""
+        graph = self._runtime.streamEndCapture(stream)
+        executable = int(self._runtime.graphInstantiate(graph))
+        self._runtime.graphDestroy(graph)
+        _on_release(owner, self._runtime.graphExecDestroy, executable)
+        return executable
+
+    def replay(self, graph: int, stream: int) -> None:
+        self._runtime.graphLaunch(graph, stream)
+
+    def push_range(self, name: str) -> None:
+        """Name what follows, for Nsight."""
+        self._cupy.cuda.nvtx.RangePush(name)
+
+    def pop_range(self) -> None:
+        self._cupy.cuda.nvtx.RangePop()
+
+
+@cache
+def is_installed() -> bool:
+    return find_spec("cupy") is not None
+
+
+@cache
+def cards() -> list[Gpu]:
+    """The visible GPUs, or an error that says what is missing."""
+    try:
+        import cupy
+        import cupy.cuda.nvtx
+    except ImportError as error:
+        raise TricoreError(f"CUDA needs CuPy, which cannot be imported ({error}). {INSTALL}") from None
+    runtime = cupy.cuda.runtime
+    version = runtime.driverGetVersion()
+    if not version:
+        raise TricoreError(
+            "CUDA needs an NVIDIA driver, and this machine has none. Use a GPU node, or the device 'cpu'."
+        )
+    if version < _OLDEST_DRIVER:
+        raise TricoreError(
+            f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, but tricore needs 13.0. "
+            "Install a driver of version 580 or later."
+        )
+    try:
+        return [Gpu(cupy, n, runtime.getDeviceProperties(n)) for n in range(runtime.getDeviceCount())]
+    except runtime.CUDARuntimeError as error:
+        raise TricoreError(f"No GPU is visible ({error}). Check CUDA_VISIBLE_DEVICES, and the job's request.") from None
+
+
+def connect(rank_on_node: int) -> Gpu:
+    """A rank's card, ready for use."""
+    from tricore.compiler import nvrtc
+
+    gpu = cards()[rank_on_node % len(cards())]
+    if gpu.architecture < _OLDEST_ARCHITECTURE:
+        raise TricoreError(f"The GPU {gpu.name} is sm_{gpu.architecture}, but CUDA 13 needs sm_75 or later.")
+    nvrtc.version()
+    try:
+        gpu.use()
+    except RuntimeError as error:
+        raise TricoreError(f"The GPU {gpu.name} cannot be used ({error}). Another process may hold it.") from None
+    return gpu

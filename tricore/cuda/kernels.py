@@ -1,0 +1,101 @@
+"""Load kernels onto a card, and shape their launches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.axes import Vector
+from tricore.box import Box
+from tricore.compiler import cuda_stencil, nvrtc
+from tricore.compiler.cuda_expressions import prelude
+from tricore.compiler.stencil import Stencil
+from tricore.cuda.adapter import Gpu, Launch, launch_of
+from tricore.device import tables
+from tricore.device.layout import Memory
+from tricore.device.tables import TAPS, PointsRow
+from tricore.schedule.tiles import Tiling
+
+_THREADS = 256
+#: Axis 0 is cut into chunks until there are about this many blocks, which fills any card several times over.
+_BLOCKS = 2000
+_MOST_BLOCKS_PER_PIECE = 1024
+
+
+def _ceiling(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def routines_source(itemsize: int) -> str:
+    columns = {
+        f"{row.__name__}_{name}": value
+        for row in (tables.CopyRow, tables.PointsRow, tables.StampRow)
+        for name, value in vars(row).items()
+        if name.isupper() and isinstance(value, int)
+    }
+    definitions = "".join(f"#define {name} {value}\n" for name, value in {"TAPS": TAPS, **columns}.items())
+    return prelude(itemsize) + definitions + files("tricore.cuda").joinpath("routines.cu").read_text()
+
+
+@cache
+def _function(gpu: Gpu, source: str, name: str) -> Any:
+    """Loaded once for the life of the process."""
+    return gpu.load(source, nvrtc.cubin(source, gpu.architecture), name)
+
+
+@cache
+def routine(gpu: Gpu, name: str, itemsize: int) -> Any:
+    return _function(gpu, routines_source(itemsize), name)
+
+
+def copy_table(rows: Sequence[NDArray[np.int64]], fields: Sequence[int], shapes: Sequence[Vector]) -> NDArray[np.int64]:
+    """`fields` are the places in the frame, in words, of the pieces' fields."""
+    return np.column_stack([rows, fields, shapes])
+
+
+def copy_launch(gpu: Gpu, itemsize: int, frame: int, table: int, shapes: Sequence[Vector]) -> Launch:
+    share = min(_MOST_BLOCKS_PER_PIECE, _ceiling(int(np.prod(shapes, axis=1).max()), _THREADS))
+    return launch_of(routine(gpu, "copy", itemsize), share * len(shapes), _THREADS, 0, (frame, table, share))
+
+
+class StencilKernel:
+    def __init__(self, gpu: Gpu, stencil: Stencil, tiling: Tiling) -> None:
+        self._code = code = cuda_stencil.emit(stencil, tiling.width, tiling.depth, gpu.most_shared)
+        self._function = _function(gpu, code.source, cuda_stencil.NAME)
+        gpu.allow_shared(self._function, code.shared)
+
+    def _cut(self, box: Box) -> tuple[int, int]:
+        """The blocks of a launch, and the planes that each marches through."""
+        code, (planes, rows, _) = self._code, box.shape
+        across = _ceiling(rows, code.rows) * _ceiling(box.hi[2] - (box.lo[2] & -cuda_stencil.WARP), code.columns)
+        # A chunk first reads the planes before it, so a short one wastes much of its work.
+        chunk = max(_ceiling(planes, _ceiling(_BLOCKS, across)), 2 * code.warm_up)
+        return across * _ceiling(planes, chunk), chunk
+
+    def blocks(self, box: Box) -> int:
+        return self._cut(box)[0]
+
+    def launch(self, operands: int, totals: int, box: Box) -> Launch:
+        code, (blocks, chunk) = self._code, self._cut(box)
+        arguments = (operands, totals, *box.lo, *box.hi, chunk)
+        return launch_of(self._function, blocks, code.columns * code.rows, code.shared, arguments)
+
+
+@dataclass(frozen=True)
+class PointsKernel:
+    function: Any
+    records: bool
+    table: NDArray[np.int64]
+    on_card: Memory
+
+    def launch(self, operands: int, totals: int, box: Box) -> Launch:
+        """It has no blocks if no stamp lies in the box's planes."""
+        begin, end = (int(self.table[self.table[PointsRow.FIRST] + x]) for x in (box.lo[0], box.hi[0]))
+        start, bounds = (operands, self.on_card.address), (*box.lo[1:], *box.hi[1:])
+        if self.records:
+            return launch_of(self.function, _ceiling(end - begin, _THREADS), _THREADS, 0, (*start, begin, end, *bounds))
+        return launch_of(self.function, box.shape[0] * (begin < end), TAPS * TAPS, 0, (*start, box.lo[0], *bounds))

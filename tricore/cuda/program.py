@@ -1,0 +1,125 @@
+"""Run a plan on streams. The host only issues work and moves messages; it never waits for the whole card.
+
+Each neighbour has a stream, on which its pack and the copy down, or the copy up and its unpack, follow each other.
+A send is posted when its own stream's event has passed. Each edge has a stream too, and waits for events alone.
+"""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tricore.cuda.steps import Step, Steps
+from tricore.cuda.streams import MAIN
+from tricore.device.agenda import Agenda
+from tricore.device.calls import Bound, Call, count
+from tricore.device.reductions import fold
+from tricore.schedule.tiles import Tiling
+from tricore_instrumentation.record import Account
+
+if TYPE_CHECKING:
+    from tricore.cuda.device import CudaDevice
+
+
+class Program:
+    def __init__(self, device: "CudaDevice", bound: Bound, tiling: Tiling) -> None:
+        self._device, self._gpu, self._streams = device, device.gpu, device.streams
+        self._tasks, self._count = bound.plan.tasks, len(bound.round.calls)
+        self._reductions = bound.calls[0].action.reductions
+        self._steps = Steps(device, bound, tiling)
+        self._has_messages = bool(bound.plan.messages)
+        # Computing goes first: in `streams` that is the middle, and in `edges-first` the edges and then the middle.
+        self._agenda = Agenda(self._tasks, device.communicator, urgent=lambda task: task.kind == "compute")
+        #: Launching a step costs the host more than a small grid's kernel takes, so such rounds become graphs.
+        self._wants_graph = self._count > 1 and not self._has_messages and device.is_small
+        self._has_run = False
+        self._graph: int | None = None
+        self._nanoseconds: dict[Step, int] = {}
+
+    def run(self, calls: Sequence[Call]) -> list[float]:
+        self._gpu.use()
+        self._steps.upload_frame(calls)
+        accounts = [count(call) for call in calls[: self._count]]
+        if self._has_messages:
+            self._run_with_messages(calls, accounts)
+        elif self._wants_graph and self._has_run:
+            self._replay(calls, accounts)
+        else:
+            for steps in self._steps.of_task:
+                self._issue(steps, MAIN, calls, accounts)
+        self._has_run = True
+        if not self._reductions:
+            return []
+        totals = self._steps.totals
+        parts = self._device.transfers.small.download(totals.address, totals.size).view(np.float64)
+        return fold(self._reductions, [parts.reshape(-1, len(self._reductions))])
+
+    def _account(self, step: Step, calls: Sequence[Call], accounts: list[Account]) -> Account:
+        return accounts[step.call] if step.computes else calls[step.call].region.account("packing")
+
+    def _issue(self, steps: list[Step], stream: str, calls: Sequence[Call], accounts: list[Account]) -> None:
+        for step in steps:
+            charge = partial(self._charge, step, self._account(step, calls, accounts))
+            with self._streams.timed(stream, step.name, charge) as handle:
+                step.issue(handle, calls)
+
+    def _charge(self, step: Step, account: Account, nanoseconds: int) -> None:
+        account.nanoseconds += nanoseconds
+        self._nanoseconds[step] = nanoseconds
+
+    def _replay(self, calls: Sequence[Call], accounts: list[Account]) -> None:
+        """A graph is timed whole. Its steps share that time as they did in the first run."""
+        gpu, main = self._gpu, self._streams[MAIN]
+        steps = [step for steps in self._steps.of_task for step in steps]
+        if self._graph is None:
+            gpu.begin_capture(main)
+            try:
+                for step in steps:
+                    step.issue(main, calls)
+            finally:
+                self._graph = gpu.end_capture(main, owner=self)
+        charged = [(self._account(step, calls, accounts), step) for step in steps]
+
+        def charge(nanoseconds: int) -> None:  # By now the first run, which was earlier, has been entered.
+            scale = nanoseconds / max(1, sum(self._nanoseconds.values()))
+            for account, step in charged:
+                account.nanoseconds += scale * self._nanoseconds[step]
+
+        with self._streams.timed(MAIN, "graph", charge):
+            gpu.replay(self._graph, main)
+
+    def _run_with_messages(self, calls: Sequence[Call], accounts: list[Account]) -> None:
+        gpu, streams, steps, agenda = self._gpu, self._streams, self._steps, self._agenda
+        # All earlier rounds have rejoined the main stream, so this one event stands for them and for the frame.
+        start = streams.mark(streams[MAIN])
+        for name in steps.side_streams:
+            gpu.wait(streams[name], start)
+
+        held: list[int] = []  # Messages whose buffer the card is still using.
+        agenda.begin()
+        while agenda.ready or agenda.flying or held:
+            while agenda.ready:
+                number = agenda.take()
+                if self._tasks[number].kind in ("send", "receive"):
+                    held.append(number)
+                    continue
+                stream = steps.streams[number]
+                for event in steps.waits[number]:
+                    gpu.wait(streams[stream], event)
+                self._issue(steps.of_task[number], stream, calls, accounts)
+                gpu.record(steps.events[number], streams[stream])
+                if number in steps.channels:
+                    gpu.record(steps.channels[number].settled, streams[stream])
+                agenda.finish(number)
+            for number in [n for n in held if gpu.is_done(steps.channels[n].settled)]:
+                held.remove(number)
+                agenda.post(number, steps.message(number))
+            if agenda.flying:
+                agenda.poll(calls, wait=not held)
+            if held:
+                os.sched_yield()
+
+        for name in steps.side_streams:
+            gpu.wait(streams[MAIN], streams.mark(streams[name]))

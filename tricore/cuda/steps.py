@@ -1,0 +1,137 @@
+"""Make each task of a plan into launches and copies, and give it a stream."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tricore.box import Box
+from tricore.cuda import kernels
+from tricore.cuda.adapter import Launch
+from tricore.cuda.streams import MAIN
+from tricore.device.calls import Bound, Call, Frame
+from tricore.device.layout import Memory
+from tricore.device.tables import exchange_tables
+from tricore.schedule.actions import FunctionAction, PointsAction
+from tricore.schedule.plan import Task
+from tricore.schedule.tiles import Tiling
+
+if TYPE_CHECKING:
+    from tricore.cuda.device import CudaDevice
+
+_EDGE_STREAMS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One thing to put on a stream."""
+
+    name: str
+    call: int
+    """The call that it is charged to."""
+    computes: bool
+    issue: Callable[[int, Sequence[Call]], None]
+
+
+class Steps:
+    def __init__(self, device: "CudaDevice", bound: Bound, tiling: Tiling) -> None:
+        self._device, self._gpu, self._tiling, self._round = device, device.gpu, tiling, bound.round
+        self._actions, self._tasks = [call.action for call in bound.calls], bound.plan.tasks
+        tasks = self._tasks
+
+        # Kernels find their numbers and fields in the frame, so that a launch, or a graph, serves every run.
+        # After it lie the values of the injections.
+        self._frame = Frame(bound.calls, bound.slots)
+        injections = [n for n, a in enumerate(self._actions) if isinstance(a, PointsAction) and a.footprint.writes]
+        *starts, end = accumulate((bound.calls[n].values.nbytes for n in injections), initial=self._frame.size)
+        self._values, self._on_card = dict(zip(injections, starts, strict=True)), device.memory(end)
+
+        reductions = len(self._actions[0].reductions)
+        portions = [portion for task in tasks for portion in task.portions] if reductions else []
+        blocks = [device.kernel(self._actions[0], tiling).blocks(portion.box) for portion in portions]
+        *starts, end = accumulate((8 * reductions * count for count in blocks), initial=0)
+        #: A row of doubles for each thread block.
+        self.totals = device.memory(end)
+        self._totals = {
+            portion.box: self.totals.address + start for portion, start in zip(portions, starts, strict=True)
+        }
+
+        halves = bound.plan.messages + [n for n, task in enumerate(tasks) if task.kind in ("pack", "unpack")]
+        self.channels = {n: device.channel(tasks[n]) for n in halves}
+        self._kept: list[object] = []
+        self.of_task = [self._steps(number, task) for number, task in enumerate(tasks)]
+        if bound.plan.messages:
+            self._choose_streams()
+
+    def upload_frame(self, calls: Sequence[Call]) -> None:
+        calls = list(calls)
+        with self._device.transfers.small.upload(self._on_card.address, self._on_card.size) as buffer:
+            for number, start in self._values.items():
+                values = calls[number].values.view(np.uint8)
+                buffer[start : start + len(values)] = values
+                calls[number] = calls[number]._replace(numbers=(self._on_card.address + start,))
+            self._frame.fill(buffer.data, calls)
+
+    def message(self, number: int) -> Any:
+        """The buffer of a send or a receive."""
+        channel, size = self.channels[number], self._tasks[number].size * self._device.layout.itemsize
+        if channel.pinned is None:
+            return self._device.communicator.device_buffer(channel.memory.address, size)
+        return channel.pinned[:size]
+
+    def _choose_streams(self) -> None:
+        """With no middle, the plan is `plain`, and its computing stays on the main stream."""
+        tasks, overlaps = self._tasks, any(task.background for task in self._tasks)
+        peers = sorted({task.peer for task in tasks if task.peer >= 0})
+        self.streams: dict[int, str] = {}
+        edges = 0
+        for number, task in enumerate(tasks):
+            if task.kind in ("pack", "unpack"):
+                self.streams[number] = f"neighbour {peers.index(task.peer)}"
+            elif task.kind in ("compute", "copy") and overlaps and not task.background:
+                self.streams[number], edges = f"edge {edges % _EDGE_STREAMS}", edges + 1
+            elif task.kind in ("compute", "copy"):
+                self.streams[number] = MAIN
+        self.side_streams = sorted(set(self.streams.values()) - {MAIN})
+        self.events = {number: self._gpu.event(self) for number in self.streams}
+        self.waits = {
+            number: [self.events[t] for t in tasks[number].after if self.streams.get(t, stream) != stream]
+            for number, stream in self.streams.items()
+        }
+
+    def _steps(self, number: int, task: Task) -> list[Step]:
+        if task.kind in ("send", "receive"):
+            return []
+        if task.kind == "compute":
+            steps = (self._compute(call, box) for call, box in task.portions)
+            return [step for step in steps if step]
+
+        gpu, layout, channel = self._gpu, self._device.layout, self.channels.get(number)
+        rows = exchange_tables(task, layout, self._round.fields, channel.memory.address if channel else 0)
+        shapes = [piece.box.shape for piece in task.pieces]
+        fields = [self._frame.fields[piece.array.slot] // 8 for piece in task.pieces]
+        table: Memory = self._device.transfers.table(kernels.copy_table(rows, fields, shapes))
+        self._kept.append(table)
+        launch = kernels.copy_launch(gpu, layout.itemsize, self._on_card.address, table.address, shapes)
+        kernel = Step(task.kind, task.cause, False, self._launching(launch))
+        if channel is None or channel.pinned is None:
+            return [kernel]
+        card, host, size = channel.memory.address, channel.pinned.ctypes.data, task.size * layout.itemsize
+        if task.kind == "pack":
+            return [kernel, Step("copy down", task.cause, False, lambda on, _: gpu.copy(host, card, size, on))]
+        return [Step("copy up", task.cause, False, lambda on, _: gpu.copy(card, host, size, on)), kernel]
+
+    def _compute(self, call: int, box: Box) -> Step | None:
+        action, device = self._actions[call], self._device
+        if isinstance(action, FunctionAction):
+            return Step(action.name, call, True, lambda on, calls: device.call_function(calls[0], box, on))
+        kernel = device.kernel(action, self._tiling)
+        self._kept.append(kernel)
+        launch = kernel.launch(self._on_card.address + self._frame.operands[call], self._totals.get(box, 0), box)
+        return Step(action.name, call, True, self._launching(launch)) if launch.blocks else None
+
+    def _launching(self, launch: Launch) -> Callable[[int, Sequence[Call]], None]:
+        gpu = self._gpu
+        return lambda stream, _: gpu.launch(launch, stream)

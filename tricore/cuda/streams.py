@@ -1,0 +1,118 @@
+"""A card's streams, and the timing of the work on them. All grids of a process share them."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from time import perf_counter_ns
+from typing import NamedTuple
+
+from tricore.cuda.adapter import NULL_STREAM, Gpu
+from tricore_instrumentation.record import streams as record
+
+MAIN = "main"
+#: Event times are float32 milliseconds, so they are measured from an anchor that is at most this old.
+_ANCHOR_LIFE = 1_000_000_000
+#: The host runs at most this many timed pieces of work ahead of the card.
+_MOST_PENDING = 512
+
+
+class _Anchor:
+    """An event, and the host's time at which it happened."""
+
+    def __init__(self, gpu: Gpu, event: int, idle_stream: int) -> None:
+        before = perf_counter_ns()
+        gpu.record(event, idle_stream)
+        gpu.finish(event)
+        self.event, self.time = event, (before + perf_counter_ns()) // 2
+
+
+class _Pending(NamedTuple):
+    stream: str
+    name: str
+    start: int
+    end: int
+    anchor: _Anchor
+    charge: Callable[[int], None]
+
+
+class Streams:
+    """Whole blocks and middles run on the main stream. All others are urgent, and rejoin it when a round ends."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._handles = {MAIN: gpu.stream(urgent=False)}
+        self._marks: dict[int, int] = {}
+        self._pending: deque[_Pending] = deque()
+        self._spare: list[int] = []
+        self._anchor = _Anchor(gpu, gpu.event(self, timed=True), self["clock"])
+        record.settlers.append(self.settle)
+
+    def __getitem__(self, name: str) -> int:
+        if name not in self._handles:
+            self._handles[name] = self._gpu.stream(urgent=True)
+        return self._handles[name]
+
+    def mark(self, stream: int) -> int:
+        """An event for all that is on a stream now. It holds until the stream's next mark."""
+        if stream not in self._marks:
+            self._marks[stream] = self._gpu.event(self)
+        self._gpu.record(self._marks[stream], stream)
+        return self._marks[stream]
+
+    def follow_user(self, stream: int) -> None:
+        """Order a stream after the user's work: CuPy's is on the current stream, and Numba's on the null stream."""
+        for theirs in {self._gpu.users_stream(), NULL_STREAM} - {stream}:
+            self._gpu.wait(stream, self.mark(theirs))
+
+    def finish(self) -> None:
+        self._gpu.finish(self.mark(self[MAIN]))
+
+    @contextmanager
+    def timed(self, stream: str, name: str, charge: Callable[[int], None] = lambda _: None) -> Iterator[int]:
+        """Time what is put on a stream. `charge` gets the nanoseconds later, when they are known."""
+        gpu, handle = self._gpu, self[stream]
+        self._collect(keep=_MOST_PENDING)
+        if perf_counter_ns() - self._anchor.time > _ANCHOR_LIFE:
+            self._renew_anchor()
+        start, end = self._event(), self._event()
+        gpu.push_range(name)
+        try:
+            gpu.record(start, handle)
+            yield handle
+            gpu.record(end, handle)
+        finally:
+            gpu.pop_range()
+        self._pending.append(_Pending(stream, name, start, end, self._anchor, charge))
+
+    def settle(self) -> None:
+        """Wait for all timed work, and enter it."""
+        self._collect(keep=0)
+
+    def _event(self) -> int:
+        return self._spare.pop() if self._spare else self._gpu.event(self, timed=True)
+
+    def _renew_anchor(self) -> None:
+        old, self._anchor = self._anchor, _Anchor(self._gpu, self._event(), self["clock"])
+        self._retire(old)
+
+    def _retire(self, anchor: _Anchor) -> None:
+        if anchor is not self._anchor and not (self._pending and any(p.anchor is anchor for p in self._pending)):
+            self._spare.append(anchor.event)
+
+    def _collect(self, keep: int) -> None:
+        gpu, pending = self._gpu, self._pending
+        while pending and (len(pending) > keep or gpu.is_done(pending[0].end)):
+            stream, name, start, end, anchor, charge = pending.popleft()
+            gpu.finish(end)
+            began = anchor.time + round(1e6 * gpu.milliseconds(anchor.event, start))
+            nanoseconds = round(1e6 * gpu.milliseconds(start, end))
+            record.enter(record.Span(stream, name, began, began + nanoseconds))
+            charge(nanoseconds)
+            self._spare += (start, end)
+            self._retire(anchor)
+
+
+@cache
+def streams_of(gpu: Gpu) -> Streams:
+    return Streams(gpu)

@@ -1,0 +1,65 @@
+"""The arguments of a cached program: where its routines find the fields and numbers of the present calls."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tricore.device.layout import Storage
+from tricore.schedule.actions import Action, PointsAction
+from tricore.schedule.plan import Plan, Round
+from tricore_instrumentation.record import Account, Region
+
+
+class Call(NamedTuple):
+    action: Action
+    storages: Sequence[Storage]
+    numbers: Sequence[float]
+    """For points, the address of their values."""
+    region: Region
+    values: Any = None
+    """What that address points to, kept alive until the call has run."""
+
+
+class Frame:
+    """A word for each number and each field of some calls."""
+
+    def __init__(self, calls: Sequence[Call], slots: Sequence[tuple[int, ...]]) -> None:
+        #: In bytes from the start: each call's operands, and a word that holds each slot's field.
+        self.operands: list[int] = []
+        self.fields: dict[int, int] = {}
+        form = ""
+        for call, own in zip(calls, slots, strict=True):
+            self.operands.append(8 * len(form))
+            form += ("q" if isinstance(call.action, PointsAction) else "d") * len(call.numbers)
+            for slot in own:
+                self.fields[slot] = 8 * len(form)
+                form += "q"
+        self.size, self._pack = 8 * len(form), struct.Struct(form).pack_into
+
+    def fill(self, buffer: memoryview, calls: Sequence[Call]) -> None:
+        operands: list[float] = []
+        for call in calls:
+            operands += call.numbers
+            for storage in call.storages:
+                operands.append(storage.address)
+        self._pack(buffer, 0, *operands)
+
+
+def count(call: Call) -> Account:
+    """Enter a call's work in the account of the region that issued it. The caller adds the time."""
+    account = call.region.account("compute", call.action.name)
+    points, flops, size = call.action.cost
+    account.count += 1
+    account.points += points
+    account.flops += flops
+    account.bytes += size
+    return account
+
+
+class Bound(NamedTuple):
+    """A plan with the calls that it was made for."""
+
+    plan: Plan
+    round: Round
+    calls: Sequence[Call]
+    slots: Sequence[tuple[int, ...]]

@@ -1,0 +1,110 @@
+"""What a grid asks of the layer that holds its fields and runs its plans."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.axes import Vector, lift
+from tricore.box import Box
+from tricore.cluster.communicator import Communicator
+from tricore.compiler.stencil import Stencil
+from tricore.device.calls import Bound, Call
+from tricore.device.layout import Layout, Memory, Storage
+from tricore.device.tuner import Tuner
+from tricore.language.trace import FieldType
+from tricore.schedule.actions import Action, KernelAction
+from tricore.schedule.decomposition import Decomposition
+from tricore.schedule.tiles import Tiling
+
+#: Halos start deep enough for order 8 and for receivers, so that most programs never widen them.
+_FIRST_HALO = 4
+
+
+class Program(Protocol):
+    """A plan made ready to run. It serves any calls with the same actions and pattern of fields."""
+
+    def run(self, calls: Sequence[Call]) -> list[float]:
+        """Returns this rank's part of each reduction. Other work may go on after the return, in order."""
+
+
+class Device(ABC):
+    name: str
+    tiles_in_time: bool
+    _line: int
+
+    def __init__(
+        self, communicator: Communicator, decomposition: Decomposition, ndim: int, itemsize: int, threads: int
+    ) -> None:
+        self.communicator, self.block, self.threads = communicator, decomposition.block, threads
+        halo = lift([_FIRST_HALO] * ndim, 0)
+        self.layout = Layout(decomposition.largest_block.shape, halo, itemsize, self._line)
+        self.has_halos = tuple(axis.parts > 1 or axis.periodic for axis in decomposition.axes)
+        self._compiled: WeakKeyDictionary[Action, Any] = WeakKeyDictionary()
+
+    def widen(self, halo: Vector) -> None:
+        """Change the layout. The caller moves the fields and drops its programs."""
+        self.layout = replace(self.layout, halo=halo)
+        self._compiled.clear()
+
+    def allocate(self, field: FieldType) -> Storage:
+        return Storage(self.layout, field, self.block, self.memory)
+
+    def _stencil(self, action: KernelAction) -> Stencil:
+        layout, strides = self.layout, tuple(map(self.layout.strides, action.fields))
+        return Stencil(
+            action.trace, action.numbers, layout.itemsize, strides, action.lattice, layout.block, action.stage
+        )
+
+    def _case(self, actions: Collection[Action], strategy: str) -> str:
+        """What a tuned tiling is remembered by, beside the hardware."""
+        kernels = sorted({(action.name, action.reach, len(action.fields)) for action in actions})
+        return repr((self.layout, self.has_halos, self.communicator.ranks_on_node, strategy, kernels))
+
+    # Memory
+
+    @abstractmethod
+    def memory(self, size: int) -> Memory: ...
+
+    @abstractmethod
+    def check_room(self, what: str, needed: int, held: int) -> None:
+        """Refuse fields of `needed` bytes on each rank, of which `held` are allocated, if they cannot fit."""
+
+    @abstractmethod
+    def fetch(self, memory: Memory) -> NDArray[np.uint8]: ...
+
+    @abstractmethod
+    def write(self, storage: Storage, box: Box, values: NDArray[Any]) -> None:
+        """Set a box from host values of its shape."""
+
+    @abstractmethod
+    def read(self, storage: Storage) -> NDArray[Any]:
+        """The block, as a new host array."""
+
+    @abstractmethod
+    def move(self, old: Storage, new: Storage) -> None: ...
+
+    @abstractmethod
+    def lend(self, storage: Storage) -> AbstractContextManager[Any]:
+        """A view of the block for the user's own code."""
+
+    # Work
+
+    @abstractmethod
+    def tiling(self, action: Action) -> Tiling:
+        """For a call outside a batch."""
+
+    @abstractmethod
+    def tuner(self, actions: Collection[Action], strategy: str) -> Tuner: ...
+
+    @abstractmethod
+    def program(self, bound: Bound, tiling: Tiling) -> Program: ...
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Return when all work given to the device, by tricore or by the user, is done."""

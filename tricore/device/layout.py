@@ -1,0 +1,93 @@
+"""How fields lie in a device's memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from math import prod
+from typing import Any, Protocol
+
+from tricore.axes import Vector, dot, minus, only
+from tricore.box import Box
+from tricore.language.trace import FieldType
+from tricore.schedule.halo import Halo
+
+#: Whole vectors are read on both sides of a row, so this many more lines are taken at each end of a field.
+_GUARD = 4
+_SLAB_VALUES = 1 << 20
+_arrivals = count()
+
+
+class Memory(Protocol):
+    """Bytes on a device, which start as zeros on a cache line."""
+
+    address: int
+    size: int
+
+    def view(self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: str) -> Any:
+        """An array of the device's own kind."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The strides of a grid's fields. They are those of the largest block, so all ranks share one machine code.
+
+    Components lie one after another. A row's left halo fills the padding of the row before it.
+    """
+
+    block: Vector
+    halo: Vector
+    itemsize: int
+    line: int
+    """The bytes of a cache line."""
+
+    def _odd_lines(self, size: int) -> int:
+        """Round up to an odd number of lines, so that steps of this size visit all of a cache's sets."""
+        return (-(-size // self.line) | 1) * self.line
+
+    def strides(self, field: FieldType) -> tuple[int, Vector]:
+        """Bytes between components, and along each axis: zero where a profile does not vary."""
+        step, strides = self.itemsize, []
+        for axis in (2, 1, 0):
+            strides.append(step)
+            if field.axes[axis]:
+                step = self._odd_lines(step * (self.block[axis] + 2 * self.halo[axis]))
+        return step, only(tuple(reversed(strides)), field.axes)
+
+    def size(self, field: FieldType) -> int:
+        return self.strides(field)[0] * (field.components or 1)
+
+
+class Storage:
+    """One field's block and halo on this rank, addressed by global indices."""
+
+    def __init__(self, layout: Layout, field: FieldType, block: Box, allocate: Callable[[int], Memory]) -> None:
+        self.type, self.dtype, self.strides = field, f"f{layout.itemsize}", layout.strides(field)
+        #: The halos that are up to date, by component. All ranks agree on them.
+        self.fresh: frozenset[tuple[int, Halo]] = frozenset()
+        # Fields start at different places within a page, or the same point of each would share a cache set.
+        before = (_GUARD + next(_arrivals) % 8 * 9) * layout.line
+        self.memory = allocate(before + layout.size(field) + (_GUARD + 1) * layout.line)
+        origin = before - dot(minus(block.lo, layout.halo), self.strides[1])
+        self._origin = origin + -origin % layout.line
+        #: Where the global point (0, 0, 0) would be. It is on a cache line, and so is every row's point 0.
+        self.address = self.memory.address + self._origin
+
+    def shape(self, box: Box) -> tuple[int, ...]:
+        """A box as users see it: components first, if any, then the axes that the field varies along."""
+        return self._own(self.type.components or 1, box.shape)
+
+    def array(self, box: Box) -> Any:
+        start = self._origin + dot(box.lo, self.strides[1])
+        return self.memory.view(start, self.shape(box), self._own(*self.strides), self.dtype)
+
+    def slabs(self, box: Box) -> Iterator[Box]:
+        """Cut a box across the field's slowest axis, into parts that need little memory on their way."""
+        axis, size = self.type.axes.index(True), prod(self.shape(box))
+        if size:
+            thickness = max(1, _SLAB_VALUES * box.shape[axis] // size)
+            for lo in range(box.lo[axis], box.hi[axis], thickness):
+                yield box.between(axis, lo, min(lo + thickness, box.hi[axis]))
+
+    def _own(self, component: int, axes: Vector) -> tuple[int, ...]:
+        own = [value for value, varies in zip(axes, self.type.axes, strict=True) if varies]
+        return tuple(own) if self.type.components is None else (component, *own)

@@ -1,0 +1,101 @@
+"""The tables of words that the copy and points routines read, on any device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.axes import Vector, dot, only
+from tricore.box import Box
+from tricore.device.layout import Layout
+from tricore.language.trace import FieldType
+from tricore.schedule.actions import PointsAction
+from tricore.schedule.halo import Piece
+from tricore.schedule.plan import Task
+
+End = tuple[int, Vector, bool]
+"""One end of a copy: an address, strides, and whether the address counts from the field's."""
+Strides = tuple[int, Vector]
+
+#: The most points that a source or receiver touches along one axis.
+TAPS = 8
+
+
+class CopyRow:
+    """Each end is four words: an address and three strides. IN_FIELD is 1 if it counts from the field's."""
+
+    TO, TO_IN_FIELD, FROM, FROM_IN_FIELD, SIZE = 0, 4, 5, 9, 10
+
+
+class PointsRow:
+    """FIRST[x] to FIRST[x + 1] is the stretch of MEMBERS that holds plane x's stamps.
+
+    FIRST, MEMBERS and each member are places in the table, in words, so that it can be copied to a device.
+    FIELD and SCALE are four words each: an offset to the component, and three strides.
+    """
+
+    FIRST, MEMBERS, FIELD, SCALE, SCALED, SIZE = 0, 1, 2, 6, 10, 11
+
+
+class StampRow:
+    """A box of taps. A tap's weight is the product of one double for each axis. ANCHOR is a point of it."""
+
+    POINT, LO, HI, ANCHOR, WEIGHTS = 0, 1, 4, 7, 10
+    SIZE = WEIGHTS + 3 * TAPS
+
+
+def copy_table(to: End, source: End) -> NDArray[np.int64]:
+    ends = [word for address, strides, in_field in (to, source) for word in (address, *strides, in_field)]
+    return np.array(ends, np.int64)
+
+
+def _halo_end(piece: Piece, strides: Strides) -> End:
+    return piece.array.component * strides[0] + dot(piece.box.lo, strides[1]), strides[1], True
+
+
+def _source_end(piece: Piece, strides: Strides) -> End:
+    moving = only(strides[1], [bool(stride) for stride in piece.stride])
+    return piece.array.component * strides[0] + dot(piece.source, strides[1]), moving, True
+
+
+def packed_end(box: Box, address: int, itemsize: int) -> End:
+    _, ny, nz = box.shape
+    return address, (ny * nz * itemsize, nz * itemsize, itemsize), False
+
+
+def exchange_tables(task: Task, layout: Layout, fields: Sequence[FieldType], buffer: int) -> list[NDArray[np.int64]]:
+    """For each piece of a pack, an unpack or a copy from the block to its own halo."""
+    found = []
+    for piece in task.pieces:
+        strides, packed = layout.strides(fields[piece.array.slot]), packed_end(piece.box, buffer, layout.itemsize)
+        to = packed if task.kind == "pack" else _halo_end(piece, strides)
+        found.append(copy_table(to, packed if task.kind == "unpack" else _source_end(piece, strides)))
+        buffer += piece.box.size * layout.itemsize
+    return found
+
+
+def points_table(action: PointsAction, strides: Sequence[Strides], block: Box) -> NDArray[np.int64]:
+    """The header, the stamps and the index of them by plane, in one array."""
+    stamps, planes = action.stamps, block.shape[0]
+    if action.footprint.writes:
+        numbers = np.repeat(np.arange(len(stamps.points)), stamps.hi[:, 0] - stamps.lo[:, 0])
+        plane = stamps.lo[numbers, 0] + np.arange(len(numbers)) - np.searchsorted(numbers, numbers)
+    else:
+        numbers, plane = np.arange(len(stamps.points)), stamps.anchors[:, 0]
+    order = np.argsort(plane, kind="stable")
+
+    sizes = [PointsRow.SIZE, planes + 1, len(numbers), len(stamps.points) * StampRow.SIZE]
+    table = np.zeros(sum(sizes), np.int64)
+    starts = np.cumsum(sizes[:-1])
+    header, first, members, rows = np.split(table, starts)
+    weights = stamps.weights.reshape(len(stamps.points), StampRow.SIZE - StampRow.WEIGHTS).view(np.int64)
+    rows[:] = np.column_stack([stamps.points, stamps.lo, stamps.hi, stamps.anchors, weights]).ravel()
+    members[:] = starts[2] + StampRow.SIZE * numbers[order]
+    first[:] = np.searchsorted(plane[order], block.lo[0] + np.arange(planes + 1))
+    field, scale = strides[0], strides[-1]
+    header[:] = (
+        *(starts[0] - block.lo[0], starts[1]),
+        *(action.component * field[0], *field[1]),
+        *(0, *scale[1], action.scaled),
+    )
+    return table

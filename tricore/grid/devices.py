@@ -1,0 +1,52 @@
+"""Choose the device that a grid lives on."""
+
+import sys
+from functools import cache
+
+from tricore import settings
+from tricore.cluster import launcher, world
+from tricore.cluster.communicator import Communicator
+from tricore.cpu.device import CpuDevice
+from tricore.cpu.team import team
+from tricore.cuda import adapter
+from tricore.device.device import Device
+from tricore.device.placement import settle
+from tricore.errors import TricoreError
+from tricore.schedule.decomposition import Decomposition
+
+
+@cache
+def _say(message: str) -> None:
+    if world.rank() == 0:
+        print(f"tricore: {message}", file=sys.stderr, flush=True)
+
+
+def _gpu(name: str, ranks: Communicator) -> adapter.Gpu | None:
+    """This rank's card, if all ranks are to use theirs."""
+    gpu, trouble = None, "some ranks have no usable GPU."
+    if name == "cuda" or (name == "auto" and adapter.is_installed()):
+        try:
+            gpu = adapter.connect(launcher.rank_on_node() or ranks.rank_on_node)
+        except TricoreError as error:
+            if name == "cuda":
+                raise
+            trouble = str(error)
+    [all_have_one] = ranks.reduce(["minimum"], [gpu is not None])
+    if name == "cuda" and not all_have_one:
+        raise TricoreError("This rank was told to use CUDA, but others were not, or cannot. Give all one device.")
+    if name == "auto" and adapter.is_installed():
+        _say(f"using the GPU {gpu.name}." if gpu and all_have_one else f"using the CPU: {trouble}")
+    return gpu if all_have_one else None
+
+
+def open_device(
+    name: str | None, threads: int | None, ranks: Communicator, decomposition: Decomposition, ndim: int, itemsize: int
+) -> Device:
+    gpu, placement = _gpu(settings.device(name), ranks), settle(ranks, settings.threads(threads))
+    arguments = (ranks, decomposition, ndim, itemsize, placement.threads)
+    if gpu:
+        from tricore.cuda.device import CudaDevice
+
+        return CudaDevice(gpu, *arguments)
+    team().grow(placement.threads, placement.cores)
+    return CpuDevice(*arguments)
