@@ -67,9 +67,9 @@ static bool finished[1024];
 static void (*kernel)(word, word, word, word, word, word, word, word, word);
 static const word* arguments;
 
-__attribute__((noinline)) static void jump(void** to) { __builtin_longjmp(to, 1); }
+__attribute__((noipa)) static void jump(void** to) { __builtin_longjmp(to, 1); }
 
-__attribute__((noinline)) static void change(void** from, void** to) {
+__attribute__((noipa)) static void change(void** from, void** to) {
     if (!__builtin_setjmp(from)) jump(to);
 }
 
@@ -88,7 +88,7 @@ static void fiber() {
     }
 }
 
-__attribute__((noinline)) static void make_fiber() {
+__attribute__((noipa)) static void make_fiber() {
     ucontext_t start;
     getcontext(&start);
     start.uc_stack = {stacks[threadIdx.x], 0, sizeof stacks[0]};

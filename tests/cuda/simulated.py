@@ -143,6 +143,9 @@ class Card:
 
     # The adapter's interface
 
+    def release(self):
+        pass
+
     def use(self):
         pass
 
@@ -218,7 +221,9 @@ class Card:
         finally:
             self._current = USER
 
-    def load(self, source, cubin, name):
+    def load(self, cubin, name):
+        """`installed` makes the source stand for its cubin."""
+        source = cubin.decode()
         self.sources.append(source)
         text = (HERE / "shim.h").read_text() + source
         library = ctypes.CDLL(_built(text, "-fsanitize=thread", "-ffp-contract=off", "-fno-builtin"))
@@ -275,7 +280,7 @@ def installed(cuda_aware=False):
     with ExitStack() as patches:
         for patch in (
             mock.patch.multiple(adapter, connect=lambda _: card, is_installed=lambda: True),
-            mock.patch("tricore.compiler.nvrtc.cubin", return_value=b""),
+            mock.patch("tricore.compiler.nvrtc.cubin", lambda source, _: source.encode()),
             mock.patch.object(Communicator, "is_cuda_aware", cuda_aware),
             mock.patch.object(Communicator, "send", watching(Communicator.send, writes=False)),
             mock.patch.object(Communicator, "receive", watching(Communicator.receive, writes=True)),

@@ -13,6 +13,11 @@ from tests.cuda import simulated
 from tests.cuda.cards import needs_cuda_packages, needs_simulation
 from tricore.cuda import adapter
 
+
+class Owner:
+    """It is dropped at once, so that what it owns is released."""
+
+
 PROPERTIES = {"name": b"None", "major": 9, "minor": 0, "sharedMemPerBlockOptin": 1}
 #: Each is run in a process that sees no GPU.
 CALLS = {
@@ -22,21 +27,21 @@ CALLS = {
     "pinned": (64,),
     "copy": (4096, 8192, 64, 0),
     "stream": (True,),
-    "event": (adapter, True),
+    "event": (Owner, True),
     "record": (0, 0),
     "wait": (0, 0),
     "is_done": (0,),
     "finish": (0,),
     "milliseconds": (0, 0),
-    "load": ("", b"cubin", "stencil"),
+    "load": (b"cubin", "stencil"),
     "allow_shared": (0, 65536),
     "launch": (adapter.launch_of(0, 3, 64, 0, [1, 2]), 0),
     "begin_capture": (0,),
-    "end_capture": (0, adapter),
+    "end_capture": (0, Owner),
     "replay": (0, 0),
-    "users_stream": (),
     "push_range": ("name",),
     "pop_range": (),
+    "release": (),
 }
 
 
@@ -68,13 +73,14 @@ def call_everything():
     called = set()
     gpu = adapter.Gpu(cupy, 0, PROPERTIES)
     gpu._runtime, gpu._driver = Carrying(gpu._runtime, called), Carrying(gpu._driver, called)
-    with mock.patch.object(adapter, "_on_release", lambda _, release, handle: release(handle)):
-        for name, arguments in CALLS.items():
-            getattr(gpu, name)(*arguments)
+    for name, arguments in CALLS.items():
+        getattr(gpu, name)(*(Owner() if argument is Owner else argument for argument in arguments))
     with pytest.raises(TypeError):
         gpu.copy("a pointer", 0, 0, 0)
+    with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):
+        gpu.users_stream()
     with pytest.raises(cupy.cuda.runtime.CUDARuntimeError), gpu.lending(0):
-        raise cupy.cuda.runtime.CUDARuntimeError(100)
+        pass
     view = adapter.DeviceMemory(cupy, 0, 4096, 1024).view(16, (2, 3), (64, 4), "f4")
     assert (view.data.ptr, view.shape, view.strides) == (4112, (2, 3), (64, 4))
     print(*called)
@@ -82,7 +88,7 @@ def call_everything():
 
 @needs_cuda_packages
 def test_every_call_fits_the_real_cupy():
-    assert {*CALLS, "lending"} == {name for name in vars(adapter.Gpu) if name[0] != "_"}
+    assert {*CALLS, "lending", "users_stream"} == {name for name in vars(adapter.Gpu) if name[0] != "_"}
     job = jobs.python("-c", "import tests.cuda.test_adapter as test; test.call_everything()", CUDA_VISIBLE_DEVICES="")
     assert job.returncode == 0, job.stderr
     assert {"memsetAsync", "moduleGetFunction", "graphInstantiate", "graphExecDestroy", "freeHost"} <= set(

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tricore as tc
-from tests.cuda.cards import REAL, on_both, using
+from tests.cuda import simulated
+from tests.cuda.cards import REAL, needs_simulation, on_both, using
 
 
 @tc.kernel
@@ -79,3 +80,22 @@ def test_a_numba_cuda_kernel(card):
             new[i, j] = u[i, j] + u[i + 2, j + 2]
 
     check(plug_in(lambda new, u: add[(2, 2), (16, 16)](new, u)))
+
+
+@needs_simulation
+def test_a_function_is_ordered_both_ways_with_the_users_own_work():
+    """Copies on the null stream stand for CuPy's work on an array of the user's own."""
+    with simulated.installed() as card:
+        first, second, third = (card.zeros(64, simulated.USER).address for _ in range(3))
+
+        @tc.external(reach=0, writes="u")
+        def use_own_array(u):
+            card.copy(second, first, 64, card.users_stream())
+
+        u = tc.Grid(4, device="cuda").field("u")
+        for _ in range(3):
+            card.copy(first, third, 64, simulated.USER)
+            use_own_array(u)
+            card.copy(third, second, 64, simulated.USER)
+        u.grid._device.wait()
+        assert [stream for name, stream in card.log if name == "memcpy"].count(simulated.USER) >= 6

@@ -98,7 +98,9 @@ def test_batches_on_small_grids_replay_as_graphs_with_new_numbers(card, periodic
         record.spans.clear()
         result = diffused(130, (20, 30), periodic=periodic)
         tc.summary()
-    assert [span.name for span in record.spans].count("graph") == 3
+    # Of four full rounds, the first is launched step by step. So is the second if it differs: on a periodic grid,
+    # it starts with other halos fresh.
+    assert [span.name for span in record.spans].count("graph") == (2 if periodic else 3)
     np.testing.assert_allclose(result, diffused(130, (20, 30), periodic=periodic, device="cpu"), rtol=1e-14)
 
 
@@ -178,8 +180,13 @@ with simulated.installed() as card:
         origin[event] = stream
         record(event, stream)
     card.record = record
-    {mutation}
-    test_streams.diffused(4, strategy="streams", topology=(2, 1, 1))
+    launch = card.launch
+    def mutate_once_running(*arguments):
+        if sum(name == "stencil" for name, _ in card.log) == 4:
+            {mutation}
+        launch(*arguments)
+    card.launch = mutate_once_running
+    test_streams.diffused(6, strategy="streams", topology=(2, 1, 1))
 """
 
 

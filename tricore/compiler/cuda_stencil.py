@@ -4,6 +4,7 @@ A thread block takes a tile of rows and columns, and marches with it along axis 
 
     along axis 0     each thread keeps its own column in a queue of registers, and loads one value a plane
     within a plane   the block shares a tile with its halo, in two buffers, so that a plane needs one barrier
+    ahead            a small kernel with a tile loads the next plane's values while it computes this one
     stages           are computed into rings of planes in shared memory
     anything else    is loaded directly, through the cache
 
@@ -11,9 +12,11 @@ Threads beyond the box take part in loads and barriers, but no load goes beyond 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
 
 from tricore.axes import ZERO, Vector
 from tricore.box import Box, hull
@@ -27,8 +30,12 @@ NAME = "stencil"
 WARP = 32
 #: Fewer neighbours in a plane than this come from the cache as cheaply as from a tile.
 _FEWEST_SHARED = 5
-#: Queues for more values than this would spill, and so would loads that are started early.
-_MOST_QUEUED, _MOST_EARLY = 40, 8
+#: Queues for more values than this would spill, and so would more loads that are started early.
+_MOST_QUEUED, _MOST_FETCHED = 40, 8
+#: The most nodes in a kernel whose march is unrolled.
+_LARGEST_UNROLLED = 120
+#: Which of a tile's two buffers a plane uses.
+_SIDE = "(p & 1)"
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,11 @@ class _Emitter:
         self.rings = {n: self._buffer(s.around.shape[0], s.around) for s in self.stages for n in s.rings}
         self.written = {array for array, _ in self.trace.stores}
 
+        #: Loads as functions of the plane; those that feed the queues; the statements that fill the tiles.
+        self.fetches: list[Callable[[str], str]] = []
+        self.heads: dict[Array, str] = {}
+        self.fills: list[str] = []
+        self.known: dict[Node, str] = {}
         self.loads = [n for n in walk(self.roots) if n.op == "load"]
         offsets: dict[Array, list[Vector]] = defaultdict(list)
         for array, offset, axes in (n.value for n in self.loads):
@@ -121,12 +133,19 @@ class _Emitter:
         head = f"__launch_bounds__({self.threads}) {NAME}(const word* operands, double* totals, {bounds})"
         with self.block(f'extern "C" __global__ void {head}'):
             self._start()
-            with self.block(f"for (word x = first - {lead}; x < last; ++x)"):
+            self._plan_fetches()
+            self.looks_ahead = bool(self.tiles) and len(self.fetches) <= _MOST_FETCHED
+            if self.looks_ahead:
+                self.say(*(f"real next{k} = {load('first')};" for k, load in enumerate(self.fetches)))
+            if not self.stages and len(walk(self.roots)) <= _LARGEST_UNROLLED:
+                self.say("#pragma unroll 8")  # The queues then turn by renaming, with no moves.
+            with self.block(f"for (int p = {-lead}; p < planes; ++p)"):
+                self.say("const word x = first + p;")
                 for stage in self.stages:
-                    with self.block(f"if (x + {stage.around.shape[0] - 1} >= first)"):
+                    with self.block(f"if (p + {stage.around.shape[0] - 1} >= 0)"):
                         self._stage(stage)
                     self.say("__syncthreads();")
-                with self.block("if (x >= first)" if lead else "/* the plane */"):
+                with self.block("if (p >= 0)" if lead else "/* the plane */"):
                     self._plane()
                 if self.stages:
                     self.say("__syncthreads();  // The next plane overwrites the rings' oldest.")
@@ -148,7 +167,7 @@ class _Emitter:
             f"const word left = aligned + (word)(blockIdx.x % across) * {columns}, z = left + tz;",
             f"const word top = y0 + (word)(blockIdx.x / across % down) * {rows}, y = top + ty;",
             "const word first = x0 + blockIdx.x / across / down * chunk;",
-            "const word last = first + chunk < x1 ? first + chunk : x1;",
+            "const int planes = first + chunk < x1 ? chunk : x1 - first;",
             f"const bool mine = y < y1 && z >= z0 && z < z1{self._on_lattice(1, 'y')}{self._on_lattice(2, 'z')};",
             *(f"const real n{k} = ((const double*)operands)[{k}];" for k in range(numbers)),
             *(f"real* const f{s} = (real*)operands[{numbers + s}];" for s in range(len(self.stencil.strides))),
@@ -161,62 +180,79 @@ class _Emitter:
         for array, queue in self.queues.items():
             for k, dx in enumerate(queue):  # Each value waits one place ahead, for the first plane's shift.
                 value = self._own(array, "first", dx - 1) if k else "0"
-                self.say(f"real q{self._name(array)}_{k} = {value};")
+                self.say(f"real {self._queued(array, dx)} = {value};")
 
     def _stage(self, stage: Stage) -> None:
+        """The threads share out a plane's cells (i, j), leaving out those that no point of the box needs."""
         ring, around = self.rings[next(iter(stage.rings))], stage.around
         self.say(f"const word px = x + {around.hi[0] - 1};")
-        with self._cells(
-            range(around.lo[1], around.lo[1] + ring.height), range(around.lo[2], around.lo[2] + ring.width), around
-        ):
-            names = self._evaluate(list(stage.rings.values()), ("px", "top + i", "left + j"), ("i", "j"), {})
-            for number, name in zip(stage.rings, names, strict=True):
-                self.say(f"{self._ring(number, 'px', 'i', 'j')} = {name};")
+        with self.block(f"for (int cell = threadIdx.x; cell < {ring.height * ring.width}; cell += {self.threads})"):
+            self.say(f"const int i = cell / {ring.width} + {around.lo[1]}, j = cell % {ring.width} + {around.lo[2]};")
+            with self.block(f"if ({self._within(around, 'top + i', 'left + j')})"):
+                names = self._evaluate(list(stage.rings.values()), ("px", "top + i", "left + j"), ("i", "j"), {})
+                for number, name in zip(stage.rings, names, strict=True):
+                    self.say(f"{self._ring(number, 'px', 'i', 'j')} = {name};")
 
-    def _plane(self) -> None:
-        known: dict[Node, str] = {}
+    def _plan_fetches(self) -> None:
+        """List what a plane loads before its barrier, and note where each load of the kernel finds its value."""
         for array, queue in self.queues.items():
-            names = [f"q{self._name(array)}_{k}" for k in range(len(queue))]
-            self.say(*map("{} = {};".format, names, [*names[1:], self._own(array, "x", queue[-1])]))
+            self.heads[array] = self._fetch(partial(self._own, array, dx=queue[-1]))
+        for array, tile in self.tiles.items():
+            centre = self._queued(array, 0) if array in self.queues else self._fetch(partial(self._own, array, dx=0))
+            self.fills.append(f"{tile.at(_SIDE, 'ty', 'tz')} = {centre};")
+            self._plan_halo(array, tile)
         for n in self.loads:
             array, (dx, dy, dz), _ = n.value
             if array in self.queues and not dy and not dz:
-                known[n] = f"q{self._name(array)}_{dx - self.queues[array].start}"
+                self.known[n] = self._queued(array, dx)
             elif array in self.tiles and not dx:
-                known[n] = self.tiles[array].at("(int)(x & 1)", f"ty + {dy}", f"tz + {dz}")
+                self.known[n] = self.tiles[array].at(_SIDE, f"ty + {dy}", f"tz + {dz}")
+            elif self.tiles and len(self.fetches) < _MOST_FETCHED:
+                self.known[n] = self._fetch(partial(self._if_mine, n))
 
-        self.say(f"const bool here = mine{self._on_lattice(0, 'x')};")
+    def _fetch(self, load: Callable[[str], str]) -> str:
+        self.fetches.append(load)
+        return f"got{len(self.fetches) - 1}"
+
+    def _plan_halo(self, array: Array, tile: _Buffer) -> None:
+        """Number the cells of the strips around the tile, and give each thread its share, once."""
+        (_, above, before), (_, below, after) = tile.around
+        wide = range(before, self.columns + after - 1) if array in self.corners else range(self.columns)
+        strips = [
+            *((rows, wide) for rows in (range(above, 0), range(self.rows, self.rows + below - 1))),
+            *((range(self.rows), side) for side in (range(before, 0), range(self.columns, self.columns + after - 1))),
+        ]
+        strips = [(rows, columns) for rows, columns in strips if rows and columns]
+        *starts, count = accumulate((len(rows) * len(columns) for rows, columns in strips), initial=0)
+        for base in range(0, count, self.threads):
+            name = f"{self._name(array)}_{base}"
+            cell, i, j, wanted = f"cell{name}", f"i{name}", f"j{name}", f"wanted{name}"
+            self.say(f"const int {cell} = threadIdx.x + {base};", f"int {i} = 0, {j} = 0;")
+            for start, (rows, columns) in zip(starts, strips, strict=True):
+                row, column = (f"({cell} - {start}) {op} {len(columns)}" for op in "/%")
+                self.say(f"if ({cell} >= {start}) {i} = {row} + {rows.start}, {j} = {column} + {columns.start};")
+            y, z = f"top + {i}", f"left + {j}"
+            self.say(f"const bool {wanted} = {cell} < {count} && {self._within(tile.around, y, z)};")
+            value = self._fetch(partial(self._load_if, wanted, array, y=y, z=z))
+            self.fills.append(f"if ({wanted}) {tile.at(_SIDE, i, j)} = {value};")
+
+    def _plane(self) -> None:
+        for k, load in enumerate(self.fetches):
+            if self.looks_ahead:  # The next plane's loads travel while this one is computed.
+                self.say(f"const real got{k} = next{k};", f"if (p + 1 < planes) next{k} = {load('x + 1')};")
+            else:
+                self.say(f"const real got{k} = {load('x')};")
+        for array, queue in self.queues.items():
+            names = [self._queued(array, dx) for dx in queue]
+            self.say(*map("{} = {};".format, names, [*names[1:], self.heads[array]]))
         if self.tiles:
-            early = [n for n in self.loads if n not in known][:_MOST_EARLY]  # Their latency passes at the barrier.
-            for k, n in enumerate(early):
-                self.say(f"const real early{k} = here ? {self._leaf(n, ('x', 'y', 'z'), ('ty', 'tz'))} : 0;")
-                known[n] = f"early{k}"
-            for array in self.tiles:
-                self._fill_tile(array)
-            self.say("__syncthreads();")
-        with self.block("if (here)"):
-            names = self._evaluate(self.roots, ("x", "y", "z"), ("ty", "tz"), known)
+            self.say(*self.fills, "__syncthreads();")
+        with self.block(f"if (mine{self._on_lattice(0, 'x')})"):
+            names = self._evaluate(self.roots, ("x", "y", "z"), ("ty", "tz"), self.known)
             for (array, _), name in zip(self.trace.stores, names, strict=False):
                 self.say(f"{self._element(array, ('x', 'y', 'z'), ZERO)} = {name};")
             for k, name in enumerate(names[len(self.trace.stores) :]):
                 self.say(f"total{k} = {FORMS[self.trace.reductions[k].op].format(f'total{k}', f'(double){name}')};")
-
-    def _fill_tile(self, array: Array) -> None:
-        tile, plane = self.tiles[array], "(int)(x & 1)"
-        centre = (
-            f"q{self._name(array)}_{-self.queues[array].start}" if array in self.queues else self._own(array, "x", 0)
-        )
-        self.say(f"{tile.at(plane, 'ty', 'tz')} = {centre};")
-        (_, above, before), (_, below, after) = tile.around
-        columns = range(before, self.columns + after - 1) if array in self.corners else range(self.columns)
-        strips = [
-            *((rows, columns) for rows in (range(above, 0), range(self.rows, self.rows + below - 1))),
-            *((range(self.rows), side) for side in (range(before, 0), range(self.columns, self.columns + after - 1))),
-        ]
-        for rows, columns in strips:
-            if rows and columns:
-                with self._cells(rows, columns, tile.around):
-                    self.say(f"{tile.at(plane, 'i', 'j')} = {self._load(array, ('x', 'top + i', 'left + j'), ZERO)};")
 
     def _reduce(self) -> None:
         """Each block leaves one row of totals, combined by a tree in a fixed order."""
@@ -226,18 +262,6 @@ class _Emitter:
                 combined = FORMS[reduction.op].format("dynamic[threadIdx.x]", "dynamic[threadIdx.x + half]")
                 self.say("__syncthreads();", f"if (threadIdx.x < half) dynamic[threadIdx.x] = {combined};")
             self.say(f"if (!threadIdx.x) totals[(word)blockIdx.x * {len(self.trace.reductions)} + {k}] = dynamic[0];")
-
-    @contextmanager
-    def _cells(self, rows: range, columns: range, around: Box) -> Iterator[None]:
-        """Share out cells (i, j), counted from the tile's corner, leaving out those that no point of the box needs."""
-        count, width = len(rows) * len(columns), len(columns)
-        with self.block(f"for (unsigned base = 0; base < {count}; base += {self.threads})"):
-            self.say("const unsigned cell = base + threadIdx.x;")
-            self.say(
-                f"const int i = (int)(cell / {width}) + {rows.start}, j = (int)(cell % {width}) + {columns.start};"
-            )
-            with self.block(f"if (cell < {count} && {self._within(around, 'top + i', 'left + j')})"):
-                yield
 
     @staticmethod
     def _within(around: Box, y: str, z: str) -> str:
@@ -263,9 +287,18 @@ class _Emitter:
         element = self._element(array, point, offset)
         return element if array in self.written else f"__ldg(&{element})"
 
+    def _load_if(self, condition: str, array: Array, x: str, y: str = "y", z: str = "z", offset: Vector = ZERO) -> str:
+        return f"{condition} ? {self._load(array, (x, y, z), offset)} : 0"
+
     def _own(self, array: Array, x: str, dx: int) -> str:
         """A value of this thread's column, if a point of the box needs it."""
-        return f"needs{self._name(array)} ? {self._load(array, (x, 'y', 'z'), (dx, 0, 0))} : 0"
+        return self._load_if(f"needs{self._name(array)}", array, x, offset=(dx, 0, 0))
+
+    def _if_mine(self, load: Node, x: str) -> str:
+        return self._load_if(f"mine{self._on_lattice(0, f'({x})')}", load.value.array, x, offset=load.value.offset)
+
+    def _queued(self, array: Array, dx: int) -> str:
+        return f"q{self._name(array)}_{dx - self.queues[array].start}"
 
     def _ring(self, number: int, x: str, row: str, column: str) -> str:
         ring = self.rings[number]

@@ -4,10 +4,9 @@ from functools import cache as once
 from typing import Any
 
 from tricore.compiler import cache
-from tricore.errors import TricoreError
 
 _FOLDER = "cubins-1"
-#: Multiply-adds are chosen on the graph, and denormals are flushed as on the CPU.
+#: Multiply-adds are chosen on the graph, and float32 denormals are flushed as on the CPU.
 _OPTIONS = ("--fmad=false", "--ftz=true", "--std=c++17")
 
 
@@ -22,13 +21,7 @@ def _call(name: str, *arguments: object) -> list[Any]:
 
 @once
 def version() -> tuple[int, ...]:
-    try:
-        return tuple(_call("nvrtcVersion"))
-    except (ImportError, RuntimeError) as error:
-        raise TricoreError(
-            f"CUDA needs NVRTC, which cannot be loaded ({str(error).splitlines()[0]}). "
-            'In a clone of tricore, run `pip install ".[cuda]"`.'
-        ) from None
+    return tuple(_call("nvrtcVersion"))
 
 
 def compile(source: str, target: str, *options: str, product: str = "CUBIN") -> tuple[bytes, str]:

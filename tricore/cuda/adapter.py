@@ -1,10 +1,12 @@
 """Every call to CuPy. Streams, events and graphs are the runtime's own handles.
 
 Memory comes straight from the runtime and not from CuPy's pool, which could hand a freed block to another stream
-while it is in use. Freeing waits for the device, so memory that queued work refers to is never lost.
+while it is in use. What Python lets go of is given back later, after a wait for the card, so that queued work never
+loses its memory and a finaliser never stalls a time loop.
 """
 
 import ctypes
+import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -42,10 +44,6 @@ def launch_of(function: Any, blocks: int, threads: int, shared: int, arguments: 
     return Launch(function, blocks, threads, shared, words, words.ctypes.data + 8 * np.arange(len(words)))
 
 
-def _on_release(owner: object, release: Callable[[int], None], handle: int) -> None:
-    weakref.finalize(owner, release, handle).atexit = False  # At exit, the process gives everything back.
-
-
 class DeviceMemory:
     def __init__(self, cupy: Any, number: int, address: int, size: int) -> None:
         self._cupy, self._number, self.address, self.size = cupy, number, address, size
@@ -73,6 +71,17 @@ class Gpu:
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         #: The bytes of shared memory that a thread block can ask for.
         self.most_shared: int = properties["sharedMemPerBlockOptin"]
+        self._abandoned: list[tuple[Callable[[int], None], int]] = []
+
+    def _release_with(self, owner: object, release: Callable[[int], None], handle: int) -> None:
+        weakref.finalize(owner, self._abandoned.append, (release, handle))
+
+    def release(self) -> None:
+        """Give back what is no longer owned. If there is any, this waits for the whole card."""
+        if count := len(self._abandoned):
+            self._runtime.deviceSynchronize()
+            for release, handle in (self._abandoned.pop(0) for _ in range(count)):
+                release(handle)
 
     def use(self) -> None:
         """Make it the calling thread's device."""
@@ -81,9 +90,11 @@ class Gpu:
     # Memory
 
     def free_memory(self) -> int:
+        self.release()
         return int(self._runtime.memGetInfo()[0])
 
     def zeros(self, size: int, stream: int) -> DeviceMemory:
+        self.release()
         try:
             memory = DeviceMemory(self._cupy, self.number, self._runtime.malloc(max(size, 1)), size)
         except self._runtime.CUDARuntimeError as error:
@@ -92,14 +103,14 @@ class Gpu:
             raise TricoreError(
                 f"The GPU {self.name} has no room for {size / 2**20:,.0f} MiB more. Use a smaller grid or more GPUs."
             ) from None
-        _on_release(memory, self._runtime.free, memory.address)
+        self._release_with(memory, self._runtime.free, memory.address)
         self._runtime.memsetAsync(memory.address, 0, size, stream)
         return memory
 
     def pinned(self, size: int) -> NDArray[np.uint8]:
         address = self._runtime.hostAlloc(max(size, 1), self._runtime.hostAllocPortable)
         owner = (ctypes.c_uint8 * max(size, 1)).from_address(address)
-        _on_release(owner, self._runtime.freeHost, address)
+        self._release_with(owner, self._runtime.freeHost, address)
         return np.frombuffer(memoryview(owner), np.uint8)[:size]
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
@@ -115,7 +126,7 @@ class Gpu:
         """An event that lives as long as `owner`."""
         runtime = self._runtime
         event = int(runtime.eventCreateWithFlags(runtime.eventDefault if timed else runtime.eventDisableTiming))
-        _on_release(owner, runtime.eventDestroy, event)
+        self._release_with(owner, runtime.eventDestroy, event)
         return event
 
     def record(self, event: int, stream: int) -> None:
@@ -148,8 +159,7 @@ class Gpu:
 
     # Kernels
 
-    def load(self, source: str, cubin: bytes, name: str) -> Any:
-        """`source` is for stand-ins that cannot run the cubin."""
+    def load(self, cubin: bytes, name: str) -> Any:
         return self._driver.moduleGetFunction(self._driver.moduleLoadData(cubin), name)
 
     def allow_shared(self, function: Any, size: int) -> None:
@@ -168,7 +178,7 @@ class Gpu:
         graph = self._runtime.streamEndCapture(stream)
         executable = int(self._runtime.graphInstantiate(graph))
         self._runtime.graphDestroy(graph)
-        _on_release(owner, self._runtime.graphExecDestroy, executable)
+        self._release_with(owner, self._runtime.graphExecDestroy, executable)
         return executable
 
     def replay(self, graph: int, stream: int) -> None:
@@ -190,6 +200,8 @@ def is_installed() -> bool:
 @cache
 def cards() -> list[Gpu]:
     """The visible GPUs, or an error that says what is missing."""
+    # By default streams share 8 hardware queues, and a pack could wait behind the middle in one of them.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
     try:
         import cupy
         import cupy.cuda.nvtx
@@ -219,7 +231,12 @@ def connect(rank_on_node: int) -> Gpu:
     gpu = cards()[rank_on_node % len(cards())]
     if gpu.architecture < _OLDEST_ARCHITECTURE:
         raise TricoreError(f"The GPU {gpu.name} is sm_{gpu.architecture}, but CUDA 13 needs sm_75 or later.")
-    nvrtc.version()
+    try:
+        nvrtc.version()
+    except (ImportError, RuntimeError) as error:
+        raise TricoreError(
+            f"CUDA needs NVRTC, which cannot be loaded ({str(error).splitlines()[0]}). {INSTALL}"
+        ) from None
     try:
         gpu.use()
     except RuntimeError as error:

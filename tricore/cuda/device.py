@@ -77,7 +77,9 @@ class CudaDevice(Device):
 
     @contextmanager
     def lend(self, storage: Storage) -> Iterator[Any]:
+        self.gpu.use()
         self.streams.finish()
+        self.gpu.release()
         try:
             yield storage.array(self.block)
         finally:
@@ -132,9 +134,8 @@ class CudaDevice(Device):
         action, main = call.action, self.streams[MAIN]
         assert isinstance(action, FunctionAction)
         if not action.needs_host:
-            with self.gpu.lending(stream):
+            with self.streams.lent(stream):
                 functions.apply(call, box, self.threads)
-                self.streams.follow_user(stream)
             return
         # Transfers are on the main stream, so it takes the other's turn.
         self.gpu.wait(main, self.streams.mark(stream))

@@ -23,6 +23,8 @@ from tricore.schedule.tiles import Tiling
 _THREADS = 256
 #: Axis 0 is cut into chunks until there are about this many blocks, which fills any card several times over.
 _BLOCKS = 2000
+#: Priority does not interrupt a running block, so those of a middle are short, and urgent work soon finds room.
+_LONGEST_YIELDING_CHUNK = 32
 _MOST_BLOCKS_PER_PIECE = 1024
 
 
@@ -30,6 +32,7 @@ def _ceiling(a: int, b: int) -> int:
     return -(-a // b)
 
 
+@cache
 def routines_source(itemsize: int) -> str:
     columns = {
         f"{row.__name__}_{name}": value
@@ -44,15 +47,16 @@ def routines_source(itemsize: int) -> str:
 @cache
 def _function(gpu: Gpu, source: str, name: str) -> Any:
     """Loaded once for the life of the process."""
-    return gpu.load(source, nvrtc.cubin(source, gpu.architecture), name)
+    return gpu.load(nvrtc.cubin(source, gpu.architecture), name)
 
 
-@cache
 def routine(gpu: Gpu, name: str, itemsize: int) -> Any:
     return _function(gpu, routines_source(itemsize), name)
 
 
-def copy_table(rows: Sequence[NDArray[np.int64]], fields: Sequence[int], shapes: Sequence[Vector]) -> NDArray[np.int64]:
+def pieces_table(
+    rows: Sequence[NDArray[np.int64]], fields: Sequence[int], shapes: Sequence[Vector]
+) -> NDArray[np.int64]:
     """`fields` are the places in the frame, in words, of the pieces' fields."""
     return np.column_stack([rows, fields, shapes])
 
@@ -68,19 +72,20 @@ class StencilKernel:
         self._function = _function(gpu, code.source, cuda_stencil.NAME)
         gpu.allow_shared(self._function, code.shared)
 
-    def _cut(self, box: Box) -> tuple[int, int]:
+    def _cut(self, box: Box, yields: bool) -> tuple[int, int]:
         """The blocks of a launch, and the planes that each marches through."""
         code, (planes, rows, _) = self._code, box.shape
         across = _ceiling(rows, code.rows) * _ceiling(box.hi[2] - (box.lo[2] & -cuda_stencil.WARP), code.columns)
         # A chunk first reads the planes before it, so a short one wastes much of its work.
-        chunk = max(_ceiling(planes, _ceiling(_BLOCKS, across)), 2 * code.warm_up)
+        chunk = _ceiling(planes, _ceiling(_BLOCKS, across))
+        chunk = max(min(chunk, _LONGEST_YIELDING_CHUNK) if yields else chunk, 2 * code.warm_up)
         return across * _ceiling(planes, chunk), chunk
 
-    def blocks(self, box: Box) -> int:
-        return self._cut(box)[0]
+    def blocks(self, box: Box, yields: bool) -> int:
+        return self._cut(box, yields)[0]
 
-    def launch(self, operands: int, totals: int, box: Box) -> Launch:
-        code, (blocks, chunk) = self._code, self._cut(box)
+    def launch(self, operands: int, totals: int, box: Box, yields: bool) -> Launch:
+        code, (blocks, chunk) = self._code, self._cut(box, yields)
         arguments = (operands, totals, *box.lo, *box.hi, chunk)
         return launch_of(self._function, blocks, code.columns * code.rows, code.shared, arguments)
 
@@ -92,7 +97,7 @@ class PointsKernel:
     table: NDArray[np.int64]
     on_card: Memory
 
-    def launch(self, operands: int, totals: int, box: Box) -> Launch:
+    def launch(self, operands: int, box: Box) -> Launch:
         """It has no blocks if no stamp lies in the box's planes."""
         begin, end = (int(self.table[self.table[PointsRow.FIRST] + x]) for x in (box.lo[0], box.hi[0]))
         start, bounds = (operands, self.on_card.address), (*box.lo[1:], *box.hi[1:])

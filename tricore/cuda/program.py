@@ -50,10 +50,9 @@ class Program:
             for steps in self._steps.of_task:
                 self._issue(steps, MAIN, calls, accounts)
         self._has_run = True
-        if not self._reductions:
+        if self._steps.totals is None:
             return []
-        totals = self._steps.totals
-        parts = self._device.transfers.small.download(totals.address, totals.size).view(np.float64)
+        parts = self._device.transfers.fetch(self._steps.totals).view(np.float64)
         return fold(self._reductions, [parts.reshape(-1, len(self._reductions))])
 
     def _account(self, step: Step, calls: Sequence[Call], accounts: list[Account]) -> Account:

@@ -1,8 +1,8 @@
 """Copies between the host and the card, on the main stream, through pinned buffers that take turns."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,20 +15,23 @@ class Staging:
     """The host fills one buffer while the card copies the others."""
 
     def __init__(self, gpu: Gpu, buffers: int) -> None:
-        self._gpu, self._streams, self._most = gpu, streams_of(gpu), buffers
-        self._buffers: deque[tuple[NDArray[np.uint8], int]] = deque()
+        self._gpu, self._streams = gpu, streams_of(gpu)
+        self._events, self._turns = [gpu.event(self) for _ in range(buffers)], cycle(range(buffers))
+        self._buffers: NDArray[np.uint8] = np.empty((buffers, 0), np.uint8)
+
+    def reserve(self, size: int) -> None:
+        """Pinning memory is slow, so a program asks for its size before it runs, and sizes at least double."""
+        if size > self._buffers.shape[1]:
+            rounded = max(4096, 1 << (size - 1).bit_length())
+            self._buffers = self._gpu.pinned(len(self._events) * rounded).reshape(-1, rounded)
 
     def _take(self, size: int) -> tuple[NDArray[np.uint8], int]:
         """The buffer that has rested longest, and the event that guards it."""
-        if len(self._buffers) < self._most:
-            buffer, event = np.empty(0, np.uint8), self._gpu.event(self)
-        else:
-            buffer, event = self._buffers.popleft()
-            self._gpu.finish(event)
-        if len(buffer) < size:  # With room to grow, since replacing a pinned buffer waits for the whole card.
-            buffer = self._gpu.pinned(max(4096, 1 << (size - 1).bit_length()))
-        self._buffers.append((buffer, event))
-        return buffer[:size], event
+        self._gpu.use()
+        self.reserve(size)
+        turn = next(self._turns)
+        self._gpu.finish(self._events[turn])
+        return self._buffers[turn, :size], self._events[turn]
 
     @contextmanager
     def upload(self, to: int, size: int) -> Iterator[NDArray[np.uint8]]:

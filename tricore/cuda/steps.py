@@ -21,7 +21,8 @@ from tricore.schedule.tiles import Tiling
 if TYPE_CHECKING:
     from tricore.cuda.device import CudaDevice
 
-_EDGE_STREAMS = 6
+#: With the main stream and the clock's, these stay within the card's 32 queues.
+_EDGE_STREAMS, _NEIGHBOUR_STREAMS = 6, 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +48,15 @@ class Steps:
         injections = [n for n, a in enumerate(self._actions) if isinstance(a, PointsAction) and a.footprint.writes]
         *starts, end = accumulate((bound.calls[n].values.nbytes for n in injections), initial=self._frame.size)
         self._values, self._on_card = dict(zip(injections, starts, strict=True)), device.memory(end)
+        device.transfers.small.reserve(end)
 
         reductions = len(self._actions[0].reductions)
-        portions = [portion for task in tasks for portion in task.portions] if reductions else []
-        blocks = [device.kernel(self._actions[0], tiling).blocks(portion.box) for portion in portions]
+        boxes = [(box, task.background) for task in tasks for _, box in task.portions] if reductions else []
+        blocks = [device.kernel(self._actions[0], tiling).blocks(*box) for box in boxes]
         *starts, end = accumulate((8 * reductions * count for count in blocks), initial=0)
-        #: A row of doubles for each thread block.
-        self.totals = device.memory(end)
-        self._totals = {
-            portion.box: self.totals.address + start for portion, start in zip(portions, starts, strict=True)
-        }
+        #: A row of doubles for each thread block, if the call reduces.
+        self.totals = device.memory(end) if reductions else None
+        self._totals = dict(zip(boxes, starts, strict=True))
 
         halves = bound.plan.messages + [n for n, task in enumerate(tasks) if task.kind in ("pack", "unpack")]
         self.channels = {n: device.channel(tasks[n]) for n in halves}
@@ -89,7 +89,7 @@ class Steps:
         edges = 0
         for number, task in enumerate(tasks):
             if task.kind in ("pack", "unpack"):
-                self.streams[number] = f"neighbour {peers.index(task.peer)}"
+                self.streams[number] = f"neighbour {peers.index(task.peer) % _NEIGHBOUR_STREAMS}"
             elif task.kind in ("compute", "copy") and overlaps and not task.background:
                 self.streams[number], edges = f"edge {edges % _EDGE_STREAMS}", edges + 1
             elif task.kind in ("compute", "copy"):
@@ -105,14 +105,14 @@ class Steps:
         if task.kind in ("send", "receive"):
             return []
         if task.kind == "compute":
-            steps = (self._compute(call, box) for call, box in task.portions)
+            steps = (self._compute(call, box, task.background) for call, box in task.portions)
             return [step for step in steps if step]
 
         gpu, layout, channel = self._gpu, self._device.layout, self.channels.get(number)
         rows = exchange_tables(task, layout, self._round.fields, channel.memory.address if channel else 0)
         shapes = [piece.box.shape for piece in task.pieces]
         fields = [self._frame.fields[piece.array.slot] // 8 for piece in task.pieces]
-        table: Memory = self._device.transfers.table(kernels.copy_table(rows, fields, shapes))
+        table: Memory = self._device.transfers.table(kernels.pieces_table(rows, fields, shapes))
         self._kept.append(table)
         launch = kernels.copy_launch(gpu, layout.itemsize, self._on_card.address, table.address, shapes)
         kernel = Step(task.kind, task.cause, False, self._launching(launch))
@@ -123,13 +123,18 @@ class Steps:
             return [kernel, Step("copy down", task.cause, False, lambda on, _: gpu.copy(host, card, size, on))]
         return [Step("copy up", task.cause, False, lambda on, _: gpu.copy(card, host, size, on)), kernel]
 
-    def _compute(self, call: int, box: Box) -> Step | None:
+    def _compute(self, call: int, box: Box, yields: bool) -> Step | None:
         action, device = self._actions[call], self._device
         if isinstance(action, FunctionAction):
             return Step(action.name, call, True, lambda on, calls: device.call_function(calls[0], box, on))
         kernel = device.kernel(action, self._tiling)
         self._kept.append(kernel)
-        launch = kernel.launch(self._on_card.address + self._frame.operands[call], self._totals.get(box, 0), box)
+        operands = self._on_card.address + self._frame.operands[call]
+        if isinstance(action, PointsAction):
+            launch = kernel.launch(operands, box)
+        else:
+            totals = self.totals.address + self._totals[box, yields] if self.totals else 0
+            launch = kernel.launch(operands, totals, box, yields)
         return Step(action.name, call, True, self._launching(launch)) if launch.blocks else None
 
     def _launching(self, launch: Launch) -> Callable[[int, Sequence[Call]], None]:

@@ -1,5 +1,6 @@
 """A card's streams, and the timing of the work on them. All grids of a process share them."""
 
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -45,7 +46,7 @@ class Streams:
         self._marks: dict[int, int] = {}
         self._pending: deque[_Pending] = deque()
         self._spare: list[int] = []
-        self._anchor = _Anchor(gpu, gpu.event(self, timed=True), self["clock"])
+        self._anchor = self._new_anchor()
         record.settlers.append(self.settle)
 
     def __getitem__(self, name: str) -> int:
@@ -60,10 +61,28 @@ class Streams:
         self._gpu.record(self._marks[stream], stream)
         return self._marks[stream]
 
+    def _users(self) -> set[int]:
+        """CuPy works on the current stream, and Numba on the null stream."""
+        return {self._gpu.users_stream(), NULL_STREAM}
+
     def follow_user(self, stream: int) -> None:
-        """Order a stream after the user's work: CuPy's is on the current stream, and Numba's on the null stream."""
-        for theirs in {self._gpu.users_stream(), NULL_STREAM} - {stream}:
+        """Order a stream after the user's work."""
+        for theirs in self._users():
             self._gpu.wait(stream, self.mark(theirs))
+
+    @contextmanager
+    def lent(self, stream: int) -> Iterator[None]:
+        """Run the user's code on a stream, in order with their other work, whichever of their streams it uses."""
+        self.follow_user(stream)
+        self._lead_user(stream)
+        with self._gpu.lending(stream):
+            yield
+        self.follow_user(stream)
+        self._lead_user(stream)
+
+    def _lead_user(self, stream: int) -> None:
+        for theirs in self._users():
+            self._gpu.wait(theirs, self.mark(stream))
 
     def finish(self) -> None:
         self._gpu.finish(self.mark(self[MAIN]))
@@ -74,7 +93,7 @@ class Streams:
         gpu, handle = self._gpu, self[stream]
         self._collect(keep=_MOST_PENDING)
         if perf_counter_ns() - self._anchor.time > _ANCHOR_LIFE:
-            self._renew_anchor()
+            self._anchor = self._new_anchor()
         start, end = self._event(), self._event()
         gpu.push_range(name)
         try:
@@ -92,13 +111,10 @@ class Streams:
     def _event(self) -> int:
         return self._spare.pop() if self._spare else self._gpu.event(self, timed=True)
 
-    def _renew_anchor(self) -> None:
-        old, self._anchor = self._anchor, _Anchor(self._gpu, self._event(), self["clock"])
-        self._retire(old)
-
-    def _retire(self, anchor: _Anchor) -> None:
-        if anchor is not self._anchor and not (self._pending and any(p.anchor is anchor for p in self._pending)):
-            self._spare.append(anchor.event)
+    def _new_anchor(self) -> _Anchor:
+        anchor = _Anchor(self._gpu, self._event(), self["clock"])
+        weakref.finalize(anchor, self._spare.append, anchor.event)
+        return anchor
 
     def _collect(self, keep: int) -> None:
         gpu, pending = self._gpu, self._pending
@@ -110,7 +126,6 @@ class Streams:
             record.enter(record.Span(stream, name, began, began + nanoseconds))
             charge(nanoseconds)
             self._spare += (start, end)
-            self._retire(anchor)
 
 
 @cache

@@ -20,6 +20,7 @@ from tricore.device.layout import Memory, Storage
 
 #: Fewer values than this are not worth another thread.
 _SMALLEST_SHARE = 1 << 16
+_LARGEST_SMALL = 1 << 16
 
 
 def _stored(storage: Storage, box: Box) -> Box:
@@ -34,12 +35,12 @@ def _in_field(storage: Storage, box: Box) -> list[tables.End]:
 
 
 class Transfers:
-    """While one slab crosses the bus, the rank's threads read and convert the next into pinned memory."""
+    """The rank's threads copy to and from pinned memory. On the way up, they fill a slab while the last travels."""
 
     def __init__(self, gpu: Gpu, itemsize: int, threads: int) -> None:
         self._gpu, self._itemsize, self._threads, self._streams = gpu, itemsize, threads, streams_of(gpu)
         self._slabs = Staging(gpu, buffers=2)
-        #: For tables, frames and totals.
+        #: For frames and small tables.
         self.small = Staging(gpu, buffers=32)
         self._spaces: dict[str, Memory] = {}
         self._pool = ThreadPoolExecutor(threads, "tricore-staging")
@@ -47,7 +48,9 @@ class Transfers:
     def table(self, words: NDArray[np.int64], memory: Memory | None = None) -> Memory:
         """Put a table on the card."""
         memory = memory or self._gpu.zeros(words.nbytes, self._streams[MAIN])
-        with self.small.upload(memory.address, words.nbytes) as buffer:
+        with (self.small if words.nbytes <= _LARGEST_SMALL else self._slabs).upload(
+            memory.address, words.nbytes
+        ) as buffer:
             buffer.view(np.int64)[:] = words.ravel()
         return memory
 
@@ -87,7 +90,7 @@ class Transfers:
 
     def _copy(self, to: Sequence[tables.End], source: Sequence[tables.End], box: Box) -> None:
         shapes = [box.shape] * len(to)
-        rows = kernels.copy_table(list(map(tables.copy_table, to, source)), [0] * len(to), shapes)
+        rows = kernels.pieces_table(list(map(tables.copy_table, to, source)), [0] * len(to), shapes)
         table = self.table(rows, self._space("table", rows.nbytes)).address
         with self._streams.timed(MAIN, "copy") as stream:  # No end is in a field, so the table can stand for a frame.
             self._gpu.launch(kernels.copy_launch(self._gpu, self._itemsize, table, table, shapes), stream)

@@ -26,7 +26,8 @@ def _gpu(name: str, ranks: Communicator) -> adapter.Gpu | None:
     gpu, trouble = None, "some ranks have no usable GPU."
     if name == "cuda" or (name == "auto" and adapter.is_installed()):
         try:
-            gpu = adapter.connect(launcher.rank_on_node() or ranks.rank_on_node)
+            place = launcher.rank_on_node()  # It holds for the whole job, and not just this communicator.
+            gpu = adapter.connect(ranks.rank_on_node if place is None else place)
         except TricoreError as error:
             if name == "cuda":
                 raise

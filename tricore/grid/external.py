@@ -67,13 +67,13 @@ class External(Operation):
         cost = binding.cost(footprint, flops=0)
         action = FunctionAction(self._name, footprint, types, cost, self._function, tuple(binding.slots), reach)
         if action.needs_host and binding.grid.device != "cpu":
-            reason = "is compiled for the CPU, so each call copies its fields from the GPU and back, which is slow."
+            reason = "is compiled for the CPU, so each call copies its fields from the GPU and back."
             warnings.warn(f"'{self._name}' {reason}", RuntimeWarning, stacklevel=4)
         return action, Captures([])
 
 
 def external(*, reach: int | Sequence[int], writes: str | Sequence[str]) -> Callable[[Callable[..., object]], External]:
-    """Plug in a Numba function, or any other on NumPy or CuPy arrays. It gets halos, overlap and timing as a kernel does.
+    """Plug in a function on NumPy or CuPy arrays, such as Numba's. It gets halos, overlap and timing.
 
     It is called on one portion of the block after another. The parameters named in `writes` arrive as views of
     just that portion. Other fields are read-only, and have `reach` more points on each side.

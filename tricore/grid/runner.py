@@ -135,6 +135,7 @@ class Runner:
         slots: dict[Storage, int],
         tiling: Tiling | None,
     ) -> tuple[Program, _Fresh]:
+        self._device.wait()  # Or work that it is still doing would be taken for set-up.
         start = perf_counter_ns()
         places = [tuple(slots[storage] for storage in call.storages) for call in calls]
         footprints = tuple(call.action.footprint.on(own) for call, own in zip(calls, places, strict=True))
