@@ -2,5 +2,6 @@
 
 from tricore.cli.commands import Report, app
 from tricore.cli.console import progress, warn
+from tricore.cli.stopwatch import Stopwatch
 
-__all__ = ["Report", "app", "progress", "warn"]
+__all__ = ["Report", "Stopwatch", "app", "progress", "warn"]

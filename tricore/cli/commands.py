@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import tricore
 from tricore.cli import job
@@ -15,11 +15,21 @@ from tricore.cli.console import is_first_rank, warn
 Command = Callable[..., Callable[[], None]]
 
 
+class Placed(Protocol):
+    """A grid or a matrix, which knows where it runs."""
+
+    ranks: int
+    threads: int
+    device: str
+    strategy: str
+    dtype: Any
+
+
 @dataclass(frozen=True)
 class Report:
     """What an app returns."""
 
-    grid: "tricore.Grid"
+    grid: Placed
     seconds: float
     """The solve, without start-up, compiling and files."""
     rate: float

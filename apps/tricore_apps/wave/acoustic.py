@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from math import prod
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import tricore as tc
-from tricore.cli import progress
+from tricore.cli import Stopwatch, progress
 from tricore_apps.wave.absorbing import sponge
 from tricore_apps.wave.model import Model
 from tricore_apps.wave.numerics import ricker
@@ -68,20 +67,17 @@ def shoot(model: Model, shot: Shot, dtype: str) -> Solution:
     wavelet = ricker(np.arange(shot.steps) * shot.dt, shot.frequency, shot.delay) / prod(model.spacing)
 
     steps = progress(shot.steps, "time steps")
-    setup, start = tc.summary().time["setup"], perf_counter()
-    with grid.batch():
+    with Stopwatch() as watch, grid.batch():
         for step in steps:
             receivers.record(now)
             leapfrog(older, now, v2dt2, *profiles, order=shot.order)
             source.inject(older, wavelet[step], scale=v2dt2)
             older, now = now, older
         receivers.record(now)
-    compiling = tc.summary().time["setup"] - setup
-    seconds = perf_counter() - start - compiling
     traces = receivers.traces(root=0)
     if traces is not None and not np.isfinite(traces).all():
         raise tc.NumericalError(
             f"The pressure is no longer finite at step {np.isfinite(traces).all(axis=0).argmin()}. "
             "Check that the model is in metres and m/s, or use --dtype float64."
         )
-    return Solution(grid, traces, seconds)
+    return Solution(grid, traces, watch.seconds)

@@ -1,0 +1,32 @@
+"""Time an app's solve."""
+
+from time import perf_counter
+
+import tricore
+
+SOLVE = "solve"
+
+
+class Stopwatch:
+    """`with watch:` around each part of a solve adds to `watch.seconds`. It is collective over `comm`.
+
+    Tracing, compiling and planning are left out. The span is also the region "solve", whose energy the app reports.
+    """
+
+    def __init__(self, comm: object = None) -> None:
+        self.seconds = 0.0
+        self._comm, self._region = comm, tricore.region(SOLVE)
+
+    def __enter__(self) -> "Stopwatch":
+        self._setup, self._start = self._setup_so_far(), perf_counter()
+        self._region.__enter__()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        setup = self._setup if kind else self._setup_so_far()  # After an error, the other ranks may not come.
+        self._region.__exit__()
+        self.seconds += perf_counter() - self._start - (setup - self._setup)
+
+    def _setup_so_far(self) -> float:
+        """It also waits for the slowest rank, and for a GPU."""
+        return tricore.summary(self._comm).time["setup"]
