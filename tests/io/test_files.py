@@ -63,7 +63,7 @@ def test_a_faulty_or_ambiguous_table_is_refused(tmp_path, content, cause):
 def test_npy_files_of_any_type_and_order(tmp_path, dtype, order):
     values = np.arange(12).reshape(3, 4)
     np.save(tmp_path / "a.npy", values.astype(dtype, order))
-    assert open_array(tmp_path / "a.npy").tolist() == values.tolist()
+    assert open_array(tmp_path / "a.npy")[:].tolist() == values.tolist()
 
 
 def test_faulty_arrays_are_refused_with_a_hint(tmp_path):

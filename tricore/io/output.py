@@ -1,11 +1,15 @@
 """Output files appear whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
+from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
+
+T = TypeVar("T")
 
 
 def _draft(path: Path) -> Path:
@@ -13,7 +17,7 @@ def _draft(path: Path) -> Path:
     return path.with_name(f".tricore-{os.urandom(6).hex()}{path.suffix}")
 
 
-def _refusal(path: object, error: OSError) -> TricoreError:
+def unwritable(path: object, error: OSError) -> TricoreError:
     return TricoreError(f"Cannot write {path}: {os.strerror(error.errno) if error.errno else error}.")
 
 
@@ -31,7 +35,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
         draft.touch(exist_ok=False)
         draft.unlink()
     except OSError as error:
-        raise _refusal(path, error) from None
+        raise unwritable(path, error) from None
 
 
 @contextmanager
@@ -46,7 +50,26 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        raise _refusal(path, error) from None
+        raise unwritable(path, error) from None
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def once(function: Callable[[], T], comm: Any = None) -> T:
+    """Call a function on the first rank alone. Every rank of `comm` gets its result, or its `TricoreError`."""
+    return on_first(communicator(comm), function)
+
+
+def on_first(ranks: Communicator, function: Callable[[], T]) -> T:
+    outcome: Any = None
+    if ranks.rank == 0:
+        try:
+            outcome = function()
+        except TricoreError as error:
+            outcome = error
+    ranks.barrier()  # Unlike a broadcast, it gives the core away while it waits.
+    result: T | TricoreError = ranks.broadcast(outcome)
+    if isinstance(result, TricoreError):
+        raise result
+    return result

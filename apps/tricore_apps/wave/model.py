@@ -116,11 +116,11 @@ def _spacing(text: str | None, ndim: int) -> tuple[float, ...]:
 
 def _open(path: str, shape: tuple[int, ...] | None, spacing: str | None) -> Sliceable:
     velocity = open_array(path, shape, called="--shape")
-    if velocity.ndim not in (2, 3) or not velocity.size:
+    if velocity.ndim not in (2, 3) or not all(velocity.shape):
         raise tc.TricoreError(f"{path} has the shape {velocity.shape}, but a model is (NX, NZ) or (NX, NY, NZ).")
     if spacing is None:
         raise tc.TricoreError(f"{path} does not say how far apart its points are. Give --spacing in metres.")
-    if shape is not None and _fits_better_reversed(velocity):
+    if shape is not None and _fits_better_reversed(velocity[:1024]) and len(velocity[:1024]) == shape[0]:
         warn(f"{path} is much smoother with --shape {listed(shape[::-1])}. Depth must be the last and fastest axis.")
     return _File(path, velocity.shape)
 

@@ -1,0 +1,51 @@
+"""Share independent pieces of work among groups of ranks."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, TypeVar
+
+from tricore.cluster import world
+from tricore.cluster.communicator import Communicator, communicator
+from tricore.errors import TricoreError
+
+T = TypeVar("T")
+
+
+class Groups:
+    """The ranks of `comm`, by default the whole job, split into `count` groups of neighbours, or one for each rank.
+
+    Examples
+    --------
+    >>> groups = Groups(4)
+    >>> mine = [solve(case, Grid(shape, comm=groups.comm)) for case in groups.share(cases)]
+    >>> results = groups.gather(mine)
+    """
+
+    count: int
+    index: int
+    """The group that this rank is in."""
+    comm: Any
+    """Its communicator, for `Grid` and other collective calls."""
+    rank: int
+    ranks: int
+    """This rank's place in its group, and the group's size."""
+    _all: Communicator
+
+    def __init__(self, count: int, comm: Any = None) -> None:
+        if not isinstance(count, Integral) or count < 1:
+            raise TricoreError(f"count is {count!r}, but must be a positive whole number.")
+        self._all = everyone = communicator(comm)
+        self.count = min(int(count), everyone.size)
+        self.index, self.comm = everyone.rank * self.count // everyone.size, comm
+        if self.count > 1:
+            self.comm = (world.running_mpi().COMM_WORLD if comm is None else comm).Split(self.index, everyone.rank)
+        own = communicator(self.comm)
+        self.rank, self.ranks = own.rank, own.size
+
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        """This group's items. They are dealt out like cards."""
+        return items[self.index :: self.count]
+
+    def gather(self, value: T) -> list[T]:
+        """The value of each group's first rank, on every rank. It is collective over all the groups."""
+        return [own for values in self._all.collect([value] if self.rank == 0 else []) for own in values]

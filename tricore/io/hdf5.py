@@ -1,0 +1,55 @@
+"""One dataset of an HDF5 file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tricore.errors import TricoreError
+from tricore.io.stored import Axis, StoredArray
+
+_MOST_NAMED = 8
+
+
+def open_hdf5(path: Path, named: str | None, preferred: str | None) -> StoredArray:
+    """The dataset that is `named`; else the `preferred` one, the only one, or the only one with the most axes."""
+    import h5py
+
+    found: dict[str, Any] = {}
+    try:
+        file = h5py.File(path, "r", locking=False)  # Many parallel file systems have no locks.
+        file.visititems(lambda name, item: found.update({name: item} if isinstance(item, h5py.Dataset) else {}))
+    except (OSError, RuntimeError, KeyError) as error:
+        raise TricoreError(f"{path} is cut short, damaged, or not an HDF5 file ({error}).") from None
+    if not found and not named:
+        raise TricoreError(f"{path} holds no dataset.")
+    most = max((dataset.ndim for dataset in found.values()), default=0)
+    candidates = [name for name in found if name.rpartition("/")[2].lower() == (preferred or "").lower()]
+    candidates = [named] if named else candidates or [name for name in found if found[name].ndim == most]
+    dataset = file.get(candidates[0])
+    if len(candidates) > 1 or not isinstance(dataset, h5py.Dataset):
+        names = ", ".join([*found][:_MOST_NAMED]) + ", …" * (len(found) > _MOST_NAMED)
+        trouble = f"has no dataset {named!r}" if named else "holds several datasets"
+        raise TricoreError(f"{path} {trouble}. Name one as {path}:NAME, from: {names}.")
+    name = f"{path}:{candidates[0]}"
+    if dataset.dtype.kind not in "iuf" or dataset.shape is None:
+        raise TricoreError(f"{name} holds {dataset.dtype}, not real numbers.")
+    unit = _text(dataset.attrs.get("units", dataset.attrs.get("unit", "")))
+    axes = _axes({**file.attrs, **dataset.attrs}, dataset.ndim)
+    return StoredArray(name, dataset.shape, dataset.dtype, "HDF5", dataset.__getitem__, axes, unit, (path,))
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _axes(attributes: dict[str, Any], ndim: int) -> tuple[Axis, ...]:
+    try:
+        steps, origins = (
+            np.broadcast_to(np.asarray(attributes.get(key, 0), np.float64), ndim).tolist()
+            for key in ("spacing", "origin")
+        )
+    except (ValueError, TypeError):
+        return ()
+    unit = _text(attributes.get("spacing_units", ""))
+    return tuple(Axis(step or None, origin, unit) for step, origin in zip(steps, origins, strict=True))
