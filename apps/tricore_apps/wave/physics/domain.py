@@ -1,0 +1,67 @@
+"""The grid that a medium is computed on: the model, and a layer around it into which its edge values continue."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tricore as tc
+from tricore_apps.wave.physics.medium import Computed, Medium, Window
+from tricore_apps.wave.physics.numerics import Numerics
+
+
+class Slab(NamedTuple):
+    """The layer beyond one side of the model. Slabs of different axes overlap in the corners."""
+
+    axis: int
+    over: Window
+
+
+class Domain:
+    def __init__(self, medium: Medium, numerics: Numerics, comm: Any = None) -> None:
+        self.medium, self.numerics = medium, numerics
+        width = numerics.absorb
+        starts = [width] * (len(medium.shape) - 1) + [0 if numerics.free_surface else width]
+        #: The slices of the grid that are the model.
+        self.model = tuple(slice(start, start + n) for start, n in zip(starts, medium.shape, strict=True))
+        origin = [x - start * h for x, start, h in zip(medium.origin, starts, medium.spacing, strict=True)]
+        shape = [part.stop + width for part in self.model]
+        self.grid = tc.Grid(shape, medium.spacing, origin, dtype=numerics.dtype, comm=comm)
+
+    def slabs(self) -> Iterator[Slab]:
+        for axis, (inside, length) in enumerate(zip(self.model, self.grid.shape, strict=True)):
+            for part in (slice(0, inside.start), slice(inside.stop, length)):
+                if part.start < part.stop:
+                    yield Slab(axis, tuple(part if a == axis else slice(None) for a in range(self.grid.ndim)))
+
+    def beyond(self, axis: int) -> NDArray[np.int64]:
+        """For each index along an axis, how many points it lies after the model or, if negative, before it."""
+        index, inside = np.arange(self.grid.shape[axis]), self.model[axis]
+        return np.asarray(index - index.clip(inside.start, inside.stop - 1))
+
+    def read(self, name: str, window: Window) -> NDArray[np.float64]:
+        """A parameter on a part of the grid."""
+        nearest = [
+            np.arange(part.start, part.stop).clip(inside.start, inside.stop - 1) - inside.start
+            for part, inside in zip(window, self.model, strict=True)
+        ]
+        values = self.medium.read(name, tuple(slice(int(index[0]), int(index[-1]) + 1) for index in nearest))
+        for axis, index in enumerate(nearest):
+            if values.ndim and len(index) > values.shape[axis]:
+                values = values.take(index - index[0], axis)
+        return values
+
+    def field(self, name: str, function: Callable[[Window], Any], outside: str = "zero") -> tc.Field:
+        """A field whose parts come from a function."""
+        field = self.grid.field(name, outside=outside)
+        field.set(Computed(self.grid.shape, function))
+        return field
+
+    def coefficient(self, name: str, formula: Callable[..., Any], *parameters: str) -> tc.Field | float:
+        """A formula of some parameters. It is a number, which takes no memory, if they all are."""
+
+        def part(window: Window) -> Any:
+            return formula(*(self.read(parameter, window) for parameter in parameters))
+
+        return self.field(name, part) if self.medium.varies(*parameters) else float(part(self.model))

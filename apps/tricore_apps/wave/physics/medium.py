@@ -1,0 +1,99 @@
+"""What the waves travel through."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore import TricoreError
+
+#: For each physics, its parameters: m/s, kg/m³, Thomsen's ε and δ, and the tilt and azimuth of the axis in degrees.
+PARAMETERS = {
+    "acoustic": ("vp",),
+    "density": ("vp", "rho"),
+    "vti": ("vp", "epsilon", "delta"),
+    "tti": ("vp", "epsilon", "delta", "theta", "phi"),
+}
+_REQUIRED = ("vp", "rho")
+
+Window = tuple[slice, ...]
+
+
+@runtime_checkable
+class Sliceable(Protocol):
+    """An array, or something that reads or computes whatever part of one is asked for."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def __getitem__(self, window: Window, /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A sliceable whose parts come from a function, so that it is never held whole."""
+
+    shape: tuple[int, ...]
+    function: Callable[[Window], Any]
+
+    def __getitem__(self, window: Window) -> NDArray[Any]:
+        return np.asarray(self.function(window))
+
+
+@dataclass(frozen=True)
+class Medium:
+    """A physics and its parameters on a regular grid whose last axis is depth. Those left out are zero."""
+
+    physics: str
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    origin: tuple[float, ...]
+    parameters: Mapping[str, float | Sliceable]
+
+    def __post_init__(self) -> None:
+        if self.physics not in PARAMETERS:
+            raise TricoreError(f"--physics is {self.physics!r}, but must be one of {', '.join(PARAMETERS)}.")
+        for name in PARAMETERS[self.physics]:
+            if name in _REQUIRED and name not in self.parameters:
+                raise TricoreError(f"--physics {self.physics} needs --{name}: a number or a file.")
+        for name, value in self.parameters.items():
+            if name not in PARAMETERS[self.physics]:
+                raise TricoreError(
+                    f"--physics {self.physics} has no {name}: its parameters are {', '.join(PARAMETERS[self.physics])}."
+                )
+            if isinstance(value, Sliceable) and tuple(value.shape) not in ((), self.shape):
+                raise TricoreError(f"{name} has the shape {tuple(value.shape)}, but the model has {self.shape}.")
+
+    @property
+    def axes(self) -> str:
+        return "xz" if len(self.shape) == 2 else "xyz"
+
+    @property
+    def is_anisotropic(self) -> bool:
+        return "epsilon" in PARAMETERS[self.physics]
+
+    def varies(self, *names: str) -> bool:
+        """Whether any of these parameters is more than a number."""
+        return any(getattr(self.parameters.get(name), "shape", ()) for name in names)
+
+    def read(self, name: str, window: Window) -> NDArray[np.float64]:
+        """A part of a parameter. A number comes as an array with no axes."""
+        value: Any = self.parameters.get(name, 0.0)
+        return np.asarray(value[window] if self.varies(name) else value, np.float64)
+
+    def window(self, slices: Window) -> "Medium":
+        """A part of the medium, in the same coordinates. Nothing is read."""
+        spans = [range(length)[part] for length, part in zip(self.shape, slices, strict=True)]
+        shape = tuple(map(len, spans))
+
+        def cut(name: str) -> Computed:
+            def read(window: Window) -> NDArray[np.float64]:
+                parts = [span[part] for span, part in zip(spans, window, strict=True)]
+                return self.read(name, tuple(slice(part.start, part.stop) for part in parts))
+
+            return Computed(shape, read)
+
+        origin = tuple(x + span.start * h for x, span, h in zip(self.origin, spans, self.spacing, strict=True))
+        parameters = {name: cut(name) if self.varies(name) else value for name, value in self.parameters.items()}
+        return replace(self, shape=shape, origin=origin, parameters=parameters)
