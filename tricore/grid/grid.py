@@ -89,6 +89,8 @@ class Grid:
         device: str | None = None,
         threads: int | None = None,
         strategy: str | None = None,
+        *,
+        _cuts: tuple[int, ...] = (),  # Of the last axis, for the rows of a sparse matrix.
     ) -> None:
         self._communicator = ranks = communicator(comm)
         self.rank, self.ranks = ranks.rank, ranks.size
@@ -102,7 +104,7 @@ class Grid:
         self.dtype = _real_type(dtype)
         self.topology = self._topology(topology)
 
-        axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False))
+        axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False), ((), (), _cuts))
         self._decomposition = Decomposition(tuple(axes), self.rank)
         #: This rank's part of the grid, as slices of global indices.
         self.block = lower(self._decomposition.block.slices, self.ndim)

@@ -1,7 +1,9 @@
 """Which rank owns which block of the grid."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from math import isqrt, prod
 
 from tricore.axes import Vector
@@ -18,12 +20,22 @@ class Axis:
     length: int
     parts: int
     periodic: bool
+    cuts: tuple[int, ...] = ()
+    """For parts of other lengths: where each starts, and where the last ends."""
+
+    @property
+    def longest(self) -> int:
+        return max(hi - lo for lo, hi in pairwise(self.cuts)) if self.cuts else self.start(1)
 
     def start(self, part: int) -> int:
+        if self.cuts:
+            return self.cuts[part]
         short, longer = divmod(self.length, self.parts)
         return part * short + min(part, longer)
 
     def owner(self, index: int) -> int:
+        if self.cuts:
+            return bisect_right(self.cuts, index) - 1
         short, longer = divmod(self.length, self.parts)
         if index < longer * (short + 1):
             return index // (short + 1)
@@ -54,7 +66,7 @@ class Decomposition:
 
     @property
     def largest_block(self) -> Box:
-        return self.block_of(0)
+        return Box((0, 0, 0), tuple(axis.longest for axis in self.axes))
 
 
 def _divisors(n: int) -> set[int]:
