@@ -227,7 +227,7 @@ class Card:
         self.sources.append(source)
         text = (HERE / "shim.h").read_text() + source
         library = ctypes.CDLL(_built(text, "-fsanitize=thread", "-ffp-contract=off", "-fno-builtin"))
-        has_barriers = name == "inject" or (name == "stencil" and "__syncthreads" in source)
+        has_barriers = name in ("inject", "product") or (name == "stencil" and "__syncthreads" in source)
         return name, ctypes.cast(library[name], ctypes.c_void_p).value, has_barriers
 
     def allow_shared(self, function, size):
@@ -241,6 +241,23 @@ class Card:
         words = np.pad([ctypes.c_int64.from_address(int(p)).value for p in launch.pointers], (0, 9))
         shape = (int(launch.blocks), launch.threads, ctypes.c_int64(launch.shared), has_barriers)
         self._issue(name, stream, lambda: self._native.launch(ctypes.c_void_p(address), words.ctypes, *shape))
+
+    def gemm(self, itemsize, shape, ends, beta, stream):
+        """NumPy stands in for cuBLAS."""
+        m, n, k = shape
+
+        def matrix(address, lead, rows, columns, writes=False):
+            assert lead >= rows > 0
+            for column in range(columns):
+                self._touch(address + column * lead * itemsize, rows * itemsize, writes)
+            strides = (itemsize, lead * itemsize)
+            return np.ndarray((rows, columns), f"f{itemsize}", self.bytes, address - self.start, strides)
+
+        def work():
+            product, c = matrix(*ends[:2], m, k) @ matrix(*ends[2:4], k, n), matrix(*ends[4:], m, n, writes=True)
+            c[...] = product + beta * c if beta else product
+
+        self._issue("gemm", stream, work)
 
     def begin_capture(self, stream):
         self._capture = []

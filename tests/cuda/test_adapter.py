@@ -88,7 +88,7 @@ def call_everything():
 
 @needs_cuda_packages
 def test_every_call_fits_the_real_cupy():
-    assert {*CALLS, "lending", "users_stream"} == {name for name in vars(adapter.Gpu) if name[0] != "_"}
+    assert {*CALLS, "gemm", "lending", "users_stream"} == {name for name in vars(adapter.Gpu) if name[0] != "_"}
     job = jobs.python("-c", "import tests.cuda.test_adapter as test; test.call_everything()", CUDA_VISIBLE_DEVICES="")
     assert job.returncode == 0, job.stderr
     assert {"memsetAsync", "moduleGetFunction", "graphInstantiate", "graphExecDestroy", "freeHost"} <= set(

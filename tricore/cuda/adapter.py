@@ -10,7 +10,7 @@ import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -183,6 +183,24 @@ class Gpu:
 
     def replay(self, graph: int, stream: int) -> None:
         self._runtime.graphLaunch(graph, stream)
+
+    def gemm(self, itemsize: int, shape: Sequence[int], ends: Sequence[int], beta: float, stream: int) -> None:
+        """C = A B + beta C by cuBLAS, in column order. It takes m, n, k, and the address and lead of A, B and C."""
+        cublas, handle = self._cublas
+        factors = np.array([1, beta], f"f{itemsize}")  # cuBLAS reads them before it returns.
+        one, scale = factors.ctypes.data, factors[1:].ctypes.data
+        cublas.setStream(handle, stream)
+        routine = cublas.sgemm if itemsize == 4 else cublas.dgemm
+        routine(handle, cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_N, *shape, one, *ends[:4], scale, *ends[4:])
+
+    @cached_property
+    def _cublas(self) -> tuple[Any, int]:
+        try:
+            from cupy.cuda import cublas
+        except ImportError as error:
+            cause = str(error).splitlines()[0]
+            raise TricoreError(f"Dense products need cuBLAS, which cannot be loaded ({cause}). {INSTALL}") from None
+        return cublas, cublas.create()
 
     def push_range(self, name: str) -> None:
         """Name what follows, for Nsight."""
