@@ -27,6 +27,7 @@ import numpy as np
 
 from tricore import settings
 from tricore.cluster.communicator import Communicator
+from tricore.compiler import nvrtc
 from tricore.cuda import adapter
 
 HERE = Path(__file__).parent
@@ -86,6 +87,9 @@ class Card:
         self.sources, self.log, self.ranges = [], [], Counter()
 
     # The simulation
+
+    def spills(self, source):
+        return 0
 
     def allocate(self, size):
         address = self._free + _GAP
@@ -297,7 +301,9 @@ def installed(cuda_aware=False):
     with ExitStack() as patches:
         for patch in (
             mock.patch.multiple(adapter, connect=lambda _: card, is_installed=lambda: True),
-            mock.patch("tricore.compiler.nvrtc.cubin", lambda source, _: source.encode()),
+            mock.patch(
+                "tricore.compiler.nvrtc.cubin", lambda source, _: nvrtc.Cubin(source.encode(), card.spills(source))
+            ),
             mock.patch.object(Communicator, "is_cuda_aware", cuda_aware),
             mock.patch.object(Communicator, "send", watching(Communicator.send, writes=False)),
             mock.patch.object(Communicator, "receive", watching(Communicator.receive, writes=True)),

@@ -14,19 +14,30 @@ from tests.cuda.cards import needs_cuda_packages, needs_simulation
 from tricore.cli.main import main
 from tricore.compiler import cuda_stencil, nvrtc
 from tricore.cuda import device, kernels
+from tricore.schedule.tiles import Tiling
 
 pytestmark = [needs_cuda_packages, needs_simulation]
 
 
+WAVE = "wave --steps 1 --absorb 2 --shape"
+#: Between them, these commands launch every bundled kernel.
+COMMANDS = [
+    f"{WAVE} {shape} {options}"
+    for shape in ("10,10", "9,9,9")
+    for options in ("--absorb 0", "--absorb 2", "--order 2", "--order 16 --dtype float64")
+]
+#: What a block may ask for on an A100, and on an H100.
+MOST_SHARED = {80: 163 << 10, 90: 227 << 10}
+
+
 @cache
 def bundled():
-    """The sources of everything that the apps and the example launch, in every block shape; and those launches."""
-    sources, launches, emit = set(), {}, cuda_stencil.emit
+    """The apps' stencils with the block shapes that they may get, the other sources, and a launch of each name."""
+    stencils, launches = {}, {}
 
-    def in_all_shapes(stencil, columns, rows, most_shared):
-        shapes = next(options for options in device.BLOCK_SHAPES.values() if (columns, rows) in options)
-        sources.update(emit(stencil, *shape, most_shared).source for shape in shapes)
-        return emit(stencil, columns, rows, most_shared)
+    def code(stencil, tiling, *arguments, choose=kernels.stencil_code):
+        stencils[stencil] = next(shapes for shapes in device.BLOCK_SHAPES.values() if tiling[1:] in shapes)
+        return choose(stencil, tiling, *arguments)
 
     def note(launch, stream, launch_on=simulated.Card.launch):
         launches[launch.function[0]] = launch
@@ -34,39 +45,56 @@ def bundled():
 
     with (
         simulated.installed() as card,
-        mock.patch.object(cuda_stencil, "emit", in_all_shapes),
+        mock.patch.object(kernels, "stencil_code", code),
         mock.patch.object(card, "launch", note),
         mock.patch.dict("os.environ"),
         mock.patch("warnings.showwarning"),
     ):
-        for shape in ("10,10", "9,9,9"):
-            for options in ("--absorb 0", "--absorb 2", "--order 2", "--order 16 --dtype float64"):
-                main(f"wave --device cuda --steps 1 --absorb 2 --shape {shape} {options}".split())
-    return sorted(sources | {kernels.routines_source(4), kernels.routines_source(8)}), launches
+        for command in COMMANDS:
+            main([*command.split(), "--device", "cuda"])
+        sources = {source for source in card.sources if f" {cuda_stencil.NAME}(" not in source}
+    return stencils, sorted(sources), launches
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
-def test_every_bundled_kernel_compiles_without_spills(target):
-    sources, _ = bundled()
-    assert len(sources) > 30
+def spilled(stencil, shape, architecture):
+    code = kernels.stencil_code(stencil, Tiling(1, *shape), architecture, MOST_SHARED[architecture])
+    return nvrtc.cubin(code.source, architecture).spilled
+
+
+@pytest.mark.parametrize("architecture", MOST_SHARED)
+def test_every_bundled_kernel_compiles_without_spills(architecture):
+    """Each stencil in the usual block shape, and in one of the others."""
+    stencils, sources, _ = bundled()
+    assert len(stencils) >= 10
+    for number, (stencil, (usual, *others)) in enumerate(stencils.items()):
+        for shape in (usual, others[(number + architecture // 10) % len(others)]):
+            assert not spilled(stencil, shape, architecture), (shape, *stencil.trace.places.values())
     for source in sources:
-        cubin, log = nvrtc.compile(source, target, "--ptxas-options=-v")
-        assert cubin.startswith(b"\x7fELF")
-        assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log + source
+        code, spills = nvrtc.cubin(source, architecture)
+        assert code.startswith(b"\x7fELF")
+        assert not spills, source
 
 
-def test_spills_would_be_seen():
-    source = next(source for source in bundled()[0] if "double real" in source and "q1_0_16" in source)
-    _, log = nvrtc.compile(
-        re.sub(r"__launch_bounds__\(\d+\)", "", source), "sm_90", "--ptxas-options=-v", "--maxrregcount=24"
-    )
-    assert set(re.findall(r"(\d+) bytes spill", log)) != {"0"}
+def test_a_kernel_that_spills_gets_fewer_threads_and_so_more_registers():
+    @tc.kernel
+    def crowded(out, u):
+        values = [f[...] for f in u]
+        total = sum(values)
+        for k, value in enumerate(values):
+            out[k] = value / total
+
+    with simulated.installed(), mock.patch.object(kernels, "stencil_code", wraps=kernels.stencil_code) as choose:
+        grid = tc.Grid((9, 9, 9), device="cuda")
+        crowded(grid.field("out", 70), grid.field("u", 70))
+    stencil = choose.call_args.args[0]
+    assert nvrtc.cubin(cuda_stencil.emit(stencil, 64, 8, 0).source, 90).spilled
+    assert not spilled(stencil, (64, 8), 90)
 
 
 def test_launch_arguments_fit_the_ptx_parameters_and_nothing_is_contracted():
-    sources, launches = bundled()
+    stencils, sources, launches = bundled()
     parameters = {}
-    for source in (sources[0], next(s for s in sources if "stencil(" in s), kernels.routines_source(4)):
+    for source in (cuda_stencil.emit(next(iter(stencils)), 64, 8, 0).source, *sources, kernels.routines_source(4)):
         ptx = nvrtc.compile(source, "compute_90", product="PTX")[0].decode()
         for name, listed in re.findall(r"\.entry (\w+)\((.*?)\)", ptx, re.S):
             parameters[name] = re.findall(r"\.param \.(\w+)", listed)

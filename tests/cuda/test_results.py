@@ -5,6 +5,7 @@ import random
 from itertools import product
 from math import prod
 from unittest import mock
+from zlib import crc32
 
 import h5py
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tricore as tc
 from tests import jobs, programs
+from tests.cuda import simulated
 from tests.cuda.cards import on_both, using
 from tests.language.test_kernels import BINARY, UNARY, A, B
 from tricore.cluster.communicator import communicator
@@ -44,6 +46,7 @@ def test_random_programs(card):
             using(card, cuda_aware=rng.random() < 0.3),
             mock.patch.multiple(device, BLOCK_SHAPES=shapes, _STEPS_IN_A_GRAPH=rng.choice([1, 2, 3])),
             mock.patch.object(kernels, "_BLOCKS", rng.choice([1, 4, 12])),
+            mock.patch.object(simulated.Card, "spills", lambda _, source: crc32(source.encode()) % 4 // 3),
         ):
             arrays, reduced = programs.with_tricore(program, stage=rng.random() < 0.8, device="cuda", **layout)
         case, tolerance = f"seed {seed}: {layout}, {shapes}", 200 * np.finfo(program.dtype).eps

@@ -40,7 +40,8 @@ def issued(card, since, *kinds):
 @needs_simulation
 @pytest.mark.ranks(3)
 def test_with_streams_the_middle_starts_first_and_the_rest_runs_beside_it_at_a_higher_priority():
-    with simulated.installed() as card:
+    # Renewing the clock's anchor is a wait too, if only for an idle stream.
+    with simulated.installed() as card, mock.patch.object(streams, "_ANCHOR_LIFE", 1 << 62):
         grid = tc.Grid((36, 40), periodic=(True, False), device="cuda", strategy="streams")
         u, new = grid.fields("u", "new")
         diffuse(new, u, 0.1)

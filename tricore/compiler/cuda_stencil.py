@@ -32,6 +32,8 @@ WARP = 32
 _FEWEST_SHARED = 5
 #: Queues for more values than this would spill, and so would more loads that are started early.
 _MOST_QUEUED, _MOST_FETCHED = 40, 8
+#: In a larger block, a thread gets fewer than the 255 registers that it can address.
+_MOST_THREADS_WITH_ALL_REGISTERS = 256
 #: The most nodes in a kernel whose march is unrolled.
 _LARGEST_UNROLLED = 120
 #: Which of a tile's two buffers a plane uses.
@@ -65,10 +67,19 @@ class _Buffer:
         return f"shared[{plane} * {self.height * self.width} + ({row}) * {self.width} + {column} + {corner}]"
 
 
-def emit(stencil: Stencil, columns: int, rows: int, most_shared: int) -> Code:
+def forms(stencil: Stencil, columns: int, rows: int, most_shared: int) -> Iterator[Code]:
+    """Ways to the same bits, for as long as the last one spills: half the threads, and then no queues."""
+    yield emit(stencil, columns, rows, most_shared)
+    if columns * rows > _MOST_THREADS_WITH_ALL_REGISTERS:
+        columns, rows = (columns, rows // 2) if rows > 1 else (columns // 2, rows)
+        yield emit(stencil, columns, rows, most_shared)
+    yield emit(stencil, columns, rows, most_shared, use_queues=False)
+
+
+def emit(stencil: Stencil, columns: int, rows: int, most_shared: int, use_queues: bool = True) -> Code:
     """Where shared memory is too small, rings are inlined, and then tiles left out. The bits are the same."""
     for stage, tile in ((stencil.stage, True), (stencil.stage, False), (False, True), (False, False)):
-        code = _Emitter(replace(stencil, stage=stage), columns, rows, tile).code()
+        code = _Emitter(replace(stencil, stage=stage), columns, rows, tile, use_queues).code()
         if code.shared <= most_shared:
             break
     return code
@@ -79,7 +90,7 @@ def _around(offsets: Sequence[Vector]) -> Box:
 
 
 class _Emitter:
-    def __init__(self, stencil: Stencil, columns: int, rows: int, use_tiles: bool) -> None:
+    def __init__(self, stencil: Stencil, columns: int, rows: int, use_tiles: bool, use_queues: bool) -> None:
         self.stencil, self.trace, self.columns, self.rows = stencil, stencil.trace, columns, rows
         self.threads = columns * rows
         self.lines: list[str] = []
@@ -105,7 +116,8 @@ class _Emitter:
         for array, own in offsets.items():
             column = [offset for offset in own if offset[1:] == (0, 0)]
             queue = range(_around(column).lo[0], _around(column).hi[0])
-            if len(column) > 1 and len(queue) + sum(map(len, self.queues.values())) <= _MOST_QUEUED:
+            queued = len(queue) + sum(map(len, self.queues.values()))
+            if use_queues and len(column) > 1 and queued <= _MOST_QUEUED:
                 self.queues[array] = queue
             plane = [offset for offset in own if not offset[0] and any(offset)]
             if use_tiles and len(plane) >= _FEWEST_SHARED:

@@ -1,11 +1,12 @@
 """Compile CUDA C++ to a cubin with NVRTC, by way of the disk cache. It needs no driver and no GPU."""
 
+import re
 from functools import cache as once
-from typing import Any
+from typing import Any, NamedTuple
 
 from tricore.compiler import cache
 
-_FOLDER = "cubins-1"
+_FOLDER = "cubins-2"
 #: Multiply-adds are chosen on the graph, and float32 denormals are flushed as on the CPU.
 _OPTIONS = ("--fmad=false", "--ftz=true", "--std=c++17")
 
@@ -44,10 +45,17 @@ def compile(source: str, target: str, *options: str, product: str = "CUBIN") -> 
         _call("nvrtcDestroyProgram", program)
 
 
-def cubin(source: str, architecture: int) -> bytes:
+class Cubin(NamedTuple):
+    code: bytes
+    spilled: int
+    """The bytes that a thread stores and loads for want of registers."""
+
+
+def cubin(source: str, architecture: int) -> Cubin:
     key = f"{version()} {architecture} {_OPTIONS}\n{source}"
-    code = cache.load(_FOLDER, key)
-    if code is None:
-        code, _ = compile(source, f"sm_{architecture}")
-        cache.save(_FOLDER, key, code)
-    return code
+    entry = cache.load(_FOLDER, key)
+    if entry is None:
+        code, log = compile(source, f"sm_{architecture}", "--ptxas-options=-v")
+        entry = sum(map(int, re.findall(r"(\d+) bytes spill", log))).to_bytes(8, "little") + code
+        cache.save(_FOLDER, key, entry)
+    return Cubin(entry[8:], int.from_bytes(entry[:8], "little"))

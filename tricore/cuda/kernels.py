@@ -47,7 +47,7 @@ def routines_source(itemsize: int) -> str:
 @cache
 def _function(gpu: Gpu, source: str, name: str) -> Any:
     """Loaded once for the life of the process."""
-    return gpu.load(nvrtc.cubin(source, gpu.architecture), name)
+    return gpu.load(nvrtc.cubin(source, gpu.architecture).code, name)
 
 
 def routine(gpu: Gpu, name: str, itemsize: int) -> Any:
@@ -66,9 +66,19 @@ def copy_launch(gpu: Gpu, itemsize: int, frame: int, table: int, shapes: Sequenc
     return launch_of(routine(gpu, "copy", itemsize), share * len(shapes), _THREADS, 0, (frame, table, share))
 
 
+def stencil_code(stencil: Stencil, tiling: Tiling, architecture: int, most_shared: int) -> cuda_stencil.Code:
+    """The first form of a kernel that keeps its values in registers, or else the one that spills least."""
+    spills = {}
+    for code in cuda_stencil.forms(stencil, tiling.width, tiling.depth, most_shared):
+        spills[code] = nvrtc.cubin(code.source, architecture).spilled
+        if not spills[code]:
+            break
+    return min(spills, key=spills.__getitem__)
+
+
 class StencilKernel:
     def __init__(self, gpu: Gpu, stencil: Stencil, tiling: Tiling) -> None:
-        self._code = code = cuda_stencil.emit(stencil, tiling.width, tiling.depth, gpu.most_shared)
+        self._code = code = stencil_code(stencil, tiling, gpu.architecture, gpu.most_shared)
         self._function = _function(gpu, code.source, cuda_stencil.NAME)
         gpu.allow_shared(self._function, code.shared)
 

@@ -13,6 +13,7 @@ from tricore.axes import ZERO, lift, only
 from tricore.grid.operation import LONGEST_REACH, Binding, Operation
 from tricore.language.captures import Captures
 from tricore.language.graph import Array
+from tricore.language.trace import definition
 from tricore.schedule.actions import FunctionAction
 
 
@@ -65,7 +66,16 @@ class External(Operation):
         footprint = binding.footprint(reads, [array for array in reads if array.slot in written])
         types = tuple(field._type for field in fields)
         cost = binding.cost(footprint, flops=0)
-        action = FunctionAction(self._name, footprint, types, cost, self._function, tuple(binding.slots), reach)
+        action = FunctionAction(
+            self._name,
+            footprint,
+            types,
+            cost,
+            self._function,
+            tuple(binding.slots),
+            reach,
+            source=definition(self._source),
+        )
         if action.needs_host and binding.grid.device != "cpu":
             reason = "is compiled for the CPU, so each call copies its fields from the GPU and back."
             warnings.warn(f"'{self._name}' {reason}", RuntimeWarning, stacklevel=4)

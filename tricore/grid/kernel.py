@@ -12,7 +12,7 @@ from tricore.grid.operation import LONGEST_REACH, Binding, Operation
 from tricore.language.access import Reads, lands_on, reads
 from tricore.language.captures import Captures
 from tricore.language.graph import inlined
-from tricore.language.trace import FieldArgument, Trace, is_tracing, number, trace
+from tricore.language.trace import FieldArgument, Trace, definition, is_tracing, number, trace
 from tricore.schedule.actions import KernelAction
 
 
@@ -58,6 +58,7 @@ class Kernel(Operation):
             next(numbers),
             tuple((points.start % points.step, points.step) for points in binding.points),
             self._stage,
+            source=definition(self._source),
         )
         if max(action.reach) > LONGEST_REACH:
             raise self._refuse(f"reads {max(action.reach)} points away. Offsets may be at most {LONGEST_REACH}.")

@@ -1,7 +1,7 @@
 """What a call does, apart from its fields and numbers, in a form that any device can take."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,8 @@ class Action:
     fields: tuple[FieldType, ...]
     cost: tuple[int, int, int]
     """This rank's points, flops and bytes for one call."""
+    source: tuple[str, int] = field(default=("", 0), kw_only=True)
+    """The file and the first line of the user's function."""
 
     @cached_property
     def reductions(self) -> tuple[str, ...]:
