@@ -61,9 +61,9 @@ def draw(seed):
         program.fields.append(FieldSpec(components, axes, outside, values.uniform(-1, 1, size).astype(program.dtype)))
 
     everywhere, outsides = tuple(range(ndim)), ["zero", "zero", "edge"]
-    pair = rng.choice([None, None, 2]), everywhere, rng.choice(outsides)
+    pair = rng.choice([None, None, 2, 2]), everywhere, rng.choice(outsides)
     add(*pair), add(*pair)
-    add(rng.choice([None, 3]), everywhere, rng.choice(outsides))
+    add(rng.choice([None, None, 1, 3, 4, 5, 9]), everywhere, rng.choice(outsides))
     add(None, everywhere, rng.choice(outsides))
     add(None, tuple(sorted(rng.sample(everywhere, rng.randint(1, ndim)))), rng.choice(outsides))
 
@@ -81,6 +81,8 @@ def _kernel(rng, program):
     ndim = len(program.shape)
     arrays = [(f, c) for f, spec in enumerate(program.fields) for c in range(spec.components or 1)]
     written = rng.sample(arrays[:-2], rng.choice([1, 1, 2]))
+    if rng.random() < 0.25 and len(whole := [a for a in arrays if a[0] == written[0][0]]) <= 4:
+        written = whole
     radius = rng.choice([1, 1, 2, 5])
 
     def offset():
@@ -223,9 +225,16 @@ def _compiled(spec, program, stage):
     return drawn
 
 
-def with_tricore(program, batched, stage, **layout):
+def storage_orders(rng):
+    return rng.choices(["planar", "interleaved"], k=5)
+
+
+def with_tricore(program, batched, stage, orders=("planar",) * 5, **layout):
     grid = tc.Grid(program.shape, program.spacing, -1.0, program.periodic, program.dtype, **layout)
-    fields = [grid.field("f", spec.components, spec.axes, spec.outside) for spec in program.fields]
+    fields = [
+        grid.field("f", spec.components, spec.axes, spec.outside, order)
+        for spec, order in zip(program.fields, orders, strict=True)
+    ]
     for f, spec in zip(fields, program.fields, strict=True):
         f.set(spec.start.reshape(_user_shape(spec)))
     points, reduced = grid.points(program.cells * program.spacing - 1), []

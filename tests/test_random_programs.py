@@ -33,6 +33,7 @@ def run_in_a_random_layout(program, rng, ranks):
         "topology": rng.choice(topologies),
         "threads": rng.randint(1, 3),
         "strategy": rng.choice(["plain", "edges-first", "streams"]),
+        "orders": programs.storage_orders(rng),
     }
     tiling = Tiling(rng.randint(1, 7), rng.choice([1, 3, 8, 16, 100]), rng.choice([1, 2, 3, 8, 100]))
     with (

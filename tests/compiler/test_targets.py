@@ -1,5 +1,6 @@
 """Compile for every kind of CPU, and run those that this one can."""
 
+import random
 import re
 from unittest import mock
 
@@ -58,7 +59,7 @@ def test_each_vector_width_gives_the_same_bits(vector_bytes):
         program = programs.draw(seed)
         native, _ = programs.with_tricore(program, batched=True, stage=True)
         with mock.patch.object(Target, "vector_bytes", vector_bytes):
-            other, _ = programs.with_tricore(program, batched=True, stage=True)
+            other, _ = programs.with_tricore(program, True, True, programs.storage_orders(random.Random(seed)))
         assert [a.tobytes() for a in native] == [a.tobytes() for a in other], seed
 
 

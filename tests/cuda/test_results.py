@@ -48,6 +48,7 @@ def test_random_programs(card):
             mock.patch.object(kernels, "_BLOCKS", rng.choice([1, 4, 12])),
             mock.patch.object(simulated.Card, "spills", lambda _, source: crc32(source.encode()) % 4 // 3),
         ):
+            layout["orders"] = programs.storage_orders(rng)
             arrays, reduced = programs.with_tricore(program, stage=rng.random() < 0.8, device="cuda", **layout)
         case, tolerance = f"seed {seed}: {layout}, {shapes}", 200 * np.finfo(program.dtype).eps
         for array, wanted in zip(arrays, expected, strict=True):

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tricore.axes import Vector
-from tricore.compiler.code import BYTE, DOUBLE, WORD, Value, Word
+from tricore.compiler.code import BYTE, DOUBLE, Value, Word
 from tricore.compiler.routine import Routine
+from tricore.compiler.traffic import Place, Traffic
 from tricore.compiler.vectors import Vectors
 from tricore.language.graph import Array, Node, walk
 
@@ -46,8 +47,7 @@ class Step(NamedTuple):
 
     z: Word
     values: list[Value]
-    outputs: list[Value]
-    """The addresses of the output rows."""
+    outputs: list[Place]
 
 
 def _source(leaf: Node) -> tuple[Row, int]:
@@ -82,6 +82,7 @@ class Rows:
         """Reads the operands, and computes what is the same at every point."""
         self.rings: dict[int, Ring] = {}
         self._code, self._vectors, self._strides = code, vectors, strides
+        self._traffic = Traffic(vectors)
         self._fields = [code.operands[numbers + slot] for slot in range(len(strides))]
         self._constants: dict[Node, Value] = {}
         for n in walk(roots):
@@ -114,26 +115,28 @@ class Rows:
                 values[n] = vectors.splat(((x, y)[n.value[0]] + n.value[1]).value)
             elif n not in values:
                 self._compute_if_ready(n, values)
-        bases = {_base(row): start.pointer for row, (start, _) in starts.items()}
+        bases = {_base(row): (start.pointer, self._group(row)) for row, (start, _) in starts.items()}
 
         with code.loop(lo & -lanes, hi, lanes) as z:
             # One register for each base. Left to itself, LLVM spends an instruction on each row's address.
-            along = [(z * vectors.itemsize).value]
             cursors = {
-                key: code.opaque(code.builder.gep(base, along, source_etype=BYTE)) for key, base in bases.items()
+                key: code.opaque(code.builder.gep(base, [(z * (group * vectors.itemsize)).value], source_etype=BYTE))
+                for key, (base, group) in bases.items()
             }
             loaded: dict[tuple[Row, int], Value] = {}
 
-            def address(row: Row, dz: int = 0) -> Value:
-                offset = WORD(starts[row][1] + dz * vectors.itemsize)
-                return code.builder.gep(cursors[_base(row)], [offset], source_etype=BYTE)
+            def address(row: Row, dz: int = 0) -> Place:
+                group = self._group(row)
+                component = row.holder.component if isinstance(row.holder, Array) and group > 1 else 0
+                offset = starts[row][1] + (dz * group - component) * vectors.itemsize
+                return Place(cursors[_base(row)], offset, group, component)
 
             def load(row: Row, dz: int) -> Value:
                 if (row, dz) not in loaded:
                     if (lane := dz % lanes) and vectors.shuffles_well and loads[row] > _MOST_UNALIGNED:
                         value = vectors.window(load(row, dz - lane), load(row, dz - lane + lanes), lane)
                     else:
-                        value = code.builder.load(address(row, dz), typ=vectors.real, align=vectors.itemsize)
+                        value = self._traffic.load(address(row, dz))
                     loaded[row, dz] = value
                 return loaded[row, dz]
 
@@ -147,12 +150,17 @@ class Rows:
                 else:
                     self._compute_if_ready(n, values)
             for row in _fronts(loads.keys(), len({row.dx for row in outputs}) or 1):
-                vectors.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
+                self._traffic.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
             yield Step(z, [values[root] for root in roots], [address(row) for row in outputs])
 
     def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:
         if n.args and all(arg in values for arg in n.args):
             values[n] = self._vectors.apply(n.op, *(values[arg] for arg in n.args))
+
+    def _group(self, row: Row) -> int:
+        """How many values lie together at each point of a row."""
+        along = self._strides[row.holder.slot][1][2] if isinstance(row.holder, Array) else 0
+        return max(1, along // self._vectors.itemsize)
 
     def _start(self, row: Row, x: Word, y: Word) -> tuple[Word, int]:
         """Where a row's point 0 would lie: an address that its neighbours share, and a constant beyond it."""

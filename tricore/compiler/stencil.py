@@ -15,6 +15,7 @@ from tricore.compiler.passes import Stage, fused, staged
 from tricore.compiler.routine import Routine
 from tricore.compiler.rows import Ring, Row, Rows, Step
 from tricore.compiler.target import Target
+from tricore.compiler.traffic import Traffic
 from tricore.compiler.vectors import Vectors
 from tricore.language.graph import Node, inlined, moved, walk
 from tricore.language.trace import Trace
@@ -152,8 +153,7 @@ class _Emitter:
 
     def _keep(self, step: Step, mask: Value | None) -> None:
         """Store a step's first values to its outputs, and reduce the rest."""
-        for value, pointer in zip(step.values, step.outputs, strict=False):
-            self.vectors.store(value, pointer, mask)
+        Traffic(self.vectors).store(step.values[: len(step.outputs)], step.outputs, mask)
         for k, term in enumerate(step.values[len(step.outputs) :]):
             self._accumulate(k % len(self.partials), term, mask)
 

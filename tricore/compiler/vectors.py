@@ -3,6 +3,8 @@
 No instruction carries a fast-math flag, so LLVM may neither contract nor reassociate them.
 """
 
+from collections.abc import Sequence
+
 from llvmlite import ir
 
 from tricore.compiler.code import BIT, INT, REALS, WORD, Code, Value
@@ -34,7 +36,7 @@ _COMPARISONS = {
 }
 
 
-def _suffix(vector: Value) -> str:
+def suffix(vector: Value) -> str:
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
@@ -66,19 +68,10 @@ class Vectors:
 
     def window(self, first: Value, second: Value, start: int) -> Value:
         """The vector that begins `start` lanes into `first` and runs on into `second`."""
-        lanes = ir.VectorType(INT, self.lanes)(list(range(start, start + self.lanes)))
-        return self.builder.shuffle_vector(first, second, lanes)
+        return self.shuffle(first, second, range(start, start + self.lanes))
 
-    def prefetch(self, pointer: Value) -> None:
-        read, keep_in_all_levels, data = INT(0), INT(3), INT(1)
-        self.code.call("llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_in_all_levels, data)
-
-    def store(self, value: Value, pointer: Value, mask: Value | None) -> None:
-        if mask is None:
-            self.builder.store(value, pointer, align=self.itemsize)
-            return
-        name = f"llvm.masked.store.{_suffix(value.type)}.p0"
-        self.code.call(name, ir.VoidType(), value, pointer, INT(self.itemsize), mask)
+    def shuffle(self, first: Value, second: Value, lanes: Sequence[int]) -> Value:
+        return self.builder.shuffle_vector(first, second, ir.VectorType(INT, len(lanes))(list(lanes)))
 
     def apply(self, op: str, *args: Value) -> Value:
         builder, type = self.builder, args[-1].type
@@ -95,7 +88,7 @@ class Vectors:
         if op == "absolute" and not real:
             return self.apply("maximum", args[0], builder.neg(args[0]))
         if op in _INTRINSICS:
-            return self.code.call(f"llvm.{_INTRINSICS[op]}.{_suffix(type)}", type, *args)
+            return self.code.call(f"llvm.{_INTRINSICS[op]}.{suffix(type)}", type, *args)
         if op == "real":
             return builder.sitofp(args[0], self.real)
         return self._by_lane(LIBM[op] + ("f" if self.itemsize == 4 else ""), args)

@@ -15,13 +15,16 @@ def copy(itemsize: int) -> str:
     to, to_strides = table[CopyRow.TO] + field * table[CopyRow.TO_IN_FIELD], table.vector(CopyRow.TO + 1)
     source = table[CopyRow.FROM] + field * table[CopyRow.FROM_IN_FIELD]
     source_strides = table.vector(CopyRow.FROM + 1)
+    count = hi[2] - lo[2]
+    in_one_piece = (to_strides[2] == itemsize) & (source_strides[2] == itemsize) & (count > 1)
     with code.loop(lo[0], hi[0]) as x, code.loop(lo[1], hi[1]) as y:
         row, source_row = to + dot([x, y, lo[2]], to_strides), source + dot([x, y, lo[2]], source_strides)
-        size = (hi[2] - lo[2]) * itemsize
-        with code.when(source_strides[2] != 0):
-            code.call("llvm.memcpy.p0.p0.i64", VOID, row.pointer, source_row.pointer, size.value, BIT(0))
-        with code.when(source_strides[2] == 0), code.loop(row, row + size, itemsize) as place:
-            place.store(source_row.load(REALS[itemsize]))
+        with code.builder.if_else(in_one_piece.value) as (whole, by_value):
+            with whole:
+                size = (count * itemsize).value
+                code.call("llvm.memcpy.p0.p0.i64", VOID, row.pointer, source_row.pointer, size, BIT(0))
+            with by_value, code.loop(0, count) as z:
+                (row + z * to_strides[2]).store((source_row + z * source_strides[2]).load(REALS[itemsize]))
     return code.text()
 
 

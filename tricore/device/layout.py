@@ -31,7 +31,10 @@ class Memory(Protocol):
 class Layout:
     """The strides of a grid's fields. They are those of the largest block, so all ranks share one machine code.
 
-    Components lie one after another. A row's left halo fills the padding of the row before it.
+    A row's left halo fills the padding of the row before it.
+
+        planar         a a a a … b b b b …
+        interleaved    a b a b a b a b …
     """
 
     block: Vector
@@ -46,15 +49,20 @@ class Layout:
 
     def strides(self, field: FieldType) -> tuple[int, Vector]:
         """Bytes between components, and along each axis: zero where a profile does not vary."""
-        step, strides = self.itemsize, []
+        whole, strides = self._steps(field)
+        return (self.itemsize if field.interleaved else whole), strides
+
+    def size(self, field: FieldType) -> int:
+        return self._steps(field)[0] * (field.components or 1) // field.group
+
+    def _steps(self, field: FieldType) -> tuple[int, Vector]:
+        """The bytes of one array, which holds a component or all of them, and its strides."""
+        step, strides = self.itemsize * field.group, []
         for axis in (2, 1, 0):
             strides.append(step)
             if field.axes[axis]:
                 step = self._odd_lines(step * (self.block[axis] + 2 * self.halo[axis]))
         return step, only(tuple(reversed(strides)), field.axes)
-
-    def size(self, field: FieldType) -> int:
-        return self.strides(field)[0] * (field.components or 1)
 
 
 class Storage:
@@ -65,8 +73,9 @@ class Storage:
         #: The halos that are up to date, by component. All ranks agree on them.
         self.fresh: frozenset[tuple[int, Halo]] = frozenset()
         # Fields start at different places within a page, or the same point of each would share a cache set.
-        before = (_GUARD + next(_arrivals) % 8 * 9) * layout.line
-        self.memory = allocate(before + layout.size(field) + (_GUARD + 1) * layout.line)
+        guard = _GUARD * field.group * layout.line
+        before = guard + next(_arrivals) % 8 * 9 * layout.line
+        self.memory = allocate(before + layout.size(field) + guard + layout.line)
         origin = before - dot(minus(block.lo, layout.halo), self.strides[1])
         self._origin = origin + -origin % layout.line
         #: Where the global point (0, 0, 0) would be. It is on a cache line, and so is every row's point 0.

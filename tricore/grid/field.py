@@ -29,6 +29,7 @@ class Field:
     def __init__(self, grid: "Grid", name: str, type: FieldType) -> None:
         self.grid, self.name, self.components, self._type = grid, name, type.components, type
         self.axes = tuple(axis for axis, own in enumerate(USED[grid.ndim]) if type.axes[own])
+        self.storage_order = "interleaved" if type.interleaved else "planar"
         leading = () if type.components is None else (type.components,)
         self.shape = (*leading, *(grid.shape[axis] for axis in self.axes))
 

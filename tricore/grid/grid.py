@@ -141,11 +141,15 @@ class Grid:
         components: int | None = None,
         axes: Sequence[int] | None = None,
         outside: str = "zero",
+        storage_order: str = "planar",
     ) -> Field:
         """A field of zeros. The name is only a label.
 
         With `axes` it is a profile, which varies along those axes alone. Beyond a rim that is not
         periodic it reads as zero or, with ``outside="edge"``, as its nearest point.
+
+        Components lie each in an array of its own or, with ``storage_order="interleaved"``, side by side at each
+        point. Only the speed depends on it.
         """
         if not isinstance(name, str):
             raise TricoreError(f"A field's name must be a string, not {name!r}.")
@@ -153,12 +157,15 @@ class Grid:
             raise TricoreError(f"components is {components!r}, but must be None or a positive whole number.")
         if outside not in ("zero", "edge"):
             raise TricoreError(f"outside is {outside!r}, but must be 'zero' or 'edge'.")
+        if storage_order not in ("planar", "interleaved"):
+            raise TricoreError(f"storage_order is {storage_order!r}, but must be 'planar' or 'interleaved'.")
         given = range(self.ndim) if axes is None else _sequence(axes)
         valid = all(isinstance(axis, Integral) and -self.ndim <= int(axis) < self.ndim for axis in given)
         own = [USED[self.ndim][axis] for axis in given] if valid else []
         if not own or own != sorted(set(own)):
             raise TricoreError(f"axes is {axes!r}, but must be axes from 0 to {self.ndim - 1}, in rising order.")
-        field = Field(self, name, FieldType(components, tuple(a in own for a in range(3)), outside == "edge"))
+        varies = tuple(axis in own for axis in range(3))
+        field = Field(self, name, FieldType(components, varies, outside == "edge", storage_order == "interleaved"))
         self._fields.add(field)
         return field
 

@@ -25,6 +25,13 @@ class FieldType(NamedTuple):
     axes: tuple[bool, ...] = (True, True, True)
     edge: bool = False
     """Whether it reads as its nearest point beyond the rim, and not as zero."""
+    interleaved: bool = False
+    """Whether a point's components lie side by side, and not each in an array of its own."""
+
+    @property
+    def group(self) -> int:
+        """How many values lie together at each point."""
+        return (self.interleaved and self.components) or 1
 
 
 class Place(NamedTuple):

@@ -1,0 +1,92 @@
+"""Move vectors to and from memory, where a row's values may lie side by side or interleaved with others."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llvmlite import ir
+
+from tricore.compiler.code import BYTE, INT, VOID, WORD, Value
+from tricore.compiler.vectors import Vectors, suffix
+
+#: Up to this many interleaved components are sorted by shuffles. More are moved a lane at a time.
+_MOST_SHUFFLED = 4
+
+
+class Place(NamedTuple):
+    """Where a vector's first lane lies: it is value number `component` of a group `offset` bytes after `cursor`."""
+
+    cursor: Value
+    offset: int
+    group: int = 1
+    component: int = 0
+
+
+class Traffic:
+    def __init__(self, vectors: Vectors) -> None:
+        self._vectors, self._builder, self._itemsize = vectors, vectors.builder, vectors.itemsize
+        self._lanes, self._scalar = vectors.lanes, vectors.real.element
+
+    def _pointer(self, place: Place, values: int = 0) -> Value:
+        return self._builder.gep(place.cursor, [WORD(place.offset + values * self._itemsize)], source_etype=BYTE)
+
+    def _lane(self, place: Place, lane: int) -> Value:
+        return self._pointer(place, lane * place.group + place.component)
+
+    def _by_shuffles(self, group: int) -> bool:
+        return group <= _MOST_SHUFFLED and group < self._lanes
+
+    def prefetch(self, place: Place) -> None:
+        read, keep_in_all_levels, data = INT(0), INT(3), INT(1)
+        self._vectors.code.call("llvm.prefetch.p0", VOID, self._pointer(place), read, keep_in_all_levels, data)
+
+    def load(self, place: Place) -> Value:
+        builder, count = self._builder, self._lanes * place.group
+        if self._by_shuffles(place.group):
+            wide = builder.load(self._pointer(place), typ=ir.VectorType(self._scalar, count), align=self._itemsize)
+            own = range(place.component, count, place.group)
+            return wide if place.group == 1 else self._vectors.shuffle(wide, wide, own)
+        vector = self._vectors.real(ir.Undefined)
+        for lane in range(self._lanes):
+            vector = builder.insert_element(vector, builder.load(self._lane(place, lane), typ=self._scalar), INT(lane))
+        return vector
+
+    def store(self, values: Sequence[Value], places: Sequence[Place], mask: Value | None) -> None:
+        """Components that are not given are not written, since other threads may be writing them."""
+        groups: dict[tuple[int, int], dict[Place, Value]] = defaultdict(dict)
+        for value, place in zip(values, places, strict=True):
+            groups[id(place.cursor), place.offset][place] = value
+        for members in groups.values():
+            first = min(members, key=lambda place: place.component)
+            if first.group == 1:
+                self._store_row(members[first], first, mask)
+            elif mask is None and len(members) == first.group and self._by_shuffles(first.group):
+                self._store_row(self._interleaved(members), first, None)
+            else:
+                self._store_lanes(members, mask)
+
+    def _store_row(self, value: Value, place: Place, mask: Value | None) -> None:
+        if mask is None:
+            self._builder.store(value, self._pointer(place), align=self._itemsize)
+            return
+        name = f"llvm.masked.store.{suffix(value.type)}.p0"
+        self._vectors.code.call(name, VOID, value, self._pointer(place), INT(self._itemsize), mask)
+
+    def _interleaved(self, members: dict[Place, Value]) -> Value:
+        lanes, shuffle = self._lanes, self._vectors.shuffle
+        parts = [members[place] for place in sorted(members, key=lambda place: place.component)]
+        if len(parts) > 2:
+            parts = [shuffle(parts[0], parts[1], range(2 * lanes)), shuffle(parts[2], parts[-1], range(2 * lanes))]
+        return shuffle(parts[0], parts[1], [k * lanes + lane for lane in range(lanes) for k in range(len(members))])
+
+    def _store_lanes(self, members: dict[Place, Value], mask: Value | None) -> None:
+        builder = self._builder
+        if mask is None:
+            for place, value in members.items():
+                for lane in range(self._lanes):
+                    builder.store(builder.extract_element(value, INT(lane)), self._lane(place, lane))
+            return
+        for lane in range(self._lanes):
+            with builder.if_then(builder.extract_element(mask, INT(lane))):
+                for place, value in members.items():
+                    builder.store(builder.extract_element(value, INT(lane)), self._lane(place, lane))
