@@ -1,3 +1,4 @@
+from .cluster.groups import Groups
 from .errors import KernelError, NumericalError, TricoreError
 from .grid.external import external
 from .grid.field import Field
@@ -5,6 +6,7 @@ from .grid.grid import Grid
 from .grid.kernel import kernel
 from .grid.points import Points
 from .grid.recording import counter, region, summary
+from .grid.resampling import prolong, restrict
 from .language.derivatives import d, d2, difference_weights, laplacian
 from .language.expression import Expression
 from .language.functions import (
@@ -51,6 +53,7 @@ __all__ = [
     "Expression",
     "Field",
     "Grid",
+    "Groups",
     "KernelError",
     "NumericalError",
     "Points",
@@ -90,7 +93,9 @@ __all__ = [
     "min",
     "minimum",
     "power",
+    "prolong",
     "region",
+    "restrict",
     "sign",
     "sin",
     "sinh",

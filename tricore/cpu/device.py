@@ -14,7 +14,7 @@ from tricore.box import Box
 from tricore.compiler import stencil
 from tricore.compiler.jit import Library
 from tricore.compiler.target import host
-from tricore.cpu import routines, tilings
+from tricore.cpu import resampling, routines, tilings
 from tricore.cpu.memory import HostMemory, words, zeros
 from tricore.cpu.program import Program
 from tricore.cpu.steps import COPY_TILING, Compiled
@@ -24,9 +24,11 @@ from tricore.device.calls import Bound
 from tricore.device.device import Device
 from tricore.device.layout import Memory, Storage
 from tricore.device.machine import cache_sizes, total_memory
+from tricore.device.resampling import resampling_table
 from tricore.device.tuner import Tuner
 from tricore.errors import TricoreError
 from tricore.schedule.actions import Action, KernelAction, PointsAction
+from tricore.schedule.resampling import ResampleAction
 from tricore.schedule.tiles import Tiling, tile_axis
 
 _PAGE = 4096
@@ -119,6 +121,8 @@ class CpuDevice(Device):
             routine = routines.inject if action.footprint.writes else routines.record
             table = tables.points_table(action, [*map(self.layout.strides, action.fields)], self.block)
             return Compiled(routines.compiled(routine, self.layout.itemsize), table)
+        if isinstance(action, ResampleAction):
+            return Compiled(resampling.library(action, self.layout), resampling_table(action, self.layout, self.block))
         assert isinstance(action, KernelAction)
         text, scratch = stencil.emit(self._stencil(action), host())
         return Compiled(Library(text), scratch=scratch)

@@ -18,10 +18,12 @@ from tricore.device import functions, tables
 from tricore.device.calls import Bound, Call
 from tricore.device.device import Device
 from tricore.device.layout import Memory, Storage
+from tricore.device.resampling import resampling_table
 from tricore.device.tuner import Tuner
 from tricore.errors import TricoreError
 from tricore.schedule.actions import Action, FunctionAction, KernelAction, PointsAction
 from tricore.schedule.plan import Task
+from tricore.schedule.resampling import ResampleAction
 from tricore.schedule.tiles import Tiling, tile_axis
 
 #: A kernel on fewer points takes about as long as its launch.
@@ -120,9 +122,12 @@ class CudaDevice(Device):
             by_shape[shape] = self._compile(action, tiling)
         return by_shape[shape]
 
-    def _compile(self, action: Action, tiling: Tiling) -> kernels.StencilKernel | kernels.PointsKernel:
+    def _compile(self, action: Action, tiling: Tiling) -> object:
         if isinstance(action, KernelAction):
             return kernels.StencilKernel(self.gpu, self._stencil(action), tiling)
+        if isinstance(action, ResampleAction):
+            on_card = self.transfers.table(resampling_table(action, self.layout, self.block))
+            return kernels.ResampleKernel(self.gpu, self.layout.itemsize, action, on_card)
         assert isinstance(action, PointsAction)
         records = not action.footprint.writes
         function = kernels.routine(self.gpu, "record" if records else "inject", self.layout.itemsize)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import Any
+from weakref import proxy
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,9 @@ from tricore.compiler.stencil import Stencil
 from tricore.cuda.adapter import Gpu, Launch, launch_of
 from tricore.device import tables
 from tricore.device.layout import Memory
+from tricore.device.resampling import ResampleRow
 from tricore.device.tables import TAPS, PointsRow
+from tricore.schedule.resampling import ResampleAction
 from tricore.schedule.tiles import Tiling
 
 _THREADS = 256
@@ -33,15 +36,15 @@ def _ceiling(a: int, b: int) -> int:
 
 
 @cache
-def routines_source(itemsize: int) -> str:
+def routines_source(itemsize: int, file: str = "routines.cu") -> str:
     columns = {
         f"{row.__name__}_{name}": value
-        for row in (tables.CopyRow, tables.PointsRow, tables.StampRow)
+        for row in (tables.CopyRow, tables.PointsRow, tables.StampRow, ResampleRow)
         for name, value in vars(row).items()
         if name.isupper() and isinstance(value, int)
     }
     definitions = "".join(f"#define {name} {value}\n" for name, value in {"TAPS": TAPS, **columns}.items())
-    return prelude(itemsize) + definitions + files("tricore.cuda").joinpath("routines.cu").read_text()
+    return prelude(itemsize) + definitions + files("tricore.cuda").joinpath(file).read_text()
 
 
 @cache
@@ -114,3 +117,15 @@ class PointsKernel:
         if self.records:
             return launch_of(self.function, _ceiling(end - begin, _THREADS), _THREADS, 0, (*start, begin, end, *bounds))
         return launch_of(self.function, box.shape[0] * (begin < end), TAPS * TAPS, 0, (*start, box.lo[0], *bounds))
+
+
+class ResampleKernel:
+    def __init__(self, gpu: Gpu, itemsize: int, action: ResampleAction, table: Memory) -> None:
+        self._function = _function(gpu, routines_source(itemsize, "resampling.cu"), "resample")
+        # The device keeps this for as long as the action lives, so it must not keep the action alive.
+        self._action, self._table = proxy(action), table
+
+    def launch(self, operands: int, box: Box) -> Launch:
+        points = self._action.targets(box)
+        arguments = (operands, self._table.address, int(self._action.adds), *points.lo, *points.shape)
+        return launch_of(self._function, _ceiling(points.size, _THREADS), _THREADS, 0, arguments)

@@ -16,6 +16,7 @@ from tricore.device.layout import Memory
 from tricore.device.tables import exchange_tables
 from tricore.schedule.actions import FunctionAction, PointsAction
 from tricore.schedule.plan import Task
+from tricore.schedule.resampling import ResampleAction
 from tricore.schedule.tiles import Tiling
 
 if TYPE_CHECKING:
@@ -130,7 +131,7 @@ class Steps:
         kernel = device.kernel(action, self._tiling)
         self._kept.append(kernel)
         operands = self._on_card.address + self._frame.operands[call]
-        if isinstance(action, PointsAction):
+        if isinstance(action, PointsAction | ResampleAction):
             launch = kernel.launch(operands, box)
         else:
             totals = self.totals.address + self._totals[box, yields] if self.totals else 0

@@ -63,7 +63,7 @@ class Field:
 
     def local(self) -> Any:
         """A contiguous copy of this rank's block, in NumPy or CuPy. One rank may call it alone."""
-        if self.grid._runner.batches:
+        if self.grid._runner.family.batches:
             raise TricoreError(
                 f"'{self.name}'.local() cannot be used inside grid.batch(): queued calls have not run yet, and one "
                 "rank cannot run them alone. Use gather() or edit(), or call it after the batch."

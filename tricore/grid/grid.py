@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from math import isfinite, prod
 from numbers import Integral, Real
@@ -20,7 +21,7 @@ from tricore.errors import TricoreError
 from tricore.grid.devices import open_device
 from tricore.grid.field import Field
 from tricore.grid.points import Points, Sample
-from tricore.grid.runner import Runner
+from tricore.grid.runner import Family, Runner
 from tricore.language.trace import FieldType
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
 from tricore_instrumentation.record import current
@@ -105,7 +106,14 @@ class Grid:
         self.topology = self._topology(topology)
 
         axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False), ((), (), _cuts))
-        self._decomposition = Decomposition(tuple(axes), self.rank)
+        self._finer: Grid | None = None
+        self._open(tuple(axes), device, threads, strategy, Family())
+
+    def _open(
+        self, axes: tuple[Axis, ...], device: str | None, threads: int | None, strategy: str | None, family: Family
+    ) -> None:
+        """Take up this rank's block, with no fields yet."""
+        ranks, self._decomposition = self._communicator, Decomposition(axes, self.rank)
         #: This rank's part of the grid, as slices of global indices.
         self.block = lower(self._decomposition.block.slices, self.ndim)
         self._device = open_device(device, threads, ranks, self._decomposition, self.ndim, self.dtype.itemsize)
@@ -117,7 +125,7 @@ class Grid:
             is_local = ranks.ranks_on_node == ranks.size and self.device == "cpu"
             chosen = "plain" if is_local or ranks.size == 1 else "streams"
         self.strategy = ranks.broadcast(chosen)
-        self._runner = Runner(self._device, self._decomposition, self.strategy)
+        self._runner = Runner(self._device, self._decomposition, self.strategy, family)
         self._fields: WeakSet[Field] = WeakSet()
         self._bound: dict[tuple[object, ...], Any] = {}
 
@@ -131,6 +139,15 @@ class Grid:
                 f"topology is {given!r}, but must be {self.ndim} numbers whose product is the {self.ranks} rank(s)."
             )
         return parts
+
+    def _own_axes(self, axes: Sequence[int] | None) -> list[int]:
+        """The engine's axes for some of the user's, by default all."""
+        given = range(self.ndim) if axes is None else _sequence(axes)
+        valid = all(isinstance(axis, Integral) and -self.ndim <= int(axis) < self.ndim for axis in given)
+        own = [USED[self.ndim][axis] for axis in given] if valid else []
+        if not own or own != sorted(set(own)):
+            raise TricoreError(f"axes is {axes!r}, but must be axes from 0 to {self.ndim - 1}, in rising order.")
+        return own
 
     def __repr__(self) -> str:
         return f"Grid({self.shape}, dtype='{self.dtype}', topology={self.topology})"
@@ -159,11 +176,7 @@ class Grid:
             raise TricoreError(f"outside is {outside!r}, but must be 'zero' or 'edge'.")
         if storage_order not in ("planar", "interleaved"):
             raise TricoreError(f"storage_order is {storage_order!r}, but must be 'planar' or 'interleaved'.")
-        given = range(self.ndim) if axes is None else _sequence(axes)
-        valid = all(isinstance(axis, Integral) and -self.ndim <= int(axis) < self.ndim for axis in given)
-        own = [USED[self.ndim][axis] for axis in given] if valid else []
-        if not own or own != sorted(set(own)):
-            raise TricoreError(f"axes is {axes!r}, but must be axes from 0 to {self.ndim - 1}, in rising order.")
+        own = self._own_axes(axes)
         varies = tuple(axis in own for axis in range(3))
         field = Field(self, name, FieldType(components, varies, outside == "edge", storage_order == "interleaved"))
         self._fields.add(field)
@@ -177,6 +190,22 @@ class Grid:
         """Off-grid points, one in each row of `coordinates`. Every rank passes all of them."""
         return Points(self, coordinates)
 
+    def coarsen(self, axes: Sequence[int] | None = None) -> "Grid":
+        """A grid over the same extent with half as many intervals, rounded up, along `axes`, by default all.
+
+        Its blocks lie under this grid's, so some may be empty. It has this grid's settings, and shares its batches.
+        `tc.restrict` and `tc.prolong` move values between the two.
+        """
+        chosen = self._own_axes(axes)
+        old = self._decomposition.axes
+        new = tuple(axis.coarser() if a in chosen else axis for a, axis in enumerate(old))
+        ratios = [a.intervals / b.intervals if b.intervals else 1 for a, b in zip(old, new, strict=True)]
+        coarse = copy(self)
+        coarse._finer, coarse.shape = self, lower([axis.length for axis in new], self.ndim)
+        coarse.spacing = tuple(h * ratio for h, ratio in zip(self.spacing, lower(ratios, self.ndim), strict=True))
+        coarse._open(new, self.device, self.threads, self.strategy, self._runner.family)
+        return coarse
+
     @contextmanager
     def batch(self) -> Iterator[None]:
         """Let the calls inside be queued and tiled in time. The results are the same.
@@ -184,10 +213,10 @@ class Grid:
         A call that needs values runs the queue first. An exception discards what is still queued.
         """
         runner = self._runner
-        runner.batches += 1
+        runner.family.batches += 1
         try:
             yield
-            if runner.batches == 1:
+            if runner.family.batches == 1:
                 runner.drain()
         except BaseException:
             for call in runner.discard():
@@ -195,7 +224,7 @@ class Grid:
                     call.values.withdraw()
             raise
         finally:
-            runner.batches -= 1
+            runner.family.batches -= 1
 
     def _make_room(self, reach: Vector) -> None:
         """Widen the halos of all fields, one field at a time, if they are too shallow."""

@@ -1,6 +1,7 @@
 """Turn calls into rounds, and rounds into cached programs that run."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from time import perf_counter_ns
 
 from tricore.device.calls import Bound, Call
@@ -23,18 +24,26 @@ _KEPT = 2
 _Fresh = list[frozenset[tuple[int, Halo]]]
 
 
+@dataclass
+class Family:
+    """What a grid shares with its coarser grids. One of them at a time has a queue, which keeps program order."""
+
+    batches: int = 0
+    editing: list[Storage] = field(default_factory=list)
+    """Fields that the user holds views of, which may change or be looked at between any two calls."""
+    queueing: "Runner | None" = None
+
+
 class Runner:
     """A grid's queue. A *step* is a run of calls in which none reads at an offset what another writes.
 
     When a round runs depends only on the calls and on tiles that the ranks agree on, so all ranks run the same.
     """
 
-    def __init__(self, device: Device, decomposition: Decomposition, strategy: str) -> None:
+    def __init__(self, device: Device, decomposition: Decomposition, strategy: str, family: Family) -> None:
         self._device, self._decomposition, self._strategy = device, decomposition, strategy
         self.programs: dict[tuple[object, ...], tuple[Program, _Fresh]] = {}
-        self.batches = 0
-        #: Fields that the user holds views of, which may change or be looked at between any two calls.
-        self.editing: list[Storage] = []
+        self.family, self.editing = family, family.editing
         self._tuners: dict[frozenset[object], Tuner] = {}
         self._steps: list[list[Call]] = []
         self._wanted = 1
@@ -43,9 +52,13 @@ class Runner:
 
     def submit(self, call: Call) -> None:
         """Run a call now or, in a batch, by the end of it."""
-        if not self.batches or self.editing:
+        family = self.family
+        if not family.batches or self.editing:
             self._run([call], (), None)
             return
+        if family.queueing is not self:
+            self.drain()
+            family.queueing = self
         written = {call.storages[slot] for slot in call.action.written}
         read_afar = {call.storages[slot] for slot in call.action.read_afar}
         steps = self._steps
@@ -61,20 +74,23 @@ class Runner:
 
     def run_alone(self, call: Call) -> list[float]:
         """Run a call now, after all that is queued. Returns this rank's part of its reductions."""
-        if self._steps:
+        if self.family.queueing:
             self.drain([call])
         return self._run([call], (), None)
 
     def drain(self, then: Sequence[Call] = ()) -> None:
-        while self._steps:
-            self._round(0, then)
+        """Run what is queued, on any grid of the family."""
+        runner = self.family.queueing or self
+        while runner._steps:
+            runner._round(0, then if runner is self else ())
         self.discard()
 
     def discard(self) -> list[Call]:
         """Empty the queue, and let go of its fields. Returns what had not run."""
-        self._written, self._read_afar = set(), set()
-        calls = [call for step in self._steps for call in step]
-        self._steps.clear()
+        runner, self.family.queueing = self.family.queueing or self, None
+        runner._written, runner._read_afar = set(), set()
+        calls = [call for step in runner._steps for call in step]
+        runner._steps.clear()
         return calls
 
     def _round(self, steps_to_keep: int, then: Sequence[Call] = ()) -> None:

@@ -22,6 +22,12 @@ class Axis:
     periodic: bool
     cuts: tuple[int, ...] = ()
     """For parts of other lengths: where each starts, and where the last ends."""
+    listeners: frozenset[int] = frozenset()
+    """Empty parts that get halos all the same, since a finer grid's points are interpolated from them."""
+
+    @property
+    def intervals(self) -> int:
+        return self.length - (not self.periodic)
 
     @property
     def longest(self) -> int:
@@ -40,6 +46,19 @@ class Axis:
         if index < longer * (short + 1):
             return index // (short + 1)
         return (index - longer) // short
+
+    def coarser(self) -> "Axis":
+        """The axis of half as many intervals, rounded up. Its point j goes to the part that has this one's 2j."""
+        if self.intervals < 2:
+            return self
+        own = [self.start(part) for part in range(self.parts + 1)]
+        cuts = tuple(map(self.coarser_cut, own))
+        listeners = frozenset(p for p in range(self.parts) if own[p] < own[p + 1] and cuts[p] == cuts[p + 1])
+        return Axis(cuts[-1], self.parts, self.periodic, cuts, listeners)
+
+    def coarser_cut(self, cut: int) -> int:
+        """The number of the coarser axis's points that go with this one's first `cut`."""
+        return -(-self.intervals // 2) + (not self.periodic) if cut == self.length else -(-cut // 2)
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,6 @@ from tricore.schedule.plan import Plan, Portion, Round, Task
 
 def plan(strategy: str, round: Round, decomposition: Decomposition, tile_in_time: bool = True) -> Plan:
     found, fresh = exchanges(round, look_ahead=strategy == "edges-first")
-    if not decomposition.block.size:
-        return Plan((), fresh)
     open_axes = [d > 0 for d in widest(map(depth, found.values()))]
     planner = _Planner(round, decomposition, phases(round, found, open_axes), open_axes)
     if strategy == "plain" or not found:
