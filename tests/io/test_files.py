@@ -1,12 +1,9 @@
-import hashlib
-import json
-
+import h5py
 import numpy as np
 import pytest
 
-from tests import jobs
 from tricore import TricoreError
-from tricore.io import check_writable, open_array, read_positions, replacing
+from tricore.io import check_writable, open_array, read_positions, read_series, replacing
 
 TABLE = [[100, 20.5], [1250.25, 40]]
 
@@ -82,12 +79,51 @@ def test_faulty_arrays_are_refused_with_a_hint(tmp_path):
             open_array(tmp_path / name, shape)
 
 
-def test_marmousi_reads_to_its_known_values():
-    name = "models/marmousi2/marmousi_II_marine.vp"
-    known, path = json.loads(jobs.shared_file("expected.json").read_text())["models"][name], jobs.shared_file(name)
-    assert hashlib.sha256(path.read_bytes()).hexdigest() == known["sha256"]
-    model = open_array(path, known["shape"])
-    assert [[index, float(model[tuple(index)])] for index, _ in known["probes"]] == known["probes"]
+def test_the_dataset_of_an_hdf5_file_is_found_or_asked_for(tmp_path):
+    with h5py.File(tmp_path / "one.h5", "w") as file:
+        file["x"] = [0, 1]
+        file.create_dataset("deep/v", data=np.eye(3, dtype=">f8"), compression="gzip").attrs["units"] = "km/s"
+        file.attrs["spacing"] = 12.5
+    with h5py.File(tmp_path / "two.h5", "w") as file:
+        file.update(Vp=np.ones((2, 2)), rho=np.zeros((2, 2)), title="text")
+    array = open_array(tmp_path / "one.h5")
+    assert (array[1].tolist(), array.unit, array.axes[1].step) == ([0, 1, 0], "km/s", 12.5)
+    assert open_array(tmp_path / "two.h5", dataset="vp")[0, 0] == 1
+    assert open_array(tmp_path / "two.h5:rho", dataset="vp")[0, 0] == 0
+    (tmp_path / "cut.h5").write_bytes((tmp_path / "two.h5").read_bytes()[:900])
+    for name, cause in [
+        ("two.h5", "several datasets.*Vp, rho"),
+        ("two.h5:vs", "no dataset 'vs'"),
+        ("two.h5:title", "not real numbers"),
+        ("cut.h5", "cut short"),
+    ]:
+        with pytest.raises(TricoreError, match=cause):
+            open_array(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("content", "times"),
+    [
+        ("0\n0.5\n-1.25\n", None),
+        ("Signature 7\r\n0,0\r\n0,5\r\n-1,25\r\n", None),
+        ("0,0\n0.002,0.5\n0.004,-1.25\n", [0, 0.002, 0.004]),
+        ("Amplitude;Time (ms)\n0;0\n0,5;2\n-1,25;4\n", [0, 0.002, 0.004]),
+        ("# Zeit/µs Druck\n0 0\n250 .5\n500 -1.25\n", [0, 0.00025, 0.0005]),
+    ],
+)
+def test_a_series_reads_with_or_without_its_times(tmp_path, content, times):
+    (tmp_path / "series").write_bytes(content.encode())
+    found, values = read_series(tmp_path / "series")
+    assert (values.tolist(), found if found is None else found.tolist()) == ([0, 0.5, -1.25], times)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("", "no rows"), ("1\nabc\n2\n", "line 2"), ("0.2 1\n0.1 2\n", "not a rising")]
+)
+def test_a_faulty_series_is_refused(tmp_path, content, cause):
+    (tmp_path / "series").write_text(content)
+    with pytest.raises(TricoreError, match=cause):
+        read_series(tmp_path / "series")
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

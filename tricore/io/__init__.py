@@ -1,19 +1,30 @@
 """Reading users' files, and writing files that are never half done."""
 
 from tricore.io.arrays import open_array
-from tricore.io.output import check_writable, once, replacing
+from tricore.io.output import check_output, check_writable, once, replacing
 from tricore.io.parallel import ArrayFile, Blocks, write_arrays
-from tricore.io.stored import StoredArray
-from tricore.io.tables import read_positions
+from tricore.io.rsf import check_rsf, write_rsf
+from tricore.io.shots import check_segy, write_segy
+from tricore.io.stored import Axis, StoredArray
+from tricore.io.tables import read_positions, read_series
+from tricore.io.text import read_text
 
 __all__ = [
     "ArrayFile",
+    "Axis",
     "Blocks",
     "StoredArray",
+    "check_output",
+    "check_rsf",
+    "check_segy",
     "check_writable",
     "once",
     "open_array",
     "read_positions",
+    "read_series",
+    "read_text",
     "replacing",
     "write_arrays",
+    "write_rsf",
+    "write_segy",
 ]

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,20 @@ from numpy.typing import DTypeLike
 
 from tricore.errors import TricoreError
 from tricore.io.hdf5 import open_hdf5
-from tricore.io.stored import StoredArray, listed, mapped, unreadable
+from tricore.io.rsf import open_rsf
+from tricore.io.segy import open_segy, open_su
+from tricore.io.stored import BYTE_ORDERS, StoredArray, listed, mapped, unreadable
 
-_NPY_MAGIC, _HDF5_MAGIC = b"\x93NUMPY", b"\x89HDF\r\n\x1a\n"
+_TELLING_BYTES = 4096
+_MAGIC = {b"\x93NUMPY": "npy", b"\x89HDF\r\n\x1a\n": "HDF5"}
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip or .npz archive",
     b"\x1f\x8b\x08": "a gzip file",
     b"version https://git-lfs": "a Git LFS pointer",
 }
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
+_SUFFIXES = {".npy": "npy", ".rsf": "RSF", ".sgy": "SEG-Y", ".segy": "SEG-Y", ".su": "SU"}
+_SUFFIXES |= dict.fromkeys(HDF5_SUFFIXES, "HDF5")
 
 
 def open_array(
@@ -30,8 +36,9 @@ def open_array(
     *,
     dataset: str | None = None,
     raw: DTypeLike = "<f4",
+    byte_order: str | None = None,
 ) -> StoredArray:
-    """Open a `.npy`, HDF5 or raw file.
+    """Open a `.npy`, HDF5, RSF, SEG-Y, Seismic Unix or raw file.
 
     Parameters
     ----------
@@ -45,21 +52,35 @@ def open_array(
         The one to take from an HDF5 file that has several, unless `path` names another.
     raw
         The type of a raw file's values.
+    byte_order
+        "little" or "big", for the formats that do not state theirs: raw and Seismic Unix.
     """
+    if byte_order not in (None, *BYTE_ORDERS):
+        raise TricoreError(f"The byte order is {byte_order!r}, but must be little or big.")
     path, named = _split(Path(path))
+    dtype = np.dtype(raw).newbyteorder(BYTE_ORDERS[byte_order]) if byte_order else np.dtype(raw)
     try:
         with path.open("rb") as file:
-            start = file.read(32)
+            start = file.read(_TELLING_BYTES)
+        if not start:
+            raise TricoreError(f"{path} is empty.")
+        readers: dict[str, Callable[[], StoredArray]] = {
+            "npy": lambda: _npy(path),
+            "HDF5": lambda: open_hdf5(path, named, dataset),
+            "RSF": lambda: open_rsf(path),
+            "SEG-Y": lambda: open_segy(path, shape),
+            "SU": lambda: open_su(path, shape, byte_order),
+            "raw": lambda: _raw(path, start, shape, dtype, called),
+        }
+        *guesses, last = _formats(path, start, shape and dtype.itemsize * prod(shape))
+        for guess in guesses:
+            with suppress(TricoreError):
+                array = readers[guess]()
+                break
+        else:
+            array = readers[last]()
     except OSError as error:
         raise unreadable(path, error) from None
-    if not start:
-        raise TricoreError(f"{path} is empty.")
-    if start.startswith(_NPY_MAGIC) or path.suffix.lower() == ".npy":
-        array = _npy(path)
-    elif start.startswith(_HDF5_MAGIC) or path.suffix.lower() in HDF5_SUFFIXES:
-        array = open_hdf5(path, named, dataset)
-    else:
-        return _raw(path, start, shape, np.dtype(raw), called)
     if shape is not None and array.shape != tuple(shape):
         hint = "Transpose the array" if array.shape == tuple(shape)[::-1] else "Correct it"
         raise TricoreError(
@@ -67,6 +88,18 @@ def open_array(
             f"{hint}, or leave out {called}."
         )
     return array
+
+
+def _formats(path: Path, start: bytes, raw_size: object) -> list[str]:
+    """Those to try in turn: by the file's first bytes, else by its name, else whichever accounts for its size."""
+    for magic, format in _MAGIC.items():
+        if start.startswith(magic):
+            return [format]
+    if path.suffix.lower() in _SUFFIXES:
+        return [_SUFFIXES[path.suffix.lower()]]
+    if re.search(rb"(^|\s)n1=\d", start):
+        return ["RSF"]
+    return ["raw"] if path.stat().st_size == raw_size else ["SEG-Y", "SU", "raw"]
 
 
 def _split(path: Path) -> tuple[Path, str | None]:

@@ -52,4 +52,7 @@ def _axes(attributes: dict[str, Any], ndim: int) -> tuple[Axis, ...]:
     except (ValueError, TypeError):
         return ()
     unit = _text(attributes.get("spacing_units", ""))
-    return tuple(Axis(step or None, origin, unit) for step, origin in zip(steps, origins, strict=True))
+    axes = [Axis(step or None, origin, unit) for step, origin in zip(steps, origins, strict=True)]
+    if axes and isinstance(dt := attributes.get("dt"), float | np.floating) and "spacing" not in attributes:
+        axes[-1] = Axis(float(dt), unit="s")
+    return tuple(axes)

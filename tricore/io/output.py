@@ -1,7 +1,7 @@
 """Output files appear whole or not at all."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,6 +36,15 @@ def check_writable(path: str | os.PathLike[str]) -> None:
         draft.unlink()
     except OSError as error:
         raise unwritable(path, error) from None
+
+
+def check_output(path: str | os.PathLike[str], called: str, suffixes: Sequence[str], inputs: Iterable[Any]) -> None:
+    """`check_writable`, for a file that must end in one of `suffixes`, and be none of `inputs`, which may be None."""
+    if Path(path).suffix.lower() not in suffixes:
+        raise TricoreError(f"{called} is {path}, but must end in {' or '.join(suffixes)}.")
+    if any(other and os.path.realpath(other) == os.path.realpath(path) for other in inputs):
+        raise TricoreError(f"{called} would overwrite the input {path}. Choose another name.")
+    check_writable(path)
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from tricore.errors import TricoreError
 
+BYTE_ORDERS: dict[str, Any] = {"little": "<", "big": ">"}
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -30,7 +32,7 @@ class StoredArray:
     dtype: np.dtype[Any]
     """As it is stored. What is read has this machine's byte order."""
     format: str
-    """One of raw, npy, HDF5, RSF, SEG-Y and SU."""
+    """Its name, for people: raw, npy, HDF5, RSF, SEG-Y, SU."""
     _read: Callable[[Any], Any] = field(repr=False)
     axes: tuple[Axis, ...] = ()
     """One for each axis, or none."""
@@ -38,6 +40,8 @@ class StoredArray:
     """Of the values, if the file names one."""
     files: tuple[Path, ...] = ()
     """Those that it is read from."""
+    notes: tuple[str, ...] = ()
+    """What the user should be told of how it was found."""
 
     @property
     def ndim(self) -> int:
@@ -74,5 +78,5 @@ def unreadable(path: object, error: OSError) -> TricoreError:
     return TricoreError(f"Cannot read {path}: {error.strerror or error}.")
 
 
-def listed(shape: Sequence[int]) -> str:
-    return ",".join(map(str, shape))
+def listed(shape: Sequence[float]) -> str:
+    return ",".join(f"{n:.15g}" for n in shape)

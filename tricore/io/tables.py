@@ -1,18 +1,16 @@
-"""Tables of positions, as people type them and spreadsheets save them."""
+"""Tables of positions and of samples, as people type them and spreadsheets save them."""
 
-import codecs
 import csv
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore.cluster import world
 from tricore.errors import TricoreError
+from tricore.io.text import read_text
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([ed][+-]?\d+)?", re.IGNORECASE)
 _STARTS_LIKE_A_NUMBER = re.compile(r"[+-]?([.,]?\d|nan\b|inf\b)", re.IGNORECASE)
@@ -21,7 +19,8 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 _AXES = {"x": "x", "y": "y", "z": "z", "depth": "z"}
 _OTHER_UNITS = {"km", "cm", "mm", "ft", "feet"}
-_LARGEST_FILE = 1 << 28
+_SERIES = {"t": "time", "time": "time", "amplitude": "amplitude", "amp": "amplitude", "value": "amplitude"}
+_TIME_UNITS = {"ms": 1e-3, "msec": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "microseconds": 1e-6}
 
 
 class _Line(NamedTuple):
@@ -36,7 +35,38 @@ def read_positions(path: str | os.PathLike[str], axes: str) -> NDArray[np.float6
     is not a comma. Blank lines, # comments and titles are skipped. Under a header that names the axes, they may
     come in any order, among other columns. Anything that could be read in two ways is refused.
     """
-    everything = [_Line(n, text.strip()) for n, text in enumerate(_read(Path(path)).splitlines(), start=1)]
+    return _table(path, _lines(path), axes)[0]
+
+
+def read_series(path: str | os.PathLike[str]) -> tuple[NDArray[np.float64] | None, NDArray[np.float64]]:
+    """Read (times, amplitudes) from a table like those of `read_positions`; with one column, (None, amplitudes).
+
+    Times are in seconds, unless a header says that they are in ms or µs.
+    """
+    lines = _lines(path)
+    try:
+        table, above = _table(path, lines, ("time", "amplitude"))
+        if len(table) > 1 and (np.diff(table[:, 0]) > 0).all():
+            words = _words(above.replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u"))
+            return table[:, 0] * next((_TIME_UNITS[word] for word in words if word in _TIME_UNITS), 1), table[:, 1]
+        trouble = TricoreError(f"{path} has two columns, but the first is not a rising series of times.")
+    except TricoreError as error:
+        trouble = error
+    try:  # One column with decimal commas looks like two.
+        return None, _table(path, lines, ("amplitude",))[0][:, 0]
+    except TricoreError:
+        if max(_count_numbers(re.split(r"[,;\s]+", line.text)) for line in lines[-3:] or [_Line(0, "")]) < 2:
+            raise
+        raise trouble from None
+
+
+def _lines(path: str | os.PathLike[str]) -> list[_Line]:
+    text = read_text(path).replace("\N{MINUS SIGN}", "-")
+    return [_Line(n, line.strip()) for n, line in enumerate(text.splitlines(), start=1)]
+
+
+def _table(path: object, everything: list[_Line], axes: Sequence[str]) -> tuple[NDArray[np.float64], str]:
+    """The columns for `axes`, and the header or other line of text above them."""
     uncommented = (_Line(n, _COMMENT.sub("", text).strip()) for n, text in everything)
     lines = [line for line in uncommented if line.text.strip(",;\t\"' ")]
     separator = _separator([line.text for line in lines[:1000]], len(axes))
@@ -65,25 +95,11 @@ def read_positions(path: str | os.PathLike[str], axes: str) -> NDArray[np.float6
                 + " With decimal commas, separate them by semicolons." * commas
             )
     _check_marks(path, rows, separator)
-    return np.array([[float(re.sub("[dD]", "e", cell.replace(",", "."))) for cell in cells] for _, cells in rows])
-
-
-def _read(path: Path) -> str:
-    try:
-        if world.size() > 1 and path.exists() and not path.is_file():
-            raise TricoreError(f"{path} is not an ordinary file, so several ranks cannot all read it.")
-        with path.open("rb") as file:
-            content = file.read(_LARGEST_FILE + 1)
-    except OSError as error:
-        raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > _LARGEST_FILE:
-        raise TricoreError(f"{path} is larger than {_LARGEST_FILE >> 20} MiB, which is too much for a table.")
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Only titles could hold bytes that are not UTF-8, and they are skipped.
-    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise TricoreError(f"{path} is not a text file. Save the table as CSV.")
-    return text.replace("\N{MINUS SIGN}", "-").removesuffix("\x1a")
+    table = np.array([[float(re.sub("[dD]", "e", cell.replace(",", "."))) for cell in cells] for _, cells in rows])
+    if not np.isfinite(table).all():
+        raise TricoreError(f"{path}, line {rows[np.isfinite(table).all(axis=1).argmin()][0]}, has too large a number.")
+    above = header.text if header else next((text for _, text in everything[: rows[0][0] - 1][::-1] if text), "")
+    return table, above if _count_numbers(above.split()) == 0 or header else ""
 
 
 def _cells(text: str, separator: str | None) -> list[str]:
@@ -122,16 +138,19 @@ def _words(text: str) -> list[str]:
     return re.findall("[a-z]+", text.lower())
 
 
-def _names(line: _Line, separator: str | None, axes: str) -> list[str]:
+def _names(line: _Line, separator: str | None, axes: Sequence[str]) -> list[str]:
     """If a line is a header, with cells like "x", "rec_x" or "Depth (m)": each column's axis, or "" for others."""
     cells = _cells(re.sub(r"\(.*?\)|\[.*?\]", "", line.text.lstrip("# ")), separator)
-    names = [next((_AXES[word] for word in _words(cell) if word in _AXES), "") for cell in cells]
+    known = _SERIES if "amplitude" in axes else _AXES
+    names = [next((known[word] for word in _words(cell) if word in known), "") for cell in cells]
     is_prose = separator is None and line.text.startswith("#") and "" in names
     return names if all(names.count(axis) == 1 for axis in axes) and not is_prose else []
 
 
-def _checked_names(path: object, header: _Line, separator: str | None, axes: str) -> list[str]:
+def _checked_names(path: object, header: _Line, separator: str | None, axes: Sequence[str]) -> list[str]:
     names, where = _names(header, separator, axes), f"{path}, line {header.number},"
+    if "amplitude" in axes:
+        return names
     if units := _OTHER_UNITS.intersection(_words(header.text)):
         raise TricoreError(f"{where} gives positions in {min(units)}. Convert them to metres.")
     if extra := set(names) - {"", *axes}:

@@ -1,0 +1,66 @@
+"""The fields of SEG-Y's headers that are read or written, at the byte numbers of the standard."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+TEXT_BYTES, FILE_HEADER_BYTES, TRACE_HEADER_BYTES = 3200, 3600, 240
+EBCDIC = "cp037"
+
+_FILE = {
+    "traces_per_shot": (3213, "i2"),
+    "interval": (3217, "u2"),
+    "recorded_interval": (3219, "u2"),
+    "samples": (3221, "u2"),
+    "recorded_samples": (3223, "u2"),
+    "format": (3225, "i2"),
+    "sorting": (3229, "i2"),
+    "length_unit": (3255, "i2"),
+    "many_samples": (3269, "i4"),
+    "revision": (3501, "u1"),
+    "fixed_length": (3503, "i2"),
+    "extended_texts": (3505, "i2"),
+    "extra_trace_headers": (3507, "u4"),
+}
+_TRACE = {
+    "in_line": (1, "i4"),
+    "in_file": (5, "i4"),
+    "shot": (9, "i4"),
+    "channel": (13, "i4"),
+    "source_point": (17, "i4"),
+    "cdp": (21, "i4"),
+    "kind": (29, "i2"),
+    "offset": (37, "i4"),
+    "receiver_elevation": (41, "i4"),
+    "source_depth": (49, "i4"),
+    "elevation_scalar": (69, "i2"),
+    "scalar": (71, "i2"),
+    "source": (73, "2i4"),
+    "receiver": (81, "2i4"),
+    "coordinate_kind": (89, "i2"),
+    "delay": (109, "i2"),
+    "samples": (115, "u2"),
+    "interval": (117, "u2"),
+}
+#: After byte 180, Seismic Unix goes its own way.
+_SEGY_ONLY = {"midpoint": (181, "2i4"), "line_numbers": (189, "2i4")}
+_SU_ONLY = {"d1": (181, "f4"), "f1": (185, "f4"), "d2": (189, "f4"), "f2": (193, "f4")}
+
+
+def _record(fields: Mapping[str, tuple[int, Any]], size: int, order: Any) -> np.dtype[Any]:
+    bytes_, formats = zip(*fields.values(), strict=True)
+    layout: Any = {"names": [*fields], "formats": formats, "offsets": [n - 1 for n in bytes_], "itemsize": size}
+    record: np.dtype[Any] = np.dtype(layout).newbyteorder(order)
+    return record
+
+
+def file_header(order: str) -> np.dtype[Any]:
+    return _record({"text": (1, f"S{TEXT_BYTES}"), **_FILE}, FILE_HEADER_BYTES, order)
+
+
+def trace(order: str, sample: str, count: int, is_su: bool) -> np.dtype[Any]:
+    """A trace: its header's fields, and `count` samples as "values"."""
+    values = np.dtype((sample, (count,)))
+    fields = {**_TRACE, **(_SU_ONLY if is_su else _SEGY_ONLY), "values": (TRACE_HEADER_BYTES + 1, values)}
+    return _record(fields, TRACE_HEADER_BYTES + values.itemsize, order)

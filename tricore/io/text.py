@@ -1,0 +1,38 @@
+"""Text files, however an editor or a spreadsheet saved them."""
+
+import codecs
+import os
+from pathlib import Path
+
+from tricore.cluster import world
+from tricore.errors import TricoreError
+from tricore.io.stored import unreadable
+
+_LARGEST_FILE = 1 << 28
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """A file's text, from UTF-8, UTF-16 or Windows' Western code page, with plain line ends and no byte-order mark."""
+    path = Path(path)
+    try:
+        if world.size() > 1 and path.exists() and not (path.is_file() or path.is_dir()):
+            raise TricoreError(f"{path} is not an ordinary file, so several ranks cannot all read it.")
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if len(content) > _LARGEST_FILE:
+        raise TricoreError(f"{path} is larger than {_LARGEST_FILE >> 20} MiB, which is too much for a text file.")
+    text = decoded(content)
+    if "\0" in text:
+        raise TricoreError(f"{path} is not a text file. Save it as plain text, such as CSV for a table.")
+    return text
+
+
+def decoded(content: bytes) -> str:
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
