@@ -1,8 +1,8 @@
 """The errors that a user can fix."""
 
+from tricore_instrumentation.errors import TricoreError
 
-class TricoreError(Exception):
-    """Base of every error that the user can fix. The message names the cause and what to do."""
+__all__ = ["KernelError", "NumericalError", "TricoreError"]
 
 
 class KernelError(TricoreError):

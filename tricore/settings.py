@@ -53,6 +53,17 @@ def threads(argument: int | None = None) -> int | None:
     return count
 
 
+def part() -> tuple[str, str] | None:
+    """What `tricore overlap` wants run, as PART:REGION. Tiles are then not tuned, so that its runs compare."""
+    value, source = _given("part", None)
+    if value is None:
+        return None
+    name, _, region = str(value).partition(":")
+    if name not in ("both", "communication", "computation"):
+        raise TricoreError(f"{source} is {value!r}, but must start with both, communication or computation.")
+    return name, region
+
+
 def cache() -> Path:
     """The folder for compiled kernels and tuned tiles."""
     value, _ = _given("cache", None)

@@ -3,18 +3,21 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
-from time import perf_counter_ns
 from typing import Any, TypeVar
 
 import numpy as np
 
-from tricore.cluster import failure, launcher, world
+from tricore.cluster.startup import mpi, whole_job
 from tricore.errors import TricoreError
 from tricore_instrumentation import record
 
 T = TypeVar("T")
+
+
+def _waiting(name: str) -> record.Site:
+    return record.current().child("waiting", name)
 
 
 class Communicator:
@@ -27,9 +30,10 @@ class Communicator:
         if self.size > 1:
             from mpi4py.util import pkl5
 
-            self._mpi = _mpi()
-            self._comm = pkl5.Intracomm(comm.Dup())  # It sends arrays of any size, and does not copy them.
-            self._node = comm.Split_type(self._mpi.COMM_TYPE_SHARED)
+            self._mpi = mpi()
+            with _waiting("communicator"):
+                self._comm = pkl5.Intracomm(comm.Dup())  # It sends arrays of any size, and does not copy them.
+                self._node = comm.Split_type(self._mpi.COMM_TYPE_SHARED)
             self.rank_on_node, self.ranks_on_node = self._node.rank, self._node.size
             _free_abandoned()
             _handles.append((weakref.ref(self), self._comm, self._node))
@@ -57,14 +61,14 @@ class Communicator:
 
     # Collectives
 
-    def _complete(self, request: Any) -> None:
-        start = perf_counter_ns()
-        self.finished([request], wait=True)
-        record.current().charge("waiting", start)
-
     def barrier(self) -> None:
         if self.size > 1:
-            self._complete(self._comm.Ibarrier())
+            with _waiting("barrier"):
+                self.finished([self._comm.Ibarrier()], wait=True)
+
+    def _timed(self, name: str, collective: Callable[..., T], *arguments: Any) -> T:
+        with _waiting(name):
+            return collective(*arguments)
 
     def reduce(self, ops: Sequence[str], values: Sequence[float]) -> list[float]:
         """Combine each value over the ranks by its "add", "maximum" or "minimum". NaN propagates."""
@@ -79,16 +83,22 @@ class Communicator:
             (not adds.all(), largest, self._mpi.MAX),
         ):
             if needed:
-                self._complete(self._comm.Iallreduce(self._mpi.IN_PLACE, buffer, op))
+                with _waiting("reduce"):
+                    self.finished([self._comm.Iallreduce(self._mpi.IN_PLACE, buffer, op)], wait=True)
         return list(map(float, np.where(adds, sums, np.where(largest[1], np.nan, signs * largest[0]))))
 
     def broadcast(self, value: T) -> T:
         """Rank 0's value."""
-        return self._comm.bcast(value) if self.size > 1 else value
+        return self._timed("broadcast", self._comm.bcast, value) if self.size > 1 else value
+
+    def trade(self, values: list[T]) -> list[T]:
+        """Give each rank its own item of `values`, and return the item that each has for this rank."""
+        self.barrier()  # The call below does not yield the core while it waits for a late rank.
+        return self._comm.alltoall(values) if self.size > 1 else values
 
     def on_node(self, value: T) -> list[T]:
         """The values of the ranks that share this node."""
-        return self._node.allgather(value) if self.size > 1 else [value]
+        return self._timed("gather", self._node.allgather, value) if self.size > 1 else [value]
 
     def collect(self, value: T, root: int | None = None) -> Iterator[T]:
         """Each rank's value in turn, on the root or on all ranks. Only one of them is in memory at a time."""
@@ -96,13 +106,13 @@ class Communicator:
             raise TricoreError(f"root is {root!r}, but must be None or a rank from 0 to {self.size - 1}.")
         self.barrier()  # The calls below do not yield the core while they wait for a late rank.
         if root not in (None, self.rank):
-            self._comm.send(value, root)
+            self._timed("gather", self._comm.send, value, root)
             return
         for rank in range(self.size):
             if root is None and self.size > 1:
-                yield self._comm.bcast(value, rank)
+                yield self._timed("gather", self._comm.bcast, value, rank)
             else:
-                yield value if rank == self.rank else self._comm.recv(source=rank)
+                yield value if rank == self.rank else self._timed("gather", self._comm.recv, None, rank)
 
 
 #: MPI has only about two thousand communicators, and a finaliser may not free one.
@@ -117,38 +127,16 @@ def _free_abandoned() -> None:
     _handles[:] = [entry for entry in _handles if entry[1]]
 
 
-@cache
-def _mpi() -> Any:
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise TricoreError(
-            f"Several ranks need an MPI library, and none could be loaded. {launcher.INSTALL_MPI}"
-        ) from error
-    if not MPI.Is_initialized():
-        MPI.Init_thread()
-    if MPI.COMM_WORLD.size > 1:
-        failure.watch()
-    elif (launcher.size() or 1) > 1:
-        library = " ".join(MPI.Get_library_version().split()[:3])
-        raise TricoreError(
-            f"The launcher started {launcher.size()} processes, but MPI sees each as a job of its own: the launcher "
-            f"does not belong to the library in use ({library}). Use that library's mpiexec, or `tricore run -n`."
-        )
-    return MPI
-
-
 def library() -> tuple[str, bool]:
     """MPI's name and version, and whether it says that it takes device addresses, which is the only safe sign."""
-    mpi = _mpi()
-    name, version = mpi.get_vendor()
-    query = getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
+    name, version = mpi().get_vendor()
+    query = getattr(ctypes.CDLL(mpi().__file__), "MPIX_Query_cuda_support", None)
     return f"{name} {'.'.join(map(str, version))}", bool(query and query())
 
 
 @cache
 def _key() -> int:
-    return int(_mpi().Comm.Create_keyval())
+    return int(mpi().Comm.Create_keyval())
 
 
 _ALONE = Communicator()
@@ -156,11 +144,9 @@ _ALONE = Communicator()
 
 def communicator(comm: Any = None) -> Communicator:
     """The cached communicator for one of mpi4py's, by default the whole job."""
-    if comm is None:
-        if launcher.rank() is None and not world.running_mpi():
-            return _ALONE
-        comm = _mpi().COMM_WORLD
-    if not isinstance(comm, _mpi().Intracomm) or not comm:
+    if comm is None and (comm := whole_job()) is None:
+        return _ALONE
+    if not isinstance(comm, mpi().Intracomm) or not comm:
         raise TricoreError(f"comm must be an mpi4py intracommunicator that this rank belongs to, not {comm!r}.")
     found: Communicator | None = comm.Get_attr(_key())
     if found is None:

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tricore.compiler.stencil import IDENTITIES
 from tricore.cpu.steps import Steps
-from tricore.device.agenda import Agenda
+from tricore.device.agenda import SLICE, Agenda
 from tricore.device.calls import Bound, Call, count
+from tricore.device.parts import left_out
 from tricore.device.reductions import fold
 from tricore.schedule.tiles import Tiling
+from tricore_instrumentation.record import draw_sweep, timeline
 
 if TYPE_CHECKING:
     from tricore.cpu.device import CpuDevice
-
-#: MPI moves large messages only while it is being called, so a sweep stops this often for it. In nanoseconds.
-_POLL = 1_000_000
-#: With no message under way it stops this often, so that Python can take a signal.
-_SLICE = 100_000_000
 
 
 class Program:
@@ -34,54 +33,46 @@ class Program:
         }
         self._totals = [self._sweeps[n].totals for n in self._sweeps if tasks[n].portions and self._reductions]
         self._agenda = Agenda(tasks, device.communicator, urgent=lambda task: not task.background)
+        #: Each thread's nanoseconds in each call, which only grow, and what they were when last charged and drawn.
+        self._busy = steps.busy[:, : self._count]
+        self._charged, self._drawn = np.zeros(self._count, np.int64), self._busy.copy()
 
     def run(self, calls: Sequence[Call]) -> list[float]:
         self._steps.calls = calls
         self._steps.frame.fill(self._operands, calls)
         for totals in self._totals:
             totals[:] = [IDENTITIES[op] for op in self._reductions]
-        self._computing = 0
-        if self._buffers:
-            self._run_with_messages(calls)
+        self._sites, self._computing = list(map(count, calls[: self._count])), 0
+        if self._buffers or left_out(calls[0].region):
+            self._agenda.run([call.region for call in calls], self._buffers, self._sweep)
         else:
             for number in self._sweeps:
-                while not self._sweep(number, calls, _SLICE):
+                while not self._sweep(number, SLICE):
                     pass
-        self._charge(calls)
+        self._charge()
         self._steps.calls = ()  # A cached program must not keep fields alive.
         return fold(self._reductions, self._totals) if self._reductions else []
 
-    def _sweep(self, number: int, calls: Sequence[Call], nanoseconds: int) -> bool:
+    def _sweep(self, number: int, nanoseconds: int) -> bool:
         task, start = self._tasks[number], perf_counter_ns()
         finished: bool = self._sweeps[number].run(nanoseconds)
-        if task.kind == "compute":
-            self._computing += perf_counter_ns() - start
-        else:
-            calls[task.cause].region.charge("packing", start)
+        if task.kind != "compute":
+            self._steps.calls[task.cause].region.charge("packing", start, task.kind)
+            return finished
+        end = perf_counter_ns()
+        self._computing += end - start
+        if timeline.is_on:
+            spent, self._drawn = self._busy - self._drawn, self._busy.copy()
+            draw_sweep(start, end, self._sites, spent.tolist())
         return finished
 
-    def _run_with_messages(self, calls: Sequence[Call]) -> None:
-        agenda = self._agenda
-        agenda.begin()
-        while agenda.ready or agenda.flying:
-            if agenda.ready:
-                number = agenda.take()
-                if number in self._buffers:
-                    agenda.post(number, self._buffers[number])
-                    continue
-                if self._sweep(number, calls, _POLL if agenda.flying else _SLICE):
-                    agenda.finish(number)
-                else:
-                    agenda.offer(number)
-            if agenda.flying:
-                agenda.poll(calls, wait=not agenda.ready)
-
-    def _charge(self, calls: Sequence[Call]) -> None:
+    def _charge(self) -> None:
         """Share the time spent computing among the calls, by how long the threads were in each."""
-        shares = [1.0]
-        if self._count > 1:
-            busy = self._steps.busy.sum(axis=0)[: self._count]
-            shares = (busy / max(busy.sum(), 1)).tolist()
-            self._steps.busy[:] = 0
-        for call, share in zip(calls, shares, strict=False):
-            count(call).nanoseconds += share * self._computing
+        if self._count == 1:
+            self._sites[0].nanoseconds += self._computing
+            return
+        before, self._charged = self._charged, self._busy.sum(axis=0)
+        busy = (self._charged - before).tolist()
+        scale = self._computing / max(sum(busy), 1)
+        for site, own in zip(self._sites, busy, strict=True):
+            site.nanoseconds += round(scale * own)

@@ -15,9 +15,10 @@ from tricore.cuda.steps import Step, Steps
 from tricore.cuda.streams import MAIN
 from tricore.device.agenda import Agenda
 from tricore.device.calls import Bound, Call, count
+from tricore.device.parts import left_out
 from tricore.device.reductions import fold
 from tricore.schedule.tiles import Tiling
-from tricore_instrumentation.record import Account
+from tricore_instrumentation.record import Site
 
 if TYPE_CHECKING:
     from tricore.cuda.device import CudaDevice
@@ -41,34 +42,38 @@ class Program:
     def run(self, calls: Sequence[Call]) -> list[float]:
         self._gpu.use()
         self._steps.upload_frame(calls)
-        accounts = [count(call) for call in calls[: self._count]]
+        sites = [count(call) for call in calls[: self._count]]
         if self._has_messages:
-            self._run_with_messages(calls, accounts)
+            self._run_with_messages(calls, sites)
+        elif "compute" in left_out(calls[0].region):
+            pass
         elif self._wants_graph and self._has_run:
-            self._replay(calls, accounts)
+            self._replay(calls, sites)
         else:
             for steps in self._steps.of_task:
-                self._issue(steps, MAIN, calls, accounts)
+                self._issue(steps, MAIN, calls, sites)
         self._has_run = True
         if self._steps.totals is None:
             return []
         parts = self._device.transfers.fetch(self._steps.totals).view(np.float64)
         return fold(self._reductions, [parts.reshape(-1, len(self._reductions))])
 
-    def _account(self, step: Step, calls: Sequence[Call], accounts: list[Account]) -> Account:
-        return accounts[step.call] if step.computes else calls[step.call].region.account("packing")
+    def _site(self, step: Step, calls: Sequence[Call], sites: list[Site]) -> Site:
+        if step.computes:
+            return sites[step.call]
+        return calls[step.call].region.child("copy" if step.size else "packing", step.name)
 
-    def _issue(self, steps: list[Step], stream: str, calls: Sequence[Call], accounts: list[Account]) -> None:
+    def _issue(self, steps: list[Step], stream: str, calls: Sequence[Call], sites: list[Site]) -> None:
         for step in steps:
-            charge = partial(self._charge, step, self._account(step, calls, accounts))
-            with self._streams.timed(stream, step.name, charge) as handle:
+            site = self._site(step, calls, sites)
+            with self._streams.timed(stream, site, partial(self._charge, step, site), step.size) as handle:
                 step.issue(handle, calls)
 
-    def _charge(self, step: Step, account: Account, nanoseconds: int) -> None:
-        account.nanoseconds += nanoseconds
+    def _charge(self, step: Step, site: Site, nanoseconds: int) -> None:
+        site.nanoseconds += nanoseconds
         self._nanoseconds[step] = nanoseconds
 
-    def _replay(self, calls: Sequence[Call], accounts: list[Account]) -> None:
+    def _replay(self, calls: Sequence[Call], sites: list[Site]) -> None:
         """A graph is timed whole. Its steps share that time as they did in the first run."""
         gpu, main = self._gpu, self._streams[MAIN]
         steps = [step for steps in self._steps.of_task for step in steps]
@@ -79,17 +84,17 @@ class Program:
                     step.issue(main, calls)
             finally:
                 self._graph = gpu.end_capture(main, owner=self)
-        charged = [(self._account(step, calls, accounts), step) for step in steps]
+        charged = [(self._site(step, calls, sites), step) for step in steps]
 
         def charge(nanoseconds: int) -> None:  # By now the first run, which was earlier, has been entered.
             scale = nanoseconds / max(1, sum(self._nanoseconds.values()))
-            for account, step in charged:
-                account.nanoseconds += scale * self._nanoseconds[step]
+            for site, step in charged:
+                site.nanoseconds += round(scale * self._nanoseconds[step])
 
-        with self._streams.timed(MAIN, "graph", charge):
+        with self._streams.timed(MAIN, calls[0].region.child("compute", "graph"), charge):
             gpu.replay(self._graph, main)
 
-    def _run_with_messages(self, calls: Sequence[Call], accounts: list[Account]) -> None:
+    def _run_with_messages(self, calls: Sequence[Call], sites: list[Site]) -> None:
         gpu, streams, steps, agenda = self._gpu, self._streams, self._steps, self._agenda
         # All earlier rounds have rejoined the main stream, so this one event stands for them and for the frame.
         start = streams.mark(streams[MAIN])
@@ -97,7 +102,7 @@ class Program:
             gpu.wait(streams[name], start)
 
         held: list[int] = []  # Messages whose buffer the card is still using.
-        agenda.begin()
+        agenda.begin([call.region for call in calls])
         while agenda.ready or agenda.flying or held:
             while agenda.ready:
                 number = agenda.take()
@@ -107,7 +112,7 @@ class Program:
                 stream = steps.streams[number]
                 for event in steps.waits[number]:
                     gpu.wait(streams[stream], event)
-                self._issue(steps.of_task[number], stream, calls, accounts)
+                self._issue(steps.of_task[number], stream, calls, sites)
                 gpu.record(steps.events[number], streams[stream])
                 if number in steps.channels:
                     gpu.record(steps.channels[number].settled, streams[stream])
@@ -116,7 +121,7 @@ class Program:
                 held.remove(number)
                 agenda.post(number, steps.message(number))
             if agenda.flying:
-                agenda.poll(calls, wait=not held)
+                agenda.poll(wait=not held)
             if held:
                 os.sched_yield()
 

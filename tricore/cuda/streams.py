@@ -9,7 +9,7 @@ from time import perf_counter_ns
 from typing import NamedTuple
 
 from tricore.cuda.adapter import NULL_STREAM, Gpu
-from tricore_instrumentation.record import streams as record
+from tricore_instrumentation import record
 
 MAIN = "main"
 #: Event times are float32 milliseconds, so they are measured from an anchor that is at most this old.
@@ -30,11 +30,11 @@ class _Anchor:
 
 class _Pending(NamedTuple):
     stream: str
-    name: str
+    site: record.Site
     start: int
     end: int
     anchor: _Anchor
-    charge: Callable[[int], None]
+    charge: Callable[[int], None] | None
 
 
 class Streams:
@@ -47,7 +47,7 @@ class Streams:
         self._pending: deque[_Pending] = deque()
         self._spare: list[int] = []
         self._anchor = self._new_anchor()
-        record.settlers.append(self.settle)
+        record.streams.settlers.append(self.settle)
 
     def __getitem__(self, name: str) -> int:
         if name not in self._handles:
@@ -88,21 +88,31 @@ class Streams:
         self._gpu.finish(self.mark(self[MAIN]))
 
     @contextmanager
-    def timed(self, stream: str, name: str, charge: Callable[[int], None] = lambda _: None) -> Iterator[int]:
-        """Time what is put on a stream. `charge` gets the nanoseconds later, when they are known."""
+    def timed(
+        self, stream: str, site: record.Site | str, charge: Callable[[int], None] | None = None, size: int = 0
+    ) -> Iterator[int]:
+        """Time what is put on a stream. The site, or else `charge`, gets the nanoseconds when they are known.
+
+        A name in place of a site stands for a copy of `size` bytes, in the present region.
+        """
         gpu, handle = self._gpu, self[stream]
+        if isinstance(site, str):
+            site = record.current().child("copy", site)
+        if site.kind in ("copy", "packing"):
+            site.count += 1
+            site.bytes += size
         self._collect(keep=_MOST_PENDING)
         if perf_counter_ns() - self._anchor.time > _ANCHOR_LIFE:
             self._anchor = self._new_anchor()
         start, end = self._event(), self._event()
-        gpu.push_range(name)
+        gpu.push_range(site.name)
         try:
             gpu.record(start, handle)
             yield handle
             gpu.record(end, handle)
         finally:
             gpu.pop_range()
-        self._pending.append(_Pending(stream, name, start, end, self._anchor, charge))
+        self._pending.append(_Pending(stream, site, start, end, self._anchor, charge))
 
     def settle(self) -> None:
         """Wait for all timed work, and enter it."""
@@ -119,12 +129,15 @@ class Streams:
     def _collect(self, keep: int) -> None:
         gpu, pending = self._gpu, self._pending
         while pending and (len(pending) > keep or gpu.is_done(pending[0].end)):
-            stream, name, start, end, anchor, charge = pending.popleft()
+            stream, site, start, end, anchor, charge = pending.popleft()
             gpu.finish(end)
             began = anchor.time + round(1e6 * gpu.milliseconds(anchor.event, start))
             nanoseconds = round(1e6 * gpu.milliseconds(start, end))
-            record.enter(record.Span(stream, name, began, began + nanoseconds))
-            charge(nanoseconds)
+            record.streams.enter(stream, site.entering, began, began + nanoseconds)
+            if charge:
+                charge(nanoseconds)
+            else:
+                site.nanoseconds += nanoseconds
             self._spare += (start, end)
 
 

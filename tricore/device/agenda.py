@@ -1,13 +1,19 @@
 """Follow a plan's dependencies and messages while a device runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from heapq import heappop, heappush
 from time import perf_counter_ns
 from typing import Any
 
 from tricore.cluster.communicator import Communicator
-from tricore.device.calls import Call
+from tricore.device.parts import left_out
 from tricore.schedule.plan import Task
+from tricore_instrumentation.record import Site
+
+#: MPI moves large messages only while it is being called, so work stops this often for it. In nanoseconds.
+_POLL = 1_000_000
+#: With no message under way it stops this often, so that Python can take a signal.
+SLICE = 100_000_000
 
 
 class Agenda:
@@ -21,18 +27,41 @@ class Agenda:
             for earlier in task.after:
                 self._followers[earlier].append(number)
         self._all_blockers = [len(task.after) for task in tasks]
-        self._first = sorted(turn for turn, task in zip(self._turns, tasks, strict=True) if not task.after)
+        self._first = [number for number, task in enumerate(tasks) if not task.after]
 
-    def begin(self) -> None:
-        self._blockers, self.ready = self._all_blockers.copy(), self._first.copy()
+    def begin(self, regions: Sequence[Site]) -> None:
+        """`regions` has, for each `cause` of a task, the region that issued it."""
+        self._regions, self._left_out, self._blockers = regions, left_out(regions[0]), self._all_blockers.copy()
+        self.ready: list[tuple[bool, int]] = []
         self.flying: list[tuple[int, int]] = []
         self._requests: list[Any] = []
+        for number in self._first:
+            self.offer(number)
+
+    def run(self, regions: Sequence[Site], buffers: Mapping[int, Any], work: Callable[[int, int], bool]) -> None:
+        """Run the plan on the host. `work(task, nanoseconds)` works for about so long, and says if it is done."""
+        self.begin(regions)
+        while self.ready or self.flying:
+            if self.ready:
+                number = self.take()
+                if number in buffers:
+                    self.post(number, buffers[number])
+                    continue
+                if work(number, _POLL if self.flying else SLICE):
+                    self.finish(number)
+                else:
+                    self.offer(number)
+            if self.flying:
+                self.poll(wait=not self.ready)
 
     def take(self) -> int:
         return heappop(self.ready)[1]
 
     def offer(self, number: int) -> None:
-        heappush(self.ready, self._turns[number])
+        if self._tasks[number].kind in self._left_out:
+            self.finish(number)
+        else:
+            heappush(self.ready, self._turns[number])
 
     def finish(self, number: int) -> None:
         for follower in self._followers[number]:
@@ -46,14 +75,16 @@ class Agenda:
         if not self.flying:
             self._flying_since = perf_counter_ns()
         start = self._communicator.send if task.kind == "send" else self._communicator.receive
-        self._requests.append(start(buffer, task.peer))
+        with self._regions[task.cause].child("waiting", task.kind):
+            self._requests.append(start(buffer, task.peer))
         self.flying.append((number, len(buffer)))
 
-    def poll(self, calls: Sequence[Call], wait: bool) -> None:
+    def poll(self, wait: bool) -> None:
         """Let MPI work, and finish the messages that are done."""
-        region, start = calls[self._tasks[self.flying[0][0]].cause].region, perf_counter_ns()
-        done = self._communicator.finished(self._requests, wait)
-        now, flight = region.charge("waiting", start), region.account("in_flight")
+        region = self._regions[self._tasks[self.flying[0][0]].cause]
+        with region.child("waiting", "wait" if wait else "poll"):
+            done = self._communicator.finished(self._requests, wait)
+        now, flight = perf_counter_ns(), region.child("in_flight")
         flight.nanoseconds += now - self._flying_since
         self._flying_since = now
         for position in sorted(done, reverse=True):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tricore.device.layout import Storage
 from tricore.schedule.actions import Action, PointsAction
 from tricore.schedule.plan import Plan, Round
-from tricore_instrumentation.record import Account, Region
+from tricore_instrumentation.record import Site
 
 
 class Call(NamedTuple):
@@ -15,7 +15,7 @@ class Call(NamedTuple):
     storages: Sequence[Storage]
     numbers: Sequence[float]
     """For points, the address of their values."""
-    region: Region
+    region: Site
     values: Any = None
     """What that address points to, kept alive until the call has run."""
 
@@ -45,15 +45,15 @@ class Frame:
         self._pack(buffer, 0, *operands)
 
 
-def count(call: Call) -> Account:
-    """Enter a call's work in the account of the region that issued it. The caller adds the time."""
-    account = call.region.account("compute", call.action.name)
+def count(call: Call) -> Site:
+    """Enter a call's work under the region that issued it. The caller adds the time."""
+    site = call.region.child("compute", call.action.name, call.action.source)
     points, flops, size = call.action.cost
-    account.count += 1
-    account.points += points
-    account.flops += flops
-    account.bytes += size
-    return account
+    site.count += 1
+    site.points += points
+    site.flops += flops
+    site.bytes += size
+    return site
 
 
 class Bound(NamedTuple):

@@ -1,7 +1,8 @@
-"""The recorder: where each rank's time went, by region and by kind of work."""
+"""The recorder. It needs only the standard library, so a recorded program imports what it would have imported."""
 
-from tricore_instrumentation.record import streams
-from tricore_instrumentation.record.regions import Account, Kind, Region, counter, current, region, totals
+from tricore_instrumentation.record import streams, timeline
+from tricore_instrumentation.record.sites import Kind, Site, current, draw_sweep, totals
 from tricore_instrumentation.record.summary import Summary, summarise
+from tricore_instrumentation.record.users import counter, region
 
-__all__ = ["Account", "Kind", "Region", "Summary", "counter", "current", "region", "streams", "summarise", "totals"]
+__all__ = ["Kind", "Site", "Summary", "counter", "current", "draw_sweep", "region", "streams", "summarise", "timeline", "totals"]

@@ -1,11 +1,13 @@
 """Combine the ranks' totals into the figures that end a run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import get_args
 
-from tricore_instrumentation.record.regions import Account, Kind, Totals
+from tricore_instrumentation.record.sites import Total, Totals
+
+_KINDS = ("compute", "packing", "waiting", "setup", "copy", "mpi", "io", "in_flight")
+_MOST_LINES = 12
 
 
 @dataclass(frozen=True)
@@ -21,18 +23,31 @@ class KernelSummary:
 
 
 @dataclass(frozen=True)
+class CallSummary:
+    """One of the program's own MPI or I/O calls. Seconds are a mean over the ranks, and the rest are sums."""
+
+    name: str
+    calls: int
+    seconds: float
+    bytes: int
+
+
+@dataclass(frozen=True)
 class RegionSummary:
     """Means over the ranks. `compute` counts the work that was issued inside, whenever it ran."""
 
     path: tuple[str, ...]
     seconds: float
     compute: float
+    setup: float
 
 
 @dataclass(frozen=True)
 class Summary:
     kernels: list[KernelSummary]
     """Longest first."""
+    calls: list[CallSummary]
+    """Longest first. Only a recorded run has them."""
     time: dict[str, float]
     """Seconds of each kind, as a mean over the ranks."""
     messages: int
@@ -44,59 +59,78 @@ class Summary:
     """Seconds of work on each of a GPU's streams, as a mean over the ranks."""
 
     def __str__(self) -> str:
-        width = max(map(len, ["kernel", *(kernel.name for kernel in self.kernels)]))
+        width = max(map(len, ["kernel", *(kernel.name for kernel in self.kernels), *(c.name for c in self.calls)]))
         lines = [f"{'kernel':<{width}}     calls   seconds   GPts/s     GB/s  GFLOP/s"] if self.kernels else []
         for k in self.kernels:
             rates = f" {k.gpts_per_second:8.3f} {k.gb_per_second:8.1f} {k.gflops_per_second:8.1f}"
             lines.append(f"{k.name:<{width}} {k.calls:9,} {k.seconds:9.3f}" + (rates if k.gpts_per_second else ""))
-        if self.kernels:
-            spent = (f"{kind} {self.time[kind]:.3f} s" for kind in ("compute", "packing", "waiting", "setup"))
+        lines += [f"{'call':<{width}}     calls   seconds       MB"] if self.calls else []
+        for c in self.calls[:_MOST_LINES]:
+            lines.append(f"{c.name:<{width}} {c.calls:9,} {c.seconds:9.3f}" + f" {c.bytes / 1e6:8,.1f}" * (c.bytes > 0))
+        if spent := [f"{kind} {self.time[kind]:.3f} s" for kind in _KINDS[:-1] if self._shows(kind)]:
             lines.append(f"time per rank: {', '.join(spent)}")
         if self.streams:
             lines.append(f"streams: {', '.join(f'{name} {seconds:.3f} s' for name, seconds in self.streams.items())}")
         if self.messages:
-            volume = f"{self.messages:,}, {self.message_bytes / 1e6:,.1f} MB"
-            lines.append(f"messages: {volume}, in flight for {self.time['in_flight']:.3f} s per rank")
-        lines += [f"region {'/'.join(r.path)}: {r.seconds:.3f} s, compute {r.compute:.3f} s" for r in self.regions]
+            flight = f", in flight for {self.time['in_flight']:.3f} s per rank" if self.time["in_flight"] else ""
+            lines.append(f"messages: {self.messages:,}, {self.message_bytes / 1e6:,.1f} MB{flight}")
+        longest = {r.path for r in sorted(self.regions, key=lambda r: -r.seconds)[:_MOST_LINES]}
+        for r in (r for r in self.regions if r.path in longest):
+            compute = f", compute {r.compute:.3f} s" if r.compute else ""
+            lines.append(f"region {'/'.join(r.path)}: {r.seconds:.3f} s{compute}")
+        lines += [f"and {len(self.regions) - len(longest):,} shorter regions"] * (len(self.regions) > len(longest))
         lines += [f"counter {name}: {value:g}" for name, value in self.counters.items()]
         return "\n".join(lines)
 
+    def _shows(self, kind: str) -> bool:
+        return bool(self.kernels if kind in _KINDS[:4] else self.time[kind])
 
-def _kernel(name: str, ranks: dict[int, list[Account]]) -> KernelSummary:
-    nanoseconds = max(sum(a.nanoseconds for a in accounts) for accounts in ranks.values())
-    calls = max(sum(a.count for a in accounts) for accounts in ranks.values())
-    work = map(sum, zip(*((a.points, a.bytes, a.flops) for rank in ranks.values() for a in rank), strict=True))
+
+def _kernel(name: str, ranks: dict[int, list[Total]]) -> KernelSummary:
+    nanoseconds = max(sum(site.nanoseconds for site in sites) for sites in ranks.values())
+    calls = max(sum(site.calls for site in sites) for sites in ranks.values())
+    work = map(sum, zip(*((s.points, s.bytes, s.flops) for sites in ranks.values() for s in sites), strict=True))
     return KernelSummary(name, calls, nanoseconds / 1e9, *(amount / max(nanoseconds, 1) for amount in work))
 
 
+def _call(name: str, sites: list[Total], ranks: int) -> CallSummary:
+    seconds = sum(site.nanoseconds for site in sites) / 1e9 / ranks
+    return CallSummary(name, sum(site.calls for site in sites), seconds, sum(site.bytes for site in sites))
+
+
 def summarise(ranks: Sequence[Totals]) -> Summary:
-    to_mean_seconds = 1e-9 / len(ranks)
-    time = dict.fromkeys(get_args(Kind), 0.0)
-    kernels: dict[str, dict[int, list[Account]]] = defaultdict(lambda: defaultdict(list))
-    inside: dict[tuple[str, ...], float] = defaultdict(float)
-    issued: dict[tuple[str, ...], float] = defaultdict(float)
-    streams: dict[str, float] = defaultdict(float)
-    sent = Account()
+    to_mean_seconds = 1e-9 / max(len(ranks), 1)
+    time = dict.fromkeys(_KINDS, 0.0)
+    kernels: dict[str, dict[int, list[Total]]] = defaultdict(lambda: defaultdict(list))
+    calls: dict[str, list[Total]] = defaultdict(list)
+    regions: dict[tuple[str, ...], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    streams: Counter[str] = Counter()
+    sent: list[Total] = []
     for rank, totals in enumerate(ranks):
-        for name, nanoseconds in totals.streams.items():
-            streams[name] += nanoseconds * to_mean_seconds
-        for path, own in totals.regions.items():
-            inside[path] += own.nanoseconds * to_mean_seconds
-        for path, kind, name, account in totals.accounts:
-            time[kind] += account.nanoseconds * to_mean_seconds
-            if kind == "in_flight":
-                sent.count += account.count
-                sent.bytes += account.bytes
-            if kind == "compute":
-                kernels[name][rank].append(account)
+        streams.update(totals.streams)
+        paths: list[tuple[str, ...]] = [()]
+        for site in totals.sites[1:]:
+            seconds, path = site.nanoseconds * to_mean_seconds, paths[site.parent]
+            paths.append((*path, site.name) if site.kind in ("region", "function") else path)
+            if site.kind in time:
+                time[site.kind] += seconds
                 for depth in range(len(path)):
-                    issued[path[: depth + 1]] += account.nanoseconds * to_mean_seconds
+                    regions[path[: depth + 1]][site.kind] += seconds
+            else:
+                regions[paths[-1]]["own"] += seconds
+            if site.kind == "compute" and site.calls:  # A graph has spans, but its kernels get its time.
+                kernels[site.name][rank].append(site)
+            elif site.kind in ("mpi", "io"):
+                calls[site.name].append(site)
+            elif site.kind == "in_flight":
+                sent.append(site)
     return Summary(
         sorted((_kernel(*item) for item in kernels.items()), key=lambda kernel: -kernel.seconds),
+        sorted((_call(*item, len(ranks)) for item in calls.items()), key=lambda call: -call.seconds),
         time,
-        sent.count,
-        sent.bytes,
-        [RegionSummary(path, seconds, issued[path]) for path, seconds in inside.items()],
+        sum(site.calls for site in sent),
+        sum(site.bytes for site in sent),
+        [RegionSummary(path, own["own"], own["compute"], own["setup"]) for path, own in regions.items()],
         {name: value for totals in reversed(ranks) for name, value in totals.counters.items()},
-        dict(sorted(streams.items())),
+        {name: nanoseconds * to_mean_seconds for name, nanoseconds in sorted(streams.items())},
     )

@@ -1,0 +1,85 @@
+"""Events that are waiting to be written, on a track for each thread and stream. Times are `perf_counter_ns`.
+
+A track's buffers are plain lists. Extending one is a single step, which neither another thread nor a signal can
+split, and is several times quicker in Python than packing into a binary buffer.
+"""
+
+import struct
+from collections import deque
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cache, lru_cache
+from itertools import count
+from threading import Thread
+from typing import Literal
+
+#: Words in a buffer at which the thread that fills it has it written.
+FULL = 1 << 16
+#: A mark is: what, time, site, the operation's number, and five values.
+MARK_WORDS = 9
+_PADDING = [(0,) * (5 - given) for given in range(6)]
+
+
+class Mark(IntEnum):
+    """What happened at an instant. The comments give the values; texts are given by their `text` number."""
+
+    SEND = 0  # communicator, receiver, tag, bytes
+    POST = 1  # a receive starts
+    RECEIVE = 2  # communicator, sender, tag, bytes
+    COLLECTIVE = 3  # communicator, operation, root or -1, bytes sent, bytes received
+    READ = 4  # file, bytes
+    WRITE = 5  # file, bytes
+    DONE = 6  # the send, collective, read or write of this number ends
+    SAMPLE = 7  # series, the bits of a float64
+    ALLOCATION = 8  # bytes still held as the site is left, most bytes held while in it
+
+
+is_on = False
+#: Empties the buffers, while a timeline is kept.
+flush: Callable[[], None]
+tracks: list["Track"] = []
+#: Texts that have been given a number, and have not been written.
+new_texts: deque[tuple[int, str]] = deque()
+_track_numbers, _text_numbers = count(), count()
+
+
+class Track:
+    __slots__ = ("kind", "marks", "name", "number", "owner", "spans")
+
+    def __init__(self, kind: Literal["thread", "team", "stream"], name: str, owner: Thread | None = None) -> None:
+        self.number, self.kind, self.name, self.owner = next(_track_numbers), kind, name, owner
+        #: Pairs of a code, twice a site's number and one more for leaving it, and a time.
+        self.spans: list[int] = []
+        self.marks: list[int] = []
+        tracks.append(self)
+
+    def mark(self, what: Mark, time: int, site: int, number: int, *values: int) -> None:
+        if is_on:
+            self.marks += (what, time, site, number, *values, *_PADDING[len(values)])
+            if len(self.marks) > FULL:
+                flush()
+
+    def sample(self, series: str, time: int, value: float, site: int = 0) -> None:
+        if is_on:
+            self.mark(Mark.SAMPLE, time, site, 0, text(series), *struct.unpack("q", struct.pack("d", value)))
+
+    def span(self, code: int, start: int, end: int) -> None:
+        if is_on:
+            self.spans += (code, start, code + 1, end)
+            if len(self.spans) > FULL:
+                flush()
+
+
+@cache
+def track(kind: Literal["team", "stream"], name: str) -> Track:
+    """The track of one of the native threads, or of a GPU's stream."""
+    return Track(kind, name)
+
+
+@lru_cache(maxsize=4096)
+def text(value: str) -> int:
+    """A number that stands for a text. One that has not been used for long gets a new number."""
+    number = next(_text_numbers)
+    if is_on:
+        new_texts.append((number, value))
+    return number
