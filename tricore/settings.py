@@ -1,10 +1,13 @@
 """Settings come from the argument, else the environment, else a default."""
 
 import os
+from contextlib import suppress
+from math import inf
 from numbers import Integral
 from pathlib import Path
 
 from tricore.errors import TricoreError
+from tricore_instrumentation.record.options import Options
 
 STRATEGIES = {
     "auto": "auto",
@@ -27,8 +30,9 @@ def _given(name: str, argument: object) -> tuple[object, str]:
 
 
 def _choice(name: str, argument: str | None, choices: list[str]) -> str:
+    """The first choice is the default."""
     value, source = _given(name, argument)
-    choice = "auto" if value is None else str(value).lower()
+    choice = choices[0] if value is None else str(value).lower()
     if choice not in choices:
         raise TricoreError(f"{source} is {value!r}, but must be one of: {', '.join(choices)}.")
     return choice
@@ -62,6 +66,33 @@ def part() -> tuple[str, str] | None:
     if name not in ("both", "communication", "computation"):
         raise TricoreError(f"{source} is {value!r}, but must start with both, communication or computation.")
     return name, region
+
+
+def recording() -> Options | None:
+    folder, functions = _given("record", None)[0], str(_given("record_functions", None)[0] or "")
+    has_timeline = _choice("record_mode", None, ["timeline", "summary"]) == "timeline"
+    allocations = _choice("record_allocations", None, ["0", "1"]) == "1"
+    if allocations and not has_timeline:
+        raise TricoreError("Allocations are part of the timeline, which the record mode 'summary' does not keep.")
+    patterns = [pattern.strip() for pattern in functions.split(",") if pattern.strip()]
+    return Options(Path(str(folder)).expanduser(), has_timeline, patterns, allocations) if folder else None
+
+
+def sensors() -> Path:
+    """Where the node's /sys, /dev and /proc are, which in a container may not be /."""
+    return Path(str(_given("sensors", None)[0] or "/"))
+
+
+def model_watts(argument: str | None = None) -> tuple[float, float] | None:
+    """Watts for each busy core, and for the node at idle, if energy is to be modelled."""
+    value, source = _given("model_watts", argument)
+    if value is None:
+        return None
+    core, _, idle = str(value).partition("+")
+    with suppress(ValueError):
+        if 0 < float(core) < inf and 0 <= float(idle or 0) < inf:
+            return float(core), float(idle or 0)
+    raise TricoreError(f"{source} is {value!r}, but must be watts per busy core, or those + idle watts, as in 7.5+60.")
 
 
 def cache() -> Path:

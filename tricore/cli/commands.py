@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -11,6 +12,7 @@ from typing import Any, Protocol
 import tricore
 from tricore.cli import job
 from tricore.cli.console import is_first_rank, warn
+from tricore.cluster import measuring
 
 Command = Callable[..., Callable[[], None]]
 
@@ -49,6 +51,7 @@ def with_job_options(command: Callable[..., None], own: Callable[..., object]) -
 
     def start_and_run(options: dict[str, Any]) -> None:
         job.start(**{name: options[name] for name in shared})
+        measuring.start_recording(["tricore", *sys.argv[1:]])
         command(options["as_json"], **{name: value for name, value in options.items() if name not in shared})
 
     def parsed(**options: Any) -> Callable[[], None]:

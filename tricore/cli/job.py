@@ -11,12 +11,13 @@ from tricore import settings
 from tricore.cli.console import TERMINAL
 from tricore.cluster import launcher
 from tricore.errors import TricoreError
+from tricore_instrumentation.record.options import check_free
 
-_PANEL = "Where and how to run"
+_PANEL, _MEASURING = "Where and how to run", "Measuring"
 
 
-def _option(*names: str, help: str, metavar: str | None = None) -> object:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel=_PANEL, show_default=False)
+def _option(*names: str, help: str, metavar: str | None = None, panel: str = _PANEL) -> object:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 def start(
@@ -38,6 +39,34 @@ def start(
             help="How messages and computation overlap: auto, plain (s1), edges-first (s2) or streams (s3).",
         ),
     ] = None,
+    record: Annotated[
+        str | None, _option("--record", metavar="DIR", help="Keep a record in this new folder.", panel=_MEASURING)
+    ] = None,
+    record_mode: Annotated[
+        str | None,
+        _option("--record-mode", metavar="timeline|summary", help="summary keeps only totals.", panel=_MEASURING),
+    ] = None,
+    record_functions: Annotated[
+        str | None,
+        _option(
+            "--record-functions",
+            metavar="PATTERNS",
+            help="Record Python functions too, as in '__main__.*,solver.*,!*.tiny'.",
+            panel=_MEASURING,
+        ),
+    ] = None,
+    record_allocations: Annotated[
+        bool, _option("--record-allocations", help="Record each region's allocations. It is slow.", panel=_MEASURING)
+    ] = False,
+    model_watts: Annotated[
+        str | None,
+        _option(
+            "--model-watts",
+            metavar="CORE+IDLE",
+            help="Model the energy from CPU time, in place of sensors: watts per busy core, and per idle node.",
+            panel=_MEASURING,
+        ),
+    ] = None,
     as_json: Annotated[bool, _option("--json", help="Print one JSON object, and nothing else.")] = False,
 ) -> None:
     """Put the settings where every grid will find them. If ranks must be started, this does not return."""
@@ -45,9 +74,15 @@ def start(
     settings.threads(threads)
     settings.device(device)
     settings.strategy(strategy)
-    for name, value in (("THREADS", threads), ("DEVICE", device), ("STRATEGY", strategy)):
-        if value is not None:
-            os.environ[f"TRICORE_{name}"] = str(value)
+    settings.model_watts(model_watts)
+    given = {"THREADS": threads, "DEVICE": device, "STRATEGY": strategy, "MODEL_WATTS": model_watts, "RECORD": record}
+    details = {"MODE": record_mode, "FUNCTIONS": record_functions, "ALLOCATIONS": 1 if record_allocations else None}
+    given |= {f"RECORD_{name}": value for name, value in details.items()}
+    os.environ.update({f"TRICORE_{name}": str(value) for name, value in given.items() if value is not None})
+    if (recording := settings.recording()) is None and (record is not None or any(details.values())):
+        raise TricoreError("A record needs a folder: add --record DIR.")
+    if recording and launcher.rank() is None:
+        check_free(recording.folder)
 
     if ranks is not None and ranks < 1:
         raise TricoreError(f"--ranks is {ranks}, but must be at least 1.")

@@ -1,5 +1,6 @@
 """The `tricore` command."""
 
+import os
 import sys
 from collections.abc import Callable
 from importlib.metadata import entry_points
@@ -33,8 +34,10 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
     commands.callback()(_root)
     commands.command("run", context_settings={"allow_interspersed_args": False})(run)
     commands.command("doctor")(doctor)
+    record = os.environ.pop("TRICORE_RECORD", None)  # Loading an app must not begin it.
     for entry in entry_points(group="tricore.apps"):
         commands.command(entry.name)(entry.load())
+    os.environ.update({"TRICORE_RECORD": record} if record else {})
     try:
         job: Callable[[], None] | int = get_command(commands)(arguments, "tricore", standalone_mode=False)
     except typer.TyperException as error:
@@ -43,8 +46,9 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    sys.argv[1:] = sys.argv[1:] if arguments is None else arguments
     try:
-        job = _parse(arguments or sys.argv[1:] or ["--help"])
+        job = _parse(sys.argv[1:] or ["--help"])
         if not callable(job):
             sys.exit(job)
         job()

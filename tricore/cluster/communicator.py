@@ -94,7 +94,7 @@ class Communicator:
     def trade(self, values: list[T]) -> list[T]:
         """Give each rank its own item of `values`, and return the item that each has for this rank."""
         self.barrier()  # The call below does not yield the core while it waits for a late rank.
-        return self._comm.alltoall(values) if self.size > 1 else values
+        return self._timed("trade", self._comm.alltoall, values) if self.size > 1 else values
 
     def on_node(self, value: T) -> list[T]:
         """The values of the ranks that share this node."""

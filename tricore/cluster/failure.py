@@ -10,6 +10,7 @@ import io
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from types import FrameType, TracebackType
@@ -23,10 +24,14 @@ BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 _SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 3.0
 #: Time for the launcher to pass the message on, before the abort cuts its pipes.
 _DELIVERY = 0.1
+#: Each is told why, as this rank fails.
+last_words: list[Callable[[str], None]] = []
 
 
 def _end_job(message: str, status: int) -> NoReturn:
     rank, size = world.rank(), world.size()
+    for speak in last_words:
+        speak(message.strip().rpartition("\n")[2])
     if size > 1:
         _flush_open_files()
     if rank:

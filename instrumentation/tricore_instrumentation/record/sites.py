@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter_ns
 from typing import Literal, NamedTuple
@@ -99,12 +100,12 @@ _threads: WeakSet["Thread"] = WeakSet()
 
 
 class Thread:
-    __slots__ = ("__weakref__", "site", "spans", "stack", "track")
+    __slots__ = ("__weakref__", "is_unrecorded", "site", "spans", "stack", "track")
 
     def __init__(self) -> None:
         owner = threading.current_thread()
         self.site, self.track = ROOT, Track("thread", owner.name, owner)
-        self.spans = self.track.spans
+        self.spans, self.is_unrecorded = self.track.spans, False
         #: For each site that it is in, the site that it was in before, and when it entered.
         self.stack: list[tuple[Site, int]] = []
         with _growing:
@@ -123,6 +124,17 @@ here = _Here()
 
 def current() -> Site:
     return here.thread.site
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Hide this thread's calls of MPI and h5py from the record."""
+    thread = here.thread
+    before, thread.is_unrecorded = thread.is_unrecorded, True
+    try:
+        yield
+    finally:
+        thread.is_unrecorded = before
 
 
 def draw_sweep(start: int, end: int, sites: Sequence[Site], busy: Sequence[Sequence[int]]) -> None:

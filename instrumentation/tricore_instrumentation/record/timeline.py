@@ -17,6 +17,7 @@ from typing import Literal
 FULL = 1 << 16
 #: A mark is: what, time, site, the operation's number, and five values.
 MARK_WORDS = 9
+MOST_TEXTS = 4096
 _PADDING = [(0,) * (5 - given) for given in range(6)]
 
 
@@ -76,7 +77,7 @@ def track(kind: Literal["team", "stream"], name: str) -> Track:
     return Track(kind, name)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=MOST_TEXTS)
 def text(value: str) -> int:
     """A number that stands for a text. One that has not been used for long gets a new number."""
     number = next(_text_numbers)

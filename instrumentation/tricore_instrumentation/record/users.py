@@ -18,14 +18,14 @@ class Region(Span):
     def __init__(self, name: str, source: Source | None = None) -> None:
         self._name, self._source = name, source
 
-    def __enter__(self) -> None:
+    def __enter__(self, depth: int = 1) -> None:
         # This repeats Site.__enter__, since a call would add a fifth to a region's cost.
         thread = here.thread
         parent = thread.site
         try:
             site = parent.children[self._name]
         except KeyError:
-            caller = sys._getframe(1)
+            caller = sys._getframe(depth)
             source = self._source or (caller.f_code.co_filename, caller.f_lineno)
             site = parent.adopt(self._name, "region", self._name, source)
         now = perf_counter_ns()

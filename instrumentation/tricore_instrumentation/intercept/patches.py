@@ -1,0 +1,119 @@
+"""Put a watcher around a library's method.
+
+mpi4py's classes are changed in place, though they are meant to be immutable. Subclasses would miss communicators
+and requests that MPI itself returns, and would change what `type` and `isinstance` tell the program.
+"""
+
+import ctypes
+import gc
+import inspect
+import sys
+from collections.abc import Callable
+from functools import wraps
+from itertools import count
+from time import perf_counter_ns
+from typing import Any
+
+from tricore_instrumentation.record.sites import Kind, here
+from tricore_instrumentation.record.timeline import Mark
+
+_originals: list[tuple[type, str, object]] = []
+_numbers = count(1)
+
+
+class Call:
+    """A call of the program's, with its arguments by name. A watcher runs it, and marks what it did."""
+
+    __slots__ = ("_arguments", "_function", "_named", "_parameters", "is_own", "name", "site", "start", "track")
+
+    def __init__(
+        self, name: str, function: Any, parameters: dict[str, tuple[int, Any]], arguments: Any, named: dict[str, Any]
+    ) -> None:
+        self.name, self._function, self._parameters = name, function, parameters
+        self._arguments, self._named = arguments, named
+        thread = here.thread
+        self.site, self.track, self.start = thread.site, thread.track, perf_counter_ns()
+        #: Whether the site is this call's, and not that of a task or another call that made it.
+        self.is_own = False
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._parameters
+
+    def __getitem__(self, name: str) -> Any:
+        position, default = self._parameters[name]
+        return self._arguments[position] if position < len(self._arguments) else self._named.get(name, default)
+
+    def ensure(self, name: str, make: Callable[[], object]) -> Any:
+        """An argument, which is made if the program gave none."""
+        if (value := self[name]) is None:
+            value, position = make(), self._parameters[name][0]
+            if position < len(self._arguments):
+                self._arguments = (*self._arguments[:position], value, *self._arguments[position + 1 :])
+            else:
+                self._named[name] = value
+        return value
+
+    def run(self) -> Any:
+        return self._function(*self._arguments, **self._named)
+
+    def begin(self, what: Mark, *values: int, size: int = 0) -> int:
+        """Mark an operation of `size` bytes as starting with the call. Returns its number."""
+        self.track.mark(what, self.start, self.site.number, number := next(_numbers), *values)
+        self.site.bytes += size * self.is_own
+        return number
+
+    def end(self, number: int, what: Mark = Mark.DONE, *values: int, size: int = 0) -> None:
+        self.track.mark(what, perf_counter_ns(), self.site.number, number, *values)
+        self.site.bytes += size * self.is_own
+
+
+Watcher = Callable[[Call], Any]
+
+
+def replace(owner: type, name: str, value: object) -> None:
+    _originals.append((owner, name, vars(owner)[name]))
+    _set(owner, name, value)
+
+
+def _set(owner: type, name: str, value: object) -> None:
+    [attributes] = gc.get_referents(vars(owner))
+    attributes[name] = value
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+
+def undo() -> None:
+    while _originals:
+        _set(*_originals.pop())
+
+
+def _watched(function: Any, kind: Kind, label: str, watcher: Watcher) -> Callable[..., Any]:
+    parameters = {p.name: (k, p.default) for k, p in enumerate(inspect.signature(function).parameters.values())}
+
+    @wraps(function)
+    def watched(*arguments: Any, **named: Any) -> Any:
+        thread = here.thread
+        if thread.is_unrecorded:
+            return function(*arguments, **named)
+        if thread.site.kind not in ("region", "function"):  # Its time is already being counted.
+            return watcher(Call(label, function, parameters, arguments, named))
+        caller = sys._getframe().f_back or sys._getframe()
+        with thread.site.child(kind, label, (caller.f_code.co_filename, caller.f_lineno)):
+            call = Call(label, function, parameters, arguments, named)
+            call.is_own = True
+            return watcher(call)
+
+    return watched
+
+
+def watch(owner: type, name: str, kind: Kind, watcher: Watcher = Call.run, label: str = "") -> None:
+    """Time a method, if this version of the library has it."""
+    if original := vars(owner).get(name):
+        watched = _watched(getattr(original, "__func__", original), kind, label or name, watcher)
+        replace(owner, name, classmethod(watched) if isinstance(original, classmethod) else watched)
+
+
+def rehearse() -> None:
+    """Do what a watched call that leaves two marks does, for the recorder to time."""
+    call = Call("", int, {"size": (1, 0)}, (), {})
+    call.run()
+    call.end(call.begin(Mark.SEND, call["size"], call["size"], call["size"], call["size"]))

@@ -1,0 +1,52 @@
+"""What was run, with what, and where."""
+
+import os
+import platform
+import re
+import socket
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+#: Only variables that shape a run are kept, since others may hold secrets.
+_SETTINGS = re.compile(
+    r"TRICORE_(THREADS|DEVICE|STRATEGY|PART|RECORD_\w+|MODEL_WATTS)|OMP_\w+|\w+_NUM_THREADS|CUDA_VISIBLE_DEVICES"
+    r"|SLURM_JOB_(ID|NAME|NODELIST)|MPIR_CVAR_\w+|FI_PROVIDER|UCX_TLS"
+)
+_PACKAGES = ("tricore", "numpy", "scipy", "mpi4py", "llvmlite", "numba", "h5py", "cupy")
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        if found := re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M):
+            return found[1]
+    return platform.machine()
+
+
+def of_process() -> dict[str, Any]:
+    return {
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "folder": str(Path.cwd()),
+        "settings": {name: value for name, value in sorted(os.environ.items()) if _SETTINGS.fullmatch(name)},
+        "machine": {
+            "host": socket.gethostname(),
+            "processor": _processor(),
+            "cpus": os.cpu_count(),
+            "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+            "system": f"{platform.system()} {platform.release()}",
+        },
+    }
+
+
+def of_program() -> dict[str, Any]:
+    """What changes as the program goes on: the packages that it has imported, and the CPUs that it is held to."""
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _PACKAGES}
+    if library := getattr(sys.modules.get("mpi4py.MPI"), "get_vendor", None):
+        name, numbers = library()
+        versions[name] = ".".join(map(str, numbers))
+    return {
+        "versions": {"python": platform.python_version()} | {k: str(v) for k, v in versions.items() if v},
+        "affinity": sorted(os.sched_getaffinity(os.getpid())) if hasattr(os, "sched_getaffinity") else None,
+    }

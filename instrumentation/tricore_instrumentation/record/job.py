@@ -1,0 +1,91 @@
+"""The few things that the ranks' recorders and meters do together. No call of theirs is recorded."""
+
+import os
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any, NamedTuple, TypeVar
+
+from tricore_instrumentation.record.sites import unrecorded
+
+T = TypeVar("T")
+_PINGS = 16
+
+
+class ClockReading(NamedTuple):
+    """At `time` on this rank's clock, rank 0's read `time + offset`, give or take `error`."""
+
+    time: int
+    offset: int
+    error: int
+
+
+def _machine(root: Path) -> str:
+    """Containers on one machine have their own host names, but share its sensors, and this."""
+    with suppress(OSError):
+        return (root / "proc/sys/kernel/random/boot_id").read_text().strip()
+    return socket.gethostname()
+
+
+class Job:
+    """Collective. `world` is an mpi4py communicator, or None for a process on its own."""
+
+    def __init__(self, world: Any, root: Path) -> None:
+        with unrecorded():
+            self._comm: Any = world.Dup() if world is not None and world.size > 1 else None
+        self.rank, self.size = (world.rank, world.size) if self._comm else (0, 1)
+        members = self.everyone((_machine(root), os.getpid()))
+        first: dict[str, int] = {}
+        #: For each rank, the lowest rank of its node.
+        self.leaders = [first.setdefault(machine, rank) for rank, (machine, _) in enumerate(members)]
+        self.leader = self.leaders[self.rank]
+        self.processes_on_node = [pid for machine, pid in members if first[machine] == self.leader]
+
+    def everyone(self, value: T) -> list[T]:
+        if not self._comm:
+            return [value]
+        self.meet()
+        with unrecorded():
+            return list(self._comm.allgather(value))
+
+    def meet(self) -> None:
+        """A barrier at which early ranks sleep, and leave the cores and the power to the late ones."""
+        with unrecorded():
+            meeting = self._comm and self._comm.Ibarrier()
+            while meeting and not meeting.Test():
+                time.sleep(0.001)
+
+    def read_clock(self) -> ClockReading:
+        """Nodes' leaders play ping-pong with rank 0, and then the other ranks with their leader."""
+        self.meet()
+        if not self._comm:
+            return ClockReading(perf_counter_ns(), 0, 0)
+        with unrecorded():
+            reading = self._ask() if self.rank else ClockReading(perf_counter_ns(), 0, 0)
+            leaders = sorted(set(self.leaders) - {0}) if self.rank == 0 else []
+            for rank in leaders + [r for r, leader in enumerate(self.leaders) if leader == self.rank != r]:
+                self._comm.send(reading, rank)
+                for _ in range(_PINGS):
+                    self._receive(rank)
+                    self._comm.send(perf_counter_ns(), rank)
+        return reading
+
+    def _ask(self) -> ClockReading:
+        server, trips = 0 if self.leader == self.rank else self.leader, []
+        theirs = self._receive(server)
+        for _ in range(_PINGS):
+            start = perf_counter_ns()
+            self._comm.send(None, server)
+            answer, end = self._receive(server), perf_counter_ns()
+            trips.append(((end - start) // 2, answer - (start + end) // 2, end))
+        error, offset, moment = min(trips)
+        if server == self.leader and abs(offset) <= error:  # A node has one clock, unless that is disproved.
+            error = offset = 0
+        return ClockReading(moment, theirs.offset + offset, theirs.error + error)
+
+    def _receive(self, rank: int) -> Any:
+        while not self._comm.Iprobe(rank):
+            os.sched_yield()
+        return self._comm.recv(source=rank)

@@ -1,0 +1,25 @@
+"""What to record, and where."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tricore_instrumentation.errors import TricoreError
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: Path
+    has_timeline: bool = True
+    functions: Sequence[str] = ()
+    """Patterns of `module.function`. One that starts with "!" excludes."""
+    allocations: bool = False
+
+
+def check_free(folder: Path) -> None:
+    """Refuse a place where a record would be mixed with other files."""
+    try:
+        if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+            raise TricoreError(f"{folder} already exists, and a record never overwrites anything. Give a new name.")
+    except OSError as error:
+        raise TricoreError(f"Cannot record in {folder}: {error.strerror}.") from None

@@ -1,0 +1,159 @@
+"""A recording, from claiming its folder to its last chunk."""
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from time import monotonic, perf_counter_ns, thread_time_ns
+from typing import Any
+
+from tricore_instrumentation import intercept
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.record import chunks, facts, timeline
+from tricore_instrumentation.record.job import Job
+from tricore_instrumentation.record.options import Options, check_free
+from tricore_instrumentation.record.sites import current, here, totals
+from tricore_instrumentation.record.writer import Writer
+from tricore_instrumentation.sensors.meter import Meter, Reading
+from tricore_instrumentation.sensors.process import Process
+
+#: In seconds. Samples come less often where they would take more than this share of the time.
+_SAMPLE_PERIOD, _SAMPLING_SHARE, _FLUSH_PERIOD = 0.1, 0.004, 1.0
+_TRIAL_EVENTS = 2000
+
+
+def _claim(folder: Path, job: Job) -> Path:
+    """Rank 0 goes first, so that of two jobs that want one folder, the loser adds nothing to it."""
+    path = folder.absolute() / chunks.file_name(job.rank)
+    for is_my_turn in (job.rank == 0, job.rank > 0):
+        trouble = ""
+        try:
+            if is_my_turn:
+                if job.rank == 0:
+                    check_free(folder)
+                folder.mkdir(parents=True, exist_ok=True)
+                path.touch(exist_ok=False)
+        except OSError as error:
+            trouble = f"Cannot record in {folder}: {error.strerror}."
+        except TricoreError as error:
+            trouble = str(error)
+        if trouble := next(filter(None, job.everyone(trouble)), ""):
+            raise TricoreError(trouble)
+    return path
+
+
+def _costs() -> dict[str, float]:
+    """The nanoseconds that the program's thread pays for a span's start or end, and for a mark."""
+    thread, site = here.thread, current()
+    before, costs = (site.count, site.nanoseconds), {}
+    for name in ("spans", "marks") * 3:
+        start = perf_counter_ns()
+        for _ in range(_TRIAL_EVENTS // 2):
+            if name == "spans":
+                with site:
+                    pass
+            else:
+                intercept.rehearse()
+        costs[name] = min(costs.get(name, float("inf")), (perf_counter_ns() - start) / _TRIAL_EVENTS)
+        del thread.spans[:], thread.track.marks[:]
+    site.count, site.nanoseconds = before
+    return costs
+
+
+class Recorder:
+    """Collective, and so is `close`, which runs at exit."""
+
+    def __init__(self, options: Options, job: Job, meter: Meter, command: Sequence[str]) -> None:
+        self._job, self._meter, self._process = job, meter, Process()
+        self._writer = writer = Writer(_claim(options.folder, job), options.has_timeline)
+        self.note = writer.note
+        self._stopping, self._is_open = threading.Event(), True
+        self._samples = timeline.Track("thread", "sensors")
+
+        meter.measure_idle()
+        timeline.flush, timeline.is_on = writer.flush, options.has_timeline
+        timeline.text.cache_clear()
+        self._clock = [job.read_clock()]
+        writer.note(
+            run=job.everyone(os.urandom(8).hex())[0],
+            rank=job.rank,
+            ranks=job.size,
+            leader=job.leader,
+            timeline=options.has_timeline,
+            command=list(command),
+            clock=self._clock,
+            costs=_costs(),
+            start=perf_counter_ns(),
+            **facts.of_process(),
+        )
+        self.first_reading, self._noted = meter.read(), dict[str, Any]()
+        self._sample()
+        self._flush()
+        self._thread = threading.Thread(target=self._watch, name="tricore-recorder", daemon=True)
+        self._thread.start()
+        intercept.start(options.functions, options.allocations, before_finalize=self.close)
+        atexit.register(self.close)
+        os.register_at_fork(after_in_child=self._leave_to_parent)
+
+    def _leave_to_parent(self) -> None:
+        timeline.is_on = self._is_open = False
+
+    def _watch(self) -> None:
+        period, due = _SAMPLE_PERIOD, monotonic() + _FLUSH_PERIOD
+        while not self._stopping.wait(period):
+            start = thread_time_ns()
+            self._sample()
+            self._writer.spent(cost := thread_time_ns() - start)
+            period = min(_FLUSH_PERIOD, max(_SAMPLE_PERIOD, cost / 1e9 / _SAMPLING_SHARE))
+            if monotonic() >= due:
+                self._flush()
+                due = monotonic() + _FLUSH_PERIOD
+
+    def _sample(self, reading: Reading | None = None) -> None:
+        self._reading = reading or self._meter.latest
+        for name, joules in self._reading.joules.items():
+            self._samples.sample(f"energy/{name}", self._reading.time, joules)
+        now = perf_counter_ns()
+        for name, value in self._process.sample().items():
+            self._samples.sample(name, now, value)
+
+    def _flush(self, last: bool = False) -> None:
+        now = facts.of_program() | {
+            "process": self._process.totals(),
+            "energy": self._meter.account(self._reading.since(self.first_reading))._asdict(),
+        }
+        self._writer.note(**{key: value for key, value in now.items() if value != self._noted.get(key)})
+        self._noted = now
+        self._writer.flush(last)
+
+    def abandon(self, reason: str) -> None:
+        """Save what there is, as the job fails. It needs no other rank."""
+        if self._end(failure=reason):
+            self._finish()
+
+    def close(self) -> None:
+        error = getattr(sys, "last_value", None) if self._job.size == 1 and not hasattr(sys, "ps1") else None
+        if error:
+            self.abandon(f"{type(error).__name__}: {error}")
+        elif self._end():
+            totals()  # A GPU's last spans come in.
+            self._writer.flush()  # The wait for the other ranks may be long. The node's energy is read meanwhile.
+            self._writer.note(clock=[*self._clock, self._job.read_clock()])
+            self._finish()
+
+    def _end(self, **facts: object) -> bool:
+        was_open, self._is_open = self._is_open, False
+        if was_open:
+            intercept.stop()
+            self._writer.note(end=perf_counter_ns(), **facts)
+        return was_open
+
+    def _finish(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+        self._sample(self._meter.read())
+        self._writer.note(closed=True)
+        self._flush(last=True)
+        timeline.is_on = False

@@ -1,0 +1,102 @@
+"""Move what has been recorded to this rank's file."""
+
+import sys
+import threading
+from pathlib import Path
+from time import perf_counter_ns, thread_time_ns
+from typing import Any
+
+from tricore_instrumentation.record import chunks, timeline
+from tricore_instrumentation.record.sites import Total, totals
+
+#: A site's fields that never change, and those that do.
+DEFINITION, FIGURES = slice(0, 6), slice(6, None)
+
+
+class Writer:
+    """With a timeline, each flush appends what is new. Without one, it replaces the file, which so stays small."""
+
+    def __init__(self, path: Path, has_timeline: bool) -> None:
+        self._path, self._has_timeline = path, has_timeline
+        self._lock, self._is_writing, self._is_broken = threading.RLock(), False, False
+        self._sequence = 0
+        self._sites: list[Total] = []
+        self._tracks: set[int] = set()
+        #: What is known of the run. A key is written again when it is noted again.
+        self._facts: dict[str, Any] = {}
+        self._new_facts: dict[str, Any] = {}
+        self._in_use: list[timeline.Track] = []
+        self._texts: dict[int, str] = {}
+        self._last: dict[str, object] = {}
+        self._events, self._nanoseconds = dict.fromkeys(chunks.TABLES, 0), 0
+
+    def note(self, **facts: Any) -> None:
+        with self._lock:
+            self._facts |= facts
+            self._new_facts |= facts
+
+    def spent(self, nanoseconds: int) -> None:
+        """Count some of the recorder's other work in its overhead."""
+        self._nanoseconds += nanoseconds
+
+    def flush(self, last: bool = False) -> None:
+        """The last chunk repeats the definitions, so that damage to the first loses no names."""
+        with self._lock:
+            if self._is_writing:  # A signal handler or a finaliser has interrupted it.
+                return
+            self._is_writing, start = True, thread_time_ns()
+            try:
+                tables = self._take_tables()  # First, so that all that they refer to is defined below.
+                self._write(chunks.encode(self._sequence, self._notes(last or not self._has_timeline), tables))
+            finally:
+                self._is_writing = False
+                self.spent(thread_time_ns() - start)
+
+    def _take_tables(self) -> list[tuple[int, str, list[int]]]:
+        tables, self._in_use = [], []
+        for track in timeline.tracks.copy():
+            if track.owner and not track.owner.is_alive():
+                timeline.tracks.remove(track)
+            for kind, buffer in (("spans", track.spans), ("marks", track.marks)):
+                if words := buffer.copy():
+                    del buffer[: len(words)]
+                    tables.append((track.number, kind, words))
+                    self._in_use.append(track)
+                    self._events[kind] += len(words) // chunks.TABLES[kind][0]
+        return tables
+
+    def _notes(self, whole: bool) -> dict[str, Any]:
+        now, before = totals(settle=False), [] if whole else self._sites
+        self._sites, (facts, self._new_facts) = now.sites, (self._new_facts, {})
+        texts = [timeline.new_texts.popleft() for _ in range(len(timeline.new_texts))]
+        self._texts |= texts[: max(0, timeline.MOST_TEXTS - len(self._texts))]
+        tracks = {t.number: (t.number, t.kind, t.name) for t in (timeline.tracks if whole else []) + self._in_use}
+        latest = {"counters": now.counters, "streams": now.streams}
+        notes = {
+            "time": perf_counter_ns(),
+            "overhead": (*self._events.values(), self._nanoseconds),
+            "facts": self._facts if whole else facts,
+            "sites": [site[DEFINITION] for site in now.sites[len(before) :]],
+            "totals": [(s.number, *s[FIGURES]) for s in now.sites if s.number >= len(before) or s != before[s.number]],
+            "tracks": [row for number, row in tracks.items() if whole or number not in self._tracks],
+            "texts": [*self._texts.items(), *texts] if whole else texts,
+            **{key: value for key, value in latest.items() if whole or value != self._last.get(key)},
+        }
+        self._tracks, self._last = set(tracks), dict(latest)
+        return {key: value for key, value in notes.items() if value}
+
+    def _write(self, chunk: bytes) -> None:
+        if self._is_broken:
+            return
+        try:
+            if self._has_timeline:
+                with self._path.open("ab") as file:
+                    file.write(chunk)
+                self._sequence += 1
+            else:
+                draft = self._path.with_suffix(".draft")
+                draft.write_bytes(chunk)
+                draft.replace(self._path)
+        except OSError as error:
+            self._is_broken, timeline.is_on = True, False
+            print(f"tricore: warning: {self._path} ends here ({error.strerror}). The run goes on.", file=sys.stderr)

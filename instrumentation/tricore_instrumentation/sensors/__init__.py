@@ -1,0 +1,1 @@
+"""Energy and power sensors, and the counters of a process."""

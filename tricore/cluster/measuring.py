@@ -1,0 +1,48 @@
+"""The job's one energy meter, and its recorder if it has one."""
+
+import os
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from tricore import settings
+from tricore.cluster import failure
+from tricore.cluster.startup import whole_job
+from tricore_instrumentation.record.job import Job
+from tricore_instrumentation.sensors.energy import Energy, combine
+from tricore_instrumentation.sensors.meter import Meter, Reading
+
+if TYPE_CHECKING:
+    from tricore_instrumentation.record.recorder import Recorder
+
+meter: Meter | None = None
+recorder: "Recorder | None" = None
+
+
+@cache
+def _job() -> Job:
+    return Job(whole_job(), settings.sensors())
+
+
+def start_meter() -> Meter:
+    """Collective over the whole job."""
+    global meter
+    meter = meter or Meter(_job(), settings.sensors(), settings.model_watts())
+    return meter
+
+
+def start_recording(command: Sequence[str] = ()) -> None:
+    """Collective over the whole job, if the settings ask for a record."""
+    global recorder
+    if options := settings.recording():
+        from tricore_instrumentation.record.recorder import Recorder
+
+        del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
+        recorder = Recorder(options, _job(), start_meter(), command or sys.orig_argv)
+        failure.last_words.append(recorder.abandon)
+
+
+def energy(used: Reading, seconds: float | None = None) -> Energy:
+    """Collective over the whole job. Each rank gives what its meter counted."""
+    return combine(dict(enumerate(_job().everyone(start_meter().account(used)))), seconds)
