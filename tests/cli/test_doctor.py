@@ -3,7 +3,6 @@ import os
 import sys
 
 from tests import jobs
-from tricore.cli.checks import sensors
 
 
 def doctor(*arguments, **options):
@@ -39,9 +38,10 @@ def test_it_finds_a_launcher_of_another_mpi_and_a_cache_that_cannot_be_written(t
     assert "Set TRICORE_CACHE" in job.stdout
 
 
-def test_sensors_are_found_in_the_kernels_trees(tmp_path):
-    assert "no energy sensor" in sensors(tmp_path).facts[0]
-    for name in ("powercap/intel-rapl:0/energy_uj", "powercap/intel-rapl:1/energy_uj", "hwmon/hwmon3/power1_average"):
-        (tmp_path / "sys/class" / name).parent.mkdir(parents=True)
-        (tmp_path / "sys/class" / name).write_text("1\n")
-    assert sensors(tmp_path).facts == ["RAPL: 2 found", "hwmon: 1 found"]
+def test_it_names_the_sensor_of_each_part(tmp_path):
+    jobs.mpiexec(1)
+    chip = tmp_path / "sys/class/hwmon/hwmon3"
+    chip.mkdir(parents=True)
+    (chip / "name").write_text("power_meter\n")
+    (chip / "power1_average").write_text("1\n")
+    assert doctor(TRICORE_SENSORS=tmp_path)[1]["sensors"]["facts"] == ["node: hwmon"]

@@ -1,7 +1,7 @@
 """What an app needs to be a `tricore` command. Register it under the entry-point group `tricore.apps`."""
 
 from tricore.cli.commands import Report, app
-from tricore.cli.console import progress, warn
+from tricore.cli.console import inform, progress, warn
 from tricore.cli.stopwatch import Stopwatch
 
-__all__ = ["Report", "Stopwatch", "app", "progress", "warn"]
+__all__ = ["Report", "Stopwatch", "app", "inform", "progress", "warn"]

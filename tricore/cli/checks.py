@@ -1,6 +1,5 @@
 """The doctor's checks. A problem is something that is there but will not work, or will work badly."""
 
-import os
 import socket
 import subprocess
 from dataclasses import dataclass, field
@@ -16,17 +15,11 @@ from tricore.cuda import adapter
 from tricore.device.machine import allowed_cores, cpu_quota
 from tricore.device.placement import settle
 from tricore.errors import TricoreError
+from tricore_instrumentation.sensors import meter
+from tricore_instrumentation.sensors.energy import NO_SENSOR
 
 _MOST_RANKS_SHOWN = 16
 _LAUNCH_SECONDS = 30
-_SENSORS = {
-    "RAPL": ["sys/class/powercap/*/energy_uj"],
-    "perf power events": ["sys/bus/event_source/devices/power/events/energy-*.scale"],
-    "hwmon": [f"sys/class/hwmon/*/{name}" for name in ("energy*_input", "power*_input", "power*_average")],
-    "Cray pm_counters": ["sys/cray/pm_counters/*energy"],
-    "IPMI": ["dev/ipmi[0-9]"],
-    "NVIDIA": ["dev/nvidia[0-9]*"],
-}
 
 
 @dataclass
@@ -43,7 +36,7 @@ def check_all() -> dict[str, Finding]:
         "cores": _cores(),
         "vectors": _vectors(),
         "gpus": _gpus(),
-        "sensors": sensors(),
+        "sensors": _sensors(),
         "cache": _cache(),
     }
 
@@ -125,15 +118,9 @@ def _gpus() -> Finding:
     return finding
 
 
-def sensors(root: Path = Path("/")) -> Finding:
-    """The kernel's energy and power files that exist here."""
-    finding = Finding()
-    for name, patterns in _SENSORS.items():
-        if files := sorted(file for pattern in patterns for file in root.glob(pattern)):
-            locked = [file for file in files if not os.access(file, os.R_OK)]
-            access = f", but {locked[0]} is not readable: ask an administrator for access" if locked else ""
-            finding.facts.append(f"{name}: {len(files)} found{access}")
-    return finding if finding.facts else Finding(["no energy sensor, as is usual in a virtual machine"])
+def _sensors() -> Finding:
+    sources, _, locked = meter.find(settings.sensors())
+    return Finding([f"{part}: {source}" for part, source in sources.items()] + locked or [NO_SENSOR])
 
 
 def _cache() -> Finding:

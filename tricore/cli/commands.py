@@ -10,9 +10,10 @@ from functools import partial
 from typing import Any, Protocol
 
 import tricore
-from tricore.cli import job
+from tricore.cli import efficiency, job, stopwatch
 from tricore.cli.console import is_first_rank, warn
 from tricore.cluster import measuring
+from tricore_instrumentation.record import Summary
 
 Command = Callable[..., Callable[[], None]]
 
@@ -24,7 +25,6 @@ class Placed(Protocol):
     threads: int
     device: str
     strategy: str
-    dtype: Any
 
 
 @dataclass(frozen=True)
@@ -63,16 +63,29 @@ def with_job_options(command: Callable[..., None], own: Callable[..., object]) -
     return parsed
 
 
+def _efficiency(report: Report, summary: Summary) -> efficiency.Efficiency:
+    """Points and flops are the app's own where its rate counts them, and else those of the solve's kernels."""
+    seconds, rate = measuring.job().everyone((report.seconds, report.rate))[0]
+    points = rate * seconds * {"GPts/s": 1e9, "MLUPS": 1e6}.get(report.unit, 0)
+    counts_flops = report.unit == "GFLOP/s"
+    solves = [region for region in summary.regions if stopwatch.SOLVE not in region.path[:-1]]
+    flops = rate * seconds * 1e9 if counts_flops else sum(r.flops for r in solves if r.path[-1] == stopwatch.SOLVE)
+    return efficiency.of(measuring.energy(stopwatch.used, seconds), seconds, points, flops, with_peak=counts_flops)
+
+
 def app(function: Callable[..., Report]) -> Command:
     """Make an app of a function whose parameters are Typer options, and which runs on every rank.
 
-    The command gains -n, --threads, --device, --strategy and --json, and ends with the run's summary.
+    The command gains -n, --threads, --device, --strategy, --record and --json, and ends with the run's summary.
     """
 
     def command(as_json: bool, **options: Any) -> None:
         warnings.showwarning = lambda message, *_: warn(str(message))
+        measuring.start_meter()
         report = function(**options)
-        summary, grid = tricore.summary(), report.grid
+        with measuring.unrecorded():
+            summary, grid = tricore.summary(), report.grid
+        cost = _efficiency(report, summary)
         layout = {
             "ranks": grid.ranks,
             "threads": grid.threads,
@@ -83,10 +96,10 @@ def app(function: Callable[..., Report]) -> Command:
             return
         if as_json:
             figures = {"seconds": report.seconds, "rate": report.rate, "unit": report.unit, "layout": layout}
-            print(json.dumps(figures | {"result": report.result, "summary": asdict(summary)}))
+            print(json.dumps(figures | cost.keys() | {"result": report.result, "summary": asdict(summary)}))
             return
         where = f"{grid.ranks} rank{'s' * (grid.ranks > 1)} × {grid.threads} thread{'s' * (grid.threads > 1)}"
         rate = f"{report.rate:.3g} {report.unit} for {report.seconds:.3g} s on {where} ({grid.device}, {grid.strategy})"
-        print(*report.lines, rate, "", summary, sep="\n")
+        print(*report.lines, rate, cost, "", summary, sep="\n")
 
     return with_job_options(command, function)

@@ -20,10 +20,14 @@ def is_first_rank() -> bool:
     return world.rank() == 0
 
 
-def warn(message: str) -> None:
-    """Show a warning once, however many ranks call this."""
+def inform(message: str) -> None:
+    """Show a message once, however many ranks call this."""
     if is_first_rank():
-        print(f"tricore: warning: {message}", file=sys.stderr, flush=True)
+        print(f"tricore: {message}", file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    inform(f"warning: {message}")
 
 
 def progress(count: int, label: str) -> Iterator[int]:

@@ -4,16 +4,20 @@ import json
 import os
 import sys
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
+from time import perf_counter
 from types import ModuleType
 from typing import Annotated
 
 from typer import Argument
 
 import tricore
+from tricore import settings
+from tricore.cli import efficiency
 from tricore.cli.commands import with_job_options
 from tricore.cli.console import is_first_rank
-from tricore.cluster import failure, launcher, world
+from tricore.cluster import failure, launcher, measuring, world
 from tricore.errors import TricoreError
 from tricore_instrumentation.record import summarise, totals
 
@@ -46,19 +50,39 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
         output = os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)  # Standard output is kept for the one object.
 
+    @cache
+    def figures() -> tuple[dict[str, object], list[object]]:
+        """For programs and for people."""
+        used, seconds = meter and meter.read().since(reading), perf_counter() - start
+        with measuring.unrecorded():
+            # A program that never started MPI, or has ended it, leaves each rank with only its own figures.
+            alone = launcher.rank() is not None and not world.running_mpi()
+            summary = summarise([totals()]) if alone else tricore.summary()
+        if not used:
+            return {}, [summary]
+        seconds = max(measuring.job().everyone(seconds))
+        cost = efficiency.of(measuring.energy(used), seconds, summary.points, summary.flops)
+        return {"seconds": seconds, **cost.keys(), "summary": asdict(summary)}, [summary, cost]
+
+    # Reading energy starts MPI, which a plain run leaves to the program.
+    meter = measuring.start_meter() if as_json or measuring.recorder or settings.model_watts() else None
+    if meter:
+        from tricore_instrumentation.intercept import before_finalize
+
+        before_finalize(figures)
+        reading = meter.read()
     sys.argv = [str(script), *(args or [])]
     sys.path.insert(0, str(script.resolve().parent))
+    start = perf_counter()
     _execute(script)
 
-    # A program that never started MPI, or has ended it, leaves each rank with only its own figures.
-    alone = launcher.rank() is not None and not world.running_mpi()
-    summary = summarise([totals()]) if alone else tricore.summary()
+    keys, lines = figures()
     if first and as_json:
         with output:
-            print(json.dumps({"summary": asdict(summary)}), file=output)
-    elif first and str(summary):
+            print(json.dumps(keys), file=output)
+    elif first and any(map(str, lines)):
         sys.stdout.flush()
-        print(summary, file=sys.stderr)
+        print(*filter(str, lines), sep="\n", file=sys.stderr)
 
 
 run = with_job_options(_run, _signature)

@@ -3,8 +3,12 @@
 from time import perf_counter
 
 import tricore
+from tricore.cluster import measuring
+from tricore_instrumentation.sensors.meter import Reading
 
 SOLVE = "solve"
+#: What this rank's meter has counted, within all stopwatches.
+used = Reading(0, {})
 
 
 class Stopwatch:
@@ -19,12 +23,16 @@ class Stopwatch:
 
     def __enter__(self) -> "Stopwatch":
         self._setup, self._start = self._setup_so_far(), perf_counter()
+        self._reading = measuring.meter and measuring.meter.read()
         self._region.__enter__()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        global used
         setup = self._setup if kind else self._setup_so_far()  # After an error, the other ranks may not come.
         self._region.__exit__()
+        if measuring.meter and self._reading:
+            used = used.plus(measuring.meter.read().since(self._reading))
         self.seconds += perf_counter() - self._start - (setup - self._setup)
 
     def _setup_so_far(self) -> float:

@@ -10,25 +10,28 @@ from tricore import settings
 from tricore.cluster import failure
 from tricore.cluster.startup import whole_job
 from tricore_instrumentation.record.job import Job
+from tricore_instrumentation.record.sites import unrecorded
 from tricore_instrumentation.sensors.energy import Energy, combine
 from tricore_instrumentation.sensors.meter import Meter, Reading
 
 if TYPE_CHECKING:
     from tricore_instrumentation.record.recorder import Recorder
 
+__all__ = ["energy", "job", "meter", "recorder", "start_meter", "start_recording", "unrecorded"]
+
 meter: Meter | None = None
 recorder: "Recorder | None" = None
 
 
 @cache
-def _job() -> Job:
-    return Job(whole_job(), settings.sensors())
+def job() -> Job:
+    return Job(wholejob(), settings.sensors())
 
 
 def start_meter() -> Meter:
     """Collective over the whole job."""
     global meter
-    meter = meter or Meter(_job(), settings.sensors(), settings.model_watts())
+    meter = meter or Meter(job(), settings.sensors(), settings.model_watts())
     return meter
 
 
@@ -39,10 +42,10 @@ def start_recording(command: Sequence[str] = ()) -> None:
         from tricore_instrumentation.record.recorder import Recorder
 
         del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
-        recorder = Recorder(options, _job(), start_meter(), command or sys.orig_argv)
+        recorder = Recorder(options, job(), start_meter(), command or sys.orig_argv)
         failure.last_words.append(recorder.abandon)
 
 
 def energy(used: Reading, seconds: float | None = None) -> Energy:
     """Collective over the whole job. Each rank gives what its meter counted."""
-    return combine(dict(enumerate(_job().everyone(start_meter().account(used)))), seconds)
+    return combine(dict(enumerate(job().everyone(start_meter().account(used)))), seconds)

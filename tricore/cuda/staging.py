@@ -49,6 +49,6 @@ class Staging:
         return buffer
 
     def _copy(self, name: str, to: int, source: int, size: int, event: int) -> None:
-        with self._streams.timed(MAIN, name) as stream:
+        with self._streams.timed(MAIN, name, size=size) as stream:
             self._gpu.copy(to, source, size, stream)
         self._gpu.record(event, stream)

@@ -35,6 +35,8 @@ class Step:
     """The call that it is charged to."""
     computes: bool
     issue: Callable[[int, Sequence[Call]], None]
+    size: int = 0
+    """The bytes of a copy between the host and the card."""
 
 
 class Steps:
@@ -121,8 +123,8 @@ class Steps:
             return [kernel]
         card, host, size = channel.memory.address, channel.pinned.ctypes.data, task.size * layout.itemsize
         if task.kind == "pack":
-            return [kernel, Step("copy down", task.cause, False, lambda on, _: gpu.copy(host, card, size, on))]
-        return [Step("copy up", task.cause, False, lambda on, _: gpu.copy(card, host, size, on)), kernel]
+            return [kernel, Step("copy down", task.cause, False, lambda on, _: gpu.copy(host, card, size, on), size)]
+        return [Step("copy up", task.cause, False, lambda on, _: gpu.copy(card, host, size, on), size), kernel]
 
     def _compute(self, call: int, box: Box, yields: bool) -> Step | None:
         action, device = self._actions[call], self._device

@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tricore import settings
 from tricore.cluster.communicator import Communicator
 from tricore.compiler import cache
 from tricore.schedule.tiles import Tiling
@@ -34,7 +35,7 @@ class Tuner:
     ) -> None:
         """`long_enough` says whether a round can be timed, and repays the planning of another tiling."""
         self._ranks, self._key, self._neighbours = ranks, key, neighbours
-        saved = cache.load(_FOLDER, key)
+        saved, long_enough = (None, False) if settings.part() else (cache.load(_FOLDER, key), long_enough)
         state: dict[str, Any] = json.loads(saved) if saved else {"best": guess, "beaten": [], "done": not long_enough}
         state = ranks.broadcast(state)
         self._best, self._beaten = Tiling(*state["best"]), [Tiling(*tiling) for tiling in state["beaten"]]

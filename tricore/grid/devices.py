@@ -14,6 +14,9 @@ from tricore.device.placement import settle
 from tricore.errors import TricoreError
 from tricore.schedule.decomposition import Decomposition
 
+#: The card if any, the threads and the bytes of a value, of the last device to be opened.
+latest: tuple[adapter.Gpu | None, int, int] | None = None
+
 
 @cache
 def _say(message: str) -> None:
@@ -44,6 +47,8 @@ def open_device(
     name: str | None, threads: int | None, ranks: Communicator, decomposition: Decomposition, ndim: int, itemsize: int
 ) -> Device:
     gpu, placement = _gpu(settings.device(name), ranks), settle(ranks, settings.threads(threads))
+    global latest
+    latest = gpu, placement.threads, itemsize
     arguments = (ranks, decomposition, ndim, itemsize, placement.threads)
     if gpu:
         from tricore.cuda.device import CudaDevice

@@ -23,7 +23,7 @@ def watch() -> None:
         return now
 
     def entering(region: Region) -> None:
-        enter(region, depth=2)
+        enter(region, 2)
         if threading.current_thread() is threading.main_thread():
             levels.append([held()] * 2)
 

@@ -52,7 +52,7 @@ def _buffer_sizes(call: Call, operation: str, is_root: bool) -> tuple[int, int]:
 
 
 def _describe(call: Call, pickled: tuple[int, int] | None = None) -> tuple[str, str, int, int, int]:
-    comm, operation, root = call["self"], _operation(call.name), call["root"] if "root" in call else -1
+    comm, operation, root = call["self"], _operation(call.name), -1 if "root" not in call else call["root"]  # noqa: SIM401
     is_root = "root" in call and root == (MPI.ROOT if comm.Is_inter() else comm.rank)
     in_world = MPI.COMM_WORLD.rank if is_root else known(comm).peers[root] if root >= 0 else -1
     return known(comm).name, operation, in_world, *(pickled or _buffer_sizes(call, operation, is_root))

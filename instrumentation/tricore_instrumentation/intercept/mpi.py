@@ -1,7 +1,5 @@
 """Which of mpi4py's methods are watched, and by what."""
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 from mpi4py import MPI
@@ -28,7 +26,9 @@ def _transfer(call: Call) -> Any:
     status = call.ensure("status", MPI.Status) if "status" in call else None
     result, is_read = call.run(), "read" in call.name.lower()
     size = status.Get_count() if is_read and status is not None else sizes.of(call["buf"])
-    number = call.begin(Mark.READ if is_read else Mark.WRITE, text(_files.get(call["self"].handle, "")), size, size=size)
+    number = call.begin(
+        Mark.READ if is_read else Mark.WRITE, text(_files.get(call["self"].handle, "")), size, size=size
+    )
     return requests.settle(call, result, [lambda call, _: call.end(number)])
 
 
@@ -50,7 +50,7 @@ def _close(call: Call) -> Any:
 def _watch_all(owners: list[type], names: str, watcher: Watcher = Call.run, prefix: str = "") -> None:
     """The lower-case forms, which pickle, too."""
     for owner in owners:
-        for name in {form for name in names.split() for form in (name, name.lower())}:
+        for name in {*names.split(), *names.lower().split()}:
             watch(owner, name, "io" if owner is MPI.File else "mpi", watcher, prefix + name)
 
 
@@ -75,19 +75,3 @@ def watch_methods() -> None:
     _watch_all([MPI.File], "Open", _open, "File.")
     _watch_all([MPI.File], "Close", _close, "File.")
     sizes.count_pickles()
-
-
-def watch_life(before_finalize: Callable[[], None]) -> None:
-    """The recorder may have started MPI before the program does, and must end before the program ends it."""
-    finalize, init, init_thread = MPI.Finalize, MPI.Init, MPI.Init_thread
-
-    @wraps(finalize)
-    def end() -> None:
-        before_finalize()
-        finalize()
-
-    vars(MPI).update(
-        Finalize=end,
-        Init=lambda: None if MPI.Is_initialized() else init(),
-        Init_thread=lambda *a, **k: MPI.Query_thread() if MPI.Is_initialized() else init_thread(*a, **k),
-    )

@@ -32,9 +32,13 @@ def of(spec: Any, blocks: int = 1, is_vector: bool = False) -> int:
         rest = list(rest[0])
     counts, skipped = [*rest, None, None][:2]
     if isinstance(kind, list | tuple):
-        return sum(int(n) * own.size for n, own in zip([1] * len(kind) if counts is None else counts, kind, strict=True))
+        return sum(
+            int(n) * own.size for n, own in zip([1] * len(kind) if counts is None else counts, kind, strict=True)
+        )
     kind = MPI.Datatype.fromcode(kind) if isinstance(kind, str) else kind
-    size = kind.size if kind else getattr(getattr(buffer, "dtype", None), "itemsize", None) or MPI.buffer(buffer).itemsize
+    size = (
+        kind.size if kind else getattr(getattr(buffer, "dtype", None), "itemsize", None) or MPI.buffer(buffer).itemsize
+    )
     if counts is None:
         extent = kind.extent if kind else size
         return int(size * (_length(buffer) // max(extent, 1) - (0 if is_vector else skipped or 0)))

@@ -5,4 +5,16 @@ from tricore_instrumentation.record.sites import Kind, Site, current, draw_sweep
 from tricore_instrumentation.record.summary import Summary, summarise
 from tricore_instrumentation.record.users import counter, region
 
-__all__ = ["Kind", "Site", "Summary", "counter", "current", "draw_sweep", "region", "streams", "summarise", "timeline", "totals"]
+__all__ = [
+    "Kind",
+    "Site",
+    "Summary",
+    "counter",
+    "current",
+    "draw_sweep",
+    "region",
+    "streams",
+    "summarise",
+    "timeline",
+    "totals",
+]

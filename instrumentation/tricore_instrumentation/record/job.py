@@ -35,7 +35,8 @@ class Job:
     def __init__(self, world: Any, root: Path) -> None:
         with unrecorded():
             self._comm: Any = world.Dup() if world is not None and world.size > 1 else None
-        self.rank, self.size = (world.rank, world.size) if self._comm else (0, 1)
+        self.rank: int = world.rank if self._comm else 0
+        self.size: int = world.size if self._comm else 1
         members = self.everyone((_machine(root), os.getpid()))
         first: dict[str, int] = {}
         #: For each rank, the lowest rank of its node.

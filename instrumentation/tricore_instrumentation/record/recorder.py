@@ -47,7 +47,7 @@ def _claim(folder: Path, job: Job) -> Path:
 def _costs() -> dict[str, float]:
     """The nanoseconds that the program's thread pays for a span's start or end, and for a mark."""
     thread, site = here.thread, current()
-    before, costs = (site.count, site.nanoseconds), {}
+    before, costs = (site.count, site.nanoseconds), dict[str, float]()
     for name in ("spans", "marks") * 3:
         start = perf_counter_ns()
         for _ in range(_TRIAL_EVENTS // 2):
@@ -70,7 +70,7 @@ class Recorder:
         self._writer = writer = Writer(_claim(options.folder, job), options.has_timeline)
         self.note = writer.note
         self._stopping, self._is_open = threading.Event(), True
-        self._samples = timeline.Track("thread", "sensors")
+        self._samples = here.thread.track
 
         meter.measure_idle()
         timeline.flush, timeline.is_on = writer.flush, options.has_timeline
@@ -81,6 +81,7 @@ class Recorder:
             rank=job.rank,
             ranks=job.size,
             leader=job.leader,
+            nodes=len(set(job.leaders)),
             timeline=options.has_timeline,
             command=list(command),
             clock=self._clock,
@@ -88,12 +89,13 @@ class Recorder:
             start=perf_counter_ns(),
             **facts.of_process(),
         )
-        self.first_reading, self._noted = meter.read(), dict[str, Any]()
+        self._first_reading, self._noted = meter.read(), dict[str, Any]()
         self._sample()
         self._flush()
         self._thread = threading.Thread(target=self._watch, name="tricore-recorder", daemon=True)
         self._thread.start()
-        intercept.start(options.functions, options.allocations, before_finalize=self.close)
+        intercept.start(options.functions, options.allocations)
+        intercept.before_finalize(self.close)
         atexit.register(self.close)
         os.register_at_fork(after_in_child=self._leave_to_parent)
 
@@ -122,7 +124,7 @@ class Recorder:
     def _flush(self, last: bool = False) -> None:
         now = facts.of_program() | {
             "process": self._process.totals(),
-            "energy": self._meter.account(self._reading.since(self.first_reading))._asdict(),
+            "energy": self._meter.account(self._reading.since(self._first_reading))._asdict(),
         }
         self._writer.note(**{key: value for key, value in now.items() if value != self._noted.get(key)})
         self._noted = now

@@ -65,8 +65,6 @@ class Site(Span):
     def adopt(self, key: object, kind: Kind, name: str, source: Source) -> "Site":
         with _growing:
             if len(everywhere) >= MOST_SITES:
-                if self.name == OTHERS and self.kind == kind:
-                    return self
                 key, name, source = (kind,), OTHERS, NOWHERE
             if key not in self.children:
                 self.children[key] = Site(self, kind, name, source)

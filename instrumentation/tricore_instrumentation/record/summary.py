@@ -40,6 +40,8 @@ class RegionSummary:
     seconds: float
     compute: float
     setup: float
+    flops: int
+    """Of all ranks."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class Summary:
     """Longest first. Only a recorded run has them."""
     time: dict[str, float]
     """Seconds of each kind, as a mean over the ranks."""
+    points: int
+    flops: int
+    """Of all kernels, on all ranks."""
     messages: int
     message_bytes: int
     regions: list[RegionSummary]
@@ -116,6 +121,7 @@ def summarise(ranks: Sequence[Totals]) -> Summary:
                 time[site.kind] += seconds
                 for depth in range(len(path)):
                     regions[path[: depth + 1]][site.kind] += seconds
+                    regions[path[: depth + 1]]["flops"] += site.flops
             else:
                 regions[paths[-1]]["own"] += seconds
             if site.kind == "compute" and site.calls:  # A graph has spans, but its kernels get its time.
@@ -128,9 +134,11 @@ def summarise(ranks: Sequence[Totals]) -> Summary:
         sorted((_kernel(*item) for item in kernels.items()), key=lambda kernel: -kernel.seconds),
         sorted((_call(*item, len(ranks)) for item in calls.items()), key=lambda call: -call.seconds),
         time,
+        sum(site.points for totals in ranks for site in totals.sites),
+        sum(site.flops for totals in ranks for site in totals.sites),
         sum(site.calls for site in sent),
         sum(site.bytes for site in sent),
-        [RegionSummary(path, own["own"], own["compute"], own["setup"]) for path, own in regions.items()],
+        [RegionSummary(path, own["own"], own["compute"], own["setup"], int(own["flops"])) for path, own in regions.items()],
         {name: value for totals in reversed(ranks) for name, value in totals.counters.items()},
         {name: nanoseconds * to_mean_seconds for name, nanoseconds in sorted(streams.items())},
     )

@@ -37,7 +37,7 @@ class Mark(IntEnum):
 
 is_on = False
 #: Empties the buffers, while a timeline is kept.
-flush: Callable[[], None]
+flush: Callable[[], object] = tuple
 tracks: list["Track"] = []
 #: Texts that have been given a number, and have not been written.
 new_texts: deque[tuple[int, str]] = deque()

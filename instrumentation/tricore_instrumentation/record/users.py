@@ -9,7 +9,8 @@ from typing import ParamSpec, TypeVar
 from tricore_instrumentation.record import timeline
 from tricore_instrumentation.record.sites import MOST_SITES, Source, Span, counters, here
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Region(Span):

@@ -4,13 +4,13 @@ import sys
 import threading
 from pathlib import Path
 from time import perf_counter_ns, thread_time_ns
-from typing import Any
+from typing import Any, Final
 
 from tricore_instrumentation.record import chunks, timeline
 from tricore_instrumentation.record.sites import Total, totals
 
-#: A site's fields that never change, and those that do.
-DEFINITION, FIGURES = slice(0, 6), slice(6, None)
+#: So many of a site's fields never change.
+_DEFINED: Final = 6
 
 
 class Writer:
@@ -76,8 +76,8 @@ class Writer:
             "time": perf_counter_ns(),
             "overhead": (*self._events.values(), self._nanoseconds),
             "facts": self._facts if whole else facts,
-            "sites": [site[DEFINITION] for site in now.sites[len(before) :]],
-            "totals": [(s.number, *s[FIGURES]) for s in now.sites if s.number >= len(before) or s != before[s.number]],
+            "sites": [site[:_DEFINED] for site in now.sites[len(before) :]],
+            "totals": [(s.number, *s[_DEFINED:]) for s in now.sites if s.number >= len(before) or s != before[s.number]],
             "tracks": [row for number, row in tracks.items() if whole or number not in self._tracks],
             "texts": [*self._texts.items(), *texts] if whole else texts,
             **{key: value for key, value in latest.items() if whole or value != self._last.get(key)},

@@ -44,7 +44,9 @@ class Energy:
             return " ".join(["energy: not measured.", *self.notes])
         parts = ", ".join(f"{name} {joules:.4g} J" for name, joules in self.components.items())
         how = "MODELLED from CPU time" if self.modelled else f"by {self.source}: {parts}"
-        idle = "" if self.idle_watts is None else f"; {self.joules_above_idle:.4g} J above idle, {self.idle_watts:.4g} W"
+        idle = (
+            "" if self.idle_watts is None else f"; {self.joules_above_idle:.4g} J above idle, {self.idle_watts:.4g} W"
+        )
         return " ".join([f"energy: {self.joules:.4g} J at {self.watts:.4g} W ({how}){idle}", *self.notes])
 
 
@@ -72,21 +74,27 @@ def _components(values: Mapping[str, float], cards: Collection[str]) -> dict[str
     return {name: max(0.0, sum(sign * values[part] for part, sign in mix.items())) for name, mix in mixes.items()}
 
 
-def combine(accounts: Mapping[int, Account], seconds: float | None = None) -> Energy:
-    """`accounts` are by rank. With `seconds`, each node's mean power is taken to last for so long."""
+def combine(accounts: Mapping[int, Account], seconds: float | None = None, nodes: int = 0) -> Energy:
+    """`accounts` are by rank, of so many `nodes` if some are lost. With `seconds`, each node's mean power is taken to last for so long."""
     components, everyone = Counter[str](), list(accounts.values())
     watts = idle = above = 0.0
-    nodes = [accounts.get(leader) for leader in sorted({account.leader for account in everyone})]
+    leaders = [accounts.get(leader) for leader in sorted({account.leader for account in everyone})]
+    nodes = max(nodes, len(leaders))
     notes = list(dict.fromkeys(note for account in everyone for note in account.notes))
-    read = [(node, _components(node.joules, cards_of(node.leader, everyone))) for node in nodes if node and node.seconds]
+    read = [
+        (node, _components(node.joules, cards_of(node.leader, everyone))) for node in leaders if node and node.seconds
+    ]
     read = [(node, joules) for node, joules in read if joules]
-    if len(read) < len(nodes) or not nodes:
-        some = [f"Only {len(read)} of {len(nodes)} nodes have readings."] if read else []
+    if len(read) < nodes or not nodes:
+        some = [f"Only {len(read)} of {nodes} nodes have readings."] if read else []
         return Energy(None, None, notes=some + notes or [NO_SENSOR])
     for node, joules in read:
         length = node.seconds if seconds is None else seconds
         components.update({name: value * length / node.seconds for name, value in joules.items()})
-        own, resting = sum(joules.values()) / node.seconds, _components(node.idle_watts or {}, cards_of(node.leader, everyone))
+        own, resting = (
+            sum(joules.values()) / node.seconds,
+            _components(node.idle_watts or {}, cards_of(node.leader, everyone)),
+        )
         watts, idle = watts + own, idle + sum(resting.values())
         above += (own - sum(resting.values())) * length
     names = sorted({name for node, _ in read for name in node.sources.values()})

@@ -68,15 +68,15 @@ def _reason(error: Exception) -> str:
     return (error.strerror if isinstance(error, OSError) else None) or str(error)
 
 
-def _find(root: Path) -> tuple[dict[str, str], list[_Tally], list[str]]:
+def find(root: Path) -> tuple[dict[str, str], list[_Tally], list[str]]:
     """The source of each part, their sensors, and what is there but cannot be read."""
     chosen: dict[str, str] = {}
     tallies: list[_Tally] = []
     locked: dict[str, str] = {}
-    for name, (find, advice) in _SOURCES.items():
+    for name, (source, advice) in _SOURCES.items():
         groups: dict[str, list[Sensor]] = defaultdict(list)
         try:
-            for sensor in find(root):
+            for sensor in source(root):
                 groups[sensor.part.split()[0]].append(sensor)
         except (OSError, ValueError) as error:
             locked[name] = f"{name} cannot be read ({_reason(error)}). {advice}"
@@ -88,7 +88,8 @@ def _find(root: Path) -> tuple[dict[str, str], list[_Tally], list[str]]:
                     chosen[part] = name
             except (OSError, ValueError) as error:
                 locked.setdefault(part, f"{name} cannot be read ({_reason(error)}). {advice}")
-    if len(chosen) > 1 and chosen.pop("other", None):  # It may cover any of the known parts again.
+    if len(chosen) > 1 and "other" in chosen:  # It may cover any of the known parts again.
+        del chosen["other"]
         tallies = [tally for tally in tallies if tally.sensor.part != "other"]
     return chosen, tallies, list(dict.fromkeys(note for part, note in locked.items() if part not in chosen))
 
@@ -106,7 +107,7 @@ class Meter:
             self.sources, self.notes = {"cpu": MODEL}, []
             self._tallies = [*map(_Tally, sources.model(*watts, job.processes_on_node))]
         else:
-            self.sources, self._tallies, self.notes = _find(root)
+            self.sources, self._tallies, self.notes = find(root)
         self.latest = self.read()
         if self._tallies:
             threading.Thread(target=self._poll, name="tricore-recorder", daemon=True).start()

@@ -20,7 +20,9 @@ def open_event(type: int, config: int, *, thread: int = -1, cpu: int = -1) -> in
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
     attributes = _ATTRIBUTES.pack(type, _ATTRIBUTES.size, config, 0, 0, _WITH_TIMES, _USER_ONLY * (thread >= 0))
     number, *others = map(ctypes.c_long, (_SYSTEM_CALL[platform.machine()], thread, cpu, -1, _CLOSE_ON_EXEC))
-    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(number, ctypes.create_string_buffer(attributes), *others)
+    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(
+        number, ctypes.create_string_buffer(attributes), *others
+    )
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor

@@ -32,7 +32,9 @@ EVENTS = {
 def _words(path: str) -> list[bytes]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        return os.read(descriptor, 1024).rpartition(b") ")[2].split()  # A thread's name, in brackets, may hold anything.
+        return (
+            os.read(descriptor, 1024).rpartition(b") ")[2].split()
+        )  # A thread's name, in brackets, may hold anything.
     finally:
         os.close(descriptor)
 

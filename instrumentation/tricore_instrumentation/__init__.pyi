@@ -1,0 +1,6 @@
+from .errors import TricoreError
+from .export.formats import export_record
+from .reader.folder import read_record
+from .reader.model import Record
+
+__all__ = ["Record", "TricoreError", "export_record", "read_record"]

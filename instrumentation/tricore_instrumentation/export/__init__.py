@@ -1,0 +1,1 @@
+"""Write a record in other tools' formats."""

@@ -1,0 +1,41 @@
+"""Choose an exporter, and see that its output appears whole or not at all."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.reader.model import Record
+
+#: Each format's module, and what its output is called by default.
+FORMATS = {
+    "perfetto": ("perfetto", ".perfetto.json.gz"),
+    "otf2": ("otf", "-otf2"),
+    "csv": ("tables", "-csv"),
+    "hatchet": ("hatchet", ".hatchet.json"),
+}
+
+
+def export_record(record: Record, format: str, output: str | os.PathLike[str]) -> Path:
+    """Returns the file or folder to open. A file is replaced; a folder that holds anything is not."""
+    if format not in FORMATS:
+        raise TricoreError(f"The format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
+    if format in ("perfetto", "otf2") and not any(facts.get("timeline") for facts in record.facts.values()):
+        raise TricoreError(f"This record has only totals, and {format} needs a timeline. Export csv or hatchet.")
+    target, write = Path(output), import_module(f"{__package__}.{FORMATS[format][0]}").write
+    if target.suffix == ".tcr":
+        raise TricoreError(f"Cannot write {target}: that is a name for a record's own files.")
+    try:
+        with TemporaryDirectory(prefix=".tricore-", dir=target.parent) as drafts:
+            opened: str = write(record, Path(drafts), target.name)
+            made = sorted(Path(drafts).iterdir(), key=Path.is_file)
+            for draft in made:
+                place = target.with_name(draft.name)
+                if place.exists() and (draft.is_dir() != place.is_dir() or (place.is_dir() and any(place.iterdir()))):
+                    raise TricoreError(f"Cannot write {place}: it already exists. Remove it, or give another name.")
+            for draft in made:
+                draft.replace(target.with_name(draft.name))
+    except OSError as error:
+        raise TricoreError(f"Cannot write {target}: {error.strerror}.") from None
+    return target.parent / opened

@@ -1,0 +1,31 @@
+"""The call tree, as JSON for Hatchet's `GraphFrame.from_literal`. Times are means over the ranks."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader.model import Record
+
+
+def write(record: Record, folder: Path, name: str) -> str:
+    own = {"time": np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)}
+    for figure in ("flops", "bytes"):
+        counted = np.array([site.kind != "in_flight" for site in record.sites])
+        own[figure] = np.bincount(record.totals["site"], record.totals[figure], len(record.sites)) * counted
+    if joules := list(shares.own_joules(record).values()):
+        own["modelled joules" if record.energy.modelled else "joules"] = np.sum(joules, axis=0)
+    metrics = own | {f"{key} (inc)": shares.inclusive(record, values) for key, values in own.items()}
+    metrics["calls"] = np.bincount(record.totals["site"], record.totals["calls"], len(record.sites))
+
+    nodes: list[dict[str, Any]] = []
+    for number, site in enumerate(record.sites):
+        frame = {"name": site.name or ("run" if number == 0 else site.kind), "type": site.kind}
+        values = {key: float(column[number]) for key, column in metrics.items()}
+        nodes.append({"frame": frame | {"file": site.file, "line": site.line}, "metrics": values, "children": []})
+        if number and site.kind != "in_flight":
+            nodes[site.parent]["children"].append(nodes[-1])
+    (folder / name).write_text(json.dumps(nodes[:1]))
+    return name

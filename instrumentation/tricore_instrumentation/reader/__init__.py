@@ -1,0 +1,1 @@
+"""Turn a record's files into arrays."""

@@ -1,0 +1,84 @@
+"""One rank's file, as far as it can be read."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.reader.model import Integers
+from tricore_instrumentation.record import chunks
+from tricore_instrumentation.record.sites import Total, Totals
+
+LOST = "(lost)"
+
+
+@dataclass
+class Stretch:
+    """Chunks that follow each other with none missing."""
+
+    #: By track and kind, each with a row for a column.
+    tables: dict[tuple[int, str], list[Integers]] = field(default_factory=lambda: defaultdict(list))
+    end: int = 0
+
+
+@dataclass
+class RankFile:
+    facts: dict[str, Any] = field(default_factory=dict)
+    sites: dict[int, list[Any]] = field(default_factory=dict)
+    figures: dict[int, list[int]] = field(default_factory=dict)
+    tracks: dict[int, list[str]] = field(default_factory=dict)
+    texts: dict[int, str] = field(default_factory=dict)
+    latest: dict[str, Any] = field(default_factory=dict)
+    stretches: list[Stretch] = field(default_factory=list)
+    lost_chunks: int = 0
+    has_beginning: bool = False
+
+    def totals(self) -> Totals:
+        used = (int(t[0].max()) // 2 if kind == "spans" else int(t[2].max()) for _, kind, t in self._tables())
+        count = max([0, *self.sites, *self.figures, *used]) + 1
+        rows = [
+            Total(n, *self.sites.get(n, (0, "region", LOST * (n > 0), "", 0)), *self.figures.get(n, [0] * 5))
+            for n in range(count)
+        ]
+        return Totals(rows, self.latest.get("counters", {}), self.latest.get("streams", {}))
+
+    def _tables(self) -> list[tuple[int, str, Integers]]:
+        return [(*key, table) for stretch in self.stretches for key, own in stretch.tables.items() for table in own]
+
+    def track_numbers(self) -> list[int]:
+        return sorted({track for track, _, _ in self._tables()})
+
+
+def _table(kind: str, rows: int, stored: memoryview) -> Integers:
+    columns, differenced = chunks.TABLES[kind]
+    planes = np.frombuffer(stored, np.uint8, 8 * columns * rows).reshape(columns, 8, rows)
+    table = np.ascontiguousarray(planes.transpose(0, 2, 1)).view("<i8")[..., 0].astype(np.int64, copy=False)
+    for column in differenced:
+        np.cumsum(table[column], out=table[column])
+    return table
+
+
+def read_file(path: Path) -> RankFile:
+    found, expected = RankFile(), 0
+    for version, sequence, notes, stored in chunks.decode(path.read_bytes()):
+        if version > chunks.VERSION:
+            raise TricoreError(f"{path} has version {version} of the record format. Read it with a newer tricore.")
+        if sequence < expected:
+            continue
+        if sequence > expected or not found.stretches:
+            found.stretches.append(Stretch())
+        found.has_beginning |= sequence == 0
+        found.lost_chunks, expected = found.lost_chunks + sequence - expected, sequence + 1
+        found.facts |= notes.get("facts", {})
+        found.texts |= notes.get("texts", [])
+        for key, known in (("sites", found.sites), ("totals", found.figures), ("tracks", found.tracks)):
+            known |= {number: rest for number, *rest in notes.get(key, [])}
+        found.latest |= {key: notes[key] for key in ("counters", "streams", "overhead") if key in notes}
+        found.stretches[-1].end = notes["time"]
+        for track, kind, rows in notes["tables"]:
+            found.stretches[-1].tables[track, kind].append(table := _table(kind, rows, stored))
+            stored = stored[table.nbytes :]
+    return found

@@ -1,0 +1,127 @@
+"""A run as arrays. Times are nanoseconds since the first rank started, on rank 0's clock, or -1 where not known."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore_instrumentation.record.summary import Summary
+from tricore_instrumentation.sensors.energy import Energy
+
+Table = NDArray[np.void]
+Integers = NDArray[np.int64]
+UNKNOWN = -1
+
+
+def _columns(small: str, large: str, flags: str = "") -> np.dtype[np.void]:
+    kinds = ((large, "i8"), (small, "i4"), (flags, "?"))
+    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()])
+
+
+def _moments(*names: str) -> str:
+    """Where a moment of an operation happened: on which track, and in which call."""
+    return " ".join(f"{name}_track {name}_site" for name in names)
+
+
+SPANS = _columns("track site parent", "start end", "finished")
+MESSAGES = _columns(
+    f"sender receiver communicator tag {_moments('start', 'sent', 'posted', 'end')}", "bytes start sent posted end"
+)
+COLLECTIVES = _columns(
+    f"rank communicator operation root {_moments('start', 'end')}", "bytes_sent bytes_received start end"
+)
+TRANSFERS = _columns(f"rank file {_moments('start', 'end')}", "bytes start end", "writes")
+ALLOCATIONS = _columns("rank site", "time kept peak")
+TOTALS = _columns("rank site", "nanoseconds calls points flops bytes")
+
+
+class Site(NamedTuple):
+    """A region or a kind of work under one call path. Site 0 is the root, and a parent comes before its children."""
+
+    parent: int
+    kind: str
+    name: str
+    file: str
+    line: int
+    path: tuple[str, ...]
+
+
+class Track(NamedTuple):
+    rank: int
+    kind: str
+    """A Python "thread", a native thread of the "team", or a GPU's "stream"."""
+    name: str
+
+
+class Series(NamedTuple):
+    times: Integers
+    values: NDArray[np.float64]
+
+    def at(self, times: Integers) -> NDArray[np.float64]:
+        return np.asarray(np.interp(times, self.times, self.values))
+
+
+@dataclass
+class Record:
+    """Tables are NumPy structured arrays. Their `track`, `site` and `communicator` index the lists of those names."""
+
+    ranks: int
+    sites: list[Site]
+    tracks: list[Track]
+    summary: Summary
+    energy: Energy
+    totals: Table
+    spans: Table
+    """By track, and then by start. `parent` is the row of the span that it lies in, or -1."""
+    messages: Table
+    """A send has its `start` and is `sent`; a receive is `posted` and has its `end`."""
+    collectives: Table
+    """A row for each rank that takes part."""
+    transfers: Table
+    """Reads and writes of files."""
+    allocations: Table
+    communicators: list[tuple[int, ...]]
+    texts: list[str]
+    """What `operation` and `file` index."""
+    series: dict[tuple[int, str], Series] = field(default_factory=dict)
+    """By rank and name."""
+    facts: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """For each rank that can be read: the command, settings, versions, machine, start, end and overhead."""
+    problems: list[str] = field(default_factory=list)
+    """What is missing, in words."""
+
+    @cached_property
+    def track_ranks(self) -> Integers:
+        return np.array([track.rank for track in self.tracks], np.int64)
+
+    @cached_property
+    def main_tracks(self) -> dict[int, int]:
+        """For each rank, its first thread."""
+        threads = [(track.rank, number) for number, track in enumerate(self.tracks) if track.kind == "thread"]
+        return dict(reversed(threads))
+
+    @property
+    def nanoseconds(self) -> int:
+        """From the first rank's start to the last one's end."""
+        return max((int(facts["end"]) for facts in self.facts.values()), default=0)
+
+    def on_track(self, track: int) -> Table:
+        return self.spans[self._track_starts[track] : self._track_starts[track + 1]]
+
+    @cached_property
+    def _track_starts(self) -> Integers:
+        return np.searchsorted(self.spans["track"], np.arange(len(self.tracks) + 1))
+
+
+def table(kind: np.dtype[np.void], length: int = 0, **columns: Any) -> Table:
+    """Columns that are not given are unknown."""
+    rows = np.empty(length, kind)
+    for name in kind.names or ():
+        rows[name] = columns.get(name, UNKNOWN)
+    return rows
+
+
+def joined(kind: np.dtype[np.void], parts: list[Table]) -> Table:
+    return np.concatenate([table(kind), *parts])

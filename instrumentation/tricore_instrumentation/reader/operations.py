@@ -1,0 +1,97 @@
+"""Join each operation's marks, and each send with its receive."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tricore_instrumentation.reader.model import COLLECTIVES, MESSAGES, TRANSFERS, UNKNOWN, Integers, Table, table
+from tricore_instrumentation.record.timeline import Mark
+
+
+class Marks(NamedTuple):
+    """One rank's, with the whole record's numbers for tracks, sites and texts."""
+
+    what: Integers
+    time: Integers
+    site: Integers
+    number: Integers
+    values: Integers
+    track: Integers
+
+    def rows(self, *kinds: Mark) -> Integers:
+        """In the order in which the operations began."""
+        rows = np.flatnonzero(np.isin(self.what, kinds))
+        return rows[np.argsort(self.number[rows], kind="stable")]
+
+    def partners(self, rows: Integers, kind: Mark) -> Integers:
+        """For each row, the row of that kind with the same number, or -1."""
+        others = np.append(self.rows(kind), UNKNOWN)
+        found = others[np.searchsorted(self.number[others[:-1]], self.number[rows])]
+        return np.where(self.number[found] == self.number[rows], found, UNKNOWN)
+
+    def moment(self, name: str, rows: Integers) -> dict[str, Integers]:
+        columns = {name: self.time, f"{name}_site": self.site, f"{name}_track": self.track}
+        return {key: np.where(rows >= 0, column[rows], UNKNOWN) for key, column in columns.items()}
+
+    def operations(self, rows: Integers, names: str, end: str = "end") -> dict[str, Any]:
+        values = dict(zip(names.split(), self.values[:, rows], strict=False))
+        return values | self.moment("start", rows) | self.moment(end, self.partners(rows, Mark.DONE))
+
+
+def sends(marks: Marks, rank: int) -> Table:
+    rows = marks.rows(Mark.SEND)
+    return table(MESSAGES, len(rows), sender=rank, **marks.operations(rows, "communicator receiver tag bytes", "sent"))
+
+
+def receives(marks: Marks, rank: int) -> Table:
+    rows = marks.rows(Mark.RECEIVE)
+    columns = dict(zip(("communicator", "sender", "tag", "bytes"), marks.values[:, rows], strict=False))
+    columns |= marks.moment("end", rows) | marks.moment("posted", marks.partners(rows, Mark.POST))
+    return table(MESSAGES, len(rows), receiver=rank, **columns)
+
+
+def collectives(marks: Marks, rank: int) -> Table:
+    rows = marks.rows(Mark.COLLECTIVE)
+    columns = marks.operations(rows, "communicator operation root bytes_sent bytes_received")
+    return table(COLLECTIVES, len(rows), rank=rank, **columns)
+
+
+def transfers(marks: Marks, rank: int) -> Table:
+    rows = marks.rows(Mark.READ, Mark.WRITE)
+    columns = marks.operations(rows, "file bytes")
+    return table(TRANSFERS, len(rows), rank=rank, writes=marks.what[rows] == Mark.WRITE, **columns)
+
+
+def groups(*keys: Integers) -> Integers:
+    """A number for each row, from 0, which is equal where all keys are."""
+    order = np.lexsort(keys)
+    is_new = np.zeros(len(order), bool)
+    for key in keys:
+        is_new[1:] |= np.diff(key[order]) != 0
+    found = np.empty(len(order), np.int64)
+    found[order] = np.cumsum(is_new)
+    return found
+
+
+def ordinals(keys: Integers) -> Integers:
+    """For each row, how many earlier rows have its key."""
+    order = np.argsort(keys, kind="stable")
+    counts, found = np.bincount(keys), np.empty(len(keys), np.int64)
+    found[order] = np.arange(len(keys)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return found
+
+
+def matched(sent: Table, received: Table, sure_until: Integers) -> Table:
+    """MPI delivers a channel's messages in order, so its kth send is its kth receive. Others stay halves.
+
+    After a rank's `sure_until`, some of its messages are lost, and so is the count.
+    """
+    channel = groups(*(np.append(sent[key], received[key]) for key in ("tag", "communicator", "receiver", "sender")))
+    out, back = channel[: len(sent)], channel[len(sent) :]
+    counts = np.bincount(out[sent["start"] < sure_until[sent["sender"]]], minlength=channel.max(initial=0) + 1)
+    firsts, turn = np.searchsorted(np.sort(out), back), ordinals(back)
+    has_send = (turn < counts[back]) & (received["end"] < sure_until[received["receiver"]])
+    rows = np.argsort(out, kind="stable")[(firsts + turn)[has_send]]
+    for column in (f"{moment}{part}" for moment in ("posted", "end") for part in ("", "_site", "_track")):
+        sent[column][rows] = received[column][has_send]
+    return sent if has_send.all() else np.concatenate([sent, received[~has_send]])

@@ -1,0 +1,99 @@
+"""Share time, energy and counters among the sites."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore_instrumentation.reader.model import Record, Series
+from tricore_instrumentation.sensors.energy import weights
+
+Reals = NDArray[np.float64]
+
+
+def own_share(record: Record, track: int, growth: Series | None = None) -> Reals:
+    """For each site, how much a rising series, by default the time, grew while the track was in it and no deeper.
+
+    The root has what fell outside all spans.
+    """
+    spans, facts = record.on_track(track), record.facts[record.tracks[track].rank]
+    starts, ends = np.append(spans["start"], facts["start"]), np.append(spans["end"], facts["end"])
+    amounts = growth.at(ends) - growth.at(starts) if growth else (ends - starts).astype(np.float64)
+    outer = np.where(spans["parent"] < 0, 0, record.spans["site"][spans["parent"]])
+    count = len(record.sites)
+    return np.bincount(np.append(spans["site"], 0), amounts, count) - np.bincount(outer, amounts[:-1], count)
+
+
+def inclusive(record: Record, own: Reals) -> Reals:
+    """Add to each site all that was issued inside it. Sites are the last axis."""
+    total = own.copy()
+    for number in range(len(record.sites) - 1, 0, -1):
+        total[..., record.sites[number].parent] += total[..., number]
+    return total
+
+
+def own_seconds(record: Record, rank: int) -> Reals:
+    """Of a rank's main thread. With no timeline, they are the totals, less those of the children."""
+    if rank in record.main_tracks and record.facts[rank]["timeline"]:
+        return own_share(record, record.main_tracks[rank]) / 1e9
+    rows = record.totals[record.totals["rank"] == rank]
+    has_spans = np.array([site.kind != "in_flight" for site in record.sites])
+    total = np.bincount(rows["site"], rows["nanoseconds"], len(record.sites)) * has_spans
+    inside = np.bincount([site.parent for site in record.sites], total, len(total))
+    total[0] = record.facts[rank]["end"] - record.facts[rank]["start"]
+    return np.maximum(total - inside, 0) / 1e9
+
+
+def node_energy(record: Record) -> dict[tuple[int, str], Series]:
+    """By a node's lowest rank and a component, the joules so far."""
+    parts: dict[int, dict[str, Series]] = defaultdict(dict)
+    cards: dict[int, set[str]] = defaultdict(set)
+    for (rank, name), series in record.series.items():
+        if name.startswith("energy/"):
+            parts[rank][name.removeprefix("energy/")] = series
+    for facts in record.facts.values():
+        cards[facts.get("leader", 0)].update(facts.get("energy", {}).get("cards", []))
+    found = {}
+    for leader, own in parts.items():
+        times = np.unique(next(iter(own.values())).times)
+        for component, mix in weights(own.keys(), cards[leader]).items():
+            joules = np.sum([sign * own[part].at(times) for part, sign in mix.items()], axis=0)
+            found[leader, component] = Series(times, joules - joules[0])
+    return found
+
+
+def power(record: Record) -> dict[tuple[int, str], Series]:
+    """The same, as the mean watts from each time to the next."""
+    return {
+        key: Series(times[:-1], np.diff(joules) / np.diff(times) * 1e9)
+        for key, (times, joules) in node_energy(record).items()
+    }
+
+
+def own_joules(record: Record) -> dict[str, Reals]:
+    """By component, for each site. A node's energy is split evenly among its ranks, and follows their main threads."""
+    found: dict[str, Reals] = defaultdict(lambda: np.zeros(len(record.sites)))
+    nodes = defaultdict(list)
+    for rank, facts in record.facts.items():
+        nodes[facts.get("leader", 0)] += [record.main_tracks[rank]] if rank in record.main_tracks else []
+    for (leader, component), series in node_energy(record).items():
+        for track in nodes[leader]:
+            found[component] += own_share(record, track, series) / len(nodes[leader])
+    return dict(found)
+
+
+def rank_counters(record: Record) -> dict[tuple[int, str], Series]:
+    """By rank and name, each counter summed over the threads. A thread has no samples while it sleeps."""
+    sums: Counter[tuple[int, str]] = Counter()
+    for (rank, name), (times, values) in record.series.items():
+        if name.startswith("thread/") and (ticks := record.series.get((rank, "memory/resident"))):
+            sums[rank, name.rpartition("/")[2]] += np.append(0, values)[np.searchsorted(times, ticks.times, "right")]  # type: ignore[assignment]
+    return {key: Series(record.series[key[0], "memory/resident"].times, np.asarray(sums[key])) for key in sums}
+
+
+def own_counters(record: Record) -> dict[str, Reals]:
+    """By name, for each site. All of a rank's threads count, wherever its main thread was."""
+    found: dict[str, Reals] = defaultdict(lambda: np.zeros(len(record.sites)))
+    for (rank, name), series in rank_counters(record).items():
+        found[name] += own_share(record, record.main_tracks[rank], series)
+    return dict(found)

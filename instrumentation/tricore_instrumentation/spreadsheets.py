@@ -1,0 +1,17 @@
+"""Write CSV in which users' text stays text."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)

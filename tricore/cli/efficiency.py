@@ -1,0 +1,48 @@
+"""What a run's work cost: in energy, and as a share of what its devices can do."""
+
+from dataclasses import asdict, dataclass
+
+from tricore import settings
+from tricore.cluster import measuring
+from tricore_instrumentation.sensors.energy import Energy
+
+
+@dataclass(frozen=True)
+class Efficiency:
+    energy: Energy
+    nj_per_point: float | None
+    gflops_per_watt: float | None
+    gflops: float
+    peak_gflops: float | None
+
+    def keys(self) -> dict[str, object]:
+        rates = {"nj_per_point": self.nj_per_point, "gflops_per_watt": self.gflops_per_watt}
+        share = self.peak_gflops and self.gflops / self.peak_gflops
+        return {"energy": asdict(self.energy) | rates, "peak_gflops": self.peak_gflops, "share_of_peak": share}
+
+    def __str__(self) -> str:
+        lines = [str(self.energy)]
+        rates = [(self.nj_per_point, "nJ a point"), (self.gflops_per_watt, "GFLOP/s per watt")]
+        if known := [f"{value:.3g} {unit}" for value, unit in rates if value]:
+            lines.append(", ".join(known) + " (modelled)" * self.energy.modelled)
+        if self.peak_gflops:
+            lines.append(f"{self.gflops / self.peak_gflops:.0%} of the measured peak, {self.peak_gflops:.4g} GFLOP/s")
+        return "\n".join(lines)
+
+
+def of(energy: Energy, seconds: float, points: float, flops: float, with_peak: bool = False) -> Efficiency:
+    """Collective over the whole job. Measuring the peak takes a fifth of a second, so it is done on request."""
+    peak = None
+    if with_peak or settings.part():
+        from tricore.probes.peak import of_last_grid
+
+        peaks = measuring.job().everyone(of_last_grid(measuring.job().meet))
+        peak = sum(peaks) or None
+    joules = energy.joules
+    return Efficiency(
+        energy,
+        joules / points * 1e9 if joules and points else None,
+        flops / joules / 1e9 if joules and flops else None,
+        flops / max(seconds, 1e-9) / 1e9,
+        peak,
+    )

@@ -1,0 +1,91 @@
+"""A node's memory and arithmetic."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tricore.compiler.target import host
+from tricore.cpu.memory import words, zeros
+from tricore.device.machine import cache_sizes, total_memory
+from tricore.probes import loops
+from tricore.probes.timing import Work, rate
+
+STRIDES = (1, 2, 8, 32)
+_LINE, _MATRIX = 64, 1024
+
+
+def peak_gflops(itemsize: int, threads: int, meet: Callable[[], object] = lambda: None) -> float:
+    lanes, run = host().vector_bytes // itemsize, loops.loop(f"multiply_adds_{itemsize}")
+
+    def prepare() -> Work:
+        vectors = np.full((loops.CHAINS + 1, lanes), 1e-3, f"f{itemsize}")
+        return lambda repeats: run(repeats, vectors.ctypes.data, 0, 0)
+
+    return rate(prepare, threads, meet) * 2 * loops.CHAINS * lanes / 1e9
+
+
+def blas_gflops(itemsize: int, threads: int) -> float:
+    size = _MATRIX * max(1, round(threads ** (1 / 3)))
+    a, b, c = np.ones((3, size, size), f"f{itemsize}")
+    with threadpool_limits(threads, "blas"):
+        return rate(lambda: lambda repeats: [np.matmul(a, b, out=c) for _ in range(repeats)]) * 2 * size**3 / 1e9
+
+
+def sizes(threads: int) -> list[int]:
+    """Bytes for each thread: from within the first cache to well beyond the last."""
+    largest = min(max(8 * cache_sizes()[1], (256 << 20) // threads), total_memory() // (8 * threads))
+    return [size for size in (12 << 10 << 2 * k for k in range(12)) if size < 4 * largest]
+
+
+def triad_gb_per_second(size: int, stride: int, threads: int) -> float:
+    """Of the bytes that are used: 24 for each value of a = b + c·c, whose three arrays are `size` bytes together."""
+    run, length = loops.loop("triad" if stride == 1 else "strided_triad"), size // 3
+
+    def prepare() -> Work:
+        gap = length + 9 * _LINE  # The arrays start in different sets of the caches.
+        memory, arrays = zeros(3 * gap).view(np.float64), words(3)
+        memory[:], arrays[:] = 1, memory.ctypes.data + gap * np.arange(3)
+        return lambda repeats, _=memory: run(repeats, arrays.ctypes.data, length, 8 * stride)  # type: ignore[misc]
+
+    return rate(prepare, threads) * size / stride / 1e9
+
+
+def _chase(size: int) -> Work:
+    lines = zeros(size).view(np.int64).reshape(-1, _LINE // 8)
+    order, start = np.random.default_rng(0).permutation(len(lines)), words(1)
+    lines[order, 0], start[0] = lines.ctypes.data + _LINE * np.roll(order, -1), lines.ctypes.data
+    return lambda steps, _=lines: loops.loop("chase")(steps, start.ctypes.data, 0, 0)  # type: ignore[misc]
+
+
+def _scatter(size: int) -> Work:
+    table, seeds = zeros(1 << size.bit_length() - 1).view(np.int64), iter(range(1 << 30))
+    table[:] = 1
+    return lambda updates: loops.loop("scatter")(updates, table.ctypes.data, len(table) - 1, next(seeds))
+
+
+def probe(threads: int) -> dict[str, Any]:
+    teams, own = sorted({1, threads}), sizes(threads)
+    return {
+        "bandwidth": [
+            {"threads": team, "bytes": size, "stride": stride, "gb_per_second": triad_gb_per_second(size, stride, team)}
+            for team in teams
+            for size in own
+            for stride in (STRIDES if team == threads else STRIDES[:1])
+        ],
+        "random_access": [
+            {
+                "bytes": size,
+                "latency_ns": 1e9 / rate(partial(_chase, size)),
+                "giga_updates_per_second": rate(partial(_scatter, size), threads) / 1e9,
+            }
+            for size in own
+        ],
+        "flops": [
+            {"threads": n, "dtype": f"float{8 * k}", "peak_gflops": peak_gflops(k, n), "blas_gflops": blas_gflops(k, n)}
+            for n in teams
+            for k in (4, 8)
+        ],
+    }

@@ -1,0 +1,66 @@
+"""Messages, as a Python program gets them."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from tricore.cluster.startup import mpi
+
+_SIZES = [8 << 3 * k for k in range(8)]
+_SECONDS, _TRIES = 0.02, 3
+
+
+def _seconds(comm: Any, action: Callable[[], object]) -> float:
+    """The slowest rank's time for one action, in the best of a few tries."""
+    times, repeats = [], 1
+    for _ in range(_TRIES + 2):  # The first makes the connections, and the second finds how often to repeat.
+        comm.Barrier()
+        start = perf_counter()
+        for _ in range(repeats):
+            action()
+        times.append(comm.allreduce(perf_counter() - start, mpi().MAX) / repeats)
+        repeats = max(1, min(1000, round(_SECONDS / times[-1])))
+    return float(min(times[2:]))
+
+
+def _ping_pong(world: Any, other: int, meet: Callable[[], object]) -> list[dict[str, float]]:
+    pair, found = world.Split(0 if world.rank in (0, other) else mpi().UNDEFINED), []
+    for size in _SIZES if pair else []:
+        buffer = np.ones(size, np.uint8)
+        turns = [pair.Send, pair.Recv][:: 1 - 2 * pair.rank]
+        seconds = _seconds(pair, lambda: [turn(buffer, 1 - pair.rank) for turn in turns]) / 2  # noqa: B023
+        found.append({"bytes": size, "seconds": seconds})
+    pair.free()
+    meet()
+    return found
+
+
+def _collectives(world: Any, size: int) -> dict[str, float]:
+    values, results = np.ones((2, size // 8))
+    shares = np.ones((2, world.size, max(1, size // 8 // world.size)))
+    actions = {
+        "allreduce": lambda: world.Allreduce(values, results),
+        "broadcast": lambda: world.Bcast(values),
+        "alltoall": lambda: world.Alltoall(*shares),
+    }
+    return {"bytes": size} | {f"{name}_seconds": _seconds(world, action) for name, action in actions.items()}
+
+
+def nodes(world: Any) -> list[int]:
+    """For each rank, the lowest that shares memory with it."""
+    node = world.Split_type(mpi().COMM_TYPE_SHARED)
+    leaders: list[int] = world.allgather(node.allreduce(world.rank, mpi().MIN))
+    node.Free()
+    return leaders
+
+
+def probe(world: Any, meet: Callable[[], object]) -> dict[str, Any]:
+    """Collective, and whole on rank 0. Ranks that are not playing sleep in `meet`."""
+    leaders, found = nodes(world), {}
+    for name, is_near in (("within_node", True), ("between_nodes", False)):
+        others = [rank for rank in range(1, world.size) if (leaders[rank] == 0) == is_near]
+        found[name] = _ping_pong(world, others[0], meet) if others else None
+    collectives = [_collectives(world, size) for size in _SIZES[::2]]
+    return found | {"barrier_seconds": _seconds(world, world.Barrier), "collectives": collectives}

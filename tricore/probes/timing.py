@@ -1,0 +1,45 @@
+"""Time a probe. A machine's limit is the best of a few tries, since whatever else runs can only slow one."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+from time import perf_counter
+
+Work = Callable[[int], object]
+"""Does something a number of times."""
+_SECONDS, TRIES = 0.02, 4
+
+
+def _timed(work: Work, repeats: int) -> tuple[float, float]:
+    start = perf_counter()
+    work(repeats)
+    return start, perf_counter()
+
+
+def _enough(work: Work) -> int:
+    repeats = 1
+    while (seconds := -float.__sub__(*_timed(work, repeats))) < _SECONDS / 4:
+        repeats *= 4
+    return max(1, round(repeats * _SECONDS / seconds))
+
+
+def rate(prepare: Callable[[], Work], threads: int = 1, meet: Callable[[], object] = lambda: None) -> float:
+    """Repeats a second, by all threads together. Each prepares its own work, so that its memory is near it.
+
+    `meet` is called before each try, for ranks that share the machine.
+    """
+    barrier, counts = Barrier(threads, meet), []
+
+    def tries(_: int) -> list[tuple[float, float]]:
+        try:
+            work = prepare()
+            counts.append(_enough(work))
+            return [(barrier.wait(), _timed(work, max(counts)))[1] for _ in range(TRIES)]
+        except BaseException:
+            barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(threads) as pool:
+        spans = list(pool.map(tries, range(threads)) if threads > 1 else map(tries, [0]))
+    shortest = min(max(end for _, end in own) - min(start for start, _ in own) for own in zip(*spans, strict=True))
+    return threads * max(counts) / shortest
