@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections import namedtuple
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -14,7 +16,19 @@ from tests.cuda.cards import needs_simulation, on_both, using
 from tricore.cluster.communicator import Communicator
 from tricore.compiler import cuda_stencil
 from tricore.cuda import adapter, device, streams
+from tricore_instrumentation.record import sites
 from tricore_instrumentation.record import streams as record
+
+Span = namedtuple("Span", "stream name start end")
+
+
+@contextmanager
+def stream_spans():
+    spans = []
+    with mock.patch.object(record, "enter", wraps=record.enter) as enter:
+        yield spans
+    for stream, code, start, end in (call.args for call in enter.call_args_list):
+        spans.append(Span(stream, sites.everywhere[code // 2].name, start, end))
 
 
 @tc.kernel
@@ -95,24 +109,23 @@ def test_a_cuda_aware_mpi_gets_device_addresses_and_any_other_pinned_copies():
 @on_both
 @pytest.mark.parametrize("periodic", [False, True])
 def test_batches_on_small_grids_replay_as_graphs_with_new_numbers(card, periodic):
-    with using(card):
-        record.spans.clear()
+    with using(card), stream_spans() as spans:
         result = diffused(130, (20, 30), periodic=periodic)
         tc.summary()
     # Of four full rounds, the first is launched step by step. So is the second if it differs: on a periodic grid,
     # it starts with other halos fresh.
-    assert [span.name for span in record.spans].count("graph") == (2 if periodic else 3)
+    assert [span.name for span in spans].count("graph") == (2 if periodic else 3)
     np.testing.assert_allclose(result, diffused(130, (20, 30), periodic=periodic, device="cpu"), rtol=1e-14)
 
 
 @on_both
 @pytest.mark.ranks(2)
 def test_work_is_recorded_per_stream_on_the_hosts_clock(card):
-    with using(card) as simulation, mock.patch.object(streams, "_ANCHOR_LIFE", 1_000_000):
+    with using(card) as simulation, mock.patch.object(streams, "_ANCHOR_LIFE", 1_000_000), stream_spans() as spans:
         start = time.perf_counter_ns()
         diffused(6, strategy="streams", topology=(2, 1, 1))
         summary = tc.summary()
-    spans, slack = list(record.spans), 1_000_000
+    slack = 1_000_000
     assert all(start - slack <= span.start <= span.end <= time.perf_counter_ns() + slack for span in spans)
     assert {span.name for span in spans if span.stream == "neighbour 0"} == {"pack", "copy down", "copy up", "unpack"}
     assert set(summary.streams) == {"main", "edge 0", "neighbour 0"}

@@ -25,7 +25,7 @@ recorder: "Recorder | None" = None
 
 @cache
 def job() -> Job:
-    return Job(wholejob(), settings.sensors())
+    return Job(whole_job(), settings.sensors())
 
 
 def start_meter() -> Meter:

@@ -17,7 +17,7 @@ STRIDES = (1, 2, 8, 32)
 _LINE, _MATRIX = 64, 1024
 
 
-def peak_gflops(itemsize: int, threads: int, meet: Callable[[], object] = lambda: None) -> float:
+def peak_gflops(itemsize: int, threads: int, meet: Callable[[], None] = lambda: None) -> float:
     lanes, run = host().vector_bytes // itemsize, loops.loop(f"multiply_adds_{itemsize}")
 
     def prepare() -> Work:

@@ -20,13 +20,18 @@ def source(itemsize: int) -> str:
     return prelude(itemsize) + definitions + files("tricore.probes").joinpath("gpu.cu").read_text()
 
 
-def _rate(gpu: Gpu, issue: Callable[[int, int], object], meet: Callable[[], object] = lambda: None) -> float:
+def _rate(gpu: Gpu, issue: Callable[[int, int], object], meet: Callable[[], None] = lambda: None) -> float:
     """`issue` gets a number of repeats and a stream."""
     streams = streams_of(gpu)
-    return rate(lambda: lambda repeats: (issue(repeats, streams[MAIN]), streams.finish()), meet=meet)
+
+    def work(repeats: int) -> None:
+        issue(repeats, streams[MAIN])
+        streams.finish()
+
+    return rate(lambda: work, meet=meet)
 
 
-def peak_gflops(gpu: Gpu, itemsize: int, meet: Callable[[], object] = lambda: None) -> float:
+def peak_gflops(gpu: Gpu, itemsize: int, meet: Callable[[], None] = lambda: None) -> float:
     """Of its ordinary cores. Tensor cores can take a product of matrices beyond it."""
     function = gpu.load(nvrtc.cubin(source(itemsize), gpu.architecture).code, "multiply_adds")
     results = gpu.zeros(_BLOCKS * _THREADS * itemsize, streams_of(gpu)[MAIN])
@@ -42,8 +47,11 @@ def probe(gpu: Gpu) -> dict[str, Any]:
     pinned = gpu.pinned(_COPIED)
 
     def copying(to: int, origin: int) -> float:
-        copies = _rate(gpu, lambda repeats, stream: [gpu.copy(to, origin, _COPIED, stream) for _ in range(repeats)])
-        return copies * _COPIED / 1e9
+        def issue(repeats: int, stream: int) -> None:
+            for _ in range(repeats):
+                gpu.copy(to, origin, _COPIED, stream)
+
+        return _rate(gpu, issue) * _COPIED / 1e9
 
     return {
         "name": gpu.name,

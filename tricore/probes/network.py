@@ -25,7 +25,7 @@ def _seconds(comm: Any, action: Callable[[], object]) -> float:
     return float(min(times[2:]))
 
 
-def _ping_pong(world: Any, other: int, meet: Callable[[], object]) -> list[dict[str, float]]:
+def _ping_pong(world: Any, other: int, meet: Callable[[], None]) -> list[dict[str, float]]:
     pair, found = world.Split(0 if world.rank in (0, other) else mpi().UNDEFINED), []
     for size in _SIZES if pair else []:
         buffer = np.ones(size, np.uint8)
@@ -56,7 +56,7 @@ def nodes(world: Any) -> list[int]:
     return leaders
 
 
-def probe(world: Any, meet: Callable[[], object]) -> dict[str, Any]:
+def probe(world: Any, meet: Callable[[], None]) -> dict[str, Any]:
     """Collective, and whole on rank 0. Ranks that are not playing sleep in `meet`."""
     leaders, found = nodes(world), {}
     for name, is_near in (("within_node", True), ("between_nodes", False)):

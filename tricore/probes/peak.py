@@ -6,7 +6,7 @@ from tricore.grid import devices
 from tricore.probes import cpu, timing
 
 
-def of_last_grid(meet: Callable[[], object]) -> float:
+def of_last_grid(meet: Callable[[], None]) -> float:
     """This rank's GFLOP/s, in its latest grid's precision. Ranks measure together, so shared cores count once."""
     if devices.latest is None:
         for _ in range(timing.TRIES):

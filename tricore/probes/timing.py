@@ -18,17 +18,19 @@ def _timed(work: Work, repeats: int) -> tuple[float, float]:
 
 def _enough(work: Work) -> int:
     repeats = 1
-    while (seconds := -float.__sub__(*_timed(work, repeats))) < _SECONDS / 4:
+    while True:
+        start, end = _timed(work, repeats)
+        if end - start > _SECONDS / 4:
+            return max(1, round(repeats * _SECONDS / (end - start)))
         repeats *= 4
-    return max(1, round(repeats * _SECONDS / seconds))
 
 
-def rate(prepare: Callable[[], Work], threads: int = 1, meet: Callable[[], object] = lambda: None) -> float:
+def rate(prepare: Callable[[], Work], threads: int = 1, meet: Callable[[], None] = lambda: None) -> float:
     """Repeats a second, by all threads together. Each prepares its own work, so that its memory is near it.
 
     `meet` is called before each try, for ranks that share the machine.
     """
-    barrier, counts = Barrier(threads, meet), []
+    barrier, counts = Barrier(threads, meet), list[int]()
 
     def tries(_: int) -> list[tuple[float, float]]:
         try:
@@ -42,4 +44,4 @@ def rate(prepare: Callable[[], Work], threads: int = 1, meet: Callable[[], objec
     with ThreadPoolExecutor(threads) as pool:
         spans = list(pool.map(tries, range(threads)) if threads > 1 else map(tries, [0]))
     shortest = min(max(end for _, end in own) - min(start for start, _ in own) for own in zip(*spans, strict=True))
-    return threads * max(counts) / shortest
+    return float(threads * max(counts) / shortest)

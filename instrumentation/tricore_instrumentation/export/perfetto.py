@@ -23,7 +23,7 @@ def _name(what: str, name: str, rank: int, track: int) -> Event:
 
 
 def _spans(record: Record) -> Iterator[Event]:
-    openings = [
+    openings: list[Event] = [
         {"ph": "B", "name": site.name or site.kind, "cat": site.kind, "args": {"path": "/".join(site.path)}}
         for site in record.sites
     ]

@@ -23,7 +23,9 @@ def _looked_up(names: Sequence[Any], numbers: Integers) -> Iterable[Any]:
 
 
 def _plain(rows: Table, names: str, times: str = "") -> Columns:
-    return {name: rows[name].tolist() for name in names.split()} | {name: _seconds(rows[name]) for name in times.split()}
+    return {name: rows[name].tolist() for name in names.split()} | {
+        name: _seconds(rows[name]) for name in times.split()
+    }
 
 
 def _paths(record: Record, sites: Integers) -> Iterable[str]:
@@ -53,7 +55,9 @@ def regions(record: Record) -> Columns:
     own |= {f"{'modelled ' * record.energy.modelled}joules of {k}": v for k, v in shares.own_joules(record).items()}
     own |= shares.own_counters(record)
     sites = np.flatnonzero([site.kind != "in_flight" for site in record.sites])
-    return _sites(record, sites) | {key: shares.inclusive(record, values)[sites].tolist() for key, values in own.items()}
+    return _sites(record, sites) | {
+        key: shares.inclusive(record, values)[sites].tolist() for key, values in own.items()
+    }
 
 
 def messages(record: Record) -> Columns:

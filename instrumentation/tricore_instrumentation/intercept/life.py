@@ -21,7 +21,9 @@ def _patch(mpi: Any) -> None:
 
     mpi.Finalize = end
     mpi.Init = lambda: None if mpi.Is_initialized() else init()
-    mpi.Init_thread = lambda *level, **named: mpi.Query_thread() if mpi.Is_initialized() else init_thread(*level, **named)
+    mpi.Init_thread = lambda *level, **named: (
+        mpi.Query_thread() if mpi.Is_initialized() else init_thread(*level, **named)
+    )
 
 
 def before_finalize(callback: Callable[[], object]) -> None:

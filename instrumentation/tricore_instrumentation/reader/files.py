@@ -55,7 +55,7 @@ class RankFile:
 def _table(kind: str, rows: int, stored: memoryview) -> Integers:
     columns, differenced = chunks.TABLES[kind]
     planes = np.frombuffer(stored, np.uint8, 8 * columns * rows).reshape(columns, 8, rows)
-    table = np.ascontiguousarray(planes.transpose(0, 2, 1)).view("<i8")[..., 0].astype(np.int64, copy=False)
+    table = planes.transpose(0, 2, 1).copy().view("<i8")[..., 0].astype(np.int64, copy=False)
     for column in differenced:
         np.cumsum(table[column], out=table[column])
     return table

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader import clocks, model, operations, spans
@@ -42,7 +43,7 @@ def listed(ranks: Iterable[int]) -> str:
 def _files(folder: Path) -> dict[int, RankFile]:
     """Those that can be read, and belong to the run that most of them do."""
     try:
-        paths = {int(m[1]): folder / name for name in os.listdir(folder) if (m := re.fullmatch(r"rank-(\d+)\.tcr", name))}  # noqa: PTH208
+        paths = {int(m[1]): path for path in folder.iterdir() if (m := re.fullmatch(r"rank-(\d+)\.tcr", path.name))}
         files = {rank: read_file(paths[rank]) for rank in sorted(paths)}
     except OSError as error:
         raise TricoreError(f"Cannot read the record {error.filename or folder}: {error.strerror}.") from None
@@ -53,7 +54,9 @@ def _files(folder: Path) -> dict[int, RankFile]:
         what = "is too damaged to read" if paths else "is not a record: it has no rank-N.tcr. Make one with --record"
         raise TricoreError(f"{folder} {what}.")
     [(run, _)] = runs.most_common(1)
-    return {rank: file for rank, file in files.items() if (file.facts.get("run"), file.facts.get("rank")) == (run, rank)}
+    return {
+        rank: file for rank, file in files.items() if (file.facts.get("run"), file.facts.get("rank")) == (run, rank)
+    }
 
 
 def _problems(files: dict[int, RankFile], ranks: int, facts: dict[int, dict[str, Any]]) -> list[str]:
@@ -91,8 +94,7 @@ class _Builder:
         self._span_count = 0
 
     def add(self, rank: int, file: RankFile, totals: Totals) -> None:
-        aligned = clocks.aligner(file.facts["clock"])
-        self._time = lambda times: aligned(np.asarray(times)) - self._origin
+        self._aligned = clocks.aligner(file.facts["clock"])
         self._rank, self._file, self._own_sites = rank, file, self._add_sites(rank, totals)
         tracks = {number: len(self.tracks) + k for k, number in enumerate(file.track_numbers())}
         self.tracks += [Track(rank, *file.tracks.get(number, ("thread", LOST))) for number in tracks]
@@ -108,6 +110,9 @@ class _Builder:
         self.facts[rank] = file.facts | {"start": start, "end": end, "overhead": overhead}
         gap = file.stretches[0].end if file.has_beginning else file.facts["start"]
         self.sure_until[rank] = int(self._time(gap)) if file.lost_chunks else _NEVER
+
+    def _time(self, times: ArrayLike) -> Integers:
+        return self._aligned(np.asarray(times)) - self._origin
 
     def _add_sites(self, rank: int, totals: Totals) -> Integers:
         numbers: list[int] = []

@@ -1,14 +1,19 @@
 """Share time, energy and counters among the sites."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from tricore_instrumentation.reader.model import Record, Series
 from tricore_instrumentation.sensors.energy import weights
 
 Reals = NDArray[np.float64]
+
+
+def sums(keys: ArrayLike, values: ArrayLike, count: int) -> Reals:
+    """For each key below `count`, the sum of its values."""
+    return np.bincount(np.asarray(keys, np.intp), np.asarray(values), count).astype(np.float64)
 
 
 def own_share(record: Record, track: int, growth: Series | None = None) -> Reals:
@@ -21,7 +26,7 @@ def own_share(record: Record, track: int, growth: Series | None = None) -> Reals
     amounts = growth.at(ends) - growth.at(starts) if growth else (ends - starts).astype(np.float64)
     outer = np.where(spans["parent"] < 0, 0, record.spans["site"][spans["parent"]])
     count = len(record.sites)
-    return np.bincount(np.append(spans["site"], 0), amounts, count) - np.bincount(outer, amounts[:-1], count)
+    return sums(np.append(spans["site"], 0), amounts, count) - sums(outer, amounts[:-1], count)
 
 
 def inclusive(record: Record, own: Reals) -> Reals:
@@ -38,10 +43,10 @@ def own_seconds(record: Record, rank: int) -> Reals:
         return own_share(record, record.main_tracks[rank]) / 1e9
     rows = record.totals[record.totals["rank"] == rank]
     has_spans = np.array([site.kind != "in_flight" for site in record.sites])
-    total = np.bincount(rows["site"], rows["nanoseconds"], len(record.sites)) * has_spans
-    inside = np.bincount([site.parent for site in record.sites], total, len(total))
+    total = sums(rows["site"], rows["nanoseconds"], len(record.sites)) * has_spans
+    inside = sums([site.parent for site in record.sites], total, len(total))
     total[0] = record.facts[rank]["end"] - record.facts[rank]["start"]
-    return np.maximum(total - inside, 0) / 1e9
+    return np.asarray(np.maximum(total - inside, 0) / 1e9)
 
 
 def node_energy(record: Record) -> dict[tuple[int, str], Series]:
@@ -73,7 +78,7 @@ def power(record: Record) -> dict[tuple[int, str], Series]:
 def own_joules(record: Record) -> dict[str, Reals]:
     """By component, for each site. A node's energy is split evenly among its ranks, and follows their main threads."""
     found: dict[str, Reals] = defaultdict(lambda: np.zeros(len(record.sites)))
-    nodes = defaultdict(list)
+    nodes: dict[int, list[int]] = defaultdict(list)
     for rank, facts in record.facts.items():
         nodes[facts.get("leader", 0)] += [record.main_tracks[rank]] if rank in record.main_tracks else []
     for (leader, component), series in node_energy(record).items():
@@ -84,11 +89,15 @@ def own_joules(record: Record) -> dict[str, Reals]:
 
 def rank_counters(record: Record) -> dict[tuple[int, str], Series]:
     """By rank and name, each counter summed over the threads. A thread has no samples while it sleeps."""
-    sums: Counter[tuple[int, str]] = Counter()
+    found: dict[tuple[int, str], Series] = {}
     for (rank, name), (times, values) in record.series.items():
         if name.startswith("thread/") and (ticks := record.series.get((rank, "memory/resident"))):
-            sums[rank, name.rpartition("/")[2]] += np.append(0, values)[np.searchsorted(times, ticks.times, "right")]  # type: ignore[assignment]
-    return {key: Series(record.series[key[0], "memory/resident"].times, np.asarray(sums[key])) for key in sums}
+            key, held = (
+                (rank, name.rpartition("/")[2]),
+                np.append(0, values)[np.searchsorted(times, ticks.times, "right")],
+            )
+            found[key] = Series(ticks.times, held + (found[key].values if key in found else 0))
+    return found
 
 
 def own_counters(record: Record) -> dict[str, Reals]:

@@ -102,7 +102,8 @@ class Thread:
 
     def __init__(self) -> None:
         owner = threading.current_thread()
-        self.site, self.track = ROOT, Track("thread", owner.name, owner)
+        # The main thread seems dead to exit handlers, which still use its track.
+        self.site, self.track = ROOT, Track("thread", owner.name, None if owner is threading.main_thread() else owner)
         self.spans, self.is_unrecorded = self.track.spans, False
         #: For each site that it is in, the site that it was in before, and when it entered.
         self.stack: list[tuple[Site, int]] = []

@@ -138,7 +138,10 @@ def summarise(ranks: Sequence[Totals]) -> Summary:
         sum(site.flops for totals in ranks for site in totals.sites),
         sum(site.calls for site in sent),
         sum(site.bytes for site in sent),
-        [RegionSummary(path, own["own"], own["compute"], own["setup"], int(own["flops"])) for path, own in regions.items()],
+        [
+            RegionSummary(path, own["own"], own["compute"], own["setup"], int(own["flops"]))
+            for path, own in regions.items()
+        ],
         {name: value for totals in reversed(ranks) for name, value in totals.counters.items()},
         {name: nanoseconds * to_mean_seconds for name, nanoseconds in sorted(streams.items())},
     )

@@ -77,7 +77,9 @@ class Writer:
             "overhead": (*self._events.values(), self._nanoseconds),
             "facts": self._facts if whole else facts,
             "sites": [site[:_DEFINED] for site in now.sites[len(before) :]],
-            "totals": [(s.number, *s[_DEFINED:]) for s in now.sites if s.number >= len(before) or s != before[s.number]],
+            "totals": [
+                (s.number, *s[_DEFINED:]) for s in now.sites if s.number >= len(before) or s != before[s.number]
+            ],
             "tracks": [row for number, row in tracks.items() if whole or number not in self._tracks],
             "texts": [*self._texts.items(), *texts] if whole else texts,
             **{key: value for key, value in latest.items() if whole or value != self._last.get(key)},

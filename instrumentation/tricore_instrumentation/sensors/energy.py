@@ -1,8 +1,8 @@
 """Add up the nodes' readings. A figure is measured, modelled or unavailable, and says which."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 MODEL = "model"
@@ -44,10 +44,10 @@ class Energy:
             return " ".join(["energy: not measured.", *self.notes])
         parts = ", ".join(f"{name} {joules:.4g} J" for name, joules in self.components.items())
         how = "MODELLED from CPU time" if self.modelled else f"by {self.source}: {parts}"
-        idle = (
-            "" if self.idle_watts is None else f"; {self.joules_above_idle:.4g} J above idle, {self.idle_watts:.4g} W"
-        )
-        return " ".join([f"energy: {self.joules:.4g} J at {self.watts:.4g} W ({how}){idle}", *self.notes])
+        line = f"energy: {self.joules:.4g} J at {self.watts:.4g} W ({how})"
+        if self.idle_watts is not None:
+            line += f"; {self.joules_above_idle:.4g} J above the idle {self.idle_watts:.4g} W"
+        return " ".join([line, *self.notes])
 
 
 def weights(parts: Collection[str], cards: Collection[str]) -> dict[str, dict[str, int]]:
@@ -65,51 +65,34 @@ def weights(parts: Collection[str], cards: Collection[str]) -> dict[str, dict[st
     return found
 
 
-def cards_of(node: int, accounts: Sequence[Account]) -> set[str]:
-    return {card for account in accounts if account.leader == node for card in account.cards}
-
-
 def _components(values: Mapping[str, float], cards: Collection[str]) -> dict[str, float]:
     mixes = weights(values.keys(), cards)
     return {name: max(0.0, sum(sign * values[part] for part, sign in mix.items())) for name, mix in mixes.items()}
 
 
 def combine(accounts: Mapping[int, Account], seconds: float | None = None, nodes: int = 0) -> Energy:
-    """`accounts` are by rank, of so many `nodes` if some are lost. With `seconds`, each node's mean power is taken to last for so long."""
-    components, everyone = Counter[str](), list(accounts.values())
-    watts = idle = above = 0.0
-    leaders = [accounts.get(leader) for leader in sorted({account.leader for account in everyone})]
-    nodes = max(nodes, len(leaders))
-    notes = list(dict.fromkeys(note for account in everyone for note in account.notes))
-    read = [
-        (node, _components(node.joules, cards_of(node.leader, everyone))) for node in leaders if node and node.seconds
-    ]
-    read = [(node, joules) for node, joules in read if joules]
-    if len(read) < nodes or not nodes:
+    """`accounts` are by rank, of so many `nodes` if some are lost. With `seconds`, the mean power lasts so long."""
+    cards: dict[int, set[str]] = {}
+    for account in accounts.values():
+        cards.setdefault(account.leader, set()).update(account.cards)
+    notes = list(dict.fromkeys(note for account in accounts.values() for note in account.notes))
+    read = [node for rank, node in accounts.items() if rank in cards and _components(node.joules, cards[rank])]
+    if not read or len(read) < (nodes := max(nodes, len(cards))):
         some = [f"Only {len(read)} of {nodes} nodes have readings."] if read else []
         return Energy(None, None, notes=some + notes or [NO_SENSOR])
-    for node, joules in read:
-        length = node.seconds if seconds is None else seconds
-        components.update({name: value * length / node.seconds for name, value in joules.items()})
-        own, resting = (
-            sum(joules.values()) / node.seconds,
-            _components(node.idle_watts or {}, cards_of(node.leader, everyone)),
-        )
-        watts, idle = watts + own, idle + sum(resting.values())
-        above += (own - sum(resting.values())) * length
-    names = sorted({name for node, _ in read for name in node.sources.values()})
-    has_idle = all(node.idle_watts is not None for node, _ in read)
+
+    components, watts, idle, idle_joules = Counter[str](), 0.0, 0.0, 0.0
+    for node in read:
+        joules, length = _components(node.joules, cards[node.leader]), node.seconds if seconds is None else seconds
+        components.update({name: value * length / max(node.seconds, 1e-9) for name, value in joules.items()})
+        resting = sum(_components(node.idle_watts or {}, cards[node.leader]).values())
+        watts += sum(joules.values()) / max(node.seconds, 1e-9)
+        idle, idle_joules = idle + resting, idle_joules + resting * length
     if "other" in components:
         notes.append("It is not known what this hwmon sensor covers.")
-    if "gpu" not in components and "board" not in components and any(account.cards for account in everyone):
+    if any(cards.values()) and not {"gpu", "board"} & components.keys():
         notes.append("The GPUs are not included.")
-    return Energy(
-        sum(components.values()),
-        ", ".join(names),
-        MODEL in names,
-        watts,
-        dict(components),
-        idle if has_idle else None,
-        above if has_idle else None,
-        notes,
-    )
+    names, total = sorted({name for node in read for name in node.sources.values()}), sum(components.values())
+    energy = Energy(total, ", ".join(names), MODEL in names, watts, dict(components), notes=notes)
+    has_idle = all(node.idle_watts is not None for node in read)
+    return replace(energy, idle_watts=idle, joules_above_idle=total - idle_joules) if has_idle else energy
