@@ -110,10 +110,3 @@ def watch(owner: type, name: str, kind: Kind, watcher: Watcher = Call.run, label
     if original := vars(owner).get(name):
         watched = _watched(getattr(original, "__func__", original), kind, label or name, watcher)
         replace(owner, name, classmethod(watched) if isinstance(original, classmethod) else watched)
-
-
-def rehearse() -> None:
-    """Do what a watched call that leaves two marks does, for the recorder to time."""
-    call = Call("", int, {"size": (1, 0)}, (), {})
-    call.run()
-    call.end(call.begin(Mark.SEND, call["size"], call["size"], call["size"], call["size"]))

@@ -103,9 +103,9 @@ class _Builder:
         self._add_marks(self._marks(tracks))
 
         start, end = self._time([file.facts["start"], file.facts.get("end", file.stretches[-1].end)]).tolist()
-        *counts, background = file.latest["overhead"]
+        *counts, drawing, background = file.latest["overhead"]
         costs = [file.facts["costs"][kind] for kind in ("spans", "marks")]
-        overhead = {"events": sum(counts), "events_seconds": np.dot(counts, costs).item() / 1e9}
+        overhead = {"events": sum(counts), "events_seconds": (np.dot(counts, costs).item() + drawing) / 1e9}
         overhead["background_seconds"] = background / 1e9
         self.facts[rank] = file.facts | {"start": start, "end": end, "overhead": overhead}
         gap = file.stretches[0].end if file.has_beginning else file.facts["start"]

@@ -11,17 +11,16 @@ from typing import Any
 
 from tricore_instrumentation import intercept
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.record import chunks, facts, timeline
+from tricore_instrumentation.record import chunks, costs, facts, timeline
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
-from tricore_instrumentation.record.sites import current, here, totals
+from tricore_instrumentation.record.sites import here, totals
 from tricore_instrumentation.record.writer import Writer
 from tricore_instrumentation.sensors.meter import Meter, Reading
 from tricore_instrumentation.sensors.process import Process
 
 #: In seconds. Samples come less often where they would take more than this share of the time.
 _SAMPLE_PERIOD, _SAMPLING_SHARE, _FLUSH_PERIOD = 0.1, 0.004, 1.0
-_TRIAL_EVENTS = 2000
 
 
 def _claim(folder: Path, job: Job) -> Path:
@@ -44,24 +43,6 @@ def _claim(folder: Path, job: Job) -> Path:
     return path
 
 
-def _costs() -> dict[str, float]:
-    """The nanoseconds that the program's thread pays for a span's start or end, and for a mark."""
-    thread, site = here.thread, current()
-    before, costs = (site.count, site.nanoseconds), dict[str, float]()
-    for name in ("spans", "marks") * 3:
-        start = perf_counter_ns()
-        for _ in range(_TRIAL_EVENTS // 2):
-            if name == "spans":
-                with site:
-                    pass
-            else:
-                intercept.rehearse()
-        costs[name] = min(costs.get(name, float("inf")), (perf_counter_ns() - start) / _TRIAL_EVENTS)
-        del thread.spans[:], thread.track.marks[:]
-    site.count, site.nanoseconds = before
-    return costs
-
-
 class Recorder:
     """Collective, and so is `close`, which runs at exit."""
 
@@ -75,6 +56,7 @@ class Recorder:
         meter.measure_idle()
         timeline.flush, timeline.is_on = writer.flush, options.has_timeline
         timeline.text.cache_clear()
+        intercept.start_libraries()
         self._clock = [job.read_clock()]
         writer.note(
             run=job.everyone(os.urandom(8).hex())[0],
@@ -85,7 +67,7 @@ class Recorder:
             timeline=options.has_timeline,
             command=list(command),
             clock=self._clock,
-            costs=_costs(),
+            costs=costs.measure(has_mpi=job.size > 1),
             start=perf_counter_ns(),
             **facts.of_process(),
         )
@@ -94,7 +76,7 @@ class Recorder:
         self._flush()
         self._thread = threading.Thread(target=self._watch, name="tricore-recorder", daemon=True)
         self._thread.start()
-        intercept.start(options.functions, options.allocations)
+        intercept.start_python(options.functions, options.allocations)
         intercept.before_finalize(self.close)
         atexit.register(self.close)
         os.register_at_fork(after_in_child=self._leave_to_parent)

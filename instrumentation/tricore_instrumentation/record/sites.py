@@ -152,6 +152,7 @@ def draw_sweep(start: int, end: int, sites: Sequence[Site], busy: Sequence[Seque
         if len(busy) > 1:
             _lay(timeline.track("team", f"team {number}"), own, start, min(end, start + sum(row)))
     _lay(here.thread.track, shares or {sites[0]: 1}, start, end)
+    timeline.drawing += perf_counter_ns() - end
 
 
 def _lay(track: Track, shares: dict[Site, int], start: int, end: int) -> None:

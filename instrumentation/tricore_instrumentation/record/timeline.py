@@ -38,6 +38,8 @@ class Mark(IntEnum):
 is_on = False
 #: Empties the buffers, while a timeline is kept.
 flush: Callable[[], object] = tuple
+#: Nanoseconds spent on working out the spans of sweeps.
+drawing = 0
 tracks: list["Track"] = []
 #: Texts that have been given a number, and have not been written.
 new_texts: deque[tuple[int, str]] = deque()

@@ -74,7 +74,7 @@ class Writer:
         latest = {"counters": now.counters, "streams": now.streams}
         notes = {
             "time": perf_counter_ns(),
-            "overhead": (*self._events.values(), self._nanoseconds),
+            "overhead": (*self._events.values(), timeline.drawing, self._nanoseconds),
             "facts": self._facts if whole else facts,
             "sites": [site[:_DEFINED] for site in now.sites[len(before) :]],
             "totals": [
