@@ -88,3 +88,19 @@ def test_ranks_that_pass_different_points_are_told():
     grid = tc.Grid(8)
     with pytest.raises(tc.TricoreError, match="other points") if grid.rank else nullcontext():
         grid.points([grid.rank])
+
+
+@pytest.mark.ranks(1, 2)
+def test_points_by_a_mirror_see_the_odd_continuation_of_a_field():
+    grid = tc.Grid((20, 20), topology=(1, tc.Grid(2).ranks))
+    u, injected = grid.fields("u", "injected")
+    u.set(lambda x, z: np.cos(0.3 * x) * np.sin(0.8 * z))
+    x, z = np.array([(9.5, 0), (8, 0.3), (7.2, 1), (10, 1.6), (11, 2.5), (9, 3.5)]).T
+    points = grid.points(np.column_stack([x, z]), mirror=-1)
+    points.record(u)
+    points.inject(injected, x)
+    np.testing.assert_allclose(points.traces()[:, 0], np.cos(0.3 * x) * np.sin(0.8 * z), atol=2e-3)
+    assert (injected.gather() * u.gather()).sum() == pytest.approx(x @ points.traces()[:, 0])
+    assert not injected.gather()[:, 0].any()
+    with pytest.raises(tc.TricoreError, match="mirror is 2"):
+        grid.points([(1, 1)], mirror=2)

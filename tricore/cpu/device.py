@@ -70,10 +70,11 @@ class CpuDevice(Device):
         storage.array(box)[...] = values
 
     def read(self, storage: Storage) -> NDArray[Any]:
-        return np.array(storage.array(self.block), order="C")
+        return np.array(storage.array(storage.block), order="C")
 
     def move(self, old: Storage, new: Storage) -> None:
-        self.write(new, self.block, old.array(self.block))
+        if old.block.size:
+            self.write(new, old.block, old.array(old.block))
 
     @contextmanager
     def lend(self, storage: Storage) -> Iterator[NDArray[Any]]:

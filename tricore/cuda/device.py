@@ -72,10 +72,10 @@ class CudaDevice(Device):
         self.transfers.write(storage, box, values)
 
     def read(self, storage: Storage) -> NDArray[Any]:
-        return self.transfers.read(storage, self.block)
+        return self.transfers.read(storage, storage.block)
 
     def move(self, old: Storage, new: Storage) -> None:
-        self.transfers.move(old, new, self.block)
+        self.transfers.move(old, new, old.block)
 
     @contextmanager
     def lend(self, storage: Storage) -> Iterator[Any]:

@@ -60,7 +60,9 @@ class Layout:
         step, strides = self.itemsize * field.group, []
         for axis in (2, 1, 0):
             strides.append(step)
-            if field.axes[axis]:
+            if field.box:
+                step = -(-step * min(self.block[axis], field.box.shape[axis]) // self.line) * self.line
+            elif field.axes[axis]:
                 step = self._odd_lines(step * (self.block[axis] + 2 * self.halo[axis]))
         return step, only(tuple(reversed(strides)), field.axes)
 
@@ -75,8 +77,11 @@ class Storage:
         # Fields start at different places within a page, or the same point of each would share a cache set.
         guard = _GUARD * field.group * layout.line
         before = guard + next(_arrivals) % 8 * 9 * layout.line
-        self.memory = allocate(before + layout.size(field) + guard + layout.line)
-        origin = before - dot(minus(block.lo, layout.halo), self.strides[1])
+        #: The points of the rank's block that it holds.
+        self.block = block & (field.box or block)
+        size = layout.size(field) if self.block.size or not field.box else 0
+        self.memory = allocate(before + size + guard + layout.line)
+        origin = before - dot(self.block.lo if field.box else minus(block.lo, layout.halo), self.strides[1])
         self._origin = origin + -origin % layout.line
         #: Where the global point (0, 0, 0) would be. It is on a cache line, and so is every row's point 0.
         self.address = self.memory.address + self._origin

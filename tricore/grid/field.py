@@ -51,6 +51,7 @@ class Field:
     @contextmanager
     def edit(self) -> Iterator[Any]:
         """A writable view of this rank's block, in NumPy or CuPy, valid inside the `with`. All ranks must enter it."""
+        self._require_whole("with edit()")
         runner = self.grid._runner
         runner.drain()
         runner.editing.append(self._storage)
@@ -63,6 +64,7 @@ class Field:
 
     def local(self) -> Any:
         """A contiguous copy of this rank's block, in NumPy or CuPy. One rank may call it alone."""
+        self._require_whole("by the block. Use gather()")
         if self.grid._runner.family.batches:
             raise TricoreError(
                 f"'{self.name}'.local() cannot be used inside grid.batch(): queued calls have not run yet, and one "
@@ -75,14 +77,20 @@ class Field:
         """The global array, on every rank; or on `root` alone, with None on the others."""
         grid = self.grid
         grid._runner.drain()
-        if grid.ranks == 1 and root in (None, 0):
+        box = self._type.box
+        if grid.ranks == 1 and root in (None, 0) and not box:
             return grid._device.read(self._storage)
-        whole = np.empty(self.shape, grid.dtype) if root in (None, grid.rank) else None
-        mine = grid._device.read(self._storage) if grid._decomposition.block.size else None
+        whole = np.zeros(self.shape, grid.dtype) if root in (None, grid.rank) else None
+        mine = grid._device.read(self._storage) if self._storage.block.size else None
         for rank, block in enumerate(grid._communicator.collect(mine, root)):
             if whole is not None and block is not None:
-                whole[self._slices(grid._decomposition.block_of(rank))] = block
+                own = grid._decomposition.block_of(rank)
+                whole[self._slices(own & (box or own))] = block
         return whole
+
+    def _require_whole(self, use: str) -> None:
+        if self._type.box:
+            raise TricoreError(f"'{self.name}' is stored only over a box, so it cannot be used {use}.")
 
     def _misused(self, *_: object) -> NoReturn:
         if is_tracing():

@@ -20,7 +20,7 @@ def fill(field: "Field", value: Any) -> None:
         raise TricoreError(f"'{field.name}' has the global shape {field.shape}, but was given {tuple(source.shape)}.")
     device, storage = field.grid._device, field._storage
     components = (slice(None),) * (field.components is not None)
-    for slab in storage.slabs(device.block):
+    for slab in storage.slabs(storage.block):
         shape, window = storage.shape(slab), field._slices(slab)[1:]
         if callable(source):
             values = _evaluate(field, source, shape, window)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tricore import settings
 from tricore.axes import USED, Vector, lift, lower, widest
+from tricore.box import Box
 from tricore.cluster.communicator import communicator
 from tricore.device.layout import Layout
 from tricore.errors import TricoreError
@@ -159,6 +160,7 @@ class Grid:
         axes: Sequence[int] | None = None,
         outside: str = "zero",
         storage_order: str = "planar",
+        over: Any = None,
     ) -> Field:
         """A field of zeros. The name is only a label.
 
@@ -167,6 +169,8 @@ class Grid:
 
         Components lie each in an array of its own or, with ``storage_order="interleaved"``, side by side at each
         point. Only the speed depends on it.
+
+        With `over`, a slice for each axis, it takes memory only on that box, where calls may use it at offset zero.
         """
         if not isinstance(name, str):
             raise TricoreError(f"A field's name must be a string, not {name!r}.")
@@ -178,17 +182,35 @@ class Grid:
             raise TricoreError(f"storage_order is {storage_order!r}, but must be 'planar' or 'interleaved'.")
         own = self._own_axes(axes)
         varies = tuple(axis in own for axis in range(3))
-        field = Field(self, name, FieldType(components, varies, outside == "edge", storage_order == "interleaved"))
+        interleaved, box = storage_order == "interleaved", self._box(over, len(own))
+        field = Field(self, name, FieldType(components, varies, outside == "edge", interleaved, box))
         self._fields.add(field)
         return field
+
+    def _box(self, over: Any, axes: int) -> Box | None:
+        if over is None:
+            return None
+        try:
+            spans = [range(length)[part] for part, length in zip(np.index_exp[over], self.shape, strict=True)]
+        except (TypeError, ValueError, IndexError):
+            spans = []
+        if not spans or axes < self.ndim or not all(isinstance(s, range) and s and s.step == 1 for s in spans):
+            raise TricoreError(
+                f"over is {over!r}, but must be a slice with points and no step for each axis, as in np.s_[:, :20], "
+                "of a field that is not a profile."
+            )
+        return Box(lift([s.start for s in spans], 0), lift([s.stop for s in spans], 1))
 
     def fields(self, *names: str) -> tuple[Field, ...]:
         """A plain field for each name."""
         return tuple(self.field(name) for name in names)
 
-    def points(self, coordinates: ArrayLike) -> Points:
-        """Off-grid points, one in each row of `coordinates`. Every rank passes all of them."""
-        return Points(self, coordinates)
+    def points(self, coordinates: ArrayLike, mirror: int | None = None) -> Points:
+        """Off-grid points, one in each row of `coordinates`. Every rank passes all of them.
+
+        `mirror` is an axis about whose first point the fields are odd, as pressure is about a free surface.
+        """
+        return Points(self, coordinates, mirror)
 
     def coarsen(self, axes: Sequence[int] | None = None) -> "Grid":
         """A grid over the same extent with half as many intervals, rounded up, along `axes`, by default all.

@@ -61,6 +61,10 @@ class Binding:
     def footprint(self, reads: Reads, writes: Sequence[Array]) -> Footprint:
         axes = self.grid._decomposition.axes
         box = Box(tuple(p.start for p in self.points), tuple(p[-1] + 1 if p else p.start for p in self.points))
+        for array in (*reads, *writes):
+            field, is_pointwise = self.fields[array.slot], not any(widest(reads.get(array, ())))
+            if field._type.box and box.size and not (is_pointwise and box & field._type.box == box):
+                field._require_whole("at an offset, or by a call whose over= goes beyond that box")
         halos = {array: halo_for(offsets, self.fields[array.slot]._type, axes) for array, offsets in reads.items()}
         return Footprint(box, {array: widest(offsets) for array, offsets in reads.items()}, halos, frozenset(writes))
 

@@ -61,7 +61,7 @@ class Sample(NamedTuple):
 class Points:
     """Points anywhere within a grid, made by `Grid.points`. Each touches up to eight grid points per axis."""
 
-    def __init__(self, grid: "Grid", coordinates: ArrayLike) -> None:
+    def __init__(self, grid: "Grid", coordinates: ArrayLike, mirror: int | None = None) -> None:
         self.grid = grid
         self.coordinates = _table(coordinates, grid.ndim)
         if (digest := crc32(self.coordinates.tobytes())) != grid._communicator.broadcast(digest):
@@ -77,6 +77,10 @@ class Points:
         positions = np.zeros((len(cells), 3))
         positions[:, USED[grid.ndim]] = cells
         self._stamps = taps.stamps(positions, grid._decomposition.axes)
+        if mirror is not None:
+            if mirror not in range(-grid.ndim, grid.ndim) or grid.periodic[mirror]:
+                raise TricoreError(f"mirror is {mirror!r}, but must be an axis of the grid that is not periodic.")
+            taps.fold(self._stamps, USED[grid.ndim][mirror])
         self._mine = taps.anchored_in(self._stamps, grid._decomposition.block)
         self._samples = _Samples(grid._device, len(self._mine.points))
         self._actions: dict[tuple[object, ...], PointsAction] = {}
@@ -122,6 +126,7 @@ class Points:
         for field in fields:
             if not isinstance(field, Field) or field.grid is not self.grid:
                 raise TricoreError(f"These points work on fields of their own grid, and {field!r} is not one.")
+            field._require_whole("by points")
         key = (records, component, fields[0]._type, fields[-1]._type, len(fields))
         if key not in self._actions:
             self._check(fields, component, records)

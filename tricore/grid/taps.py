@@ -31,6 +31,15 @@ def stamps(positions: NDArray[np.float64], axes: Sequence[Axis]) -> Stamps:
     return Stamps(np.arange(len(positions)), lo, lo + np.where(on_grid, 1, TAPS), anchors, weights)
 
 
+def fold(all: Stamps, axis: int) -> None:
+    """For a field that is odd about index 0 on an axis: a tap at −k counts against the one at k."""
+    for row in np.flatnonzero(all.lo[:, axis] <= 0):
+        beyond, weights = -all.lo[row, axis], all.weights[row, axis]
+        folded = np.pad(weights[beyond:], (0, beyond))
+        folded[: beyond + 1] -= weights[beyond::-1]
+        all.lo[row, axis], all.weights[row, axis] = 0, folded
+
+
 def _chosen(all: Stamps, rows: Any) -> Stamps:
     return Stamps(all.points[rows], all.lo[rows], all.hi[rows], all.anchors[rows], all.weights[rows])
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tricore.axes import USED, ZERO, Vector, lift, only
+from tricore.box import Box
 from tricore.errors import KernelError, TricoreError
 from tricore.language.expression import Expression, Refusal, convert
 from tricore.language.graph import Array, Load, Node, node, rebuilt, rewrite
@@ -27,6 +28,8 @@ class FieldType(NamedTuple):
     """Whether it reads as its nearest point beyond the rim, and not as zero."""
     interleaved: bool = False
     """Whether a point's components lie side by side, and not each in an array of its own."""
+    box: Box | None = None
+    """The only points that it is stored on, with no halo; or None, for all."""
 
     @property
     def group(self) -> int:
