@@ -66,6 +66,7 @@ def _check(name: str, fine: Field, coarse: Field) -> None:
             f"{usage} needs as many in both."
         )
     for field in (fine, coarse):
+        field._require_whole(f"in {usage}")
         if len(field.axes) < field.grid.ndim:
             raise TricoreError(f"'{field.name}' is a profile, but {usage} takes full fields. Use its set method.")
 

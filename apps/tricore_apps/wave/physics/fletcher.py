@@ -54,6 +54,12 @@ def _operators(f: tc.Expression, n: Sequence[tc.Expression], d: Differences) -> 
 KERNELS = {"staged": tc.kernel(fletcher), "direct": tc.kernel(stage=False)(fletcher)}
 
 
+@tc.kernel
+def anisotropy(_: tc.Expression, across: tc.Expression, anellipticity: tc.Expression) -> object:
+    """Zero only if ε = δ = 0 on all the points. Both may be numbers, so any field comes first to give the grid."""
+    return tc.max(abs(across - 1) + abs(anellipticity))
+
+
 def coefficients(domain: Domain) -> list[tc.Field | float]:
     """The kernel's arguments after `v2dt2`."""
     found = [

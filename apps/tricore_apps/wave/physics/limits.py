@@ -1,5 +1,6 @@
 """What leapfrog can do on a given grid, and the defaults that follow: time step, frequency and layer."""
 
+from functools import partial
 from math import ceil, floor, log10, sqrt
 from typing import Any
 
@@ -7,12 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tricore as tc
-from tricore_apps.wave.physics.medium import Medium
+from tricore_apps.wave.physics.differences import Differences
+from tricore_apps.wave.physics.domain import Domain
+from tricore_apps.wave.physics.medium import Medium, Window
+from tricore_apps.wave.physics.numerics import Numerics
 from tricore_apps.wave.physics.speeds import Speeds
 
 #: Above this multiple of its peak frequency, a Ricker wavelet's spectrum is under 4% of its peak.
 _BANDWIDTH = 2.5
 _SHARE_OF_LIMIT = 0.9
+_POWER_STEPS = 8
 #: Leapfrog's error in a Ricker wavelet is then 0.23% for each period that it travels.
 _STEPS_PER_PERIOD = 100
 #: A layer that is not matched is so many wavelengths thick, at the peak frequency and a middling speed.
@@ -32,7 +37,39 @@ def stability_limit(medium: Medium, speeds: Speeds, order: int, comm: Any = None
         shortest = 2 * sum(map(abs, tc.difference_weights(1, order, staggered=True)))
     else:
         shortest = float(_apparent_wavenumber(np.array([np.pi]), order)[0])
-    return 2 / (speeds.fastest * shortest * sqrt(sum(h**-2 for h in medium.spacing)))
+    limit = 2 / (speeds.fastest * shortest * sqrt(sum(h**-2 for h in medium.spacing)))
+    return limit / sqrt(max(1, _stiffening(medium, order, limit, comm))) if medium.varies("rho") else limit
+
+
+@tc.kernel
+def power_step(
+    new: tc.Expression, p: tc.Expression, v2dt2: tc.Expression, rho: tc.Expression, *, d: Differences
+) -> object:
+    """Apply the operator, scaled so that 1 is the limit. Keeping some of p stops it from vanishing where v is low."""
+    applied = -v2dt2 / 4 * rho * sum(d.flux_change(p, rho, axis) for axis in d.axes)
+    new[...] = (applied + p / 4) / 2
+    return tc.max(applied / p)
+
+
+def _stiffening(medium: Medium, order: int, dt: float, comm: Any) -> float:
+    """A bound on the factor by which contrasts in density raise the squared frequency of the shortest wave.
+
+    On a checkerboard of signs the operator has no negative entry, so the largest ratio by which it changes any such
+    field bounds its eigenvalues (Collatz and Wielandt). Each power step tightens the bound.
+    """
+    domain = Domain(medium, Numerics(frequency=1, order=order, absorb=order // 2), comm)
+
+    def checkerboard(window: Window) -> Any:
+        parity = sum(np.ix_(*(np.arange(part.start, part.stop) for part in window))) % 2
+        return (1 - 2 * parity) * domain.read("vp", window) * np.sqrt(domain.read("rho", window))
+
+    p, new = domain.field("p", checkerboard), domain.grid.field("new")
+    v2dt2 = domain.coefficient("v2dt2", lambda vp: (vp * dt) ** 2, "vp")
+    rho = domain.field("rho", partial(domain.read, "rho"), outside="edge")
+    for _ in range(_POWER_STEPS):
+        bound: float = power_step(new, p, v2dt2, rho, d=Differences(order, medium.spacing))
+        p, new = new, p
+    return bound
 
 
 def default_dt(limit: float, frequency: float) -> float:
@@ -42,7 +79,7 @@ def default_dt(limit: float, frequency: float) -> float:
 def default_absorb(medium: Medium, speeds: Speeds, frequency: float, boundary: str = "absorbing") -> int:
     if boundary == "absorbing" and not medium.is_anisotropic:
         return _THINNEST
-    wavelength = sqrt(speeds.slowest * speeds.fastest) / frequency / min(medium.spacing)
+    wavelength = speeds.middling / frequency / min(medium.spacing)
     return max(_THINNEST, ceil(min(_WAVELENGTHS * wavelength, _THICKEST[len(medium.shape)])))
 
 

@@ -8,16 +8,19 @@ Each F is a recursive filter, by the trapezoidal rule. Nothing is differentiated
 messages of its own, and tiles in time with the equation's kernel.
 """
 
-from math import log, pi
+from collections.abc import Sequence
+from math import pi
 
 import numpy as np
 
 import tricore as tc
-from tricore_apps.wave.physics.domain import Domain
+from tricore_apps.wave.physics.domain import Domain, Slab
 
-_POWER = 3
-_ECHO = 1e-16
-_SHIFT = 0.2
+#: d rises as a power of the depth into the layer, to so many times the fastest speed over the spacing. That is far
+#: more than a wave needs head-on, for the sake of those that run along the layer.
+_POWER, _STRENGTH = 4, 4.0
+#: α, as a share of the wavelet's peak in radians a second. It damps what would linger at the lowest frequencies.
+_SHIFT = 0.1
 
 
 @tc.kernel
@@ -47,25 +50,31 @@ def pml(
 
 
 class MatchedLayer:
-    def __init__(self, domain: Domain, fastest: float, dt: float) -> None:
+    def __init__(self, domain: Domain, slabs: Sequence[Slab], fastest: float, dt: float) -> None:
         grid, self._order = domain.grid, domain.numerics.order
-        self._slabs = list(domain.slabs())
-        self._profiles = [_profile(domain, axis, fastest, dt) for axis in range(grid.ndim)]
-        self.memories = [grid.field(f"memory along {axis}", components=3) for axis in domain.medium.axes]
+        profiles = {axis: _profile(domain, axis, fastest, dt) for axis in sorted({slab.axis for slab in slabs})}
+        self._calls = [
+            (grid.field("layer's memory", components=3, over=over), profiles[axis], axis, over) for axis, over in slabs
+        ]
 
-    def absorb(self, new: tc.Field, now: tc.Field, v2dt2: tc.Field) -> None:
-        for axis, over in self._slabs:
-            pml(new, now, v2dt2, self.memories[axis], self._profiles[axis], over=over, axis=axis, order=self._order)
+    def correct(self, new: tc.Field, now: tc.Field, v2dt2: tc.Field) -> None:
+        """After a step."""
+        for memory, profile, axis, over in self._calls:
+            pml(new, now, v2dt2, memory, profile, over=over, axis=axis, order=self._order)
+
+    def reset(self) -> None:
+        for memory, *_ in self._calls:
+            memory.set(0)
 
 
 def _profile(domain: Domain, axis: int, fastest: float, dt: float) -> tc.Field:
     """The filters' gain, d dt and d′ dt."""
-    width, beyond = domain.numerics.absorb, domain.beyond(axis)
-    thickness, depth = width * domain.grid.spacing[axis], abs(beyond) / width
-    strongest = (_POWER + 1) * fastest * log(1 / _ECHO) / (2 * thickness) * dt
+    width, beyond, spacing = domain.numerics.absorb, domain.beyond(axis), domain.grid.spacing[axis]
+    depth, strongest = abs(beyond) / width, _STRENGTH * fastest / spacing
     damping = strongest * depth**_POWER
-    slope = np.sign(beyond) * strongest * _POWER * depth ** (_POWER - 1) / thickness
-    shift = _SHIFT * 2 * pi * domain.numerics.frequency * dt
+    rise = strongest * _POWER * depth ** (_POWER - 1) / width
+    # The layer grows if α + d changes by much more than itself from one point to the next.
+    alpha = max(_SHIFT * 2 * pi * domain.numerics.frequency, (rise - damping).max())
     profile = domain.grid.field(f"damping along {domain.medium.axes[axis]}", components=3, axes=(axis,))
-    profile.set(np.array([1 / (2 + shift + damping), damping, slope]))
+    profile.set(np.array([1 / (2 + (alpha + damping) * dt), damping * dt, np.sign(beyond) * rise / spacing * dt]))
     return profile

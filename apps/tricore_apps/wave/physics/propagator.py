@@ -1,5 +1,8 @@
 """Waves in a medium, advanced a time step at a time."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -7,13 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import tricore as tc
-from tricore_apps.wave.physics import fletcher, isotropic
+from tricore_apps.wave.physics import fletcher, isotropic, scatterers
 from tricore_apps.wave.physics.differences import Differences, Mirrored
-from tricore_apps.wave.physics.domain import Domain
+from tricore_apps.wave.physics.domain import Domain, Slab
 from tricore_apps.wave.physics.medium import Medium, Window
 from tricore_apps.wave.physics.numerics import Numerics
 from tricore_apps.wave.physics.pml import MatchedLayer
 from tricore_apps.wave.physics.speeds import Speeds, examine
+from tricore_apps.wave.physics.sponge import Sponge
 
 
 class Propagator:
@@ -40,21 +44,26 @@ class Propagator:
         self._parts = _parts(domain)
         self.points_per_step = prod(self.grid.shape[:-1]) * (self.grid.shape[-1] - numerics.free_surface)
 
-        self._v2dt2 = domain.field("v2dt2", lambda window: (dt * domain.read("vp", window)) ** 2)
-        self._coefficients: list[tc.Field | float] = []
-        self._kernel = isotropic.acoustic
-        if medium.physics == "density":
-            self._kernel = isotropic.density
-            self._coefficients = [domain.field("rho", lambda window: domain.read("rho", window), outside="edge")]
-        elif medium.is_anisotropic:
-            self._kernel = fletcher.KERNELS[numerics.cross_derivatives]
-            self._coefficients = fletcher.coefficients(domain)
+        self._kernel, self._coefficients = _equation(domain)
         #: For each unknown, the level before last and the present one.
         self._levels = [self.grid.fields(f"{name} before", name) for name in "pr"[: 1 + medium.is_anisotropic]]
-        self._layer = None
-        if numerics.absorb and numerics.boundary == "absorbing":
-            self._layer = MatchedLayer(domain, speeds.fastest, dt)
+
+        slabs = list(domain.slabs()) if numerics.boundary == "absorbing" else []
+        spongy = [slab for slab in slabs if medium.is_anisotropic and self._is_anisotropic(slab)]
+        self._sponge = Sponge(domain, spongy, speeds.fastest, dt)
+        self._matched = MatchedLayer(domain, [slab for slab in slabs if slab not in spongy], speeds.fastest, dt)
+
+        def squared_step(window: Window) -> Any:
+            velocity = domain.read("vp", window)
+            if numerics.boundary == "random" and numerics.absorb:
+                velocity = velocity * scatterers.slowing(domain, speeds.middling, window)
+            return (velocity * dt) ** 2 * self._sponge.factor(window)
+
+        self._v2dt2 = domain.field("v2dt2", squared_step)
         self.reset()
+
+    def _is_anisotropic(self, slab: Slab) -> bool:
+        return bool(fletcher.anisotropy(self.pressure, *self._coefficients[:2], over=slab.over))
 
     @property
     def pressure(self) -> tc.Field:
@@ -63,25 +72,32 @@ class Propagator:
 
     def points(self, coordinates: ArrayLike) -> tc.Points:
         """Sources or receivers, at positions in metres."""
-        return self.grid.points(coordinates)
+        return self.grid.points(coordinates, mirror=-1 if self._numerics.free_surface else None)
 
     def step(self, source: tc.Points, value: ArrayLike) -> None:
         """Advance by dt. `value` is the wavelet at the present time: one number, or one for each point."""
-        levels, (new, now) = [field for pair in self._levels for field in pair], self._levels[0]
+        levels, (new, now) = list(chain(*self._levels)), self._levels[0]
+        self._sponge.prepare(levels)
         for over, differences in self._parts:
             self._kernel(*levels, self._v2dt2, *self._coefficients, over=over, d=differences)
-        if self._layer:
-            self._layer.absorb(new, now, self._v2dt2)
+        self._matched.correct(new, now, self._v2dt2)
         source.inject(new, np.divide(value, self._cell), scale=self._v2dt2)
         self._levels = [pair[::-1] for pair in self._levels]
 
     def reset(self) -> None:
         """Go back to rest, for the next shot."""
-        for field in [
-            *(field for pair in self._levels for field in pair),
-            *(self._layer.memories if self._layer else ()),
-        ]:
+        self._matched.reset()
+        for field in chain(*self._levels):
             field.set(0)
+
+
+def _equation(domain: Domain) -> tuple[Callable[..., object], list[tc.Field | float]]:
+    """The kernel, and its arguments after the time levels and (v dt)²."""
+    if domain.medium.is_anisotropic:
+        return fletcher.KERNELS[domain.numerics.cross_derivatives], fletcher.coefficients(domain)
+    if domain.medium.physics == "density":
+        return isotropic.density, [domain.field("rho", partial(domain.read, "rho"), outside="edge")]
+    return isotropic.acoustic, []
 
 
 def _parts(domain: Domain) -> list[tuple[Window | None, Differences]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ class Speeds:
 
     slowest: float
     fastest: float
+
+    @property
+    def middling(self) -> float:
+        return sqrt(self.slowest * self.fastest)
 
 
 @tc.kernel
@@ -67,8 +72,7 @@ def examine(medium: Medium, comm: Any = None) -> Speeds:
 def _squared_speeds(epsilon: NDArray[Any], delta: NDArray[Any]) -> NDArray[Any]:
     """The P wave's, over vp², along the axis, across it, and at the one angle between where it may be extreme.
 
-    At c = cos² of the angle, they are the eigenvalues of [[a (1 − c) + s c, m √(c − c²)], [·, s (1 − c) + c]]. The
-    derivative by c is zero for the polarisation (u, w) with (a − s) u² − (1 − s) w² = m u w (1 − 2c) / √(c − c²).
+    That is where it is purely longitudinal: at c = cos² of the angle = (c13 + 2 c44 − c11) / (2 c13 + 4 c44 − c11 − 1).
     """
     a, s, coupling = _stiffnesses(epsilon, delta)
     turning = (np.sqrt(coupling) + s - a) / (2 * (np.sqrt(coupling) + s) - a - 1)

@@ -1,0 +1,52 @@
+"""A sponge, for where the medium is anisotropic and a matched layer can grow: (∂t + η)² p = v² ∇²p.
+
+Unlike plain friction, this form damps all frequencies alike. With g = exp(−η dt), its step is
+
+    p[k+1] = 2 g p[k] − g² p[k−1] + g v² dt² ∇²p[k].
+
+The last g is part of the coefficient, and the others are put into p[k−1] before an undamped step.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+import tricore as tc
+from tricore_apps.wave.physics.domain import Domain, Slab
+from tricore_apps.wave.physics.medium import Window
+
+#: η rises as this power of the depth into the layer.
+_POWER = 4
+#: The fastest wave comes back from the far side weaker by e to this power. Harder damping reflects more itself.
+_DECAY = 5
+
+
+@tc.kernel
+def sponge(g: tc.Expression, *levels: tc.Expression) -> None:
+    for older, now in zip(levels[::2], levels[1::2], strict=True):
+        older[...] = g * g * older + 2 * (1 - g) * now
+
+
+class Sponge:
+    def __init__(self, domain: Domain, slabs: Sequence[Slab], fastest: float, dt: float) -> None:
+        grid, width = domain.grid, domain.numerics.absorb
+        self._factors = [np.ones(length) for length in grid.shape]
+        self._calls = []
+        for axis, over in slabs:
+            strongest = (_POWER + 1) * _DECAY * fastest / (2 * width * grid.spacing[axis])
+            depth = abs(domain.beyond(axis)[over[axis]]) / width
+            self._factors[axis][over[axis]] = np.exp(-strongest * dt * depth**_POWER)
+            profile = grid.field(f"sponge along {domain.medium.axes[axis]}", axes=(axis,))
+            profile.set(self._factors[axis])
+            self._calls.append((profile, over))
+
+    def factor(self, window: Window) -> Any:
+        """g, on a part of the grid."""
+        return prod(np.ix_(*(factors[part] for factors, part in zip(self._factors, window, strict=True))))
+
+    def prepare(self, levels: Sequence[tc.Field]) -> None:
+        """Before a step. The levels are in pairs: that before last, and the present one."""
+        for profile, over in self._calls:
+            sponge(profile, *levels, over=over)
