@@ -1,10 +1,10 @@
-"""A sponge, for where the medium is anisotropic and a matched layer can grow: (∂t + η)² p = v² ∇²p.
+"""A sponge, for where the medium is anisotropic and a matched layer can grow: p_tt + 2η p_t = v² ∇²p.
 
-Unlike plain friction, this form damps all frequencies alike. With g = exp(−η dt), its step is
+With g = 1 / (1 + η dt), its step is
 
-    p[k+1] = 2 g p[k] − g² p[k−1] + g v² dt² ∇²p[k].
+    p[k+1] = 2 p[k] − (p[k−1] + 2 (1 − g) (p[k] − p[k−1])) + g v² dt² ∇²p[k].
 
-The last g is part of the coefficient, and the others are put into p[k−1] before an undamped step.
+The last g is part of the coefficient, and the bracket is put into p[k−1] before an undamped step.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _DECAY = 5
 @tc.kernel
 def sponge(g: tc.Expression, *levels: tc.Expression) -> None:
     for older, now in zip(levels[::2], levels[1::2], strict=True):
-        older[...] = g * g * older + 2 * (1 - g) * now
+        older[...] = older + 2 * (1 - g) * (now - older)
 
 
 class Sponge:
@@ -37,7 +37,7 @@ class Sponge:
         for axis, over in slabs:
             strongest = (_POWER + 1) * _DECAY * fastest / (2 * width * grid.spacing[axis])
             depth = abs(domain.beyond(axis)[over[axis]]) / width
-            self._factors[axis][over[axis]] = np.exp(-strongest * dt * depth**_POWER)
+            self._factors[axis][over[axis]] = 1 / (1 + strongest * dt * depth**_POWER)
             profile = grid.field(f"sponge along {domain.medium.axes[axis]}", axes=(axis,))
             profile.set(self._factors[axis])
             self._calls.append((profile, over))
