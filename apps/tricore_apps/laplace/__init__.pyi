@@ -1,0 +1,3 @@
+from .solver import NotConverged, Solution, laplace
+
+__all__ = ["NotConverged", "Solution", "laplace"]

@@ -1,0 +1,74 @@
+"""`tricore laplace`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tricore.cli import Report, app
+
+_PROBLEM, _SOLVER, _OUTPUT = "Problem", "Solver", "Output"
+
+
+def _option(panel: str, metavar: str, help: str) -> object:
+    return Option(help=help, metavar=metavar, rich_help_panel=panel)
+
+
+@app
+def laplace(
+    size: Annotated[
+        str | None,
+        _option(_PROBLEM, "N|NX,NY[,NZ]", "Points per axis, with the boundary. By default the files', or 257."),
+    ] = None,
+    dimensions: Annotated[
+        int | None, _option(_PROBLEM, "2|3", "The unit square or cube. By default, as the files or --size say, or 2.")
+    ] = None,
+    rhs: Annotated[
+        str | None, _option(_PROBLEM, "FILE|NUMBER", "The right-hand side, as a .npy or HDF5 array of the whole grid.")
+    ] = None,
+    boundary: Annotated[
+        str | None, _option(_PROBLEM, "FILE|NUMBER", "An array of the whole grid, whose rim holds the boundary values.")
+    ] = None,
+    neumann: Annotated[
+        list[str] | None,
+        _option(_PROBLEM, "SIDES", "Where those are outward derivatives: x0 (x = 0), x1, y0, y1, z0, z1, or all."),
+    ] = None,
+    method: Annotated[str, _option(_SOLVER, "NAME", "multigrid, cg, sor or jacobi.")] = "multigrid",
+    tol: Annotated[
+        float | None, _option(_SOLVER, "X", "The relative residual to reach. By default 1e-8, or 1e-4 in float32.")
+    ] = None,
+    iterations: Annotated[
+        int | None, _option(_SOLVER, "N", "Run exactly this many; with --tol, at most this many.")
+    ] = None,
+    check_every: Annotated[
+        int | None, _option(_SOLVER, "K", "Iterations between checks. By default 256 for jacobi, 16 for sor, else 1.")
+    ] = None,
+    dtype: Annotated[str, _option(_SOLVER, "TYPE", "float32 or float64.")] = "float64",
+    output: Annotated[Path | None, _option(_OUTPUT, "FILE.h5", "Write the solution u, as HDF5 or .npy.")] = None,
+    plot: Annotated[Path | None, _option(_OUTPUT, "FILE.png", "Draw the solution and the convergence.")] = None,
+) -> Report:
+    """Solve −∇²u = rhs on the unit square or cube. With no --rhs or --boundary, a problem whose solution is known."""
+    # NumPy and LLVM load here, and not for --help.
+    from tricore_apps.laplace import files, report, solver
+
+    files.check(output, plot, inputs=[rhs, boundary])
+    try:
+        with report.progress_bar(method, tol, iterations, dtype) as monitor:
+            solution = solver.laplace(
+                size,
+                rhs=rhs,
+                boundary=boundary,
+                neumann=",".join(neumann or []),
+                dimensions=dimensions,
+                method=method,
+                tol=tol,
+                iterations=iterations,
+                check_every=check_every,
+                monitor=monitor,
+                dtype=dtype,
+            )
+    except solver.NotConverged as failure:
+        files.write(None, plot, failure.solution)  # The picture shows why. The values are no solution.
+        raise
+    files.write(output, plot, solution)
+    return report.describe(solution, output, plot)

@@ -1,0 +1,73 @@
+"""Conjugate gradients (Hestenes and Stiefel 1952), with no matrix and no preconditioner."""
+
+from math import prod, sqrt
+from typing import Any
+
+import tricore as tc
+from tricore import Expression
+from tricore_apps.laplace.method import Method
+from tricore_apps.laplace.problem import Problem
+from tricore_apps.laplace.stencil import Operator
+
+#: Below this the recurrence's squares would vanish in float32, and u stopped changing long before.
+_NEGLIGIBLE = 1e-30
+
+
+def _sums(r: Expression, A: Operator) -> Any:
+    return tc.sum(A.weighted(r * r)), tc.sum(r * r), tc.sum(A.weighted(r))
+
+
+@tc.kernel
+def begin(r: Expression, u: Expression, rhs: Expression, scale: Expression, *, A: Operator) -> Any:
+    r[...] = scale * A.residual(u, rhs)
+    return _sums(r, A)
+
+
+@tc.kernel
+def turn(p: Expression, r: Expression, beta: Expression) -> None:
+    p[...] = r + beta * p
+
+
+@tc.kernel
+def curvature(p: Expression, *, A: Operator) -> Any:
+    return tc.sum(A.weighted(-p * A.laplacian(p)))
+
+
+@tc.kernel
+def descend(
+    u: Expression, r: Expression, p: Expression, alpha: Expression, scale: Expression, mean: Expression, *, A: Operator
+) -> Any:
+    u[...] += alpha / scale * p
+    r[...] += alpha * A.laplacian(p) - mean
+    return _sums(r, A)
+
+
+class ConjugateGradients(Method):
+    """The residual r and the direction p are kept times the problem's scale. A p is cheaper to redo than to store."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._r, self._p = problem.grid.fields("r", "p")
+        self.patience = 10 / sqrt(self.A.gap)
+        # Where A is singular, rounding gives r a mean that no step can reduce. So it is taken off as it arises.
+        self._mean_per_total = self.A.is_singular / prod(points - 1 for points in problem.grid.shape)
+        self.restart()
+
+    def restart(self) -> None:
+        problem, A = self.problem, self.A
+        self._rho, self._squares, self._total = begin(
+            self._r, problem.u, problem.rhs, problem.scale, A=A, over=A.unknowns
+        )
+        self._beta = 0.0
+
+    def advance(self, count: int) -> float:
+        problem, A, r, p = self.problem, self.A, self._r, self._p
+        for _ in range(count):
+            rho, mean = self._rho, self._total * self._mean_per_total
+            turn(p, r, self._beta, over=A.unknowns)
+            pAp = curvature(p, A=A, over=A.unknowns)
+            alpha = rho / pAp if pAp > 0 and rho > _NEGLIGIBLE else 0.0
+            sums = descend(problem.u, r, p, alpha, problem.scale, mean, A=A, over=A.unknowns)
+            self._rho, self._squares, self._total = sums
+            self._beta = self._rho / rho if alpha else 0.0
+        return problem.relative(self._squares)

@@ -1,0 +1,136 @@
+"""The linear system on the ranks: boundary values in the rim of u, and fluxes folded into the right-hand side."""
+
+import warnings
+from collections.abc import Sequence
+from math import isfinite, prod, sqrt
+from typing import Any
+
+import tricore as tc
+from tricore import Expression, TricoreError
+from tricore_apps.laplace.stencil import Operator, Side, copy
+
+#: With Neumann sides alone, the shares by which sources and fluxes may fail to cancel: unremarked, and at all.
+_SLIGHT_IMBALANCE, _MOST_IMBALANCE = 1e-3, 0.25
+#: The next value of a polynomial through the last one, two or three.
+_EXTRAPOLATIONS = {1: (1,), 2: (2, -1), 3: (3, -3, 1)}
+
+
+def _flux(rim: Expression, offset: Sequence[int], crossing: Sequence[Side], A: Operator) -> Expression:
+    """Where two Neumann sides meet, one value cannot serve both. So each extrapolates its own."""
+    if not crossing:
+        return rim[tuple(offset)]
+    side, *rest = crossing
+    weights = _EXTRAPOLATIONS[min(3, A.axes[side.axis].points - 2)]
+    here, *inner = (
+        _flux(rim, [o + steps * side.inward * (a == side.axis) for a, o in enumerate(offset)], rest, A)
+        for steps in range(len(weights) + 1)
+    )
+    continued = sum(weight * value for weight, value in zip(weights, inner, strict=True))
+    return tc.where(tc.index(side.axis) == side.position, continued, here)
+
+
+@tc.kernel
+def _add_flux(rhs: Expression, rim: Expression, *, axis: int, A: Operator) -> None:
+    """The missing neighbour is really the mirrored one plus 2h times the outward derivative."""
+    crossing = [side for side in A.neumann_sides() if side.axis != axis]
+    rhs[...] += 2 * (A.axes[axis].points - 1) * _flux(rim, [0] * len(A.axes), crossing, A)
+
+
+@tc.kernel
+def _sums(u: Expression, *, A: Operator) -> Any:
+    return tc.sum(A.weighted(u)), tc.sum(A.weighted(abs(u)))
+
+
+@tc.kernel
+def _shift(u: Expression, amount: Expression) -> None:
+    u[...] += amount
+
+
+@tc.kernel
+def _largest(u: Expression) -> Any:
+    return tc.max(abs(u))
+
+
+@tc.kernel
+def _largest_residual(u: Expression, rhs: Expression, *, A: Operator) -> Any:
+    return tc.max(abs(A.residual(u, rhs)))
+
+
+@tc.kernel
+def _squared_residual(u: Expression, rhs: Expression, scale: Expression, *, A: Operator) -> Any:
+    return tc.sum((scale * A.residual(u, rhs)) ** 2)
+
+
+class Problem:
+    """A u = b, from u = 0 at the unknowns."""
+
+    def __init__(self, grid: tc.Grid, A: Operator, rhs: Any, boundary: Any) -> None:
+        self.grid, self.A = grid, A
+        #: Its rim holds the Dirichlet values. A method that swaps fields leaves the latest here.
+        self.u = grid.field("u")
+        #: A number, where it can be, saves each sweep a stream from memory.
+        self.rhs: Any = rhs
+        if not isinstance(rhs, float) or any(A.neumann_sides()):
+            self.rhs = grid.field("rhs")
+            self.rhs.set(rhs)
+        if has_boundary := not isinstance(boundary, float) or boundary != 0:
+            self._impose(boundary)
+        if A.is_singular:
+            self._balance()
+
+        largest = _largest_residual(self.u, self.rhs, A=A, over=A.unknowns)
+        if not isfinite(largest):
+            raise self._not_finite("--rhs or --boundary" if has_boundary else "--rhs")
+        #: Residuals are multiplied by this before they are squared, so that no units can overflow or vanish.
+        self.scale = 1 / (largest or 1)
+        self.first_squares = _squared_residual(self.u, self.rhs, self.scale, A=A, over=A.unknowns)
+
+    def relative(self, squares: float) -> float:
+        """The sum of a residual's scaled squares, as a share of ‖b‖₂."""
+        return sqrt(squares / (self.first_squares or 1))
+
+    def residual(self) -> float:
+        """The true ‖b − A u‖₂ / ‖b‖₂."""
+        return self.relative(_squared_residual(self.u, self.rhs, self.scale, A=self.A, over=self.A.unknowns))
+
+    def finish(self) -> float:
+        """Choose the solution of mean zero, if there are many. Returns its true residual."""
+        if self.A.is_singular:
+            self._remove_mean(self.u)
+        return self.residual()
+
+    def twin(self) -> tc.Field:
+        """A second field with the same rim, for sweeps to write to."""
+        twin = self.grid.field("new")
+        copy(twin, self.u)
+        return twin
+
+    def _remove_mean(self, field: tc.Field) -> float:
+        """Returns the share of the values that did not cancel."""
+        total, magnitude = _sums(field, A=self.A)
+        _shift(field, -total / prod(points - 1 for points in self.grid.shape))
+        return float(abs(total) / (magnitude or 1))
+
+    def _impose(self, boundary: Any) -> None:
+        A = self.A
+        self.u.set(boundary)
+        for axis, position, _ in A.neumann_sides():
+            side = (*A.unknowns[:axis], position, *A.unknowns[axis + 1 :])
+            _add_flux(self.rhs, self.u, axis=axis, A=A, over=side)
+        copy(self.u, 0.0, over=A.unknowns)
+        if not isfinite(_largest(self.u)):
+            raise self._not_finite("The rim of --boundary")
+
+    def _balance(self) -> None:
+        share = self._remove_mean(self.rhs)
+        fault = (
+            f"With Neumann sides alone, the integrals of --rhs and of the outward derivative must cancel, but "
+            f"{100 * share:.3g}% of their magnitude is left."
+        )
+        if share > _MOST_IMBALANCE:
+            raise TricoreError(f"{fault} Check their signs, or make one side Dirichlet.")
+        if share > _SLIGHT_IMBALANCE:
+            warnings.warn(f"{fault} It is spread evenly and taken off the right-hand side.", RuntimeWarning, 4)
+
+    def _not_finite(self, what: str) -> TricoreError:
+        return TricoreError(f"{what} holds NaN, infinity, or values too large for {self.grid.dtype}. Replace them.")

@@ -1,0 +1,63 @@
+"""Jacobi's method, and red-black successive over-relaxation."""
+
+from itertools import product
+from math import sqrt
+from typing import Any
+
+import tricore as tc
+from tricore import Expression
+from tricore_apps.laplace.method import Method
+from tricore_apps.laplace.problem import Problem
+from tricore_apps.laplace.stencil import Operator, relax
+
+
+@tc.kernel
+def jacobi(new: Expression, u: Expression, rhs: Expression, *, A: Operator) -> None:
+    balanced = A.balanced(u, rhs)
+    # With Neumann sides alone, plain sweeps would flip a checkerboard's sign for ever.
+    new[...] = 0.875 * balanced + 0.125 * u if A.is_singular else balanced
+
+
+@tc.kernel
+def jacobi_and_check(new: Expression, u: Expression, rhs: Expression, scale: Expression, *, A: Operator) -> Any:
+    """The same sweep, which also measures the residual that it starts from."""
+    jacobi(new, u, rhs, A=A)
+    return tc.sum((scale * A.residual(u, rhs)) ** 2)
+
+
+class Jacobi(Method):
+    period = 256
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._new, self.patience = problem.twin(), 3 / self.A.gap
+
+    def advance(self, count: int) -> float:
+        problem, A = self.problem, self.A
+        u, new = problem.u, self._new
+        for _ in range(count - 1):
+            jacobi(new, u, problem.rhs, A=A, over=A.unknowns)
+            u, new = new, u
+        problem.u, self._new = new, u
+        return problem.relative(jacobi_and_check(new, u, problem.rhs, problem.scale, A=A, over=A.unknowns))
+
+
+class Sor(Method):
+    period = 16
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        gap = self.A.gap
+        self._omega, self.patience = 2 / (1 + sqrt(gap * (2 - gap))), 10 / sqrt(gap)  # Young's optimum.
+        # Each colour is two lattices in a square and four in a cube, by the parity of each index.
+        parities = sorted(product((0, 1), repeat=len(self.A.axes)), key=lambda parity: sum(parity) % 2)
+        self._lattices = [
+            tuple(slice(part.start + p, part.stop, 2) for part, p in zip(self.A.unknowns, parity, strict=True))
+            for parity in parities
+        ]
+
+    def advance(self, count: int) -> float:
+        u, rhs = self.problem.u, self.problem.rhs
+        for lattice in count * self._lattices:
+            relax(u, u, rhs, self._omega, A=self.A, over=lattice)
+        return self.problem.residual()

@@ -1,0 +1,55 @@
+"""What a solve says of itself, while it runs and afterwards."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from math import log
+from pathlib import Path
+
+from tricore.cli import Report, progress
+from tricore_apps.laplace.solver import DEFAULT_TOLERANCES, Monitor, Solution
+
+_MARKS = 100
+
+
+@contextmanager
+def progress_bar(method: str, tol: float | None, iterations: int | None, dtype: str) -> Iterator[Monitor]:
+    """It shows the share of the iterations, or else of the digits, that is done."""
+    bar, reached = progress(_MARKS, method), 0
+    goal = tol or DEFAULT_TOLERANCES.get(dtype, 1e-8)
+
+    def monitor(done: int, residual: float) -> None:
+        nonlocal reached
+        share = done / iterations if iterations else log(residual) / log(goal) if goal < residual < 1 else 0
+        for _ in islice(bar, max(0, int(_MARKS * share) - reached)):
+            reached += 1
+
+    try:
+        yield monitor
+    finally:
+        for _ in bar:  # It leaves the terminal when it is complete.
+            pass
+
+
+def describe(solution: Solution, output: Path | None, plot: Path | None) -> Report:
+    grid = solution.u.grid
+    result = {
+        "iterations": solution.iterations,
+        "residual": solution.residual,
+        "error": solution.error,
+        "method": solution.method,
+        "tol": solution.tol,
+        "shape": grid.shape,
+        "neumann": solution.neumann,
+    }
+    kind = "" if solution.error is None else "built-in, "
+    sides = f"Neumann on {', '.join(solution.neumann)}" if solution.neumann else "Dirichlet on all sides"
+    error = "" if solution.error is None else f", largest error {solution.error:.3g}"
+    written = " and ".join(str(path) for path in (output, plot) if path)
+    lines = [
+        f"problem: {kind}{' × '.join(map(str, grid.shape))} points, {sides}",
+        f"{solution.method}: {solution.iterations:,} iteration(s), true residual {solution.residual:.3g}{error}",
+        f"wrote {written}" if written else "wrote nothing: add --output u.h5 or --plot u.png to keep the solution",
+    ]
+    rate = solution.unknowns * solution.iterations / solution.seconds / 1e9
+    return Report(grid, solution.seconds, rate, "GPts/s", result, lines)

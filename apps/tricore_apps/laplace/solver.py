@@ -1,0 +1,179 @@
+"""`laplace`: set a problem up, iterate until it is solved or cannot be, and measure the true residual."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from math import inf, isfinite
+from numbers import Integral, Real
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+import tricore as tc
+from tricore import NumericalError, TricoreError
+from tricore.cli import Stopwatch
+from tricore_apps.laplace import builtin, inputs
+from tricore_apps.laplace.conjugate_gradients import ConjugateGradients
+from tricore_apps.laplace.method import Method
+from tricore_apps.laplace.multigrid import Multigrid
+from tricore_apps.laplace.problem import Problem
+from tricore_apps.laplace.relaxation import Jacobi, Sor
+
+METHODS: dict[str, type[Method]] = {"jacobi": Jacobi, "sor": Sor, "cg": ConjugateGradients, "multigrid": Multigrid}
+DEFAULT_TOLERANCES = {"float64": 1e-8, "float32": 1e-4}
+
+Monitor = Callable[[int, float], object]
+
+
+@dataclass(frozen=True)
+class Solution:
+    u: tc.Field
+    """Boundary points included. `u.gather()` is the whole array."""
+    neumann: tuple[str, ...]
+    method: str
+    iterations: int
+    residual: float
+    """The true ‖b − A u‖₂, relative to that of u = 0 at the unknowns."""
+    tol: float | None
+    """None if a number of iterations was asked for instead."""
+    error: float | None
+    """For the built-in problem, the largest difference from its exact solution."""
+    history: list[tuple[int, float]]
+    """The iteration and the residual at each check, as the method itself measured it."""
+    unknowns: int
+    seconds: float
+    """The method's set-up and iterations, without compiling or reading the inputs."""
+
+
+class NotConverged(NumericalError):
+    """The tolerance was not reached. `solution` is as far as the method got."""
+
+    def __init__(self, message: str, solution: Solution) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+
+def laplace(
+    size: int | Sequence[int] | str | None = None,
+    *,
+    rhs: Any = None,
+    boundary: Any = None,
+    neumann: str | Iterable[str] = (),
+    dimensions: int | None = None,
+    method: str = "multigrid",
+    tol: float | None = None,
+    iterations: int | None = None,
+    check_every: int | None = None,
+    monitor: Monitor | None = None,
+    dtype: DTypeLike = "float64",
+    comm: Any = None,
+    device: str | None = None,
+    threads: int | None = None,
+    strategy: str | None = None,
+) -> Solution:
+    """Solve −∇²u = rhs on the unit square or cube, by second-order differences. It is collective over `comm`.
+
+    Parameters
+    ----------
+    size, dimensions
+        Points along each axis, boundary points included: one number, or one for each axis. By default, the shape
+        of the arrays given.
+    rhs, boundary
+        Each is a number, an array of the whole grid, a file's name, or a function of the coordinates. Of `boundary`
+        only the rim is used. One that is left out is zero; with neither, the built-in problem is solved.
+    neumann
+        The sides on which `boundary` is the outward derivative and not the value: "x0" for x = 0, "x1", "y0", …,
+        or "all".
+    method
+        "multigrid", "cg", "sor" or "jacobi".
+    tol, iterations
+        The relative residual to reach, by default 1e-8, or 1e-4 in float32. `iterations` alone runs exactly that
+        many; with `tol` it is a limit.
+    check_every, monitor
+        Iterations between checks of the residual, and a function that gets the iteration and the residual of each.
+    dtype, comm, device, threads, strategy
+        As for `tricore.Grid`.
+
+    Raises
+    ------
+    NotConverged
+        If the limit comes first, or rounding keeps the residual above `tol`.
+
+    Examples
+    --------
+    >>> solution = laplace(129, rhs=1.0, neumann=["x0", "x1"])
+    >>> round(solution.u.gather().max(), 6)
+    0.125
+    """
+    _check(method, tol, iterations, check_every)
+    shape, rhs, boundary = inputs.read(size, dimensions, rhs, boundary)
+    sides = inputs.sides(len(shape), neumann)
+    A, is_builtin = inputs.operator(shape, sides), rhs is None and boundary is None
+    spacing = [1 / (points - 1) for points in shape]
+    grid = tc.Grid(shape, spacing, dtype=dtype, comm=comm, device=device, threads=threads, strategy=strategy)
+    if tol is None and iterations is None:
+        tol = DEFAULT_TOLERANCES[grid.dtype.name]
+    if is_builtin:
+        boundary = builtin.boundary(A)
+    problem = Problem(grid, A, *(0.0 if value is None else value for value in (rhs, boundary)))
+
+    with Stopwatch(comm) as watch, grid.batch():
+        history, residual = _iterate(METHODS[method](problem), tol, iterations, check_every, monitor)
+    error = builtin.error(problem.u, A) if is_builtin else None
+    done = history[-1][0]
+    solution = Solution(problem.u, sides, method, done, residual, tol, error, history, A.size, watch.seconds)
+    if not isfinite(residual) or (tol is not None and residual > tol):
+        raise NotConverged(_failure(solution, iterations), solution)
+    return solution
+
+
+def _check(method: str, tol: float | None, iterations: int | None, check_every: int | None) -> None:
+    if method not in METHODS:
+        raise TricoreError(f"--method is {method!r}, but must be one of {', '.join(METHODS)}.")
+    if tol is not None and not (isinstance(tol, Real) and 0 < tol < inf):
+        raise TricoreError(f"--tol is {tol!r}, but must be a positive number, such as 1e-8.")
+    for flag, count, least in (("--iterations", iterations, 0), ("--check-every", check_every, 1)):
+        if count is not None and not (isinstance(count, Integral) and count >= least):
+            raise TricoreError(f"{flag} is {count!r}, but must be a whole number, {least} or more.")
+
+
+def _iterate(
+    method: Method, tol: float | None, limit: int | None, period: int | None, monitor: Monitor | None
+) -> tuple[list[tuple[int, float]], float]:
+    """Returns the history, and the true residual at its end."""
+    problem, period = method.problem, period or method.period
+    done, residual = 0, problem.relative(problem.first_squares)
+    history = [(done, residual)]
+    halved_at, halved_to = history[0]
+    while done != limit and isfinite(residual):
+        has_stalled = done - halved_at > method.patience
+        if tol is not None and (residual <= tol or has_stalled):
+            true = problem.finish()
+            if true <= tol or has_stalled:
+                return history, true
+            method.restart()
+        count = period if limit is None else min(period, limit - done)
+        done, residual = done + count, method.advance(count)
+        history.append((done, residual))
+        if residual < halved_to / 2:
+            halved_at, halved_to = done, residual
+        if monitor:
+            monitor(done, residual)
+    return history, problem.finish()
+
+
+def _failure(solution: Solution, limit: int | None) -> str:
+    method, dtype = solution.method, solution.u.grid.dtype
+    if not isfinite(solution.residual):
+        advice = f"The values overflowed {dtype}: scale the problem down."
+    elif solution.iterations == limit:
+        advice = f"Allow more --iterations{', or use --method multigrid' * (method != 'multigrid')}."
+    else:
+        advice = (
+            f"It has stopped falling, because of rounding in {dtype}. "
+            f"Use {'--dtype float64 or ' * (dtype != 'float64')}a larger --tol."
+        )
+    missed = "" if solution.tol is None else f", above the tolerance {solution.tol:g}"
+    return (
+        f"{method} did not converge: after {solution.iterations:,} iteration(s) the true residual is "
+        f"{solution.residual:.3g}{missed}. {advice}"
+    )
