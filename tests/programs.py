@@ -110,7 +110,7 @@ def _kernel(rng, program):
 
     def part(length):
         lo, hi = sorted([rng.randint(0, length), rng.randint(0, length)])
-        return rng.choice([slice(None), slice(1, -1), slice(lo, hi), slice(lo % 3, None, rng.choice([2, 3, 19]))])
+        return rng.choice([slice(None), slice(1, -1), slice(lo, hi), slice(lo % 3, None, rng.choice([2, 2, 3, 4, 19]))])
 
     return KernelSpec(
         [(*array, expression(rng.randint(2, 6), 0)) for array in written],

@@ -38,9 +38,12 @@ def run_in_a_random_layout(program, rng, ranks):
     tiling = Tiling(rng.randint(1, 7), rng.choice([1, 3, 8, 16, 100]), rng.choice([1, 2, 3, 8, 100]))
     with (
         mock.patch("tricore.cpu.tilings.first_guess", return_value=tiling),
-        mock.patch("tricore.cpu.program._POLL", rng.choice([1, 10**6])),
+        mock.patch("tricore.device.agenda._POLL", rng.choice([1, 10**6])),
         mock.patch.multiple(
-            "tricore.compiler.stencil", RING_ROWS=rng.choice([2, 32]), RING_COLUMNS=rng.choice([16, 512])
+            "tricore.compiler.stencil",
+            RING_ROWS=rng.choice([2, 32]),
+            RING_COLUMNS=rng.choice([16, 512]),
+            SMALLEST_UNROLLED_BLOCK=0,
         ),
     ):
         return programs.with_tricore(program, stage=True, **layout), f"{layout}, {tiling}"

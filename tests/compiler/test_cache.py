@@ -1,7 +1,9 @@
 from dataclasses import replace
+from unittest import mock
 
+import tricore as tc
 from tests import jobs
-from tricore.compiler import jit
+from tricore.compiler import cache, jit, stencil
 from tricore.compiler.target import host
 from tricore.cpu import routines
 
@@ -17,8 +19,8 @@ def entries(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
 
 
-def succeeds(cache, ranks=None):
-    job = jobs.python("-c", SCRIPT, ranks=ranks, TRICORE_CACHE=cache)
+def succeeds(folder, ranks=None):
+    job = jobs.python("-c", SCRIPT, ranks=ranks, TRICORE_CACHE=folder)
     assert (job.returncode, job.stderr) == (0, "")
 
 
@@ -43,6 +45,20 @@ def test_damaged_entries_are_compiled_again(tmp_path):
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     succeeds(tmp_path / "file" / "cache")
+
+
+def test_a_kernel_is_emitted_again_only_if_its_graph_its_layout_or_the_emitter_differs(tmp_path, monkeypatch):
+    def emissions(size, factor):
+        u = tc.Grid(size).field("u")
+        u.set(1)
+        with mock.patch.object(stencil, "emit", wraps=stencil.emit) as emit:
+            assert tc.kernel(lambda u: tc.sum(factor * u))(u) == size * factor
+        return emit.call_count
+
+    monkeypatch.setenv("TRICORE_CACHE", str(tmp_path))
+    assert [emissions(9, 2), emissions(9, 2), emissions(9, 3), emissions(90, 2)] == [1, 0, 1, 1]
+    monkeypatch.setattr(cache, "emitters", lambda: "a later version")
+    assert emissions(9, 2) == 1
 
 
 def test_code_for_another_kind_of_cpu_is_not_reused(tmp_path, monkeypatch):

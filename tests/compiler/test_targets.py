@@ -39,7 +39,7 @@ def everything(new, u, c):
 def test_kernels_use_the_targets_widest_vectors(name, dtype, monkeypatch):
     target, vector_instruction = TARGETS[name]
     emitted, emit = [], stencil.emit
-    monkeypatch.setattr(stencil, "emit", lambda baked, own: emitted.append(baked) or emit(baked, own))
+    monkeypatch.setattr(stencil, "emitted", lambda baked, own: emitted.append(baked) or emit(baked, own))
     everything(*tc.Grid((9, 9, 40), dtype=dtype).fields("new", "u"), 0.5)
     assert re.search(vector_instruction, assembly(emit(emitted[0], target)[0], target))
 
@@ -58,7 +58,10 @@ def test_each_vector_width_gives_the_same_bits(vector_bytes):
     for seed in range(12):
         program = programs.draw(seed)
         native, _ = programs.with_tricore(program, batched=True, stage=True)
-        with mock.patch.object(Target, "vector_bytes", vector_bytes):
+        with (
+            mock.patch.object(Target, "vector_bytes", vector_bytes),
+            mock.patch.multiple(stencil, emitted=stencil.emit, SMALLEST_UNROLLED_BLOCK=0),
+        ):
             other, _ = programs.with_tricore(program, True, True, programs.storage_orders(random.Random(seed)))
         assert [a.tobytes() for a in native] == [a.tobytes() for a in other], seed
 

@@ -5,12 +5,23 @@ Ranks and jobs may race. An entry appears whole, by a rename, and is checked aga
 
 import os
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
+
+import llvmlite
 
 from tricore import settings
 
 _DIGEST_BYTES = 32
+
+
+@cache
+def emitters() -> str:
+    """A digest of the source that turns graphs into code, for the keys of entries that it makes."""
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.glob("*.py"), *package.glob("compiler/*.py"), *package.glob("language/*.py")])
+    return sha256(b"".join([llvmlite.__version__.encode(), *map(Path.read_bytes, sources)])).hexdigest()
 
 
 def _path(folder: str, key: str) -> Path:

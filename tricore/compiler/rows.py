@@ -14,14 +14,19 @@ import numpy as np
 from tricore.axes import Vector
 from tricore.compiler.code import BYTE, DOUBLE, Value, Word
 from tricore.compiler.routine import Routine
-from tricore.compiler.traffic import Place, Traffic
+from tricore.compiler.traffic import Lanes, Place, Traffic
 from tricore.compiler.vectors import Vectors
 from tricore.language.graph import Array, Node, walk
 
 #: With more loads than this from one row, its neighbours come from shuffles of aligned vectors.
 _MOST_UNALIGNED = 3
-#: Hardware prefetchers keep up with this many rows at once. A loop over more asks ahead for those that are new.
+#: Hardware prefetchers keep up with this many rows at once. A loop over more asks ahead for those that are new,
+#: and so do the loops of a staged kernel, which interrupt each other.
 _MOST_STREAMS, _PREFETCH_BYTES = 24, 256
+
+
+#: A base with this many loads gets a register of its own. The others share one index.
+_FEWEST_FOR_A_CURSOR = 6
 
 
 class Row(NamedTuple):
@@ -34,9 +39,10 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Ring:
-    """Where a stage's planes lie. `origin` is the address that point (0, 0) of its plane 0 would have."""
+    """Where a stage's planes lie. Point (0, 0) of its plane 0 would be `start` bytes after `origin`."""
 
     origin: Word
+    start: int
     planes: int
     plane_bytes: int
     row_bytes: int
@@ -56,15 +62,8 @@ def _source(leaf: Node) -> tuple[Row, int]:
     return Row(holder, dx, dy), dz
 
 
-def _base(row: Row) -> object:
-    """Equal for rows that lie a constant distance apart."""
-    return row.holder.slot if isinstance(row.holder, Array) else (row.holder, row.dx)
-
-
 def _fronts(rows: Collection[Row], planes: int) -> list[Row]:
-    """The rows worth prefetching: the last of each array's leading planes, which no earlier pass has read."""
-    if len(rows) <= _MOST_STREAMS:
-        return []
+    """The rows worth prefetching: the last of each array's leading planes, which no earlier pass has touched."""
     last = {(row.holder, row.dx): row for row in sorted(rows, key=lambda row: row.dy) if isinstance(row.holder, Array)}
     leading = dict(sorted(last))
     return [row for (holder, dx), row in last.items() if dx > leading[holder] - planes]
@@ -98,9 +97,9 @@ class Rows:
 
     @contextmanager
     def loop(
-        self, roots: Sequence[Node], outputs: Sequence[Row], x: Word, y: Word, lo: Word, hi: Word
+        self, roots: Sequence[Node], outputs: Sequence[Row], x: Word, y: Word, lo: Word, hi: Word, used: Lanes = ()
     ) -> Iterator[Step]:
-        """Compute the roots on every vector that has a point from `lo` up to `hi`."""
+        """Compute the roots on every vector that has a point from `lo` up to `hi`. Only the `used` lanes matter."""
         code, vectors, lanes = self._code, self._vectors, self._vectors.lanes
         nodes = walk(roots)
         loads = Counter(_source(n)[0] for n in nodes if n.op in ("load", "ring"))
@@ -115,13 +114,18 @@ class Rows:
                 values[n] = vectors.splat(((x, y)[n.value[0]] + n.value[1]).value)
             elif n not in values:
                 self._compute_if_ready(n, values)
-        bases = {_base(row): (start.pointer, self._group(row)) for row, (start, _) in starts.items()}
+        bases = {self._base(row): (code.opaque(start.pointer), self._group(row)) for row, (start, _) in starts.items()}
 
+        accesses = Counter(self._base(row) for row in loads.elements())
         with code.loop(lo & -lanes, hi, lanes) as z:
-            # One register for each base. Left to itself, LLVM spends an instruction on each row's address.
+            # Left to itself, LLVM spends an instruction on each row's address.
+            along = Word(code, code.opaque(z.value))
             cursors = {
-                key: code.opaque(code.builder.gep(base, [(z * (group * vectors.itemsize)).value], source_etype=BYTE))
+                key: code.builder.gep(base, [(along * (group * vectors.itemsize)).value], source_etype=BYTE)
                 for key, (base, group) in bases.items()
+            }
+            cursors |= {
+                key: code.opaque(cursors[key]) for key, count in accesses.items() if count >= _FEWEST_FOR_A_CURSOR
             }
             loaded: dict[tuple[Row, int], Value] = {}
 
@@ -129,11 +133,14 @@ class Rows:
                 group = self._group(row)
                 component = row.holder.component if isinstance(row.holder, Array) and group > 1 else 0
                 offset = starts[row][1] + (dz * group - component) * vectors.itemsize
-                return Place(cursors[_base(row)], offset, group, component)
+                return Place(cursors[self._base(row)], offset, group, component)
 
             def load(row: Row, dz: int) -> Value:
                 if (row, dz) not in loaded:
-                    if (lane := dz % lanes) and vectors.shuffles_well and loads[row] > _MOST_UNALIGNED:
+                    if dz and row in outputs and used and 0 <= used[0] + dz <= used[-1] + dz < lanes:
+                        # A load that overlaps the last pass's store would wait until that has reached the cache.
+                        value = vectors.window(load(row, 0), load(row, 0), dz % lanes)
+                    elif (lane := dz % lanes) and vectors.shuffles_well and loads[row] > _MOST_UNALIGNED:
                         value = vectors.window(load(row, dz - lane), load(row, dz - lane + lanes), lane)
                     else:
                         value = self._traffic.load(address(row, dz))
@@ -149,13 +156,20 @@ class Rows:
                     values[n] = vectors.ramp((z + n.value[1]).value)
                 else:
                     self._compute_if_ready(n, values)
-            for row in _fronts(loads.keys(), len({row.dx for row in outputs}) or 1):
-                self._traffic.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
+            if self.rings or len(starts) > _MOST_STREAMS:
+                for row in _fronts(starts.keys(), len({row.dx for row in outputs}) or 1):
+                    self._traffic.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
             yield Step(z, [values[root] for root in roots], [address(row) for row in outputs])
 
     def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:
         if n.args and all(arg in values for arg in n.args):
             values[n] = self._vectors.apply(n.op, *(values[arg] for arg in n.args))
+
+    def _base(self, row: Row) -> object:
+        """Equal for rows that lie a constant distance apart."""
+        if isinstance(row.holder, Array):
+            return row.holder.slot
+        return "rings" if self.rings[row.holder].planes == 1 else (row.holder, row.dx)
 
     def _group(self, row: Row) -> int:
         """How many values lie together at each point of a row."""
@@ -169,5 +183,5 @@ class Rows:
             between, (sx, sy, _) = self._strides[slot]
             return self._fields[slot] + x * sx + y * sy, component * between + row.dx * sx + row.dy * sy
         ring = self.rings[row.holder]
-        plane = ((x + row.dx) % ring.planes + ring.planes) % ring.planes
-        return ring.origin + plane * ring.plane_bytes + y * ring.row_bytes, row.dy * ring.row_bytes
+        plane = ((x + row.dx) % ring.planes + ring.planes) % ring.planes if ring.planes > 1 else 0
+        return ring.origin + y * ring.row_bytes + plane * ring.plane_bytes, ring.start + row.dy * ring.row_bytes

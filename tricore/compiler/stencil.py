@@ -4,28 +4,35 @@ A row's first and last vector are computed whole and stored under a mask, so a p
 the box that it was computed in.
 """
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
+from math import inf, prod
+
+from llvmlite import ir
 
 from tricore.axes import Vector, along
-from tricore.compiler.code import DOUBLE, INT, Value, Word
+from tricore.compiler import cache
+from tricore.compiler.code import BIT, DOUBLE, INT, Value, Word
 from tricore.compiler.passes import Stage, fused, staged
 from tricore.compiler.routine import Routine
 from tricore.compiler.rows import Ring, Row, Rows, Step
 from tricore.compiler.target import Target
-from tricore.compiler.traffic import Traffic
+from tricore.compiler.traffic import Lanes, Traffic
 from tricore.compiler.vectors import Vectors
 from tricore.language.graph import Node, inlined, moved, walk
 from tricore.language.trace import Trace
 
+_FOLDER = "stencils-1"
 IDENTITIES = {"add": 0.0, "maximum": -inf, "minimum": inf}
 
 #: A staged kernel works on at most this many rows and columns at a time, which bounds its rings.
 RING_ROWS, RING_COLUMNS = 32, 1024
-#: Two planes at once share their column of loads, but graphs of more nodes then run out of registers.
-_LARGEST_PAIRED = 120
+#: Planes that are computed at once share their column of loads. For each number, the most nodes that registers allow.
+_LARGEST_UNROLLED = {4: 32, 2: 120}
+#: On a block of fewer points, that does not repay the time to compile it.
+SMALLEST_UNROLLED_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,23 @@ class Stencil:
     """For each axis, (r, s): the kernel works at the indices that leave r when divided by s."""
     block: Vector
     stage: bool
+    owns_rows: bool
+    """Whether no other thread writes a row, or within a vector of it, while one does."""
+
+
+def emitted(stencil: Stencil, target: Target) -> tuple[str, int]:
+    """The same as `emit`, by way of the disk cache. Writing the IR takes ten times as long as loading its code."""
+    nodes = {n: number for number, n in enumerate(walk(stencil.trace.roots))}
+    graph = [(n.op, n.value, n.kind, [nodes[arg] for arg in n.args]) for n in nodes]
+    results = [array for array, _ in stencil.trace.stores], [reduction.op for reduction in stencil.trace.reductions]
+    roots = [nodes[root] for root in stencil.trace.roots]
+    key = repr((cache.emitters(), target, vars(stencil) | {"trace": (graph, results, roots)}))
+    entry = cache.load(_FOLDER, key)
+    if entry is None:
+        entry = json.dumps(emit(stencil, target)).encode()
+        cache.save(_FOLDER, key, entry)
+    text, scratch = json.loads(entry)
+    return text, scratch
 
 
 def emit(stencil: Stencil, target: Target) -> tuple[str, int]:
@@ -55,6 +79,7 @@ class _Emitter:
         self.code = Routine()
         self.vectors = Vectors(self.code, stencil.itemsize, target)
         self.lanes = self.vectors.lanes
+        self.traffic = Traffic(self.vectors, stencil.owns_rows)
         self.scratch_bytes = 0
 
         roots = fused(self.trace.roots) if target.has_fma else self.trace.roots
@@ -76,14 +101,19 @@ class _Emitter:
     def _sweep(self, roots: list[Node]) -> None:
         code, step = self.code, self.stencil.lattice[0][1]
         x = code.variable(self._first(0, code.lo[0]))
-        nodes = walk(roots)
-        columns = Counter((n.value.array, n.value.offset[1:]) for n in nodes if n.op == "load")
-        paired = step == 1 and len(nodes) <= _LARGEST_PAIRED and max(columns.values(), default=0) > 1
-        for planes in (2, 1) if paired else (1,):
+        for planes in sorted({self._planes_at_once(roots), 1}, reverse=True):
             with code.forever() as leave_if:
                 leave_if(x + (planes - 1) >= code.hi[0])
                 self._planes(roots, Word(code, x.value), planes, code.lo, code.hi)
                 x.set(x + planes * step)
+
+    def _planes_at_once(self, roots: list[Node]) -> int:
+        nodes, stencil = walk(roots), self.stencil
+        columns = Counter((n.value.array, n.value.offset[1:]) for n in nodes if n.op == "load")
+        pays = max(columns.values(), default=0) > 1 and prod(stencil.block) >= SMALLEST_UNROLLED_BLOCK
+        if stencil.lattice[0][1] > 1 or not pays:
+            return 1
+        return max((planes for planes, most in _LARGEST_UNROLLED.items() if len(nodes) <= most), default=1)
 
     def _staged_sweep(self, stages: list[Stage], roots: list[Node]) -> None:
         """March along axis 0. Each stage runs as many planes ahead as its readers look."""
@@ -112,12 +142,13 @@ class _Emitter:
         itemsize = self.stencil.itemsize
         margin = self._whole_vectors(max(max(-s.around.lo[2], s.around.hi[2]) for s in stages)) + self.lanes
         row = (columns + 2 * margin) * itemsize
+        origin = self.code.scratch - y * row - z * itemsize
         for stage in stages:
             planes, height, _ = stage.around.shape
             plane = (-(-(rows + height - 1) * row // 64) | 1) * 64  # An odd number of cache lines.
             for number in stage.rings:
-                origin = self.code.scratch - (y + stage.around.lo[1]) * row - (z - margin) * itemsize
-                self.rows.rings[number] = Ring(origin + self.scratch_bytes, planes, plane, row)
+                start = self.scratch_bytes - stage.around.lo[1] * row + margin * itemsize
+                self.rows.rings[number] = Ring(origin, start, planes, plane, row)
                 self.scratch_bytes += planes * plane
 
     def _stage_plane(self, stage: Stage, lo: Sequence[Word], hi: Sequence[Word]) -> None:
@@ -131,35 +162,41 @@ class _Emitter:
             self._keep(step, mask=None)
 
     def _planes(self, roots: list[Node], x: Word, planes: int, lo: Sequence[Word], hi: Sequence[Word]) -> None:
-        """The kernel's own outputs, on one or two planes."""
+        """The kernel's own outputs, on one plane or a few."""
         code, stores = self.code, self.trace.stores
         copies = [roots] + [[moved(root, along(0, dx)) for root in roots] for dx in range(1, planes)]
         values = [root for copy in copies for root in copy[: len(stores)]]
         terms = [root for copy in copies for root in copy[len(stores) :]]
         outputs = [Row(array, dx) for dx in range(planes) for array, _ in stores]
+        residue, every = self.stencil.lattice[2]
+        used = range(residue, self.lanes, every) if every > 1 and self.lanes % every == 0 else ()
+        whole_starts = code.most(hi[2] - lo[2] - (self.lanes - 1), 0)
         with (
             code.loop(self._first(1, lo[1]), hi[1], self.stencil.lattice[1][1]) as y,
-            self.rows.loop(values + terms, outputs, x, y, lo[2], hi[2]) as step,
+            self.rows.loop(values + terms, outputs, x, y, lo[2], hi[2], used) as step,
         ):
-            if self.stencil.lattice[2][1] > 1:
+            if every > 1 and (self.vectors.masks_well or not used):
                 self._keep(step, self._mask(step.z, lo[2], hi[2]))
             else:
-                inside = (step.z >= lo[2]) & (step.z + self.lanes <= hi[2])
-                with code.builder.if_else(inside.value, likely=True) as (whole, part):
+                inside = code.builder.icmp_unsigned("<", (step.z - lo[2]).value, whole_starts.value)
+                with code.builder.if_else(inside, likely=True) as (whole, part):
                     with whole:
-                        self._keep(step, mask=None)
+                        self._keep(step, None, used)
                     with part:
                         self._keep(step, self._mask(step.z, lo[2], hi[2]))
 
-    def _keep(self, step: Step, mask: Value | None) -> None:
+    def _keep(self, step: Step, mask: Value | None, used: Lanes = ()) -> None:
         """Store a step's first values to its outputs, and reduce the rest."""
-        Traffic(self.vectors).store(step.values[: len(step.outputs)], step.outputs, mask)
+        self.traffic.store(step.values[: len(step.outputs)], step.outputs, mask, used)
+        if used:
+            mask = ir.VectorType(BIT, self.lanes)([lane in used for lane in range(self.lanes)])
         for k, term in enumerate(step.values[len(step.outputs) :]):
             self._accumulate(k % len(self.partials), term, mask)
 
     def _mask(self, z: Word, lo: Word, hi: Word) -> Value:
         """The lanes that are points of the call."""
         code, apply, splat = self.code, self.vectors.apply, self.vectors.splat
+        z = Word(code, code.opaque(z.value))  # Or LLVM would do part of this for every vector.
         bounds = self._first(2, code.most(z, lo)) - z, hi - z
         first, end = (splat(code.builder.trunc(code.least(b, self.lanes).value, INT)) for b in bounds)
         lane = self.vectors.ramp(INT(0))

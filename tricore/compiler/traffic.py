@@ -12,6 +12,9 @@ from tricore.compiler.vectors import Vectors, suffix
 #: Up to this many interleaved components are sorted by shuffles. More are moved a lane at a time.
 _MOST_SHUFFLED = 4
 
+Lanes = Sequence[int]
+"""Some of a vector's lanes, known when compiling. None stand for all."""
+
 
 class Place(NamedTuple):
     """Where a vector's first lane lies: it is value number `component` of a group `offset` bytes after `cursor`."""
@@ -23,7 +26,9 @@ class Place(NamedTuple):
 
 
 class Traffic:
-    def __init__(self, vectors: Vectors) -> None:
+    def __init__(self, vectors: Vectors, may_rewrite: bool = False) -> None:
+        """`may_rewrite` says that no other thread writes the lanes that a mask leaves out."""
+        self._blends = may_rewrite and not vectors.masks_well
         self._vectors, self._builder, self._itemsize = vectors, vectors.builder, vectors.itemsize
         self._lanes, self._scalar = vectors.lanes, vectors.real.element
 
@@ -51,21 +56,32 @@ class Traffic:
             vector = builder.insert_element(vector, builder.load(self._lane(place, lane), typ=self._scalar), INT(lane))
         return vector
 
-    def store(self, values: Sequence[Value], places: Sequence[Place], mask: Value | None) -> None:
-        """Components that are not given are not written, since other threads may be writing them."""
+    def store(self, values: Sequence[Value], places: Sequence[Place], mask: Value | None, used: Lanes = ()) -> None:
+        """Store the lanes of a mask, or else the `used` ones.
+
+        Components that are not given are not written, since other threads may be writing them.
+        """
         groups: dict[tuple[int, int], dict[Place, Value]] = defaultdict(dict)
         for value, place in zip(values, places, strict=True):
             groups[id(place.cursor), place.offset][place] = value
         for members in groups.values():
             first = min(members, key=lambda place: place.component)
-            if first.group == 1:
+            if mask is None and used:
+                self._store_lanes(members, used)
+            elif first.group == 1:
                 self._store_row(members[first], first, mask)
-            elif mask is None and len(members) == first.group and self._by_shuffles(first.group):
+            elif mask is not None:
+                for lane in range(self._lanes):
+                    with self._builder.if_then(self._builder.extract_element(mask, INT(lane))):
+                        self._store_lanes(members, [lane])
+            elif len(members) == first.group and self._by_shuffles(first.group):
                 self._store_row(self._interleaved(members), first, None)
             else:
-                self._store_lanes(members, mask)
+                self._store_lanes(members, range(self._lanes))
 
     def _store_row(self, value: Value, place: Place, mask: Value | None) -> None:
+        if mask is not None and self._blends:
+            value, mask = self._builder.select(mask, value, self.load(place)), None
         if mask is None:
             self._builder.store(value, self._pointer(place), align=self._itemsize)
             return
@@ -79,14 +95,7 @@ class Traffic:
             parts = [shuffle(parts[0], parts[1], range(2 * lanes)), shuffle(parts[2], parts[-1], range(2 * lanes))]
         return shuffle(parts[0], parts[1], [k * lanes + lane for lane in range(lanes) for k in range(len(members))])
 
-    def _store_lanes(self, members: dict[Place, Value], mask: Value | None) -> None:
-        builder = self._builder
-        if mask is None:
-            for place, value in members.items():
-                for lane in range(self._lanes):
-                    builder.store(builder.extract_element(value, INT(lane)), self._lane(place, lane))
-            return
-        for lane in range(self._lanes):
-            with builder.if_then(builder.extract_element(mask, INT(lane))):
-                for place, value in members.items():
-                    builder.store(builder.extract_element(value, INT(lane)), self._lane(place, lane))
+    def _store_lanes(self, members: dict[Place, Value], lanes: Lanes) -> None:
+        for place, value in members.items():
+            for lane in lanes:
+                self._builder.store(self._builder.extract_element(value, INT(lane)), self._lane(place, lane))

@@ -48,6 +48,8 @@ class Vectors:
         self.lanes = target.vector_bytes // itemsize
         #: AVX2 shuffles within halves, so a window takes two or three instructions: more than an unaligned load.
         self.shuffles_well = target.vector_bytes != 32
+        #: Before AVX-512, a masked store is a dozen plain ones' work on AMD's cores, and NEON has none.
+        self.masks_well = target.vector_bytes == 64
         self.scalars = {"real": REALS[itemsize], "int": WORD, "bool": BIT}
         self.real = ir.VectorType(REALS[itemsize], self.lanes)
 

@@ -125,5 +125,5 @@ class CpuDevice(Device):
         if isinstance(action, ResampleAction):
             return Compiled(resampling.library(action, self.layout), resampling_table(action, self.layout, self.block))
         assert isinstance(action, KernelAction)
-        text, scratch = stencil.emit(self._stencil(action), host())
+        text, scratch = stencil.emitted(self._stencil(action), host())
         return Compiled(Library(text), scratch=scratch)

@@ -17,9 +17,11 @@ _SMALLEST_WAVE = 1 << 14
 def first_guess(device: Device, actions: Collection[Action], batched: bool) -> Tiling:
     second_level, last_level = cache_sizes()
     block, axis = device.layout.block, tile_axis(device.layout.block)
-    if any(isinstance(action, KernelAction) and action.has_rings for action in actions):
+    ring_planes = max((action.ring_planes for action in actions if isinstance(action, KernelAction)), default=0)
+    ring_width = RING_ROWS if axis == 1 else RING_COLUMNS
+    if ring_planes > 1:
         # Rings are warmed up again for each wave, so waves are deep, and too large to tile in time.
-        return Tiling(steps=1, width=RING_ROWS if axis == 1 else RING_COLUMNS, depth=128)
+        return Tiling(steps=1, width=ring_width, depth=128)
 
     reach = widest(action.reach for action in actions)
     row = block[3 - axis]
@@ -27,9 +29,13 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
     # The planes that a stencil spans stay in the second level as it marches. Time tiles also pay for their
     # slanted sides, and measure best when wider.
     span = min(block[0], 2 * reach[0] + 4) * row_bytes
-    width = min(_WIDEST, max(4 if axis == 1 else 64, (4 if batched else 1) * second_level // 2 // span))
+    width = (
+        ring_width
+        if ring_planes
+        else min(_WIDEST, max(4 if axis == 1 else 64, (4 if batched else 1) * second_level // 2 // span))
+    )
     width_used = min(width, block[axis])
-    depth = max(4, _SMALLEST_WAVE // (width_used * row) // 2 * 2)
+    depth = max(4, _SMALLEST_WAVE // (width_used * row) // 4 * 4)
     if not batched:
         return Tiling(1, width, 16 * depth)
 
@@ -52,6 +58,6 @@ def neighbours(tiling: Tiling, extent: int) -> list[Tiling]:
     options = [
         *(tiling._replace(width=w) for w in (2 * width, width // 2) if 4 <= w < 2 * extent),
         *(tiling._replace(steps=s) for s in (steps + -(-steps // 2), 2 * steps // 3) if 1 <= s <= _MOST_STEPS),
-        *(tiling._replace(depth=d) for d in (2 * depth, depth // 4 * 2) if d >= 2),
+        *(tiling._replace(depth=d) for d in (2 * depth, depth // 8 * 4) if d >= 4),
     ]
     return [option for option in options if option != tiling]

@@ -20,7 +20,7 @@ from tricore.device.tuner import Tuner
 from tricore.language.trace import FieldType
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.decomposition import Decomposition
-from tricore.schedule.tiles import Tiling
+from tricore.schedule.tiles import Tiling, tile_axis
 
 #: Halos start deep enough for order 8 and for receivers, so that most programs never widen them.
 _FIRST_HALO = 4
@@ -57,8 +57,16 @@ class Device(ABC):
 
     def _stencil(self, action: KernelAction) -> Stencil:
         layout, strides = self.layout, tuple(map(self.layout.strides, action.fields))
+        owns_rows = self.threads == 1 or tile_axis(layout.block) == 1
         return Stencil(
-            action.trace, action.numbers, layout.itemsize, strides, action.lattice, layout.block, action.stage
+            action.trace,
+            action.numbers,
+            layout.itemsize,
+            strides,
+            action.lattice,
+            layout.block,
+            action.stage,
+            owns_rows,
         )
 
     def _case(self, actions: Collection[Action], strategy: str) -> str:

@@ -13,6 +13,8 @@ from tricore.schedule.halo import Halo
 
 #: Whole vectors are read on both sides of a row, so this many more lines are taken at each end of a field.
 _GUARD = 4
+#: With this many values between rows, as halos give too, no vector of eight lanes holds points of two.
+_GAP = 7
 _SLAB_VALUES = 1 << 20
 _arrivals = count()
 
@@ -61,7 +63,8 @@ class Layout:
         for axis in (2, 1, 0):
             strides.append(step)
             if field.box:
-                step = -(-step * min(self.block[axis], field.box.shape[axis]) // self.line) * self.line
+                length = min(self.block[axis], field.box.shape[axis]) + _GAP * (axis == 2)
+                step = -(-step * length // self.line) * self.line
             elif field.axes[axis]:
                 step = self._odd_lines(step * (self.block[axis] + 2 * self.halo[axis]))
         return step, only(tuple(reversed(strides)), field.axes)

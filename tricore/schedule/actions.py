@@ -52,9 +52,11 @@ class KernelAction(Action):
     def reductions(self) -> tuple[str, ...]:
         return tuple(reduction.op for reduction in self.trace.reductions)
 
-    @property
-    def has_rings(self) -> bool:
-        return self.stage and any(n.op == "shift" for n in walk(self.trace.roots))
+    @cached_property
+    def ring_planes(self) -> int:
+        """The planes that its nested derivatives span, or 0 if none is staged."""
+        offsets = [n.value[0] for n in walk(self.trace.roots) if n.op == "shift" and self.stage]
+        return max(offsets) - min(offsets) + 1 if offsets else 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -84,6 +84,6 @@ def tiles(boxes: Sequence[Box], lags: Sequence[Vector], axis: int, width: int, t
     rows = _cuts(whole.lo[axis], whole.hi[axis], across, _ALIGNMENT if axis == 2 else 1)
     return [
         Tile(whole.between(0, *planes).between(axis, *row), follows=skewed[axis] and k > 0)
-        for planes in _cuts(whole.lo[0], whole.hi[0], along, 2)
+        for planes in _cuts(whole.lo[0], whole.hi[0], along, 4)
         for k, row in enumerate(rows)
     ]
