@@ -8,11 +8,15 @@ import numpy as np
 import tricore as tc
 from tests import jobs
 from tests.cuda.cards import REAL
-from tricore_apps.wave.acoustic import leapfrog
 
 pytestmark = REAL
 SIZE, STEPS, ROUNDS, BYTES_PER_POINT = 512, 400, 5, 16
 SHOT = f"--vp 2000 --shape {SIZE},{SIZE},{SIZE} --spacing 10 --frequency 20 --dt 0.002 --absorb 0 --device cuda --json"
+
+
+@tc.kernel
+def leapfrog(older, now, v2dt2, *, order):
+    older[...] = 2 * now - older + v2dt2 * tc.laplacian(now, order=order)
 
 
 def hand_written_source(size, chunk):

@@ -147,7 +147,7 @@ def _check_size(path: Path, shape: Sequence[int], dtype: np.dtype[Any], called: 
     ]
     hint = f" Did you mean {listed(min(fits)[1])}?" if fits else ""
     if count == 2 * needed and dtype.itemsize == 4:
-        hint = " If it is float64, convert it to float32, or save it as .npy."
+        hint += " If it is float64, save it as .npy."
     raise TricoreError(
         f"{path} holds {count:,} {dtype.name} values, but {called} {listed(shape)} needs {needed:,}.{hint}"
     )

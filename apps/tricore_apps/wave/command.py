@@ -1,79 +1,82 @@
-"""`tricore wave`."""
+"""`tricore wave`. Its flags stay text here: `job.py` reads them, as it does the same keys in a job file."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from tricore.cli import Report, app
 
 
-def _option(panel: str, help: str, metavar: str | None = None) -> object:
-    return Option(help=help, metavar=metavar, rich_help_panel=panel)
+def _panel(title: str) -> Any:
+    return lambda metavar, help: Option(help=help, metavar=metavar, rich_help_panel=title, show_default=False)
+
+
+_model, _survey, _signal = _panel("Model"), _panel("Survey"), _panel("Wavelet and recording")
+_numerics, _output = _panel("Numerics"), _panel("Output")
+Text = str | None
 
 
 @app
 def wave(
+    file: Annotated[
+        Path | None, Argument(metavar="[JOB.toml]", help="A job file. Its keys are these flags, which override it.")
+    ] = None,
+    physics: Annotated[Text, _model("NAME", "acoustic, density, vti or tti. By default, by the parameters.")] = None,
     vp: Annotated[
-        str | None,
-        _option(
-            "Model",
-            "Velocity in m/s: a number, a .npy file or raw float32. By default, layers and salt.",
-            "M/S|FILE",
-        ),
+        Text,
+        _model("M/S|FILE", "Velocity: a number, or raw, .npy, HDF5, RSF, SEG-Y or SU. By default, layers and salt."),
     ] = None,
-    shape: Annotated[str | None, _option("Model", "Points per axis, depth last and fastest.", "NX,[NY,]NZ")] = None,
-    spacing: Annotated[str | None, _option("Model", "Metres between points: one value, or one per axis.", "M")] = None,
-    physics: Annotated[str, _option("Model", "The wave equation.", "acoustic")] = "acoustic",
-    source: Annotated[
-        str | None,
-        _option("Shot", "Its position in metres. By default, in the middle near the top.", "X,[Y,]Z"),
+    rho: Annotated[Text, _model("KG/M3|FILE", "Density.")] = None,
+    epsilon: Annotated[Text, _model("X|FILE", "Thomsen's ε.")] = None,
+    delta: Annotated[Text, _model("X|FILE", "Thomsen's δ.")] = None,
+    theta: Annotated[Text, _model("DEG|FILE", "The tilt of the symmetry axis from the vertical.")] = None,
+    phi: Annotated[Text, _model("DEG|FILE", "Its azimuth, from x towards y.")] = None,
+    shape: Annotated[Text, _model("NX,[NY,]NZ", "Points per axis, depth last and fastest.")] = None,
+    spacing: Annotated[Text, _model("M", "Metres between points: one value, or one per axis.")] = None,
+    origin: Annotated[Text, _model("X,[Y,]Z", "The position of the first point. By default, 0.")] = None,
+    units: Annotated[Text, _model("LIST", "Any of m/s, km/s, ft/s; kg/m3, g/cm3; deg, rad.")] = None,
+    byte_order: Annotated[Text, _model("little|big", "Of raw and SU files. By default, recognised.")] = None,
+    transpose: Annotated[bool | None, _model(None, "The files have their axes in reverse: depth first.")] = None,
+    source: Annotated[Text, _survey("X,[Y,]Z", "One shot, in metres. By default, in the middle near the top.")] = None,
+    sources: Annotated[Text, _survey("FILE|RANGES", "Many shots: a table, or such as 1000:9000:400,10.")] = None,
+    receivers: Annotated[Text, _survey("FILE|RANGES", "A fixed spread. By default, a line near the top.")] = None,
+    streamer: Annotated[
+        Text, _survey("FILE|RANGES", "A spread whose x and y count from the source, such as -100:-3000:25,8.")
     ] = None,
-    receivers: Annotated[
-        Path | None, _option("Shot", "One position on each line. By default, a line near the top.", "FILE")
+    max_offset: Annotated[Text, _survey("M", "Receivers farther than this from the source are dead.")] = None,
+    aperture: Annotated[Text, _survey("M", "Compute only this far beyond a shot's source and receivers.")] = None,
+    groups: Annotated[Text, _survey("N", "Shoot this many shots at once, each on its own group of ranks.")] = None,
+    restart: Annotated[
+        bool, Option("--restart", help="Discard the shots of a stopped survey.", rich_help_panel="Survey")
+    ] = False,
+    frequency: Annotated[Text, _signal("HZ", "The Ricker wavelet's peak. By default, what the grid resolves.")] = None,
+    delay: Annotated[Text, _signal("S", "The time of its centre, by default 1.5 periods; or a file's shift.")] = None,
+    wavelet: Annotated[Text, _signal("FILE", "A wavelet: a table, or one trace in any format.")] = None,
+    wavelet_dt: Annotated[Text, _signal("S", "Its sample interval, if the file does not say.")] = None,
+    time: Annotated[Text, _signal("S", "How long to record. By default, until the deepest echo is back.")] = None,
+    steps: Annotated[Text, _signal("N", "Time steps, in place of --time.")] = None,
+    interval: Annotated[Text, _signal("S", "The traces' sample interval. By default, the time step.")] = None,
+    dt: Annotated[Text, _numerics("S", "The time step. By default, one that is stable and accurate.")] = None,
+    order: Annotated[Text, _numerics("N", "The even order of accuracy in space, from 2 to 16. By default, 8.")] = None,
+    absorb: Annotated[Text, _numerics("N", "Points of boundary layer outside the model.")] = None,
+    boundary: Annotated[Text, _numerics("NAME", "The layer: absorbing (the default) or random.")] = None,
+    free_surface: Annotated[bool | None, _numerics(None, "Reflect at the top, as the sea's surface does.")] = None,
+    cross_derivatives: Annotated[Text, _numerics("NAME", "For TTI: staged (the default) or direct.")] = None,
+    dtype: Annotated[Text, _numerics("TYPE", "float32 (the default) or float64.")] = None,
+    output: Annotated[
+        list[str] | None, _output("FILE", "The shots, as .h5, .sgy, .su or .rsf. May be repeated.")
     ] = None,
-    frequency: Annotated[
-        float | None,
-        _option("Shot", "The Ricker wavelet's peak. By default, what the grid resolves well.", "HZ"),
-    ] = None,
-    delay: Annotated[float | None, _option("Shot", "The time of its centre. By default, 1.5 periods.", "S")] = None,
-    time: Annotated[
-        float | None, _option("Shot", "How long to record. By default, until the deepest echo is back.", "S")
-    ] = None,
-    steps: Annotated[int | None, _option("Shot", "Time steps, in place of --time.", "N")] = None,
-    dt: Annotated[
-        float | None, _option("Numerics", "The time step. By default, near the stability limit.", "S")
-    ] = None,
-    order: Annotated[int, _option("Numerics", "The even order of accuracy in space, from 2 to 16.", "N")] = 8,
-    absorb: Annotated[
-        int | None,
-        _option("Numerics", "Points of absorbing layer outside the model. By default, by wavelength.", "N"),
-    ] = None,
-    dtype: Annotated[str, _option("Numerics", "float32 or float64.", "TYPE")] = "float32",
-    output: Annotated[Path | None, _option("Output", "Write the traces as HDF5.", "FILE.h5")] = None,
-    plot: Annotated[Path | None, _option("Output", "Draw the model and the shot.", "FILE.png")] = None,
+    plot: Annotated[Text, _output("FILE.png", "Draw the model, the wavefield and some gathers.")] = None,
+    animation: Annotated[Text, _output("FILE.gif", "Animate the wavefield.")] = None,
+    snapshots: Annotated[Text, _output("FILE.h5", "Keep the wavefield, with FILE.xdmf for ParaView.")] = None,
+    snapshot_interval: Annotated[Text, _output("S", "The time between frames. By default, up to 50 of them.")] = None,
+    snapshot_shot: Annotated[Text, _output("N", "Whose wavefield, from 1. By default, the middle shot's.")] = None,
 ) -> Report:
-    """Model a seismic shot. With no options, over a built-in model with layers and a salt body."""
+    """Model seismic shots. With no options, one shot over a built-in model with layers and a salt body."""
+    flags = {name: value for name, value in locals().items() if name not in ("file", "restart")}
     # NumPy and LLVM load here, and not for --help.
-    from tricore_apps.wave import acoustic, files, report
-    from tricore_apps.wave.model import load_model
-    from tricore_apps.wave.shot import plan_shot
+    from tricore_apps.wave.job import read_job
+    from tricore_apps.wave.run import run
 
-    files.check(output, plot, inputs=[vp, receivers])
-    model = load_model(vp, shape, spacing)
-    shot = plan_shot(
-        model,
-        physics=physics,
-        source=source,
-        receivers=receivers,
-        frequency=frequency,
-        delay=delay,
-        time=time,
-        steps=steps,
-        dt=dt,
-        order=order,
-        absorb=absorb,
-    )
-    solution = acoustic.shoot(model, shot, dtype)
-    files.write(output, plot, model, shot, solution.traces)
-    return report.describe(model, shot, solution, output, plot)
+    return run(read_job(file, flags), file, restart)

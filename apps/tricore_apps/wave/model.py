@@ -1,154 +1,142 @@
-"""The velocity model: open it, and refuse one that cannot be right."""
+"""Put the model together from numbers, files and the built-in one."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 import tricore as tc
-from tricore.cli import warn
-from tricore.io import open_array
-from tricore_apps.wave import salt
-from tricore_apps.wave.options import listed, numbers, require_positive
+from tricore.cli import inform, warn
+from tricore_apps.wave import salt, units
+from tricore_apps.wave.job import PARAMETER_NAMES, Job
+from tricore_apps.wave.parameters import Parameter, look_through, open_parameter
+from tricore_apps.wave.physics import PARAMETERS, Medium, Sliceable, Speeds, examine
+from tricore_apps.wave.values import listed
 
 _DEFAULT_SPACING = 10.0
-#: No unit in use gives a velocity outside these, but bytes read in the wrong way do.
-_SLOWEST, _FASTEST = 1e-6, 1e8
-_VALID = f"positive, from {_SLOWEST:g} to {_FASTEST:g} m/s"
-
-
-class Sliceable(Protocol):
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    def __getitem__(self, window: tuple[slice, ...], /) -> NDArray[Any]: ...
-
-
-@dataclass(frozen=True)
-class _File:
-    """Mapped afresh for each slice, so that what has been read does not stay in the process's memory."""
-
-    path: str
-    shape: tuple[int, ...]
-
-    def __getitem__(self, window: tuple[slice, ...]) -> NDArray[Any]:
-        return np.array(open_array(self.path, self.shape)[window])
+#: Below this many m/s, a velocity was probably meant in km/s.
+_SLOW = 20
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
-    velocity: Sliceable
-    spacing: tuple[float, ...]
-    slowest: float
-    fastest: float
+    medium: Medium
+    speeds: Speeds
+    files: Mapping[str, Parameter]
+    checksums: Mapping[str, object]
+    """For each parameter, something that changes if its values do."""
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.velocity.shape
-
-    @property
-    def axes(self) -> str:
-        return "xz" if len(self.shape) == 2 else "xyz"
-
-    @property
-    def extent(self) -> tuple[float, ...]:
-        """The position of the last point. The first is at 0."""
-        return tuple((n - 1) * h for n, h in zip(self.shape, self.spacing, strict=True))
+    def bounds(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """The positions of the first point and the last."""
+        medium = self.medium
+        return medium.origin, tuple(medium.origin + (np.array(medium.shape) - 1) * np.array(medium.spacing))
 
 
-@tc.kernel
-def extremes(velocity: tc.Expression) -> object:
-    return tc.min(velocity), tc.max(velocity)
+def load_model(job: Job, ranks: tc.Groups) -> Model:
+    """`ranks` has a group for each rank."""
+    units.check_units(job.units)
+    given = {name: value for name in PARAMETER_NAMES if (value := getattr(job, name)) is not None}
+    physics = job.physics or _simplest_physics([*given])
+    files = _open_files(job, {name: value for name, value in given.items() if isinstance(value, Path)})
+    shape = next((file.shape for file in files.values()), job.shape or salt.SHAPE)
+    spacing, origin = _spacing(job, files, len(shape)), _origin(job, files, len(shape))
+
+    parameters: dict[str, float | Sliceable] = {}
+    checksums: dict[str, object] = {}
+    for name, value in given.items():
+        size = units.given_size(name, job.units)
+        if name in files:
+            contents = look_through(files[name], ranks)
+            scale = size or units.recognised_size(name, files[name], contents)
+            if name == "vp" and scale == 1000 and size is None and job.spacing and max(spacing) < 1:
+                raise tc.TricoreError(
+                    f"{value} is in km/s, and --spacing {listed(job.spacing)} may be in km. Give it in metres, or add "
+                    "--units km/s if it already is."
+                )
+            parameters[name] = files[name] = replace(files[name], scale=scale)
+            checksums[name] = f"{contents.checksum:08x} × {scale:g}"
+        else:
+            parameters[name] = checksums[name] = value * (size or 1)
+    if "vp" not in given:
+        wanted = ["vp"] if given else PARAMETERS.get(physics, ())
+        for name in [name for name in salt.PARAMETERS if name in wanted]:
+            parameters[name], checksums[name] = salt.SaltModel(shape, name), "built-in"
+
+    medium = Medium(physics, shape, spacing, origin, parameters)
+    speeds = examine(medium)
+    if speeds.fastest < _SLOW and min(spacing) > 1 and units.given_size("vp", job.units) is None:
+        warn(f"--vp {speeds.fastest:g} is taken as m/s. If it is in km/s, give --units km/s.")
+    name = job.vp.name if isinstance(job.vp, Path) else "built-in" if job.vp is None else "uniform vp"
+    return Model(name, medium, speeds, files, checksums)
 
 
-def load_model(vp: str | None, shape: str | None, spacing: str | None) -> Model:
-    counts = _shape(shape)
-    velocity: Sliceable
-    if vp is None:
-        name, velocity = "built-in", salt.SaltModel(counts or salt.SHAPE)
-    elif (speed := _as_number(vp)) is not None:
-        if not _SLOWEST < speed < _FASTEST:
-            raise tc.TricoreError(f"--vp is {vp}, but a velocity must be {_VALID}.")
-        uniform = np.broadcast_to(speed, counts or salt.SHAPE)
-        return Model("uniform", uniform, _spacing(spacing, uniform.ndim), speed, speed)
-    else:
-        name, velocity = Path(vp).name, _open(vp, counts, spacing)
-    steps = _spacing(spacing, len(velocity.shape))
+def _simplest_physics(names: list[str]) -> str:
+    for physics, parameters in PARAMETERS.items():
+        if set(names) <= set(parameters):
+            return physics
+    raise tc.TricoreError(f"No physics has all of {', '.join(names)}: VTI and TTI have a constant density.")
 
-    field = tc.Grid(velocity.shape, dtype="float32").field("velocity")
-    with np.errstate(over="ignore"):
-        field.set(velocity)
-    slowest, fastest = extremes(field)
-    if not _SLOWEST < slowest <= fastest < _FASTEST:
-        raise _bad_velocity(name, velocity)
-    if fastest < 20 and min(steps) >= 1:
-        warn(
-            f"{name} runs from {slowest:g} to {fastest:g}, and is taken as m/s. If it is in km/s, multiply it by 1000."
+
+def _open_files(job: Job, paths: Mapping[str, Path]) -> dict[str, Parameter]:
+    """The first file gives its shape to the others."""
+    files, shape, called = {}, job.shape, "--shape"
+    for name, path in paths.items():
+        files[name] = open_parameter(name, path, shape, called, job.byte_order, job.transpose)
+        if shape is None:
+            shape, called = files[name].shape, f"the shape of {path.name}"
+    return files
+
+
+def _stated_spacing(file: Parameter) -> tuple[float, ...] | None:
+    """With no unit, a step of 1 or less is more likely a default, or in km, than in metres."""
+    sizes = [units.metres(axis.unit) if axis.unit else float((axis.step or 0) > 1) for axis in file.axes]
+    steps = tuple(float(f"{(axis.step or 0) * (size or 0):.9g}") for axis, size in zip(file.axes, sizes, strict=True))
+    return steps if min(steps) > 0 else None
+
+
+def _spacing(job: Job, files: Mapping[str, Parameter], ndim: int) -> tuple[float, ...]:
+    stated = {file.array.name: steps for file in files.values() if (steps := _stated_spacing(file))}
+    if job.spacing:
+        if len(job.spacing) not in (1, ndim):
+            raise tc.TricoreError(f"--spacing is {listed(job.spacing)}, but must be one number, or {ndim}.")
+        spacing = job.spacing * (ndim // len(job.spacing))
+        for name, steps in stated.items():
+            if not np.allclose(steps, spacing, rtol=1e-4, atol=0):
+                warn(f"{name} has a spacing of {listed(steps)} m, but --spacing {listed(job.spacing)} is used.")
+        return spacing
+    if not files:
+        return (_DEFAULT_SPACING,) * ndim
+    if not stated:
+        file = next(iter(files.values()))
+        known = ", ".join(f"{axis.step:g} {axis.unit or '(no unit)'}" if axis.step else "none" for axis in file.axes)
+        hint = f" Its header gives the steps {known}." if any(axis.step for axis in file.axes) else ""
+        raise tc.TricoreError(
+            f"{file.array.name} does not say for certain how far apart its points are.{hint} Give --spacing in metres."
         )
-    return Model(name, velocity, steps, slowest, fastest)
+    (first, spacing), *others = stated.items()
+    for name, steps in others:
+        if not np.allclose(steps, spacing, rtol=1e-4, atol=0):
+            raise tc.TricoreError(
+                f"{first} has a spacing of {listed(spacing)} m, but {name} of {listed(steps)} m. Give --spacing."
+            )
+    axes = next(file.axes for file in files.values() if file.array.name == first)
+    if any(units.metres(axis.unit) != 1 for axis in axes):
+        steps_text = ", ".join(f"{axis.step:g} {axis.unit or '(no unit)'}" for axis in axes)
+        inform(f"{first} has the steps {steps_text}: the spacing is {listed(spacing)} m.")
+    return spacing
 
 
-def _as_number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
-
-
-def _shape(text: str | None) -> tuple[int, ...] | None:
-    if text is None:
-        return None
-    example = "NX,NZ or NX,NY,NZ in positive whole numbers, such as 500,174"
-    counts = numbers("--shape", text, (2, 3), example)
-    if not all(1 <= n < 2**20 and n == int(n) for n in counts):
-        raise tc.TricoreError(f"--shape is {text!r}, but must be {example}, each below {2**20:,}.")
-    return tuple(map(int, counts))
-
-
-def _spacing(text: str | None, ndim: int) -> tuple[float, ...]:
-    steps = (_DEFAULT_SPACING,) if text is None else numbers("--spacing", text, (1, ndim), f"one number, or {ndim}")
-    for step in steps:
-        require_positive("--spacing", step)
-    return steps * (ndim // len(steps))
-
-
-def _open(path: str, shape: tuple[int, ...] | None, spacing: str | None) -> Sliceable:
-    velocity = open_array(path, shape, called="--shape")
-    if velocity.ndim not in (2, 3) or not all(velocity.shape):
-        raise tc.TricoreError(f"{path} has the shape {velocity.shape}, but a model is (NX, NZ) or (NX, NY, NZ).")
-    if spacing is None:
-        raise tc.TricoreError(f"{path} does not say how far apart its points are. Give --spacing in metres.")
-    if shape is not None and _fits_better_reversed(velocity[:1024]) and len(velocity[:1024]) == shape[0]:
-        warn(f"{path} is much smoother with --shape {listed(shape[::-1])}. Depth must be the last and fastest axis.")
-    return _File(path, velocity.shape)
-
-
-def _fits_better_reversed(velocity: NDArray[Any]) -> bool:
-    """Read with the right row length, a model's neighbouring rows are alike."""
-    start = np.array(velocity.flat[: 1 << 20], np.float64)
-    lengths = velocity.shape[-1], velocity.shape[0]
-    if max(lengths) >= len(start):
-        return False
-    with np.errstate(invalid="ignore"):
-        given, reverse = (np.abs(start[n:] - start[:-n]).mean() for n in lengths)
-    return bool(reverse < given / 3)
-
-
-def _bad_velocity(name: str, velocity: Sliceable) -> tc.TricoreError:
-    """Find the first point at fault."""
-    for x in range(velocity.shape[0]):
-        plane = velocity[(slice(x, x + 1), *(slice(None) for _ in velocity.shape[1:]))]
-        with np.errstate(over="ignore"):
-            rounded = plane.astype(np.float32)
-        faults = np.argwhere(~((rounded > _SLOWEST) & (rounded < _FASTEST)))
-        if len(faults):
+def _origin(job: Job, files: Mapping[str, Parameter], ndim: int) -> tuple[float, ...]:
+    if job.origin:
+        if len(job.origin) != ndim:
+            raise tc.TricoreError(f"--origin is {listed(job.origin)}, but the model has {ndim} axes.")
+        return job.origin
+    for file in files.values():
+        if _stated_spacing(file) and any(axis.origin for axis in file.axes):
+            own = listed(axis.origin * (units.metres(axis.unit) or 1) for axis in file.axes)
+            warn(f"Positions count from the first point of {file.array.name}. To use its own, give --origin {own}.")
             break
-    value, index = float(plane[tuple(faults[0])]), (x, *faults[0][1:].tolist())
-    swapped = plane.byteswap()
-    hint = ""
-    if plane.dtype == np.float32 and ((swapped > 0.1) & (swapped < 1e5)).all():
-        hint = " The file looks big-endian: convert it to little-endian."
-    what = "NaN" if np.isnan(value) else "zero" if value == 0 else f"{value:g}"
-    return tc.TricoreError(f"The velocity in {name} is {what} at index {index}, but must be {_VALID} everywhere.{hint}")
+    return (0.0,) * ndim

@@ -1,46 +1,80 @@
-"""What a shot's run says of itself."""
+"""What a survey's run says of itself."""
 
-from math import prod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import tricore as tc
 from tricore.cli import Report
-from tricore_apps.wave.acoustic import Solution
-from tricore_apps.wave.model import Model
-from tricore_apps.wave.options import listed
-from tricore_apps.wave.shot import Shot
+from tricore_apps.wave.parameters import encoding
+from tricore_apps.wave.shooting import Work
+from tricore_apps.wave.survey import Survey
+from tricore_apps.wave.values import counted, listed
 
 
-def describe(model: Model, shot: Shot, solution: Solution, output: Path | None, plot: Path | None) -> Report:
-    grid, traces = solution.grid, solution.traces
-    peak = None if traces is None else float(abs(traces).max())
+def describe(survey: Survey, work: Sequence[Work], resumed: Mapping[int, float], files: Sequence[Path]) -> Report:
+    """`resumed` has the peak pressures of the shots that an earlier run had done."""
+    model, medium, geometry, clock = survey.model, survey.model.medium, survey.geometry, survey.clock
+    seconds, points = max(group.seconds for group in work), sum(group.points for group in work)
+    peak = max([*resumed.values(), *(peak for group in work for peak in group.peaks.values())])
+    places = [group.placed for group in work if group.placed]
     result = {
-        "shape": model.shape,
-        "spacing": model.spacing,
-        "absorb": shot.absorb,
-        "order": shot.order,
-        "dt": shot.dt,
-        "steps": shot.steps,
-        "frequency": shot.frequency,
-        "delay": shot.delay,
-        "source": shot.source,
-        "receivers": len(shot.receivers),
+        "physics": medium.physics,
+        "shape": medium.shape,
+        "spacing": medium.spacing,
+        "slowest": model.speeds.slowest,
+        "fastest": model.speeds.fastest,
+        "absorb": survey.numerics.absorb,
+        "order": survey.numerics.order,
+        "dt": clock.dt,
+        "steps": clock.steps,
+        "interval": clock.interval,
+        "samples": clock.samples,
+        "frequency": survey.wavelet.frequency,
+        "delay": survey.wavelet.delay,
+        "shots": survey.shots,
+        "resumed": len(resumed),
+        "groups": len(work),
+        "source": geometry.sources[0].tolist(),
+        "receivers": len(geometry.spread),
         "peak_pressure": peak,
+        "files": list(map(str, files)),
     }
-    spacing = " × ".join(f"{h:g}" for h in (model.spacing if len(set(model.spacing)) > 1 else model.spacing[:1]))
-    speeds = " to ".join(dict.fromkeys(f"{speed:.5g}" for speed in (model.slowest, model.fastest)))
-    written = " and ".join(str(path) for path in (output, plot) if path)
+    shared = f", shared among {len(work)} groups of ranks" * (len(work) > 1)
+    earlier = f", {len(resumed):,} of them from an earlier run" * bool(resumed)
+    resampled = f", {counted(clock.samples, 'sample')} of {1000 * clock.interval:g} ms" * (clock.interval != clock.dt)
     lines = [
-        f"model: {model.name}, {' × '.join(map(str, model.shape))} points at {spacing} m, {speeds} m/s, "
-        f"{shot.absorb} absorbing points around it",
-        f"shot: {shot.frequency:g} Hz at {listed(shot.source)} m, {len(shot.receivers):,} receiver(s), "
-        f"{shot.steps:,} steps of {1000 * shot.dt:g} ms, peak pressure {peak or 0:.3g}",
-        f"wrote {written}" if written else "wrote nothing: add --output shot.h5 or --plot shot.png to keep the shot",
+        *_model(survey),
+        f"survey: {_shots(survey)}{earlier}{shared}",
+        f"each shot: {survey.wavelet}, {counted(clock.steps, 'step')} of {1000 * clock.dt:.4g} ms{resampled}; "
+        f"peak pressure {peak:.3g}",
+        f"wrote {', '.join(map(str, files))}" if files else "wrote nothing: add --output shot.h5 or --plot shot.png",
     ]
-    return Report(
-        grid,
-        solution.seconds,
-        prod(grid.shape) * shot.steps / solution.seconds / 1e9,
-        "GPts/s",
-        result,
-        lines,
-    )
+    # If an earlier run left only the files to write, no grid has been made.
+    placed = replace(places[0], ranks=sum(p.ranks for p in places)) if places else tc.Grid(1)
+    return Report(placed, seconds, points / seconds / 1e9 if points else 0.0, "GPts/s", result, lines)
+
+
+def _model(survey: Survey) -> list[str]:
+    model, medium, numerics = survey.model, survey.model.medium, survey.numerics
+    spacing = " × ".join(f"{h:g}" for h in (medium.spacing if len(set(medium.spacing)) > 1 else medium.spacing[:1]))
+    speeds = " to ".join(dict.fromkeys(f"{speed:.5g}" for speed in (model.speeds.slowest, model.speeds.fastest)))
+    layer = f"{numerics.absorb} {numerics.boundary} points around it" if numerics.absorb else "no absorbing layer"
+    return [
+        f"model: {model.name}, {medium.physics}, {' × '.join(map(str, medium.shape))} points at {spacing} m, "
+        f"{speeds} m/s, {layer}{', a free surface' * numerics.free_surface}",
+        *(
+            f"  {name}: {file.array.name}, {file.array.format}, {encoding(file.array)}"
+            + f", times {file.scale:g}" * (file.scale != 1)
+            for name, file in model.files.items()
+        ),
+    ]
+
+
+def _shots(survey: Survey) -> str:
+    geometry = survey.geometry
+    first, last = listed(geometry.sources[0]), listed(geometry.sources[-1])
+    where = f"at {first} m" if survey.shots == 1 else f"from {first} to {last} m"
+    spread = counted(len(geometry.spread), "towed receiver" if geometry.is_towed else "receiver")
+    aperture = "" if geometry.aperture is None else f", an aperture of {geometry.aperture:g} m"
+    return f"{counted(survey.shots, 'shot')} {where}, {spread}{aperture}"

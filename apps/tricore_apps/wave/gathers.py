@@ -1,0 +1,112 @@
+"""Write a survey's shots to one file, in the format that its name says."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tricore as tc
+from tricore.io import Axis, Blocks, check_rsf, check_segy, once, write_arrays, write_rsf, write_segy
+from tricore_apps.wave.store import Store
+from tricore_apps.wave.survey import Survey
+from tricore_apps.wave.values import listed
+
+FORMAT_VERSION = 1
+_HDF5, _SEGY, _RSF = (".h5", ".hdf5"), (".sgy", ".segy", ".su"), (".rsf",)
+SUFFIXES = (*_HDF5, *_SEGY, *_RSF)
+
+
+def companions(path: Path) -> list[Path]:
+    """The other files that writing one makes."""
+    if path.suffix.lower() not in _RSF:
+        return []
+    return [path.with_suffix(".sources.rsf"), path.with_suffix(".receivers.rsf"), Path(f"{path}@")]
+
+
+def check_format(path: Path, survey: Survey) -> None:
+    if path.suffix.lower() in _RSF:
+        check_rsf(path)
+    if path.suffix.lower() in _SEGY:
+        try:
+            check_segy(path, survey.clock.samples, survey.clock.interval)
+        except tc.TricoreError as error:
+            raise tc.TricoreError(f"{error} Choose another --interval, or write .h5 or .rsf.") from None
+
+
+def write_gathers(path: Path, store: Store, ranks: tc.Groups) -> None:
+    """Collective. `ranks` has a group for each rank."""
+    if path.suffix.lower() in _HDF5:
+        _hdf5(path, store, ranks)
+    else:
+        once(lambda: (_rsf if path.suffix.lower() in _RSF else _segy)(path, store))
+
+
+def _gathers(store: Store) -> Iterator[NDArray[Any]]:
+    return map(store.load, range(store.survey.shots))
+
+
+def _settings(survey: Survey) -> dict[str, Any]:
+    numerics = survey.numerics
+    return {
+        "physics": survey.model.medium.physics,
+        "time_step": survey.clock.dt,
+        "frequency": survey.wavelet.frequency,
+        "delay": survey.wavelet.delay,
+        "order": numerics.order,
+        "absorb": numerics.absorb,
+        "boundary": numerics.boundary,
+        "free_surface": int(numerics.free_surface),
+    }
+
+
+def _hdf5(path: Path, store: Store, ranks: tc.Groups) -> None:
+    survey = store.survey
+    geometry, clock, medium = survey.geometry, survey.clock, survey.model.medium
+    mine, shape = ranks.share(range(survey.shots)), (survey.shots, len(geometry.spread))
+    traces = (((shot,), store.load(shot)) for shot in mine)
+    arrays = {
+        "traces": Blocks((*shape, clock.samples), survey.numerics.dtype, traces, {"dt": clock.interval}),
+        "sources": geometry.sources,
+        "receivers": Blocks((*shape, len(medium.axes)), "f8", (((shot,), geometry.receivers(shot)) for shot in mine)),
+        "live": Blocks(shape, bool, (((shot,), geometry.live(shot)) for shot in mine)),
+        "wavelet": survey.wavelet.sampled(clock.interval, clock.samples),
+    }
+    attrs = {"format": "tricore shots", "version": FORMAT_VERSION, "dt": clock.interval}
+    write_arrays(path, arrays, attrs | {"model_spacing": medium.spacing} | _settings(survey))
+
+
+def _segy(path: Path, store: Store) -> None:
+    survey = store.survey
+    geometry, medium = survey.geometry, survey.model.medium
+    text = [
+        f"Synthetic pressure, modelled by tricore {tc.__version__}",
+        f"Model: {survey.model.name}, {listed(medium.shape)} points, {listed(medium.spacing)} m apart",
+        f"{survey.shots} shots, {len(geometry.spread)} {'towed' if geometry.is_towed else 'fixed'} receivers",
+        f"Source: {survey.wavelet}",
+        *(f"{name}: {value if isinstance(value, str) else f'{value:g}'}" for name, value in _settings(survey).items()),
+    ]
+    dt = survey.clock.interval
+    write_segy(path, _gathers(store), dt, geometry.sources, geometry.receivers(), geometry.live(), text)
+
+
+def _rsf(path: Path, store: Store) -> None:
+    """Axes describe positions along a line. Two small files beside it hold all positions, whatever their pattern."""
+    survey = store.survey
+    geometry, (sources, receivers, _) = survey.geometry, companions(path)
+    shots = _axis(geometry.sources, "Source x", "Shot")
+    spread = _axis(geometry.spread, "Offset" if geometry.is_towed else "Receiver x", "Receiver")
+    coordinate = Axis(label=",".join(survey.model.medium.axes))
+    write_rsf(sources, geometry.sources, [shots, coordinate], {"unit": "m"}, packed=True)
+    write_rsf(receivers, geometry.receivers(), [shots, spread, coordinate], {"unit": "m"}, packed=True)
+    keys = {"label": "Pressure", "sources": sources.name, "receivers": receivers.name} | _settings(survey)
+    write_rsf(path, _gathers(store), [shots, spread, Axis(survey.clock.interval, 0, "s", "Time")], keys)
+
+
+def _axis(positions: NDArray[np.float64], along_x: str, counting: str) -> Axis:
+    x = positions[:, 0]
+    step = (x[-1] - x[0]) / (len(x) - 1) if len(x) > 1 else 1
+    if step and np.allclose(np.diff(x), step, rtol=1e-6, atol=0) and not np.ptp(positions[:, 1:-1], axis=0).any():
+        return Axis(float(step), float(x[0]), "m", along_x)
+    return Axis(1, 1, "", counting)

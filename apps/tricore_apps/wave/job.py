@@ -1,0 +1,111 @@
+"""What the user asked for: the flags, laid over the job file. Each key of the file is the name of a flag."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from tricore import TricoreError
+from tricore.cli import warn
+from tricore_apps.wave import values
+from tricore_apps.wave.jobfile import read_job_file
+from tricore_apps.wave.layouts import Layout, layout
+from tricore_apps.wave.physics import PARAMETERS
+
+PARAMETER_NAMES = tuple(dict.fromkeys(name for names in PARAMETERS.values() for name in names))
+#: Two ways to say one thing. A flag for either overrides both in the job file.
+_RIVALS = [("time", "steps"), ("source", "sources"), ("receivers", "streamer"), ("frequency", "wavelet")]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Each setting, with the function that reads it. None leaves a choice to the app."""
+
+    physics: Annotated[str | None, values.word] = None
+    vp: Annotated[float | Path | None, values.number_or_path] = None
+    rho: Annotated[float | Path | None, values.number_or_path] = None
+    epsilon: Annotated[float | Path | None, values.number_or_path] = None
+    delta: Annotated[float | Path | None, values.number_or_path] = None
+    theta: Annotated[float | Path | None, values.number_or_path] = None
+    phi: Annotated[float | Path | None, values.number_or_path] = None
+    shape: Annotated[tuple[int, ...] | None, values.shape] = None
+    spacing: Annotated[tuple[float, ...] | None, values.spacing] = None
+    origin: Annotated[tuple[float, ...] | None, values.position] = None
+    units: Annotated[tuple[str, ...], values.words] = ()
+    byte_order: Annotated[str | None, values.word] = None
+    transpose: Annotated[bool, values.switch] = False
+
+    source: Annotated[tuple[float, ...] | None, values.position] = None
+    sources: Annotated[Layout | None, layout] = None
+    receivers: Annotated[Layout | None, layout] = None
+    streamer: Annotated[Layout | None, layout] = None
+    max_offset: Annotated[float | None, values.positive] = None
+    aperture: Annotated[float | None, values.not_negative] = None
+    groups: Annotated[int | None, values.count] = None
+
+    frequency: Annotated[float | None, values.positive] = None
+    delay: Annotated[float | None, values.not_negative] = None
+    wavelet: Annotated[Path | None, values.path] = None
+    wavelet_dt: Annotated[float | None, values.positive] = None
+    time: Annotated[float | None, values.positive] = None
+    steps: Annotated[int | None, values.count] = None
+    interval: Annotated[float | None, values.positive] = None
+
+    dt: Annotated[float | None, values.positive] = None
+    order: Annotated[int, values.whole] = 8
+    absorb: Annotated[int | None, values.whole] = None
+    boundary: Annotated[str, values.word] = "absorbing"
+    free_surface: Annotated[bool, values.switch] = False
+    cross_derivatives: Annotated[str, values.word] = "staged"
+    dtype: Annotated[str, values.word] = "float32"
+
+    output: Annotated[tuple[Path, ...], values.paths] = ()
+    plot: Annotated[Path | None, values.path] = None
+    animation: Annotated[Path | None, values.path] = None
+    snapshots: Annotated[Path | None, values.path] = None
+    snapshot_interval: Annotated[float | None, values.positive] = None
+    snapshot_shot: Annotated[int | None, values.count] = None
+
+
+_READERS = {name: hint.__metadata__[0] for name, hint in Job.__annotations__.items()}
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def read_job(file: Path | None, flags: Mapping[str, Any]) -> Job:
+    """Flags that were not given are None."""
+    given = {name: _read(name, value, flag(name)) for name, value in flags.items() if value not in (None, [])}
+    written = {}
+    if file:
+        for name, value in read_job_file(file, [*_READERS]).items():
+            written[name] = _beside(file, _read(name, value, f"In {file}, {name}"))
+    for rivals in _RIVALS:
+        if given.keys() >= {*rivals}:
+            raise TricoreError(f"Give {' or '.join(map(flag, rivals))}, not both.")
+        if given.keys() & {*rivals}:
+            written = {name: value for name, value in written.items() if name not in rivals}
+        if written.keys() >= {*rivals}:
+            raise TricoreError(f"In {file}, give {' or '.join(rivals)}, not both.")
+    if "frequency" in given:
+        written.pop("wavelet_dt", None)
+    for name in PARAMETER_NAMES:
+        if name in written and name not in PARAMETERS.get(given.get("physics", ""), [name]):
+            warn(f"--physics {given['physics']} has no {name}, so the one in {file} is not used.")
+            del written[name]
+    return Job(**written | given)
+
+
+def _read(name: str, value: Any, called: str) -> Any:
+    try:
+        return _READERS[name](value)
+    except values.Unfit as wanted:
+        raise TricoreError(f"{called} is {value!r:.200}, but must be {wanted}.") from None
+
+
+def _beside(file: Path, value: Any) -> Any:
+    """A job file's paths start from its own folder."""
+    if isinstance(value, tuple):
+        return tuple(_beside(file, part) for part in value)
+    return file.parent / value if isinstance(value, Path) else value

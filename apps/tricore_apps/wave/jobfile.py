@@ -1,0 +1,112 @@
+"""Read a TOML job file into one flat table of settings.
+
+Sections only group the keys, and any key may stand in any of them. In a section that is named after a setting,
+`file`, or `first`, `step` and `count`, give that setting.
+"""
+
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from tricore import TricoreError
+from tricore.io import read_text
+from tricore_apps.wave.layouts import LINE_KEYS
+
+_LAYOUTS = ("sources", "receivers", "streamer")
+_SECTIONS = ("model", *_LAYOUTS, "survey", "wavelet", "recording", "numerics", "output")
+#: Words that people know a setting by, and that are spelled nothing like it.
+_ALSO_CALLED = {
+    "velocity": "vp",
+    "density": "rho",
+    "tilt": "theta",
+    "azimuth": "phi",
+    "dx": "spacing",
+    "f0": "frequency",
+    "duration": "time",
+    "tmax": "time",
+    "nt": "steps",
+    "shots": "sources",
+}
+_FLAGS_ONLY = ("ranks", "threads", "device", "strategy", "json", "record", "restart")
+#: What a line that is not TOML may look like, and the remedy.
+_SLIPS = [
+    (r"[“”‘’]", 'Use plain quotes, "like these".'),
+    (r'".*\\', "Put a path with backslashes in single quotes, or use forward slashes."),
+    (r"=\s*[-+]?[\d.]+\s*[,;]\s*[-+\d]", "Write decimals with a point, as 12.5, and lists in brackets, as [500, 174]."),
+    (r"\[.*;", "Separate the numbers in a list by commas, and write decimals with a point."),
+    (r"=\s*(?i:true|false|yes|no)\s*(#|$)", "Write true or false, in small letters."),
+    (r"[=,\[]\s*[-+]?(\.\d|\d+\.(?!\d))", "A decimal point needs a digit on each side, as in 0.5."),
+    (r"=\s*[-+]?[\d.]+\s*[a-zA-Z/]+\s*(#|$)", "Leave out the unit: numbers are in metres, seconds and hertz."),
+    (r"=\s*[^\s\"'\[{\d]", "Put words and file names in quotes."),
+    (r"^[^=\[]*$", "Each line is key = value, a [section], or a comment after #."),
+]
+
+
+def read_job_file(path: Path, names: Sequence[str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for name, value in _flattened(path, _parsed(path), names):
+        if name in settings:
+            raise TricoreError(f"{path} gives {name} twice. Remove one of them.")
+        if name == "spacing" and isinstance(value, str) and (pair := re.fullmatch(r"\s*(\d+),(\d+)\s*", value)):
+            raise TricoreError(f"In {path}, spacing is {value!r}. Write {pair[1]}.{pair[2]} or [{pair[1]}, {pair[2]}].")
+        settings[name] = value
+    if not settings:
+        raise TricoreError(f"{path} has no settings. A job file has lines such as: vp = 2000")
+    return settings
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() not in (".toml", ".txt", ".job", ""):
+        raise TricoreError(
+            f"{path} is given as the job file, whose name must end in .toml. Is a flag missing before it?"
+        )
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        lines, place = text.rstrip().split("\n"), re.search(r"at line (\d+)", str(error))
+        number = min(int(place[1]), len(lines)) if place else len(lines)
+        line, cause = lines[number - 1].strip(), str(error).partition(" (at ")[0]
+        remedy = next((remedy for slip, remedy in _SLIPS if re.search(slip, line[:500])), "")
+        if "overwrite" in cause or "twice" in cause:
+            remedy = "It is given twice."
+        raise TricoreError(f"{path}, line {number}, {line[:80]!r}, is not TOML ({cause}). {remedy}") from None
+
+
+def _plain(key: str) -> str:
+    return key.strip().lower().lstrip("-").replace("-", "_")
+
+
+def _flattened(path: Path, document: dict[str, Any], names: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    for title, content in document.items():
+        if not isinstance(content, dict):
+            yield _known(path, "key", title, names), content
+            continue
+        section = _known(path, "section", title, _SECTIONS)
+        own = [*["file"] * (section in names), *LINE_KEYS * (section in _LAYOUTS)]
+        line = {}
+        for key, value in content.items():
+            name = _known(path, f"key in [{title}]", key, [*own, *names])
+            if name in LINE_KEYS:
+                line[name] = value
+            else:
+                yield section if name == "file" else name, value
+        if line:
+            yield section, line
+
+
+def _known(path: Path, kind: str, key: str, choices: Sequence[str]) -> str:
+    name = _plain(key)
+    if name in choices:
+        return name
+    if name in _FLAGS_ONLY and kind != "section":
+        raise TricoreError(f"{path} has the key {key!r}, which is only a flag. Give --{name} on the command line.")
+    meanings = {other: meant for other, meant in _ALSO_CALLED.items() if meant in choices}
+    [nearest] = get_close_matches(name, [*choices, *meanings], n=1, cutoff=0)
+    listing = f"The sections are {', '.join(choices)}." if kind == "section" else "The keys are the flags of --help."
+    raise TricoreError(
+        f"{path} has an unknown {kind}: {key!r}. Did you mean {meanings.get(nearest, nearest)!r}? {listing}"
+    )

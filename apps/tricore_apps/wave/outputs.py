@@ -1,0 +1,91 @@
+"""The files that a job asks for: check them before the run, and write them after it."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+import tricore as tc
+from tricore.io import check_output, once, replacing
+from tricore_apps.wave import gathers
+from tricore_apps.wave.job import Job
+from tricore_apps.wave.snapshots import Film, xdmf
+from tricore_apps.wave.store import Store
+from tricore_apps.wave.survey import Survey
+
+_SUFFIXES = {
+    "output": gathers.SUFFIXES,
+    "snapshots": (".h5", ".hdf5"),
+    "plot": (".png", ".pdf", ".svg"),
+    "animation": (".gif",),
+}
+
+
+def asked_for(job: Job) -> list[tuple[str, Path]]:
+    """Each file, with the name of its flag."""
+    others = ((name, getattr(job, name)) for name in _SUFFIXES if name != "output")
+    return [*(("output", path) for path in job.output), *((name, path) for name, path in others if path)]
+
+
+def check_paths(job: Job, inputs: Sequence[Path]) -> None:
+    """Find now whatever would stop the files from being written after the run."""
+    written: set[str] = set()
+    for name, path in asked_for(job):
+        check_output(path, f"--{name}", _SUFFIXES[name], inputs)
+        if name == "snapshots" and ":" in path.name:
+            raise tc.TricoreError(f"--snapshots is {path}, but XDMF cannot refer to a name with a colon.")
+        if name in ("plot", "animation") and not find_spec("matplotlib"):
+            raise tc.TricoreError(f"--{name} needs matplotlib, from the extra 'plot'. Run `pip install matplotlib`.")
+        for file in [path, *([path.with_suffix(".xdmf")] if name == "snapshots" else gathers.companions(path))]:
+            check_output(file, f"--{name}", [file.suffix.lower()], inputs)
+            if os.path.realpath(file) in written:
+                raise tc.TricoreError(f"{file} would be written twice. Choose another name for --{name}.")
+            written.add(os.path.realpath(file))
+
+
+def check_room(job: Job, store: Store, pending: int, films: Mapping[str, Film]) -> None:
+    """The store needs room for the shots still to come, and beside it the first output for all of them."""
+    survey = store.survey
+    gather = len(survey.geometry.spread) * survey.clock.samples
+    values = gather * (pending + survey.shots * bool(job.output))
+    values += sum(len(f.steps) * prod(f.shape) for name, f in films.items() if not store.film(name, f).exists())
+    needed, free = values * np.dtype(survey.numerics.dtype).itemsize, shutil.disk_usage(store.folder).free
+    if needed > free:
+        raise tc.TricoreError(
+            f"The files need {needed / 1e9:,.1f} GB in {store.folder.parent.resolve()}, which has {free / 1e9:,.1f} GB "
+            "free. Write them elsewhere, or use a longer --interval or --snapshot-interval."
+        )
+
+
+def check_formats(job: Job, survey: Survey) -> None:
+    for path in job.output:
+        gathers.check_format(path, survey)
+
+
+def write(job: Job, store: Store, films: Mapping[str, Film], ranks: tc.Groups) -> None:
+    """Collective. `ranks` has a group for each rank."""
+    for path in job.output:
+        gathers.write_gathers(path, store, ranks)
+    once(lambda: _write_wavefield(job, store, {name: store.film(name, film) for name, film in films.items()}))
+
+
+def _write_wavefield(job: Job, store: Store, films: Mapping[str, Path]) -> None:
+    if job.snapshots:
+        with replacing(job.snapshots) as draft:
+            try:
+                os.link(films["snapshots"], draft)
+            except OSError:  # It is another file system, or one without links.
+                shutil.copyfile(films["snapshots"], draft)
+        with replacing(job.snapshots.with_suffix(".xdmf")) as draft:
+            draft.write_bytes(xdmf(job.snapshots))
+    if job.plot or job.animation:
+        from tricore_apps.wave import pictures
+
+        for path, draw in ((job.plot, pictures.draw), (job.animation, pictures.animate)):
+            if path:
+                with replacing(path) as draft:
+                    draw(draft, store, films["section"])

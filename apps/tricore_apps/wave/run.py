@@ -1,0 +1,42 @@
+"""A job from start to end: plan it, shoot what is not yet done, write the files and report."""
+
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+import tricore as tc
+from tricore.cli import Report, inform
+from tricore.io import once
+from tricore_apps.wave import outputs
+from tricore_apps.wave.job import Job
+from tricore_apps.wave.model import load_model
+from tricore_apps.wave.report import describe
+from tricore_apps.wave.shooting import default_groups, shoot
+from tricore_apps.wave.snapshots import plan_films
+from tricore_apps.wave.store import opened_store
+from tricore_apps.wave.survey import plan_survey
+
+
+def run(job: Job, job_file: Path | None, restart: bool) -> Report:
+    ranks = tc.Groups(tc.Groups(1).ranks)
+    model = load_model(job, ranks)
+    tables = [
+        path for path in (job_file, job.sources, job.receivers, job.streamer, job.wavelet) if isinstance(path, Path)
+    ]
+    once(lambda: outputs.check_paths(job, [*tables, *(path for f in model.files.values() for path in f.array.files)]))
+    survey = plan_survey(job, model)
+    outputs.check_formats(job, survey)
+    films, files = plan_films(job, survey), [path for _, path in outputs.asked_for(job)]
+
+    with opened_store(Path(f"{files[0]}.parts"), survey, restart) if files else nullcontext() as store:
+        done = once(partial(store.done, films)) if store else {}
+        pending = [shot for shot in range(survey.shots) if shot not in done]
+        if store:
+            once(partial(outputs.check_room, job, store, len(pending), films))
+        if done:
+            inform(f"resuming, with {len(done):,} of the {survey.shots:,} shots done.")
+        count = min(job.groups or default_groups(survey, len(pending), ranks.count), len(pending))
+        work = shoot(survey, pending, films, store, tc.Groups(max(1, count)))
+        if store:
+            outputs.write(job, store, films, ranks)
+    return describe(survey, work, done, files)

@@ -1,0 +1,120 @@
+"""The source's signal: a Ricker wavelet, or samples from a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore import TricoreError
+from tricore.cli import inform
+from tricore.io import open_array, read_series
+from tricore_apps.wave import units
+from tricore_apps.wave.resampling import resample
+
+#: At this multiple of its peak frequency, a Ricker wavelet's spectrum has fallen to this share of its peak.
+BANDWIDTH = 2.5
+_FAINT = BANDWIDTH**2 * np.exp(1 - BANDWIDTH**2)
+#: A longer sample interval is more likely to be in milliseconds, or a count, than in seconds.
+_LONGEST_INTERVAL = 0.05
+
+
+@dataclass(frozen=True)
+class Ricker:
+    frequency: float
+    delay: float
+
+    def __str__(self) -> str:
+        return f"{self.frequency:g} Hz Ricker wavelet"
+
+    @property
+    def identity(self) -> str:
+        return f"{self} at {self.delay:.9g} s"
+
+    def sampled(self, dt: float, count: int) -> NDArray[np.float64]:
+        a = np.pi * self.frequency * (np.arange(count) * dt - self.delay)
+        return np.asarray((1 - 2 * a**2) * np.exp(-(a**2)))
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    values: NDArray[np.float64]
+    interval: float
+    start: float
+
+    def __str__(self) -> str:
+        return f"wavelet {self.name}, up to {BANDWIDTH * self.frequency:.3g} Hz"
+
+    @property
+    def identity(self) -> str:
+        return f"{crc32(self.values.tobytes()):08x}, every {self.interval:.9g} s from {self.start:.9g} s"
+
+    @property
+    def frequency(self) -> float:
+        """The peak of the Ricker wavelet whose band ends where this one's does."""
+        length = max(4 * len(self.values), 1 << 15)
+        spectrum = abs(np.fft.rfft(self.values, length))
+        highest = (np.flatnonzero(spectrum >= _FAINT * spectrum.max())[-1] + 0.5) / (length * self.interval)
+        return float(f"{highest / BANDWIDTH:.3g}")
+
+    @property
+    def delay(self) -> float:
+        """The time of its strongest sample."""
+        return float(self.start + abs(self.values).argmax() * self.interval)
+
+    def sampled(self, dt: float, count: int) -> NDArray[np.float64]:
+        return np.asarray(resample(self.values[np.newaxis], self.interval, dt, count, self.start)[0])
+
+
+Wavelet = Ricker | Signature
+
+
+def read_wavelet(path: Path, interval: float | None, delay: float | None) -> Signature:
+    """`interval` overrides the file's own. `delay` is added to its times."""
+    values, step, first = _table(path) if _is_text(path) else _trace(path)
+    if len(values) < 2 or not np.isfinite(values).all() or not values.any():
+        raise TricoreError(f"{path} is no wavelet: it must have two or more samples, all finite, and not all zero.")
+    if interval is None and not (step and 0 < step <= _LONGEST_INTERVAL):
+        found = (
+            f"has a sample interval of {step:g}, which may not be in seconds" if step else "gives no sample interval"
+        )
+        raise TricoreError(f"{path} {found}. Give --wavelet-dt in seconds.")
+    start = first * (interval / step if interval and step else 1)
+    if delay is None and start < 0:
+        inform(f"{path} starts at {start:g} s, so it is delayed by {-start:g} s.")
+        delay = -start
+    return Signature(path.name, values, interval or step, start + (delay or 0))
+
+
+def _is_text(path: Path) -> bool:
+    """Tables have any name, and so the other formats go first."""
+    try:
+        open_array(path, dataset="wavelet")
+    except TricoreError:
+        return not path.suffix.lower().startswith((".npy", ".h5", ".hdf", ".rsf", ".sgy", ".segy", ".su"))
+    return False
+
+
+def _table(path: Path) -> tuple[NDArray[np.float64], float, float]:
+    times, values = read_series(path)
+    if times is None:
+        return values, 0, 0
+    even, step = np.linspace(times[0], times[-1], len(times), retstep=True)
+    if (abs(times - even) > 0.1 * step).any():  # Times are often printed with few digits.
+        k = abs(np.diff(times) - step).argmax()
+        raise TricoreError(f"The times in {path} must be evenly spaced, but {times[k + 1]:g} follows {times[k]:g}.")
+    return values, float(step), float(times[0])
+
+
+def _trace(path: Path) -> tuple[NDArray[np.float64], float, float]:
+    array = open_array(path, dataset="wavelet")
+    if sum(n > 1 for n in array.shape) != 1:
+        raise TricoreError(f"{array.name} has the shape {array.shape}, but a wavelet is one trace.")
+    values = np.asarray(array, np.float64).ravel()
+    if not array.axes:
+        return values, 0, 0
+    axis = array.axes[int(np.argmax(array.shape))]
+    size = units.seconds(axis.unit or "s") or 0
+    return values, (axis.step or 0) * size, axis.origin * size
