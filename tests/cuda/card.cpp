@@ -58,7 +58,7 @@ void __tsan_func_exit() {}
 #define HOOKS(size) \
     void __tsan_read##size(const char* place) { touch(place, size, false); } \
     void __tsan_write##size(const char* place) { touch(place, size, true); }
-HOOKS(1) HOOKS(4) HOOKS(8) HOOKS(16)
+HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
 
 // Fibers are made once. They switch with GCC's own jumps, since swapcontext makes a system call each time.
 static void *scheduler[5], *fibers[1024][5];

@@ -189,9 +189,9 @@ class Gpu:
         cublas, handle = self._cublas
         factors = np.array([1, beta], f"f{itemsize}")  # cuBLAS reads them before it returns.
         one, scale = factors.ctypes.data, factors[1:].ctypes.data
-        cublas.setStream(handle, stream)
         routine = cublas.sgemm if itemsize == 4 else cublas.dgemm
-        routine(handle, cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_N, *shape, one, *ends[:4], scale, *ends[4:])
+        with self.lending(stream):  # Each call puts the handle on the current stream, whatever it was set to.
+            routine(handle, cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_N, *shape, one, *ends[:4], scale, *ends[4:])
 
     @cached_property
     def _cublas(self) -> tuple[Any, int]:

@@ -1,16 +1,12 @@
-"""Run a plan on streams. The host only issues work and moves messages; it never waits for the whole card.
+"""Run a grid's plan on streams. Every task is timed here."""
 
-Each neighbour has a stream, on which its pack and the copy down, or the copy up and its unpack, follow each other.
-A send is posted when its own stream's event has passed. Each edge has a stream too, and waits for events alone.
-"""
-
-import os
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tricore.cuda.relay import Relay
 from tricore.cuda.steps import Step, Steps
 from tricore.cuda.streams import MAIN
 from tricore.device.agenda import Agenda
@@ -30,11 +26,13 @@ class Program:
         self._tasks, self._count = bound.plan.tasks, len(bound.round.calls)
         self._reductions = bound.calls[0].action.reductions
         self._steps = Steps(device, bound, tiling)
-        self._has_messages = bool(bound.plan.messages)
-        # Computing goes first: in `streams` that is the middle, and in `edges-first` the edges and then the middle.
-        self._agenda = Agenda(self._tasks, device.communicator, urgent=lambda task: task.kind == "compute")
+        self._messages = {n: (self._steps.message(n), [self._steps.channels[n].settled]) for n in bound.plan.messages}
+        if self._messages:
+            # Computing goes first: in `streams` that is the middle, and in `edges-first` the edges and then the middle.
+            agenda = Agenda(self._tasks, device.communicator, urgent=lambda task: task.kind == "compute")
+            self._relay = Relay(self._gpu, self._tasks, agenda, is_edge=lambda task: not task.background)
         #: Launching a step costs the host more than a small grid's kernel takes, so such rounds become graphs.
-        self._wants_graph = self._count > 1 and not self._has_messages and device.is_small
+        self._wants_graph = self._count > 1 and not self._messages and device.is_small
         self._has_run = False
         self._graph: int | None = None
         self._nanoseconds: dict[Step, int] = {}
@@ -43,8 +41,8 @@ class Program:
         self._gpu.use()
         self._steps.upload_frame(calls)
         sites = [count(call) for call in calls[: self._count]]
-        if self._has_messages:
-            self._run_with_messages(calls, sites)
+        if self._messages:
+            self._relay.run([call.region for call in calls], partial(self._issue_task, calls, sites), self._messages)
         elif "compute" in left_out(calls[0].region):
             pass
         elif self._wants_graph and self._has_run:
@@ -94,36 +92,7 @@ class Program:
         with self._streams.timed(MAIN, calls[0].region.child("compute", "graph"), charge):
             gpu.replay(self._graph, main)
 
-    def _run_with_messages(self, calls: Sequence[Call], sites: list[Site]) -> None:
-        gpu, streams, steps, agenda = self._gpu, self._streams, self._steps, self._agenda
-        # All earlier rounds have rejoined the main stream, so this one event stands for them and for the frame.
-        start = streams.mark(streams[MAIN])
-        for name in steps.side_streams:
-            gpu.wait(streams[name], start)
-
-        held: list[int] = []  # Messages whose buffer the card is still using.
-        agenda.begin([call.region for call in calls])
-        while agenda.ready or agenda.flying or held:
-            while agenda.ready:
-                number = agenda.take()
-                if self._tasks[number].kind in ("send", "receive"):
-                    held.append(number)
-                    continue
-                stream = steps.streams[number]
-                for event in steps.waits[number]:
-                    gpu.wait(streams[stream], event)
-                self._issue(steps.of_task[number], stream, calls, sites)
-                gpu.record(steps.events[number], streams[stream])
-                if number in steps.channels:
-                    gpu.record(steps.channels[number].settled, streams[stream])
-                agenda.finish(number)
-            for number in [n for n in held if gpu.is_done(steps.channels[n].settled)]:
-                held.remove(number)
-                agenda.post(number, steps.message(number))
-            if agenda.flying:
-                agenda.poll(wait=not held)
-            if held:
-                os.sched_yield()
-
-        for name in steps.side_streams:
-            gpu.wait(streams[MAIN], streams.mark(streams[name]))
+    def _issue_task(self, calls: Sequence[Call], sites: list[Site], number: int, stream: str) -> None:
+        self._issue(self._steps.of_task[number], stream, calls, sites)
+        if number in self._steps.channels:
+            self._gpu.record(self._steps.channels[number].settled, self._streams[stream])

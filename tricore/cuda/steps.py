@@ -1,4 +1,4 @@
-"""Make each task of a plan into launches and copies, and give it a stream."""
+"""Make each task of a plan into launches and copies."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ import numpy as np
 from tricore.box import Box
 from tricore.cuda import kernels
 from tricore.cuda.adapter import Launch
-from tricore.cuda.streams import MAIN
 from tricore.device.calls import Bound, Call, Frame
 from tricore.device.layout import Memory
 from tricore.device.tables import exchange_tables
@@ -21,9 +20,6 @@ from tricore.schedule.tiles import Tiling
 
 if TYPE_CHECKING:
     from tricore.cuda.device import CudaDevice
-
-#: With the main stream and the clock's, these stay within the card's 32 queues.
-_EDGE_STREAMS, _NEIGHBOUR_STREAMS = 6, 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +61,6 @@ class Steps:
         self.channels = {n: device.channel(tasks[n]) for n in halves}
         self._kept: list[object] = []
         self.of_task = [self._steps(number, task) for number, task in enumerate(tasks)]
-        if bound.plan.messages:
-            self._choose_streams()
 
     def upload_frame(self, calls: Sequence[Call]) -> None:
         calls = list(calls)
@@ -83,26 +77,6 @@ class Steps:
         if channel.pinned is None:
             return self._device.communicator.device_buffer(channel.memory.address, size)
         return channel.pinned[:size]
-
-    def _choose_streams(self) -> None:
-        """With no middle, the plan is `plain`, and its computing stays on the main stream."""
-        tasks, overlaps = self._tasks, any(task.background for task in self._tasks)
-        peers = sorted({task.peer for task in tasks if task.peer >= 0})
-        self.streams: dict[int, str] = {}
-        edges = 0
-        for number, task in enumerate(tasks):
-            if task.kind in ("pack", "unpack"):
-                self.streams[number] = f"neighbour {peers.index(task.peer) % _NEIGHBOUR_STREAMS}"
-            elif task.kind in ("compute", "copy") and overlaps and not task.background:
-                self.streams[number], edges = f"edge {edges % _EDGE_STREAMS}", edges + 1
-            elif task.kind in ("compute", "copy"):
-                self.streams[number] = MAIN
-        self.side_streams = sorted(set(self.streams.values()) - {MAIN})
-        self.events = {number: self._gpu.event(self) for number in self.streams}
-        self.waits = {
-            number: [self.events[t] for t in tasks[number].after if self.streams.get(t, stream) != stream]
-            for number, stream in self.streams.items()
-        }
 
     def _steps(self, number: int, task: Task) -> list[Step]:
         if task.kind in ("send", "receive"):
