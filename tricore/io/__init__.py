@@ -1,6 +1,7 @@
 """Reading users' files, and writing files that are never half done."""
 
 from tricore.io.arrays import open_array
+from tricore.io.market import read_matrix_market
 from tricore.io.output import check_output, check_writable, once, replacing
 from tricore.io.parallel import ArrayFile, Blocks, write_arrays
 from tricore.io.rsf import check_rsf, write_rsf
@@ -20,6 +21,7 @@ __all__ = [
     "check_writable",
     "once",
     "open_array",
+    "read_matrix_market",
     "read_positions",
     "read_series",
     "read_text",
