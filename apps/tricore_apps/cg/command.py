@@ -1,0 +1,68 @@
+"""`tricore cg`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tricore import TricoreError
+from tricore.cli import Report, app
+
+
+def _option(panel: str, help: str, metavar: str | None = None) -> object:
+    return Option(help=help, metavar=metavar, rich_help_panel=panel)
+
+
+@app
+def cg(
+    matrix: Annotated[
+        Path | None,
+        Argument(metavar="[MATRIX]", help="A Matrix Market file, which may be compressed.", show_default=False),
+    ] = None,
+    poisson: Annotated[
+        int | None, _option("Problem", "The 27-point operator on N³ points. By default, with N = 64.", "N")
+    ] = None,
+    nas: Annotated[str | None, _option("Problem", "Run and verify this class of NAS CG.", "S|W|A|B")] = None,
+    rhs: Annotated[
+        Path | None, _option("Problem", "b, as .npy, HDF5, .mtx or one number a line. By default, A·1.", "FILE")
+    ] = None,
+    tol: Annotated[
+        float | None, _option("Solver", "The true relative residual to reach: 1e-8, or 1e-5 in float32.", "TOL")
+    ] = None,
+    iterations: Annotated[int | None, _option("Solver", "Run exactly so many; with --tol, at most.", "N")] = None,
+    preconditioner: Annotated[str | None, _option("Solver", "By default, jacobi.", "none|jacobi")] = None,
+    check: Annotated[
+        bool, _option("Solver", "First prove that a file's matrix is definite, which takes about one more solve.")
+    ] = True,
+    dtype: Annotated[str, _option("Solver", "float32 or float64.", "TYPE")] = "float64",
+    output: Annotated[Path | None, _option("Output", "Write x as .npy or .h5.", "FILE")] = None,
+) -> Report:
+    """Solve a sparse, symmetric, definite system by conjugate gradients, or run NAS CG."""
+    problems = _given({"MATRIX": matrix, "--poisson": poisson, "--nas": nas})
+    if len(problems) > 1:
+        raise TricoreError(f"{' and '.join(problems)} each name a problem. Give just one.")
+    own = _given({"--rhs": rhs, "--tol": tol, "--iterations": iterations, "--preconditioner": preconditioner})
+    if nas is not None and (fixed := [flag for flag in own if flag != "--preconditioner" or preconditioner != "none"]):
+        raise TricoreError(
+            f"NAS CG fixes its own vectors and iterations, with no preconditioner. Leave out {fixed[0]}."
+        )
+    if preconditioner not in (None, "none", "jacobi"):
+        raise TricoreError(f"--preconditioner is {preconditioner!r}, but must be none or jacobi.")
+    if tol is not None and not 0 < tol < float("inf"):
+        raise TricoreError(f"--tol is {tol:g}, but must be a positive number, such as 1e-8.")
+    for flag, count, least in (("--iterations", iterations, 0), ("--poisson", poisson, 1)):
+        if count is not None and count < least:
+            raise TricoreError(f"{flag} is {count}, but must be at least {least}.")
+
+    # NumPy and LLVM load here, and not for --help.
+    from tricore_apps.cg import files, nas_benchmark, system
+
+    files.check(output, [matrix, rhs])
+    if nas is not None:
+        return nas_benchmark.run(nas, dtype, output)
+    solver = system.Solver(tol, iterations, preconditioner or "jacobi", check)
+    return system.run(matrix, poisson, rhs, solver, dtype, output)
+
+
+def _given(options: dict[str, object]) -> list[str]:
+    return [name for name, value in options.items() if value is not None]

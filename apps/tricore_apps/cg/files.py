@@ -1,0 +1,51 @@
+"""The right-hand side and the solution, in files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tricore as tc
+from tricore.io import check_output, open_array, read_matrix_market, read_positions, write_arrays
+from tricore.linalg import SparseMatrix
+
+FORMAT_VERSION = 1
+
+
+def check(output: Path | None, inputs: Sequence[Path | None]) -> None:
+    if output:
+        check_output(output, "--output", (".npy", ".h5", ".hdf5"), inputs)
+
+
+def _values(path: Path, size: int) -> Any:
+    """Anything sliceable."""
+    name = path.name.lower()
+    if ".mtx" in name or name.endswith(".mm"):
+        column = read_matrix_market(path)
+        return column.toarray() if min(column.shape) == 1 and max(column.shape) == size else column
+    if name.endswith((".txt", ".csv", ".tsv", ".dat")):
+        return read_positions(path, "b")
+    return open_array(path, called="a known type: name it .npy, .h5, .mtx or .txt", dataset="b")
+
+
+def read_rhs(path: Path, matrix: SparseMatrix) -> tc.Field:
+    """A vector, a column or a row."""
+    size = matrix.shape[0]
+    values = _values(path, size)
+    if values.shape not in ((size,), (size, 1), (1, size)):
+        raise tc.TricoreError(
+            f"--rhs {path} has the shape {values.shape}, but must hold one value for each of the {size:,} rows."
+        )
+    column: NDArray[Any] = values if len(values.shape) == 1 else np.ravel(values)
+    with np.errstate(over="ignore"):
+        return matrix.vector(column, "b")
+
+
+def write(output: Path | None, x: tc.Field, **attrs: object) -> str:
+    """Returns a line that says what was written."""
+    if not output:
+        return "wrote nothing: add --output x.npy to keep x"
+    write_arrays(output, {"x": x}, {"format": "tricore solution", "version": FORMAT_VERSION, **attrs})
+    return f"wrote {output}"

@@ -1,0 +1,1 @@
+"""`tricore matmul`: the product of two dense matrices."""

@@ -1,0 +1,87 @@
+"""Get the factors, multiply them, and check the product."""
+
+import re
+from collections.abc import Callable
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tricore as tc
+from tricore.cli import Report, Stopwatch, warn
+from tricore.io import check_output, open_array
+from tricore.linalg import DenseMatrix, matmul
+
+_DEFAULT_SIZE = "2048"
+
+
+def run(first: str | None, second: str | None, size: str | None, dtype: str, output: Path | None) -> Report:
+    if (first is None) != (second is None):
+        raise tc.TricoreError(f"A product needs two files, but only {first} was given. To square it, give it twice.")
+    if first is not None and size is not None:
+        raise tc.TricoreError("--size is for the built-in matrices. Leave out either it or the files.")
+    files = [open_array(path, called="a shape: save it as .npy") for path in (first, second) if path is not None]
+    if output:
+        check_output(output, "--output", (".npy", ".h5", ".hdf5"), [path for file in files for path in file.files])
+    if files and files[0].ndim == files[1].ndim == 2 and files[0].shape[1] != files[1].shape[0]:
+        raise tc.TricoreError(
+            f"{first} is {_shape(files[0])} and {second} is {_shape(files[1])}, but the first must have as many "
+            "columns as the second has rows. Swap or transpose them."
+        )
+    a, b = (DenseMatrix(path, dtype) for path in (first, second)) if files else _built_in(size or _DEFAULT_SIZE, dtype)
+    c = DenseMatrix((a.shape[0], b.shape[1]), dtype)
+    c.field.set(0)  # Its pages are touched now, and not by the timed product.
+
+    with Stopwatch() as watch:
+        matmul(a, b, out=c)
+
+    error = _error(a, b, c)
+    if error is None:
+        warn(f"The product holds values that are not finite: so do the factors, or it is too large for {c.dtype}.")
+    if output:
+        c.save(output, "product")
+    (m, k), n, topology = a.shape, b.shape[1], c.grid.topology
+    lines = [
+        f"product: {_shape(a)} by {_shape(b)} in {c.dtype}, on a grid of {topology[0]} × {topology[1]} rank(s)",
+        *([] if error is None else [f"check: (A B) x differs from A (B x) by {error:.2g}, relatively"]),
+        f"wrote {output}" if output else "wrote nothing: add --output product.npy to keep the product",
+    ]
+    result = {"shape": c.shape, "inner": k, "topology": topology, "error": error}
+    return Report(c.grid, watch.seconds, 2 * m * k * n / watch.seconds / 1e9, "GFLOP/s", result, lines)
+
+
+def _shape(matrix: Any) -> str:
+    return " × ".join(f"{n:,}" for n in matrix.shape)
+
+
+def _pattern(seed: int) -> Callable[[Any, Any], Any]:
+    """Entries from −1 to 1 that depend on their place alone, and so not on the ranks."""
+
+    def entries(row: Any, column: Any) -> Any:
+        i, j = row.astype(np.int64), column.astype(np.int64)
+        return (i + seed) * (j + 2 * seed) % 2003 / 1001 - 1
+
+    return entries
+
+
+def _built_in(size: str, dtype: str) -> tuple[DenseMatrix, DenseMatrix]:
+    sizes = [int(n) if re.fullmatch(r"\s*[1-9][0-9]{0,14}\s*", n) else 0 for n in re.split("[,x×]", size)]
+    if len(sizes) not in (1, 3) or not all(sizes):
+        raise tc.TricoreError(f"--size is {size!r}, but must be a positive whole number N, or three as M,K,N.")
+    m, k, n = sizes * (3 // len(sizes))
+    a, b = DenseMatrix((m, k), dtype), DenseMatrix((k, n), dtype)
+    a.field.set(_pattern(137))
+    b.field.set(_pattern(569))
+    return a, b
+
+
+@tc.region("check")
+def _error(a: DenseMatrix, b: DenseMatrix, c: DenseMatrix) -> float | None:
+    """Freivalds's check: max |C x − A (B x)| over max |A (B x)|, for one x. None if that is not finite."""
+    x = DenseMatrix((b.shape[1], 1), c.dtype)
+    x.field.set(lambda row, _: np.cos(row * 2.4))
+    found, expected = (c @ x).gather(), (a @ (b @ x)).gather()
+    with np.errstate(all="ignore"):
+        error = float(abs(found - expected).max() / (abs(expected).max() or 1))
+    return error if isfinite(error) else None

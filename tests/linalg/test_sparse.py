@@ -1,0 +1,82 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import tricore as tc
+from tests.linalg.cases import STRATEGIES, awkward_matrices, check_sparse, communicators, laplacian
+from tricore.cluster.communicator import communicator
+from tricore.linalg import SparseMatrix
+from tricore.linalg.bands import BAND, banded
+
+
+@pytest.mark.ranks(4)
+def test_products_are_scipys_and_have_the_same_bits_under_every_strategy():
+    for comm, (number, given) in product(communicators(), enumerate(awkward_matrices())):
+        dtype = ("float64", "float32")[number % 2]
+        products = [check_sparse(given, dtype, comm=comm, strategy=strategy) for strategy in STRATEGIES]
+        assert len({product.tobytes() for product in products}) == 1
+
+
+def test_threads_share_a_large_matrix_whose_band_needs_wide_offsets():
+    size = 90_000
+    far = sparse.diags_array([0.5, 0.25], offsets=[-32_769, 32_768], shape=(size, size))
+    check_sparse(laplacian(300) + far, threads=2)
+
+
+@pytest.mark.ranks(3)
+def test_ranks_get_equal_entries_and_send_only_what_is_needed():
+    triangle = sparse.csr_array(np.tri(300))
+    matrix = SparseMatrix(lambda start, stop: triangle[start:stop], 300)
+    assert abs(triangle[matrix.grid.block].nnz - triangle.nnz / 3) <= 300
+    assert matrix.entries == triangle.nnz
+    SparseMatrix(laplacian(30)) @ 1
+    assert tc.summary().message_bytes == 4 * 30 * 8
+
+
+@pytest.mark.ranks(2)
+def test_vectors_are_fields_that_stencils_can_read_across_uneven_blocks():
+    matrix = SparseMatrix(np.tri(50))
+    x, y = matrix.vector(1), matrix.vector()
+    after = tc.kernel(lambda u: tc.sum(u[1]))
+    assert after(y) == 0
+    matrix.multiply(x, y)
+    assert after(y) == sum(range(2, 51))
+
+
+def test_bands_cover_the_inside_of_a_mesh_and_spread_no_nan():
+    assert (banded(laplacian(11), may_have_bands=True).lengths < 0).sum() == 11 * (9 // BAND)
+    x = np.ones(121)
+    x[60] = np.nan
+    assert np.flatnonzero(np.isnan((SparseMatrix(laplacian(11)) @ x).gather())).tolist() == [49, 59, 60, 61, 71]
+
+
+def test_the_users_matrix_is_left_unsorted():
+    given = sparse.csr_array(([1.0, 2.0, 4.0], [1, 0, 1], [0, 3, 3]), (2, 2))
+    assert (SparseMatrix(given) @ [1, 10]).gather().tolist() == [52, 0]
+    assert given.indices.tolist() == [1, 0, 1]
+
+
+@pytest.mark.ranks(1, 2)
+def test_every_rank_gets_the_error_of_a_bad_matrix_or_vector():
+    matrix, other = SparseMatrix(np.eye(2)), SparseMatrix(np.eye(2))
+    x = matrix.vector()
+    for attempt, cause in [
+        (lambda: SparseMatrix(np.ones((2, 3))), "2 × 3, but must be square"),
+        (lambda: SparseMatrix(np.eye(2) * 1j), "real numbers"),
+        (lambda: SparseMatrix(np.diag([1, 1, np.nan])), "row 3 and column 3"),
+        (lambda: SparseMatrix(np.diag([1, 1e300]), dtype="float32"), "not a finite float32"),
+        (lambda: SparseMatrix("absent.mtx"), "Cannot read absent.mtx"),
+        (lambda: SparseMatrix(lambda start, stop: np.eye(3)), "size is None"),
+        (lambda: SparseMatrix(lambda start, stop: np.eye(3), 4), r"gave the shape \(3, 3\)"),
+        (lambda: SparseMatrix(sparse.coo_array((10**13, 10**13))), "do not fit in memory"),
+        (lambda: matrix.multiply(x, x), "two vectors"),
+        (lambda: other.multiply(x, other.vector()), "a vector of this matrix"),
+        (lambda: matrix @ np.ones(3), r"shape \(2,\)"),
+    ]:
+        with pytest.raises(tc.TricoreError, match=cause):
+            attempt()
+    if communicator().size > 1:
+        with pytest.raises(tc.TricoreError, match="different sizes"):
+            SparseMatrix(np.eye(2 + communicator().rank))

@@ -1,0 +1,33 @@
+"""The platform's BLAS, by way of SciPy. NumPy's product cannot add to its result, and SciPy's copies padded rows."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cython_blas
+from threadpoolctl import ThreadpoolController
+
+
+@cache
+def _routine(name: str) -> Callable[..., None]:
+    capsule, python = cython_blas.__pyx_capi__[name], ctypes.pythonapi
+    signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", python))(capsule)
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", python))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 13)(unwrap(capsule, signature))
+
+
+def gemm(itemsize: int, shape: Sequence[int], ends: Sequence[int], beta: float) -> None:
+    """C = A B + beta C, in column order. It takes m, n, k, and the address and lead of A, B and C."""
+    # On a little-endian machine, these serve a BLAS of either width.
+    m, n, k, lda, ldb, ldc = (ctypes.byref(ctypes.c_int64(size)) for size in (*shape, *ends[1::2]))
+    factors, (a, b, c) = np.array([1, beta], f"f{itemsize}"), ends[::2]
+    one = factors.ctypes.data
+    _routine("sgemm" if itemsize == 4 else "dgemm")(b"N", b"N", m, n, k, one, a, lda, b, ldb, one + itemsize, c, ldc)
+
+
+@cache
+def libraries() -> Any:
+    """For `limit(limits=threads)`. SciPy's BLAS may be another than NumPy's, and loaded after the ranks were placed."""
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,96 @@
+"""Matrices on a GPU: sparse rows by `product.cu`, and dense products by cuBLAS."""
+
+from collections.abc import Callable, Sequence
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.compiler.cuda_expressions import prelude
+from tricore.cuda import kernels
+from tricore.cuda.adapter import launch_of
+from tricore.cuda.device import CudaDevice
+from tricore.cuda.staging import Staging
+from tricore.device.layout import Memory
+from tricore.device.tables import copy_table
+from tricore.linalg.plans import MatrixTask
+from tricore.linalg.processor import Buffer, Operands, Step, Window, gemm_arguments, offsets_of
+from tricore.linalg.programs import CardProgram
+from tricore.linalg.rows import Csr
+
+_THREADS = 256
+#: Threads that may share a sparse row. They are chosen so that each has about four entries.
+LANES = (1, 2, 4, 8, 16)
+_OFFSET_TYPES = {2: "short", 4: "int", 8: "long long"}
+_SLAB_BYTES = 1 << 23
+
+
+def product_source(itemsize: int, offset_size: int, lanes: int) -> str:
+    head = f"typedef {_OFFSET_TYPES[offset_size]} offset;\n#define THREADS {_THREADS}\n#define LANES {lanes}\n"
+    return prelude(itemsize) + head + files("tricore.linalg").joinpath("product.cu").read_text()
+
+
+class CardProcessor:
+    """Its work is a function that takes a stream."""
+
+    def __init__(self, device: CudaDevice) -> None:
+        self._device, self._gpu, self._itemsize = device, device.gpu, device.layout.itemsize
+        self._staging = Staging(device.gpu, buffers=2)
+
+    def buffer(self, size: int) -> Buffer:
+        pinned = None if self._device.communicator.is_cuda_aware else self._gpu.pinned(size)
+        return Buffer(self._device.memory(size), size, pinned)
+
+    def copy(self, to: Window, source: Window) -> Callable[[int], None]:
+        row = copy_table(*((end.address, (end.stride, 0, self._itemsize), False) for end in (to, source)))
+        shapes = [(to.rows, 1, to.columns)]
+        table = self._device.transfers.table(kernels.pieces_table([row], [0], shapes))
+
+        def issue(stream: int) -> None:  # No end is in a field, so the table can stand for a frame.
+            gpu = self._gpu
+            gpu.launch(kernels.copy_launch(gpu, self._itemsize, table.address, table.address, shapes), stream)
+
+        kernels.routine(self._gpu, "copy", self._itemsize)  # Compiling belongs to the set-up.
+        return issue
+
+    def gemm(self, a: Window, b: Window, c: Window, adds: bool, yields: bool) -> Callable[[int], None]:
+        shape, ends = gemm_arguments(a, b, c, self._itemsize)
+        return lambda stream: self._gpu.gemm(self._itemsize, shape, ends, float(adds), stream)
+
+    def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> "_Product":
+        tables = [matrix.indptr.astype(np.int64), offsets_of(matrix), matrix.data]
+        tables += [] if places is None else [places.astype(np.int64)]
+        lanes = max(n for n in LANES if n == 1 or 3 * n * matrix.shape[0] <= matrix.nnz)
+        source = product_source(self._itemsize, tables[Operands.OFFSETS].itemsize, lanes)
+        return _Product(self._device, source, lanes, matrix.shape[0], [*map(self._upload, tables)])
+
+    def program(self, tasks: Sequence[MatrixTask], steps: Sequence[Step]) -> CardProgram:
+        return CardProgram(self._device, tasks, steps)
+
+    def _upload(self, table: NDArray[Any]) -> Memory:
+        content, memory = np.ascontiguousarray(table).view(np.uint8), self._device.memory(table.nbytes)
+        for start in range(0, len(content), _SLAB_BYTES):
+            slab = content[start : start + _SLAB_BYTES]
+            with self._staging.upload(memory.address + start, len(slab)) as pinned:
+                pinned[:] = slab
+        return memory
+
+
+class _Product:
+    def __init__(self, device: CudaDevice, source: str, lanes: int, rows: int, tables: Sequence[Memory]) -> None:
+        blocks = -(-rows // _THREADS)
+        self._device, self._tables, self._totals = device, tables, device.memory(8 * blocks)
+        arguments = [table.address for table in tables] + [0] * (Operands.SIZE - len(tables))
+        function = kernels._function(device.gpu, source, "product")
+        self._launch = launch_of(
+            function, blocks, _THREADS, 8 * lanes * _THREADS, (*arguments, self._totals.address, rows)
+        )
+        self.operands, self.size = self._launch.arguments[: Operands.SIZE], sum(table.size for table in tables)
+
+    def __call__(self, stream: int) -> None:
+        if self._launch.blocks:
+            self._device.gpu.launch(self._launch, stream)
+
+    def total(self) -> float:
+        return float(self._device.fetch(self._totals).view(np.float64).sum())

@@ -1,0 +1,136 @@
+"""A dense matrix in blocks on a grid of ranks."""
+
+import os
+from collections.abc import Sequence
+from math import isqrt
+from numbers import Integral
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tricore.cluster.communicator import communicator
+from tricore.errors import TricoreError
+from tricore.grid.grid import Grid
+from tricore.io import open_array, write_arrays
+from tricore.linalg.fields import processor_of, working_on
+from tricore.linalg.summa import summa_program
+from tricore_instrumentation.record import current
+
+
+def _squarest(ranks: int) -> tuple[int, int]:
+    columns = max(n for n in range(1, isqrt(ranks) + 1) if ranks % n == 0)
+    return ranks // columns, columns
+
+
+class DenseMatrix:
+    """A matrix of which each rank holds one block. Every call is collective.
+
+    Parameters
+    ----------
+    source
+        A tuple (rows, columns), for zeros; or an array, memmap or HDF5 dataset; or the name of a `.npy` or HDF5
+        file, as "FILE.h5:DATASET" if it holds several. A rank reads only its own block.
+    topology
+        The rows and columns of the grid of ranks; by default as square as can be. A product's matrices share one.
+    dtype, comm, device, threads, strategy
+        As for `Grid`.
+
+    Examples
+    --------
+    >>> a, b = DenseMatrix(np.ones((3, 5))), DenseMatrix(np.ones((5, 2)))
+    >>> (a @ b).gather()
+    """
+
+    __array_ufunc__ = None  # `array @ matrix` is then a plain TypeError.
+
+    def __init__(
+        self,
+        source: Any,
+        dtype: DTypeLike = "float64",
+        comm: Any = None,
+        topology: Sequence[int] | None = None,
+        device: str | None = None,
+        threads: int | None = None,
+        strategy: str | None = None,
+    ) -> None:
+        name, values = "matrix", source
+        if isinstance(source, tuple) and all(isinstance(n, Integral) for n in source):
+            values = None
+        elif isinstance(source, str | os.PathLike):
+            name, values = str(source), open_array(source, called="a shape")
+        elif not hasattr(source, "shape"):
+            values = np.asarray(source)
+        shape = tuple(source if values is None else values.shape)
+        if len(shape) != 2 or min(shape) < 1:
+            raise TricoreError(
+                f"{'The matrix' if name == 'matrix' else name} has the shape {shape}, but a matrix needs two axes, "
+                "neither of them empty. Give a vector the shape (n, 1)."
+            )
+        topology = _squarest(communicator(comm).size) if topology is None else topology
+        #: Where it runs. Its `block` is this rank's rows and columns.
+        self.grid = Grid(shape, 1, 0, False, dtype, comm, topology, device, threads, strategy)
+        #: Its entries, for `set`, `edit`, `local` and your own kernels.
+        self.field = self.grid.field(name)
+        self.shape, self.dtype, self._comm = self.grid.shape, self.grid.dtype, comm
+        #: The last product that it was the result of, and what that was built for.
+        self._built: tuple[object, Any] = None, None
+        if values is not None:
+            self.field.set(values)
+
+    def __repr__(self) -> str:
+        return f"DenseMatrix({self.shape}, dtype='{self.dtype}', topology={self.grid.topology})"
+
+    def gather(self, root: int | None = None) -> Any:
+        """The whole matrix, on every rank; or on `root` alone, with None on the others."""
+        return self.field.gather(root)
+
+    def save(self, path: str | os.PathLike[str], dataset: str = "matrix") -> None:
+        """Write a `.npy` or `.h5` file. Each rank writes its own block."""
+        write_arrays(path, {dataset: self.field}, {"format": "tricore matrix", "version": 1}, self._comm)
+
+    def __matmul__(self, other: "DenseMatrix") -> "DenseMatrix":
+        return matmul(self, other)
+
+
+def matmul(a: DenseMatrix, b: DenseMatrix, out: DenseMatrix | None = None) -> DenseMatrix:
+    """A B, by SUMMA, in `out` or in a new matrix that is placed like A. The result's strategy and threads are used."""
+    _check_alike(a, b)
+    if a.shape[1] != b.shape[0]:
+        raise TricoreError(
+            f"Cannot multiply a {a.shape[0]:,} × {a.shape[1]:,} matrix by a {b.shape[0]:,} × {b.shape[1]:,} one: "
+            "the first must have as many columns as the second has rows."
+        )
+    shape, grid = (a.shape[0], b.shape[1]), a.grid
+    if out is None:
+        out = DenseMatrix(shape, a.dtype, a._comm, grid.topology, grid.device, grid.threads, grid.strategy)
+    _check_alike(a, out)
+    if out.shape != shape:
+        raise TricoreError(f"out has the shape {out.shape}, but the product has {shape}.")
+    if out is a or out is b:
+        raise TricoreError("out is one of the factors, which are still read while it is written. Give a third matrix.")
+
+    with working_on(out.field, a.field, b.field):
+        fields = a.field, b.field, out.field
+        key = [(field.shape, field._storage.address, field._storage.strides) for field in fields]
+        if out._built[0] != key:
+            out.grid._device.wait()  # Or work that it is still doing would be taken for set-up.
+            start = perf_counter_ns()
+            out._built = key, summa_program(processor_of(out.grid), *fields)
+            current().charge("setup", start)
+        built, out._built = out._built, (None, None)  # A program that stops half way is not used again.
+        built[1].run()
+        out._built = built
+    return out
+
+
+def _check_alike(a: DenseMatrix, b: DenseMatrix) -> None:
+    for matrix in (a, b):
+        if not isinstance(matrix, DenseMatrix):
+            raise TricoreError(f"A product takes DenseMatrix, not {type(matrix).__name__}. Use DenseMatrix(array).")
+    if a.grid._communicator is not b.grid._communicator:
+        raise TricoreError("The matrices of a product must be made with the same comm.")
+    for name in ("dtype", "topology", "device"):
+        if (first := getattr(a.grid, name)) != (second := getattr(b.grid, name)):
+            raise TricoreError(f"The matrices of a product must have one {name}, but have {first} and {second}.")

@@ -1,0 +1,97 @@
+"""What a matrix asks of its grid's device: native work, message buffers, and a program that runs a plan of them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.device.layout import Memory
+from tricore.linalg.plans import MatrixTask
+from tricore.linalg.rows import Csr
+
+
+class Window(NamedTuple):
+    """A dense block in a device's memory, row by row."""
+
+    address: int
+    rows: int
+    columns: int
+    stride: int
+    """Bytes from one row to the next."""
+
+    def part(self, rows: range, columns: range, itemsize: int) -> "Window":
+        start = self.address + rows.start * self.stride + columns.start * itemsize
+        return Window(start, len(rows), len(columns), self.stride)
+
+
+def gemm_arguments(a: Window, b: Window, c: Window, itemsize: int) -> tuple[tuple[int, ...], list[int]]:
+    """BLAS goes column by column, so it is asked for Cᵀ = Bᵀ Aᵀ."""
+    return (c.columns, c.rows, a.columns), [n for x in (b, a, c) for n in (x.address, x.stride // itemsize)]
+
+
+class Buffer(NamedTuple):
+    """Room for a message: the first `size` bytes of some memory."""
+
+    memory: Memory
+    size: int
+    host: NDArray[np.uint8] | None
+    """Where MPI finds them, unless it takes device addresses."""
+
+
+class Operands:
+    """The words that a sparse product reads. The first three are the matrix, in the device's own form.
+
+    Row i sums value * source[i + offset] over its entries. The sum is stored in target[i]; or, if there are places,
+    added to target[places[i]]. If there are weights, the sums times the weights at the same places make up the
+    product's total. The last three, which are addresses of vectors, may change between runs.
+    """
+
+    ROWS, OFFSETS, VALUES, PLACES, SOURCE, TARGET, WEIGHTS, SIZE = range(8)
+
+
+def offsets_of(matrix: Csr) -> NDArray[Any]:
+    """Each entry's column less its row, in the fewest bytes. Two do within 32,767 of the diagonal."""
+    rows = np.arange(matrix.shape[0], dtype=matrix.indices.dtype)
+    offsets: NDArray[Any] = matrix.indices - np.repeat(rows, np.diff(matrix.indptr))
+    widest = max(offsets.max(initial=0), -offsets.min(initial=0))
+    return offsets.astype(next(kind for kind in (np.int16, np.int32, np.int64) if widest <= np.iinfo(kind).max))
+
+
+class Product(Protocol):
+    """Rows of a sparse matrix on a device."""
+
+    operands: NDArray[np.int64]
+    size: int
+    """The bytes of its tables."""
+
+    def total(self) -> float:
+        """Of its last run."""
+
+
+class Step(NamedTuple):
+    """What one task of a plan does. A pack has both work and a buffer; a message or an unpack has a buffer alone."""
+
+    work: Any = None
+    """Made by the processor that runs it."""
+    buffer: Buffer | None = None
+    name: str = ""
+    cost: tuple[int, int, int] = (0, 0, 0)
+    """Points, flops and bytes."""
+
+
+class Program(Protocol):
+    def run(self) -> None: ...
+
+
+class Processor(Protocol):
+    def buffer(self, size: int) -> Buffer: ...
+
+    def copy(self, to: Window, source: Window) -> object: ...
+
+    def gemm(self, a: Window, b: Window, c: Window, adds: bool, yields: bool) -> object:
+        """C = A B, or C += A B. Work that `yields` stops now and then, so that messages can move."""
+
+    def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> Product: ...
+
+    def program(self, tasks: Sequence[MatrixTask], steps: Sequence[Step]) -> Program: ...

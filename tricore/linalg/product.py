@@ -1,0 +1,70 @@
+"""Give each task of a sparse product's plan its work and its buffer."""
+
+from collections.abc import Mapping
+from itertools import accumulate
+
+from tricore.grid.field import Field
+from tricore.grid.grid import Grid
+from tricore.linalg import rows
+from tricore.linalg.fields import processor_of
+from tricore.linalg.plans import MatrixTask, sparse_plan
+from tricore.linalg.processor import Operands, Product, Step
+from tricore.linalg.rows import Csr
+
+_VECTORS = slice(Operands.SOURCE, Operands.WEIGHTS + 1)
+
+
+class SparseProduct:
+    """y = A x on one rank, for any two vectors of the grid. Making it is collective."""
+
+    def __init__(self, grid: Grid, blocks: Mapping[int, Csr]) -> None:
+        processor, ranks, dtype = processor_of(grid), grid._communicator, grid.dtype
+        self._first = grid.block[0].start * dtype.itemsize
+        remotes = {peer: rows.squeezed(blocks[peer]) for peer in sorted(blocks) if peer != ranks.rank}
+        wishes = ranks.trade([remotes[peer].columns if peer in remotes else None for peer in range(ranks.size)])
+        wanted = {peer: columns for peer, columns in enumerate(wishes) if columns is not None}
+        incoming = {peer: processor.buffer(len(remote.columns) * dtype.itemsize) for peer, remote in remotes.items()}
+        outgoing = {peer: processor.buffer(len(columns) * dtype.itemsize) for peer, columns in wanted.items()}
+        *starts, end = accumulate((len(remote.rows) * dtype.itemsize for remote in remotes.values()), initial=0)
+        #: The remote blocks' products, end to end.
+        self._partial = grid._device.memory(end)
+        places = {peer: self._partial.address + start for peer, start in zip(remotes, starts, strict=True)}
+        self._reading_x: list[Product] = []
+        self._writing_y: list[Product] = []
+
+        def step(task: MatrixTask) -> Step:
+            buffer = (outgoing if task.is_outgoing else incoming).get(task.peer)
+            if task.kind not in ("pack", "compute"):
+                return Step(buffer=buffer)
+            if task.kind == "pack":
+                work = processor.product(rows.picking(wanted[task.peer], dtype))
+                work.operands[Operands.TARGET] = outgoing[task.peer].memory.address
+                self._reading_x.append(work)
+                return Step(work, buffer)
+            if task.part == "local":
+                work = processor.product(matrix := blocks[ranks.rank])
+                self._reading_x.append(work)
+                self._writing_y.append(work)
+            elif task.part == "remote":
+                work = processor.product(matrix := remotes[task.peer].matrix)
+                work.operands[_VECTORS] = incoming[task.peer].memory.address, places[task.peer], 0
+            else:
+                matrix, merged = rows.merging([*remotes.values()], dtype)
+                work = processor.product(matrix, merged)
+                work.operands[Operands.SOURCE] = self._partial.address
+                self._writing_y.append(work)
+            size = work.size + sum(matrix.shape) * dtype.itemsize
+            return Step(work, None, f"sparse_{task.part}", (matrix.shape[0], 2 * matrix.nnz, size))
+
+        tasks = sparse_plan(grid.strategy, [*remotes], [*wanted])
+        self._program = processor.program(tasks, [*map(step, tasks)])
+
+    def run(self, x: Field, y: Field, dot: bool) -> float:
+        """Returns this rank's part of x·y, if that is asked for."""
+        source, target = x._storage.address + self._first, y._storage.address + self._first
+        for work in self._reading_x:
+            work.operands[Operands.SOURCE] = source
+        for work in self._writing_y:
+            work.operands[Operands.TARGET], work.operands[Operands.WEIGHTS] = target, source * dot
+        self._program.run()
+        return sum(work.total() for work in self._writing_y) if dot else 0.0

@@ -1,0 +1,185 @@
+"""A square sparse matrix, whose rows are shared among the ranks."""
+
+import os
+from collections.abc import Callable
+from numbers import Integral
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from tricore.cluster.communicator import Communicator, communicator
+from tricore.device.machine import total_memory
+from tricore.errors import TricoreError
+from tricore.grid.field import Field
+from tricore.grid.grid import Grid, _real_type
+from tricore.io import read_matrix_market
+from tricore.linalg import rows
+from tricore.linalg.fields import working_on
+from tricore.linalg.product import SparseProduct
+from tricore.linalg.rows import Csr
+from tricore.linalg.traits import traits
+from tricore.schedule.decomposition import Axis
+from tricore_instrumentation.record import current
+
+#: The least that a row takes of the host's memory while a matrix is built.
+_BYTES_A_ROW = 64
+
+
+class SparseMatrix:
+    """A square matrix. Each rank holds consecutive rows, with about as many entries as any other.
+
+    Its vectors are the fields of `grid`, so any kernel can update them and take their dot products. Every call is
+    collective.
+
+    Parameters
+    ----------
+    source
+        A SciPy sparse matrix or an array, the same on every rank; or the name of a Matrix Market file, which the
+        first rank reads; or a function of `start` and `stop` that returns those rows, so that no rank holds them all.
+    size
+        The number of rows, if `source` is a function.
+    dtype, comm, device, threads, strategy
+        As for `Grid`.
+
+    Examples
+    --------
+    >>> a = SparseMatrix(scipy.sparse.eye_array(100))
+    >>> (a @ np.ones(100)).gather()
+    """
+
+    __array_ufunc__ = None  # `array @ matrix` is then a plain TypeError.
+
+    def __init__(
+        self,
+        source: Any,
+        size: int | None = None,
+        dtype: DTypeLike = "float64",
+        comm: Any = None,
+        device: str | None = None,
+        threads: int | None = None,
+        strategy: str | None = None,
+    ) -> None:
+        ranks, self.dtype = communicator(comm), _real_type(dtype)
+        self._name = str(source) if isinstance(source, str | os.PathLike) else "The matrix"
+        mine, cuts = rows.balanced(self._agreed(lambda: self._take(source, size, ranks), ranks), ranks)
+        start = perf_counter_ns()
+        self.shape, self.entries = (cuts[-1],) * 2, int(*ranks.reduce(["add"], [mine.nnz]))
+        #: The grid of its vectors, which says where it runs. Its `block` is this rank's rows.
+        self.grid = Grid(cuts[-1], 1, 0, False, dtype, comm, None, device, threads, strategy, _cuts=cuts)
+        blocks = rows.blocks(mine, cuts, ranks.rank)
+        del mine
+        self._traits = traits(blocks, cuts, ranks)
+        self.diagonal = self.grid.field("diagonal")
+        own, first = blocks[ranks.rank].diagonal(), cuts[ranks.rank]
+        self.diagonal.set(lambda row: own[row.astype(np.int64) - first])
+        self._product = SparseProduct(self.grid, blocks)
+        current().charge("setup", start)
+
+    def __repr__(self) -> str:
+        return f"SparseMatrix({self.shape}, entries={self.entries}, dtype='{self.dtype}')"
+
+    def vector(self, value: Any = 0, name: str = "vector") -> Field:
+        """A new field of `grid`, set to a number, an array or a function of the row."""
+        field = self.grid.field(name)
+        field.set(value)
+        return field
+
+    def multiply(self, x: Field, out: Field) -> None:
+        """out = A x."""
+        self._multiply(x, out, dot=False)
+
+    def multiply_and_dot(self, x: Field, out: Field) -> float:
+        """out = A x. Returns x·out, which is summed in the same sweep, in float64."""
+        return self.grid._communicator.reduce(["add"], [self._multiply(x, out, dot=True)])[0]
+
+    def __matmul__(self, x: Any) -> Field:
+        """A x, as a new vector. `x` is a vector or an array."""
+        out = self.grid.field("product")
+        self.multiply(x if isinstance(x, Field) else self.vector(x, "x"), out)
+        return out
+
+    def _check_vector(self, vector: object, called: str) -> None:
+        if not isinstance(vector, Field) or vector.grid is not self.grid or vector.components:
+            raise TricoreError(f"{called} must be a vector of this matrix. Make one with matrix.vector(values).")
+
+    def _multiply(self, x: Field, out: Field, dot: bool) -> float:
+        self._check_vector(x, "x")
+        self._check_vector(out, "out")
+        if x is out:
+            raise TricoreError("x is still read while out is written, so they must be two vectors.")
+        with working_on(out):
+            return self._product.run(x, out, dot)
+
+    @staticmethod
+    def _agreed(take: Callable[[], Csr | None], ranks: Communicator) -> Csr:
+        """Any rank's error is raised on all. A rank that has taken no rows learns their length from the first."""
+        try:
+            taken, trouble = take(), None
+        except TricoreError as error:
+            taken, trouble = None, str(error)
+        troubles, kinds = zip(*ranks.collect((trouble, None if taken is None else taken[:0])), strict=True)
+        if any(troubles):
+            raise TricoreError(next(filter(None, troubles)))
+        if len({kind.shape for kind in kinds if kind is not None}) > 1:
+            raise TricoreError("The ranks were given matrices of different sizes. Give them all the same.")
+        return kinds[0] if taken is None else taken
+
+    def _take(self, source: Any, size: int | None, ranks: Communicator) -> Csr | None:
+        """The rows that this rank starts with."""
+        if callable(source):
+            if not isinstance(size, Integral) or size < 1:
+                raise TricoreError(f"size is {size!r}, but a function of rows needs their number, at least 1.")
+            own = self._share(size, ranks)
+            part = self._real(source(own.start, own.stop) if own else sparse.csr_array((0, size)))
+            if part.shape != (len(own), size):
+                raise TricoreError(
+                    f"The function gave the shape {part.shape} for rows {own.start} up to {own.stop}, "
+                    f"but must give {(len(own), size)}."
+                )
+            return self._clean(part, own.start)
+        is_file = isinstance(source, str | os.PathLike)
+        if is_file and ranks.rank:
+            return None
+        whole = self._real(read_matrix_market(source) if is_file else source)
+        count, columns = whole.shape
+        if count != columns or not count:
+            raise TricoreError(f"{self._name} is {count:,} × {columns:,}, but must be square, and not empty.")
+        if size not in (None, count):
+            raise TricoreError(f"{self._name} has {count:,} rows, but size is {size!r}. Leave out size.")
+        own = self._share(count, ranks)
+        if is_file or ranks.size == 1:
+            return self._clean(whole, 0)
+        return self._clean(whole.tocsr()[own.start : own.stop], own.start)
+
+    def _share(self, size: int, ranks: Communicator) -> range:
+        if size * _BYTES_A_ROW * ranks.ranks_on_node > total_memory() * ranks.size:
+            raise TricoreError(f"{self._name} has {size:,} rows, which do not fit in memory. Use more nodes.")
+        even = Axis(int(size), ranks.size, False)
+        return range(even.start(ranks.rank), even.start(ranks.rank + 1))
+
+    def _real(self, given: Any) -> Any:
+        matrix = given if sparse.issparse(given) else np.asarray(given)
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+            raise TricoreError(
+                f"{self._name} must have two axes of real numbers, but is {type(given).__name__} of {matrix.dtype}, "
+                f"with the shape {matrix.shape}."
+            )
+        return matrix if sparse.issparse(matrix) else sparse.csr_array(matrix.astype(np.float64))
+
+    def _clean(self, part: Any, first: int) -> Csr:
+        """Sorted, with duplicates summed. The user's own matrix is left as it is."""
+        with np.errstate(over="ignore"):
+            clean = sparse.csr_array(part.astype(self.dtype, copy=False))
+        if not clean.has_canonical_format:
+            clean = clean.copy()
+            clean.sum_duplicates()
+        for k in np.flatnonzero(~np.isfinite(clean.data))[:1]:
+            row, column = first + np.searchsorted(clean.indptr, k, side="right"), clean.indices[k] + 1
+            raise TricoreError(
+                f"{self._name} has an entry that is not a finite {self.dtype}, in row {row} and column {column}, "
+                "counting from 1."
+            )
+        return clean
