@@ -57,7 +57,7 @@ def test_a_kernel_is_emitted_again_only_if_its_graph_its_layout_or_the_emitter_d
 
     monkeypatch.setenv("TRICORE_CACHE", str(tmp_path))
     assert [emissions(9, 2), emissions(9, 2), emissions(9, 3), emissions(90, 2)] == [1, 0, 1, 1]
-    monkeypatch.setattr(cache, "emitters", lambda: "a later version")
+    monkeypatch.setattr(cache, "_version", lambda: "a later version")
     assert emissions(9, 2) == 1
 
 

@@ -3,25 +3,23 @@
 Ranks and jobs may race. An entry appears whole, by a rename, and is checked against its digest when read.
 """
 
+import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from typing import TypeVar
 
 import llvmlite
 
 from tricore import settings
 
+T = TypeVar("T")
+
 _DIGEST_BYTES = 32
-
-
-@cache
-def emitters() -> str:
-    """A digest of the source that turns graphs into code, for the keys of entries that it makes."""
-    package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("*.py"), *package.glob("compiler/*.py"), *package.glob("language/*.py")])
-    return sha256(b"".join([llvmlite.__version__.encode(), *map(Path.read_bytes, sources)])).hexdigest()
+_EMITTED = "emitted-1"
 
 
 def _path(folder: str, key: str) -> Path:
@@ -47,3 +45,24 @@ def save(folder: str, key: str, content: bytes) -> None:
     except OSError:
         with suppress(OSError):
             draft.unlink()
+
+
+@cache
+def _version() -> str:
+    """It differs after any change to the code that emitters may run."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return sha256(b"".join([llvmlite.__version__.encode(), *map(Path.read_bytes, sources)])).hexdigest()
+
+
+def emitted(description: object, emit: Callable[[], T]) -> T:
+    """An emitter's result, which must suit JSON. Writing IR takes ten times as long as loading its code.
+
+    The `repr` of the description must tell apart all that the result depends on.
+    """
+    key = f"{_version()} {description!r}"
+    entry = load(_EMITTED, key)
+    if entry is None:
+        entry = json.dumps(emit()).encode()
+        save(_EMITTED, key, entry)
+    result: T = json.loads(entry)
+    return result

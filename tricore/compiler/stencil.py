@@ -4,7 +4,6 @@ A row's first and last vector are computed whole and stored under a mask, so a p
 the box that it was computed in.
 """
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +23,6 @@ from tricore.compiler.vectors import Vectors
 from tricore.language.graph import Node, inlined, moved, walk
 from tricore.language.trace import Trace
 
-_FOLDER = "stencils-1"
 IDENTITIES = {"add": 0.0, "maximum": -inf, "minimum": inf}
 
 #: A staged kernel works on at most this many rows and columns at a time, which bounds its rings.
@@ -53,17 +51,13 @@ class Stencil:
 
 
 def emitted(stencil: Stencil, target: Target) -> tuple[str, int]:
-    """The same as `emit`, by way of the disk cache. Writing the IR takes ten times as long as loading its code."""
+    """The same as `emit`, by way of the disk cache."""
     nodes = {n: number for number, n in enumerate(walk(stencil.trace.roots))}
     graph = [(n.op, n.value, n.kind, [nodes[arg] for arg in n.args]) for n in nodes]
     results = [array for array, _ in stencil.trace.stores], [reduction.op for reduction in stencil.trace.reductions]
     roots = [nodes[root] for root in stencil.trace.roots]
-    key = repr((cache.emitters(), target, vars(stencil) | {"trace": (graph, results, roots)}))
-    entry = cache.load(_FOLDER, key)
-    if entry is None:
-        entry = json.dumps(emit(stencil, target)).encode()
-        cache.save(_FOLDER, key, entry)
-    text, scratch = json.loads(entry)
+    description = vars(stencil) | {"trace": (graph, results, roots), "target": target}
+    text, scratch = cache.emitted(description, lambda: emit(stencil, target))
     return text, scratch
 
 

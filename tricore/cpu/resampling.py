@@ -6,6 +6,7 @@ from itertools import product
 
 from llvmlite import ir
 
+from tricore.compiler.cache import emitted
 from tricore.compiler.code import INT, REALS, VOID, Value, Word
 from tricore.compiler.jit import Library
 from tricore.compiler.routine import Routine
@@ -23,7 +24,8 @@ def library(action: ResampleAction, layout: Layout) -> Library:
 
 @cache
 def _compiled(pattern: tuple[Taps, ...], adds: bool, itemsize: int, lanes: int) -> Library:
-    return Library(_Resample(pattern, adds, itemsize, lanes).text())
+    arguments = pattern, adds, itemsize, lanes
+    return Library(emitted(("resample", arguments), lambda: _Resample(*arguments).text()))
 
 
 class _Resample(Routine):

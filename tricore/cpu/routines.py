@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
+from tricore.compiler.cache import emitted
 from tricore.compiler.code import BIT, DOUBLE, REALS, VOID, Value, Word, dot
 from tricore.compiler.jit import Library
 from tricore.compiler.routine import Routine
@@ -107,4 +108,4 @@ def record(itemsize: int) -> str:
 
 @cache
 def compiled(routine: Callable[[int], str], itemsize: int) -> Library:
-    return Library(routine(itemsize))
+    return Library(emitted((routine.__module__, routine.__name__, itemsize), lambda: routine(itemsize)))

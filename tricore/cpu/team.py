@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
+from tricore.compiler.cache import emitted
 from tricore.compiler.jit import Library
 from tricore.compiler.target import host
 from tricore.cpu import driver
@@ -18,7 +19,7 @@ from tricore.device.machine import Core
 
 class Team:
     def __init__(self) -> None:
-        self._library = Library(driver.emit(host()))
+        self._library = Library(emitted(("driver", host()), lambda: driver.emit(host())))
         word = ctypes.c_int64
         self._lead = ctypes.CFUNCTYPE(None, word, word, word)(self._library.address("lead"))
         self._serve = ctypes.CFUNCTYPE(None, word, word)(self._library.address("serve"))

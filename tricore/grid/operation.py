@@ -131,7 +131,7 @@ class Operation(ABC):
             arguments, constants = self._in_order(arguments, constants)
         slots: dict[Field, int] = {}
         numbers = []
-        key: list[object] = [self, over if over is None else _frozen(over)]
+        key: list[object] = [self, over if over is None else repr(over)]  # Slices have no hash.
         for argument in arguments:
             if isinstance(argument, Field):
                 key += (slots.setdefault(argument, len(slots)), argument._type)
