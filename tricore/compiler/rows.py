@@ -105,6 +105,9 @@ class Rows:
         loads = Counter(_source(n)[0] for n in nodes if n.op in ("load", "ring"))
         starts = {row: self._start(row, x, y) for row in (*loads, *outputs)}
 
+        # Not the rows of one value. Ahead of such a profile may lie an unmapped page, which each prefetch looks up.
+        streams = [row for row in starts if not isinstance(row.holder, Array) or self._strides[row.holder.slot][1][2]]
+
         values = dict(self._constants)
         for n in nodes:  # What does not vary along the row is computed before it.
             if n.op == "load" and not n.value.axes[2]:
@@ -156,8 +159,8 @@ class Rows:
                     values[n] = vectors.ramp((z + n.value[1]).value)
                 else:
                     self._compute_if_ready(n, values)
-            if self.rings or len(starts) > _MOST_STREAMS:
-                for row in _fronts(starts.keys(), len({row.dx for row in outputs}) or 1):
+            if self.rings or len(streams) > _MOST_STREAMS:
+                for row in _fronts(streams, len({row.dx for row in outputs}) or 1):
                     self._traffic.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
             yield Step(z, [values[root] for root in roots], [address(row) for row in outputs])
 

@@ -39,7 +39,10 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
     if not batched:
         return Tiling(1, width, 16 * depth)
 
-    arrays = max(len(action.footprint.writes | action.footprint.reaches.keys()) for action in actions)
+    # A call on a thin layer has few of its arrays' points in the cache.
+    footprints = [action.footprint for action in actions]
+    largest = max(1, *(footprint.box.size for footprint in footprints))
+    arrays = max(len(own.writes | own.reaches.keys()) * own.box.size / largest for own in footprints)
 
     def fits(steps: int) -> bool:
         planes = min(block[0], (steps + 2) * reach[0] + depth)

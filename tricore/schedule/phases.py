@@ -72,7 +72,7 @@ def phases(round: Round, exchanges: dict[int, dict[Array, Halo]], open_axes: Seq
     """
     found: list[Phase] = []
     for position, call in enumerate(round.calls):
-        earlier = [round.calls[other] for other in found[-1].calls] if found else []
+        earlier = [round.calls[other] for other in found[-1].calls] if found and any(open_axes) else []
         apart = widest(distance for other in earlier for distance in distances(other, call))
         if not found or position in exchanges or any(only(apart, open_axes)):
             found.append(Phase(exchanges.get(position, {})))
