@@ -51,3 +51,13 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--fail-on-skip") and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"would have skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def busy_run(tmp_path_factory):
+    """The folder of a record of two ranks, with some of everything in it. Tests must not change it."""
+    from tests import records
+
+    folder = tmp_path_factory.mktemp("busy")
+    records.recorded(folder, records.BUSY, "--model-watts", "10+5", ranks=2)
+    return folder / "record"

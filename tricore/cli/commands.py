@@ -6,16 +6,20 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
-from typing import Any, Protocol
+from functools import partial, wraps
+from typing import Annotated, Any, Protocol
+
+from typer import Option
 
 import tricore
 from tricore.cli import efficiency, job, stopwatch
 from tricore.cli.console import is_first_rank, warn
-from tricore.cluster import measuring
+from tricore.cluster import launcher, measuring
+from tricore.errors import TricoreError
 from tricore_instrumentation.record import Summary
 
 Command = Callable[..., Callable[[], None]]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
 
 
 class Placed(Protocol):
@@ -61,6 +65,17 @@ def with_job_options(command: Callable[..., None], own: Callable[..., object]) -
     parsed.__doc__, parsed.__annotations__ = own.__doc__, {p.name: p.annotation for p in parameters}
     parsed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return parsed
+
+
+def tool(function: Callable[..., None]) -> Command:
+    """Make a command of a function that runs in one process. Like any command, it only parses, and returns the job."""
+
+    def alone(options: dict[str, Any]) -> None:
+        if (launcher.size() or 1) > 1:
+            raise TricoreError(f"`tricore {function.__name__}` is one process. Run it without the launcher before it.")
+        function(**options)
+
+    return wraps(function)(lambda **options: partial(alone, options))
 
 
 def _efficiency(report: Report, summary: Summary) -> efficiency.Efficiency:

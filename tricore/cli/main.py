@@ -11,9 +11,15 @@ from typer.main import get_command
 
 import tricore
 from tricore.cli.doctor import doctor
+from tricore.cli.experiments import measure, overlap
+from tricore.cli.probe import probe
+from tricore.cli.records import export
 from tricore.cli.run import run
 from tricore.cluster import failure
-from tricore.errors import TricoreError
+from tricore.errors import NumericalError, TricoreError
+from tricore_instrumentation.experiments.runs import RunFailed
+
+_TOOLS = {"Measure and explain": (overlap, measure, export), "This machine": (probe,)}
 
 
 def _show_version(wanted: bool) -> None:
@@ -33,7 +39,10 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
     commands = typer.Typer(add_completion=False)
     commands.callback()(_root)
     commands.command("run", context_settings={"allow_interspersed_args": False})(run)
-    commands.command("doctor")(doctor)
+    for panel, tools in _TOOLS.items():
+        for function in tools:
+            commands.command(rich_help_panel=panel)(function)
+    commands.command("doctor", rich_help_panel="This machine")(doctor)
     record = os.environ.pop("TRICORE_RECORD", None)  # Loading an app must not begin it.
     for entry in entry_points(group="tricore.apps"):
         commands.command(entry.name)(entry.load())
@@ -52,5 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
         if not callable(job):
             sys.exit(job)
         job()
+    except RunFailed as error:
+        failure.fail((TricoreError if error.status == failure.BAD_INPUT else NumericalError)(str(error)))
     except (Exception, KeyboardInterrupt) as error:
         failure.fail(error)

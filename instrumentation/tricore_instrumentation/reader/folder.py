@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -20,6 +20,7 @@ from tricore_instrumentation.record.sites import Totals
 from tricore_instrumentation.record.summary import summarise
 from tricore_instrumentation.record.timeline import MARK_WORDS, Mark
 from tricore_instrumentation.sensors.energy import Account, combine
+from tricore_instrumentation.text import listed
 
 T = TypeVar("T", bound=Hashable)
 _NEVER = np.iinfo(np.int64).max
@@ -30,14 +31,6 @@ class Numbering(dict[T, int], Generic[T]):
 
     def __missing__(self, key: T) -> int:
         return self.setdefault(key, len(self))
-
-
-def listed(ranks: Iterable[int]) -> str:
-    """As in "rank 3" or "ranks 0–2, 7"."""
-    runs: list[list[int]] = []
-    for rank in (ranks := sorted(ranks)):
-        runs[-1:] = [[runs[-1][0], rank]] if runs and runs[-1][-1] == rank - 1 else [*runs[-1:], [rank]]
-    return f"rank{'s' * (len(ranks) > 1)} {', '.join('–'.join(map(str, run)) for run in runs)}"
 
 
 def _files(folder: Path) -> dict[int, RankFile]:

@@ -1,0 +1,113 @@
+"""How much of its communication each strategy hides, by the definition of the Intel MPI Benchmarks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.runs import Command
+
+STRATEGIES = ("plain", "edges-first", "streams")
+_PARTS = ("communication", "computation")
+Progress = Callable[[int, str], Iterable[int]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Medians over the repeats."""
+
+    seconds: float
+    hidden: float | None
+    share_of_peak: float | None
+    joules: float | None
+    samples: list[float]
+    """The seconds of each repeat."""
+
+
+@dataclass(frozen=True)
+class Overlap:
+    strategies: dict[str, Outcome]
+    communication: Outcome
+    computation: Outcome
+    region: str
+    energy_source: str | None
+    notes: list[str]
+
+
+def hidden(communication: float, computation: float, both: float) -> float:
+    return min(1.0, max(0.0, (communication + computation - both) / max(min(communication, computation), 1e-12)))
+
+
+def _regions(run: dict[str, Any], name: str) -> list[dict[str, Any]]:
+    return [r for r in run["summary"]["regions"] if r["path"][-1] == name and name not in r["path"][:-1]]
+
+
+def _choose_region(run: dict[str, Any], wanted: str | None) -> str:
+    """A script's start-up is neither of the two parts, so only its time loop may be timed."""
+    working = [region for region in run["summary"]["regions"] if region["compute"]]
+    names, outer = sorted({r["path"][-1] for r in working}), [r["path"][0] for r in working if len(r["path"]) == 1]
+    if (name := wanted or ("solve" if "solve" in names else outer[0] if len(outer) == 1 else "")) in names:
+        return name
+    if not run["summary"]["kernels"]:
+        raise TricoreError("The program runs no tricore kernel, so it has no strategy to vary. Use `tricore measure`.")
+    if not names:
+        raise TricoreError('Put the time loop, and its batch, inside `with tc.region("solve"):`, for it to be timed.')
+    raise TricoreError(f"Say with --region which region holds the time loop: {', '.join(map(repr, names))}.")
+
+
+def _calls(run: dict[str, Any]) -> dict[str, int]:
+    return {kernel["name"]: kernel["calls"] for kernel in run["summary"]["kernels"]}
+
+
+def _outcome(runs: list[dict[str, Any]], region: str, peak: float, alone: tuple[float, ...] = ()) -> Outcome:
+    is_app = "result" in runs[0]
+    samples = [
+        run["seconds"] if is_app else sum(own["seconds"] - own["setup"] for own in _regions(run, region))
+        for run in runs
+    ]
+    seconds, flops = median(samples), sum(own["flops"] for own in _regions(runs[0], region))
+    watts = [run["energy"]["watts"] for run in runs]
+    return Outcome(
+        seconds,
+        hidden(alone[0], alone[1], seconds) if alone else None,
+        flops / seconds / 1e9 / peak if peak else None,
+        None if None in watts else median(own * time for own, time in zip(watts, samples, strict=True)),
+        samples,
+    )
+
+
+def overlap(command: Command, repeat: int, region: str | None, progress: Progress) -> Overlap:
+    """The five kinds of run take turns, so that a drift in the machine's speed favours none."""
+    if command.has("--output", "--plot", "--record", "--checkpoint", "--snapshots"):
+        raise TricoreError("Leave out the app's output files: runs of one part alone would fill them with nonsense.")
+    if not command.has("-n", "--ranks") and len(command.launcher) < 2:
+        command = command.with_setting("ranks", "2")
+
+    def run(name: str) -> dict[str, Any]:
+        part, strategy = (name, "plain") if name in _PARTS else ("both", name)
+        return command.with_setting("strategy", strategy).run({"TRICORE_PART": f"{part}:{region or ''}"})
+
+    first = run("plain")  # It also fills the cache.
+    region = _choose_region(first, region if command.script else None)
+    if not first["summary"]["messages"]:
+        raise TricoreError("This run sends no message, so there is nothing to hide. Give it more ranks, with -n.")
+    names = [*_PARTS, *STRATEGIES]  # Whatever a script writes is right in the end.
+    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
+    for turn in progress(repeat * len(names), "runs"):
+        runs[name := names[turn % len(names)]].append(latest := run(name))
+        if _calls(latest) != _calls(first):
+            raise TricoreError(
+                f"The run '{name}' made other calls than 'plain', so their times do not compare. Fix the number of "
+                "steps, with --iterations or --steps, so that it does not depend on the values."
+            )
+
+    peak = max(own["peak_gflops"] or 0 for name in names for own in runs[name])
+    parts = _outcome(runs["communication"], region, 0), _outcome(runs["computation"], region, peak)
+    alone = tuple(part.seconds for part in parts)
+    strategies = {name: _outcome(runs[name], region, peak, alone) for name in STRATEGIES}
+    notes = list(first["energy"]["notes"])
+    spread = max(max(own.samples) - min(own.samples) for own in (*parts, *strategies.values()))
+    if spread > min(alone) / 2:
+        notes.append("Runs vary by more than half of the shorter part, so the fractions are uncertain: repeat more.")
+    return Overlap(strategies, *parts, region, first["energy"]["source"], notes)

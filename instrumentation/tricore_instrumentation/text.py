@@ -1,0 +1,40 @@
+"""Tables and lists for the terminal."""
+
+from collections.abc import Iterable, Sequence
+
+
+def plain(text: object) -> str:
+    """A name from a record may hold anything, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def aligned(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """The first columns hold words, and the others numbers. None is an empty cell."""
+    cells = [["" if cell is None else plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = (
+        "  ".join((str.ljust if k < left else str.rjust)(cell, widths[k]) for k, cell in enumerate(row))
+        for row in cells
+    )
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def shown(value: float | None, form: str) -> str | None:
+    return None if value is None else format(value, form)
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if abs(count) < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def listed(ranks: Iterable[int]) -> str:
+    """As in "rank 3" or "ranks 0–2, 7"."""
+    runs: list[list[int]] = []
+    for rank in (ranks := sorted(ranks)):
+        runs[-1:] = [[runs[-1][0], rank]] if runs and runs[-1][-1] == rank - 1 else [*runs[-1:], [rank]]
+    words = ["–".join(map(str, run)) for run in runs]
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(words[:8])}{', …' * (len(words) > 8)}"

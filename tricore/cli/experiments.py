@@ -1,0 +1,145 @@
+"""`tricore overlap` and `tricore measure`."""
+
+import json
+from dataclasses import asdict
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from tricore.cli.commands import AsJson, tool
+from tricore.cli.console import progress
+from tricore.errors import TricoreError
+from tricore_instrumentation.experiments.runs import Command
+from tricore_instrumentation.sensors.energy import MODEL
+from tricore_instrumentation.text import aligned, shown
+
+if TYPE_CHECKING:
+    from tricore_instrumentation.experiments.sweeps import Estimate, Measurement
+
+Words = Annotated[
+    list[str] | None,
+    Argument(metavar="-- APP…", help="An app or a script, with its options, as in `-- wave -n 2`.", show_default=False),
+]
+Plot = Annotated[Path | None, Option(metavar="FILE.png", help="Draw the result, as PNG, SVG or PDF.")]
+
+
+def command_of(words: list[str] | None) -> Command:
+    return Command.parse(words or [], entry_points(group="tricore.apps").names)
+
+
+def _check(plot: Path | None, table: Path | None = None) -> None:
+    from tricore.io import check_writable
+
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise TricoreError(f"--plot is {plot}, but must end in .png, .svg or .pdf.")
+    if plot and not find_spec("matplotlib"):
+        raise TricoreError("--plot needs Matplotlib: pip install matplotlib")
+    if table and table.suffix.lower() != ".csv":
+        raise TricoreError(f"--output is {table}, but must end in .csv.")
+    for path in filter(None, (plot, table)):
+        check_writable(path)
+
+
+@tool
+def overlap(
+    words: Words = None,
+    repeat: Annotated[int, Option(min=1, metavar="N", help="Runs of each kind, of which medians are taken.")] = 3,
+    region: Annotated[str | None, Option(metavar="NAME", help="The region that holds a script's time loop.")] = None,
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure how much communication each strategy hides, against communication and computation alone."""
+    from tricore.io import replacing
+    from tricore_instrumentation.experiments.overlap import overlap
+
+    command = command_of(words)
+    _check(plot)
+    result = overlap(command, repeat, region, progress)
+    rows = {"communication alone": result.communication, "computation alone": result.computation} | result.strategies
+    table: list[list[str | None]] = [["", "seconds", "range", "hidden", "of peak"]]
+    table[0].append("modelled J" if result.energy_source == MODEL else result.energy_source and "joules")
+    for name, row in rows.items():
+        shares = shown(row.hidden, ".0%"), shown(row.share_of_peak, ".1%")
+        spread = f"{min(row.samples):.3g}–{max(row.samples):.3g}"
+        table.append([name, f"{row.seconds:.3f}", spread, *shares, shown(row.joules, ".4g")])
+    print(json.dumps(asdict(result)) if as_json else "\n".join([aligned(table), *result.notes]))
+    if plot:
+        from tricore_instrumentation.experiments.plots import plot_overlap
+
+        with replacing(plot) as draft:
+            plot_overlap(result, str(command), draft)
+
+
+def _with_interval(figure: "Estimate | None") -> str | None:
+    return figure and f"{figure.mean:.4g}" + ("" if figure.interval is None else f" ± {figure.interval:.2g}")
+
+
+def _headings(result: "Measurement") -> dict[str, str]:
+    modelled = "modelled " * (result.energy_source == MODEL)
+    names = {key: {"rate": result.unit or ""}.get(key, key) for case in result.cases for key in case.figures}
+    return {key: modelled * (key not in ("seconds", "rate")) + name for key, name in names.items()}
+
+
+def _table(result: "Measurement") -> str:
+    headings, keys = _headings(result), list(result.cases[0].settings)
+    rows: list[list[str | None]] = [[*keys, *headings.values(), "range of seconds"]]
+    rows[0] += [f"{result.scaling} speed-up", "efficiency"] if result.scaling else []
+    for case in result.cases:
+        time, figures = case.figures["seconds"], (_with_interval(case.figures.get(key)) for key in headings)
+        rows.append([*case.settings.values(), *figures, f"{time.least:.3g}–{time.most:.3g}"])
+        rows[-1] += [shown(case.speedup, ".2f"), shown(case.efficiency, ".0%")] if result.scaling else []
+    count = len(result.cases[0].figures["seconds"].samples)
+    return "\n".join([aligned(rows, len(keys)), f"Means of {count} run(s), ± their 95% interval.", *result.notes])
+
+
+def _write_table(result: "Measurement", path: Path) -> None:
+    from tricore_instrumentation.spreadsheets import write_csv
+
+    headings, parts = _headings(result), {"mean": "", "interval": " ci95", "least": " min", "most": " max"}
+    header = [*result.cases[0].settings, *(name + end for name in headings.values() for end in parts.values())]
+    rows = (
+        [
+            *case.settings.values(),
+            *(getattr(case.figures.get(key), part, None) for key in headings for part in parts),
+            *(len(case.figures["seconds"].samples), case.speedup, case.efficiency),
+        ]
+        for case in result.cases
+    )
+    write_csv(path, [*header, "runs", "speedup", "efficiency"], rows)
+
+
+@tool
+def measure(
+    words: Words = None,
+    repeat: Annotated[int, Option(min=1, metavar="N", help="Runs of each case.")] = 5,
+    sweep: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B,…", help="Try each value as --KEY, or in place of {KEY}. Repeat it for more keys."),
+    ] = None,
+    together: Annotated[
+        bool, Option("--together", help="Move the sweeps in step, as for weak scaling, and not in every combination.")
+    ] = False,
+    warmup: Annotated[int, Option(min=0, metavar="N", help="Earlier runs of each case, which are not counted.")] = 1,
+    output: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the table.")] = None,
+    plot: Plot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Repeat a run for means with 95% intervals, and sweep its sizes, ranks, threads, strategies or devices."""
+    from tricore.io import replacing
+    from tricore_instrumentation.experiments.sweeps import measure, parse_sweeps
+
+    command, sweeps = command_of(words), parse_sweeps(sweep or [])
+    _check(plot, output)
+    result = measure(command, sweeps, together, repeat, warmup, progress)
+    print(json.dumps(asdict(result)) if as_json else _table(result))
+    if output:
+        with replacing(output) as draft:
+            _write_table(result, draft)
+    if plot:
+        from tricore_instrumentation.experiments.plots import plot_measurement
+
+        with replacing(plot) as draft:
+            plot_measurement(result, draft)
