@@ -67,7 +67,10 @@ def test_overlap_compares_the_strategies_of_a_script_and_draws_them(script, tmp_
 
 
 def test_overlap_refuses_what_it_cannot_compare(script):
-    for words, cause in [(["wave", "--output", "shot.h5"], "nonsense"), (["run", "-n", "1", str(script)], "no message")]:
+    for words, cause in [
+        (["wave", "--output", "shot.h5"], "nonsense"),
+        (["run", "-n", "1", str(script)], "no message"),
+    ]:
         with pytest.raises(TricoreError, match=cause):
             overlap(Command.parse(words, ["wave"]), 1, None, steps)
 
@@ -116,7 +119,9 @@ def test_measure_sweeps_an_app_into_a_table_a_file_and_a_plot(tmp_path):
     files = ("--output", tmp_path / "m.csv", "--plot", tmp_path / "m.svg")
     job = jobs.tricore("measure", "--repeat", 2, "--warmup", 0, "--sweep", "threads=1,2", *files, "--", *app)
     assert job.returncode == 0, job.stderr
-    assert ("±" in job.stdout, "GPts/s" in job.stdout, "no energy sensor" in job.stdout or "joules" in job.stdout) == (True,) * 3
+    assert ("±" in job.stdout, "GPts/s" in job.stdout, "no energy sensor" in job.stdout or "joules" in job.stdout) == (
+        True,
+    ) * 3
     with (tmp_path / "m.csv").open() as file:
         one, two = csv.DictReader(file)
     assert (two["threads"], two["runs"]) == ("2", "2")

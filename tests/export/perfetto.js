@@ -1,5 +1,5 @@
 // node perfetto.js FOLDER TRACE SQL: load a trace into Perfetto's importer, and print the one text that SQL selects.
-const fs = require("fs"), path = require("path"), vm = require("vm");
+const fs = require("fs"), path = require("path");
 const [folder, trace, sql] = process.argv.slice(2);
 
 const varint = (n) => (n < 128 ? [n] : [(n & 127) | 128, ...varint(n >>> 7)]);
@@ -7,17 +7,19 @@ const field = (number, bytes) => Buffer.concat([Buffer.from([...varint((number <
 const request = (method, body = Buffer.alloc(0)) => field(1, Buffer.concat([Buffer.from([2 << 3, method]), body]));
 const [APPEND, FINALISE, QUERY] = [1, 2, 3];
 
-const worker = { console, WebAssembly, TextDecoder, Uint8Array, performance, crypto, setTimeout, importScripts() {} };
-Object.assign(worker, { self: worker, WorkerGlobalScope: class {}, location: { href: "file:///" } });
-worker.fetch = async (name) => {
-  return new Response(fs.readFileSync(path.join(folder, name)), { headers: { "content-type": "application/wasm" } });
+// The bundle is a web worker's script. It gets what a worker has, and says when its module is ready.
+Object.assign(globalThis, { self: globalThis, WorkerGlobalScope: class {}, location: { href: "file:///" } });
+globalThis.XMLHttpRequest = class {
+  open(_, name) { this.response = fs.readFileSync(path.join(folder, name)); }
+  send() {}
 };
-vm.runInNewContext(fs.readFileSync(path.join(folder, "engine_bundle.js"), "utf8").replace(
-  "onRuntimeInitialized:()=>", "onRuntimeInitialized:()=>self.ready()||"), worker);
+process.on("uncaughtException", (error) => {
+  console.error(String(error));
+  process.exit(1);
+});
 
 const replies = [], port = { postMessage: (bytes) => replies.push(Buffer.from(bytes)) };
-worker.onmessage({ data: port });
-worker.ready = () => void setTimeout(() => {
+self.ready = () => void setTimeout(() => {
   for (const message of [
     request(APPEND, field(101, fs.readFileSync(trace))),
     request(FINALISE),
@@ -26,3 +28,6 @@ worker.ready = () => void setTimeout(() => {
   const all = Buffer.concat(replies).toString();
   console.log(all.match(/\x02\x02([^\x02]*?)\x03\x03/)?.[1] ?? all);
 });
+const bundle = fs.readFileSync(path.join(folder, "engine_bundle.js"), "utf8");
+new Function("process", bundle.replace("onRuntimeInitialized:()=>", "$&self.ready()||"))();
+self.onmessage({ data: port });

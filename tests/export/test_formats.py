@@ -67,7 +67,9 @@ def test_perfettos_importer_drops_nothing(record, tmp_path):
 def test_hatchet_loads_the_call_tree(record, tmp_path):
     import hatchet
 
-    tree = hatchet.GraphFrame.from_literal(json.loads(export_record(record, "hatchet", tmp_path / "t.json").read_text()))
+    tree = hatchet.GraphFrame.from_literal(
+        json.loads(export_record(record, "hatchet", tmp_path / "t.json").read_text())
+    )
     rows = tree.dataframe.groupby("name").sum(numeric_only=True)
     mean_length = np.mean([facts["end"] - facts["start"] for facts in record.facts.values()]) / 1e9
     assert rows.loc["run", "time (inc)"] == pytest.approx(mean_length) == pytest.approx(rows["time"].sum())
@@ -94,7 +96,11 @@ def test_csv_keeps_names_as_text(busy_run, record, tmp_path):
 def test_an_export_replaces_no_folder_and_leaves_nothing_when_it_fails(busy_run, record, tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/notes").write_text("keep")
-    for format, output in [("csv", tmp_path / "mine"), ("hatchet", tmp_path / "mine"), ("hatchet", busy_run / "rank-0.tcr")]:
+    for format, output in [
+        ("csv", tmp_path / "mine"),
+        ("hatchet", tmp_path / "mine"),
+        ("hatchet", busy_run / "rank-0.tcr"),
+    ]:
         with pytest.raises(TricoreError, match="Cannot write"):
             export_record(record, format, output)
     assert [path.name for path in tmp_path.rglob("*")] == ["mine", "notes"]

@@ -38,7 +38,8 @@ def test_a_rate_adds_up_the_threads():
 
 
 def test_the_command_measures_everything_once_and_then_uses_the_cache(tmp_path):
-    small = "from tricore.probes import cpu, network\ncpu.sizes = lambda _: [12 << 10]\ncpu._MATRIX = 64\nnetwork._SIZES[2:] = []\n"
+    small = "from tricore.probes import cpu, network\ncpu.sizes = lambda _: [12 << 10]\n"
+    small += "cpu._MATRIX = 64\nnetwork._SIZES[2:] = []\n"
     (tmp_path / "quick.py").write_text(f"{small}from tricore.cli.main import main\nmain()")
     first = jobs.python(tmp_path / "quick.py", "probe", "--json", ranks=2, TRICORE_CACHE=tmp_path)
     found = json.loads(first.stdout)

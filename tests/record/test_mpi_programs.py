@@ -20,7 +20,8 @@ def finish(request):
         time.sleep(0.001)
 
 request = world.Irecv(space, left, 1); world.Send(values[: 1 + rank], right, 1); request.Wait()
-request = world.Isend([values, 7, MPI.FLOAT], dest=right, tag=2); world.Recv([space, "f"], MPI.ANY_SOURCE, 2); finish(request)
+request = world.Isend([values, 7, MPI.FLOAT], dest=right, tag=2); world.Recv([space, "f"], MPI.ANY_SOURCE, 2)
+finish(request)
 world.Sendrecv([values, (3, 50), "d"], right, 3, space, left, 3)
 world.Sendrecv_replace(space[:4], right, 4, left, 4, None)
 column = MPI.DOUBLE.Create_vector(5, 1, 10).Commit()
@@ -34,7 +35,8 @@ for _ in range(3):
     while MPI.Request.Waitsome(pair) is not None:
         pass
 request = world.Isend(values[:9], right, 9); world.Mprobe(left, 9).Recv(space); request.Wait()
-request = pkl5.Intracomm(world).isend(b"ten", right, 10); pkl5.Intracomm(world).recv(source=left, tag=10); request.wait()
+request = pkl5.Intracomm(world).isend(b"ten", right, 10); pkl5.Intracomm(world).recv(source=left, tag=10)
+request.wait()  # It sends a length, and then the pickle.
 
 backwards = world.Split(0, -rank).Create_cart([3], periods=[True])
 to, source = backwards.Shift(0, 1)
@@ -79,7 +81,7 @@ def record(tmp_path_factory):
 
 def test_every_message_has_its_peers_tag_and_bytes_and_both_ends(record):
     sizes = [(2, 28), (3, 24), (4, 32), (5, 40), (6, pickled({"a": 1})), (7, pickled("seven" * 100)), *[(8, 64)] * 3]
-    sizes += [(9, 72), (10, pickled(b"ten")), (11, 88), (12, 96), (12, 104), (14, pickled(None))]
+    sizes += [(9, 72), (10, 8), (10, pickled(b"ten")), (11, 88), (12, 96), (12, 104), (14, pickled(None))]
     expected = [(r, (r + 1) % 3, tag, size) for r in range(3) for tag, size in [(1, 8 + 8 * r), *sizes]]
     messages = record.messages
     assert sorted(messages[["sender", "receiver", "tag", "bytes"]].tolist()) == sorted(expected)
@@ -90,7 +92,9 @@ def test_every_message_has_its_peers_tag_and_bytes_and_both_ends(record):
 
 
 def test_equal_messages_on_two_communicators_are_told_apart(record):
-    first, second = np.sort(record.messages[(record.messages["tag"] == 12) & (record.messages["sender"] == 0)], order="bytes")
+    first, second = np.sort(
+        record.messages[(record.messages["tag"] == 12) & (record.messages["sender"] == 0)], order="bytes"
+    )
     assert (first["start"] < second["start"], first["end"] > second["end"]) == (True, True)
 
 
@@ -138,7 +142,13 @@ def test_h5py_reads_and_writes_are_counted_once(tmp_path):
         assert file["a"][2, :].sum() + np.asarray(file["a"]).sum() == 110
     """
     record = recorded(tmp_path, source)
-    assert record.transfers[["writes", "bytes"]].tolist() == [(True, 800), (True, 20), (True, 12), (False, 80), (False, 800)]
+    assert record.transfers[["writes", "bytes"]].tolist() == [
+        (True, 800),
+        (True, 20),
+        (True, 12),
+        (False, 80),
+        (False, 800),
+    ]
     assert {call.name for call in record.summary.calls} >= {"h5py.open", "h5py.close", "h5py.read", "h5py.write"}
 
 
@@ -160,7 +170,12 @@ def test_functions_are_recorded_as_the_filters_say(tmp_path):
     outer(); outer()
     """
     record = recorded(tmp_path, source, "--record-functions", "__main__.*, json.dumps, !*.tiny")
-    assert paths(record, record.spans["site"]) == 2 * ["outer", "outer/inner", "outer/inner/mine", "outer/inner/mine/json.dumps"]
+    assert paths(record, record.spans["site"]) == 2 * [
+        "outer",
+        "outer/inner",
+        "outer/inner/mine",
+        "outer/inner/mine/json.dumps",
+    ]
 
 
 #: Rank 1's clock is an hour ahead, and gains 2%. If it BENDS, it also wavers by 5 ms.

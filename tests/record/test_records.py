@@ -18,7 +18,7 @@ from tricore_instrumentation.record import chunks, sites
 
 def test_queued_kernels_are_drawn_under_the_regions_that_issued_them_on_each_thread(busy_run):
     record = read_record(busy_run)
-    assert [(t.kind, t.name) for t in record.tracks if t.rank == 1][0] == ("thread", "MainThread")
+    assert record.tracks[record.main_tracks[1]] == (1, "thread", "MainThread")
     assert {"team 0"} <= {track.name for track in record.tracks} <= {"MainThread", "team 0", "team 1"}
     own = record.on_track(record.main_tracks[1])
     for path in ("loop/odd/smooth", "loop/=even <b>/smooth"):
@@ -40,7 +40,9 @@ def test_spans_nest_and_know_their_parents(busy_run):
     inner = spans[spans["parent"] >= 0]
     outer = spans[inner["parent"]]
     assert len(inner) > 100
-    assert ((outer["start"] <= inner["start"]) & (inner["end"] <= outer["end"]) & (outer["track"] == inner["track"])).all()
+    assert (
+        (outer["start"] <= inner["start"]) & (inner["end"] <= outer["end"]) & (outer["track"] == inner["track"])
+    ).all()
 
 
 def test_a_record_says_what_was_run_and_what_recording_cost(busy_run):
@@ -72,7 +74,10 @@ def test_memory_counters_and_allocations_go_to_their_regions(tmp_path):
     worker.start(); worker.join()
     """
     record = recorded(tmp_path, source, "--record-allocations")
-    megabytes = {path: (round(row["kept"] / 1e6), round(row["peak"] / 1e6)) for path, row in zip(paths(record, record.allocations["site"]), record.allocations, strict=True)}
+    megabytes = {
+        path: (round(row["kept"] / 1e6), round(row["peak"] / 1e6))
+        for path, row in zip(paths(record, record.allocations["site"]), record.allocations, strict=True)
+    }
     assert (megabytes["keeps"], megabytes["keeps/drops"]) == ((160, 200), (0, 40))
     assert np.ptp(record.series[0, "memory/resident"].values) > 150e6
     cpu = dict(zip(paths(record, range(len(record.sites))), shares.own_counters(record)["CPU seconds"], strict=True))

@@ -74,7 +74,9 @@ def overlap(
 
 
 def _with_interval(figure: "Estimate | None") -> str | None:
-    return figure and f"{figure.mean:.4g}" + ("" if figure.interval is None else f" ± {figure.interval:.2g}")
+    if figure is None:
+        return None
+    return f"{figure.mean:.4g}" + ("" if figure.interval is None else f" ± {figure.interval:.2g}")
 
 
 def _headings(result: "Measurement") -> dict[str, str]:

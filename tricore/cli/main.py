@@ -61,6 +61,10 @@ def main(arguments: list[str] | None = None) -> None:
         if not callable(job):
             sys.exit(job)
         job()
+        sys.stdout.flush()
+    except BrokenPipeError:  # As after `| head`. Python would complain again as it ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(failure.FAILED)
     except RunFailed as error:
         failure.fail((TricoreError if error.status == failure.BAD_INPUT else NumericalError)(str(error)))
     except (Exception, KeyboardInterrupt) as error:

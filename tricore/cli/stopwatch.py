@@ -3,6 +3,7 @@
 from time import perf_counter
 
 import tricore
+from tricore import settings
 from tricore.cluster import measuring
 from tricore_instrumentation.sensors.meter import Reading
 
@@ -20,6 +21,11 @@ class Stopwatch:
     def __init__(self, comm: object = None) -> None:
         self.seconds = 0.0
         self._comm, self._region = comm, tricore.region(SOLVE)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether `tricore overlap` is running only messages or only computation. Values then mean nothing."""
+        return (settings.part() or ("both",))[0] != "both"
 
     def __enter__(self) -> "Stopwatch":
         self._setup, self._start = self._setup_so_far(), perf_counter()

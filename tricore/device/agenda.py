@@ -35,8 +35,7 @@ class Agenda:
         self.ready: list[tuple[bool, int]] = []
         self.flying: list[tuple[int, int]] = []
         self._requests: list[Any] = []
-        for number in self._first:
-            self.offer(number)
+        self._release(self._first.copy())
 
     def run(self, regions: Sequence[Site], buffers: Mapping[int, Any], work: Callable[[int, int], bool]) -> None:
         """Run the plan on the host. `work(task, nanoseconds)` works for about so long, and says if it is done."""
@@ -58,16 +57,22 @@ class Agenda:
         return heappop(self.ready)[1]
 
     def offer(self, number: int) -> None:
-        if self._tasks[number].kind in self._left_out:
-            self.finish(number)
-        else:
-            heappush(self.ready, self._turns[number])
+        heappush(self.ready, self._turns[number])
 
     def finish(self, number: int) -> None:
+        self._release(self._freed_by(number))
+
+    def _freed_by(self, number: int) -> list[int]:
         for follower in self._followers[number]:
             self._blockers[follower] -= 1
-            if not self._blockers[follower]:
-                self.offer(follower)
+        return [follower for follower in self._followers[number] if not self._blockers[follower]]
+
+    def _release(self, freed: list[int]) -> None:
+        for number in freed:  # It grows, by those that follow a task that is left out.
+            if self._tasks[number].kind in self._left_out:
+                freed += self._freed_by(number)
+            else:
+                self.offer(number)
 
     def post(self, number: int, buffer: Any) -> None:
         """Start a send or a receive of some bytes."""

@@ -54,7 +54,7 @@ class Command:
         return any(word.partition("=")[0] in flags or word[:2] in flags for word in self.job)
 
     def with_setting(self, key: str, value: str) -> "Command":
-        """`{key}` anywhere in the command is replaced. Otherwise `--key value` is added, and wins over an earlier one."""
+        """`{key}` in the command is replaced. Otherwise `--key value` is added, and wins over an earlier one."""
         parts = (self.launcher, self.job, self.script)
         if any(f"{{{key}}}" in word for part in parts for word in part):
             return Command(*(tuple(word.replace(f"{{{key}}}", value) for word in part) for part in parts))

@@ -55,13 +55,17 @@ class _Trace:
             host = record.facts.get(rank, {}).get("machine", {}).get("host", "unknown")
             node = define.system_tree_node(host, class_name="node", parent=machine)
             groups.append(define.location_group(f"MPI Rank {rank}", system_tree_parent=node))
-        kinds = [LocationType.ACCELERATOR_STREAM if t.kind == "stream" else LocationType.CPU_THREAD for t in record.tracks]
+        kinds = [
+            LocationType.ACCELERATOR_STREAM if t.kind == "stream" else LocationType.CPU_THREAD for t in record.tracks
+        ]
         self._locations = [
             define.locations.create(_text(track.name), type=kind, group=groups[track.rank])
             for track, kind in zip(record.tracks, kinds, strict=True)
         ]
         mains = [
-            self._locations[record.main_tracks[rank]] if rank in record.main_tracks else define.location("lost", group=group)
+            self._locations[record.main_tracks[rank]]
+            if rank in record.main_tracks
+            else define.location("lost", group=group)
             for rank, group in enumerate(groups)
         ]
         for location in mains:
@@ -127,7 +131,9 @@ class _Trace:
         for number, row in self._rows("collectives", moment, track):
             time, blocks, request = row[moment], row["start_site"] == row["end_site"], 4 * number + 2
             if moment == "start":
-                begin = events.MpiCollectiveBegin(time) if blocks else events.NonBlockingCollectiveRequest(time, request)
+                begin = (
+                    events.MpiCollectiveBegin(time) if blocks else events.NonBlockingCollectiveRequest(time, request)
+                )
                 yield time, _MARK, begin
                 continue
             name, places = self._record.texts[row["operation"]], self._places[row["communicator"]]
@@ -139,7 +145,9 @@ class _Trace:
 
     def _new_handle(self, file: int) -> Any:
         define, name = self._define, _text(self._record.texts[file])
-        paradigm = define.io_paradigm("tricore", "MPI-IO or h5py")
+        paradigm = define.io_paradigm(
+            "tricore", "MPI-IO or h5py", otf2.IoParadigmClass.SERIAL, otf2.IoParadigmFlag.NONE
+        )
         place = define.io_regular_file(name, scope=self._machine)
         handle = define.io_handle(name, file=place, io_paradigm=paradigm, io_handle_flags=otf2.IoHandleFlag.PRE_CREATED)
         define.io_pre_created_handle_state(handle, otf2.IoAccessMode.READ_WRITE)
