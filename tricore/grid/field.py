@@ -14,6 +14,7 @@ from tricore.errors import TricoreError
 from tricore.grid.filling import fill
 from tricore.language.expression import Refusal
 from tricore.language.trace import FieldType, is_tracing
+from tricore_instrumentation.record import current
 
 if TYPE_CHECKING:
     from tricore.grid.grid import Grid
@@ -109,7 +110,8 @@ class Field:
     def _storage(self) -> Storage:
         """Allocated at first use, when the depth of the halos is more likely to be known."""
         self.grid._check_memory(self.grid._device.layout, self)
-        return self.grid._device.allocate(self._type)
+        with current().child("setup", "allocate"):
+            return self.grid._device.allocate(self._type)
 
     @property
     def _is_allocated(self) -> bool:

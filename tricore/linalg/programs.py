@@ -13,7 +13,7 @@ from tricore.cuda.relay import Relay
 from tricore.device.agenda import Agenda
 from tricore.linalg.plans import MatrixTask
 from tricore.linalg.processor import Step
-from tricore_instrumentation.record import Site, current, draw_sweep, timeline
+from tricore_instrumentation.record import Site, current, draw_sweeps, timeline
 
 if TYPE_CHECKING:
     from tricore.cuda.device import CudaDevice
@@ -81,7 +81,7 @@ class HostProgram:
         end, site = perf_counter_ns(), current().child("compute", step.name)
         site.nanoseconds += end - start
         if timeline.is_on:
-            draw_sweep(start, end, [site], self._busy.tolist())
+            draw_sweeps([(start, end)], [site], self._busy.tolist())
         if finished:
             _count(step)
         return finished

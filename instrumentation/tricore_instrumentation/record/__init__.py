@@ -1,8 +1,9 @@
 """The recorder. It needs only the standard library, so a recorded program imports what it would have imported."""
 
 from tricore_instrumentation.record import streams, timeline
-from tricore_instrumentation.record.sites import Kind, Site, current, draw_sweep, totals
+from tricore_instrumentation.record.sites import Kind, Site, current, totals
 from tricore_instrumentation.record.summary import Summary, summarise
+from tricore_instrumentation.record.sweeps import draw_sweeps
 from tricore_instrumentation.record.users import counter, region
 
 __all__ = [
@@ -11,7 +12,7 @@ __all__ = [
     "Summary",
     "counter",
     "current",
-    "draw_sweep",
+    "draw_sweeps",
     "region",
     "streams",
     "summarise",

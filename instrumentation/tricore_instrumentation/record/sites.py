@@ -1,7 +1,7 @@
 """This process's tree of sites. A site is a region or a kind of work, under one call path, with its totals."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter_ns
@@ -134,32 +134,6 @@ def unrecorded() -> Iterator[None]:
         yield
     finally:
         thread.is_unrecorded = before
-
-
-def draw_sweep(start: int, end: int, sites: Sequence[Site], busy: Sequence[Sequence[int]]) -> None:
-    """Put on the timeline a sweep in which each of the team's threads was `busy` for so long in each site.
-
-    Calls that are tiled together take turns far too quickly to be shown, so each gets one span. The calling
-    thread's spans fill the sweep; those of the team's tracks are as long as the thread really worked.
-    """
-    shares: dict[Site, int] = {}
-    for number, row in enumerate(busy):
-        own: dict[Site, int] = {}
-        for site, length in zip(sites, row, strict=True):
-            if length:
-                own[site] = own.get(site, 0) + length
-                shares[site] = shares.get(site, 0) + length
-        if len(busy) > 1:
-            _lay(timeline.track("team", f"team {number}"), own, start, min(end, start + sum(row)))
-    _lay(here.thread.track, shares or {sites[0]: 1}, start, end)
-    timeline.drawing += perf_counter_ns() - end
-
-
-def _lay(track: Track, shares: dict[Site, int], start: int, end: int) -> None:
-    left = sum(shares.values())
-    for site, share in shares.items():
-        track.span(site.entering, start, start := start + (end - start) * share // left)
-        left -= share
 
 
 class Total(NamedTuple):
