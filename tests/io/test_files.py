@@ -118,7 +118,13 @@ def test_a_series_reads_with_or_without_its_times(tmp_path, content, times):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [("", "no rows"), ("1\nabc\n2\n", "line 2"), ("0.2 1\n0.1 2\n", "not a rising")]
+    ("content", "cause"),
+    [
+        ("", "no rows"),
+        ("1\nabc\n2\n", "line 2"),
+        ("0.2 1\n0.1 2\n", "not a rising"),
+        ("time,amplitude\nn/a,0\n1,2\n", "line 2"),
+    ],
 )
 def test_a_faulty_series_is_refused(tmp_path, content, cause):
     (tmp_path / "series").write_text(content)

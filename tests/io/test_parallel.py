@@ -49,6 +49,8 @@ def test_one_ranks_full_disk_is_an_error_on_all_and_keeps_the_old_file(tmp_path)
         write_arrays(tmp_path / "absent" / "u.h5", {"u": u})
     with pytest.raises(tc.TricoreError, match="gave 0 of the 3 values"):
         write_arrays(path, {"u": Blocks((3,), "f4")})
+    with pytest.raises(tc.TricoreError, match="do not fit"):
+        write_arrays(path, {"u": Blocks((3,), "f4", [((u.grid.rank,), [1.0] * (1 + u.grid.rank // 2))])})
     if u.grid.rank == 1:
         os.pwrite = full
     with pytest.raises(tc.TricoreError, match="No space left"):

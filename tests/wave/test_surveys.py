@@ -16,6 +16,7 @@ from PIL import Image
 
 import tricore as tc
 from tests import jobs
+from tests.cuda.cards import on_both, using
 from tests.wave import runs
 from tricore.io import once
 from tricore_apps.wave.store import Store
@@ -228,3 +229,30 @@ def test_the_example_job_needs_no_other_file_and_makes_its_pictures(tmp_path):
 def test_a_3d_picture_with_few_receivers_is_drawn_from_several_ranks(tmp_path):
     runs.here(tmp_path, "--shape 20,14,12 --absorb 2 --steps 30 --receivers 0:90:30,50,20 --plot $a$.png")
     assert np.asarray(Image.open(tmp_path / "$a$.png").convert("L")).std() > 20
+
+
+@on_both
+def test_a_survey_and_its_snapshots_on_a_gpu_agree_with_the_cpus(card, tmp_path, monkeypatch):
+    def results():
+        options = f"{runs.TINY} --sources 150:200:50,20 --delay 0.02 --steps 40 --snapshot-interval 0.02"
+        shots = runs.traces(tmp_path, f"{options} --snapshots p.h5")
+        with h5py.File(tmp_path / "p.h5") as file:
+            return np.r_[shots.ravel(), file["pressure/00001"][...].ravel()]
+
+    expected = results()
+    monkeypatch.setenv("TRICORE_DEVICE", "cuda")
+    with using(card):
+        np.testing.assert_allclose(results(), expected, atol=1e-5 * abs(expected).max())
+
+
+def test_a_run_that_fails_to_write_keeps_its_shots_and_the_next_only_writes(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(28, "full")
+
+    with monkeypatch.context() as patch, pytest.raises(tc.TricoreError, match="No space left"):  # noqa: PT012
+        patch.setattr(os, "pwrite", full)
+        runs.here(tmp_path, f"{SURVEY} --output a.h5")
+    assert [file.name for file in tmp_path.iterdir()] == ["a.h5.parts"]
+    job = runs.command(tmp_path, f"{SURVEY} --output a.h5")
+    assert (job.returncode, job.stderr) == (0, "tricore: resuming, with 5 of the 5 shots done.\n")
+    assert np.array_equal(runs.stored(tmp_path / "a.h5"), runs.traces(tmp_path, SURVEY))

@@ -1,9 +1,10 @@
 """Reading users' files, and writing files that are never half done."""
 
 from tricore.io.arrays import open_array
+from tricore.io.blocks import Blocks
 from tricore.io.market import read_matrix_market
 from tricore.io.output import check_output, check_writable, once, replacing
-from tricore.io.parallel import ArrayFile, Blocks, write_arrays
+from tricore.io.parallel import ArrayFile, write_arrays
 from tricore.io.rsf import check_rsf, write_rsf
 from tricore.io.shots import check_segy, write_segy
 from tricore.io.stored import Axis, StoredArray

@@ -7,33 +7,21 @@ build; but the ranks must share a file system.
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from tricore.cluster.communicator import communicator
 from tricore.errors import TricoreError
 from tricore.io.arrays import HDF5_SUFFIXES
+from tricore.io.blocks import Blocks, Window, hdf5_layout, npy_layout, write_box
 from tricore.io.output import on_first, replacing, unwritable
-
-Window = tuple[int | slice, ...]
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """An array that is shared among ranks, and this rank's parts of it: (global slices, values) for each."""
-
-    shape: tuple[int, ...]
-    dtype: DTypeLike
-    parts: Iterable[tuple[Window, ArrayLike]] = ()
-    attrs: Mapping[str, Any] = field(default_factory=dict)
 
 
 def write_arrays(
@@ -81,8 +69,7 @@ class ArrayFile:
             for name, value in self._given.items():
                 if _is_field(value):
                     self.write(name, (), value)
-                for window, values in self._arrays[name].parts:
-                    self.write(name, window, values)
+                self._write_parts(name)
         except BaseException as error:
             self._abandon(error)
             raise
@@ -123,7 +110,14 @@ class ArrayFile:
             raise TricoreError(f"Values of the shape {copy.shape} do not fit {window} of '{name}'.")
         self._written[name] += copy.size
         if copy.size:
-            self._submit(_write_box, self._descriptor, self._offsets[name], array.shape, ranges, copy)
+            self._submit(write_box, self._descriptor, self._offsets[name], array.shape, ranges, copy)
+
+    def _write_parts(self, name: str) -> None:
+        try:
+            for window, values in self._arrays[name].parts:
+                self.write(name, window, values)
+        except TricoreError as error:  # It may be this rank's alone, and the others must hear of it.
+            self._trouble = str(error)
 
     def _described(self, value: Any) -> Blocks:
         if isinstance(value, Blocks):
@@ -139,7 +133,7 @@ class ArrayFile:
         with ExitStack() as stack:
             draft = stack.enter_context(replacing(self._path))
             with draft.open("w+b") as stream:
-                lay_out = _npy_layout if self._path.suffix.lower() == ".npy" else _hdf5_layout
+                lay_out = npy_layout if self._path.suffix.lower() == ".npy" else hdf5_layout
                 offsets = lay_out(stream, self._arrays, self._attrs)
             self._publishing = stack.pop_all()
         return draft, offsets
@@ -205,40 +199,3 @@ def _ranges(window: Window, shape: tuple[int, ...]) -> list[range]:
     if any(part.step != 1 for part in ranges):
         raise TricoreError(f"A block must be a box with no gaps, but {window} has a stride.")
     return ranges
-
-
-def _write_box(descriptor: int, offset: int, shape: tuple[int, ...], ranges: list[range], values: NDArray[Any]) -> None:
-    """One write for each run of values that lie together in the file."""
-    cut = max((axis for axis, n in enumerate(shape) if len(ranges[axis]) < n), default=0)
-    starts = np.zeros(1, np.int64)
-    for axis, part in enumerate(ranges):
-        starts = np.add.outer(starts * shape[axis], part if axis < cut else part[:1]).ravel()
-    runs = values.reshape(len(starts), -1).view(np.uint8)
-    for position, run in zip((offset + values.itemsize * starts).tolist(), runs, strict=True):
-        done = 0
-        while done < len(run):
-            done += os.pwrite(descriptor, run[done:].data, position + done)
-
-
-def _npy_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, Any]) -> dict[str, int]:
-    [(name, array)] = arrays.items()
-    header = {"descr": np.dtype(array.dtype).str, "fortran_order": False, "shape": array.shape}
-    np.lib.format.write_array_header_1_0(stream, header)  # type: ignore[no-untyped-call, unused-ignore]
-    return {name: stream.tell()}
-
-
-def _hdf5_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, Any]) -> dict[str, int]:
-    import h5py
-
-    offsets = {}
-    with h5py.File(stream, "w") as file:  # Through a Python file, a full disk is an OSError like any other.
-        file.attrs.update(attrs)
-        for name, array in arrays.items():
-            unfilled = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-            unfilled.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-            unfilled.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
-            kind, space = h5py.h5t.py_create(np.dtype(array.dtype)), h5py.h5s.create_simple(array.shape)
-            file[name] = dataset = h5py.Dataset(h5py.h5d.create(file.id, None, kind, space, unfilled))
-            dataset.attrs.update(array.attrs)
-            offsets[name] = dataset.id.get_offset()
-    return offsets

@@ -68,7 +68,13 @@ def open_segy(path: Path, shape: Sequence[int] | None) -> StoredArray:
 
 def _segy(path: Path, header: Any, record: np.dtype[Any], start: int, shape: Sequence[int] | None) -> StoredArray:
     traces = mapped(path, record, [(path.stat().st_size - start) // record.itemsize], start)(...)
-    lines = _arranged(_cube(path, traces["line_numbers"]), record, shape)
+    cube = _cube(traces["line_numbers"])
+    if not (cube or shape):
+        raise TricoreError(
+            f"{path} holds 3-D lines that differ in length or in their first trace. Pad them to a cube; or, to read "
+            f"its traces as one line, give the shape {len(traces)},{record['values'].shape[0]}."
+        )
+    lines = _arranged(cube or (len(traces),), record, shape)
     unit = _LENGTH_UNITS.get(int(header["length_unit"]), "")
     across = [Axis(_distance(traces, prod(lines[axis + 1 :])), unit=unit) for axis in range(len(lines))]
     interval = int(header["interval"] or traces[0]["interval"])
@@ -145,8 +151,11 @@ def _are_ordinary(values: NDArray[Any]) -> bool:
         return bool(((values == 0) | ((abs(values) > 1e-20) & (abs(values) < 1e20))).mean() > 0.9)
 
 
-def _cube(path: Path, numbers: NDArray[Any]) -> tuple[int, ...]:
-    """The traces as (lines, traces in each), if their inline and crossline numbers say so. Few headers are read."""
+def _cube(numbers: NDArray[Any]) -> tuple[int, ...] | None:
+    """The traces as (lines, traces in each), if their inline and crossline numbers say so; None if those are ragged.
+
+    Only the first line's headers are read, and those at the ends of the others.
+    """
     total = len(numbers)
     if total < 4 or (numbers[0] == numbers[-1]).any() or (numbers[0] == numbers[1]).sum() != 1:
         return (total,)
@@ -154,7 +163,7 @@ def _cube(path: Path, numbers: NDArray[Any]) -> tuple[int, ...]:
     length = next(k for k in range(total) if numbers[k, slow] != numbers[0, slow])
     starts, ends = numbers[::length], numbers[length - 1 :: length]
     if total % length or (starts[:, slow] != ends[:, slow]).any() or np.ptp(starts[:, 1 - slow]):
-        raise TricoreError(f"{path} holds 3-D lines that differ in length or in their first trace. Pad them to a cube.")
+        return None
     return total // length, length
 
 

@@ -18,8 +18,10 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 #: A spreadsheet's #N/A, #REF! or #DIV/0! is a broken value, and not the start of a comment.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 _AXES = {"x": "x", "y": "y", "z": "z", "depth": "z"}
+_SEPARATORS = (",", ";", "\t", None)
 _OTHER_UNITS = {"km", "cm", "mm", "ft", "feet"}
 _SERIES = {"t": "time", "time": "time", "amplitude": "amplitude", "amp": "amplitude", "value": "amplitude"}
+_SERIES_AXES = ("time", "amplitude")
 _TIME_UNITS = {"ms": 1e-3, "msec": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "microseconds": 1e-6}
 
 
@@ -45,13 +47,15 @@ def read_series(path: str | os.PathLike[str]) -> tuple[NDArray[np.float64] | Non
     """
     lines = _lines(path)
     try:
-        table, above = _table(path, lines, ("time", "amplitude"))
+        table, above = _table(path, lines, _SERIES_AXES)
         if len(table) > 1 and (np.diff(table[:, 0]) > 0).all():
             words = _words(above.replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u"))
             return table[:, 0] * next((_TIME_UNITS[word] for word in words if word in _TIME_UNITS), 1), table[:, 1]
         trouble = TricoreError(f"{path} has two columns, but the first is not a rising series of times.")
     except TricoreError as error:
         trouble = error
+    if any(_names(line, separator, _SERIES_AXES) for line in lines[:100] for separator in _SEPARATORS):
+        raise trouble
     try:  # One column with decimal commas looks like two.
         return None, _table(path, lines, ("amplitude",))[0][:, 0]
     except TricoreError:
@@ -125,7 +129,7 @@ def _separator(lines: Sequence[str], count: int) -> str | None:
         exact = sum(len(cells) == _count_numbers(cells) == count for cells in rows)
         return exact, sum(_count_numbers(cells) >= count for cells in rows)
 
-    return max((",", ";", "\t", None), key=fit)
+    return max(_SEPARATORS, key=fit)
 
 
 def _is_title(cells: Sequence[str], width: int) -> bool:

@@ -20,7 +20,7 @@ Text = str | None
 @app
 def wave(
     file: Annotated[
-        Path | None, Argument(metavar="[JOB.toml]", help="A job file. Its keys are these flags, which override it.")
+        Path | None, Argument(metavar="JOB.toml", help="A job file. Its keys are these flags, which override it.")
     ] = None,
     physics: Annotated[Text, _model("NAME", "acoustic, density, vti or tti. By default, by the parameters.")] = None,
     vp: Annotated[

@@ -81,6 +81,8 @@ def read_job(file: Path | None, flags: Mapping[str, Any]) -> Job:
     if file:
         for name, value in read_job_file(file, [*_READERS]).items():
             written[name] = _beside(file, _read(name, value, f"In {file}, {name}"))
+    if ("frequency" if "wavelet" in written else "wavelet") in given:  # These were meant for the other kind of wavelet.
+        written = {name: value for name, value in written.items() if name not in ("delay", "wavelet_dt")}
     for rivals in _RIVALS:
         if given.keys() >= {*rivals}:
             raise TricoreError(f"Give {' or '.join(map(flag, rivals))}, not both.")
@@ -88,8 +90,6 @@ def read_job(file: Path | None, flags: Mapping[str, Any]) -> Job:
             written = {name: value for name, value in written.items() if name not in rivals}
         if written.keys() >= {*rivals}:
             raise TricoreError(f"In {file}, give {' or '.join(rivals)}, not both.")
-    if "frequency" in given:
-        written.pop("wavelet_dt", None)
     for name in PARAMETER_NAMES:
         if name in written and name not in PARAMETERS.get(given.get("physics", ""), [name]):
             warn(f"--physics {given['physics']} has no {name}, so the one in {file} is not used.")

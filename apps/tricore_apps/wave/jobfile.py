@@ -46,8 +46,14 @@ _SLIPS = [
 
 
 def read_job_file(path: Path, names: Sequence[str]) -> dict[str, Any]:
+    try:
+        document = _parsed(path)
+    except TricoreError:
+        if path.suffix.lower() == ".toml":
+            raise
+        raise TricoreError(f"{path} is given as the job file, but is not TOML. Is a flag missing before it?") from None
     settings: dict[str, Any] = {}
-    for name, value in _flattened(path, _parsed(path), names):
+    for name, value in _flattened(path, document, names):
         if name in settings:
             raise TricoreError(f"{path} gives {name} twice. Remove one of them.")
         if name == "spacing" and isinstance(value, str) and (pair := re.fullmatch(r"\s*(\d+),(\d+)\s*", value)):
@@ -59,10 +65,6 @@ def read_job_file(path: Path, names: Sequence[str]) -> dict[str, Any]:
 
 
 def _parsed(path: Path) -> dict[str, Any]:
-    if path.suffix.lower() not in (".toml", ".txt", ".job", ""):
-        raise TricoreError(
-            f"{path} is given as the job file, whose name must end in .toml. Is a flag missing before it?"
-        )
     text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
     try:
         return tomllib.loads(text)

@@ -25,22 +25,31 @@ _SUFFIXES = {
 }
 
 
-def asked_for(job: Job) -> list[tuple[str, Path]]:
+def _asked_for(job: Job) -> list[tuple[str, Path]]:
     """Each file, with the name of its flag."""
     others = ((name, getattr(job, name)) for name in _SUFFIXES if name != "output")
     return [*(("output", path) for path in job.output), *((name, path) for name, path in others if path)]
 
 
+def _made(name: str, path: Path) -> list[Path]:
+    return [path, *([path.with_suffix(".xdmf")] if name == "snapshots" else gathers.companions(path))]
+
+
+def files(job: Job) -> list[Path]:
+    """All that the job writes."""
+    return [file for name, path in _asked_for(job) for file in _made(name, path)]
+
+
 def check_paths(job: Job, inputs: Sequence[Path]) -> None:
     """Find now whatever would stop the files from being written after the run."""
     written: set[str] = set()
-    for name, path in asked_for(job):
+    for name, path in _asked_for(job):
         check_output(path, f"--{name}", _SUFFIXES[name], inputs)
         if name == "snapshots" and ":" in path.name:
             raise tc.TricoreError(f"--snapshots is {path}, but XDMF cannot refer to a name with a colon.")
         if name in ("plot", "animation") and not find_spec("matplotlib"):
             raise tc.TricoreError(f"--{name} needs matplotlib, from the extra 'plot'. Run `pip install matplotlib`.")
-        for file in [path, *([path.with_suffix(".xdmf")] if name == "snapshots" else gathers.companions(path))]:
+        for file in _made(name, path):
             check_output(file, f"--{name}", [file.suffix.lower()], inputs)
             if os.path.realpath(file) in written:
                 raise tc.TricoreError(f"{file} would be written twice. Choose another name for --{name}.")

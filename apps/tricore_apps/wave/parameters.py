@@ -19,6 +19,8 @@ _SLAB_VALUES, _SAMPLE_PLANES = 1 << 21, 16
 #: Sizes that a parameter has in any unit, apart from zero. Bytes in the wrong order fall anywhere from 1e-38 to 1e38.
 _LIKELY = {"vp": (0.01, 1e5), "rho": (0.01, 1e5)}
 _LIKELY_OTHERS = (1e-30, 1e3)
+#: A smooth parameter may fade away to nothing, but is unlikely to stay under this everywhere.
+_TINY = 1e-4
 _AXIS_WORDS = {"x": "x", "distance": "x", "y": "y", "z": "z", "depth": "z"}
 
 
@@ -119,7 +121,10 @@ def _likelihood(name: str, values: NDArray[Any]) -> float:
     low, high = _LIKELY.get(name, _LIKELY_OTHERS)
     with np.errstate(invalid="ignore"):
         sizes = values[values != 0] if name in _LIKELY else abs(values[values != 0])
-        return float(((low < sizes) & (sizes < high)).mean()) if len(sizes) else 1.0
+        if not len(sizes):
+            return 1.0
+        share = float(((low < sizes) & (sizes < high)).mean())
+        return share / 2 if sizes.max() < _TINY else share
 
 
 def _axis_order(array: StoredArray, transpose: bool) -> tuple[int, ...]:

@@ -26,7 +26,7 @@ def run(job: Job, job_file: Path | None, restart: bool) -> Report:
     once(lambda: outputs.check_paths(job, [*tables, *(path for f in model.files.values() for path in f.array.files)]))
     survey = plan_survey(job, model)
     outputs.check_formats(job, survey)
-    films, files = plan_films(job, survey), [path for _, path in outputs.asked_for(job)]
+    films, files = plan_films(job, survey), outputs.files(job)
 
     with opened_store(Path(f"{files[0]}.parts"), survey, restart) if files else nullcontext() as store:
         done = once(partial(store.done, films)) if store else {}

@@ -128,9 +128,9 @@ def _clock(job: Job, model: Model, wavelet: Wavelet) -> Clock:
             f"A shot would take over {_MOST_STEPS:,} steps of {dt:g} s. --time, --interval and --dt are in seconds."
         )
     kept = resampling.PASSED / (2 * interval)
-    if beyond and kept < wavelet.frequency:
+    if beyond and kept < wavelet.frequency / 4:
         raise tc.TricoreError(
-            f"--interval {interval:g} keeps frequencies up to {kept:.3g} Hz, and so little of the {wavelet}. "
+            f"--interval {interval:g} keeps frequencies up to {kept:.3g} Hz, and so next to nothing of the {wavelet}. "
             f"It is in seconds: use {round_down(resampling.PASSED / (2 * BANDWIDTH * wavelet.frequency)):g} or less."
         )
     if beyond and kept < BANDWIDTH * wavelet.frequency:

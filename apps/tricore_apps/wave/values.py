@@ -52,7 +52,7 @@ def count(value: Any) -> int:
 
 
 def word(value: Any) -> str:
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not value.strip():
         raise Unfit("a word in quotes")
     return value.strip().lower()
 

@@ -1,6 +1,8 @@
 """The source's signal: a Ricker wavelet, or samples from a file."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import isclose
 from pathlib import Path
 from zlib import crc32
 
@@ -8,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore import TricoreError
-from tricore.cli import inform
+from tricore.cli import inform, warn
 from tricore.io import open_array, read_series
 from tricore_apps.wave import units
 from tricore_apps.wave.resampling import resample
@@ -51,7 +53,7 @@ class Signature:
     def identity(self) -> str:
         return f"{crc32(self.values.tobytes()):08x}, every {self.interval:.9g} s from {self.start:.9g} s"
 
-    @property
+    @cached_property
     def frequency(self) -> float:
         """The peak of the Ricker wavelet whose band ends where this one's does."""
         length = max(4 * len(self.values), 1 << 15)
@@ -81,6 +83,8 @@ def read_wavelet(path: Path, interval: float | None, delay: float | None) -> Sig
             f"has a sample interval of {step:g}, which may not be in seconds" if step else "gives no sample interval"
         )
         raise TricoreError(f"{path} {found}. Give --wavelet-dt in seconds.")
+    if interval and 0 < step <= _LONGEST_INTERVAL and not isclose(interval, step, rel_tol=1e-3):
+        warn(f"{path} has a sample interval of {step:g} s, but --wavelet-dt {interval:g} is used.")
     start = first * (interval / step if interval and step else 1)
     if delay is None and start < 0:
         inform(f"{path} starts at {start:g} s, so it is delayed by {-start:g} s.")

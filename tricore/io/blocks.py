@@ -1,0 +1,60 @@
+"""Lay a file out so that each array is one run of bytes, and write blocks to their places in it."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Window = tuple[int | slice, ...]
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """An array that is shared among ranks, and this rank's parts of it: (global slices, values) for each."""
+
+    shape: tuple[int, ...]
+    dtype: DTypeLike
+    parts: Iterable[tuple[Window, ArrayLike]] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+
+def write_box(descriptor: int, offset: int, shape: tuple[int, ...], ranges: list[range], values: NDArray[Any]) -> None:
+    """One write for each run of values that lie together in the file."""
+    cut = max((axis for axis, n in enumerate(shape) if len(ranges[axis]) < n), default=0)
+    starts = np.zeros(1, np.int64)
+    for axis, part in enumerate(ranges):
+        starts = np.add.outer(starts * shape[axis], part if axis < cut else part[:1]).ravel()
+    runs = values.reshape(len(starts), -1).view(np.uint8)
+    for position, run in zip((offset + values.itemsize * starts).tolist(), runs, strict=True):
+        done = 0
+        while done < len(run):
+            done += os.pwrite(descriptor, run[done:].data, position + done)
+
+
+def npy_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, Any]) -> dict[str, int]:
+    """Returns where the values start."""
+    [(name, array)] = arrays.items()
+    header = {"descr": np.dtype(array.dtype).str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(stream, header)  # type: ignore[no-untyped-call, unused-ignore]
+    return {name: stream.tell()}
+
+
+def hdf5_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, Any]) -> dict[str, int]:
+    """Returns where each array's values start."""
+    import h5py
+
+    offsets = {}
+    with h5py.File(stream, "w") as file:  # Through a Python file, a full disk is an OSError like any other.
+        file.attrs.update(attrs)
+        for name, array in arrays.items():
+            unfilled = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+            unfilled.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+            unfilled.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+            kind, space = h5py.h5t.py_create(np.dtype(array.dtype)), h5py.h5s.create_simple(array.shape)
+            file[name] = dataset = h5py.Dataset(h5py.h5d.create(file.id, None, kind, space, unfilled))
+            dataset.attrs.update(array.attrs)
+            offsets[name] = dataset.id.get_offset()
+    return offsets
