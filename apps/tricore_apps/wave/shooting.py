@@ -136,7 +136,7 @@ class _Crew:
         # Nothing is louder than the wave that the source would send along a pipe of one cell, where it cannot spread.
         pipe = prod(model.medium.spacing) / max(model.medium.spacing)
         loudest = model.speeds.fastest * dt * float(abs(self._signal).sum()) / pipe
-        if not (found := strongest(pressure)) <= _SURELY_UNSTABLE * loudest:
+        if not (found := strongest(pressure)) <= _SURELY_UNSTABLE * loudest and not self._watch.is_partial:
             raise tc.NumericalError(
                 f"Shot {shot + 1} is unstable: by its end, the pressure has grown to {found:.3g}. Use a smaller --dt; "
                 "with TTI, smooth theta and phi, or use a thicker --absorb."
