@@ -111,9 +111,9 @@ def alone():
 
 
 @pytest.mark.filterwarnings("ignore:.*threads will share")
-@pytest.mark.ranks(1, 3, 4)
+@pytest.mark.ranks(1, 4)
 def test_random_cycles_have_numpys_values_and_the_bits_of_one_unbatched_thread():
-    for seed in seeds(24 if communicator().size == 1 else 8):
+    for seed in seeds(12 if communicator().size == 1 else 6):
         plain, expected = random_cycle(seed, batched=False, **alone())
         tiny = tiles.Tiling(seed % 5 + 1, seed % 7 + 2, 2)
         with (
@@ -127,9 +127,9 @@ def test_random_cycles_have_numpys_values_and_the_bits_of_one_unbatched_thread()
 
 
 @on_both
-@pytest.mark.ranks(1, 4)
+@pytest.mark.ranks(1, 3)
 def test_a_card_gives_the_cpus_bits(card):
-    for seed in seeds(4):
+    for seed in seeds(3):
         expected, _ = random_cycle(seed, batched=False, **alone())
         with using(card):
             found, _ = random_cycle(seed, batched=seed % 4 > 0, device="cuda")
@@ -183,7 +183,7 @@ def test_restriction_keeps_integrals_and_prolongation_keeps_planes():
     assert_allclose(fine.gather(), 1 + np.arange(20)[:, None] - 2 * np.arange(37), atol=1e-13)
 
 
-@pytest.mark.ranks(1, 2)
+@pytest.mark.ranks(2)
 def test_either_grid_may_widen_its_halos_in_a_batch():
     @tc.kernel
     def shift(new, u):

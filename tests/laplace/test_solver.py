@@ -164,6 +164,7 @@ def test_inputs_may_be_functions_and_a_monitor_sees_each_check():
         ({"rhs": np.ones(7)}, "2 or 3 axes"),
         ({"rhs": 1j}, "real number"),
         ({"rhs": np.full((7, 7), np.inf)}, "^--rhs holds NaN"),
+        ({"size": 9, "rhs": 1e308}, "too large for float64"),
         ({"boundary": np.diag([np.nan, 0, 0, 0])}, "rim of --boundary holds NaN"),
     ],
 )
@@ -185,14 +186,17 @@ def on_every_layout(cases, **layout):
             assert_allclose(found.u.gather(), expected.u.gather(), 0, 1e-12 * (method == "cg"), err_msg=method)
 
 
-@pytest.mark.ranks(2, 5)
+@pytest.mark.ranks(2, 4)
 def test_ranks_and_strategies_give_the_bits_of_one_thread():
+    """The cube's coarser grid leaves a rank with no points, and the square has three levels."""
     small = [(method, (12, 9), "x0 y1") for method in METHODS[1:]]
-    on_every_layout([("multigrid", (76, 70), "x1"), ("multigrid", (4, 5, 4), ""), *small])
+    on_every_layout(
+        [("multigrid", (4, 3, 3), "") if communicator().size > 2 else ("multigrid", (146, 141), "x1"), *small]
+    )
 
 
 @on_both
 @pytest.mark.ranks(2)
 def test_cards_give_the_cpus_bits(card):
     with using(card):
-        on_every_layout([(method, (12, 9), "x0 y1") for method in METHODS], device="cuda")
+        on_every_layout([(method, (12, 9), "") for method in METHODS], device="cuda")

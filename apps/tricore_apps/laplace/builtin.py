@@ -35,7 +35,7 @@ def boundary(A: Operator) -> Callable[..., Any]:
 
 
 @tc.kernel
-def _extremes(u: Expression, *factors: Expression) -> Any:
+def measure_error(u: Expression, *factors: Expression) -> Any:
     difference = u - prod(factors)
     return tc.min(difference), tc.max(difference)
 
@@ -46,5 +46,5 @@ def error(u: tc.Field, A: Operator) -> float:
     factors = [grid.field(f"factor {axis}", axes=[axis]) for axis in range(grid.ndim)]
     for axis, (factor, points) in enumerate(zip(factors, grid.shape, strict=True)):
         factor.set(_factor(axis, grid.ndim, np.linspace(0, 1, points)))
-    least, most = _extremes(u, *factors)
+    least, most = measure_error(u, *factors)
     return float((most - least) / 2 if A.is_singular else max(most, -least))

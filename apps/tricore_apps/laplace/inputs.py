@@ -87,9 +87,12 @@ def read(size: Any, dimensions: int | None, rhs: Any, boundary: Any) -> tuple[tu
     return shape, opened["--rhs"], opened["--boundary"]
 
 
-def sides(ndim: int, neumann: str | Iterable[str]) -> tuple[str, ...]:
+def sides(ndim: int, neumann: str | Iterable[str] | None) -> tuple[str, ...]:
     """The names of the Neumann sides, in order. x0 is the side x = 0."""
-    names, chosen = [axis + end for axis in "xyz"[:ndim] for end in "01"], _words(neumann, "")
+    names, chosen = (
+        [axis + end for axis in "xyz"[:ndim] for end in "01"],
+        _words(() if neumann is None else neumann, ""),
+    )
     for word in chosen:
         if word not in [*names, "all"]:
             raise TricoreError(f"--neumann names the side {word!r}. Choose from {', '.join(names)}, or say all.")

@@ -1,7 +1,12 @@
-"""Geometric multigrid: V-cycles with a Chebyshev smoother, down to a grid that is solved exactly.
+"""Geometric multigrid: V-cycles that smooth only on the way up, from a grid that is solved exactly.
 
-The smoother is Jacobi sweeps with weights that differ. Per sweep over memory that smooths as well as red-black
-Gauss–Seidel, with whole vectors and one kernel, and each leg of a V is one time tile.
+    finest   r                       u → r      Going down, each right-hand side is restricted as it is.
+              ╲                     ╱           Going up, each level is one time tile: prolongation and all its
+               rhs                 u            sweeps, and on the finest the next residual and its restriction.
+                  ╲               ╱             So a cycle passes over memory about once, and converges as well as
+    coarsest       rhs ─ exact ─ u              one with half of its sweeps on each side.
+
+The sweeps are Jacobi's, with Chebyshev's weights. Unlike red-black sweeps, they use every lane of a vector.
 """
 
 from math import prod, sqrt
@@ -14,19 +19,44 @@ import tricore as tc
 from tricore import Expression
 from tricore_apps.laplace.method import Method
 from tricore_apps.laplace.problem import Problem
-from tricore_apps.laplace.stencil import Axis, Operator, find_residual, relax
+from tricore_apps.laplace.stencil import Axis, Operator, relax
 
-#: On the way down, and as many on the way up. An even number ends in the field that it began with.
-_SWEEPS = 4
-#: The smoother aims this far below the waves that the coarser grid cannot hold, since it holds the next ones badly.
-_OVERLAP = 0.5
+#: An even number ends in the field that it began with.
+_SWEEPS = 10
+#: The sweeps aim this far below the waves that the coarser grid cannot hold, since it holds the next ones badly.
+_OVERLAP = 0.25
 #: A grid of no more points is solved on each rank, which is quicker than more levels of calls and messages.
-_COARSEST = 1200
+_COARSEST = 5000
 
 
 @tc.kernel
-def relax_from_zero(new: Expression, rhs: Expression, weight: Expression) -> None:
-    new[...] = weight * rhs
+def find_residual(r: Expression, u: Expression, rhs: Expression, *, A: Operator) -> None:
+    r[...] = A.residual(u, rhs)
+
+
+@tc.kernel
+def sum_squares(r: Expression, scale: Expression) -> Any:
+    return tc.sum((scale * r) ** 2)
+
+
+class Multigrid(Method):
+    patience = 3
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._finest = Level(self.A, problem.u, problem.twin(), problem.rhs)
+        self._pass_residual_down()
+
+    def advance(self, count: int) -> float:
+        for _ in range(count):
+            self._finest.correct(add=True)
+            self._pass_residual_down()
+        return self.problem.relative(sum_squares(self._finest.spare, self.problem.scale, over=self.A.unknowns))
+
+    def _pass_residual_down(self) -> None:
+        finest = self._finest
+        find_residual(finest.spare, finest.u, finest.rhs, A=self.A, over=self.A.unknowns)
+        tc.restrict(finest.below.rhs, finest.spare)
 
 
 class Level:
@@ -37,44 +67,34 @@ class Level:
         # Sweeps smooth only along the axes of the finest spacing, so only those are coarsened.
         grid = u.grid
         axes = [a for a, spacing in enumerate(grid.spacing) if spacing < sqrt(2) * min(grid.spacing)]
-        weights = _chebyshev(_OVERLAP * min(2 * A.axes[a].coupling for a in axes) / A.diagonal, 2 * _SWEEPS)
-        self._down, self._up = weights[::2], weights[1::2]
+        self._weights = _chebyshev(_OVERLAP * min(2 * A.axes[a].coupling for a in axes) / A.diagonal)
 
         coarse = grid.coarsen(axes)
         below = Operator(tuple(Axis(n, axis.neumann) for n, axis in zip(coarse.shape, A.axes, strict=True)))
-        is_last = prod(coarse.shape) <= _COARSEST
-        self._below = Coarsest(below, coarse) if is_last else Level(below, *coarse.fields("u", "new", "rhs"))
-
-    def cycle(self) -> None:
-        self._smooth(self.u, self.spare, self._down)
-        self._correct()
+        is_last = prod(coarse.shape) <= _COARSEST and max(coarse.shape) ** 2 <= 4 * _COARSEST
+        self.below = Coarsest(below, coarse) if is_last else Level(below, *coarse.fields("u", "new", "rhs"))
 
     def solve(self) -> None:
-        """A cycle from u = 0."""
-        first, *rest = self._down
-        relax_from_zero(self.spare, self.rhs, first / self.A.diagonal, over=self.A.unknowns)
-        self._smooth(self.spare, self.u, rest)
-        self._correct()
+        """A cycle from u = 0, whose residual is the right-hand side."""
+        tc.restrict(self.below.rhs, self.rhs)
+        self.correct(add=False)
 
-    def _correct(self) -> None:
-        find_residual(self.spare, self.u, self.rhs, A=self.A, over=self.A.unknowns)
-        tc.restrict(self._below.rhs, self.spare)
-        self._below.solve()
-        tc.prolong(self.u, self._below.u, add=True)
-        self._smooth(self.u, self.spare, self._up)
-
-    def _smooth(self, u: tc.Field, new: tc.Field, weights: list[float]) -> None:
-        for weight in weights:
+    def correct(self, add: bool) -> None:
+        """The rest of a cycle, once the level below has the residual."""
+        self.below.solve()
+        tc.prolong(self.u, self.below.u, add=add)
+        u, new = self.u, self.spare
+        for weight in self._weights:
             relax(new, u, self.rhs, weight, A=self.A, over=self.A.unknowns)
             u, new = new, u
 
 
-def _chebyshev(lowest: float, count: int) -> list[float]:
+def _chebyshev(lowest: float) -> list[float]:
     """The weights that best damp all errors whose eigenvalues, over the diagonal, are from `lowest` to 2.
 
-    The gentlest come last, so that none amplifies the rounding of the others.
+    The gentlest come last, so that none amplifies the rounding of those before it.
     """
-    roots = 1 + lowest / 2 - (1 - lowest / 2) * np.cos(np.pi * (np.arange(count) + 0.5) / count)
+    roots = 1 + lowest / 2 - (1 - lowest / 2) * np.cos(np.pi * (np.arange(_SWEEPS) + 0.5) / _SWEEPS)
     return [float(1 / root) for root in roots]
 
 
@@ -89,11 +109,12 @@ class Coarsest:
 
     def solve(self) -> None:
         values = self.rhs.gather()
-        for matrix in self._analyses:  # Each product moves its axis to the end, so they come full circle.
-            values = np.tensordot(values, matrix, (0, 1))
+        # Each product moves its axis to the end, so they come full circle. BLAS's threads would disturb the team's.
+        for matrix in self._analyses:
+            values = np.einsum("i...,ji->...j", values, matrix)
         values = values * self._inverses
         for matrix in self._syntheses:
-            values = np.tensordot(values, matrix, (0, 1))
+            values = np.einsum("i...,ji->...j", values, matrix)
         self.u.set(values)
 
 
@@ -101,19 +122,6 @@ def _modes(axis: Axis) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The matrices from the amplitudes of modes to the values at points, and back."""
     points = np.arange(axis.points)
     modes = (np.cos if axis.neumann[0] else np.sin)(np.outer(points, axis.angles))
-    modes[~np.isin(points, axis.unknowns)] = 0
+    modes[: axis.unknowns.start] = modes[axis.unknowns.stop :] = 0
     weighted = modes.T * np.where(points % (axis.points - 1), 1, 0.5)
     return modes, weighted / (weighted * modes.T).sum(axis=1, keepdims=True)
-
-
-class Multigrid(Method):
-    patience = 3
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._finest = Level(self.A, problem.u, problem.twin(), problem.rhs)
-
-    def advance(self, count: int) -> float:
-        for _ in range(count):
-            self._finest.cycle()
-        return self.problem.residual()

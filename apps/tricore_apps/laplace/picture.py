@@ -39,9 +39,10 @@ def draw(u: NDArray[Any], solution: Solution) -> Figure:
 def _section(axes: Axes, values: NDArray[Any], colours: Normalize) -> Any:
     x, y = (np.linspace(0, 1, n) for n in values.shape)
     extent = (-x[1] / 2, 1 + x[1] / 2, -y[1] / 2, 1 + y[1] / 2)
-    image = axes.imshow(values.T, origin="lower", extent=extent, norm=colours)
-    if np.isfinite(values).all() and np.ptp(values) > 1e-6 * np.abs(values).max():
-        axes.contour(x, y, values.T, 9, colors="white", linewidths=0.5, alpha=0.6)
+    image = axes.imshow(values.T, origin="lower", extent=extent, norm=colours, aspect="auto")
+    if np.isfinite(values).all() and np.ptp(values) > 1e-5 * np.abs(values).max():
+        levels = np.linspace(float(values.min()), float(values.max()), 11)[1:-1]
+        axes.contour(x, y, values.T, levels, colors="white", linewidths=0.5, linestyles="solid", alpha=0.6)
     return image
 
 

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from math import isfinite, prod, sqrt
 from typing import Any
 
+import numpy as np
+
 import tricore as tc
 from tricore import Expression, TricoreError
 from tricore_apps.laplace.stencil import Operator, Side, copy
 
 #: With Neumann sides alone, the shares by which sources and fluxes may fail to cancel: unremarked, and at all.
 _SLIGHT_IMBALANCE, _MOST_IMBALANCE = 1e-3, 0.25
+#: The share of the floating-point range that b may take. Iterations pass through larger values.
+_HEADROOM = 1e-6
 #: The next value of a polynomial through the last one, two or three.
 _EXTRAPOLATIONS = {1: (1,), 2: (2, -1), 3: (3, -3, 1)}
 
@@ -30,35 +34,31 @@ def _flux(rim: Expression, offset: Sequence[int], crossing: Sequence[Side], A: O
 
 
 @tc.kernel
-def _add_flux(rhs: Expression, rim: Expression, *, axis: int, A: Operator) -> None:
+def add_flux(rhs: Expression, rim: Expression, *, axis: int, A: Operator) -> None:
     """The missing neighbour is really the mirrored one plus 2h times the outward derivative."""
     crossing = [side for side in A.neumann_sides() if side.axis != axis]
     rhs[...] += 2 * (A.axes[axis].points - 1) * _flux(rim, [0] * len(A.axes), crossing, A)
 
 
 @tc.kernel
-def _sums(u: Expression, *, A: Operator) -> Any:
+def integrate(u: Expression, *, A: Operator) -> Any:
     return tc.sum(A.weighted(u)), tc.sum(A.weighted(abs(u)))
 
 
 @tc.kernel
-def _shift(u: Expression, amount: Expression) -> None:
+def shift(u: Expression, amount: Expression) -> None:
     u[...] += amount
 
 
 @tc.kernel
-def _largest(u: Expression) -> Any:
+def find_largest(u: Expression) -> Any:
     return tc.max(abs(u))
 
 
 @tc.kernel
-def _largest_residual(u: Expression, rhs: Expression, *, A: Operator) -> Any:
-    return tc.max(abs(A.residual(u, rhs)))
-
-
-@tc.kernel
-def _squared_residual(u: Expression, rhs: Expression, scale: Expression, *, A: Operator) -> Any:
-    return tc.sum((scale * A.residual(u, rhs)) ** 2)
+def measure_residual(u: Expression, rhs: Expression, scale: Expression, *, A: Operator) -> Any:
+    r = scale * A.residual(u, rhs)
+    return tc.sum(r * r), tc.max(abs(r))
 
 
 class Problem:
@@ -78,12 +78,12 @@ class Problem:
         if A.is_singular:
             self._balance()
 
-        largest = _largest_residual(self.u, self.rhs, A=A, over=A.unknowns)
-        if not isfinite(largest):
+        squares, largest = self._measure(1.0)
+        if not largest < _HEADROOM * float(np.finfo(grid.dtype).max):
             raise self._not_finite("--rhs or --boundary" if has_boundary else "--rhs")
         #: Residuals are multiplied by this before they are squared, so that no units can overflow or vanish.
         self.scale = 1 / (largest or 1)
-        self.first_squares = _squared_residual(self.u, self.rhs, self.scale, A=A, over=A.unknowns)
+        self.first_squares = squares * self.scale**2 if 1e-12 < largest < 1e12 else self._measure(self.scale)[0]
 
     def relative(self, squares: float) -> float:
         """The sum of a residual's scaled squares, as a share of ‖b‖₂."""
@@ -91,7 +91,7 @@ class Problem:
 
     def residual(self) -> float:
         """The true ‖b − A u‖₂ / ‖b‖₂."""
-        return self.relative(_squared_residual(self.u, self.rhs, self.scale, A=self.A, over=self.A.unknowns))
+        return self.relative(self._measure(self.scale)[0])
 
     def finish(self) -> float:
         """Choose the solution of mean zero, if there are many. Returns its true residual."""
@@ -107,18 +107,21 @@ class Problem:
 
     def _remove_mean(self, field: tc.Field) -> float:
         """Returns the share of the values that did not cancel."""
-        total, magnitude = _sums(field, A=self.A)
-        _shift(field, -total / prod(points - 1 for points in self.grid.shape))
+        total, magnitude = integrate(field, A=self.A)
+        shift(field, -total / prod(points - 1 for points in self.grid.shape))
         return float(abs(total) / (magnitude or 1))
+
+    def _measure(self, scale: float) -> Any:
+        return measure_residual(self.u, self.rhs, scale, A=self.A, over=self.A.unknowns)
 
     def _impose(self, boundary: Any) -> None:
         A = self.A
         self.u.set(boundary)
         for axis, position, _ in A.neumann_sides():
             side = (*A.unknowns[:axis], position, *A.unknowns[axis + 1 :])
-            _add_flux(self.rhs, self.u, axis=axis, A=A, over=side)
+            add_flux(self.rhs, self.u, axis=axis, A=A, over=side)
         copy(self.u, 0.0, over=A.unknowns)
-        if not isfinite(_largest(self.u)):
+        if not isfinite(find_largest(self.u)):
             raise self._not_finite("The rim of --boundary")
 
     def _balance(self) -> None:

@@ -57,7 +57,7 @@ def laplace(
     *,
     rhs: Any = None,
     boundary: Any = None,
-    neumann: str | Iterable[str] = (),
+    neumann: str | Iterable[str] | None = None,
     dimensions: int | None = None,
     method: str = "multigrid",
     tol: float | None = None,
@@ -121,7 +121,8 @@ def laplace(
     error = builtin.error(problem.u, A) if is_builtin else None
     done = history[-1][0]
     solution = Solution(problem.u, sides, method, done, residual, tol, error, history, A.size, watch.seconds)
-    if not isfinite(residual) or (tol is not None and residual > tol):
+    has_failed = not isfinite(residual) or (tol is not None and residual > tol)
+    if has_failed and not watch.is_partial:
         raise NotConverged(_failure(solution, iterations), solution)
     return solution
 
@@ -144,8 +145,8 @@ def _iterate(
     done, residual = 0, problem.relative(problem.first_squares)
     history = [(done, residual)]
     halved_at, halved_to = history[0]
-    while done != limit and isfinite(residual):
-        has_stalled = done - halved_at > method.patience
+    while done != limit:
+        has_stalled = done - halved_at > method.patience or not isfinite(residual)
         if tol is not None and (residual <= tol or has_stalled):
             true = problem.finish()
             if true <= tol or has_stalled:

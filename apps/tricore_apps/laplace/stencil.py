@@ -122,8 +122,3 @@ def copy(new: Expression, u: Expression) -> None:
 def relax(new: Expression, u: Expression, rhs: Expression, weight: Expression, *, A: Operator) -> None:
     """A weighted Jacobi sweep or, in place on points of one colour, half a sweep of SOR."""
     new[...] = u + weight * (A.balanced(u, rhs) - u)
-
-
-@tc.kernel
-def find_residual(r: Expression, u: Expression, rhs: Expression, *, A: Operator) -> None:
-    r[...] = A.residual(u, rhs)
