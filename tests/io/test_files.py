@@ -67,7 +67,9 @@ def test_faulty_arrays_are_refused_with_a_hint(tmp_path):
     np.zeros(87_000, "f4").tofile(tmp_path / "raw")
     np.save(tmp_path / "a.npy", np.zeros((3, 4)))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:-8])
+    np.savetxt(tmp_path / "text", np.ones((9, 9)), "%.1f")  # Four bytes a value.
     for name, shape, cause in [
+        ("text", (9, 9), "table of text"),
         ("raw", (500, 175), r"87,000 float32 values, but shape 500,175 needs 87,500. Did you mean 500,174\?"),
         ("raw", (500, 87), "float64"),
         ("raw", None, "needs shape"),

@@ -1,5 +1,6 @@
 """Open an array in any format. Nothing is read until it is sliced, so that a rank touches only its own block."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -119,6 +120,8 @@ def _npy(path: Path) -> StoredArray:
 
 
 def _raw(path: Path, start: bytes, shape: Sequence[int] | None, dtype: np.dtype[Any], called: str) -> StoredArray:
+    if _is_table(start):
+        raise TricoreError(f"{path} is a table of text. Save it as .npy, as with np.save(name, np.loadtxt(path)).")
     if shape is None or path.stat().st_size != dtype.itemsize * prod(shape):
         for magic, kind in _OTHER_FORMATS.items():
             if start.startswith(magic):
@@ -127,6 +130,13 @@ def _raw(path: Path, start: bytes, shape: Sequence[int] | None, dtype: np.dtype[
         raise TricoreError(f"{path} has no header, so it is taken as raw {dtype.name}, which needs {called}.")
     _check_size(path, shape, dtype, called)
     return StoredArray(str(path), tuple(shape), dtype, "raw", mapped(path, dtype, shape), files=(path,))
+
+
+def _is_table(start: bytes) -> bool:
+    """Text with numbers in it. Its size may be just that of the raw values."""
+    text = start.removeprefix(codecs.BOM_UTF8)
+    is_plain = not text.translate(None, bytes(range(32, 127)) + b"\t\r\n")
+    return is_plain and bool(re.search(rb"[,;\s][-+]?\d[-+.\deE]*[,;\s]+[-+.]*\d", text))
 
 
 def _check_size(path: Path, shape: Sequence[int], dtype: np.dtype[Any], called: str) -> None:
