@@ -1,6 +1,7 @@
+from .analysis.analysis import Analysis, analyze
 from .errors import TricoreError
 from .export.formats import export_record
 from .reader.folder import read_record
 from .reader.model import Record
 
-__all__ = ["Record", "TricoreError", "export_record", "read_record"]
+__all__ = ["Analysis", "Record", "TricoreError", "analyze", "export_record", "read_record"]

@@ -23,6 +23,13 @@ def shown(value: float | None, form: str) -> str | None:
     return None if value is None else format(value, form)
 
 
+def duration(seconds: float) -> str:
+    for unit, scale in (("µs", 1e6), ("ms", 1e3), ("s", 1)):
+        if 0 < seconds * scale < 999.5:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds:,.0f} s"
+
+
 def size(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if abs(count) < 999.5:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,7 +14,30 @@ from tricore_instrumentation.text import plain
 if TYPE_CHECKING:
     from tricore_instrumentation import Record
 
-Run = Annotated[Path, Argument(metavar="RUN", help="The folder that --record made.", show_default=False)]
+Run = Annotated[Path, Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.", show_default=False)]
+
+ProbeFile = Annotated[
+    Path | None,
+    Option("--probe", metavar="FILE.json", help="`tricore probe --output` of the run's machine, for the roofline."),
+]
+
+
+def probe_for(record: "Record", file: Path | None) -> dict[str, Any] | None:
+    """From the file; else one that was made on the run's host, before or since."""
+    from tricore.probes import stored
+
+    facts = next(iter(record.facts.values()))
+    return stored.read(file) if file else facts.get("probe") or stored.of_host(facts["machine"]["host"])
+
+
+@tool
+def analyze(run: Run, probe: ProbeFile = None, as_json: AsJson = False) -> None:
+    """Say where a run's time and energy went, who waited for whom, and why."""
+    import tricore_instrumentation as instrumentation
+
+    record = instrumentation.read_record(run)
+    analysis = instrumentation.analyze(record, probe_for(record, probe))
+    print(json.dumps(analysis.as_json()) if as_json else analysis)
 
 
 def _read(run: Path) -> "Record":

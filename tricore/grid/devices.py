@@ -4,7 +4,7 @@ import sys
 from functools import cache
 
 from tricore import settings
-from tricore.cluster import launcher, world
+from tricore.cluster import launcher, measuring, world
 from tricore.cluster.communicator import Communicator
 from tricore.cpu.device import CpuDevice
 from tricore.cpu.team import team
@@ -49,6 +49,9 @@ def open_device(
     gpu, placement = _gpu(settings.device(name), ranks), settle(ranks, settings.threads(threads))
     global latest
     latest = gpu, placement.threads, itemsize
+    if measuring.recorder:
+        layout = {"device": "cuda" if gpu else "cpu", "threads": placement.threads, "dtype": f"float{8 * itemsize}"}
+        measuring.recorder.note(layout=layout | ({"gpu": gpu.name} if gpu else {}))
     arguments = (ranks, decomposition, ndim, itemsize, placement.threads)
     if gpu:
         from tricore.cuda.device import CudaDevice

@@ -18,10 +18,9 @@ from tricore.device.machine import allowed_cores, cache_sizes, cpu_quota
 from tricore.device.placement import place
 from tricore.errors import TricoreError
 from tricore.probes import cpu, network
+from tricore.probes.stored import FOLDER, VERSION
 from tricore_instrumentation.record.facts import of_process
 
-VERSION = 1
-_FOLDER = f"probes-{VERSION}"
 
 
 def _card() -> adapter.Gpu | None:
@@ -31,12 +30,6 @@ def _card() -> adapter.Gpu | None:
         if settings.device() == "auto" and adapter.is_installed():
             return adapter.connect(launcher.rank_on_node() or 0)
     return None
-
-
-def cached(host_name: str) -> dict[str, Any] | None:
-    """The latest probe that was made on a host."""
-    stored = cache.load(_FOLDER, host_name)
-    return json.loads(stored) if stored else None
 
 
 def probe(refresh: bool) -> tuple[dict[str, Any], bool]:
@@ -50,7 +43,7 @@ def probe(refresh: bool) -> tuple[dict[str, Any], bool]:
     machine = of_process()["machine"] | {"vector_bits": 8 * host().vector_bytes, "cache_bytes": cache_sizes()}
     described = {"layout": layout, "machine": machine, "mpi": library()[0] if job.size > 1 else None}
     key = json.dumps([described, card and card.name, [(k, v) for k, v in sorted(os.environ.items()) if k[:3] == "FI_"]])
-    stored = None if refresh or job.rank else cache.load(_FOLDER, key)
+    stored = None if refresh or job.rank else cache.load(FOLDER, key)
     if job.everyone(stored is not None)[0]:
         return json.loads(stored or "{}"), True
 
@@ -64,5 +57,5 @@ def probe(refresh: bool) -> tuple[dict[str, Any], bool]:
     job.meet()
     found["network"] = network.probe(world, job.meet) if job.size > 1 else None
     for own in (key, socket.gethostname()) if job.rank == 0 else ():
-        cache.save(_FOLDER, own, json.dumps(found).encode())
+        cache.save(FOLDER, own, json.dumps(found).encode())
     return found, False

@@ -24,8 +24,11 @@ try:
 except ImportError:
     raise TricoreError("OTF2 needs the package otf2: pip install otf2") from None
 
+__all__ = ["CALL_PATH", "KIND", "OPERATION", "OTHER_END", "SIDE_FILE", "otf2", "write"]
+
 #: What a region's description starts with, and then its kind. The attributes give what OTF2's own fields cannot.
-KIND, CALL_PATH, OPERATION, SIDE_FILE = "tricore ", "tricore call path", "tricore operation", ".tricore.json"
+KIND, CALL_PATH, OPERATION, OTHER_END = "tricore ", "tricore call path", "tricore operation", "tricore other end"
+SIDE_FILE = ".tricore.json"
 _MARK = 1
 Timed = tuple[int, int, Any]
 """A time; 0 for entering, 1 for a mark or 2 for leaving, which orders those of one time; and the event."""
@@ -89,6 +92,7 @@ class _Trace:
             paths.append(define.callpaths.create(parent=paths[site.parent], region=region))
         self._call_path = define.attribute(CALL_PATH, "where queued work was issued", otf2.Type.UINT32)
         self._operation = define.attribute(OPERATION, "the collective's own name", otf2.Type.STRING)
+        self._other_end = define.attribute(OTHER_END, "when a blocking send ended, or receive began", otf2.Type.INT64)
         self._handle = cache(self._new_handle)
         self._by_track = cache(self._grouped)
 
@@ -121,9 +125,9 @@ class _Trace:
             place = self._places[row["communicator"]].get(row["receiver" if is_out else "sender"], 0)
             what = (time, place, self._comms[row["communicator"]], row["tag"], row["bytes"])
             if moment == "start":
-                yield time, _MARK, events.MpiSend(*what) if blocks else events.MpiIsend(*what, request)
+                yield time, _MARK, events.MpiSend(*what, {self._other_end: row[last]}) if blocks else events.MpiIsend(*what, request)
             elif moment == "end":
-                yield time, _MARK, events.MpiRecv(*what) if blocks else events.MpiIrecv(*what, request)
+                yield time, _MARK, events.MpiRecv(*what, {self._other_end: row[first]}) if blocks else events.MpiIrecv(*what, request)
             elif not blocks:
                 yield time, _MARK, (events.MpiIsendComplete if is_out else events.MpiIrecvRequest)(time, request)
 
@@ -198,6 +202,6 @@ def write(record: Record, folder: Path, name: str) -> str:
     with otf2.writer.open(str(place), stem, timer_resolution=10**9) as archive:
         _Trace(record, archive).write()
     rest = {"version": 1, "facts": record.facts, "problems": record.problems, "totals": record.totals.tolist()}
-    rest |= {"energy": asdict(record.energy), "counters": record.summary.counters, "streams": record.summary.streams}
+    rest |= {"counters": record.summary.counters}
     (place / f"{stem}{SIDE_FILE}").write_text(json.dumps(rest))
     return str((place / f"{stem}.otf2").relative_to(folder))

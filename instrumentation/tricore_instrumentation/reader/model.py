@@ -15,7 +15,7 @@ Integers = NDArray[np.int64]
 UNKNOWN = -1
 
 
-def _columns(small: str, large: str, flags: str = "") -> np.dtype[np.void]:
+def columns(small: str, large: str, flags: str = "") -> np.dtype[np.void]:
     kinds = ((large, "i8"), (small, "i4"), (flags, "?"))
     return np.dtype([(name, kind) for names, kind in kinds for name in names.split()])
 
@@ -25,16 +25,16 @@ def _moments(*names: str) -> str:
     return " ".join(f"{name}_track {name}_site" for name in names)
 
 
-SPANS = _columns("track site parent", "start end", "finished")
-MESSAGES = _columns(
+SPANS = columns("track site parent", "start end", "finished")
+MESSAGES = columns(
     f"sender receiver communicator tag {_moments('start', 'sent', 'posted', 'end')}", "bytes start sent posted end"
 )
-COLLECTIVES = _columns(
+COLLECTIVES = columns(
     f"rank communicator operation root {_moments('start', 'end')}", "bytes_sent bytes_received start end"
 )
-TRANSFERS = _columns(f"rank file {_moments('start', 'end')}", "bytes start end", "writes")
-ALLOCATIONS = _columns("rank site", "time kept peak")
-TOTALS = _columns("rank site", "nanoseconds calls points flops bytes")
+TRANSFERS = columns(f"rank file {_moments('start', 'end')}", "bytes start end", "writes")
+ALLOCATIONS = columns("rank site", "time kept peak")
+TOTALS = columns("rank site", "nanoseconds calls points flops bytes")
 
 
 class Site(NamedTuple):
@@ -115,11 +115,11 @@ class Record:
         return np.searchsorted(self.spans["track"], np.arange(len(self.tracks) + 1))
 
 
-def table(kind: np.dtype[np.void], length: int = 0, **columns: Any) -> Table:
+def table(kind: np.dtype[np.void], length: int = 0, **given: Any) -> Table:
     """Columns that are not given are unknown."""
     rows = np.empty(length, kind)
     for name in kind.names or ():
-        rows[name] = columns.get(name, UNKNOWN)
+        rows[name] = given.get(name, UNKNOWN)
     return rows
 
 

@@ -89,14 +89,16 @@ def own_joules(record: Record) -> dict[str, Reals]:
 
 def rank_counters(record: Record) -> dict[tuple[int, str], Series]:
     """By rank and name, each counter summed over the threads. A thread has no samples while it sleeps."""
-    found: dict[tuple[int, str], Series] = {}
-    for (rank, name), (times, values) in record.series.items():
-        if name.startswith("thread/") and (ticks := record.series.get((rank, "memory/resident"))):
-            key, held = (
-                (rank, name.rpartition("/")[2]),
-                np.append(0, values)[np.searchsorted(times, ticks.times, "right")],
-            )
-            found[key] = Series(ticks.times, held + (found[key].values if key in found else 0))
+    threads: dict[tuple[int, str], list[Series]] = defaultdict(list)
+    for (rank, name), series in record.series.items():
+        if name.startswith("thread/"):
+            threads[rank, name.rpartition("/")[2]].append(series)
+    found = {}
+    for key, own in threads.items():
+        sampled = [*own, *filter(None, [record.series.get((key[0], "memory/resident"))])]
+        ticks = np.unique(np.concatenate([series.times for series in sampled]))
+        held = [np.append(0, values)[np.searchsorted(times, ticks, "right")] for times, values in own]
+        found[key] = Series(ticks, np.sum(held, axis=0))
     return found
 
 

@@ -1,0 +1,1 @@
+"""Explain a run from its record."""

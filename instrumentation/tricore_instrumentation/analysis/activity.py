@@ -1,0 +1,87 @@
+"""What each track was doing at each moment."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tricore_instrumentation.reader.model import Integers, Record
+
+IN_MPI = ("mpi", "waiting")
+
+
+def ragged(firsts: Integers, stops: Integers) -> tuple[Integers, Integers]:
+    """All numbers of some ranges, one after another, with the range that each belongs to."""
+    counts = np.maximum(stops - firsts, 0)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (firsts - np.cumsum(counts) + counts)[owners]
+
+
+class Activity:
+    """Each track is cut into *pieces*, in each of which one site is innermost.
+
+    The tracks are laid end to end on one axis, so that one search serves for any mixture of them.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self.record, spans = record, record.spans
+        self._stride = max(record.nanoseconds, int(spans["end"].max(initial=0))) + 2
+        self._span_starts = self.place(spans["track"], spans["start"])
+        rows = np.flatnonzero(spans["end"] > spans["start"])
+        # Of events at one time, ends come before starts, and inner ends before outer ones.
+        ends, origins = self.place(spans["track"], spans["end"])[rows[::-1]], self.place(range(len(record.tracks) + 1), 0)
+        places = np.concatenate([origins, ends, self._span_starts[rows]])
+        order = np.argsort(places, kind="stable")
+        outer = np.append(spans["site"], np.int32(0))[spans["parent"][rows[::-1]]]
+        #: Where each piece starts. It lasts until the next.
+        self.starts = places[order]
+        self.sites = np.concatenate([np.zeros(len(origins), np.int32), outer, spans["site"][rows]])[order]
+
+    def place(self, tracks: ArrayLike, times: ArrayLike) -> Integers:
+        return np.asarray(tracks, np.int64) * self._stride + np.clip(times, 0, self._stride - 1)  # type: ignore[no-any-return]
+
+    def is_kind(self, *kinds: str) -> NDArray[np.bool_]:
+        """For each site."""
+        return np.array([site.kind in kinds for site in self.record.sites])
+
+    def span_at(self, tracks: Integers, times: Integers) -> Integers:
+        """The row of the innermost span that holds each moment, or -1."""
+        spans = self.record.spans
+        if not len(spans):
+            return np.full(len(times), -1)
+        rows = np.searchsorted(self._span_starts, self.place(tracks, times), "right") - 1
+        rows[(spans["track"][rows] != tracks) | (times < 0)] = -1
+        past = np.arange(len(rows))
+        while len(past := past[(rows[past] >= 0) & (spans["end"][rows[past]] < times[past])]):
+            rows[past] = spans["parent"][rows[past]]
+        return rows
+
+    def piece_at(self, places: Integers) -> Integers:
+        return np.searchsorted(self.starts, places, "right") - 1
+
+    def by_site(self, lo: Integers, hi: Integers) -> Any:
+        """A sparse matrix of the nanoseconds of each site, with a row for each stretch between two places."""
+        from scipy.sparse import csr_array
+
+        owners, pieces = ragged(self.piece_at(lo), np.searchsorted(self.starts, hi))
+        lengths = np.minimum(self.starts[pieces + 1], hi[owners]) - np.maximum(self.starts[pieces], lo[owners])
+        return csr_array((lengths, (owners, self.sites[pieces])), (len(lo), len(self.record.sites)))
+
+    @cached_property
+    def _useful_before(self) -> tuple[Integers, NDArray[np.bool_]]:
+        is_useful = ~self.is_kind(*IN_MPI)[self.sites]
+        return np.append(0, np.cumsum(np.diff(self.starts) * is_useful[:-1])), is_useful
+
+    def useful_until(self, places: Integers) -> Integers:
+        """A clock that stands still in MPI. Only differences on one track mean anything."""
+        (before, is_useful), pieces = self._useful_before, self.piece_at(places)
+        return before[pieces] + (places - self.starts[pieces]) * is_useful[pieces]
+
+
+def union(lo: Integers, hi: Integers) -> tuple[Integers, Integers]:
+    """The same places, as stretches that do not overlap."""
+    order = np.argsort(lo, kind="stable")
+    lo, hi = lo[order], np.maximum.accumulate(hi[order])
+    is_first = np.append(True, lo[1:] > hi[:-1])[: len(lo)]
+    return lo[is_first], hi[np.roll(is_first, -1)]

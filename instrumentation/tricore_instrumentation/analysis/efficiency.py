@@ -1,0 +1,137 @@
+"""The efficiencies of the POP centre, and how much communication one run can be seen to overlap."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from tricore_instrumentation.analysis.activity import Activity, union
+from tricore_instrumentation.analysis.gates import Gates
+from tricore_instrumentation.reader.model import Integers
+from tricore_instrumentation.reader.shares import Reals
+
+
+@dataclass(frozen=True)
+class RankEfficiency:
+    """Useful time is the time outside MPI. parallel = load_balance × communication."""
+
+    parallel: float
+    load_balance: float
+    communication: float
+    serialisation: float | None
+    transfer: float | None
+    """communication = serialisation × transfer. They need a timeline, which is replayed on a perfect network."""
+
+
+@dataclass(frozen=True)
+class WorkerEfficiency:
+    """Of threads, or of GPUs. `parallel` is the product of the others."""
+
+    parallel: float
+    load_balance: float
+    communication: float
+    """Threads: the busiest one's share of the sweeps. GPUs: kernels' share of the time that the card is busy."""
+    orchestration: float
+    """Threads: the sweeps' share of a rank's useful time. GPUs: the share of the run that the card is busy."""
+
+
+@dataclass(frozen=True)
+class Efficiency:
+    ranks: RankEfficiency
+    threads: WorkerEfficiency | None
+    gpu: WorkerEfficiency | None
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Seconds on the mean rank. What is really hidden takes several runs to find: see `tricore overlap`."""
+
+    in_flight: float
+    """While any message of the rank's was sent and not yet complete."""
+    in_flight_while_working: float
+    in_mpi: float
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(min(1.0, part / whole)) if whole > 0 else 1.0
+
+
+def ideal_nanoseconds(activity: Activity, needs: list[Gates]) -> int:
+    """The run's length if MPI took no time but that of waiting for other ranks."""
+    record = activity.record
+    firsts = np.cumsum([0, *(gates.count for gates in needs)])
+    sides = [(first, moments) for first, gates in zip(firsts, needs, strict=False) for moments in gates[1:3]]
+    gate = np.concatenate([first + moments.gate for first, moments in sides])
+    track, time = (np.concatenate([moments[k] for _, moments in sides]) for k in (1, 2))
+    opens = np.concatenate([np.full(len(moments.gate), k % 2 == 0) for k, (_, moments) in enumerate(sides)])
+
+    tracks = np.arange(len(record.tracks))
+    starts, ends = ([record.facts[own.rank][name] for own in record.tracks] for name in ("start", "end"))
+    zero = activity.useful_until(activity.place(tracks, starts)) - starts
+    useful, order = activity.useful_until(activity.place(track, time)) - zero[track], np.argsort(2 * time + ~opens, kind="stable")
+    waited, opened = [0] * len(tracks), [0] * int(firsts[-1])
+    for block in np.array_split(order, len(order) // 100_000 + 1):
+        for own, on, work, is_opener in zip(*(column[block].tolist() for column in (gate, track, useful, opens)), strict=True):
+            early = opened[own] - work - waited[on]
+            if is_opener and early < 0:
+                opened[own] -= early
+            elif early > 0 and not is_opener:
+                waited[on] += early
+    lengths = activity.useful_until(activity.place(tracks, ends)) - zero + waited
+    return int(lengths[list(record.main_tracks.values())].max())
+
+
+def of_ranks(useful: Reals, seconds: float, ideal: float | None) -> RankEfficiency:
+    most = useful.max()
+    split = (None, None) if ideal is None else (_ratio(most, ideal), _ratio(ideal, seconds))
+    return RankEfficiency(_ratio(useful.mean(), seconds), _ratio(useful.mean(), most), _ratio(most, seconds), *split)
+
+
+def _busy(activity: Activity, tracks: list[int], *kinds: str) -> int:
+    """The nanoseconds for which any of some tracks is in a site of these kinds."""
+    is_wanted, spans = activity.is_kind(*kinds), np.concatenate([activity.record.on_track(t) for t in tracks])
+    lo, hi = union(*(spans[name][is_wanted[spans["site"]]] for name in ("start", "end")))
+    return int((hi - lo).sum())
+
+
+def _tracks(activity: Activity, kind: str) -> dict[int, list[int]]:
+    found = defaultdict(list)
+    for number, track in enumerate(activity.record.tracks):
+        if track.kind == kind:
+            found[track.rank].append(number)
+    return found
+
+
+def of_threads(activity: Activity, useful: dict[int, float]) -> WorkerEfficiency | None:
+    record, rows = activity.record, []
+    for rank, team in _tracks(activity, "team").items():
+        busy = [_busy(activity, [track], "compute") for track in team]
+        threads = max(len(team), record.facts[rank].get("layout", {}).get("threads", 0))
+        sweeps = _busy(activity, [record.main_tracks[rank]], "compute")
+        rows.append((sum(busy) / threads, max(busy), sweeps, useful[rank] * 1e9))
+    return _chain(*np.sum(rows, axis=0)) if rows else None
+
+
+def of_gpus(activity: Activity) -> WorkerEfficiency | None:
+    streams = _tracks(activity, "stream").values()
+    computing = [_busy(activity, own, "compute") for own in streams]
+    busy = [_busy(activity, own, "compute", "packing", "copy") for own in streams]
+    return _chain(float(np.mean(computing)), max(computing), max(busy), activity.record.nanoseconds) if busy else None
+
+
+def _chain(mean: float, most: float, busy: float, whole: float) -> WorkerEfficiency:
+    return WorkerEfficiency(_ratio(mean, whole), _ratio(mean, most), _ratio(most, busy), _ratio(busy, whole))
+
+
+def overlap(activity: Activity, in_mpi: float) -> Overlap:
+    record, rows = activity.record, activity.record.messages
+    main = np.array([record.main_tracks.get(rank, 0) for rank in range(record.ranks)])
+    out, back = np.flatnonzero((rows["start"] >= 0) & (rows["sent"] >= 0)), np.flatnonzero(rows["end"] >= 0)
+    tracks = main[np.append(rows["sender"][out], rows["receiver"][back])]
+
+    def places(sends: Integers, receives: Integers) -> Integers:
+        return activity.place(tracks, np.append(sends[out], receives[back]))
+
+    lo, hi = union(places(rows["start"], np.maximum(rows["start"], rows["posted"])), places(rows["sent"], rows["end"]))
+    working, scale = activity.useful_until(hi) - activity.useful_until(lo), 1e-9 / len(record.facts)
+    return Overlap(int((hi - lo).sum()) * scale, int(working.sum()) * scale, in_mpi)

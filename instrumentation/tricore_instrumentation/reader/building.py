@@ -1,0 +1,185 @@
+"""Gather the ranks' files into one record."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.reader import clocks, model, operations, spans
+from tricore_instrumentation.reader.files import LOST, RankFile, read_file
+from tricore_instrumentation.reader.model import Integers, Record, Series, Site, Table, Track, joined, table
+from tricore_instrumentation.reader.operations import Marks
+from tricore_instrumentation.record.sites import Totals
+from tricore_instrumentation.record.summary import summarise
+from tricore_instrumentation.record.timeline import MARK_WORDS, Mark
+from tricore_instrumentation.sensors.energy import Account, combine
+from tricore_instrumentation.text import listed
+
+T = TypeVar("T", bound=Hashable)
+_NEVER = np.iinfo(np.int64).max
+
+
+class Numbering(dict[T, int], Generic[T]):
+    """Numbers its keys as they come."""
+
+    def __missing__(self, key: T) -> int:
+        return self.setdefault(key, len(self))
+
+
+def _problems(files: dict[int, RankFile], ranks: int, facts: dict[int, dict[str, Any]]) -> list[str]:
+    found = []
+    if missing := set(range(ranks)) - files.keys():
+        found.append(f"Nothing can be read of {listed(missing)}.")
+    if failed := [rank for rank in files if facts[rank].get("failure")]:
+        found.append(f"The run failed on {listed(failed)}: {facts[failed[0]]['failure']}")
+    if cut := [rank for rank in files if not facts[rank].get("closed")]:
+        end = min(facts[rank]["end"] for rank in cut) / 1e9
+        found.append(f"The record of {listed(cut)} breaks off, at {end:.1f} s or later. What came after is missing.")
+    if damaged := [rank for rank, file in files.items() if file.lost_chunks]:
+        lost = sum(file.lost_chunks for file in files.values())
+        found.append(
+            f"{lost} chunk(s) of {listed(damaged)} are damaged. Their events are missing, though totals count them, "
+            "and later messages of those ranks are not matched."
+        )
+    return found
+
+
+class _Builder:
+    """Gathers the ranks' files into tables, numbering sites, tracks and texts across all of them."""
+
+    def __init__(self, origin: int) -> None:
+        self._origin = origin
+        self.sites, self.texts = Numbering[Site](), Numbering[str]()
+        self.communicators = Numbering[str]()
+        self.tracks: list[Track] = []
+        self.parts: dict[str, list[Table]] = {
+            name: [] for name in ("totals", "spans", "sends", "receives", "collectives", "transfers", "allocations")
+        }
+        self.series: dict[tuple[int, str], Series] = {}
+        self.facts: dict[int, dict[str, Any]] = {}
+        self._span_count = 0
+
+    def add(self, rank: int, file: RankFile, totals: Totals) -> None:
+        self._aligned = clocks.aligner(file.facts["clock"])
+        self._rank, self._file, self._own_sites = rank, file, self._add_sites(rank, totals)
+        tracks = {number: len(self.tracks) + k for k, number in enumerate(file.track_numbers())}
+        self.tracks += [Track(rank, *file.tracks.get(number, ("thread", LOST))) for number in tracks]
+        for number, track in tracks.items():
+            self._add_spans(number, track)
+        self._add_marks(self._marks(tracks))
+
+        start, end = self._time([file.facts["start"], file.facts.get("end", file.stretches[-1].end)]).tolist()
+        self.facts[rank] = facts = file.facts | {"start": start, "end": end}
+        if "overhead" in file.latest:
+            *counts, drawing, background = file.latest["overhead"]
+            spent = np.dot(counts, [facts["costs"][kind] for kind in ("spans", "marks")]).item() + drawing
+            facts["overhead"] = {"events": sum(counts), "events_seconds": spent / 1e9, "background_seconds": background / 1e9}
+        if file.lost_chunks:
+            facts["sure_until"] = int(self._time(file.stretches[0].end)) if file.has_beginning else start
+
+    def _time(self, times: ArrayLike) -> Integers:
+        return self._aligned(np.asarray(times)) - self._origin
+
+    def _add_sites(self, rank: int, totals: Totals) -> Integers:
+        numbers: list[int] = []
+        paths: list[tuple[str, ...]] = []
+        for own in totals.sites:
+            paths.append((*paths[own.parent], own.name or own.kind) if numbers else ())
+            site = Site(numbers[own.parent] if numbers else 0, own.kind, own.name, own.file, own.line, paths[-1])
+            numbers.append(self.sites[site])
+        figures = {name: [getattr(own, name) for own in totals.sites] for name in (model.TOTALS.names or ())[:5]}
+        self.parts["totals"].append(table(model.TOTALS, len(numbers), rank=rank, site=numbers, **figures))
+        return np.array(numbers)
+
+    def _add_spans(self, number: int, track: int) -> None:
+        parts = []
+        for stretch in self._file.stretches:
+            if tables := stretch.tables.pop((number, "spans"), None):
+                codes, times = np.concatenate(tables, axis=1)
+                parts.append(spans.paired(codes >> 1, codes & 1, self._time(times), int(self._time(stretch.end))))
+        own = joined(model.SPANS, parts)
+        if self.tracks[track].kind == "stream":
+            spans.one_after_another(own)
+        inside = spans.parents(own)
+        own["track"], own["site"] = track, self._own_sites[own["site"]]
+        own["parent"] = np.where(inside < 0, -1, inside + self._span_count)
+        self._span_count += len(own)
+        self.parts["spans"].append(own)
+
+    def _marks(self, tracks: dict[int, int]) -> Marks:
+        tables = [
+            np.vstack([table, np.full(table.shape[1], tracks[number])])
+            for stretch in self._file.stretches
+            for (number, _), own in stretch.tables.items()
+            for table in own
+        ]
+        rows = np.concatenate([np.zeros((MARK_WORDS + 1, 0), np.int64), *tables], axis=1)
+        return Marks(rows[0], self._time(rows[1]), self._own_sites[rows[2]], rows[3], rows[4:-1], rows[-1])
+
+    def _renumber(self, rows: Table, column: str, numbering: Numbering[str]) -> Table:
+        own, places = np.unique(rows[column], return_inverse=True)
+        rows[column] = np.array([numbering[self._file.texts.get(n, LOST)] for n in own.tolist()], int)[places]
+        return rows
+
+    def _add_marks(self, marks: Marks) -> None:
+        rank, parts = self._rank, self.parts
+        for name in ("sends", "receives", "collectives"):
+            rows = getattr(operations, name)(marks, rank)
+            parts[name].append(self._renumber(rows, "communicator", self.communicators))
+        self._renumber(parts["collectives"][-1], "operation", self.texts)
+        parts["transfers"].append(self._renumber(operations.transfers(marks, rank), "file", self.texts))
+
+        rows = marks.rows(Mark.ALLOCATION)
+        columns = {"time": marks.time[rows], "kept": marks.values[0, rows], "peak": marks.values[1, rows]}
+        parts["allocations"].append(table(model.ALLOCATIONS, len(rows), rank=rank, site=marks.site[rows], **columns))
+
+        rows, names = marks.rows(Mark.SAMPLE), Numbering[str]()
+        series = self._renumber(table(model.TRANSFERS, len(rows), file=marks.values[0, rows]), "file", names)["file"]
+        order = np.lexsort((marks.time[rows], series))
+        for name, own in zip(names, np.split(rows[order], np.flatnonzero(np.diff(series[order])) + 1), strict=False):
+            self.series[rank, name] = Series(marks.time[own], marks.values[1, own].view(np.float64))
+
+
+def _members(name: str) -> tuple[int, ...]:
+    return () if name == LOST else tuple(first + k for first, count in json.loads(name)[0] for k in range(count))
+
+
+def build(files: dict[int, RankFile]) -> Record:
+    ranks, totals = next(iter(files.values())).facts["ranks"], {rank: file.totals() for rank, file in files.items()}
+    built = _Builder(min(file.facts["clock"][0][0] + file.facts["clock"][0][1] for file in files.values()))
+    for rank, file in files.items():
+        built.add(rank, file, totals[rank])
+        file.stretches.clear()
+
+    def whole(name: str, kind: np.dtype[np.void]) -> Table:
+        return joined(kind, built.parts.pop(name))
+
+    sure_until = np.array([built.facts.get(rank, {}).get("sure_until", _NEVER) for rank in range(ranks)])
+    accounts = {rank: Account(**facts["energy"]) for rank, facts in built.facts.items()}
+    record = Record(
+        ranks,
+        list(built.sites),
+        built.tracks,
+        summarise(list(totals.values())),
+        combine(accounts, nodes=built.facts[min(files)]["nodes"]),
+        whole("totals", model.TOTALS),
+        whole("spans", model.SPANS),
+        operations.matched(whole("sends", model.MESSAGES), whole("receives", model.MESSAGES), sure_until),
+        whole("collectives", model.COLLECTIVES),
+        whole("transfers", model.TRANSFERS),
+        whole("allocations", model.ALLOCATIONS),
+        list(map(_members, built.communicators)),
+        list(built.texts),
+        built.series,
+        built.facts,
+        _problems(files, ranks, built.facts),
+    )
+    clocks.keep_order(record)
+    return record
