@@ -67,7 +67,9 @@ class Rank:
         return later
 
     def send(self, to, end, size=8, tag=0, blocks=True):
-        return self._call("Send" if blocks else "Isend", end, [((Mark.SEND, 0, to, tag, size), (Mark.DONE,))], blocks=blocks)
+        return self._call(
+            "Send" if blocks else "Isend", end, [((Mark.SEND, 0, to, tag, size), (Mark.DONE,))], blocks=blocks
+        )
 
     def receive(self, source, end, size=8, tag=0, blocks=True):
         marks = (Mark.POST,), (Mark.RECEIVE, 0, source, tag, size)
@@ -87,7 +89,14 @@ class Rank:
 
     def notes(self, end=None):
         energy = {"leader": 0, "seconds": 0, "joules": {}, "idle_watts": None, "sources": {}, "cards": [], "notes": []}
-        facts = {"run": "constructed", "rank": self.rank, "ranks": self.ranks, "leader": 0, "nodes": 1, "timeline": True}
+        facts = {
+            "run": "constructed",
+            "rank": self.rank,
+            "ranks": self.ranks,
+            "leader": 0,
+            "nodes": 1,
+            "timeline": True,
+        }
         facts |= {"clock": [[0, 0, 0]], "start": 0, "end": end or self.now, "closed": True, "energy": energy}
         facts |= {"command": ["constructed"], "machine": {"host": "nowhere"}} | self.facts
         return {

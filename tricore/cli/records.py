@@ -14,7 +14,9 @@ from tricore_instrumentation.text import plain
 if TYPE_CHECKING:
     from tricore_instrumentation import Record
 
-Run = Annotated[Path, Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.", show_default=False)]
+Run = Annotated[
+    Path, Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.", show_default=False)
+]
 
 ProbeFile = Annotated[
     Path | None,

@@ -22,7 +22,6 @@ from tricore.probes.stored import FOLDER, VERSION
 from tricore_instrumentation.record.facts import of_process
 
 
-
 def _card() -> adapter.Gpu | None:
     if settings.device() == "cuda":
         return adapter.connect(launcher.rank_on_node() or 0)

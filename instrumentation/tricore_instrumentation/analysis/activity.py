@@ -30,7 +30,10 @@ class Activity:
         self._span_starts = self.place(spans["track"], spans["start"])
         rows = np.flatnonzero(spans["end"] > spans["start"])
         # Of events at one time, ends come before starts, and inner ends before outer ones.
-        ends, origins = self.place(spans["track"], spans["end"])[rows[::-1]], self.place(range(len(record.tracks) + 1), 0)
+        ends, origins = (
+            self.place(spans["track"], spans["end"])[rows[::-1]],
+            self.place(range(len(record.tracks) + 1), 0),
+        )
         places = np.concatenate([origins, ends, self._span_starts[rows]])
         order = np.argsort(places, kind="stable")
         outer = np.append(spans["site"], np.int32(0))[spans["parent"][rows[::-1]]]
@@ -76,7 +79,7 @@ class Activity:
     def useful_until(self, places: Integers) -> Integers:
         """A clock that stands still in MPI. Only differences on one track mean anything."""
         (before, is_useful), pieces = self._useful_before, self.piece_at(places)
-        return before[pieces] + (places - self.starts[pieces]) * is_useful[pieces]
+        return np.asarray(before[pieces] + (places - self.starts[pieces]) * is_useful[pieces])
 
 
 def union(lo: Integers, hi: Integers) -> tuple[Integers, Integers]:

@@ -45,7 +45,7 @@ def _last_met(waits: Table, meetings: Integers, beginnings: Integers) -> Integer
     since, follows = np.zeros(len(waits), np.int64), np.diff(pairs[order]) == 0
     since[order[1:][follows]] = waits["end"][order[:-1][follows]]
     together = np.append(0, meetings)[np.searchsorted(meetings, waits["start"], "right")]
-    return np.minimum(np.maximum.reduce([since, together, beginnings[waits["late_track"]]]), waits["start"])
+    return np.asarray(np.max([since, together, beginnings[waits["late_track"]]], axis=0).clip(max=waits["start"]))
 
 
 class _Comparison:
@@ -97,7 +97,9 @@ def _settle(waits: Table, lengths: Integers, first: Integers, stop: Integers, bl
     # A range of rows is charged by a step at each of its ends. Each track's rows are then reached last to first.
     steps, running, rates = [0.0] * (len(waits) + 1), [0.0] * (int(waits["track"].max()) + 1), []
     scale = np.divide(lengths, blame, out=np.zeros(len(waits)), where=blame > 0)
-    for row, track, own, lo, hi in zip(*(c[order].tolist() for c in (np.arange(len(waits)), waits["track"], scale, first, stop)), strict=True):
+    for row, track, own, lo, hi in zip(
+        *(c[order].tolist() for c in (np.arange(len(waits)), waits["track"], scale, first, stop)), strict=True
+    ):
         charge = running[track] = running[track] + steps[row + 1]
         rates.append(rate := own * (1 + charge))
         if lo < hi:
@@ -132,7 +134,9 @@ def root_causes(activity: Activity, found: Found) -> tuple[list[Cause], float]:
     return _largest(record, ranks, sites, costs, direct, total), max(0.0, round(total - costs.sum(), 9))
 
 
-def _largest(record: Record, ranks: Integers, sites: Integers, costs: Reals, direct: Reals, total: float) -> list[Cause]:
+def _largest(
+    record: Record, ranks: Integers, sites: Integers, costs: Reals, direct: Reals, total: float
+) -> list[Cause]:
     from scipy.sparse import csr_array
 
     shape = record.ranks, len(record.sites)

@@ -54,7 +54,12 @@ def critical_path(activity: Activity, waits: Table, mean_seconds: Reals) -> Crit
     lo, hi = (activity.place(stretches["track"], stretches[name]) for name in ("start", "end"))
     seconds = activity.by_site(lo, hi).sum(axis=0) / 1e9
     shares = [
-        Share(record.sites[n].path[-1] if n else OUTSIDE, record.sites[n].path, seconds[n], max(0.0, seconds[n] - mean_seconds[n]))
+        Share(
+            record.sites[n].path[-1] if n else OUTSIDE,
+            record.sites[n].path,
+            seconds[n],
+            max(0.0, seconds[n] - mean_seconds[n]),
+        )
         for n in np.argsort(-seconds, kind="stable")[: np.count_nonzero(seconds)]
     ]
     by_rank = sums(record.track_ranks[stretches["track"]], hi - lo, record.ranks) / 1e9

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tricore_instrumentation.reader.model import Integers, Record, Table
 from tricore_instrumentation.reader.operations import groups, ordinals
@@ -19,7 +20,7 @@ class Moments(NamedTuple):
 
 
 class Gates(NamedTuple):
-    count: int
+    size: int
     openers: Moments
     """A gate is open when the last of its openers has come."""
     passers: Moments
@@ -29,12 +30,12 @@ class Gates(NamedTuple):
 
     def last_openers(self) -> Integers:
         """For each gate, a row of `openers`."""
-        rows = np.zeros(self.count, np.int64)
-        if len(self.openers.gate) == self.count:
-            rows[self.openers.gate] = np.arange(self.count)
+        rows = np.zeros(self.size, np.int64)
+        if len(self.openers.gate) == self.size:
+            rows[self.openers.gate] = np.arange(self.size)
         else:
             order = np.lexsort((self.openers.time, self.openers.gate))
-            rows[:] = order[np.searchsorted(self.openers.gate[order], np.arange(self.count), "right") - 1]
+            rows[:] = order[np.searchsorted(self.openers.gate[order], np.arange(self.size), "right") - 1]
         return rows
 
 
@@ -46,7 +47,9 @@ def of_messages(record: Record, opener: str, passer: str, began: str) -> Gates:
     rows = record.messages
     chosen = np.flatnonzero((rows[opener] >= 0) & (rows[passer] >= 0))
     gates = np.arange(len(chosen))
-    return Gates(len(gates), _moments(gates, rows, opener, chosen), _moments(gates, rows, passer, chosen), rows[began][chosen])
+    return Gates(
+        len(gates), _moments(gates, rows, opener, chosen), _moments(gates, rows, passer, chosen), rows[began][chosen]
+    )
 
 
 def instances(record: Record) -> Integers:
@@ -60,8 +63,8 @@ def of_collectives(record: Record) -> tuple[Gates, Integers]:
     """Those that all members are known to have entered. Also the gates at which the whole job meets."""
     rows, instance = record.collectives, instances(record)
 
-    def is_named(*names: str) -> Integers:
-        return np.array([text in names for text in record.texts], bool)[rows["operation"]]
+    def is_named(*names: str) -> NDArray[np.bool_]:
+        return np.isin(rows["operation"], [k for k, text in enumerate(record.texts) if text in names])
 
     sure_until = np.array([record.facts.get(rank, {}).get("sure_until") or np.inf for rank in range(record.ranks)])
     members = np.array([len(own) for own in record.communicators], np.int64)[rows["communicator"]]
@@ -72,7 +75,10 @@ def of_collectives(record: Record) -> tuple[Gates, Integers]:
     known, gates = np.unique(instance[is_whole], return_inverse=True)
     gate = np.zeros(len(rows), np.int64)
     gate[is_whole] = gates
-    openers, passers = np.flatnonzero(is_whole & opens), np.flatnonzero(is_whole & (is_root | ~to_root) & (rows["end"] >= 0))
+    openers, passers = (
+        np.flatnonzero(is_whole & opens),
+        np.flatnonzero(is_whole & (is_root | ~to_root) & (rows["end"] >= 0)),
+    )
     found = Gates(
         len(known),
         _moments(gate[openers], rows, "start", openers),

@@ -11,11 +11,24 @@ from tricore_instrumentation.reader.model import Record
 
 Probe = Mapping[str, Any]
 #: In cycles, where they have not been probed.
-LATENCIES = {"L1": 3.0, "L2": 24.0, "memory": 300.0, "TLB": 40.0, "branch": 1.0, "miss": 15.0, "fast": 4.0, "slow": 20.0}
+LATENCIES = {
+    "L1": 3.0,
+    "L2": 24.0,
+    "memory": 300.0,
+    "TLB": 40.0,
+    "branch": 1.0,
+    "miss": 15.0,
+    "fast": 4.0,
+    "slow": 20.0,
+}
 #: For each cause, the counters whose events it pays for.
 _BOUNDS = {
     "data_access": {"L1 data accesses": "L1", "L1 data misses": "L2", "cache misses": "memory"},
-    "instruction_access": {"L1 instruction accesses": "L1", "L1 instruction misses": "L2", "L2 instruction misses": "memory"},
+    "instruction_access": {
+        "L1 instruction accesses": "L1",
+        "L1 instruction misses": "L2",
+        "L2 instruction misses": "memory",
+    },
     "data_tlb": {"data TLB misses": "TLB"},
     "instruction_tlb": {"instruction TLB misses": "TLB"},
     "branches": {"branches": "branch", "branch misses": "miss"},
@@ -104,7 +117,8 @@ def lcpi(record: Record, probe: Probe | None) -> list[Lcpi]:
         site, instructions = record.sites[number], counts["instructions"][number]
         if instructions > 0 and site.kind in ("region", "function", "compute"):
             bounds = {
-                cause: sum(counts[name][number] * latencies[cost] for name, cost in terms.items() if name in counts) / instructions
+                cause: sum(counts[name][number] * latencies[cost] for name, cost in terms.items() if name in counts)
+                / instructions
                 if all(name in counts or name in _OPTIONAL for name in terms)
                 else None
                 for cause, terms in _BOUNDS.items()

@@ -43,7 +43,10 @@ def _profiles(run: "Analysis") -> Iterator[str]:
         [
             *("  " * len(e.path) + (e.name if e.path else "(the whole run)"), _source(e)),
             *(f"{e.calls:,}" if e.path else None, f"{e.inclusive_seconds:.3f}", f"{e.seconds:.3f}"),
-            *(e.joules and f"{sum(e.joules.values()):.4g}", None if e.peak_allocation is None else size(e.peak_allocation)),
+            *(
+                e.joules and f"{sum(e.joules.values()):.4g}",
+                None if e.peak_allocation is None else size(e.peak_allocation),
+            ),
         ]
         for e in run.call_paths
         if e.inclusive_seconds + e.aside_seconds >= _LEAST * run.seconds
@@ -56,11 +59,18 @@ def _waits(run: "Analysis") -> Iterator[str]:
     if not run.waits or not run.critical_path or run.ranks == 1:
         return
     kinds = ", ".join(f"{kind.replace('_', ' ')} {duration(seconds)}" for kind, seconds in run.waits.items())
-    yield f"Waiting, over all ranks: {kinds}." + f" {duration(run.untraced_seconds)} has no known cause." * (run.untraced_seconds > 0.001)
-    rows = [["/".join(c.path) or c.region, _source(c), c.rank, f"{c.seconds:.3f}", f"{c.direct_seconds:.3f}"] for c in run.root_causes]
+    yield f"Waiting, over all ranks: {kinds}." + f" {duration(run.untraced_seconds)} has no known cause." * (
+        run.untraced_seconds > 0.001
+    )
+    rows = [
+        ["/".join(c.path) or c.region, _source(c), c.rank, f"{c.seconds:.3f}", f"{c.direct_seconds:.3f}"]
+        for c in run.root_causes
+    ]
     yield from _section("Root causes", ["", "source", "rank", "waiting", "direct"], rows[:_ROWS], 2)
     shares = [share for share in run.critical_path.regions if share.seconds >= _LEAST * run.seconds][:_ROWS]
-    rows = [["/".join(share.path) or share.region, f"{share.seconds:.3f}", f"{share.imbalance:.3f}"] for share in shares]
+    rows = [
+        ["/".join(share.path) or share.region, f"{share.seconds:.3f}", f"{share.imbalance:.3f}"] for share in shares
+    ]
     yield from _section("Critical path", ["", "seconds", "beyond the mean rank"], rows)
 
 
@@ -71,12 +81,21 @@ def _traffic(run: "Analysis") -> Iterator[str]:
         yield (
             f"Messages: {count:,}, {size(volume.sum())}; most often of up to {size(usual)}. The most goes from rank "
             f"{sender} to rank {receiver}: {size(volume.max())}.\nA rank has some in flight for "
-            f"{duration(run.overlap.in_flight)}, and works during {duration(run.overlap.in_flight_while_working)} of that."
+            f"{duration(run.overlap.in_flight)}, and works for {duration(run.overlap.in_flight_while_working)} of it."
         )
     rows = [[c.operation, f"{c.count:,}", size(c.bytes_sent), f"{c.seconds:.3f}"] for c in run.collectives[:_ROWS]]
     yield from _section("Collectives", ["", "count", "sent", "seconds, all ranks"], rows)
     rows = [
-        [f.file, f"{f.reads:,}", size(f.bytes_read), f"{f.writes:,}", size(f.bytes_written), f"{f.small:,}", f"{f.elapsed_seconds:.3f}", "yes" * f.serialised]
+        [
+            f.file,
+            f"{f.reads:,}",
+            size(f.bytes_read),
+            f"{f.writes:,}",
+            size(f.bytes_written),
+            f"{f.small:,}",
+            f"{f.elapsed_seconds:.3f}",
+            "yes" * f.serialised,
+        ]
         for f in run.io[:_ROWS]
     ]
     yield from _section("Files", ["", "reads", "", "writes", "", "small", "seconds", "serialised"], rows)
@@ -84,15 +103,26 @@ def _traffic(run: "Analysis") -> Iterator[str]:
 
 def _limits(run: "Analysis") -> Iterator[str]:
     keys = ("parallel", "load_balance", "communication", "serialisation", "transfer", "orchestration")
-    rows = [[name, *(shown(own.get(key), ".0%") for key in keys)] for name, own in asdict(run.efficiency).items() if own]
+    rows = [
+        [name, *(shown(own.get(key), ".0%") for key in keys)] for name, own in asdict(run.efficiency).items() if own
+    ]
     yield from _section("Efficiency", ["", *(key.replace("_", " ") for key in keys)], rows)
     rows = [
-        [p.kernel, f"{p.flops_per_byte:.2f}", f"{p.gflops:.3g}", shown(p.roof_gflops, ".3g"), shown(p.share_of_roof, ".0%"), p.bound]
+        [
+            p.kernel,
+            f"{p.flops_per_byte:.2f}",
+            f"{p.gflops:.3g}",
+            shown(p.roof_gflops, ".3g"),
+            shown(p.share_of_roof, ".0%"),
+            p.bound,
+        ]
         for p in run.roofline.kernels[:_ROWS]
     ]
     title = "Roofline" + " (for the roofs, run `tricore probe` on the run's machine)" * (not run.roofline.peak_gflops)
     yield from _section(title, ["", "flops a byte", "GFLOP/s", "roof", "share", "bound"], rows)
-    rows = [[own.region, f"{own.overall:.2f}", *(shown(b, ".2f") for b in own.bounds.values())] for own in run.lcpi[:_ROWS]]
+    rows = [
+        [own.region, f"{own.overall:.2f}", *(shown(b, ".2f") for b in own.bounds.values())] for own in run.lcpi[:_ROWS]
+    ]
     causes = [cause.replace("_", " ") for own in run.lcpi[:1] for cause in own.bounds]
     yield from _section("Cycles per instruction, and upper bounds by cause", ["", "overall", *causes], rows)
 
@@ -101,8 +131,8 @@ def text(run: "Analysis") -> str:
     ending = [plain(run.energy)]
     if cost := run.overhead:
         ending.append(
-            f"recording: {cost['events']:,} events, which cost a rank up to {duration(cost['events_seconds'])}; sampling "
-            f"and writing took up to {duration(cost['background_seconds'])} of CPU time"
+            f"recording: {cost['events']:,} events, which cost a rank up to {duration(cost['events_seconds'])}; "
+            f"sampling and writing took up to {duration(cost['background_seconds'])} of CPU time"
         )
     parts = [*_profiles(run), *_waits(run), *_traffic(run), *_limits(run)]
     return "\n\n".join(["\n".join(map(plain, run.headlines)), *parts, "\n".join(ending)])

@@ -90,5 +90,7 @@ def files(record: Record) -> list[File]:
         read, written = own["bytes"][~own["writes"]], own["bytes"][own["writes"]]
         amounts = len(read), len(written), int(read.sum()), int(written.sum())
         ranks, small = len(np.unique(own["rank"])), int(np.count_nonzero(own["bytes"] < SMALL_TRANSFER))
-        found.append(File(record.texts[own["file"][0]], *amounts, _seconds(own), _elapsed(own), ranks, small, is_serial))
+        found.append(
+            File(record.texts[own["file"][0]], *amounts, _seconds(own), _elapsed(own), ranks, small, is_serial)
+        )
     return sorted(found, key=lambda own: -own.seconds)

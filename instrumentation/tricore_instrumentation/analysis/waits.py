@@ -50,7 +50,7 @@ def _candidates(activity: Activity, own: Gates, kind: int) -> tuple[Integers, Ta
 
 
 def find(activity: Activity) -> Found:
-    """A call that waits for several takes the longest of each kind. Where kinds overlap, the earlier in KINDS counts."""
+    """A call that waits for several takes the longest of each kind. Where kinds overlap, the first in KINDS counts."""
     record = activity.record
     receives = gates.of_messages(record, "start", "end", "posted")
     collectives, whole_job = gates.of_collectives(record)
@@ -66,4 +66,8 @@ def find(activity: Activity) -> Found:
         parts.append(waits[waits["end"] > waits["start"]])
     waits = np.concatenate(parts)
     meetings = np.sort(collectives.openers.time[collectives.last_openers()[whole_job]])
-    return Found(waits[np.argsort(activity.place(waits["track"], waits["end"]), kind="stable")], [receives, collectives], meetings)
+    return Found(
+        waits[np.argsort(activity.place(waits["track"], waits["end"]), kind="stable")],
+        [receives, collectives],
+        meetings,
+    )

@@ -40,7 +40,10 @@ def _time(run: "Analysis") -> Iterator[str]:
     total = sum(run.time.values()) or 1
     shares = {words: sum(run.time.get(kind, 0) for kind in kinds) / total for words, kinds in _ACTIVITIES.items()}
     parts = [f"{share:.0%} {words}" for words, share in sorted(shares.items(), key=lambda p: -p[1]) if share >= 0.01]
-    yield f"The run took {duration(run.seconds)} on {run.ranks:,} rank{'s' * (run.ranks > 1)}" + f": {_and(parts)}." * bool(parts)
+    yield (
+        f"The run took {duration(run.seconds)} on {run.ranks:,} rank{'s' * (run.ranks > 1)}"
+        + f": {_and(parts)}." * bool(parts)
+    )
     working = [entry for entry in run.profile if entry.kind not in ("mpi", "waiting")]
     top = max(working, key=lambda entry: entry.seconds + entry.aside_seconds)
     seconds = top.seconds + top.aside_seconds
@@ -65,7 +68,8 @@ def _waiting(run: "Analysis") -> Iterator[str]:
         rivals = [cause.seconds for cause in run.root_causes[1:] if top and cause.path == top.path]
         if top and top.seconds >= _CLEAR * total and top.seconds > 2 * sum(rivals) / (run.ranks - 1):
             passed = ", much of it passed on by other ranks" * (top.direct_seconds < 0.7 * top.seconds)
-            yield f"The chief cause is rank {top.rank} in {named(top.region, top)}, which costs {duration(top.seconds)} of waiting{passed}."
+            cost = f"which costs {duration(top.seconds)} of waiting{passed}"
+            yield f"The chief cause is rank {top.rank} in {named(top.region, top)}, {cost}."
         else:
             yield "No one rank is the cause: the delays are spread, as with noise or with more ranks than cores."
     moving = (run.time.get("mpi", 0) + run.time.get("waiting", 0)) / max(run.seconds, 1e-9) - share
@@ -78,7 +82,11 @@ def _files(run: "Analysis") -> Iterator[str]:
         file = run.io[0]
         count, faults = file.reads + file.writes, ["only one rank at a time does I/O"] * file.serialised
         faults += [f"{file.small:,} of its {count:,} transfers are under 64 KiB"] * (file.small > max(100, count / 2))
-        yield f"Reading and writing {file.file} takes {duration(file.elapsed_seconds)}" + f": {_and(faults)}" * bool(faults) + "."
+        yield (
+            f"Reading and writing {file.file} takes {duration(file.elapsed_seconds)}"
+            + f": {_and(faults)}" * bool(faults)
+            + "."
+        )
 
 
 def headlines(run: "Analysis") -> list[str]:

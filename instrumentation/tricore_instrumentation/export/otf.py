@@ -6,7 +6,6 @@ OTF2 has no place for a record's facts, flops and summary, so they go in a JSON 
 import heapq
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -125,9 +124,17 @@ class _Trace:
             place = self._places[row["communicator"]].get(row["receiver" if is_out else "sender"], 0)
             what = (time, place, self._comms[row["communicator"]], row["tag"], row["bytes"])
             if moment == "start":
-                yield time, _MARK, events.MpiSend(*what, {self._other_end: row[last]}) if blocks else events.MpiIsend(*what, request)
+                yield (
+                    time,
+                    _MARK,
+                    events.MpiSend(*what, {self._other_end: row[last]}) if blocks else events.MpiIsend(*what, request),
+                )
             elif moment == "end":
-                yield time, _MARK, events.MpiRecv(*what, {self._other_end: row[first]}) if blocks else events.MpiIrecv(*what, request)
+                yield (
+                    time,
+                    _MARK,
+                    events.MpiRecv(*what, {self._other_end: row[first]}) if blocks else events.MpiIrecv(*what, request),
+                )
             elif not blocks:
                 yield time, _MARK, (events.MpiIsendComplete if is_out else events.MpiIrecvRequest)(time, request)
 

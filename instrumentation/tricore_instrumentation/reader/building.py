@@ -1,19 +1,14 @@
 """Gather the ranks' files into one record."""
 
 import json
-import os
-import re
-from collections import Counter
 from collections.abc import Hashable
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader import clocks, model, operations, spans
-from tricore_instrumentation.reader.files import LOST, RankFile, read_file
+from tricore_instrumentation.reader.files import LOST, RankFile
 from tricore_instrumentation.reader.model import Integers, Record, Series, Site, Table, Track, joined, table
 from tricore_instrumentation.reader.operations import Marks
 from tricore_instrumentation.record.sites import Totals
@@ -80,7 +75,11 @@ class _Builder:
         if "overhead" in file.latest:
             *counts, drawing, background = file.latest["overhead"]
             spent = np.dot(counts, [facts["costs"][kind] for kind in ("spans", "marks")]).item() + drawing
-            facts["overhead"] = {"events": sum(counts), "events_seconds": spent / 1e9, "background_seconds": background / 1e9}
+            facts["overhead"] = {
+                "events": sum(counts),
+                "events_seconds": spent / 1e9,
+                "background_seconds": background / 1e9,
+            }
         if file.lost_chunks:
             facts["sure_until"] = int(self._time(file.stretches[0].end)) if file.has_beginning else start
 

@@ -1,28 +1,14 @@
 """Open a record's folder, or a trace."""
 
-import json
 import os
 import re
 from collections import Counter
-from collections.abc import Hashable
 from pathlib import Path
-from typing import Any, Generic, TypeVar
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.reader import clocks, model, operations, spans
-from tricore_instrumentation.reader.files import LOST, RankFile, read_file
-from tricore_instrumentation.reader.model import Integers, Record, Series, Site, Table, Track, joined, table
-from tricore_instrumentation.reader.operations import Marks
-from tricore_instrumentation.record.sites import Totals
-from tricore_instrumentation.record.summary import summarise
-from tricore_instrumentation.record.timeline import MARK_WORDS, Mark
-from tricore_instrumentation.sensors.energy import Account, combine
-from tricore_instrumentation.text import listed
-
 from tricore_instrumentation.reader.building import build
+from tricore_instrumentation.reader.files import RankFile, read_file
+from tricore_instrumentation.reader.model import Record
 
 
 def _files(folder: Path) -> dict[int, RankFile]:

@@ -115,7 +115,7 @@ class Record:
         return np.searchsorted(self.spans["track"], np.arange(len(self.tracks) + 1))
 
 
-def table(kind: np.dtype[np.void], length: int = 0, **given: Any) -> Table:
+def table(kind: np.dtype[np.void], length: int = 0, /, **given: Any) -> Table:
     """Columns that are not given are unknown."""
     rows = np.empty(length, kind)
     for name in kind.names or ():

@@ -19,7 +19,11 @@ _COUNTERS = {
     **{"PAPI_TOT_CYC": "cycles", "cpu-cycles": "cycles", "PAPI_TOT_INS": "instructions"},
     **{"PAPI_L1_DCA": "L1 data accesses", "PAPI_L1_DCM": "L1 data misses", "PAPI_L2_DCM": "cache misses"},
     **{"PAPI_L1_ICA": "L1 instruction accesses", "PAPI_L1_ICM": "L1 instruction misses"},
-    **{"PAPI_L2_ICM": "L2 instruction misses", "PAPI_TLB_DM": "data TLB misses", "PAPI_TLB_IM": "instruction TLB misses"},
+    **{
+        "PAPI_L2_ICM": "L2 instruction misses",
+        "PAPI_TLB_DM": "data TLB misses",
+        "PAPI_TLB_IM": "instruction TLB misses",
+    },
     **{"PAPI_BR_INS": "branches", "PAPI_BR_MSP": "branch misses", "PAPI_FAD_INS": "adds"},
     **{"PAPI_FML_INS": "multiplies", "PAPI_FDV_INS": "divides", "PAPI_FSQ_INS": "roots"},
 }
@@ -78,7 +82,11 @@ class _Location:
         return self._rank.text(name), members[peer], event.msg_tag, event.msg_length
 
     def Enter(self, event: Any, time: int, extra: dict[str, Any]) -> None:
-        site = extra[CALL_PATH] + 1 if CALL_PATH in extra else self._rank.site(self._stack[-1][0], self._trace.described(event.region))
+        site = (
+            extra[CALL_PATH] + 1
+            if CALL_PATH in extra
+            else self._rank.site(self._stack[-1][0], self._trace.described(event.region))
+        )
         self._stack.append((site, time, []))
         self.spans += (2 * site, time)
 
@@ -99,7 +107,9 @@ class _Location:
             self._stack[-1][2].append(number)
 
     def MpiIsend(self, event: Any, time: int, _: Any) -> None:
-        self._rank.pending["mpi", event.request_id] = self._begin(Mark.SEND, time, *self._message(event, event.receiver))
+        self._rank.pending["mpi", event.request_id] = self._begin(
+            Mark.SEND, time, *self._message(event, event.receiver)
+        )
 
     def MpiIsendComplete(self, event: Any, time: int, _: Any) -> None:
         self._mark(Mark.DONE, time, self._rank.pending.pop(("mpi", event.request_id), 0))
@@ -109,7 +119,12 @@ class _Location:
 
     def MpiRecv(self, event: Any, time: int, extra: dict[str, Any]) -> None:
         number = self._rank.pending.pop(("mpi", getattr(event, "request_id", -1)), None)
-        self._mark(Mark.RECEIVE, time, number or self._begin(Mark.POST, extra.get(OTHER_END, time)), *self._message(event, event.sender))
+        self._mark(
+            Mark.RECEIVE,
+            time,
+            number or self._begin(Mark.POST, extra.get(OTHER_END, time)),
+            *self._message(event, event.sender),
+        )
 
     MpiIrecv = MpiRecv
 
@@ -124,7 +139,13 @@ class _Location:
             name, members = self._trace.communicator(event.communicator, self._location)
             operation = extra.get(OPERATION) or str(event.collective_op).rpartition(".")[2].capitalize()
             root = members[event.root] if event.root < len(members) else -1
-            marks[at + 4 : at + 9] = self._rank.text(name), self._rank.text(operation), root, event.size_sent, event.size_received
+            marks[at + 4 : at + 9] = (
+                self._rank.text(name),
+                self._rank.text(operation),
+                root,
+                event.size_sent,
+                event.size_received,
+            )
             self._mark(Mark.DONE, time, marks[at + 3])
 
     NonBlockingCollectiveRequest, NonBlockingCollectiveComplete = MpiCollectiveBegin, MpiCollectiveEnd
@@ -133,13 +154,17 @@ class _Location:
         if event.mode != otf2.IoOperationMode.FLUSH:
             what = Mark.READ if event.mode == otf2.IoOperationMode.READ else Mark.WRITE
             name = self._rank.text((event.handle.file or event.handle).name)
-            self._rank.pending[event.handle.name, event.matching_id] = self._begin(what, time, name, event.bytes_request)
+            self._rank.pending[event.handle.name, event.matching_id] = self._begin(
+                what, time, name, event.bytes_request
+            )
 
     def IoOperationComplete(self, event: Any, time: int, _: Any) -> None:
         self._mark(Mark.DONE, time, self._rank.pending.pop((event.handle.name, event.matching_id), 0))
 
     def Metric(self, event: Any, time: int, _: Any) -> None:
-        for member, value in zip(getattr(event.metric, "metric_class", event.metric).members, event.values, strict=True):
+        for member, value in zip(
+            getattr(event.metric, "metric_class", event.metric).members, event.values, strict=True
+        ):
             name = member.name
             if not self._trace.is_ours:
                 grows = member.metric_mode == otf2.MetricMode.ACCUMULATED_START
@@ -153,7 +178,11 @@ class _Trace:
         self.is_ours = any(attribute.name == CALL_PATH for attribute in definitions.attributes)
         self._regions = {region: _describe(region) for region in definitions.regions}
         self.described = self._regions.__getitem__
-        lists = [g for g in definitions.groups if g.group_type == otf2.GroupType.COMM_LOCATIONS and g.paradigm == otf2.Paradigm.MPI]
+        lists = [
+            g
+            for g in definitions.groups
+            if g.group_type == otf2.GroupType.COMM_LOCATIONS and g.paradigm == otf2.Paradigm.MPI
+        ]
         processes = [g for g in definitions.location_groups if g.location_group_type == otf2.LocationGroupType.PROCESS]
         self.processes = [location.group for location in lists[0].members] if lists else processes
         self._ranks = {group: rank for rank, group in enumerate(self.processes)}
@@ -177,8 +206,8 @@ def _read(reader: Any) -> dict[int, RankFile]:
     definitions, trace = reader.definitions, _Trace(reader.definitions)
     ranks, clock = defaultdict[int, _Rank](_Rank), definitions.clock_properties
     origin = 0 if trace.is_ours else clock.global_offset
-    owners = {location: rank for location in definitions.locations if (rank := trace.rank_of(location)) is not None}
-    locations = {location: _Location(trace, ranks[rank], location) for location, rank in owners.items()}
+    owners = {place: owner for place in definitions.locations if (owner := trace.rank_of(place)) is not None}
+    locations = {place: _Location(trace, ranks[owner], place) for place, owner in owners.items()}
     for rank in ranks.values() if trace.is_ours else ():
         for path in definitions.callpaths:
             rank.site(path.parent._ref + 1 if path.parent else 0, trace.described(path.region))
