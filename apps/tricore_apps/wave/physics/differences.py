@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import tricore as tc
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Differences:
     order: int
     spacing: tuple[float, ...]
@@ -33,7 +33,6 @@ class Differences:
         return field[tuple(offset if a == axis else 0 for a in self.axes)]
 
 
-@dataclass(frozen=True)
 class Mirrored(Differences):
     """Differences near a free surface at depth index 0. Above it lies an image: the same medium, and −p."""
 
