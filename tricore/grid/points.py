@@ -1,6 +1,7 @@
 """Off-grid points: sources and receivers."""
 
 from dataclasses import replace
+from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any, NamedTuple
 from zlib import crc32
 
@@ -129,9 +130,11 @@ class Points:
             field._require_whole("by points")
         key = (records, component, fields[0]._type, fields[-1]._type, len(fields))
         if key not in self._actions:
+            start = perf_counter_ns()
             self._check(fields, component, records)
             build = self._recording if records else self._injection
             self._actions[key] = build(fields, Array(0, component or 0))
+            current().charge("setup", start)
         return self._actions[key]
 
     def _check(self, fields: tuple[Field, ...], component: int | None, records: bool) -> None:

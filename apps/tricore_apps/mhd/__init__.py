@@ -1,0 +1,1 @@
+"""Magnetohydrodynamics in a periodic square, by lattice Boltzmann."""

@@ -1,0 +1,50 @@
+"""`tricore mhd`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tricore.cli import Report, app
+
+_PROBLEM, _LATTICE, _OUTPUT = "Problem", "Lattice", "Output"
+
+
+def _option(panel: str, metavar: str, help: str) -> object:
+    return Option(help=help, metavar=metavar, rich_help_panel=panel)
+
+
+@app
+def mhd(
+    case: Annotated[str, _option(_PROBLEM, "NAME", "orszag-tang or alfven.")] = "orszag-tang",
+    time: Annotated[
+        float | None, _option(_PROBLEM, "T", "When to stop. By default 0.5, or one period of the Alfvén wave.")
+    ] = None,
+    steps: Annotated[int | None, _option(_PROBLEM, "N", "Time steps, in place of --time.")] = None,
+    viscosity: Annotated[float, _option(_PROBLEM, "NU", "The fluid's kinematic viscosity.")] = 0.02,
+    resistivity: Annotated[float, _option(_PROBLEM, "ETA", "The magnetic diffusivity.")] = 0.02,
+    size: Annotated[
+        int | None, _option(_LATTICE, "N", "Points along each side. By default 256, or 64 for the Alfvén wave.")
+    ] = None,
+    lattice_speed: Annotated[
+        float, _option(_LATTICE, "X", "The flow's amplitude in cells a step. Lower is more accurate, and slower.")
+    ] = 0.05,
+    storage_order: Annotated[
+        str, _option(_LATTICE, "NAME", "planar or interleaved. Only the speed depends on it.")
+    ] = "planar",
+    dtype: Annotated[str, _option(_LATTICE, "TYPE", "float32 or float64.")] = "float64",
+    output: Annotated[Path | None, _option(_OUTPUT, "FILE.h5", "Write the final fields as HDF5.")] = None,
+    plot: Annotated[Path | None, _option(_OUTPUT, "FILE.png", "Draw the current and the vorticity.")] = None,
+) -> Report:
+    """Magnetohydrodynamics by lattice Boltzmann, in a periodic box of side 2π. By default, the Orszag–Tang vortex."""
+    # NumPy and LLVM load here, and not for --help.
+    from tricore_apps.mhd import files, run
+    from tricore_apps.mhd.plasma import Plasma
+    from tricore_apps.mhd.problem import pose
+
+    files.check(output, plot)
+    problem = pose(case, size, steps, time, viscosity, resistivity, lattice_speed)
+    plasma = Plasma(problem, dtype, storage_order)
+    first, last, seconds = run.advance(problem, plasma)
+    files.write(output, plot, problem, plasma)
+    return run.describe(problem, plasma, first, last, seconds, [path for path in (output, plot) if path])

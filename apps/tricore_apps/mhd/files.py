@@ -1,0 +1,47 @@
+"""A run's files."""
+
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+
+import tricore as tc
+from tricore.io import check_output, once, replacing, write_arrays
+from tricore_apps.mhd.plasma import Plasma
+from tricore_apps.mhd.problem import Problem
+
+FORMAT_VERSION = 1
+#: The most points along a side that are gathered for the picture.
+_MOST_DRAWN = 1024
+
+
+def check(output: Path | None, plot: Path | None) -> None:
+    """Find now whatever would stop the files from being written after the run."""
+    if output:
+        check_output(output, "--output", (".h5", ".hdf5"), ())
+    if plot:
+        check_output(plot, "--plot", (".png", ".pdf", ".svg"), ())
+        if not find_spec("matplotlib"):
+            raise tc.TricoreError("--plot needs matplotlib, from tricore's extra 'plot'. Run `pip install matplotlib`.")
+
+
+def write(output: Path | None, plot: Path | None, problem: Problem, plasma: Plasma) -> None:
+    if output:
+        attrs = {"format": "tricore mhd", "version": FORMAT_VERSION, "spacing": problem.dx, **asdict(problem)}
+        write_arrays(output, plasma.fields, attrs)
+    if plot:
+        panels = {name: _thinned(plasma.fields[name]).gather(root=0) for name in ("current", "vorticity")}
+
+        def save() -> None:
+            from tricore_apps.mhd.picture import draw
+
+            with replacing(plot) as draft:
+                draw(panels, problem).savefig(draft)
+
+        once(save)
+
+
+def _thinned(field: tc.Field) -> tc.Field:
+    while field.shape[0] > _MOST_DRAWN:
+        fine, field = field, field.grid.coarsen().field(field.name)
+        tc.restrict(field, fine)
+    return field

@@ -1,0 +1,101 @@
+"""The lattice of one run: start it, advance it, and measure it in the problem's own units."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import tricore as tc
+from tricore_apps.mhd import lattice
+from tricore_apps.mhd.cases import CASES, RIPPLE
+from tricore_apps.mhd.problem import Problem
+
+#: Of the differences that give current, vorticity and divergence.
+_ORDER = 4
+
+
+@dataclass(frozen=True)
+class Measures:
+    """Peaks are of magnitudes. The others are means over the box."""
+
+    peak_current: float
+    peak_vorticity: float
+    peak_divergence: float
+    mass: float
+    momentum_x: float
+    momentum_y: float
+    kinetic_energy: float
+    magnetic_energy: float
+
+    @property
+    def energy(self) -> float:
+        return self.kinetic_energy + self.magnetic_energy
+
+
+@tc.kernel
+def equilibrate(f: tc.Expression, g: tc.Expression, rho: tc.Expression, u: Any, b: Any, unit: Any) -> None:
+    """`unit` is the speed of one cell a step."""
+    u, b = [component / unit for component in u], [component / unit for component in b]
+    for k, value in enumerate(lattice.fluid_equilibrium(rho, u, b)):
+        f[k][...] = value
+    for k, value in enumerate(lattice.magnetic_equilibrium(u, b)):
+        g[k][...] = value
+
+
+@tc.kernel
+def observe(rho: tc.Expression, u: tc.Expression, b: tc.Expression, f: Any, g: Any, unit: Any) -> None:
+    rho[...], velocity, magnetic = lattice.moments(list(f), list(g))
+    for a in range(2):
+        u[a][...], b[a][...] = unit * velocity[a], unit * magnetic[a]
+
+
+@tc.kernel
+def curls(
+    current: tc.Expression, vorticity: tc.Expression, rho: tc.Expression, u: tc.Expression, b: tc.Expression
+) -> object:
+    for curl, vector in ((current, b), (vorticity, u)):
+        curl[...] = tc.d(vector[1], 0, _ORDER) - tc.d(vector[0], 1, _ORDER)
+    divergence = tc.d(b[0], 0, _ORDER) + tc.d(b[1], 1, _ORDER)
+    totals = rho, rho * u[0], rho * u[1], rho * (u[0] ** 2 + u[1] ** 2) / 2, (b[0] ** 2 + b[1] ** 2) / 2
+    return *(tc.max(abs(e)) for e in (current, vorticity, divergence)), *map(tc.sum, totals)
+
+
+@tc.kernel
+def project(b: tc.Expression, mode: tc.Expression) -> object:
+    return tc.sum(b[1] * mode)
+
+
+class Plasma:
+    def __init__(self, problem: Problem, dtype: str = "float64", storage_order: str = "planar", comm: Any = None):
+        self.grid = grid = tc.Grid((problem.size,) * 2, problem.dx, periodic=True, dtype=dtype, comm=comm)
+        self._unit, self._rates = problem.dx / problem.dt, [1 / tau for tau in problem.relaxation_times]
+        self._now, self._next = (
+            [grid.field(name, components=count, storage_order=storage_order) for name, count in (("f", 9), ("g", 10))]
+            for _ in range(2)
+        )
+        self._moments = grid.field("density"), grid.field("velocity", 2), grid.field("magnetic_field", 2)
+        self._curls = grid.fields("current", "vorticity")
+        #: By name, as they were when last measured.
+        self.fields = {field.name: field for field in (*self._moments, *self._curls)}
+
+        state, (rho, u, b) = CASES[problem.case].state, self._moments
+        rho.set(lambda x, y: 1 + 3 * state(x, y)[0] / self._unit**2)
+        u.set(lambda x, y: state(x, y)[1:3])
+        b.set(lambda x, y: state(x, y)[3:])
+        for populations in (self._now, self._next):  # Both, so that no memory is first touched while timing.
+            equilibrate(*populations, *self._moments, self._unit)
+
+    def step(self) -> None:
+        lattice.stream_and_collide(*self._next, *self._now, *self._rates)
+        self._now, self._next = self._next, self._now
+
+    def measure(self) -> Measures:
+        observe(*self._moments, *self._now, self._unit)
+        found = curls(*self._curls, *self._moments)
+        return Measures(*found[:3], *(total / self.grid.shape[0] ** 2 for total in found[3:]))
+
+    def ripple(self) -> float:
+        """The amplitude of cos x in By when last measured, as a share of the Alfvén wave's first."""
+        mode = self.grid.field("cos x", axes=(0,))
+        mode.set(lambda x: np.cos(x))
+        return float(2 * project(self._moments[2], mode) / (RIPPLE * self.grid.shape[0] ** 2))

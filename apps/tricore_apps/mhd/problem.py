@@ -1,0 +1,70 @@
+"""What the user asked for, checked, and its lattice units."""
+
+from dataclasses import dataclass
+from math import ceil, pi
+
+from tricore import TricoreError
+from tricore_apps.mhd.cases import CASES, SPEED
+
+_SIZES = range(8, 1 << 20)
+_MOST_STEPS = 10**9
+#: The lattice's sound speed is 0.577, and the flows reach more than twice their amplitude.
+_FASTEST = 0.2
+
+
+@dataclass(frozen=True)
+class Problem:
+    case: str
+    size: int
+    steps: int
+    time: float
+    viscosity: float
+    resistivity: float
+
+    @property
+    def dx(self) -> float:
+        return 2 * pi / self.size
+
+    @property
+    def dt(self) -> float:
+        return self.time / self.steps
+
+    @property
+    def relaxation_times(self) -> list[float]:
+        """τ of the fluid and of the magnetic field, in steps."""
+        return [0.5 + 3 * diffusivity * self.dt / self.dx**2 for diffusivity in (self.viscosity, self.resistivity)]
+
+
+def pose(
+    case: str = "orszag-tang",
+    size: int | None = None,
+    steps: int | None = None,
+    time: float | None = None,
+    viscosity: float = 0.02,
+    resistivity: float = 0.02,
+    lattice_speed: float = 0.05,
+) -> Problem:
+    """Given a time, the step is shortened a little, so that a whole number of them ends on it."""
+    if case not in CASES:
+        raise TricoreError(f"--case is {case!r}, but must be {' or '.join(CASES)}.")
+    size = CASES[case].size if size is None else size
+    if size not in _SIZES:
+        raise TricoreError(f"--size is {size}, but must be from {_SIZES[0]} to {_SIZES[-1]:,} points along each side.")
+    if steps is not None and time is not None:
+        raise TricoreError("Give --steps or --time, not both.")
+    for flag, value, most in (
+        ("--steps", steps, _MOST_STEPS),
+        ("--time", time, 1e9),
+        ("--viscosity", viscosity, 100),
+        ("--resistivity", resistivity, 100),
+        ("--lattice-speed", lattice_speed, _FASTEST),
+    ):
+        if value is not None and not 1e-9 <= value <= most:
+            raise TricoreError(f"{flag} is {value}, but must be positive, from 1e-09 to {most:g}.")
+
+    dt = 2 * pi / size * lattice_speed / SPEED
+    time = steps * dt if steps else time or CASES[case].time
+    steps = steps or max(1, ceil(time / dt - 1e-9))
+    if steps > _MOST_STEPS:
+        raise TricoreError(f"--time {time:g} would take over {_MOST_STEPS:,} steps of {dt:.3g}. Use a shorter one.")
+    return Problem(case, size, steps, time, viscosity, resistivity)

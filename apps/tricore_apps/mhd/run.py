@@ -1,0 +1,72 @@
+"""Run a problem to its end, and say how it went."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from math import hypot, isclose
+from pathlib import Path
+
+from tricore import NumericalError
+from tricore.cli import Report, Stopwatch, progress, warn
+from tricore_apps.mhd.cases import CASES, SPECTRAL_DIFFUSIVITY, SPECTRAL_PEAKS, alfven_amplitude
+from tricore_apps.mhd.plasma import Measures, Plasma
+from tricore_apps.mhd.problem import Problem
+
+#: Steps between two looks at whether the run has diverged.
+_CHECK_EVERY = 2048
+#: Energy can only fall, but for the little that the pressure holds.
+_MOST_GAIN = 1.1
+#: A div B above this share of the peak current shows current sheets that are thinner than the lattice.
+_MOST_DIVERGENCE = 0.05
+
+
+def advance(problem: Problem, plasma: Plasma) -> tuple[Measures, Measures, float]:
+    """The measures before and after, and the seconds between."""
+    first, watch = plasma.measure(), Stopwatch()
+
+    def checked(step: int) -> Measures:
+        now = plasma.measure()
+        if not (now.energy < _MOST_GAIN * first.energy or watch.is_partial):
+            raise NumericalError(
+                f"The lattice has diverged by step {step:,}, at t = {step * problem.dt:.3g}. Its cells are too large "
+                "for the flow: use a larger --size, or more --viscosity and --resistivity."
+            )
+        return now
+
+    with watch, plasma.grid.batch():
+        for step in progress(problem.steps, "time steps"):
+            if step and not step % _CHECK_EVERY:
+                checked(step)
+            plasma.step()
+    last = checked(problem.steps)
+    if not watch.is_partial and last.peak_divergence > _MOST_DIVERGENCE * max(first.peak_current, last.peak_current):
+        warn(f"div B has reached {last.peak_divergence:.3g}, so the current is not resolved. Use a larger --size.")
+    return first, last, watch.seconds
+
+
+def describe(
+    problem: Problem, plasma: Plasma, first: Measures, last: Measures, seconds: float, written: Sequence[Path]
+) -> Report:
+    mass = abs(last.mass - first.mass)
+    momentum = hypot(last.momentum_x - first.momentum_x, last.momentum_y - first.momentum_y)
+    names = ("peak_current", "peak_vorticity", "peak_divergence", "kinetic_energy", "magnetic_energy")
+    result = asdict(problem) | {name: getattr(last, name) for name in names}
+    result |= {"dt": problem.dt, "mass_drift": mass, "momentum_drift": momentum}
+    peaks = f"peak current {last.peak_current:.4g}, peak vorticity {last.peak_vorticity:.4g}"
+    if problem.case == "alfven":
+        found, exact = plasma.ripple(), alfven_amplitude(problem.time, problem.viscosity, problem.resistivity)
+        result |= {"amplitude": found, "exact_amplitude": exact}
+        peaks += f"; the wave has {found:.4g} of its first amplitude (exact: {exact:.4g})"
+    elif problem.viscosity == problem.resistivity == SPECTRAL_DIFFUSIVITY:
+        for time, (current, vorticity) in SPECTRAL_PEAKS.items():
+            if isclose(problem.time, time):
+                peaks += f" (spectral: {current:g} and {vorticity:g})"
+    lines = [
+        f"{CASES[problem.case].title}: {problem.size} × {problem.size} points, ν = {problem.viscosity:g}, "
+        f"η = {problem.resistivity:g}, {problem.steps:,} step(s) to t = {problem.time:.4g}",
+        peaks,
+        f"mass drift {mass:.1e}, momentum drift {momentum:.1e}, peak div B {last.peak_divergence:.2g}",
+        f"wrote {' and '.join(map(str, written))}"
+        if written
+        else "wrote nothing: add --output mhd.h5 or --plot mhd.png to keep the fields",
+    ]
+    return Report(plasma.grid, seconds, problem.size**2 * problem.steps / seconds / 1e6, "MLUPS", result, lines)

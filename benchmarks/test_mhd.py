@@ -1,0 +1,59 @@
+"""Lattice Boltzmann MHD, float64, 2048², on two threads: tricore beside plain Numba, in both storage orders."""
+
+from functools import partial
+from time import perf_counter
+
+import numba
+import numpy as np
+
+from benchmarks.peers.numba_mhd import Lattice
+from tricore_apps.mhd.lattice import fluid_equilibrium, magnetic_equilibrium
+from tricore_apps.mhd.plasma import Plasma
+from tricore_apps.mhd.problem import pose
+
+SIZE, ROUNDS = 2048, 5
+#: tricore works on many steps at once. Numba's rate does not depend on their number.
+STEPS = {"tricore": 32, "Numba": 8}
+ORDERS = ("planar", "interleaved")
+
+
+def advance(plasma, steps):
+    with plasma.grid.batch():
+        for _ in range(steps):
+            plasma.step()
+
+
+def pair(size, storage_order):
+    problem = pose(size=size)
+    plasma, unit = Plasma(problem, storage_order=storage_order), problem.dx / problem.dt
+    rho, u, b = (plasma.fields[name].gather() for name in ("density", "velocity", "magnetic_field"))
+    populations = np.array(fluid_equilibrium(rho, u / unit, b / unit) + magnetic_equilibrium(u / unit, b / unit))
+    return plasma, Lattice(populations, [1 / tau for tau in problem.relaxation_times], storage_order)
+
+
+def test_beside_numba(benchmark, figure, monkeypatch):
+    monkeypatch.setenv("TRICORE_THREADS", "2")
+    numba.set_num_threads(2)
+    contenders = {}
+    for order in ORDERS:
+        plasma, peer = pair(SIZE, order)
+        contenders["tricore", order], contenders["Numba", order] = partial(advance, plasma), peer.advance
+        for name in STEPS:  # Compile, and see that both compute the same.
+            contenders[name, order](STEPS["tricore"])
+        plasma.measure()
+        np.testing.assert_allclose(plasma.fields["density"].gather(), peer.populations()[:9].sum(axis=0), atol=1e-12)
+    rates = {key: [] for key in contenders}
+
+    def one_round():
+        for (name, order), run in contenders.items():
+            start = perf_counter()
+            run(STEPS[name])
+            rates[name, order].append(SIZE**2 * STEPS[name] / (perf_counter() - start) / 1e6)
+
+    benchmark.pedantic(one_round, rounds=ROUNDS)
+    for (name, order), samples in rates.items():
+        figure(f"MHD, MLUPS: {name}, {order}", samples)
+    better = max((rates["Numba", order] for order in ORDERS), key=np.median)
+    figure(
+        "MHD: tricore, planar / Numba in its better order", np.divide(rates["tricore", "planar"], better), "1.5 or more"
+    )
