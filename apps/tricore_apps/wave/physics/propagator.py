@@ -84,6 +84,10 @@ class Propagator:
         source.inject(new, np.divide(value, self._cell), scale=self._v2dt2)
         self._levels = [pair[::-1] for pair in self._levels]
 
+    def reverse(self) -> None:
+        """Turn time round, to the level before last. With nothing that absorbs, steps then retrace the shot."""
+        self._levels = [pair[::-1] for pair in self._levels]
+
     def reset(self) -> None:
         """Go back to rest, for the next shot."""
         self._matched.reset()
