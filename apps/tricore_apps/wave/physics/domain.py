@@ -40,8 +40,8 @@ class Domain:
         index, inside = np.arange(self.grid.shape[axis]), self.model[axis]
         return np.asarray(index - index.clip(inside.start, inside.stop - 1))
 
-    def read(self, name: str, window: Window) -> NDArray[np.float64]:
-        """A parameter on a part of the grid."""
+    def read(self, name: str, window: Window) -> NDArray[Any]:
+        """A parameter on a part of the grid, in the grid's dtype."""
         nearest = [
             np.arange(part.start, part.stop).clip(inside.start, inside.stop - 1) - inside.start
             for part, inside in zip(window, self.model, strict=True)
@@ -50,7 +50,7 @@ class Domain:
         for axis, index in enumerate(nearest):
             if values.ndim and len(index) > values.shape[axis]:
                 values = values.take(index - index[0], axis)
-        return values
+        return np.asarray(values, self.grid.dtype)
 
     def field(self, name: str, function: Callable[[Window], Any], outside: str = "zero") -> tc.Field:
         """A field whose parts come from a function."""

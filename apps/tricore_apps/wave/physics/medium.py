@@ -77,10 +77,10 @@ class Medium:
         """Whether any of these parameters is more than a number."""
         return any(getattr(self.parameters.get(name), "shape", ()) for name in names)
 
-    def read(self, name: str, window: Window) -> NDArray[np.float64]:
+    def read(self, name: str, window: Window) -> NDArray[Any]:
         """A part of a parameter. A number comes as an array with no axes."""
         value: Any = self.parameters.get(name, 0.0)
-        return np.asarray(value[window] if self.varies(name) else value, np.float64)
+        return np.asarray(value[window] if self.varies(name) else value)
 
     def window(self, slices: Window) -> "Medium":
         """A part of the medium, in the same coordinates. Nothing is read."""
@@ -88,7 +88,7 @@ class Medium:
         shape = tuple(map(len, spans))
 
         def cut(name: str) -> Computed:
-            def read(window: Window) -> NDArray[np.float64]:
+            def read(window: Window) -> NDArray[Any]:
                 parts = [span[part] for span, part in zip(spans, window, strict=True)]
                 return self.read(name, tuple(slice(part.start, part.stop) for part in parts))
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import sqrt
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import tricore as tc
 from tricore_apps.wave.physics.fletcher import SIGMA
-from tricore_apps.wave.physics.medium import Computed, Medium, Window
+from tricore_apps.wave.physics.medium import Computed, Medium
 
 #: No unit in use gives values outside these, but bytes read in the wrong way do.
 _RANGES = {
@@ -21,6 +21,8 @@ _RANGES = {
     "theta": (-720, 720, " degrees"),
     "phi": (-720, 720, " degrees"),
 }
+#: The most by which float32 misjudges a margin.
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -40,58 +42,54 @@ def extremes(values: tc.Expression) -> object:
     return tc.min(values), tc.max(values)
 
 
+@tc.kernel
+def over_all_angles(vp: tc.Expression, epsilon: tc.Expression, delta: tc.Expression) -> object:
+    """The P wave is slowest or fastest along the axis, across it, or between, where it is purely longitudinal."""
+    c11, c44 = 1 + 2 * epsilon, _shear(epsilon, delta)  # Stiffnesses, with c33 as 1.
+    c13 = tc.sqrt((1 - c44) * (1 + 2 * delta - c44)) - c44
+    cos2 = (c13 + 2 * c44 - c11) / (2 * (c13 + 2 * c44) - c11 - 1)
+    cos2 = tc.where((cos2 > 0) & (cos2 < 1), cos2, 0)
+    along, across = c44 * (1 - cos2) + cos2, c11 * (1 - cos2) + c44 * cos2
+    between = (along + across + tc.sqrt((along - across) ** 2 + 4 * (c13 + c44) ** 2 * cos2 * (1 - cos2))) / 2
+    slowest, fastest = (vp * tc.sqrt(pick(pick(1, c11), between)) for pick in (tc.minimum, tc.maximum))
+    return tc.min(slowest), tc.max(fastest), tc.min(_margin(epsilon, delta))
+
+
+def _shear(epsilon: Any, delta: Any) -> Any:
+    return abs(epsilon - delta) / SIGMA
+
+
+def _margin(epsilon: Any, delta: Any) -> Any:
+    """Positive for a solid whose S waves are slower than its P waves. It takes arrays or a kernel's values."""
+    return 1 + 2 * np.minimum(0, np.minimum(epsilon, delta)) - _shear(epsilon, delta)
+
+
 def examine(medium: Medium, comm: Any = None) -> Speeds:
-    """Each rank reads its own block, and holds one array of it at a time."""
+    """Each rank reads its own block of each parameter, once."""
+    grid = tc.Grid(medium.shape if medium.varies(*medium.parameters) else 1, dtype="float32", comm=comm)
 
-    def span(formula: Callable[..., Any], *names: str) -> tuple[float, float]:
-        def part(window: Window) -> Any:
-            return formula(*(medium.read(name, window) for name in names))
-
-        with np.errstate(all="ignore"):
-            if not medium.varies(*names):
-                return float(part(())), float(part(()))
-            field = tc.Grid(medium.shape, dtype="float32", comm=comm).field(names[0])
-            field.set(Computed(medium.shape, part))
-        least, most = extremes(field)
-        return least, most
-
-    spans = {name: span(np.asarray, name) for name in medium.parameters}
-    for name, (least, most) in spans.items():
+    def checked(name: str) -> tc.Field | float:
+        values: tc.Field | float
+        if medium.varies(name) or name == "vp":
+            values = grid.field(name)
+            with np.errstate(over="ignore"):
+                values.set(Computed(grid.shape, partial(medium.read, name)))
+            least, most = extremes(values)
+        else:
+            least = most = values = float(medium.read(name, ()))
         if not _RANGES[name][0] < least <= most < _RANGES[name][1]:
             raise _out_of_range(medium, name)
+        return values
+
+    for name in ("rho", "theta", "phi"):
+        if name in medium.parameters:
+            checked(name)
     if not medium.is_anisotropic:
-        return Speeds(*spans["vp"])
-    if not span(_is_stable, "epsilon", "delta")[0]:
+        return Speeds(*extremes(checked("vp")))
+    slowest, fastest, margin = over_all_angles(*map(checked, ("vp", "epsilon", "delta")))
+    if not margin > 0:
         raise _unstable(medium)
-    names = ("vp", "epsilon", "delta")
-    slowest, _ = span(lambda vp, epsilon, delta: vp * np.sqrt(_squared_speeds(epsilon, delta).min(axis=0)), *names)
-    _, fastest = span(lambda vp, epsilon, delta: vp * np.sqrt(_squared_speeds(epsilon, delta).max(axis=0)), *names)
     return Speeds(slowest, fastest)
-
-
-def _squared_speeds(epsilon: NDArray[Any], delta: NDArray[Any]) -> NDArray[Any]:
-    """The P wave's, over vp², along the axis, across it, and at the one angle between where it may be extreme.
-
-    That is where it is purely longitudinal: at c = cos² of the angle = (c13 + 2 c44 − c11) / (2 c13 + 4 c44 − c11 − 1).
-    """
-    a, s, coupling = _stiffnesses(epsilon, delta)
-    turning = (np.sqrt(coupling) + s - a) / (2 * (np.sqrt(coupling) + s) - a - 1)
-    c = np.nan_to_num(turning).clip(0, 1)
-    along, across = s * (1 - c) + c, a * (1 - c) + s * c
-    between = (along + across + np.sqrt((along - across) ** 2 + 4 * coupling * c * (1 - c))) / 2
-    return np.array(np.broadcast_arrays(1, a, between))
-
-
-def _stiffnesses(epsilon: NDArray[Any], delta: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-    """c11, c44 and (c13 + c44)², with c33 as 1."""
-    shear = abs(epsilon - delta) / SIGMA
-    return 1 + 2 * epsilon, shear, (1 - shear) * (1 + 2 * delta - shear)
-
-
-def _is_stable(epsilon: NDArray[Any], delta: NDArray[Any]) -> NDArray[np.bool_]:
-    """Whether these are the stiffnesses of a solid whose S waves are slower than its P waves."""
-    across, shear, coupling = _stiffnesses(epsilon, delta)
-    return np.asarray((shear < np.minimum(1, across)) & (coupling > 0))
 
 
 def _first_fault(medium: Medium, is_valid: Callable[..., Any], *names: str) -> tuple[list[float], str]:
@@ -119,7 +117,7 @@ def _out_of_range(medium: Medium, name: str) -> tc.TricoreError:
 
 
 def _unstable(medium: Medium) -> tc.TricoreError:
-    (epsilon, delta), place = _first_fault(medium, _is_stable, "epsilon", "delta")
+    (epsilon, delta), place = _first_fault(medium, lambda *both: _margin(*both) > _ROUNDING, "epsilon", "delta")
     return tc.TricoreError(
         f"epsilon is {epsilon:g} and delta is {delta:g}{place}, which makes the S wave of Fletcher's equations as fast "
         f"as the P wave. |epsilon - delta| / {SIGMA} must be under 1, 1 + 2 epsilon and 1 + 2 delta. "
