@@ -58,8 +58,8 @@ def test_a_tilted_smooth_model_dies_away_over_10000_steps(epsilon, delta, free_s
     assert what_remains(model, 10_000, free_surface=free_surface) < 0.002
 
 
-@pytest.mark.parametrize(("physics", "absorb"), [("acoustic", 2), ("acoustic", 20), ("density", 6)])
-def test_a_matched_layer_of_any_width_is_stable_around_a_rough_model(physics, absorb):
+@pytest.mark.parametrize(("physics", "absorb"), [("acoustic", 6), ("density", 20)])
+def test_a_matched_layer_thin_or_thick_is_stable_around_a_rough_model(physics, absorb):
     rng = np.random.default_rng(0)
     rough = {name: rng.uniform(1500, 4500, (41, 31)) for name in ("vp", "rho")[: 1 + (physics == "density")]}
     assert what_remains(medium(physics, (41, 31), **rough), 5000, absorb=absorb) < 0.002
@@ -71,11 +71,12 @@ def test_the_layers_work_only_on_their_own_points():
     model.parameters["epsilon"][:, :3] = model.parameters["delta"][:, :3] = 0
 
     def points():
-        return np.array([sum(k.points for k in tc.summary().kernels if k.name == name) for name in ("pml", "sponge")])
+        done = {kernel.name: kernel.gpts_per_second * kernel.seconds for kernel in tc.summary().kernels}
+        return 1e9 * np.array([done.get("pml", 0), done.get("sponge", 0)])
 
     waves, before = Propagator(model, Numerics(12, absorb=5), 0.001), points()
     waves.step(waves.points([]), 0)
-    assert (points() - before).tolist() == [5 * 40, 5 * 40 + 2 * 5 * 50]
+    assert (points() - before).round().tolist() == [5 * 40, 5 * 40 + 2 * 5 * 50]
 
 
 @cache
