@@ -44,6 +44,7 @@ def run_in_a_random_layout(program, rng, ranks):
             RING_ROWS=rng.choice([2, 32]),
             RING_COLUMNS=rng.choice([16, 512]),
             SMALLEST_UNROLLED_BLOCK=0,
+            _MANY_OUTPUTS=rng.choice([1, 8]),
         ),
     ):
         return programs.with_tricore(program, stage=True, **layout), f"{layout}, {tiling}"

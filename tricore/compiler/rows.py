@@ -7,34 +7,24 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from tricore.axes import Vector
 from tricore.compiler.code import BYTE, DOUBLE, Value, Word
 from tricore.compiler.routine import Routine
+from tricore.compiler.step import READS, Row, Step, source
 from tricore.compiler.traffic import Lanes, Place, Traffic
 from tricore.compiler.vectors import Vectors
 from tricore.language.graph import Array, Node, walk
 
-#: With more loads than this from one row, its neighbours come from shuffles of aligned vectors.
-_MOST_UNALIGNED = 3
 #: Hardware prefetchers keep up with this many rows at once. A loop over more asks ahead for those that are new,
-#: and so do the loops of a staged kernel, which interrupt each other.
+#: if they are few enough to repay it. So do the loops of a staged kernel, which interrupt each other.
 _MOST_STREAMS, _PREFETCH_BYTES = 24, 256
 
 
 #: A base with this many loads gets a register of its own. The others share one index.
 _FEWEST_FOR_A_CURSOR = 6
-
-
-class Row(NamedTuple):
-    """A row of a field's array, or of a ring by its number, at offsets along the two slower axes."""
-
-    holder: Array | int
-    dx: int = 0
-    dy: int = 0
 
 
 @dataclass(frozen=True)
@@ -46,20 +36,6 @@ class Ring:
     planes: int
     plane_bytes: int
     row_bytes: int
-
-
-class Step(NamedTuple):
-    """One pass of the loop."""
-
-    z: Word
-    values: list[Value]
-    outputs: list[Place]
-
-
-def _source(leaf: Node) -> tuple[Row, int]:
-    """The row that a `load` or `ring` leaf reads, and its offset in that row."""
-    holder, (dx, dy, dz) = leaf.value[:2]
-    return Row(holder, dx, dy), dz
 
 
 def _fronts(rows: Collection[Row], planes: int) -> list[Row]:
@@ -99,10 +75,10 @@ class Rows:
     def loop(
         self, roots: Sequence[Node], outputs: Sequence[Row], x: Word, y: Word, lo: Word, hi: Word, used: Lanes = ()
     ) -> Iterator[Step]:
-        """Compute the roots on every vector that has a point from `lo` up to `hi`. Only the `used` lanes matter."""
+        """A step for every vector that has a point from `lo` up to `hi`. Only the `used` lanes matter."""
         code, vectors, lanes = self._code, self._vectors, self._vectors.lanes
         nodes = walk(roots)
-        loads = Counter(_source(n)[0] for n in nodes if n.op in ("load", "ring"))
+        loads = Counter(source(n)[0] for n in nodes if n.op in READS)
         starts = {row: self._start(row, x, y) for row in (*loads, *outputs)}
 
         # Not the rows of one value. Ahead of such a profile may lie an unmapped page, which each prefetch looks up.
@@ -111,7 +87,7 @@ class Rows:
         values = dict(self._constants)
         for n in nodes:  # What does not vary along the row is computed before it.
             if n.op == "load" and not n.value.axes[2]:
-                start, offset = starts[_source(n)[0]]
+                start, offset = starts[source(n)[0]]
                 values[n] = vectors.splat((start + offset).load(vectors.real.element))
             elif n.op == "index" and n.value[0] < 2:
                 values[n] = vectors.splat(((x, y)[n.value[0]] + n.value[1]).value)
@@ -130,39 +106,18 @@ class Rows:
             cursors |= {
                 key: code.opaque(cursors[key]) for key, count in accesses.items() if count >= _FEWEST_FOR_A_CURSOR
             }
-            loaded: dict[tuple[Row, int], Value] = {}
 
-            def address(row: Row, dz: int = 0) -> Place:
+            def address(row: Row, dz: int) -> Place:
                 group = self._group(row)
                 component = row.holder.component if isinstance(row.holder, Array) and group > 1 else 0
                 offset = starts[row][1] + (dz * group - component) * vectors.itemsize
                 return Place(cursors[self._base(row)], offset, group, component)
 
-            def load(row: Row, dz: int) -> Value:
-                if (row, dz) not in loaded:
-                    if dz and row in outputs and used and 0 <= used[0] + dz <= used[-1] + dz < lanes:
-                        # A load that overlaps the last pass's store would wait until that has reached the cache.
-                        value = vectors.window(load(row, 0), load(row, 0), dz % lanes)
-                    elif (lane := dz % lanes) and vectors.shuffles_well and loads[row] > _MOST_UNALIGNED:
-                        value = vectors.window(load(row, dz - lane), load(row, dz - lane + lanes), lane)
-                    else:
-                        value = self._traffic.load(address(row, dz))
-                    loaded[row, dz] = value
-                return loaded[row, dz]
-
-            for n in nodes:
-                if n in values:
-                    continue
-                if n.op in ("load", "ring"):
-                    values[n] = load(*_source(n))
-                elif n.op == "index":
-                    values[n] = vectors.ramp((z + n.value[1]).value)
-                else:
-                    self._compute_if_ready(n, values)
-            if self.rings or len(streams) > _MOST_STREAMS:
-                for row in _fronts(streams, len({row.dx for row in outputs}) or 1):
+            fronts = _fronts(streams, len({row.dx for row in outputs}) or 1)
+            if self.rings or len(streams) > max(_MOST_STREAMS, 2 * len(fronts)):
+                for row in fronts:
                     self._traffic.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
-            yield Step(z, [values[root] for root in roots], [address(row) for row in outputs])
+            yield Step(vectors, z, address, loads, outputs, used, values)
 
     def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:
         if n.args and all(arg in values for arg in n.args):

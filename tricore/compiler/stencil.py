@@ -16,9 +16,10 @@ from tricore.compiler import cache
 from tricore.compiler.code import BIT, DOUBLE, INT, Value, Word
 from tricore.compiler.passes import Stage, fused, staged
 from tricore.compiler.routine import Routine
-from tricore.compiler.rows import Ring, Row, Rows, Step
+from tricore.compiler.rows import Ring, Rows
+from tricore.compiler.step import READS, Row, Step, source
 from tricore.compiler.target import Target
-from tricore.compiler.traffic import Lanes, Traffic
+from tricore.compiler.traffic import Traffic
 from tricore.compiler.vectors import Vectors
 from tricore.language.graph import Node, inlined, moved, walk
 from tricore.language.trace import Trace
@@ -29,6 +30,8 @@ IDENTITIES = {"add": 0.0, "maximum": -inf, "minimum": inf}
 RING_ROWS, RING_COLUMNS = 32, 1024
 #: Planes that are computed at once share their column of loads. For each number, the most nodes that registers allow.
 _LARGEST_UNROLLED = {4: 32, 2: 120}
+#: So many results do not fit in the registers together.
+_MANY_OUTPUTS = 8
 #: On a block of fewer points, that does not repay the time to compile it.
 SMALLEST_UNROLLED_BLOCK = 1 << 17
 
@@ -153,7 +156,7 @@ class _Emitter:
             self.code.loop(lo[1], hi[1]) as y,
             self.rows.loop(bodies, outputs, hi[0] - 1, y, lo[2], hi[2]) as step,
         ):
-            self._keep(step, mask=None)
+            self._keep(step, bodies, [], None)
 
     def _planes(self, roots: list[Node], x: Word, planes: int, lo: Sequence[Word], hi: Sequence[Word]) -> None:
         """The kernel's own outputs, on one plane or a few."""
@@ -169,23 +172,39 @@ class _Emitter:
             code.loop(self._first(1, lo[1]), hi[1], self.stencil.lattice[1][1]) as y,
             self.rows.loop(values + terms, outputs, x, y, lo[2], hi[2], used) as step,
         ):
+            is_crowded = len(stores) >= _MANY_OUTPUTS and not used and all(place.group == 1 for place in step.places)
             if every > 1 and (self.vectors.masks_well or not used):
-                self._keep(step, self._mask(step.z, lo[2], hi[2]))
-            else:
-                inside = code.builder.icmp_unsigned("<", (step.z - lo[2]).value, whole_starts.value)
-                with code.builder.if_else(inside, likely=True) as (whole, part):
-                    with whole:
-                        self._keep(step, None, used)
-                    with part:
-                        self._keep(step, self._mask(step.z, lo[2], hi[2]))
+                self._keep(step, values, terms, self._mask(step.z, lo[2], hi[2]))
+                return
+            if not is_crowded:
+                step.values(values + terms)  # Once, for both branches.
+            inside = code.builder.icmp_unsigned("<", (step.z - lo[2]).value, whole_starts.value)
+            with code.builder.if_else(inside, likely=True) as (whole, part):
+                with whole:
+                    if is_crowded:
+                        self._keep_one_by_one(step.afresh(), values, terms)
+                    else:
+                        self._keep(step, values, terms, None)
+                with part:
+                    self._keep(step, values, terms, self._mask(step.z, lo[2], hi[2]))
 
-    def _keep(self, step: Step, mask: Value | None, used: Lanes = ()) -> None:
-        """Store a step's first values to its outputs, and reduce the rest."""
-        self.traffic.store(step.values[: len(step.outputs)], step.outputs, mask, used)
-        if used:
-            mask = ir.VectorType(BIT, self.lanes)([lane in used for lane in range(self.lanes)])
-        for k, term in enumerate(step.values[len(step.outputs) :]):
+    def _keep(self, step: Step, values: list[Node], terms: list[Node], mask: Value | None) -> None:
+        """Store values to a step's outputs, and reduce terms."""
+        results = step.values(values + terms)
+        self.traffic.store(results[: len(values)], step.places, mask, step.used)
+        if mask is None and step.used:
+            mask = ir.VectorType(BIT, self.lanes)([lane in step.used for lane in range(self.lanes)])
+        for k, term in enumerate(results[len(values) :]):
             self._accumulate(k % len(self.partials), term, mask)
+
+    def _keep_one_by_one(self, step: Step, values: list[Node], terms: list[Node]) -> None:
+        """The same for a whole vector, with each value stored as soon as it is known."""
+        step.values([n for n in walk(values + terms) if n.op in READS and source(n)[0] in step.outputs])
+        for value, place in zip(values, step.places, strict=True):
+            self.traffic.store(step.values([value]), [place], None)
+            step.release_inputs()
+        for k, term in enumerate(step.values(terms)):
+            self._accumulate(k % len(self.partials), term, None)
 
     def _mask(self, z: Word, lo: Word, hi: Word) -> Value:
         """The lanes that are points of the call."""

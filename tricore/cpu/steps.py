@@ -60,7 +60,8 @@ class Steps:
             for call, box in task.portions
         ]
         scratch = device.scratch(max(compiled.scratch for compiled in code.values()))
-        return Sweep(entries, self._tiling, self._axis, scratch, self.busy, len(self._actions[0].reductions))
+        weight = max(self._actions[call].weight for call in calls)
+        return Sweep(entries, self._tiling, self._axis, scratch, self.busy, len(self._actions[0].reductions), weight)
 
     def copy(self, task: Task) -> Sweep:
         layout, start = self._device.layout, self.operands.ctypes.data

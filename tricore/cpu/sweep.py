@@ -44,9 +44,10 @@ class Sweep:
         scratch: NDArray[np.uint8],
         busy: NDArray[np.int64] | None = None,
         totals: int = 0,
+        weight: int = 1,
     ) -> None:
         """`scratch` and `busy` have a row for each thread. Each tile gets `totals` doubles to reduce into."""
-        cut = tiles([e.box for e in entries], [e.skew for e in entries], axis, tiling.width, len(scratch))
+        cut = tiles([e.box for e in entries], [e.skew for e in entries], axis, tiling.width, len(scratch), weight)
         busy = words(len(scratch), LINE) if busy is None else busy
         self.totals = np.zeros((len(cut), totals))
 

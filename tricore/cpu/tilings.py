@@ -10,8 +10,10 @@ from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.tiles import Tiling, tile_axis
 
 _MOST_STEPS, _WIDEST = 32, 1 << 14
-#: A wave of fewer points is dominated by the driver's own work.
-_SMALLEST_WAVE = 1 << 14
+#: Tiles are narrowed to fit this many steps in the cache, but not below so many rows or, in a plane, columns.
+_ENOUGH_STEPS, _NARROWEST = 8, {1: 32, 2: 512}
+#: A wave of fewer values, over all its arrays, is dominated by the driver's own work.
+_SMALLEST_WAVE = 3 << 14
 
 
 def first_guess(device: Device, actions: Collection[Action], batched: bool) -> Tiling:
@@ -23,35 +25,38 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
         # Rings are warmed up again for each wave, so waves are deep, and too large to tile in time.
         return Tiling(steps=1, width=ring_width, depth=128)
 
-    reach = widest(action.reach for action in actions)
-    row = block[3 - axis]
+    reach, arrays, row = widest(action.reach for action in actions), _arrays(actions), block[3 - axis]
     row_bytes = row * device.layout.itemsize
+
+    def wave(width: int) -> int:
+        return max(4, int(_SMALLEST_WAVE / max(3, arrays)) // (min(width, block[axis]) * row) // 4 * 4)
+
+    def fits(steps: int, width: int) -> bool:
+        planes = min(block[0], (steps + 2) * reach[0] + wave(width))
+        across = min(block[axis], width + steps * reach[axis])
+        edges = max((steps * reach[a] / block[a] for a in range(3) if device.has_halos[a]), default=0)
+        # Edges are not tiled in time, but a few steps always repay the cost of starting a round.
+        most_edges = 1 if steps <= 4 else 1 / 8 if steps <= _ENOUGH_STEPS else 1 / 32
+        return planes * across * row_bytes * arrays <= 1.25 * last_level and min(edges, 1) <= most_edges
+
     # The planes that a stencil spans stay in the second level as it marches. Time tiles also pay for their
     # slanted sides, and measure best when wider.
     span = min(block[0], 2 * reach[0] + 4) * row_bytes
-    width = (
-        ring_width
-        if ring_planes
-        else min(_WIDEST, max(4 if axis == 1 else 64, (4 if batched else 1) * second_level // 2 // span))
-    )
-    width_used = min(width, block[axis])
-    depth = max(4, _SMALLEST_WAVE // (width_used * row) // 4 * 4)
+    width = min(_WIDEST, max(4 if axis == 1 else 64, (4 if batched else 1) * second_level // 2 // span))
+    width = ring_width if ring_planes else width
     if not batched:
-        return Tiling(1, width, 16 * depth)
+        return Tiling(1, width, 16 * wave(width))
 
-    # A call on a thin layer has few of its arrays' points in the cache.
+    widths = [width, *(w for k in range(1, 8) if (w := min(width, block[axis]) >> k) >= _NARROWEST[axis])]
+    options = [Tiling(max((s for s in range(1, _MOST_STEPS + 1) if fits(s, w)), default=1), w, wave(w)) for w in widths]
+    return max(options, key=lambda tiling: min(tiling.steps, _ENOUGH_STEPS))
+
+
+def _arrays(actions: Collection[Action]) -> float:
+    """The most that a call touches. One on a thin layer has few of its arrays' points in the cache."""
     footprints = [action.footprint for action in actions]
     largest = max(1, *(footprint.box.size for footprint in footprints))
-    arrays = max(len(own.writes | own.reaches.keys()) * own.box.size / largest for own in footprints)
-
-    def fits(steps: int) -> bool:
-        planes = min(block[0], (steps + 2) * reach[0] + depth)
-        across = min(block[axis], width_used + steps * reach[axis])
-        edges = max((steps * reach[a] / block[a] for a in range(3) if device.has_halos[a]), default=0)
-        # Edges are not tiled in time, but a few steps always repay the cost of starting a round.
-        return planes * across * row_bytes * arrays <= 1.25 * last_level and (edges <= 1 / 8 or steps <= 4)
-
-    return Tiling(max(filter(fits, range(1, _MOST_STEPS + 1)), default=1), width, depth)
+    return max(len(own.writes | own.reaches.keys()) * own.box.size / largest for own in footprints)
 
 
 def neighbours(tiling: Tiling, extent: int) -> list[Tiling]:

@@ -12,6 +12,8 @@ from tricore.language.graph import walk
 from tricore.language.trace import FieldType, Trace
 from tricore.schedule.plan import Footprint
 
+_FLOPS_OF_A_SMALL_STENCIL = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Action:
@@ -30,6 +32,12 @@ class Action:
     @cached_property
     def reach(self) -> Vector:
         return widest(self.footprint.reaches.values())
+
+    @property
+    def weight(self) -> int:
+        """About how many times a small stencil's work it does at a point."""
+        points, flops, _ = self.cost
+        return max(1, flops // max(1, points) // _FLOPS_OF_A_SMALL_STENCIL)
 
     @cached_property
     def written(self) -> frozenset[int]:

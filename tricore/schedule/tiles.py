@@ -18,7 +18,7 @@ from tricore.box import Box, hull
 from tricore.language.graph import Array
 from tricore.schedule.plan import Footprint
 
-#: Fewer points than this are not worth another thread's attention.
+#: Fewer points of a small stencil than this are not worth another thread's attention.
 _SMALLEST_SHARE = 16384
 #: Bounds on the contiguous axis fall on multiples of this, so that they split no vector or cache line.
 _ALIGNMENT = 16
@@ -68,11 +68,16 @@ def _cuts(lo: int, hi: int, count: int, unit: int) -> list[tuple[int, int]]:
     return list(pairwise([lo, *sorted(cut for cut in inner if cut > lo), hi]))
 
 
-def tiles(boxes: Sequence[Box], lags: Sequence[Vector], axis: int, width: int, threads: int) -> list[Tile]:
-    """Tiles, at most `width` across `axis`, that cover boxes with the given skews. They start in this order."""
+def tiles(
+    boxes: Sequence[Box], lags: Sequence[Vector], axis: int, width: int, threads: int, weight: int = 1
+) -> list[Tile]:
+    """Tiles, at most `width` across `axis`, that cover boxes with the given skews. They start in this order.
+
+    A point is `weight` times the work of a small stencil's.
+    """
     whole = hull(box.moved(lag) for box, lag in zip(boxes, lags, strict=True))
     skewed = [len({lag[a] for lag in lags}) > 1 for a in range(3)]
-    shares = max(1, sum(box.size for box in boxes) // _SMALLEST_SHARE)
+    shares = max(1, weight * sum(box.size for box in boxes) // _SMALLEST_SHARE)
     threads = min(threads, shares)
 
     across = -(-whole.shape[axis] // width)
