@@ -9,7 +9,7 @@ extern "C" void __syncthreads();
 #define __global__
 #define __device__
 #define __shared__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 template <class T> inline T __ldg(const T* place) { return *place; }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }

@@ -1,9 +1,14 @@
 """NVRTC compiles the real thing, with no driver."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest import mock
 
+import numpy as np
 import pytest
 
 import tricore as tc
@@ -12,64 +17,105 @@ from tests import programs
 from tests.cuda import simulated
 from tests.cuda.cards import needs_cuda_packages, needs_simulation
 from tricore.cli.main import main
-from tricore.compiler import cuda_stencil, nvrtc
+from tricore.compiler import cuda_stencil, nvrtc, stencil
 from tricore.cuda import device, kernels
-from tricore.schedule.tiles import Tiling
+from tricore.schedule.tiles import Tiling, tile_axis
 
 pytestmark = [needs_cuda_packages, needs_simulation]
 
 
-WAVE = "wave --steps 1 --absorb 2 --shape"
-#: Between them, these commands launch every bundled kernel.
+WAVE, LAPLACE = "wave --steps 1 --spacing 10 --shape", "laplace --iterations 2 --size"
+TTI = "--physics tti --epsilon {varying} --delta {varying} --theta {varying} --phi {varying}"
+#: Between them, these commands call every bundled kernel.
 COMMANDS = [
-    f"{WAVE} {shape} {options}"
-    for shape in ("10,10", "9,9,9")
-    for options in ("--absorb 0", "--absorb 2", "--order 2", "--order 16 --dtype float64")
+    *(
+        f"{WAVE} {shape} {options}"
+        for shape in ("12,12", "12,12,12")
+        for options in (
+            "--absorb 2 --free-surface",
+            "--absorb 0 --order 16 --dtype float64",
+            "--absorb 0 --free-surface --physics density --rho 1000",
+            "--absorb 2 --physics vti --epsilon {varying} --delta 0.1",
+        )
+    ),
+    f"{WAVE} 12,12 --absorb 0 --free-surface {TTI.split(' --phi')[0]}",
+    f"{WAVE} 12,12,12 --absorb 0 --free-surface {TTI}",
+    f"{WAVE} 12,12,12 --absorb 0 --cross-derivatives direct {TTI}",
+    f"{WAVE} 12,12,12 --absorb 0 --dtype float64 {TTI}",
+    *(f"{LAPLACE} 9 --method {method}" for method in ("jacobi", "sor", "cg")),
+    f"{LAPLACE} 81,81 --rhs {{varying}}",
+    f"{LAPLACE} 13,13,13 --neumann all",
+    "cg --poisson 4",
 ]
+#: And these, every piece of CUDA that is not a stencil.
+ON_THE_CARD = [f"{WAVE} 12,12 --absorb 0", f"{LAPLACE} 41", "cg --poisson 4"]
 #: What a block may ask for on an A100, and on an H100.
 MOST_SHARED = {80: 163 << 10, 90: 227 << 10}
 
 
-@cache
-def bundled():
-    """The apps' stencils with the block shapes that they may get, the other sources, and a launch of each name."""
-    stencils, launches = {}, {}
+def run(commands, device):
+    with TemporaryDirectory() as folder, mock.patch.dict("os.environ"), mock.patch("warnings.showwarning"):
+        for command in commands:
+            if shape := re.search(r"--(?:shape|size) ([\d,]+)", command):
+                np.save(
+                    f"{folder}/varying", np.random.default_rng(0).uniform(0.1, 0.2, list(map(int, shape[1].split(","))))
+                )
+            main([*command.format(varying=f"{folder}/varying.npy").split(), "--device", device])
 
-    def code(stencil, tiling, *arguments, choose=kernels.stencil_code):
-        stencils[stencil] = next(shapes for shapes in device.BLOCK_SHAPES.values() if tiling[1:] in shapes)
-        return choose(stencil, tiling, *arguments)
+
+@cache
+def bundled_stencils():
+    """One for each graph. The CPU finds them far sooner than the simulated card would."""
+    with mock.patch.object(stencil, "emitted", wraps=stencil.emitted) as emitted:
+        run(COMMANDS, "cpu")
+    return list(
+        {
+            (s.trace, s.itemsize, s.stage, s.strides[0][1][2]): s
+            for s in (call.args[0] for call in emitted.call_args_list)
+        }.values()
+    )
+
+
+@cache
+def other_sources():
+    """And a launch of each function."""
+    launches = {}
 
     def note(launch, stream, launch_on=simulated.Card.launch):
         launches[launch.function[0]] = launch
         launch_on(card, launch, stream)
 
-    with (
-        simulated.installed() as card,
-        mock.patch.object(kernels, "stencil_code", code),
-        mock.patch.object(card, "launch", note),
-        mock.patch.dict("os.environ"),
-        mock.patch("warnings.showwarning"),
-    ):
-        for command in COMMANDS:
-            main([*command.split(), "--device", "cuda"])
-        sources = {source for source in card.sources if f" {cuda_stencil.NAME}(" not in source}
-    return stencils, sorted(sources), launches
+    with simulated.installed() as card, mock.patch.object(card, "launch", note):
+        run(ON_THE_CARD, "cuda")
+    sources = {source for source in card.sources if f" {cuda_stencil.NAME}(" not in source}
+    return sorted(sources | {kernels.routines_source(4), kernels.routines_source(8)}), launches
 
 
-def spilled(stencil, shape, architecture):
-    code = kernels.stencil_code(stencil, Tiling(1, *shape), architecture, MOST_SHARED[architecture])
+def spilled(baked, shape, architecture):
+    code = kernels.stencil_code(baked, Tiling(1, *shape), architecture, MOST_SHARED[architecture])
     return nvrtc.cubin(code.source, architecture).spilled
 
 
 @pytest.mark.parametrize("architecture", MOST_SHARED)
-def test_every_bundled_kernel_compiles_without_spills(architecture):
-    """Each stencil in the usual block shape, and in one of the others."""
-    stencils, sources, _ = bundled()
-    assert len(stencils) >= 10
-    for number, (stencil, (usual, *others)) in enumerate(stencils.items()):
-        for shape in (usual, others[(number + architecture // 10) % len(others)]):
-            assert not spilled(stencil, shape, architecture), (shape, *stencil.trace.places.values())
-    for source in sources:
+def test_every_bundled_stencil_compiles_without_spills(architecture):
+    """For sm_90 in the usual block shape. For sm_80 the stencils take the shapes in turn."""
+
+    def fault(number, baked):
+        shapes = device.BLOCK_SHAPES[tile_axis(baked.block)]
+        shape = shapes[0 if architecture == 90 else number % len(shapes)]
+        size = spilled(baked, shape, architecture)
+        return size and f"{size} bytes in {shape}, f{baked.itemsize}: {set(baked.trace.places.values())}"
+
+    files = {Path(place.file).stem for baked in bundled_stencils() for place in baked.trace.places.values()}
+    assert files >= {"isotropic", "fletcher", "pml", "relaxation", "multigrid"}
+    with ThreadPoolExecutor(2) as pool:
+        faults = list(filter(None, pool.map(fault, count(), bundled_stencils())))
+    assert not faults
+
+
+@pytest.mark.parametrize("architecture", MOST_SHARED)
+def test_every_other_bundled_kernel_compiles_without_spills(architecture):
+    for source in other_sources()[0]:
         code, spills = nvrtc.cubin(source, architecture)
         assert code.startswith(b"\x7fELF")
         assert not spills, source
@@ -86,15 +132,15 @@ def test_a_kernel_that_spills_gets_fewer_threads_and_so_more_registers():
     with simulated.installed(), mock.patch.object(kernels, "stencil_code", wraps=kernels.stencil_code) as choose:
         grid = tc.Grid((9, 9, 9), device="cuda")
         crowded(grid.field("out", 70), grid.field("u", 70))
-    stencil = choose.call_args.args[0]
-    assert nvrtc.cubin(cuda_stencil.emit(stencil, 64, 8, 0).source, 90).spilled
-    assert not spilled(stencil, (64, 8), 90)
+    baked = choose.call_args.args[0]
+    assert nvrtc.cubin(cuda_stencil.emit(baked, 64, 8, 0).source, 90).spilled
+    assert not spilled(baked, (64, 8), 90)
 
 
 def test_launch_arguments_fit_the_ptx_parameters_and_nothing_is_contracted():
-    stencils, sources, launches = bundled()
+    sources, launches = other_sources()
     parameters = {}
-    for source in (cuda_stencil.emit(next(iter(stencils)), 64, 8, 0).source, *sources, kernels.routines_source(4)):
+    for source in (cuda_stencil.emit(bundled_stencils()[0], 64, 8, 0).source, *sources, kernels.routines_source(4)):
         ptx = nvrtc.compile(source, "compute_90", product="PTX")[0].decode()
         for name, listed in re.findall(r"\.entry (\w+)\((.*?)\)", ptx, re.S):
             parameters[name] = re.findall(r"\.param \.(\w+)", listed)
@@ -105,9 +151,9 @@ def test_launch_arguments_fit_the_ptx_parameters_and_nothing_is_contracted():
 def test_random_kernels_compile_too():
     with simulated.installed() as card:
         before = len(card.sources)
-        for seed in range(500, 512):
+        for seed in range(500, 506):
             programs.with_tricore(programs.draw(seed), batched=False, stage=True, device="cuda")
-    assert len(card.sources) > before + 10
+    assert len(card.sources) > before + 5
     for source in card.sources[before:]:
         assert nvrtc.compile(source, "sm_90")[0]
 

@@ -58,7 +58,8 @@ def test_with_streams_the_middle_starts_first_and_the_rest_runs_beside_it_at_a_h
     with simulated.installed() as card, mock.patch.object(streams, "_ANCHOR_LIFE", 1 << 62):
         grid = tc.Grid((36, 40), periodic=(True, False), device="cuda", strategy="streams")
         u, new = grid.fields("u", "new")
-        diffuse(new, u, 0.1)
+        for pair in (new, u), (u, new), (new, u):  # Building a program waits, so let that be over.
+            diffuse(*pair, 0.1)
         tc.summary()
         since = len(card.log)
         diffuse(u, new, 0.1)

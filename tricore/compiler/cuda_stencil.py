@@ -68,12 +68,15 @@ class _Buffer:
 
 
 def forms(stencil: Stencil, columns: int, rows: int, most_shared: int) -> Iterator[Code]:
-    """Ways to the same bits, for as long as the last one spills: half the threads, and then no queues."""
+    """Ways to the same bits, for as long as the last one spills: all the registers, and then no queues."""
     yield emit(stencil, columns, rows, most_shared)
     if columns * rows > _MOST_THREADS_WITH_ALL_REGISTERS:
         columns, rows = (columns, rows // 2) if rows > 1 else (columns // 2, rows)
-        yield emit(stencil, columns, rows, most_shared)
-    yield emit(stencil, columns, rows, most_shared, use_queues=False)
+    # Unless it is told that one block at a time will do, the assembler spills a few values to fit another.
+    bounds = f"__launch_bounds__({columns * rows}"
+    for use_queues in (True, False):
+        code = emit(stencil, columns, rows, most_shared, use_queues)
+        yield replace(code, source=code.source.replace(bounds, f"{bounds}, 1"))
 
 
 def emit(stencil: Stencil, columns: int, rows: int, most_shared: int, use_queues: bool = True) -> Code:
