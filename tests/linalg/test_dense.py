@@ -21,8 +21,13 @@ def test_products_of_awkward_shapes_are_numpys_on_one_to_six_ranks():
 
 
 @pytest.mark.ranks(2)
-def test_blocks_of_several_slabs_and_large_messages_are_right_on_two_threads():
-    check_dense((1100, 1030, 530), width=512, strategy="streams", threads=2)
+def test_with_large_messages_and_two_threads_every_strategy_gives_the_same_bits():
+    left, right = np.random.default_rng(0).standard_normal((2, 300, 2100))
+    products = [
+        (DenseMatrix(left, threads=2, strategy=strategy) @ DenseMatrix(right.T)).gather() for strategy in STRATEGIES
+    ]
+    np.testing.assert_allclose(products[0], left @ right.T, atol=1e-11)
+    assert len({product.tobytes() for product in products}) == 1
 
 
 @pytest.mark.ranks(2)

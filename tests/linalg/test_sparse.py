@@ -1,4 +1,5 @@
 from itertools import product
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy import sparse
 import tricore as tc
 from tests.linalg.cases import STRATEGIES, awkward_matrices, check_sparse, communicators, laplacian
 from tricore.cluster.communicator import communicator
+from tricore.cpu.sweep import Sweep
 from tricore.linalg import SparseMatrix
 from tricore.linalg.bands import BAND, banded
 
@@ -50,6 +52,21 @@ def test_bands_cover_the_inside_of_a_mesh_and_spread_no_nan():
     x = np.ones(121)
     x[60] = np.nan
     assert np.flatnonzero(np.isnan((SparseMatrix(laplacian(11)) @ x).gather())).tolist() == [49, 59, 60, 61, 71]
+
+
+def test_a_product_after_an_interrupted_one_is_whole():
+    def interrupted(sweep, nanoseconds, run=Sweep.run):
+        patch.stop()
+        assert not run(sweep, 0)
+        raise KeyboardInterrupt
+
+    matrix, patch = SparseMatrix(laplacian(200), threads=1), mock.patch.object(Sweep, "run", interrupted)
+    x, y = matrix.vector(5), matrix.vector()
+    patch.start()
+    with pytest.raises(KeyboardInterrupt):
+        matrix.multiply(x, y)
+    x.set(1)
+    assert matrix.multiply_and_dot(x, y) == 4 * 200
 
 
 def test_the_users_matrix_is_left_unsorted():

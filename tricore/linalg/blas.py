@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
 from scipy.linalg import cython_blas
 from threadpoolctl import ThreadpoolController
 
@@ -18,16 +17,21 @@ def _routine(name: str) -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 13)(unwrap(capsule, signature))
 
 
-def gemm(itemsize: int, shape: Sequence[int], ends: Sequence[int], beta: float) -> None:
-    """C = A B + beta C, in column order. It takes m, n, k, and the address and lead of A, B and C."""
+@cache
+def _libraries() -> Any:
+    """SciPy's BLAS may be another than NumPy's, and loaded after the ranks were placed."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+def gemm(itemsize: int, shape: Sequence[int], ends: Sequence[int], beta: float, threads: int) -> Callable[[], None]:
+    """The call for C = A B + beta C, in column order. It takes m, n, k, and the address and lead of A, B and C."""
+    name, real = ("sgemm", ctypes.c_float) if itemsize == 4 else ("dgemm", ctypes.c_double)
+    routine, libraries, (a, b, c) = _routine(name), _libraries(), ends[::2]
     # On a little-endian machine, these serve a BLAS of either width.
     m, n, k, lda, ldb, ldc = (ctypes.byref(ctypes.c_int64(size)) for size in (*shape, *ends[1::2]))
-    factors, (a, b, c) = np.array([1, beta], f"f{itemsize}"), ends[::2]
-    one = factors.ctypes.data
-    _routine("sgemm" if itemsize == 4 else "dgemm")(b"N", b"N", m, n, k, one, a, lda, b, ldb, one + itemsize, c, ldc)
 
+    def call() -> None:
+        with libraries.limit(limits=threads):
+            routine(b"N", b"N", m, n, k, ctypes.byref(real(1)), a, lda, b, ldb, ctypes.byref(real(beta)), c, ldc)
 
-@cache
-def libraries() -> Any:
-    """For `limit(limits=threads)`. SciPy's BLAS may be another than NumPy's, and loaded after the ranks were placed."""
-    return ThreadpoolController().select(user_api="blas")
+    return call

@@ -54,7 +54,7 @@ class CardProcessor:
         kernels.routine(self._gpu, "copy", self._itemsize)  # Compiling belongs to the set-up.
         return issue
 
-    def gemm(self, a: Window, b: Window, c: Window, adds: bool, yields: bool) -> Callable[[int], None]:
+    def gemm(self, a: Window, b: Window, c: Window, adds: bool) -> Callable[[int], None]:
         shape, ends = gemm_arguments(a, b, c, self._itemsize)
         return lambda stream: self._gpu.gemm(self._itemsize, shape, ends, float(adds), stream)
 

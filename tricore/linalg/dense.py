@@ -119,9 +119,7 @@ def matmul(a: DenseMatrix, b: DenseMatrix, out: DenseMatrix | None = None) -> De
             start = perf_counter_ns()
             out._built = key, summa_program(processor_of(out.grid), *fields)
             current().charge("setup", start)
-        built, out._built = out._built, (None, None)  # A program that stops half way is not used again.
-        built[1].run()
-        out._built = built
+        out._built[1].run()
     return out
 
 

@@ -1,6 +1,7 @@
 """Matrices on the CPU: sparse rows and copies on the thread team, and dense products on the platform's BLAS."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,9 @@ from tricore.linalg.plans import MatrixTask
 from tricore.linalg.processor import Buffer, Operands, Step, Window, gemm_arguments
 from tricore.linalg.programs import HostProgram
 from tricore.linalg.rows import Csr
-from tricore.schedule.decomposition import Axis
 from tricore.schedule.tiles import Tiling
 
 _CHUNK_TILING = Tiling(steps=1, width=1, depth=16)
-#: The rows for each thread, and the columns, of a dense product between two polls. BLAS is slower on less.
-_SLAB_ROWS, _SLAB_COLUMNS = 256, 512
 _NO_OPERANDS = words(1)
 
 
@@ -34,6 +32,7 @@ class HostProcessor:
     def __init__(self, device: CpuDevice) -> None:
         self._device, self._itemsize = device, device.layout.itemsize
         self._busy = words(device.threads, LINE)
+        self._aside = ThreadPoolExecutor(1, "tricore-blas")
 
     def buffer(self, size: int) -> Buffer:
         memory = HostMemory(size)
@@ -45,8 +44,11 @@ class HostProcessor:
         entry = Entry(library, _NO_OPERANDS.ctypes.data, table, Box(ZERO, (to.rows, 1, to.columns)))
         return Sweep([entry], COPY_TILING, 2, self._device.scratch(0))
 
-    def gemm(self, a: Window, b: Window, c: Window, adds: bool, yields: bool) -> "_Gemm":
-        return _Gemm(a, b, c, adds, yields, self._itemsize, self._device.threads)
+    def gemm(self, a: Window, b: Window, c: Window, adds: bool) -> "_Aside":
+        from tricore.linalg import blas
+
+        call = blas.gemm(self._itemsize, *gemm_arguments(a, b, c, self._itemsize), float(adds), self._device.threads)
+        return _Aside(call, self._aside)
 
     def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> "_Product":
         return _Product(self._device, matrix, places, self._busy)
@@ -78,29 +80,20 @@ class _Product:
         return float(self._sweep.totals.sum())
 
 
-def _slabs(length: int, most: int) -> list[range]:
-    axis = Axis(length, -(-length // most), False)
-    return [range(axis.start(k), axis.start(k + 1)) for k in range(axis.parts)]
+class _Aside:
+    """A call that cannot stop for messages. It runs on another thread, and the calling one sleeps between polls.
 
+    Cutting a dense product into slabs instead cost 15% or more of BLAS's speed, and might change its bits.
+    """
 
-class _Gemm:
-    """Its slabs are fixed, and not chosen by the clock, since BLAS may round differently in another shape."""
-
-    def __init__(self, a: Window, b: Window, c: Window, adds: bool, yields: bool, itemsize: int, threads: int) -> None:
-        from tricore.linalg import blas
-
-        self._blas, self._windows, self._beta, self._itemsize = blas, (a, b, c), float(adds), itemsize
-        self._rows = _slabs(c.rows, _SLAB_ROWS * threads if yields else c.rows)
-        self._columns = _slabs(c.columns, _SLAB_COLUMNS if yields else c.columns)
-        self._threads, self._next = threads, 0
-        blas.libraries()  # Finding them takes milliseconds, which belong to the set-up.
+    def __init__(self, call: Callable[[], None], thread: ThreadPoolExecutor) -> None:
+        self._call, self._thread = call, thread
+        self._running: Future[None] | None = None
 
     def run(self, nanoseconds: int) -> bool:
-        (a, b, c), size = self._windows, self._itemsize
-        i, j = divmod(self._next, len(self._columns))
-        rows, columns, inner = self._rows[i], self._columns[j], range(a.columns)
-        slab = a.part(rows, inner, size), b.part(inner, columns, size), c.part(rows, columns, size)
-        with self._blas.libraries().limit(limits=self._threads):
-            self._blas.gemm(size, *gemm_arguments(*slab, size), self._beta)
-        self._next = (self._next + 1) % (len(self._rows) * len(self._columns))
-        return not self._next
+        self._running = running = self._running or self._thread.submit(self._call)
+        if wait([running], nanoseconds / 1e9).not_done:
+            return False
+        self._running = None
+        running.result()
+        return True

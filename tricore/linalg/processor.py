@@ -89,8 +89,8 @@ class Processor(Protocol):
 
     def copy(self, to: Window, source: Window) -> object: ...
 
-    def gemm(self, a: Window, b: Window, c: Window, adds: bool, yields: bool) -> object:
-        """C = A B, or C += A B. Work that `yields` stops now and then, so that messages can move."""
+    def gemm(self, a: Window, b: Window, c: Window, adds: bool) -> object:
+        """C = A B, or C += A B."""
 
     def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> Product: ...
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tricore.cluster.communicator import Communicator
 from tricore.cuda.relay import Relay
-from tricore.device.agenda import Agenda
+from tricore.device.agenda import SLICE, Agenda
 from tricore.linalg.plans import MatrixTask
 from tricore.linalg.processor import Step
 from tricore_instrumentation.record import Site, current, draw_sweeps, timeline
@@ -61,11 +61,19 @@ class HostProgram:
         self, ranks: Communicator, tasks: Sequence[MatrixTask], steps: Sequence[Step], busy: NDArray[np.int64]
     ) -> None:
         """The team's threads add the nanoseconds that they work to `busy`. BLAS's threads do not."""
+        self._begun: set[Any] = set()
         self._tasks, self._steps, self._messages, self._busy = tasks, steps, _messages(tasks, steps, ranks), busy[:, :1]
         self._agenda = _Agenda(tasks, ranks, urgent=lambda task: not task.background)
 
     def run(self) -> None:
-        self._agenda.run([current()], self._messages, self._work)
+        try:
+            self._agenda.run([current()], self._messages, self._work)
+        finally:
+            # After Ctrl-C, BLAS must not outlive the memory that it writes to, nor the next run resume a sweep.
+            while self._begun:
+                work = self._begun.pop()
+                while not work.run(SLICE):
+                    pass
 
     def _work(self, number: int, nanoseconds: int) -> bool:
         step = self._steps[number]
@@ -74,7 +82,10 @@ class HostProgram:
         if timeline.is_on:
             self._busy.fill(0)
         start = perf_counter_ns()
+        self._begun.add(step.work)
         finished: bool = step.work.run(nanoseconds)
+        if finished:
+            self._begun.remove(step.work)
         if self._tasks[number].kind == "pack":
             current().charge("packing", start, "pack")
             return finished

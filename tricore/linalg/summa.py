@@ -44,7 +44,7 @@ def summa_program(processor: Processor, a: Field, b: Field, c: Field) -> Program
         k, panel = task.panel, panels[task.panel]
         if task.kind == "compute":
             left, right = (held(part, panel) or packed(part, k)[0] for part in "AB")
-            work, points = processor.gemm(left, right, result, k > 0, task.background), result.rows * result.columns
+            work, points = processor.gemm(left, right, result, k > 0), result.rows * result.columns
             values = len(panel) * (result.rows + result.columns) + points * (1 + (k > 0))
             return Step(work, None, "gemm", (points, 2 * points * len(panel), values * itemsize))
         window, buffer = packed(task.part, k)
