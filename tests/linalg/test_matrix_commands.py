@@ -67,9 +67,10 @@ def test_nas_classes_verify(command):
         assert (result["zeta"], result["iterations"]) == (pytest.approx(zeta, rel=1e-10), 375)
 
 
-def test_nas_verifies_on_two_ranks():
-    found = figures(jobs.tricore("cg", "--nas", "S", "-n", 2, "--strategy", "streams", "--json"))
-    assert found["result"]["zeta"] == pytest.approx(ZETAS["S"], rel=1e-10)
+@pytest.mark.parametrize(("name", "ranks", "strategy"), [("A", 2, "s1"), ("W", 3, "s2"), ("S", 4, "s3")])
+def test_nas_verifies_on_several_ranks(name, ranks, strategy):
+    found = figures(jobs.tricore("cg", "--nas", name, "-n", ranks, "--strategy", strategy, "--json"))
+    assert found["result"]["zeta"] == pytest.approx(ZETAS[name], rel=1e-10)
 
 
 def test_a_wrong_zeta_fails(command, monkeypatch):
@@ -105,6 +106,7 @@ def test_a_singular_file_is_refused_unless_the_users_b_allows_a_solution(command
     scipy.io.mmwrite("a.mtx", laplacian(3, rim=1))
     status, message = command("cg a.mtx")
     assert (status, "a.mtx is singular" in message) == (2, True)
+    assert "a.mtx is singular" in command("cg a.mtx --iterations 3")["stderr"]
     np.save("b.npy", np.arange(9) - 4)
     found = command("cg a.mtx --rhs b.npy")
     assert (found["result"]["residual"] < 1e-8, "one of many" in found["stderr"]) == (True, True)
@@ -147,13 +149,13 @@ def test_bad_input_is_status_2_with_its_cause(command, line, cause):
     assert cause in message
 
 
-@pytest.mark.parametrize("part", ["communication", "computation"])
-def test_a_partial_run_does_all_its_iterations(part):
-    found = figures(
-        jobs.tricore("cg", "--poisson", 6, "--iterations", 30, "-n", 2, "--json", TRICORE_PART=f"{part}:solve")
-    )
-    assert (found["result"]["iterations"], found["result"]["residual"]) == (30, None)
-    assert found["summary"]["messages"] == 2 + 60 * (part == "communication")
+def test_partial_runs_make_the_calls_of_a_whole_one():
+    line, found = "cg --poisson 9 --iterations 8 -n 2 --json", {}
+    for part in ("both", "communication", "computation"):
+        run = figures(jobs.tricore(*line.split(), TRICORE_PART=f"{part}:solve"))
+        found[part] = run["result"]["residual"] is None, run["summary"]["messages"]
+        assert {kernel["name"]: kernel["calls"] for kernel in run["summary"]["kernels"]}["sparse_local"] == 10
+    assert found == {"both": (False, 20), "communication": (True, 20), "computation": (True, 2)}
 
 
 @needs_simulation

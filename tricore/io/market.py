@@ -111,7 +111,7 @@ class _File:
     def _read_header(self) -> _Header:
         with self._text() as text:
             first = next((line.strip() for line in text if line.strip()), "")
-        mark, *words = first.lower().lstrip("% ").split() or [""]
+        mark, *words = first.lower().lstrip("% ").split()[: 1 + len(_CHOICES)] or [""]
         if mark != "matrixmarket" or not first.startswith("%") or len(words) != len(_CHOICES):
             found = f"it begins with {first[:60]!r}" if first else "it is empty"
             raise self.malformed(f"{found}, but a Matrix Market file begins with a line like '{_BANNER}'.")

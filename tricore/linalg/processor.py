@@ -76,6 +76,7 @@ class Step(NamedTuple):
     """Made by the processor that runs it."""
     buffer: Buffer | None = None
     name: str = ""
+    """Of computing, for the recorder."""
     cost: tuple[int, int, int] = (0, 0, 0)
     """Points, flops and bytes."""
 

@@ -48,12 +48,15 @@ def _messages(tasks: Sequence[MatrixTask], steps: Sequence[Step], ranks: Communi
     }
 
 
-def _count(step: Step) -> None:
-    site, (points, flops, size) = current().child("compute", step.name), step.cost
-    site.count += 1
-    site.points += points
-    site.flops += flops
-    site.bytes += size
+def _count(steps: Sequence[Step]) -> None:
+    """Enter a run's work. Its time is added as it is done."""
+    for step in steps:
+        if step.name:
+            site, (points, flops, size) = current().child("compute", step.name), step.cost
+            site.count += 1
+            site.points += points
+            site.flops += flops
+            site.bytes += size
 
 
 class HostProgram:
@@ -66,6 +69,7 @@ class HostProgram:
         self._agenda = _Agenda(tasks, ranks, urgent=lambda task: not task.background)
 
     def run(self) -> None:
+        _count(self._steps)
         try:
             self._agenda.run([current()], self._messages, self._work)
         finally:
@@ -93,8 +97,6 @@ class HostProgram:
         site.nanoseconds += end - start
         if timeline.is_on:
             draw_sweeps([(start, end)], [site], self._busy.tolist())
-        if finished:
-            _count(step)
         return finished
 
 
@@ -107,13 +109,12 @@ class CardProgram:
         self._messages = {n: (buffer, [relay.start, *relay.waits[n]]) for n, buffer in buffers.items()}
 
     def run(self) -> None:
+        _count(self._steps)
         self._gpu.use()
         self._relay.run([current()], self._issue, self._messages)
 
     def _issue(self, number: int, stream: str) -> None:
         step, kind = self._steps[number], self._tasks[number].kind
-        if kind == "compute":
-            _count(step)
         if step.work is not None:
             site = current().child("compute", step.name) if kind == "compute" else current().child("packing", kind)
             with self._streams.timed(stream, site) as handle:

@@ -69,8 +69,6 @@ class Recurrence:
         if x:
             self._matrix.multiply(x, self._q)
         largest = cg_difference(self._r, b, self._q if x else 0)
-        if not isfinite(largest):
-            return float(largest)
         self._scale = 2.0 ** -min(max(frexp(largest)[1], self._limits.minexp), self._limits.maxexp - 3)
         rr, self._rz = cg_start(self._p, self._r, self._weight, self._scale)
         return sqrt(rr) / self._scale
@@ -95,12 +93,14 @@ class Recurrence:
             if rz <= first * float(self._limits.eps) ** 3:
                 return
 
-    def rehearse(self, x: Field, iterations: int) -> None:
+    def rehearse(self, b: Field, x: Field, iterations: int) -> None:
         """The same sweeps and messages, for a run that leaves some of them out, and whose numbers mean nothing."""
+        self.start(b, None)
         for _ in range(iterations):
             self._matrix.multiply_and_dot(self._p, self._q)
             cg_residual(self._r, self._q, self._weight, 0.0)
             cg_direction(x, self._p, self._r, self._weight, 0.0, 0.0)
+        self.start(b, x)
 
     def _check_entries(self) -> tuple[float, float]:
         """Returns the range of the diagonal."""

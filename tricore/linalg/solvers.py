@@ -76,7 +76,7 @@ def cg(
     if left_out(current()):
         if tol is not None:
             raise TricoreError("To time its messages or its computing alone, CG needs iterations, and no tolerance.")
-        recurrence.rehearse(x, limit)
+        recurrence.rehearse(b, x, limit)
         return Solution(x, limit, nan)
 
     size = residual = recurrence.start(b, None)

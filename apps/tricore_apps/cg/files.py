@@ -1,5 +1,6 @@
 """The right-hand side and the solution, in files."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from tricore.io import check_output, open_array, read_matrix_market, read_positi
 from tricore.linalg import SparseMatrix
 
 FORMAT_VERSION = 1
+_ARRAY_FILE = re.compile(r"\.(npy|h5|hdf5?)(:|$)", re.IGNORECASE)
 
 
 def check(output: Path | None, inputs: Sequence[Path | None]) -> None:
@@ -25,9 +27,7 @@ def _values(path: Path, size: int) -> Any:
     if ".mtx" in name or name.endswith(".mm"):
         column = read_matrix_market(path)
         return column.toarray() if min(column.shape) == 1 and max(column.shape) == size else column
-    if name.endswith((".txt", ".csv", ".tsv", ".dat")):
-        return read_positions(path, "b")
-    return open_array(path, called="a known type: name it .npy, .h5, .mtx or .txt", dataset="b")
+    return open_array(path, dataset="b") if _ARRAY_FILE.search(str(path)) else read_positions(path, "b")
 
 
 def read_rhs(path: Path, matrix: SparseMatrix) -> tc.Field:

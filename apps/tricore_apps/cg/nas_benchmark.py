@@ -1,7 +1,7 @@
 """CG of the NAS Parallel Benchmarks (Bailey et al., 1991): an eigenvalue by inverse iteration."""
 
 from collections.abc import Iterator
-from math import isnan, nan, sqrt
+from math import nan, sqrt
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -94,14 +94,13 @@ def run(name: str, dtype: str, output: Path | None) -> Report:
             xz, zz = nas_dots(x, z.x)
             nas_normalise(x, z.x, zz and 1 / sqrt(zz))
 
-    # The partial runs of `tricore overlap` have no residual, and nothing to verify.
-    zeta = nan if isnan(z.residual) else problem.shift + 1 / xz
+    zeta = nan if watch.is_partial else problem.shift + 1 / xz
     error, count = abs(zeta / problem.zeta - 1), problem.iterations * _STEPS
-    if error > _TOLERANCE:
+    if not (error <= _TOLERANCE or watch.is_partial):
         raise tc.NumericalError(f"NAS CG failed its verification: zeta is {zeta:.13f}, but must be {problem.zeta}.")
     lines = [
         f"matrix: NAS CG class {name.upper()}, {problem.size:,} rows, {matrix.entries:,} entries",
-        f"{'verified' if error <= _TOLERANCE else 'not verified'}: zeta = {zeta:.13f}, which is off by {error:.1g}, "
+        f"{'not ' * watch.is_partial}verified: zeta = {zeta:.13f}, which is off by {error:.1g}, "
         f"after {problem.iterations} solves of {_STEPS} iterations",
         files.write(output, x, zeta=zeta),
     ]

@@ -52,6 +52,8 @@ def run(
 
     count, residual = solution.iterations, solution.residual
     error = None if rhs else known(distance_from_one(solution.x))
+    if error == 1 and residual == 0:  # Only a run that skips the check comes here.
+        warn(f"{path} is singular: its rows sum to zero. So b = A·1 is zero, and so is x. Give another b with --rhs.")
     name = path or f"27-point Poisson on {size}³ points"
     lines = [
         f"matrix: {name}, {matrix.shape[0]:,} rows, {matrix.entries:,} entries, {matrix.dtype}",
