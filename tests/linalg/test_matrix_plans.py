@@ -3,12 +3,16 @@
 from collections import Counter
 from itertools import combinations
 from math import log2
+from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tricore.linalg.plans import DEPTHS, Summa, dense_plan, sparse_plan
+from tricore.linalg.plans import DEPTHS, MatrixTask, Summa, dense_plan, sparse_plan
+from tricore.linalg.processor import Buffer, Step
+from tricore.linalg.programs import HostProgram
 from tricore.schedule.decomposition import Axis
 
 STRATEGIES = list(DEPTHS)
@@ -117,3 +121,15 @@ def test_the_parts_of_a_sparse_product_wait_for_these_peers(strategy, local, rem
         for task, before in zip(tasks, ancestors(tasks), strict=True)
     }
     assert (awaited["local", -1], awaited["remote", 2], awaited["merge", -1]) == (local, remote, [0, 2])
+
+
+def test_a_message_that_is_ready_early_waits_for_those_before_it_to_the_same_peer():
+    tasks = [
+        MatrixTask("receive", peer=1),
+        MatrixTask("send", (0,), peer=2),
+        *(MatrixTask("send", peer=p) for p in (2, 3)),
+    ]
+    steps = [Step(buffer=Buffer(None, 1, [number])) for number in range(4)]
+    ranks = mock.Mock(finished=lambda requests, wait: [0])
+    HostProgram(ranks, tasks, steps, np.zeros((1, 1))).run()
+    assert [call.args for call in ranks.send.call_args_list] == [([3], 3), ([1], 2), ([2], 2)]

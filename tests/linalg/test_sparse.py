@@ -69,6 +69,16 @@ def test_a_product_after_an_interrupted_one_is_whole():
     assert matrix.multiply_and_dot(x, y) == 4 * 200
 
 
+def test_a_function_with_too_many_entries_is_refused_before_its_rows_are_made(monkeypatch):
+    def rows(start, stop):
+        assert stop - start < 100
+        return np.ones((stop - start, 100_000))
+
+    monkeypatch.setattr("tricore.linalg.sparse.total_memory", lambda: 2**30)
+    with pytest.raises(tc.TricoreError, match=r"at least 223\.\d GiB"):
+        SparseMatrix(rows, 100_000)
+
+
 def test_the_users_matrix_is_left_unsorted():
     given = sparse.csr_array(([1.0, 2.0, 4.0], [1, 0, 1], [0, 3, 3]), (2, 2))
     assert (SparseMatrix(given) @ [1, 10]).gather().tolist() == [52, 0]
@@ -87,7 +97,8 @@ def test_every_rank_gets_the_error_of_a_bad_matrix_or_vector():
         (lambda: SparseMatrix("absent.mtx"), "Cannot read absent.mtx"),
         (lambda: SparseMatrix(lambda start, stop: np.eye(3)), "size is None"),
         (lambda: SparseMatrix(lambda start, stop: np.eye(3), 4), r"gave the shape \(3, 3\)"),
-        (lambda: SparseMatrix(sparse.coo_array((10**13, 10**13))), "do not fit in memory"),
+        (lambda: SparseMatrix(sparse.coo_array((10**13, 10**13))), "GiB of memory"),
+        (lambda: matrix.multiply(x, matrix.grid.field("part", over=np.s_[:1])), "a vector of this matrix"),
         (lambda: matrix.multiply(x, x), "two vectors"),
         (lambda: other.multiply(x, other.vector()), "a vector of this matrix"),
         (lambda: matrix @ np.ones(3), r"shape \(2,\)"),

@@ -24,8 +24,10 @@ from tricore.linalg.traits import traits
 from tricore.schedule.decomposition import Axis
 from tricore_instrumentation.record import current
 
-#: The least that a row takes of the host's memory while a matrix is built.
-_BYTES_A_ROW = 64
+#: The least that a row and an entry take of the host's memory while a matrix is built.
+_BYTES_A_ROW, _BYTES_AN_ENTRY = 64, 24
+#: A function's entries are estimated from this many stretches of so many rows.
+_SAMPLES = 8
 
 
 class SparseMatrix:
@@ -102,7 +104,7 @@ class SparseMatrix:
         return out
 
     def _check_vector(self, vector: object, called: str) -> None:
-        if not isinstance(vector, Field) or vector.grid is not self.grid or vector.components:
+        if not isinstance(vector, Field) or vector.grid is not self.grid or vector.components or vector._type.box:
             raise TricoreError(f"{called} must be a vector of this matrix. Make one with matrix.vector(values).")
 
     def _multiply(self, x: Field, out: Field, dot: bool) -> float:
@@ -132,7 +134,11 @@ class SparseMatrix:
         if callable(source):
             if not isinstance(size, Integral) or size < 1:
                 raise TricoreError(f"size is {size!r}, but a function of rows needs their number, at least 1.")
-            own = self._share(size, ranks)
+            own = self._share(size, 0, ranks)
+            if len(own) > 1000 * _SAMPLES**2:  # Refuse what could never fit, before the system kills the job for it.
+                starts = own[: -_SAMPLES : len(own) // _SAMPLES + 1]
+                sampled = sum(self._real(source(start, start + _SAMPLES)).nnz for start in starts)
+                self._share(size, int(size) * sampled // _SAMPLES**2, ranks)
             part = self._real(source(own.start, own.stop) if own else sparse.csr_array((0, size)))
             if part.shape != (len(own), size):
                 raise TricoreError(
@@ -149,14 +155,19 @@ class SparseMatrix:
             raise TricoreError(f"{self._name} is {count:,} × {columns:,}, but must be square, and not empty.")
         if size not in (None, count):
             raise TricoreError(f"{self._name} has {count:,} rows, but size is {size!r}. Leave out size.")
-        own = self._share(count, ranks)
+        own = self._share(count, whole.nnz, ranks)
         if is_file or ranks.size == 1:
             return self._clean(whole, 0)
         return self._clean(whole.tocsr()[own.start : own.stop], own.start)
 
-    def _share(self, size: int, ranks: Communicator) -> range:
-        if size * _BYTES_A_ROW * ranks.ranks_on_node > total_memory() * ranks.size:
-            raise TricoreError(f"{self._name} has {size:,} rows, which do not fit in memory. Use more nodes.")
+    def _share(self, size: int, entries: int, ranks: Communicator) -> range:
+        """This rank's part of an even split of the rows, if they can fit."""
+        needed = (int(size) * _BYTES_A_ROW + entries * _BYTES_AN_ENTRY) * ranks.ranks_on_node / ranks.size
+        if needed > total_memory():
+            raise TricoreError(
+                f"{self._name} has {size:,} rows, which need at least {needed / 2**30:,.1f} GiB of memory on a node "
+                f"that has {total_memory() / 2**30:,.1f} GiB. Use a smaller matrix or more nodes."
+            )
         even = Axis(int(size), ranks.size, False)
         return range(even.start(ranks.rank), even.start(ranks.rank + 1))
 
