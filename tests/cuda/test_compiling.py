@@ -46,6 +46,8 @@ COMMANDS = [
     f"{LAPLACE} 81,81 --rhs {{varying}}",
     f"{LAPLACE} 13,13,13 --neumann all",
     "cg --poisson 4",
+    "mhd --size 16 --steps 1",
+    "mhd --size 16 --steps 1 --case alfven --storage-order interleaved",
 ]
 #: And these, every piece of CUDA that is not a stencil.
 ON_THE_CARD = [f"{WAVE} 12,12 --absorb 0", f"{LAPLACE} 41", "cg --poisson 4"]
@@ -107,7 +109,7 @@ def test_every_bundled_stencil_compiles_without_spills(architecture):
         return size and f"{size} bytes in {shape}, f{baked.itemsize}: {set(baked.trace.places.values())}"
 
     files = {Path(place.file).stem for baked in bundled_stencils() for place in baked.trace.places.values()}
-    assert files >= {"isotropic", "fletcher", "pml", "relaxation", "multigrid"}
+    assert files >= {"isotropic", "fletcher", "pml", "relaxation", "multigrid", "lattice"}
     with ThreadPoolExecutor(2) as pool:
         faults = list(filter(None, pool.map(fault, count(), bundled_stencils())))
     assert not faults
