@@ -49,8 +49,8 @@ BUSY = mpi_program(
             u, new = new, u
             tc.counter("step", step)
     with tc.region("own"):
+        time.sleep(0.3 * rank)
         requests = [world.Isend(np.ones(10 + k), 1 - rank, k) for k in range(5)]
-        time.sleep(0.15 * rank)
         for k in range(5):
             world.Recv(np.empty(20), 1 - rank, k)
         MPI.Request.Waitall(requests)

@@ -30,7 +30,7 @@ class Stopwatch:
     def __enter__(self) -> "Stopwatch":
         self._setup, self._start = self._setup_so_far(), perf_counter()
         self._reading = measuring.meter and measuring.meter.read()
-        self._region.__enter__()
+        self._region.__enter__(depth=2)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

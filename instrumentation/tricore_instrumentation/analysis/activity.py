@@ -1,10 +1,11 @@
 """What each track was doing at each moment."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
 
 from tricore_instrumentation.reader.model import Integers, Record
 
@@ -16,6 +17,15 @@ def ragged(firsts: Integers, stops: Integers) -> tuple[Integers, Integers]:
     counts = np.maximum(stops - firsts, 0)
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) + (firsts - np.cumsum(counts) + counts)[owners]
+
+
+class Stretches(NamedTuple):
+    """Between pairs of places, with the range of pieces that each touches."""
+
+    lo: Integers
+    hi: Integers
+    first: Integers
+    stop: Integers
 
 
 class Activity:
@@ -63,13 +73,16 @@ class Activity:
     def piece_at(self, places: Integers) -> Integers:
         return np.searchsorted(self.starts, places, "right") - 1
 
-    def by_site(self, lo: Integers, hi: Integers) -> Any:
-        """A sparse matrix of the nanoseconds of each site, with a row for each stretch between two places."""
-        from scipy.sparse import csr_array
+    def stretches(self, lo: Integers, hi: Integers) -> Stretches:
+        return Stretches(lo, hi, self.piece_at(lo), np.searchsorted(self.starts, hi))
 
-        owners, pieces = ragged(self.piece_at(lo), np.searchsorted(self.starts, hi))
+    def by_site(self, stretches: Stretches) -> Any:
+        """A sparse matrix of the nanoseconds of each site, with a row for each stretch."""
+        lo, hi, first, stop = stretches
+        owners, pieces = ragged(first, stop)
         lengths = np.minimum(self.starts[pieces + 1], hi[owners]) - np.maximum(self.starts[pieces], lo[owners])
-        return csr_array((lengths, (owners, self.sites[pieces])), (len(lo), len(self.record.sites)))
+        rows = np.append(0, np.cumsum(np.maximum(stop - first, 0)))
+        return csr_array((lengths, self.sites[pieces], rows), (len(lo), len(self.record.sites)))
 
     @cached_property
     def _useful_before(self) -> tuple[Integers, NDArray[np.bool_]]:

@@ -1,5 +1,6 @@
 """All that can be said of one run."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from tricore_instrumentation.analysis.causes import Cause, root_causes
 from tricore_instrumentation.analysis.critical import CriticalPath, critical_path
 from tricore_instrumentation.analysis.efficiency import Efficiency, Overlap
 from tricore_instrumentation.analysis.profiles import Entry, Profiles
+from tricore_instrumentation.analysis.replay import ideal_nanoseconds
 from tricore_instrumentation.reader.model import Record, Table
 from tricore_instrumentation.reader.shares import sums
 from tricore_instrumentation.sensors.energy import Energy
@@ -82,12 +84,13 @@ def analyze(record: Record, probe: limits.Probe | None = None) -> Analysis:
     found = waits.find(activity)
     lengths = (found.waits["end"] - found.waits["start"]) / 1e9
     waiting = sums(found.waits["site"], lengths, len(record.sites)) / ranks
-    causes, untraced = root_causes(activity, found)
-
-    profiles = Profiles(record, waiting)
+    with ThreadPoolExecutor(1) as aside:  # Both are mostly NumPy, and so run at once.
+        blaming = aside.submit(root_causes, activity, found)
+        profiles = Profiles(record, waiting)
+        ideal = ideal_nanoseconds(activity, *found.needs) / 1e9 if has_timeline else None
+    causes, untraced = blaming.result()
     mean, in_mpi = profiles.own.mean(axis=0), activity.is_kind(*IN_MPI)
     useful = profiles.own[:, ~in_mpi].sum(axis=1)
-    ideal = efficiency.ideal_nanoseconds(activity, found.needs) / 1e9 if has_timeline else None
     kinds = dict.fromkeys(site.kind for site in record.sites if site.kind != "in_flight")
     result = Analysis(
         record.ranks,

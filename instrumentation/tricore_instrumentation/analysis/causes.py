@@ -13,14 +13,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.linalg import spsolve_triangular
 
-from tricore_instrumentation.analysis.activity import Activity, ragged
+from tricore_instrumentation.analysis.activity import Activity, Stretches, ragged
 from tricore_instrumentation.analysis.waits import Found
 from tricore_instrumentation.reader.model import Integers, Record, Table
 from tricore_instrumentation.reader.shares import Reals, sums
 
-#: Pieces that are compared at a time, which bounds the memory; and in all, for each that the record has.
-_BLOCK, _MOST_PASSES = 1 << 20, 8
+#: Pieces that are compared at a time, which bounds the memory; and in all, for each of the record's, or of a few.
+_BLOCK, _MOST_PASSES, _FEW = 1 << 18, 4, 1 << 21
 _MOST_CAUSES, _LEAST_SHARE, _LEAST_SECONDS = 20, 0.01, 0.001
 OUTSIDE = "(outside any region)"
 
@@ -48,66 +50,49 @@ def _last_met(waits: Table, meetings: Integers, beginnings: Integers) -> Integer
     return np.asarray(np.max([since, together, beginnings[waits["late_track"]]], axis=0).clip(max=waits["start"]))
 
 
-class _Comparison:
-    """The two ranks' time since they met, for some of the waits."""
+class _Side:
+    """The stretch of each wait's late rank, or of its own, that is compared."""
 
-    def __init__(self, activity: Activity, waits: Table) -> None:
-        self._activity, self._waits, self._ends = activity, waits, activity.place(waits["track"], waits["end"])
-        self.lengths = waits["end"] - waits["start"]
-        #: The places between which the late rank, and the waiting one, are compared.
-        self._late = [activity.place(waits["late_track"], waits[name]) for name in ("since", "end")]
-        self._own = [activity.place(waits["track"], waits[name]) for name in ("since", "start")]
-        #: The rows of the late rank's own waits.
-        self.first, self.stop = self._within(*self._late)
+    def __init__(self, activity: Activity, waits: Table, ends: Integers, track: str, until: str) -> None:
+        self._activity, self._waits, self._ends = activity, waits, ends
+        self._stretches = activity.stretches(*(activity.place(waits[track], waits[name]) for name in ("since", until)))
+        self.sizes = self._stretches.stop - self._stretches.first
 
-    def _within(self, lo: Integers, hi: Integers) -> tuple[Integers, Integers]:
-        first = np.searchsorted(self._ends, lo, "right")
-        return first, np.maximum(first, np.searchsorted(self._ends, hi - 1, "right"))
-
-    def sizes(self) -> Integers:
-        return sum(self._activity.piece_at(hi) - self._activity.piece_at(lo) + 1 for lo, hi in (self._late, self._own))  # type: ignore[return-value]
-
-    def _working(self, lo: Integers, hi: Integers) -> tuple[Any, Integers, Integers]:
-        """Nanoseconds by site without the waits; and the waits, as each one's stretch and row."""
-        from scipy.sparse import csr_array
-
-        owners, rows = ragged(*self._within(lo, hi))
-        inside, spent = np.minimum(self.lengths[rows], self._ends[rows] - lo[owners]), self._activity.by_site(lo, hi)
-        return spent - csr_array((inside, (owners, self._waits["site"][rows])), spent.shape), owners, rows
-
-    def delays(self, rows: Integers) -> tuple[Integers, Integers, Integers]:
-        """Each wait's row, a site where the late rank took longer, and by how much. It also notes the chief one."""
-        late, owners, earlier = self._working(self._late[0][rows], self._late[1][rows])
-        excess = (late - self._working(self._own[0][rows], self._own[1][rows])[0]).tocoo()
-        chosen = excess.data > 0
-        whose, sites, amounts = rows[excess.row[chosen]], excess.col[chosen], excess.data[chosen]
-        largest, longest = np.zeros((2, len(rows)), np.int64)
-        np.maximum.at(largest, excess.row[chosen], amounts)
-        np.maximum.at(longest, owners, self.lengths[earlier])
-        is_chief = amounts == largest[excess.row[chosen]]
-        self._waits["cause_site"][whose[is_chief]] = sites[is_chief]
-        is_chief = (self.lengths[earlier] == longest[owners]) & (longest > largest)[owners]
-        self._waits["passed_on"][rows[owners[is_chief]]] = earlier[is_chief]
-        return whose, sites, amounts
+    def working(self, rows: Integers) -> tuple[Any, Integers, Integers]:
+        """Nanoseconds by site, without the waits inside; and those waits, with the stretch that each is in."""
+        own, waits = Stretches(*(column[rows] for column in self._stretches)), self._waits
+        owners, inner = ragged(*np.searchsorted(self._ends, (own.lo, own.hi - 1), "right"))
+        lengths = np.minimum(waits["end"][inner] - waits["start"][inner], self._ends[inner] - own.lo[owners])
+        spent = self._activity.by_site(own)
+        return spent - csr_array((lengths, (owners, waits["site"][inner])), spent.shape), owners, inner
 
 
-def _settle(waits: Table, lengths: Integers, first: Integers, stop: Integers, blame: Reals) -> Reals:
-    """What each wait passes on, for each nanosecond of its causes. `blame` is the sum of those, or 0 if unknown."""
-    order = np.argsort(waits["end"], kind="stable")[::-1]
-    # A range of rows is charged by a step at each of its ends. Each track's rows are then reached last to first.
-    steps, running, rates = [0.0] * (len(waits) + 1), [0.0] * (int(waits["track"].max()) + 1), []
-    scale = np.divide(lengths, blame, out=np.zeros(len(waits)), where=blame > 0)
-    for row, track, own, lo, hi in zip(
-        *(c[order].tolist() for c in (np.arange(len(waits)), waits["track"], scale, first, stop)), strict=True
-    ):
-        charge = running[track] = running[track] + steps[row + 1]
-        rates.append(rate := own * (1 + charge))
-        if lo < hi:
-            steps[hi] += rate
-            steps[lo] -= rate * (lo > 0 and waits["track"][lo - 1] == waits["track"][lo])
-    found = np.empty(len(waits))
-    found[order] = rates
-    return found
+def _compare(waits: Table, lengths: Integers, late: _Side, own: _Side, rows: Integers) -> tuple[Integers, ...]:
+    """The delays, as a wait, a site and an amount; and the pairs of a wait and one of its late rank's.
+
+    It also notes each wait's chief cause.
+    """
+    spent, owners, earlier = late.working(rows)
+    excess = (spent - own.working(rows)[0]).tocoo()
+    whose, sites, amounts = (column[excess.data > 0] for column in (excess.row, excess.col, excess.data))
+    largest, longest = np.zeros((2, len(rows)), np.int64)
+    np.maximum.at(largest, whose, amounts)
+    np.maximum.at(longest, owners, lengths[earlier])
+    is_chief = amounts == largest[whose]
+    waits["cause_site"][rows[whose[is_chief]]] = sites[is_chief]
+    is_chief = (lengths[earlier] == longest[owners]) & (longest > largest)[owners]
+    waits["passed_on"][rows[owners[is_chief]]] = earlier[is_chief]
+    return rows[whose], sites, amounts, rows[owners], earlier
+
+
+def _with_consequences(waits: Table, lengths: Integers, later: Integers, earlier: Integers, shares: Reals) -> Reals:
+    """Each wait's length, and its `shares` of the costs of `later` ones. In order of time, that is triangular."""
+    order = np.argsort(waits["end"], kind="stable")
+    turn, costs = np.argsort(order), np.empty(len(waits))
+    system = csr_array((-shares, (turn[earlier], turn[later])), (len(waits),) * 2) + eye_array(len(waits), format="csr")
+    system.indices, system.indptr = system.indices.astype(np.intc), system.indptr.astype(np.intc)
+    costs[order] = spsolve_triangular(system, lengths[order].astype(float), lower=False)
+    return costs
 
 
 def root_causes(activity: Activity, found: Found) -> tuple[list[Cause], float]:
@@ -117,28 +102,26 @@ def root_causes(activity: Activity, found: Found) -> tuple[list[Cause], float]:
         return [], 0.0
     beginnings = np.array([record.facts[track.rank]["start"] for track in record.tracks])
     waits["since"] = _last_met(waits, found.meetings, beginnings)
-    comparison = _Comparison(activity, waits)
-    lengths, sizes = comparison.lengths, comparison.sizes()
+    lengths, ends = waits["end"] - waits["start"], activity.place(waits["track"], waits["end"])
+    late, own = _Side(activity, waits, ends, "late_track", "end"), _Side(activity, waits, ends, "track", "start")
 
     # Ranks that seldom meet have long pasts to compare. If there is too much of that, the shortest waits go without.
-    rows = np.argsort(-lengths)
-    rows = np.sort(rows[np.cumsum(sizes[rows]) <= _MOST_PASSES * max(_BLOCK, len(activity.starts) // 4)])
+    rows, sizes = np.argsort(-lengths), late.sizes + own.sizes
+    rows = np.sort(rows[np.cumsum(sizes[rows]) <= _MOST_PASSES * max(_FEW, len(activity.starts))])
     blocks = np.split(rows, np.flatnonzero(np.diff(np.cumsum(sizes[rows]) // _BLOCK)) + 1)
-    whose, sites, amounts = map(np.concatenate, zip(*map(comparison.delays, blocks), strict=True))
+    parts = (_compare(waits, lengths, late, own, block) for block in blocks)
+    whose, sites, amounts, later, earlier = map(np.concatenate, zip(*parts, strict=True))
 
-    before, blame = np.append(0, np.cumsum(lengths)), np.zeros(len(waits))
-    blame[rows] = (sums(whose, amounts, len(waits)) + before[comparison.stop] - before[comparison.first])[rows]
-    costs = amounts * _settle(waits, lengths, comparison.first, comparison.stop, blame)[whose] / 1e9
-    direct = amounts * lengths[whose] / blame[whose] / 1e9
+    blame = sums(whose, amounts, len(waits)) + sums(later, lengths[earlier], len(waits))
+    costs = _with_consequences(waits, lengths, later, earlier, lengths[earlier] / blame[later])
+    whole, direct = (amounts / blame[whose] * column[whose] / 1e9 for column in (costs, lengths))
     ranks, total = record.track_ranks[waits["late_track"][whose]], int(lengths.sum()) / 1e9
-    return _largest(record, ranks, sites, costs, direct, total), max(0.0, round(total - costs.sum(), 9))
+    return _largest(record, ranks, sites, whole, direct, total), max(0.0, round(total - whole.sum(), 6))
 
 
 def _largest(
     record: Record, ranks: Integers, sites: Integers, costs: Reals, direct: Reals, total: float
 ) -> list[Cause]:
-    from scipy.sparse import csr_array
-
     shape = record.ranks, len(record.sites)
     summed, own = csr_array((costs, (ranks, sites)), shape).tocoo(), csr_array((direct, (ranks, sites)), shape)
     causes = []

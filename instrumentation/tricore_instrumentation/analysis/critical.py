@@ -52,7 +52,7 @@ def critical_path(activity: Activity, waits: Table, mean_seconds: Reals) -> Crit
     """`mean_seconds` is each site's own time on the mean rank, without its waits."""
     record, stretches = activity.record, _stretches(activity, waits)
     lo, hi = (activity.place(stretches["track"], stretches[name]) for name in ("start", "end"))
-    seconds = activity.by_site(lo, hi).sum(axis=0) / 1e9
+    seconds = activity.by_site(activity.stretches(lo, hi)).sum(axis=0) / 1e9
     shares = [
         Share(
             record.sites[n].path[-1] if n else OUTSIDE,

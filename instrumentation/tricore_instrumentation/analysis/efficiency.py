@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tricore_instrumentation.analysis.activity import Activity, union
-from tricore_instrumentation.analysis.gates import Gates
 from tricore_instrumentation.reader.model import Integers
 from tricore_instrumentation.reader.shares import Reals
 
@@ -54,36 +53,6 @@ class Overlap:
 
 def _ratio(part: float, whole: float) -> float:
     return float(min(1.0, part / whole)) if whole > 0 else 1.0
-
-
-def ideal_nanoseconds(activity: Activity, needs: list[Gates]) -> int:
-    """The run's length if MPI took no time but that of waiting for other ranks."""
-    record = activity.record
-    firsts = np.cumsum([0, *(gates.size for gates in needs)])
-    sides = [(first, moments) for first, gates in zip(firsts, needs, strict=False) for moments in gates[1:3]]
-    gate = np.concatenate([first + moments.gate for first, moments in sides])
-    track, time = (np.concatenate([moments[k] for _, moments in sides]) for k in (1, 2))
-    opens = np.concatenate([np.full(len(moments.gate), k % 2 == 0) for k, (_, moments) in enumerate(sides)])
-
-    tracks = np.arange(len(record.tracks))
-    starts, ends = ([record.facts[own.rank][name] for own in record.tracks] for name in ("start", "end"))
-    zero = activity.useful_until(activity.place(tracks, starts)) - starts
-    useful, order = (
-        activity.useful_until(activity.place(track, time)) - zero[track],
-        np.argsort(2 * time + ~opens, kind="stable"),
-    )
-    waited, opened = [0] * len(tracks), [0] * int(firsts[-1])
-    for block in np.array_split(order, len(order) // 100_000 + 1):
-        for own, on, work, is_opener in zip(
-            *(column[block].tolist() for column in (gate, track, useful, opens)), strict=True
-        ):
-            early = opened[own] - work - waited[on]
-            if is_opener and early < 0:
-                opened[own] -= early
-            elif early > 0 and not is_opener:
-                waited[on] += early
-    lengths = activity.useful_until(activity.place(tracks, ends)) - zero + waited
-    return int(lengths[list(record.main_tracks.values())].max())
 
 
 def of_ranks(useful: Reals, seconds: float, ideal: float | None) -> RankEfficiency:

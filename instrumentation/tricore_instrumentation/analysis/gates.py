@@ -31,7 +31,7 @@ class Gates(NamedTuple):
     def last_openers(self) -> Integers:
         """For each gate, a row of `openers`."""
         rows = np.zeros(self.size, np.int64)
-        if len(self.openers.gate) == self.size:
+        if len(self.openers.gate) == self.size:  # Each has one.
             rows[self.openers.gate] = np.arange(self.size)
         else:
             order = np.lexsort((self.openers.time, self.openers.gate))

@@ -33,7 +33,14 @@ def _profiles(run: "Analysis") -> Iterator[str]:
         return f"{value:.3f}" if value >= 0.0005 else None
 
     rows = [
-        [e.name, e.kind, f"{e.calls:,}", seconds(e.seconds), seconds(e.aside_seconds), seconds(e.waiting_seconds)]
+        [
+            e.name,
+            e.kind if e.path else None,
+            f"{e.calls:,}" if e.path else None,
+            seconds(e.seconds),
+            seconds(e.aside_seconds),
+            seconds(e.waiting_seconds),
+        ]
         + ([seconds(e.imbalance), e.slowest_rank] if seconds(e.imbalance) else [None, None])
         for e in run.profile[:_ROWS]
     ]

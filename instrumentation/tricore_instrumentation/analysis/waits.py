@@ -16,8 +16,8 @@ WAITS = columns("track kind site late_track cause_site passed_on", "start end si
 class Found(NamedTuple):
     waits: Table
     """By track and time. `kind` indexes KINDS, and `late_track` is where the operation that was waited for began."""
-    needs: list[Gates]
-    """What even a perfect network would have to respect."""
+    needs: tuple[Gates, Gates]
+    """Receives and collectives, which even a perfect network would have to respect."""
     meetings: Integers
     """The times at which all ranks were in step."""
 
@@ -68,6 +68,6 @@ def find(activity: Activity) -> Found:
     meetings = np.sort(collectives.openers.time[collectives.last_openers()[whole_job]])
     return Found(
         waits[np.argsort(activity.place(waits["track"], waits["end"]), kind="stable")],
-        [receives, collectives],
+        (receives, collectives),
         meetings,
     )

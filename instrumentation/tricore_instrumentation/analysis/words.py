@@ -20,7 +20,7 @@ _ACTIVITIES = {
     "in the program's own code": ("region", "function"),
     "in MPI": ("mpi", "waiting"),
     "packing and copying": ("packing", "copy"),
-    "compiling and setting up": ("setup",),
+    "setting up": ("setup",),
     "reading and writing files": ("io",),
 }
 _WAITS = {"late_sender": "late senders", "late_receiver": "late receivers", "collective": "late ranks at collectives"}
@@ -45,9 +45,11 @@ def _time(run: "Analysis") -> Iterator[str]:
         + f": {_and(parts)}." * bool(parts)
     )
     working = [entry for entry in run.profile if entry.kind not in ("mpi", "waiting")]
-    top = max(working, key=lambda entry: entry.seconds + entry.aside_seconds)
+    # What is outside all regions is mostly starting up, so it gives way to anything notable that has a name.
+    named_work = [entry for entry in working if entry.path and entry.seconds + entry.aside_seconds >= NOTABLE * total]
+    top = max(named_work or working, key=lambda entry: entry.seconds + entry.aside_seconds)
     seconds = top.seconds + top.aside_seconds
-    sentence = f"Most work is in {named(top.name, top)}, at {duration(seconds)} a rank"
+    sentence = f"The costliest work is {named(top.name, top)}, at {duration(seconds)} a rank"
     for point in run.roofline.kernels:
         if point.kernel == top.name and point.share_of_roof:
             sentence += f": {point.gflops:.3g} GFLOP/s, which is {point.share_of_roof:.0%} of its {point.bound} roof"

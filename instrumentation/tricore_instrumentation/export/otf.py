@@ -5,7 +5,10 @@ OTF2 has no place for a record's facts, flops and summary, so they go in a JSON 
 
 import heapq
 import json
+import os
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,11 +22,12 @@ from tricore_instrumentation.reader.model import Record, Site, Table
 
 try:
     import otf2
+    from _otf2 import Error as LibraryError
     from otf2 import CollectiveOp, GroupType, LocationType, Paradigm, RegionRole, events
 except ImportError:
     raise TricoreError("OTF2 needs the package otf2: pip install otf2") from None
 
-__all__ = ["CALL_PATH", "KIND", "OPERATION", "OTHER_END", "SIDE_FILE", "otf2", "write"]
+__all__ = ["CALL_PATH", "KIND", "OPERATION", "OTHER_END", "SIDE_FILE", "LibraryError", "otf2", "quietly", "write"]
 
 #: What a region's description starts with, and then its kind. The attributes give what OTF2's own fields cannot.
 KIND, CALL_PATH, OPERATION, OTHER_END = "tricore ", "tricore call path", "tricore operation", "tricore other end"
@@ -31,6 +35,20 @@ SIDE_FILE = ".tricore.json"
 _MARK = 1
 Timed = tuple[int, int, Any]
 """A time; 0 for entering, 1 for a mark or 2 for leaving, which orders those of one time; and the event."""
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The OTF2 library prints a trail of its own source lines before each error that it raises."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def _look(site: Site, has_collectives: bool) -> dict[str, Any]:
@@ -206,8 +224,11 @@ class _Trace:
 def write(record: Record, folder: Path, name: str) -> str:
     """A name that ends in .otf2 is the anchor file's. Any other is a folder's, with traces.otf2 in it."""
     place, stem = (folder, name.removesuffix(".otf2")) if name.endswith(".otf2") else (folder / name, "traces")
-    with otf2.writer.open(str(place), stem, timer_resolution=10**9) as archive:
-        _Trace(record, archive).write()
+    try:
+        with quietly(), otf2.writer.open(str(place), stem, timer_resolution=10**9) as archive:
+            _Trace(record, archive).write()
+    except LibraryError as error:
+        raise TricoreError(f"Cannot write {name}: {error}.") from None
     rest = {"version": 1, "facts": record.facts, "problems": record.problems, "totals": record.totals.tolist()}
     rest |= {"counters": record.summary.counters}
     (place / f"{stem}{SIDE_FILE}").write_text(json.dumps(rest))

@@ -55,7 +55,10 @@ class RankFile:
 def _table(kind: str, rows: int, stored: memoryview) -> Integers:
     columns, differenced = chunks.TABLES[kind]
     planes = np.frombuffer(stored, np.uint8, 8 * columns * rows).reshape(columns, 8, rows)
-    table = planes.transpose(0, 2, 1).copy().view("<i8")[..., 0].astype(np.int64, copy=False)
+    words = np.zeros((columns, rows, 8), np.uint8)
+    for column, byte in np.argwhere(planes.max(axis=2, initial=0)):
+        words[column, :, byte] = planes[column, byte]
+    table = words.view("<i8")[..., 0].astype(np.int64, copy=False)
     for column in differenced:
         np.cumsum(table[column], out=table[column])
     return table

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tricore_instrumentation.errors import TricoreError
@@ -15,7 +16,8 @@ def _files(folder: Path) -> dict[int, RankFile]:
     """Those that can be read, and belong to the run that most of them do."""
     try:
         paths = {int(m[1]): path for path in folder.iterdir() if (m := re.fullmatch(r"rank-(\d+)\.tcr", path.name))}
-        files = {rank: read_file(paths[rank]) for rank in sorted(paths)}
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            files = dict(zip(sorted(paths), pool.map(read_file, map(paths.__getitem__, sorted(paths))), strict=True))
     except OSError as error:
         raise TricoreError(f"Cannot read the record {error.filename or folder}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError) as error:

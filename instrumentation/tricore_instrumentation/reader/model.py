@@ -17,7 +17,7 @@ UNKNOWN = -1
 
 def columns(small: str, large: str, flags: str = "") -> np.dtype[np.void]:
     kinds = ((large, "i8"), (small, "i4"), (flags, "?"))
-    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()])
+    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
 
 
 def _moments(*names: str) -> str:
@@ -124,4 +124,5 @@ def table(kind: np.dtype[np.void], length: int = 0, /, **given: Any) -> Table:
 
 
 def joined(kind: np.dtype[np.void], parts: list[Table]) -> Table:
-    return np.concatenate([table(kind), *parts])
+    # As plain bytes, which NumPy copies several times faster than it copies fields.
+    return np.concatenate([part.view(np.uint8) for part in (table(kind), *parts)]).view(kind)

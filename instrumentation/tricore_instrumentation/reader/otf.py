@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.export.otf import CALL_PATH, KIND, OPERATION, OTHER_END, SIDE_FILE, otf2
+from tricore_instrumentation.export.otf import (
+    CALL_PATH,
+    KIND,
+    OPERATION,
+    OTHER_END,
+    SIDE_FILE,
+    LibraryError,
+    otf2,
+    quietly,
+)
 from tricore_instrumentation.reader.files import RankFile, Stretch
 from tricore_instrumentation.record.timeline import Mark
 from tricore_instrumentation.sensors.energy import Account
@@ -36,6 +45,7 @@ def _describe(region: Any) -> tuple[str, str, str, int]:
         return region.description.removeprefix(KIND), region.canonical_name, *source
     roles = {otf2.RegionRole.FILE_IO: "io", otf2.RegionRole.FILE_IO_METADATA: "io", otf2.RegionRole.KERNEL: "compute"}
     kind = roles.get(region.region_role) or ("mpi" if region.paradigm == otf2.Paradigm.MPI else "function")
+    kind = "setup" if region.name in ("MPI_Init", "MPI_Init_thread", "MPI_Finalize") else kind
     return kind, region.name, *(source if source[1] else ("", 0))
 
 
@@ -239,14 +249,16 @@ def read_trace(anchor: Path) -> tuple[dict[int, RankFile], list[str] | None]:
     """The ranks' files and, for our own export, the record's problems."""
     try:
         anchor.open("rb").close()
-        with otf2.reader.open(str(anchor)) as reader:
+        with quietly(), otf2.reader.open(str(anchor)) as reader:
             files = _read(reader)
         side = anchor.with_name(anchor.stem + SIDE_FILE)
         rest = json.loads(side.read_text()) if side.exists() else None
     except OSError as error:
         raise TricoreError(f"Cannot read {anchor}: {error.strerror}.") from None
-    except (otf2.Error, otf2.error.Error, ValueError) as error:
-        raise TricoreError(f"{anchor} is not a whole OTF2 trace: {error}") from None
+    except (LibraryError, otf2.error.Error, ValueError) as error:
+        raise TricoreError(
+            f"{anchor} is not a whole OTF2 trace ({error}). It needs its .def file and its folder beside it."
+        ) from None
     if not files:
         raise TricoreError(f"{anchor} has no events.")
     if rest:

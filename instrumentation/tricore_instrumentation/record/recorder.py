@@ -76,6 +76,7 @@ class Recorder:
         self._flush()
         self._thread = threading.Thread(target=self._watch, name="tricore-recorder", daemon=True)
         self._thread.start()
+        job.meet()  # Or the ranks would start out of step, and the recorder would be blamed on the program.
         intercept.start_python(options.functions, options.allocations)
         intercept.before_finalize(self.close)
         atexit.register(self.close)
