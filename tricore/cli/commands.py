@@ -17,7 +17,6 @@ from tricore.cli import efficiency, job, stopwatch
 from tricore.cli.console import is_first_rank, warn
 from tricore.cluster import launcher, measuring
 from tricore.errors import TricoreError
-from tricore.probes import stored
 from tricore_instrumentation.record import Summary
 
 Command = Callable[..., Callable[[], None]]
@@ -59,6 +58,8 @@ def with_job_options(command: Callable[..., None], own: Callable[..., object]) -
         job.start(**{name: options[name] for name in shared})
         measuring.start_recording(["tricore", *sys.argv[1:]])
         if measuring.recorder and is_first_rank():  # The record can then be explained on any machine.
+            from tricore.probes import stored
+
             measuring.recorder.note(probe=stored.of_host(socket.gethostname()))
         command(options["as_json"], **{name: value for name, value in options.items() if name not in shared})
 
