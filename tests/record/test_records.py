@@ -216,3 +216,13 @@ def test_children_and_a_failing_disk_do_not_disturb_the_program(tmp_path):
     assert (job.returncode, job.stdout, job.stderr.count("ends here")) == (0, "done\n", 1)
     record = read_record(tmp_path / "record")
     assert ("breaks off" in record.problems[0], [site.name for site in record.sites]) == (True, ["", "step"])
+
+
+def test_a_record_of_version_1_still_opens_whole():
+    """These files are never made again. A new version gets a folder of its own."""
+    record = read_record(jobs.ROOT / "tests/record/version-1")
+    assert (record.problems, record.nanoseconds, record.summary.flops) == ([], 18_000_000, 7)
+    assert paths(record, record.spans["site"]) == ["a", "Send", "Bcast", "h5py.write", "Recv", "k", "Bcast"]
+    assert record.messages[["sender", "tag", "bytes", "start", "end"]].tolist() == [(0, 3, 24, 10_000_000, 11_999_999)]
+    assert (record.collectives["root"].tolist(), record.transfers["bytes"].tolist()) == ([1, 1], [512])
+    assert record.series[0, "counter/x"].values.tolist() == [1.5]

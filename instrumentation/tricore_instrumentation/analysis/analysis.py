@@ -84,12 +84,15 @@ def analyze(record: Record, probe: limits.Probe | None = None) -> Analysis:
     found = waits.find(activity)
     lengths = (found.waits["end"] - found.waits["start"]) / 1e9
     waiting = sums(found.waits["site"], lengths, len(record.sites)) / ranks
-    with ThreadPoolExecutor(1) as aside:  # Both are mostly NumPy, and so run at once.
+    with ThreadPoolExecutor(1) as aside:  # It is mostly NumPy, and so runs beside the rest.
         blaming = aside.submit(root_causes, activity, found)
         profiles = Profiles(record, waiting)
+        mean, in_mpi = profiles.own.mean(axis=0), activity.is_kind(*IN_MPI)
+        overlap = efficiency.overlap(activity, float(mean[in_mpi].sum())) if has_timeline else None
+        path = critical_path(activity, found.waits, mean - waiting) if has_timeline else None
+        messages, collectives = traffic.messages(record) if has_timeline else None, traffic.collectives(record)
         ideal = ideal_nanoseconds(activity, *found.needs) / 1e9 if has_timeline else None
     causes, untraced = blaming.result()
-    mean, in_mpi = profiles.own.mean(axis=0), activity.is_kind(*IN_MPI)
     useful = profiles.own[:, ~in_mpi].sum(axis=1)
     kinds = dict.fromkeys(site.kind for site in record.sites if site.kind != "in_flight")
     result = Analysis(
@@ -98,20 +101,20 @@ def analyze(record: Record, probe: limits.Probe | None = None) -> Analysis:
         {kind: float(mean[activity.is_kind(kind)].sum()) for kind in kinds},
         profiles.flat(),
         profiles.call_paths(),
-        traffic.messages(record) if has_timeline else None,
-        traffic.collectives(record),
+        messages,
+        collectives,
         traffic.files(record),
         dict(zip(waits.KINDS, sums(found.waits["kind"], lengths, 3).tolist(), strict=True)) if has_timeline else None,
         found.waits,
         causes,
         untraced,
-        critical_path(activity, found.waits, mean - waiting) if has_timeline else None,
+        path,
         Efficiency(
             efficiency.of_ranks(useful, seconds, ideal),
             efficiency.of_threads(activity, dict(zip(record.facts, useful, strict=True))),
             efficiency.of_gpus(activity),
         ),
-        efficiency.overlap(activity, float(mean[in_mpi].sum())) if has_timeline else None,
+        overlap,
         record.energy,
         limits.roofline(record, probe),
         limits.lcpi(record, probe),

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Hashable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tricore_instrumentation.reader import clocks, model, operations, spans
 from tricore_instrumentation.reader.files import LOST, RankFile
@@ -49,20 +49,20 @@ def _problems(files: dict[int, RankFile], ranks: int, facts: dict[int, dict[str,
 class _Builder:
     """Gathers the ranks' files into tables, numbering sites, tracks and texts across all of them."""
 
-    def __init__(self, origin: int) -> None:
-        self._origin = origin
+    def __init__(self, origin: int, aside: Executor) -> None:
+        self._origin, self._aside = origin, aside
         self.sites, self.texts = Numbering[Site](), Numbering[str]()
         self.communicators = Numbering[str]()
         self.tracks: list[Track] = []
         self.parts: dict[str, list[Table]] = {
-            name: [] for name in ("totals", "spans", "sends", "receives", "collectives", "transfers", "allocations")
+            name: [] for name in ("totals", "sends", "receives", "collectives", "transfers", "allocations")
         }
         self.series: dict[tuple[int, str], Series] = {}
         self.facts: dict[int, dict[str, Any]] = {}
-        self._span_count = 0
+        self.spans: list[Future[Table]] = []
 
     def add(self, rank: int, file: RankFile, totals: Totals) -> None:
-        self._aligned = clocks.aligner(file.facts["clock"])
+        self._time = clocks.aligner(file.facts["clock"], self._origin)
         self._rank, self._file, self._own_sites = rank, file, self._add_sites(rank, totals)
         tracks = {number: len(self.tracks) + k for k, number in enumerate(file.track_numbers())}
         self.tracks += [Track(rank, *file.tracks.get(number, ("thread", LOST))) for number in tracks]
@@ -83,9 +83,6 @@ class _Builder:
         if file.lost_chunks:
             facts["sure_until"] = int(self._time(file.stretches[0].end)) if file.has_beginning else start
 
-    def _time(self, times: ArrayLike) -> Integers:
-        return self._aligned(np.asarray(times)) - self._origin
-
     def _add_sites(self, rank: int, totals: Totals) -> Integers:
         numbers: list[int] = []
         paths: list[tuple[str, ...]] = []
@@ -98,19 +95,9 @@ class _Builder:
         return np.array(numbers)
 
     def _add_spans(self, number: int, track: int) -> None:
-        parts = []
-        for stretch in self._file.stretches:
-            if tables := stretch.tables.pop((number, "spans"), None):
-                codes, times = np.concatenate(tables, axis=1)
-                parts.append(spans.paired(codes >> 1, codes & 1, self._time(times), int(self._time(stretch.end))))
-        own = joined(model.SPANS, parts)
-        if self.tracks[track].kind == "stream":
-            spans.one_after_another(own)
-        inside = spans.parents(own)
-        own["track"], own["site"] = track, self._own_sites[own["site"]]
-        own["parent"] = np.where(inside < 0, -1, inside + self._span_count)
-        self._span_count += len(own)
-        self.parts["spans"].append(own)
+        own = [(stretch.tables.pop((number, "spans"), []), stretch.end) for stretch in self._file.stretches]
+        is_stream = self.tracks[track].kind == "stream"
+        self.spans.append(self._aside.submit(spans.of_track, own, self._time, self._own_sites, track, is_stream))
 
     def _marks(self, tracks: dict[int, int]) -> Marks:
         tables = [
@@ -140,7 +127,7 @@ class _Builder:
         parts["allocations"].append(table(model.ALLOCATIONS, len(rows), rank=rank, site=marks.site[rows], **columns))
 
         rows, names = marks.rows(Mark.SAMPLE), Numbering[str]()
-        series = self._renumber(table(model.TRANSFERS, len(rows), file=marks.values[0, rows]), "file", names)["file"]
+        series = self._renumber(marks.values[0, rows].astype([("name", "i8")]), "name", names)["name"]
         order = np.lexsort((marks.time[rows], series))
         for name, own in zip(names, np.split(rows[order], np.flatnonzero(np.diff(series[order])) + 1), strict=False):
             self.series[rank, name] = Series(marks.time[own], marks.values[1, own].view(np.float64))
@@ -152,15 +139,19 @@ def _members(name: str) -> tuple[int, ...]:
 
 def build(files: dict[int, RankFile]) -> Record:
     ranks, totals = next(iter(files.values())).facts["ranks"], {rank: file.totals() for rank, file in files.items()}
-    built = _Builder(min(file.facts["clock"][0][0] + file.facts["clock"][0][1] for file in files.values()))
-    for rank, file in files.items():
-        built.add(rank, file, totals[rank])
-        file.stretches.clear()
+    with ThreadPoolExecutor(1) as aside:  # Spans are paired while marks are joined.
+        built = _Builder(min(sum(file.facts["clock"][0][:2]) for file in files.values()), aside)
+        for rank, file in files.items():
+            built.add(rank, file, totals[rank])
+            file.stretches.clear()
+        all_spans = aside.submit(lambda: spans.together([own.result() for own in built.spans]))
+        sure_until = np.array([built.facts.get(rank, {}).get("sure_until", _NEVER) for rank in range(ranks)])
+        halves = (joined(model.MESSAGES, built.parts.pop(name)) for name in ("sends", "receives"))
+        messages = operations.matched(next(halves), next(halves), sure_until)
 
     def whole(name: str, kind: np.dtype[np.void]) -> Table:
         return joined(kind, built.parts.pop(name))
 
-    sure_until = np.array([built.facts.get(rank, {}).get("sure_until", _NEVER) for rank in range(ranks)])
     accounts = {rank: Account(**facts["energy"]) for rank, facts in built.facts.items()}
     record = Record(
         ranks,
@@ -169,8 +160,8 @@ def build(files: dict[int, RankFile]) -> Record:
         summarise(list(totals.values())),
         combine(accounts, nodes=built.facts[min(files)]["nodes"]),
         whole("totals", model.TOTALS),
-        whole("spans", model.SPANS),
-        operations.matched(whole("sends", model.MESSAGES), whole("receives", model.MESSAGES), sure_until),
+        all_spans.result(),
+        messages,
         whole("collectives", model.COLLECTIVES),
         whole("transfers", model.TRANSFERS),
         whole("allocations", model.ALLOCATIONS),

@@ -1,6 +1,7 @@
 """Put all ranks' times on one clock."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,17 @@ from tricore_instrumentation.reader.model import Integers, Record, Series, Table
 _MOST_PASSES = 500
 
 
-def aligner(readings: Sequence[Sequence[int]]) -> Callable[[Integers], Integers]:
+def aligner(readings: Sequence[Sequence[int]], origin: int) -> Callable[[Any], Integers]:
     """The line through a rank's readings of rank 0's clock. A run that was killed has one, and so no drift."""
     (first, offset, _), (last, later, _) = readings[0], readings[-1]
     drift = (later - offset) / max(last - first, 1)
-    return lambda times: times + offset + (np.rint((times - first) * drift).astype(np.int64) if drift else 0)
+
+    def aligned(times: Any) -> Integers:
+        since = np.subtract(times, first)
+        gained = np.rint(since * drift).astype(np.int64) if drift else 0
+        return np.asarray(since + (first + offset - origin + gained))
+
+    return aligned
 
 
 def _delays(messages: Table) -> tuple[Integers, Integers, Integers]:

@@ -117,9 +117,9 @@ class Record:
 
 def table(kind: np.dtype[np.void], length: int = 0, /, **given: Any) -> Table:
     """Columns that are not given are unknown."""
-    rows = np.empty(length, kind)
-    for name in kind.names or ():
-        rows[name] = given.get(name, UNKNOWN)
+    rows = np.full(length * kind.itemsize, UNKNOWN, np.int8).view(kind)
+    for name, column in given.items():
+        rows[name] = column
     return rows
 
 

@@ -1,11 +1,14 @@
 """Make a track's entries and exits into spans."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 
-from tricore_instrumentation.reader.model import SPANS, Integers, Table, table
+from tricore_instrumentation.reader.model import SPANS, Integers, Table, joined, table
 
 
-def paired(sites: Integers, leaves: Integers, times: Integers, end: int) -> Table:
+def _paired(sites: Integers, leaves: Integers, times: Integers, end: int) -> Table:
     """A site is never inside itself, so its entries and exits alternate. One with no partner is cut off."""
     order = np.argsort(sites.astype(np.min_scalar_type(sites.max(initial=0))), kind="stable")
     own, out = sites[order], leaves[order].astype(bool)
@@ -26,7 +29,7 @@ def paired(sites: Integers, leaves: Integers, times: Integers, end: int) -> Tabl
     return spans if is_sorted else spans[np.argsort(spans["start"], kind="stable")]
 
 
-def parents(spans: Table) -> Integers:
+def _parents(spans: Table) -> Integers:
     """For each span of a track, in order of start, the row of the one that it lies in, or -1."""
     starts, ends = spans["start"], np.maximum(spans["end"], spans["start"] + 1)
     depths = np.arange(len(spans)) - np.searchsorted(np.sort(ends), starts, "right")
@@ -37,6 +40,27 @@ def parents(spans: Table) -> Integers:
     return found
 
 
-def one_after_another(spans: Table) -> None:
-    """A stream's work cannot overlap, though its times, which are rounded on the card, may seem to."""
-    spans["end"][:-1] = np.minimum(spans["end"][:-1], spans["start"][1:])
+def of_track(
+    stretches: Sequence[tuple[list[Integers], int]],
+    aligned: Callable[[Any], Integers],
+    sites: Integers,
+    track: int,
+    is_stream: bool,
+) -> Table:
+    """`stretches` are each one's tables and its end, and `sites` the record's numbers for the rank's."""
+    parts = []
+    for tables, end in stretches:
+        if tables:
+            codes, times = np.concatenate(tables, axis=1)
+            parts.append(_paired(codes >> 1, codes & 1, aligned(times), int(aligned(end))))
+    spans = parts[0] if len(parts) == 1 else joined(SPANS, parts)
+    if is_stream:  # Its work cannot overlap, though its times, which are rounded on the card, may seem to.
+        spans["end"][:-1] = np.minimum(spans["end"][:-1], spans["start"][1:])
+    spans["track"], spans["site"], spans["parent"] = track, sites[spans["site"]], _parents(spans)
+    return spans
+
+
+def together(tracks: list[Table]) -> Table:
+    for spans, first in zip(tracks, np.cumsum([0, *map(len, tracks)]).tolist(), strict=False):
+        spans["parent"] += first * (spans["parent"] >= 0)
+    return joined(SPANS, tracks)
