@@ -14,12 +14,13 @@ from tricore.cli.doctor import doctor
 from tricore.cli.experiments import measure, overlap
 from tricore.cli.probe import probe
 from tricore.cli.records import analyze, export
+from tricore.cli.report import report
 from tricore.cli.run import run
 from tricore.cluster import failure
 from tricore.errors import NumericalError, TricoreError
 from tricore_instrumentation.experiments.runs import RunFailed
 
-_TOOLS = {"Measure and explain": (analyze, export, overlap, measure), "This machine": (probe,)}
+_TOOLS = {"Measure and explain": (analyze, report, export, overlap, measure), "This machine": (probe,)}
 
 
 def _show_version(wanted: bool) -> None:

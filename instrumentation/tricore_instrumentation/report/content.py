@@ -1,0 +1,92 @@
+"""All that the page knows of one run. Times are in nanoseconds, unless their names say seconds."""
+
+import shlex
+from dataclasses import asdict
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from tricore_instrumentation.analysis.analysis import Analysis
+from tricore_instrumentation.analysis.causes import OUTSIDE
+from tricore_instrumentation.analysis.waits import KINDS
+from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader.model import Record
+from tricore_instrumentation.report import curves, events, pieces
+from tricore_instrumentation.report.detail import Detail
+from tricore_instrumentation.text import duration
+
+_MOST_ROWS = 30
+
+
+def _sites(record: Record) -> list[dict[str, Any]]:
+    count = len(record.sites)
+    calls = shares.sums(record.totals["site"], record.totals["calls"], count)
+    joules = shares.inclusive(record, sum(shares.own_joules(record).values(), np.zeros(count)))
+    return [
+        {
+            "parent": site.parent,
+            "kind": site.kind,
+            "name": site.path[-1] if number else OUTSIDE,
+            "source": f"{PurePath(site.file).name}:{site.line}" if site.file else "",
+            "calls": int(calls[number]),
+            "joules": float(joules[number]),
+        }
+        for number, site in enumerate(record.sites)
+    ]
+
+
+def _about(record: Record, analysis: Analysis) -> list[tuple[str, str]]:
+    facts = next(iter(record.facts.values()))
+    machine, overhead = facts.get("machine", {}), analysis.overhead
+    hosts = list(dict.fromkeys(own.get("machine", {}).get("host", "") for own in record.facts.values()))
+    found = {
+        "Command": shlex.join(facts.get("command", [])),
+        "Started": facts.get("started", "").replace("T", " "),
+        "Hosts": ", ".join(hosts[:4]) + f" and {len(hosts) - 4:,} more" * (len(hosts) > 4),
+        "Processor": machine.get("processor", ""),
+        "Layout": ", ".join(f"{name} {value}" for name, value in facts.get("layout", {}).items()),
+        "Settings": " ".join(f"{name}={value}" for name, value in facts.get("settings", {}).items()),
+        "Versions": ", ".join(f"{name} {version}" for name, version in facts.get("versions", {}).items()),
+        "Energy": " ".join(record.energy.notes),
+    }
+    if overhead and overhead["events"]:
+        seconds = duration(overhead["events_seconds"] + overhead["background_seconds"])
+        found["Recording"] = f"{overhead['events']:,} events, at an estimated cost of up to {seconds} a rank"
+    return [(label, text) for label, text in found.items() if text]
+
+
+def content(name: str, record: Record, analysis: Analysis, detail: Detail) -> dict[str, Any]:
+    path, numbers = (
+        analysis.critical_path,
+        {(site.path, site.file, site.line): n for n, site in enumerate(record.sites)},
+    )
+    has_timeline = path is not None
+    return pieces.tracks_and_pieces(record, has_timeline, detail) | {
+        "name": name,
+        "ranks": record.ranks,
+        "length": max(record.nanoseconds, 1),
+        "has_timeline": has_timeline,
+        "focus": detail.focus,
+        "headlines": [line for line in analysis.headlines if line not in analysis.problems],
+        "problems": analysis.problems,
+        "about": _about(record, analysis),
+        "sites": _sites(record),
+        "messages": events.messages(record, detail),
+        "waits": events.waits(analysis.wait_states, detail),
+        "wait_kinds": KINDS,
+        "waiting_seconds": analysis.waits and sum(analysis.waits.values()),
+        "causes": [asdict(c) | {"site": numbers[c.path, c.file, c.line]} for c in analysis.root_causes],
+        "stretches": path and events.stretches(path.stretches, detail),
+        "charts": curves.charts(record, detail) if has_timeline else [],
+        "energy": asdict(analysis.energy),
+        "efficiency": asdict(analysis.efficiency),
+        "roofline": asdict(analysis.roofline),
+        "tables": {
+            "critical_path": list(map(asdict, path.regions[:_MOST_ROWS])) if path and record.ranks > 1 else [],
+            "collectives": list(map(asdict, analysis.collectives[:_MOST_ROWS])),
+            "files": list(map(asdict, analysis.io[:_MOST_ROWS])),
+            "lcpi": list(map(asdict, analysis.lcpi[:_MOST_ROWS])),
+        },
+        "reductions": detail.notes,
+    }

@@ -1,0 +1,82 @@
+"""Power, memory and counters as the page holds them: a chart for each name, with a line for each rank or node."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader.model import Record, Series
+from tricore_instrumentation.report.detail import Detail
+
+#: What a thread's counter is called once it is a rate.
+_RATES = {"CPU seconds": ("busy cores", ""), "seconds without a core": ("threads without a core", "")}
+_MOST_SHOWN = 4
+
+
+class Chart(NamedTuple):
+    name: str
+    unit: str
+    stepped: bool
+    """Whether a value holds until the next."""
+    per: str = "rank"
+
+
+def _held(times: Any, rates: Any) -> Series:
+    """Means between times, with a last point at which the last mean ends."""
+    return Series(times, np.append(rates, rates[-1:]))
+
+
+def _lines(record: Record) -> Iterator[tuple[Chart, int, Series]]:
+    """Those that most readers want come first."""
+    modelled = "modelled " * record.energy.modelled
+    for (rank, component), (times, joules) in shares.node_energy(record).items():
+        if len(times) > 1:
+            chart = Chart(f"{modelled}power of {component}", "W", True, "node")
+            yield chart, rank, _held(times, np.diff(joules) / np.diff(times) * 1e9)
+    for (rank, name), series in record.series.items():
+        if name.startswith("memory/"):
+            yield Chart(f"{name.removeprefix('memory/')} memory", "B", False), rank, series
+    for (rank, name), series in record.series.items():
+        if not name.startswith(("memory/", "energy/", "thread/")):
+            yield Chart(name.partition("/")[2] or name, "", True), rank, series
+    counters = shares.rank_counters(record)
+    for rank, name in sorted(counters, key=lambda key: key[1] != "CPU seconds"):
+        times, rows = np.unique(counters[rank, name].times, return_index=True)
+        if len(times) > 1:
+            rates = np.maximum(np.diff(counters[rank, name].values[rows]) / np.diff(times) * 1e9, 0)
+            yield Chart(*_RATES.get(name, (name, "/s")), True), rank, _held(times, rates)
+
+
+def _extremes(series: Series, room: int) -> Series:
+    """The least and the greatest of each few samples, so that no peak is lost."""
+    count = len(series.times)
+    if count <= room:
+        return series
+    size = -(-2 * count // room)
+    groups = np.pad(series.values, (0, -count % size), "edge").reshape(-1, size)
+    firsts = np.arange(0, count, size)
+    rows = np.unique(np.concatenate([[0, count - 1], firsts + groups.argmin(1), firsts + groups.argmax(1)]))
+    return Series(series.times[rows], series.values[rows])
+
+
+def charts(record: Record, detail: Detail) -> list[dict[str, Any]]:
+    named: dict[Chart, dict[int, Series]] = defaultdict(dict)
+    for chart, rank, (times, values) in _lines(record):
+        if (is_finite := np.isfinite(values)).any():
+            named[chart][rank] = Series(times[is_finite], values[is_finite])
+    lengths = np.array([len(series.times) for lines in named.values() for series in lines.values()], np.int64)
+    room = int(lengths.max(initial=0))
+    while room > 4 and np.minimum(lengths, room).sum() > detail.room("samples"):
+        room = room * 3 // 4
+    if (lengths > room).any():
+        detail.notes.append(f"Curves are thinned to about {room:,} points each, which include their peaks and troughs.")
+    found = []
+    for number, (chart, lines) in enumerate(named.items()):
+        thinned = [_extremes(series, room) for series in lines.values()]
+        times, values = map(np.concatenate, zip(*thinned, strict=True))
+        shape = {"ranks": np.array(list(lines)), "counts": np.array([len(series.times) for series in thinned])}
+        is_shown = number < _MOST_SHOWN and chart.unit != "/s" and chart.name != _RATES["seconds without a core"][0]
+        found.append(chart._asdict() | shape | {"times": times, "values": values, "shown": is_shown})
+    return found

@@ -1,0 +1,48 @@
+"""Data as JSON that may stand inside a page, with arrays compressed. `web/unpack.js` undoes it."""
+
+import base64
+import json
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def _array(values: NDArray[Any]) -> dict[str, Any]:
+    """The first bytes of all values come before their second bytes, and so on: like bytes compress well together."""
+    is_real = values.dtype.kind == "f"
+    words = (values.astype(np.float32).view(np.uint32) if is_real else values).astype("<i8")
+    steps = np.diff(words, prepend=0)
+    is_stepped = bool(len(words) > 1 and np.abs(steps).mean() < np.abs(words - words.min()).mean() / 16)
+    if is_stepped:
+        words = 2 * np.abs(steps) - (steps < 0)
+    least = int(words.min()) if len(words) else 0
+    words = words - least
+    width = (int(words.max(initial=0)).bit_length() + 7) // 8
+    planes = words.view(np.uint8).reshape(-1, 8).T[:width]
+    packed = base64.b64encode(zlib.compress(planes.tobytes(), 3)).decode()
+    return {"packed": packed, "length": len(words), "least": least, "stepped": is_stepped, "real": is_real}
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case np.ndarray() if value.dtype.names:
+            return {name: _array(value[name]) for name in value.dtype.names}
+        case np.ndarray():
+            return _array(value)
+        case dict():
+            return {key: _plain(own) for key, own in value.items()}
+        case list() | tuple():
+            return list(map(_plain, value))
+        case float():
+            return float(value) if math.isfinite(value) else None
+        case np.generic():
+            return value.item()
+    return value
+
+
+def pack(data: Any) -> str:
+    """With no "<" in it, no name can end the element that holds it."""
+    return json.dumps(_plain(data), separators=(",", ":")).replace("<", "\\u003c")

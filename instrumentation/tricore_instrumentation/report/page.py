@@ -1,0 +1,68 @@
+"""Put the data, the styles and the scripts into one file."""
+
+import base64
+import html
+import json
+import os
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.report.packing import pack
+
+_WEB = files(__package__) / "web"
+
+
+def _modules() -> str:
+    """An import map, by which each script can import the others under their files' names with nothing to fetch."""
+    scripts = {own.name: own.read_bytes() for own in _WEB.iterdir() if own.name.endswith(".js")}
+    imports = {
+        name: "data:text/javascript;base64," + base64.b64encode(text + f"//# sourceURL={name}".encode()).decode()
+        for name, text in sorted(scripts.items())
+    }
+    return json.dumps({"imports": imports})
+
+
+def page(title: str, data: dict[str, Any]) -> str:
+    style, frame = ((_WEB / name).read_text("utf-8") for name in ("style.css", "page.html"))
+    return Template(frame).substitute(title=html.escape(title), style=style, modules=_modules(), data=pack(data))
+
+
+@dataclass(frozen=True)
+class HtmlReport:
+    """A page that needs no network. As the last value of a notebook's cell, it shows inline."""
+
+    html: str = field(repr=False)
+    headlines: list[str]
+    """The sentences that it opens with."""
+    reductions: list[str]
+    """Where it holds less detail than the records do."""
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """The file appears whole or not at all."""
+        target = checked_name(path)
+        try:
+            with TemporaryDirectory(prefix=".tricore-", dir=target.parent) as drafts:
+                (draft := Path(drafts, target.name)).write_text(self.html, "utf-8", "replace")
+                draft.replace(target)
+        except OSError as error:
+            raise TricoreError(f"Cannot write {target}: {error.strerror}.") from None
+        return target
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, its styles and scripts cannot touch the notebook's."""
+        return Template((_WEB / "frame.html").read_text("utf-8")).substitute(page=html.escape(self.html))
+
+
+def checked_name(path: str | os.PathLike[str]) -> Path:
+    """The ending keeps a slip of the hand from replacing a record or a program."""
+    target = Path(path).expanduser()
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise TricoreError(f"Cannot write {target}: a report's name must end in .html.")
+    if not target.parent.is_dir():
+        raise TricoreError(f"Cannot write {target}: there is no folder {target.parent}.")
+    return target

@@ -1,0 +1,63 @@
+"""From runs to a report."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tricore_instrumentation.analysis.analysis import analyze
+from tricore_instrumentation.analysis.limits import Probe
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.reader.folder import read_record
+from tricore_instrumentation.reader.model import Record
+from tricore_instrumentation.report.changes import compare
+from tricore_instrumentation.report.content import content
+from tricore_instrumentation.report.detail import Detail
+from tricore_instrumentation.report.page import HtmlReport, page
+from tricore_instrumentation.text import duration
+
+Run = Record | str | os.PathLike[str]
+
+
+def _names(runs: Sequence[Run]) -> list[str]:
+    """The shortest ends of the paths that tell them apart, or else numbers."""
+    paths = [() if isinstance(run, Record) else Path(os.path.abspath(run)).parts for run in runs]  # noqa: PTH100
+    for depth in range(1, min(map(len, paths))):
+        if len(set(names := ["/".join(parts[-depth:]) for parts in paths])) == len(runs):
+            return names
+    return [f"Run {number + 1}" for number in range(len(runs))] if len(runs) > 1 else ["Run"]
+
+
+def _focus(seconds: tuple[float, float] | None, name: str, record: Record) -> tuple[int, int] | None:
+    if seconds is None:
+        return None
+    length = record.nanoseconds / 1e9
+    if not (0 <= seconds[0] < seconds[1] and seconds[0] < length):
+        raise TricoreError(
+            f"The focus is from {seconds[0]:g} s to {seconds[1]:g} s, but must be a stretch of {name}, "
+            f"which lasts {duration(length)}."
+        )
+    return round(seconds[0] * 1e9), round(min(seconds[1], length) * 1e9)
+
+
+def make_report(
+    *runs: Run,
+    focus: tuple[float, float] | None = None,
+    probe: Probe | Callable[[Record], Probe | None] | None = None,
+) -> HtmlReport:
+    """Explain some runs, each a record or its path, and compare the later ones with the first.
+
+    The page opens on the `focus`, in seconds, and keeps most detail there if it cannot keep all. `probe` gives the
+    roofline its roofs: it is what `tricore probe` found, or a function that finds that for a record.
+    """
+    if not runs:
+        raise TricoreError("A report needs at least one run: the folder that --record made.")
+    names, analyses, contents, reductions = _names(runs), [], [], []
+    for name, run in zip(names, runs, strict=True):
+        record = run if isinstance(run, Record) else read_record(run)
+        detail = Detail(1 / len(runs), record.nanoseconds, _focus(focus, name, record))
+        analyses.append(analyze(record, probe(record) if callable(probe) else probe))
+        contents.append(content(name, record, analyses[-1], detail))
+        reductions += [f"{name}: " * (len(runs) > 1) + note for note in detail.notes]
+    changes = [compare((names[0], names[k]), analyses[0], analyses[k]) for k in range(1, len(runs))]
+    headlines = [line for change in changes for line in change["sentences"]] or analyses[0].headlines
+    return HtmlReport(page(" and ".join(names), {"runs": contents, "changes": changes}), headlines, reductions)

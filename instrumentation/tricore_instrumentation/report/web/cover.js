@@ -1,0 +1,95 @@
+// How much of each column of pixels each ink covers. Nothing is sampled, so a picture is true at any zoom.
+
+import { INKS } from "inks.js";
+import { LEFT } from "strip.js";
+import { channels } from "theme.js";
+
+const scratch = document.createElement("canvas");
+
+/** It holds the steps from each column to the next, so a stretch costs the same however long it is. */
+export class Cover {
+  constructor(strip, inks = INKS) {
+    Object.assign(this, { strip, inks, stride: strip.width + 2, from: strip.span.from, scale: 1 / strip.timePerPixel });
+    this.steps = new Float32Array(inks.length * this.stride);
+    this.isUsed = new Uint8Array(inks.length);
+  }
+
+  add(ink, start, end, weight) {
+    const { steps, stride } = this;
+    const left = Math.max((start - this.from) * this.scale, 0);
+    const right = Math.min((end - this.from) * this.scale, stride - 2);
+    if (right <= left) return;
+    const [i, j, row] = [left | 0, right | 0, ink * stride];
+    this.isUsed[ink] = 1;
+    if (i === j) {
+      steps[row + i] += weight * (right - left);
+      steps[row + i + 1] -= weight * (right - left);
+    } else {
+      steps[row + i] += weight * (i + 1 - left);
+      steps[row + i + 1] += weight * (left - i);
+      steps[row + j] -= weight * (j + 1 - right);
+      steps[row + j + 1] -= weight * (right - j);
+    }
+  }
+
+  /** A thread other than the main one is idle outside its spans, and is left blank there. */
+  addTrack(run, track, inkNumbers, weight) {
+    const { site, end, length } = run.pieces;
+    const [first, stop] = run.between(track, this.from, this.strip.span.to);
+    const { isMain } = track;
+    for (let i = first; i < stop; i++) {
+      if (isMain || site[i]) this.add(inkNumbers[site[i]], end[i] - length[i], end[i], weight);
+    }
+  }
+
+  addCover({ steps, isUsed }, weight) {
+    isUsed.forEach((own, ink) => {
+      this.isUsed[ink] |= own;
+      for (let i = ink * this.stride; own && i < (ink + 1) * this.stride; i++) this.steps[i] += weight * steps[i];
+    });
+  }
+
+  /** For each ink, its share of the column at a strip's `x`. */
+  shares(x) {
+    const columns = Math.min(Math.floor(x - LEFT) + 1, this.stride);
+    const sum = (first) => this.steps.subarray(first, first + columns).reduce((a, b) => a + b, 0);
+    return this.inks.map((_, ink) => sum(ink * this.stride));
+  }
+
+  /** Each column is a stack of its inks, from the bottom up. */
+  paint(pixels, top, height, background = "well") {
+    const { steps, stride } = this;
+    const used = this.inks.map((_, ink) => ink).filter((ink) => this.isUsed[ink]);
+    const colours = [...used.map((ink) => this.inks[ink]), background].map(channels);
+    const shares = new Float64Array(used.length + 1).fill(Infinity, -1);
+    const { data, width } = pixels;
+    for (let x = 0; x < width; x++) {
+      for (let k = 0; k < used.length; k++) shares[k] += steps[used[k] * stride + x];
+      for (let y = top + height - 1, k = 0, left = shares[0] * height; y >= top; y--) {
+        let [red, green, blue] = [0, 0, 0];
+        for (let room = 1; room > 0;) {
+          while (left <= 0) left = shares[++k] * height;
+          const part = left < room ? left : room;
+          red += part * colours[k][0];
+          green += part * colours[k][1];
+          blue += part * colours[k][2];
+          room -= part;
+          left -= part;
+        }
+        const at = 4 * (y * width + x);
+        data[at] = red;
+        data[at + 1] = green;
+        data[at + 2] = blue;
+        data[at + 3] = 255;
+      }
+    }
+  }
+}
+
+/** Show on a strip what `paint` puts into its pixels. */
+export function painted(strip, paint) {
+  const pixels = new ImageData(strip.width, strip.height);
+  paint(pixels);
+  Object.assign(scratch, { width: strip.width, height: strip.height }).getContext("2d").putImageData(pixels, 0, 0);
+  strip.pen.drawImage(scratch, LEFT, 0);
+}

@@ -1,0 +1,110 @@
+// Each kernel's rate against its intensity, under the machine's roofs.
+
+import { heading, note, row, section, svg, swatch, table } from "dom.js";
+import { percent, rounded, seconds } from "format.js";
+import { tooltip } from "tooltip.js";
+
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [580, 300, 56, 16, 14, 40];
+const MOST_KERNELS = 10;
+
+/** A logarithmic scale over whole decades. */
+function scale(values, from, to) {
+  const logs = values.map(Math.log10);
+  const [lo, hi] = [Math.floor(Math.min(...logs) - 0.15), Math.ceil(Math.max(...logs) + 0.15)];
+  const place = (value) => from + ((to - from) * (Math.log10(value) - lo)) / (hi - lo);
+  return Object.assign(place, { ticks: Array.from({ length: hi - lo + 1 }, (_, k) => 10 ** (lo + k)) });
+}
+
+const text = (words, x, y, anchor = "middle", attributes) =>
+  svg("text", { x, y, "text-anchor": anchor, ...attributes }, words);
+
+function axes(x, y) {
+  const line = (x1, y1, x2, y2) => svg("line", { class: "grid", x1, y1, x2, y2 });
+  return [
+    x.ticks.map((value) => [
+      line(x(value), TOP, x(value), HEIGHT - BOTTOM),
+      text(rounded(value), x(value), HEIGHT - BOTTOM + 15),
+    ]),
+    y.ticks.map((value) => [
+      line(LEFT, y(value), WIDTH - RIGHT, y(value)),
+      text(rounded(value), LEFT - 6, y(value) + 4, "end"),
+    ]),
+    text("flops per byte", (LEFT + WIDTH - RIGHT) / 2, HEIGHT - 5),
+    text("GFLOP/s", -(TOP + HEIGHT - BOTTOM) / 2, 11, "middle", { transform: "rotate(-90)" }),
+  ];
+}
+
+function roofs(x, y, peak, bandwidth) {
+  const first = Math.max(x.ticks[0], y.ticks[0] / bandwidth);
+  const [[x0, y0], [x1, y1]] = [
+    [x(first), y(first * bandwidth)],
+    [x(peak / bandwidth), y(peak)],
+  ];
+  const slope = `rotate(${(Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI} ${x0} ${y0})`;
+  return [
+    svg("polyline", { class: "roof", points: `${x0},${y0} ${x1},${y1} ${WIDTH - RIGHT},${y1}` }),
+    text(`memory, ${rounded(bandwidth)} GB/s`, x0 + 14, y0 - 7, "start", { transform: slope }),
+    text(`peak, ${rounded(peak)} GFLOP/s`, WIDTH - RIGHT - 4, y1 - 7, "end"),
+  ];
+}
+
+/** A dot's area follows its time. A name that would lie on another is left to the table. */
+function dots(kernels, x, y) {
+  const named = [];
+  return kernels.map((kernel) => {
+    const [cx, cy, r] = [
+      x(kernel.flops_per_byte),
+      y(kernel.gflops),
+      4 + 5 * Math.sqrt(kernel.seconds / kernels[0].seconds),
+    ];
+    const dot = svg("circle", { cx, cy, r, fill: `var(--${kernel.ink})` });
+    tooltip(dot, () => [
+      kernel.kernel,
+      `${rounded(kernel.gflops)} GFLOP/s at ${rounded(kernel.flops_per_byte)} flops per byte`,
+    ]);
+    const isFree = named.every(([x0, y0]) => Math.abs(x0 - cx) > 90 || Math.abs(y0 - cy) > 13);
+    if (isFree) named.push([cx, cy]);
+    const side = cx > WIDTH - 140 ? -1 : 1;
+    return [
+      dot,
+      isFree &&
+        text(kernel.kernel.slice(0, 20), cx + side * (r + 4), cy + 4, side > 0 ? "start" : "end", { class: "label" }),
+    ];
+  });
+}
+
+export function roofline(run) {
+  const { peak_gflops: peak, gb_per_second: bandwidth } = run.roofline;
+  const kernels = run.roofline.kernels
+    .slice(0, MOST_KERNELS)
+    .map((own) => ({ ...own, ink: run.inkOf({ name: own.kernel }) }));
+  if (!kernels.length) return null;
+  const x = scale(
+    [...kernels.map((own) => own.flops_per_byte), ...(peak ? [peak / bandwidth] : [])],
+    LEFT,
+    WIDTH - RIGHT,
+  );
+  const y = scale([...kernels.map((own) => own.gflops), ...(peak ? [peak] : [])], HEIGHT - BOTTOM, TOP);
+  const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Roofline" };
+  const line = (own) => {
+    const share = peak ? [`${percent(own.share_of_roof)} of ${own.bound}`] : [];
+    return row(
+      [swatch(own.ink), own.kernel],
+      seconds(own.seconds),
+      rounded(own.flops_per_byte),
+      rounded(own.gflops),
+      ...share,
+    );
+  };
+  return section(
+    "roofline",
+    heading(
+      "Roofline",
+      note(peak ? "Of the whole run." : "To see the roofs, run tricore probe on the run's machine, or give --probe."),
+    ),
+    svg("svg", frame, axes(x, y), peak && roofs(x, y, peak, bandwidth), dots(kernels, x, y)),
+    table(["Kernel", "Time", "Flops per byte", "GFLOP/s", ...(peak ? ["Share of its roof"] : [])], kernels.map(line)),
+    kernels.some((own) => own.share_of_roof > 1) &&
+      note("A kernel above the memory roof found its data in the caches."),
+  );
+}

@@ -1,0 +1,67 @@
+// One run's data, as content.py gives it, and the searches that the views share.
+
+/** The first place from `lo` up to `hi` whose value is greater. */
+export function after(values, value, lo = 0, hi = values.length) {
+  while (lo < hi) {
+    const middle = (lo + hi) >> 1;
+    if (values[middle] > value) hi = middle;
+    else lo = middle + 1;
+  }
+  return lo;
+}
+
+export class Run {
+  constructor(content) {
+    Object.assign(this, content);
+    const { counts, length } = this.pieces;
+    const end = (this.pieces.end = new Float64Array(length.length));
+    /** For each rank, its tracks. The main thread comes first. */
+    this.byRank = Array.from({ length: this.ranks }, () => []);
+    let piece = 0;
+    this.tracks.forEach((track, number) => {
+      Object.assign(track, { number, first: piece, stop: piece + counts[number], isMain: track.kind === "main" });
+      for (let time = track.start; piece < track.stop; piece++) end[piece] = time += length[piece];
+      if (track.isMain) this.byRank[track.rank].unshift(track);
+      else if (counts[number] > 1) this.byRank[track.rank].push(track);
+    });
+    this.sites.forEach((site, number) => {
+      Object.assign(site, { number, children: [], depth: number ? this.sites[site.parent].depth + 1 : 0 });
+      if (number) this.sites[site.parent].children.push(site);
+    });
+  }
+
+  /** The first of a track's pieces that meets a stretch of time, and the one after the last. */
+  between(track, from, to) {
+    const first = after(this.pieces.end, from, track.first, track.stop);
+    const stop = to <= track.start ? first : after(this.pieces.end, to - 1e-3, first, track.stop) + 1;
+    return [first, Math.min(stop, track.stop)];
+  }
+
+  piece(number) {
+    const { site, end, length, merged } = this.pieces;
+    const times = { start: end[number] - length[number], end: end[number], length: length[number] };
+    return { site: this.sites[site[number]], isMerged: merged[number] > 0, ...times };
+  }
+
+  pieceAt(track, time) {
+    const number = after(this.pieces.end, time, track.first, track.stop);
+    return number < track.stop && time >= track.start ? this.piece(number) : null;
+  }
+
+  /** From the outermost region down to the site. */
+  path(site) {
+    const sites = [site];
+    while (sites[0].parent) sites.unshift(this.sites[sites[0].parent]);
+    return sites;
+  }
+
+  pathName(site) {
+    return this.path(site)
+      .map(({ name }) => name)
+      .join(" › ");
+  }
+}
+
+export const ownName = ({ kind, name }) =>
+  kind === "stream" ? `stream ${name}` : kind === "main" ? "main thread" : name;
+export const trackName = (track) => `rank ${track.rank}${track.isMain ? "" : `, ${ownName(track)}`}`;

@@ -1,0 +1,106 @@
+// What the analysis says of the whole run, beyond its pictures.
+
+import { bar, heading, html, note, remark, row, section, table } from "dom.js";
+import { amount, capital, count, percent, rounded, seconds } from "format.js";
+
+const MOST_ROWS = 8;
+/** Each factor's key, depth, and what a low value means. A factor is the product of those under it. */
+const WORKERS = (unit, communication, orchestration) => [
+  ["parallel", 0, ""],
+  ["load_balance", 1, `uneven work among ${unit}`],
+  ["communication", 1, communication],
+  ["orchestration", 1, orchestration],
+];
+const FACTORS = {
+  ranks: [
+    ["parallel", 0, "time outside MPI"],
+    ["load_balance", 1, "uneven work among ranks"],
+    ["communication", 1, "the busiest rank's time in MPI"],
+    ["serialisation", 2, "ranks that take turns"],
+    ["transfer", 2, "moving the data"],
+  ],
+  threads: WORKERS("threads", "starting and joining threads", "work on one thread"),
+  gpu: WORKERS("GPUs", "copies and packing", "idle cards"),
+};
+
+const card = (id, title, hint, titles, rows) =>
+  rows.length > 0 && section(id, heading(title, note(hint)), table(titles, rows));
+const path = (entry) => entry.path.join(" › ") || entry.region;
+
+function efficiency(run) {
+  const rows = Object.entries(FACTORS).flatMap(([level, factors]) =>
+    factors.flatMap(([key, depth, meaning]) => {
+      const value = run.efficiency[level]?.[key];
+      if (value == null || (level === "ranks" && run.ranks === 1)) return [];
+      const words = depth ? capital(key.replace("_", " ")) : html("b", {}, level === "gpu" ? "GPUs" : capital(level));
+      const name = html("span", { style: `margin-left: ${16 * depth}px` }, words, depth > 0 && remark(meaning));
+      return row(name, bar([value, value < 0.8 ? "mpi" : "work-0"]), percent(value));
+    }),
+  );
+  return card(
+    "efficiency",
+    "Efficiency",
+    "POP's factors, of the whole run. Each is the product of those under it.",
+    ["Factor, and what lowers it", "", ""],
+    rows,
+  );
+}
+
+function criticalPath({ tables, length }) {
+  const line = (own) =>
+    row(path(own), bar([(own.seconds * 1e9) / length, "other"]), seconds(own.seconds), seconds(own.imbalance));
+  const titles = ["Region", "", "On the path", "Balance would save"];
+  return card(
+    "path",
+    "Critical path",
+    "Only what is on it can shorten the run.",
+    titles,
+    tables.critical_path.slice(0, MOST_ROWS).map(line),
+  );
+}
+
+function collectives({ tables }) {
+  const line = (own) => row(own.operation, count(own.count), amount(own.bytes_sent, "B"), seconds(own.seconds));
+  return card(
+    "collectives",
+    "Collectives",
+    "Of the whole run.",
+    ["Operation", "Count", "Sent", "All ranks' time"],
+    tables.collectives.map(line),
+  );
+}
+
+function files({ tables }) {
+  const line = (own) => {
+    const name = [own.file, own.serialised && remark("one rank at a time")];
+    const sizes = [own.bytes_read, own.bytes_written].map((bytes) => amount(bytes, "B"));
+    return row(name, ...sizes, count(own.reads + own.writes), count(own.small), seconds(own.elapsed_seconds));
+  };
+  return card(
+    "files",
+    "Files",
+    "Of the whole run.",
+    ["File", "Read", "Written", "Transfers", "Under 64 KiB", "Time"],
+    tables.files.map(line),
+  );
+}
+
+function lcpi({ tables }) {
+  const causes = Object.keys(tables.lcpi[0]?.bounds ?? {});
+  const line = (own) =>
+    row(
+      path(own),
+      rounded(own.overall),
+      ...causes.map((key) => (own.bounds[key] === null ? "not counted" : rounded(own.bounds[key]))),
+    );
+  const titles = ["Region", "Overall", ...causes.map((key) => capital(key.replace("_", " ").replace("tlb", "TLB")))];
+  const hint = "0.5 or less is good. For each cause, the most that it can account for.";
+  return card("lcpi", "Cycles per instruction", hint, titles, tables.lcpi.slice(0, MOST_ROWS).map(line));
+}
+
+export const tables = (run) => [efficiency, criticalPath, collectives, files, lcpi].map((make) => make(run));
+
+export function about(run) {
+  const pairs = run.about.map(([label, text]) => [html("dt", {}, label), html("dd", {}, text)]);
+  return section("about", heading("About this run"), html("dl", { class: "about" }, pairs));
+}

@@ -1,0 +1,90 @@
+// The controls of the zoom, an overview of the whole run, and the time axis. They stay on screen.
+
+import { Cover, painted } from "cover.js";
+import { button, html, note } from "dom.js";
+import { duration, moment } from "format.js";
+import { interact } from "gestures.js";
+import { inkNumbers } from "inks.js";
+import { LEFT, Strip, write } from "strip.js";
+import { colour } from "theme.js";
+
+const [OVERVIEW, AXIS] = [20, 20];
+
+function overview(run, view) {
+  const strip = new Strip({ from: 0, to: run.length }, "The whole run, with the stretch that is in view");
+  const mains = run.tracks.filter((track) => track.isMain);
+  let cover;
+  interact(strip, view, { click: (x) => view.pan(strip.time(x) - (view.from + view.to) / 2) });
+  view.onFrame(() => {
+    const pen = strip.begin(OVERVIEW);
+    if (cover?.stride !== strip.width + 2) {
+      const inks = inkNumbers(run);
+      cover = new Cover(strip);
+      for (const track of mains) cover.addTrack(run, track, inks, 1 / mains.length);
+    }
+    painted(strip, (pixels) => cover.paint(pixels, 0, OVERVIEW));
+    strip.label("whole run", OVERVIEW / 2);
+    const [left, width] = strip.box(view.from, view.to);
+    Object.assign(pen, { fillStyle: colour("card"), strokeStyle: colour("text"), globalAlpha: 0.62, lineWidth: 1.5 });
+    pen.fillRect(LEFT, 0, left - LEFT, OVERVIEW);
+    pen.fillRect(left + width, 0, strip.width, OVERVIEW);
+    pen.globalAlpha = 1;
+    if (view.length < run.length) pen.strokeRect(left, 0.75, Math.max(width, 1), OVERVIEW - 1.5);
+  });
+  return strip.element;
+}
+
+function axis(view) {
+  const strip = new Strip(view, "The time axis");
+  interact(strip, view);
+  view.onFrame(() => {
+    const pen = strip.begin(AXIS);
+    const { step, times } = strip.ticks();
+    strip.label(`${duration(view.length)} in view`, AXIS / 2 - 1, { fill: colour("text") });
+    for (const time of times) {
+      const [x, text] = [Math.floor(strip.x(time)), moment(time, step, view.to)];
+      if (x + 5 + pen.measureText(text).width < LEFT + strip.width) write(pen, text, x + 5, AXIS / 2 - 1);
+      pen.fillRect(x, 3, 1, AXIS);
+    }
+  });
+  return strip.element;
+}
+
+/** A field for one end of a range of the view. If it passes the other end, that goes to its `limit`. */
+function end(view, text, key, { other, limit, scale = 1, ...attributes }) {
+  const onchange = () => {
+    const value = Math.min(Math.max(Math.round(input.valueAsNumber * scale), 0), attributes.max * scale);
+    const isPast = (limit ? value > view[other] : value < view[other]) || (scale > 1 && value === view[other]);
+    view.go(Number.isNaN(value) ? {} : { [key]: value, ...(isPast && { [other]: limit }) });
+  };
+  const input = html("input", { id: key, type: "number", min: 0, onchange, ...attributes });
+  view.onFrame(() => {
+    const digits = Math.max(0, Math.min(9, Math.ceil(Math.log10((1000 * scale) / view.length))));
+    input.value = Number((view[key] / scale).toFixed(scale > 1 ? digits : 0));
+  });
+  return html("label", {}, text, input);
+}
+
+export function toolbar(run, view) {
+  const back = button("Back", () => view.back(), { title: "Undo the last zoom (Backspace)" });
+  const reset = button("Whole run", () => view.reset(), { title: "Show everything (0)" });
+  view.onFrame(() => ([back.disabled, reset.disabled] = [!view.canGoBack, view.isWhole]));
+  const time = { scale: 1e9, step: "any", max: run.length / 1e9 };
+  const rank = { class: "short", max: run.ranks - 1 };
+  const controls = html(
+    "div",
+    { class: "controls" },
+    button("+", () => view.zoom(0.5), { "aria-label": "Zoom in", title: "Zoom in (+)" }),
+    button("−", () => view.zoom(2), { "aria-label": "Zoom out", title: "Zoom out (−)" }),
+    back,
+    reset,
+    end(view, "seconds", "from", { other: "to", limit: run.length, ...time }),
+    end(view, "to", "to", { other: "from", limit: 0, ...time }),
+    run.ranks > 1 && [
+      end(view, "ranks", "firstRank", { other: "lastRank", limit: run.ranks - 1, ...rank }),
+      end(view, "to", "lastRank", { other: "firstRank", limit: 0, ...rank }),
+    ],
+    note("Drag or Ctrl+wheel to zoom · Shift+drag to pan"),
+  );
+  return html("section", { id: "toolbar", class: "toolbar" }, controls, overview(run, view), axis(view));
+}

@@ -1,0 +1,88 @@
+"""Open a report in Chromium, and use it as a reader does."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+#: The width of the labels beside the time axis, in pixels.
+MARGIN = 132
+
+
+@contextmanager
+def chromium():
+    api = pytest.importorskip("playwright.sync_api", reason="needs playwright: install the extra 'dev'")
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("needs chromium on PATH")
+    with api.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=_QUIET)
+
+
+class Reader:
+    """Each action returns when the page has finished following it."""
+
+    def __init__(self, browser, **options):
+        self.page = self.frame = browser.new_page(**{"viewport": {"width": 1280, "height": 900}} | options)
+        self.errors, self.requests = [], []
+        self.page.on("console", lambda message: self.errors.append(message.text))
+        self.page.on("pageerror", lambda error: self.errors.append(error.stack))
+        self.page.on("request", lambda request: self.requests.append(request.url))
+
+    def open(self, path):
+        self.page.goto(path.as_uri())
+        self.requests.remove(path.as_uri())
+        self.frame = self.page.frames[-1]
+        return self.settled()
+
+    def settled(self):
+        assert self.errors == []
+        self.frame.wait_for_selector("body[aria-busy=false]", state="attached")
+        return self
+
+    def text(self, selector):
+        return " ".join(self.frame.inner_text(selector).split())
+
+    def rows(self, selector):
+        """A table's other cells, by the first word of each row."""
+        cells = self.frame.locator(f"{selector} tbody tr").all_inner_texts()
+        words = [[" ".join(cell.strip("▾▸\n").split()) for cell in row.split("\t")] for row in cells]
+        return {row[0]: [cell for cell in row[1:] if cell] for row in words}
+
+    def click(self, selector):
+        self.frame.click(selector)
+        return self.settled()
+
+    def enter(self, **fields):
+        for name, value in fields.items():
+            self.frame.fill(f"#{name.strip('_')}", str(value))
+            self.frame.press(f"#{name.strip('_')}", "Enter")
+            self.settled()
+
+    def values(self, *fields):
+        return [float(self.frame.input_value(f"#{name}")) for name in fields]
+
+    def point(self, label, seconds, down=0.5):
+        """On the canvas with this label: the place of a time, at a share of its height."""
+        canvas = self.frame.locator(f'canvas[aria-label^="{label}"]')
+        canvas.evaluate("canvas => canvas.scrollIntoView({block: 'center'})")
+        self.frame.evaluate("new Promise(requestAnimationFrame)")
+        box, (start, end) = canvas.bounding_box(), self.values("from", "to")
+        across = (seconds - start) / (end - start)
+        return box["x"] + MARGIN + across * (box["width"] - MARGIN), box["y"] + down * box["height"]
+
+    def hover(self, point):
+        self.page.mouse.move(*point)
+        return self.text("#tooltip") if self.frame.is_visible("#tooltip") else None
+
+    def press(self, point):
+        self.page.mouse.click(*point)
+        return self.settled()
+
+    def drag(self, start, end):
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=2)
+        self.page.mouse.up()
+        return self.settled()

@@ -1,0 +1,52 @@
+import pytest
+
+from tests import constructed
+from tests.report.browser import Reader, chromium
+from tricore_instrumentation import make_report
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def reader(browser):
+    """No test may leave a message in the console, or have the page ask for anything."""
+    own = Reader(browser)
+    yield own
+    own.page.close()
+    assert (own.errors, own.requests) == ([], [])
+
+
+@pytest.fixture
+def show(reader, tmp_path):
+    return lambda *runs, **options: reader.open(make_report(*runs, **options).save(tmp_path / "report.html"))
+
+
+@pytest.fixture
+def relay(tmp_path):
+    """Makes a run of one second. Rank 0 works until `late`, and a message then passes down four ranks, 10 ms at each.
+
+    Ranks 1 to 3 wait for it from 100 ms. Each rank ends with 'finish'.
+    """
+
+    def make(name="relay", late=500, region="physics", end=1000):
+        ranks = constructed.ranks(4)
+        for own in ranks:
+            own.sample("counter/residual", 8.0 + own.rank)
+            with own.region("step"):
+                own.work(region, 100 if own.rank else late)
+                if own.rank:
+                    own.receive(own.rank - 1, late + 10 * own.rank, size=1000 * own.rank)
+                if own.rank < 3:
+                    own.send(own.rank + 1, late + 10 * own.rank + 5, size=1000 * (own.rank + 1))
+            own.sample("counter/residual", 2.0 + own.rank)
+            own.work("finish", end, "compute", flops=10**9, bytes=4 * 10**9)
+            own.sample("counter/residual", 1.0)
+        ranks[3].aside("stream", "halo", "pack", 200, 300, "packing")
+        constructed.stored(tmp_path / name, ranks)
+        return tmp_path / name
+
+    return make

@@ -1,0 +1,50 @@
+"""The command that writes a report."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tricore.cli.commands import AsJson, tool
+from tricore.cli.records import ProbeFile, probe_for
+from tricore.errors import TricoreError
+from tricore_instrumentation.text import plain, size
+
+
+def _stretch(text: str) -> tuple[float, float]:
+    try:
+        start, end = (float(word.strip().removesuffix("s")) for word in text.split(","))
+    except ValueError:
+        raise TricoreError(f"--focus is {text!r}, but must be two times in seconds, such as 1.5,2.") from None
+    return start, end
+
+
+@tool
+def report(
+    runs: Annotated[
+        list[Path],
+        Argument(metavar="RUN…", help="Records or OTF2 anchor files. Later ones are compared with the first."),
+    ],
+    output: Annotated[
+        Path | None, Option(metavar="FILE.html", help="By default, the last record's name with .html.")
+    ] = None,
+    focus: Annotated[
+        str | None, Option(metavar="FROM,TO", help="Open on these seconds, and keep most detail there.")
+    ] = None,
+    probe: ProbeFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Explain a run, or compare runs, in one HTML file that needs no network."""
+    from tricore_instrumentation.report.page import checked_name
+    from tricore_instrumentation.report.runs import make_report
+
+    target = checked_name(output or runs[-1].resolve().name + ".html")
+    stretch = None if focus is None else _stretch(focus)
+    made = make_report(*runs, focus=stretch, probe=lambda record: probe_for(record, probe))
+    length = made.save(target).stat().st_size
+    if as_json:
+        found = {"output": str(target), "bytes": length, "headlines": made.headlines, "reductions": made.reductions}
+        print(json.dumps(found))
+    else:
+        print(*map(plain, [*made.headlines, *made.reductions, f"wrote {target} ({size(length)})"]), sep="\n")
