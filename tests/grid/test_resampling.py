@@ -25,14 +25,14 @@ ORDERS = ["planar", "planar", "interleaved"]
 
 
 def matrices(fine, coarse, periodic):
-    """Restriction and prolongation between two lengths of an axis from 0 to 1."""
+    """Restriction and prolongation between two lengths of an axis, whose points lie at whole numbers."""
     if fine == coarse:
         return np.eye(fine), np.eye(fine)
-    x, X = (np.linspace(0, 1, n, endpoint=not periodic) for n in (fine, coarse))
-    prolongation = np.array([np.interp(x, X, unit, period=1 if periodic else None) for unit in np.eye(coarse)]).T
-    # Count the specks of the axis by their nearest fine point and their nearest coarse one.
     intervals = [n - (not periodic) for n in (coarse, fine)]
-    specks = (np.arange(2 * prod(intervals)) + 0.5) / (2 * prod(intervals))
+    x, X, period = np.arange(fine) * intervals[0], np.arange(coarse) * intervals[1], prod(intervals)
+    prolongation = np.array([np.interp(x, X, unit, period=period if periodic else None) for unit in np.eye(coarse)]).T
+    # Count the specks of the axis by their nearest fine point and their nearest coarse one.
+    specks = (np.arange(2 * period) + 0.5) / (2 * period)
     counts = np.zeros((coarse, fine))
     np.add.at(
         counts, tuple(np.rint(specks * i).astype(int) % n for i, n in zip(intervals, counts.shape, strict=True)), 1
