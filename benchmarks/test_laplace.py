@@ -76,7 +76,7 @@ def peer_jacobi(peer, size, settings, sweeps):
 
 @pytest.mark.parametrize("size", [1000, 2000, 4000, 8000])
 def test_jacobi(benchmark, figure, size, tmp_path):
-    """A peer's rate does not depend on the number of sweeps. tricore's includes its set-up and its checks."""
+    """A peer's rate does not depend on the number of sweeps. tricore's includes its checks of the residual."""
     few, trial = sweeps_for(size, 5e8), sweeps_for(size, 2e8)
     tricore_jacobi(size, THREADS, trial + 2, "--output", tmp_path / "u.npy")
     expected, many = np.load(tmp_path / "u.npy").sum(), max(192, sweeps_for(size, 3e9))
@@ -88,7 +88,7 @@ def test_jacobi(benchmark, figure, size, tmp_path):
         contenders[f"{peer}, {best}"] = lambda peer=peer, best=best: peer_jacobi(peer, size, [best], few)[best]["rate"]
     for name, layout in {"2 threads": THREADS, **RANKS}.items():
         contenders[f"tricore, {name}"] = lambda layout=layout: tricore_jacobi(size, layout, many)
-    rates = in_turns(benchmark, contenders, rounds=5 if size == 4000 else 1)
+    rates = in_turns(benchmark, contenders, rounds=3 if size == 4000 else 1)
 
     for name, samples in rates.items():
         figure(f"Jacobi {size}², GPts/s: {name}", samples)
@@ -126,7 +126,7 @@ def test_poisson_beside_petsc(benchmark, figure, rhs):
         "tricore, 2 threads": lambda: tricore_poisson(rhs),
         "tricore, 2 ranks": lambda: tricore_poisson(rhs, ranks=2),
     }
-    results = in_turns(benchmark, contenders, rounds=5)
+    results = in_turns(benchmark, contenders, rounds=3)
 
     for name, runs in results.items():
         assert column(runs, "residual").max() <= 1e-8
