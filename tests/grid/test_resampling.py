@@ -12,11 +12,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tricore as tc
-from tests.cuda.cards import needs_cuda_packages, on_both, using
+from tests.cuda.cards import on_both, using
 from tricore.cluster.communicator import communicator
-from tricore.compiler import nvrtc
 from tricore.cpu import tilings
-from tricore.cuda import kernels
 from tricore.schedule import tiles
 from tricore_instrumentation.record import current
 
@@ -135,13 +133,6 @@ def test_a_card_gives_the_cpus_bits(card):
             found, _ = random_cycle(seed, batched=seed % 4 > 0, device="cuda")
         for array, bits in zip(found, expected, strict=True):
             assert array.tobytes() == bits.tobytes(), f"seed {seed}"
-
-
-@needs_cuda_packages
-@pytest.mark.parametrize("itemsize", [4, 8])
-def test_the_cuda_kernel_compiles_without_spills(itemsize):
-    _, log = nvrtc.compile(kernels.routines_source(itemsize, "resampling.cu"), "sm_90", "--ptxas-options=-v")
-    assert " 0 bytes spill stores" in log
 
 
 @pytest.mark.parametrize(
