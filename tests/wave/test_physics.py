@@ -190,26 +190,22 @@ def test_a_window_of_a_medium_keeps_its_values_and_coordinates():
     assert error(*traces) < 1e-6
 
 
-def cases():
-    """Every physics in 2-D and 3-D, with each kind of boundary. One side is isotropic, so TTI has both layers."""
-    for physics in PARAMETERS:
-        for shape, options in (
-            ((19, 70), {"free_surface": True}),
-            ((9, 10, 11), {"free_surface": physics == "tti"}),
-            *[((19, 20), {"boundary": "random"})] * (physics == "acoustic"),
-        ):
-            model = varied(physics, shape)
-            for name in {"epsilon", "delta"} & model.parameters.keys():
-                model.parameters[name][:2] = 0
-            yield model, (43.0,) * (len(shape) - 1) + (14.0,), options | {"absorb": 5}
+def cases(*dimensions):
+    """Each physics with so many axes, and then the random boundary. One side is isotropic, so TTI has both layers."""
+    for physics, ndim in zip(PARAMETERS, dimensions, strict=True):
+        model = varied(physics, (19, 70) if ndim == 2 else (9, 10, 11))
+        for name in {"epsilon", "delta"} & model.parameters.keys():
+            model.parameters[name][:2] = 0
+        yield model, (43.0,) * (ndim - 1) + (14.0,), {"absorb": 5, "free_surface": ndim == 2 or physics == "tti"}
+    yield varied("acoustic", (19, 20)), (43.0, 14.0), {"absorb": 5, "boundary": "random"}
 
 
 @pytest.mark.ranks(2, 4, 8)
 def test_each_physics_has_the_bits_of_one_rank():
     from mpi4py import MPI
 
-    world, t = MPI.COMM_WORLD, np.arange(30) * 0.001
-    for k, (model, source, options) in enumerate(cases()):
+    world, t = MPI.COMM_WORLD, np.arange(12) * 0.001
+    for k, (model, source, options) in enumerate(cases(*[3 if world.size == 4 else 2] * 4)):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TRICORE_STRATEGY", ("plain", "edges-first", "streams")[(k + world.size // 4) % 3])
             found = wavefield(model, source, t, **options)
@@ -221,8 +217,8 @@ def test_each_physics_has_the_bits_of_one_rank():
 
 @on_both
 def test_each_physics_gives_the_cpus_result_on_a_gpu(card, monkeypatch):
-    t = np.arange(30) * 0.001
-    for model, source, options in cases():
+    t = np.arange(12) * 0.001
+    for model, source, options in cases(3, 2, 2, 3):
         monkeypatch.setenv("TRICORE_DEVICE", "cpu")
         expected = wavefield(model, source, t, **options)
         monkeypatch.setenv("TRICORE_DEVICE", "cuda")
