@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tricore import TricoreError
-from tricore.io import check_writable, open_array, read_positions, read_series, replacing
+from tricore.io import check_output, check_writable, open_array, read_positions, read_series, replacing
 
 TABLE = [[100, 20.5], [1250.25, 40]]
 
@@ -151,3 +151,20 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["new"]
     with pytest.raises(TricoreError, match="no folder"):
         check_writable(tmp_path / "absent" / "out.txt")
+
+
+@pytest.mark.parametrize("dataset", ["", ":b", ":group/b"])
+def test_an_output_may_not_be_the_file_of_an_input(tmp_path, dataset):
+    inputs = [None, f"{tmp_path / 'in.h5'}{dataset}"]
+    check_output(tmp_path / "out.h5", "--output", [".h5"], inputs)
+    with pytest.raises(TricoreError, match="overwrite the input"):
+        check_output(tmp_path / "in.h5", "--output", [".h5"], inputs)
+
+
+@pytest.mark.parametrize("numbered", ["0,5\n1,12\n2,7\n", "row,b\n1,5\n2,12\n3,7\n"])
+def test_numbered_rows_are_not_taken_for_one_column_of_decimal_commas(tmp_path, numbered):
+    (path := tmp_path / "b.csv").write_text(numbered)
+    with pytest.raises(TricoreError, match="a row's number"):
+        read_positions(path, "b")
+    path.write_text("0,5\n1,12\n1,7\n")
+    assert read_positions(path, "b").tolist() == [[0.5], [1.12], [1.7]]

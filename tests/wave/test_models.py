@@ -154,3 +154,11 @@ def test_a_rank_reads_its_share_of_a_model_and_never_all_of_it(tmp_path):
     # It looks the file through, finds its speeds, and fills its block: three passes over about a third.
     assert 0.6 < sum(sizes) / np.prod(shape) < 1.25
     assert max(sizes) < np.prod(shape) / 3
+
+
+def test_a_parameter_takes_the_dataset_of_another_only_by_name(tmp_path):
+    with h5py.File(tmp_path / "model.h5", "w") as file:
+        file["Vp"] = VP
+    with pytest.raises(tc.TricoreError, match="has no rho, but Vp"):
+        load(tmp_path, "--vp model.h5 --rho model.h5 --spacing 10")
+    assert (load(tmp_path, "--vp model.h5 --rho model.h5:Vp --spacing 10")[1]["rho"] == VP).all()

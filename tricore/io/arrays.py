@@ -16,7 +16,7 @@ from tricore.errors import TricoreError
 from tricore.io.hdf5 import open_hdf5
 from tricore.io.rsf import open_rsf
 from tricore.io.segy import open_segy, open_su
-from tricore.io.stored import BYTE_ORDERS, StoredArray, listed, mapped, unreadable
+from tricore.io.stored import BYTE_ORDERS, StoredArray, listed, mapped, split_dataset, unreadable
 
 _TELLING_BYTES = 4096
 _MAGIC = {b"\x93NUMPY": "npy", b"\x89HDF\r\n\x1a\n": "HDF5"}
@@ -58,7 +58,7 @@ def open_array(
     """
     if byte_order not in (None, *BYTE_ORDERS):
         raise TricoreError(f"The byte order is {byte_order!r}, but must be little or big.")
-    path, named = _split(Path(path))
+    path, named = split_dataset(Path(path))
     dtype = np.dtype(raw).newbyteorder(BYTE_ORDERS[byte_order]) if byte_order else np.dtype(raw)
     try:
         with path.open("rb") as file:
@@ -101,11 +101,6 @@ def _formats(path: Path, start: bytes, raw_size: object) -> list[str]:
     if re.search(rb"(^|\s)n1=\d", start):
         return ["RSF"]
     return ["raw"] if path.stat().st_size == raw_size else ["SEG-Y", "SU", "raw"]
-
-
-def _split(path: Path) -> tuple[Path, str | None]:
-    match = re.fullmatch(r"(.+?\.(?:h5|hdf5?|mat|nc)):(.+)", str(path), re.IGNORECASE)
-    return (Path(match[1]), match[2]) if match and not os.path.lexists(path) else (path, None)
 
 
 def _npy(path: Path) -> StoredArray:

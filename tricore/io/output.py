@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
+from tricore.io.stored import split_dataset
 
 T = TypeVar("T")
 
@@ -42,7 +43,7 @@ def check_output(path: str | os.PathLike[str], called: str, suffixes: Sequence[s
     """`check_writable`, for a file that must end in one of `suffixes`, and be none of `inputs`, which may be None."""
     if Path(path).suffix.lower() not in suffixes:
         raise TricoreError(f"{called} is {path}, but must end in {' or '.join(suffixes)}.")
-    if any(other and os.path.realpath(other) == os.path.realpath(path) for other in inputs):
+    if any(other and os.path.realpath(split_dataset(Path(other))[0]) == os.path.realpath(path) for other in inputs):
         raise TricoreError(f"{called} would overwrite the input {path}. Choose another name.")
     check_writable(path)
 

@@ -1,5 +1,7 @@
 """An array that stays on disk, whatever its format, until a part of it is sliced out."""
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -80,3 +82,9 @@ def unreadable(path: object, error: OSError) -> TricoreError:
 
 def listed(shape: Sequence[float]) -> str:
     return ",".join(f"{n:.15g}" for n in shape)
+
+
+def split_dataset(path: Path) -> tuple[Path, str | None]:
+    """The file and the dataset of FILE.h5:NAME."""
+    match = re.fullmatch(r"(.+?\.(?:h5|hdf5?|mat|nc)):(.+)", str(path), re.IGNORECASE)
+    return (Path(match[1]), match[2]) if match and not os.path.lexists(path) else (path, None)

@@ -99,6 +99,8 @@ def _table(path: object, everything: list[_Line], axes: Sequence[str]) -> tuple[
                 + " With decimal commas, separate them by semicolons." * commas
             )
     _check_marks(path, rows, separator)
+    if len(axes) == 1:
+        _check_not_numbered(path, [cells[0] for _, cells in rows])
     table = np.array([[float(re.sub("[dD]", "e", cell.replace(",", "."))) for cell in cells] for _, cells in rows])
     if not np.isfinite(table).all():
         raise TricoreError(f"{path}, line {rows[np.isfinite(table).all(axis=1).argmin()][0]}, has too large a number.")
@@ -174,3 +176,12 @@ def _check_marks(path: object, rows: Sequence[tuple[int, Sequence[str]]], separa
                 f"{path}, line {n}: {cell} could be {float(cell.replace(',', '.')):g} or {cell.replace(mark, '')}. "
                 "Write it without a thousands separator, or with other than three decimals."
             )
+
+
+def _check_not_numbered(path: object, column: Sequence[str]) -> None:
+    """Refuse 0,5 then 1,12 then 2,7: whole numbers after their row's number look like decimals."""
+    if len(column) > 2 and any(all(cell.startswith(f"{n},") for n, cell in enumerate(column, k)) for k in (0, 1)):
+        raise TricoreError(
+            f"{path}: {column[1]} could be one number, or a row's number and its value. "
+            "Write decimals with a point, and leave out the rows' numbers."
+        )

@@ -85,9 +85,17 @@ def _open_files(job: Job, paths: Mapping[str, Path]) -> dict[str, Parameter]:
     files, shape, called = {}, job.shape, "--shape"
     for name, path in paths.items():
         files[name] = open_parameter(name, path, shape, called, job.byte_order, job.transpose)
+        _check_own(name, path, files[name])
         if shape is None:
             shape, called = files[name].shape, f"the shape of {path.name}"
     return files
+
+
+def _check_own(name: str, path: Path, file: Parameter) -> None:
+    """An HDF5 file's only dataset is taken whatever it is called, unless that is another parameter's name."""
+    dataset = file.array.name.removeprefix(f"{path}:")
+    if dataset != file.array.name and dataset.rpartition("/")[2].lower() in {*PARAMETER_NAMES} - {name}:
+        raise tc.TricoreError(f"{path} has no {name}, but {dataset}. If you mean that, write {file.array.name}.")
 
 
 def _stated_spacing(file: Parameter) -> tuple[float, ...] | None:
