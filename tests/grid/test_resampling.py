@@ -224,7 +224,7 @@ def test_they_are_timed_and_counted_as_kernels_are():
         region = current()
         tc.restrict(coarse, fine)
         tc.prolong(fine, coarse, add=True)
-    down, up = (region.account("compute", name) for name in ("restrict", "prolong"))
+    down, up = (region.child("compute", name, ("", 0)) for name in ("restrict", "prolong"))
     assert (down.count, down.points, down.bytes, up.bytes) == (1, 81, 8 * (81 + 25), 8 * (2 * 81 + 25))
     assert min(down.nanoseconds, up.nanoseconds) > 0
 

@@ -3,6 +3,7 @@
 from functools import reduce
 from itertools import pairwise
 
+import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -94,6 +95,18 @@ def test_sources_that_fluxes_do_not_balance_are_refused_and_a_slight_imbalance_i
         laplace(9, rhs=1, neumann="all")
     with pytest.warns(RuntimeWarning, match=r"1\.62% of their magnitude"):
         assert laplace(9, rhs=4.1, boundary=-1, neumann="all").residual < 1e-8
+
+
+def test_the_built_in_problem_is_never_refused_as_unbalanced():
+    assert laplace(4, neumann="all").residual < 1e-8
+
+
+def test_a_files_right_hand_side_is_not_taken_for_its_boundary_too(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["rhs"] = np.ones((5, 5))
+    with pytest.raises(TricoreError, match=r"--boundary would be .*:rhs"):
+        laplace(rhs=tmp_path / "in.h5", boundary=tmp_path / "in.h5")
+    assert laplace(rhs=tmp_path / "in.h5", boundary=f"{tmp_path}/in.h5:rhs").u.gather()[0, 0] == 1
 
 
 def test_multigrid_gains_a_digit_a_cycle_at_any_size():

@@ -73,6 +73,9 @@ def read(size: Any, dimensions: int | None, rhs: Any, boundary: Any) -> tuple[tu
     for flag, value in opened.items():
         if own := _shape(value):
             name = f"{flag} {value.name}" if isinstance(value, StoredArray) else flag
+            other = ":rhs" if flag == "--boundary" else ":boundary"
+            if name.lower().endswith(other) and not str(given[flag]).lower().endswith(other):
+                raise TricoreError(f"{flag} would be {value.name}. Leave it out, or name a dataset as FILE.h5:NAME.")
             if len(own) not in ([dimensions] if dimensions else [2, 3]):
                 raise TricoreError(f"{name} has the shape {_listed(own)}, but must have {dimensions or '2 or 3'} axes.")
             if own != (shape := shape or shape_for(len(own)) or own):

@@ -64,7 +64,7 @@ def measure_residual(u: Expression, rhs: Expression, scale: Expression, *, A: Op
 class Problem:
     """A u = b, from u = 0 at the unknowns."""
 
-    def __init__(self, grid: tc.Grid, A: Operator, rhs: Any, boundary: Any) -> None:
+    def __init__(self, grid: tc.Grid, A: Operator, rhs: Any, boundary: Any, is_builtin: bool) -> None:
         self.grid, self.A = grid, A
         #: Its rim holds the Dirichlet values. A method that swaps fields leaves the latest here.
         self.u = grid.field("u")
@@ -75,7 +75,9 @@ class Problem:
             self.rhs.set(rhs)
         if has_boundary := not isinstance(boundary, float) or boundary != 0:
             self._impose(boundary)
-        if A.is_singular:
+        if A.is_singular and is_builtin:  # It has a solution, however badly a few points may sum its fluxes.
+            self._remove_mean(self.rhs)
+        elif A.is_singular:
             self._balance()
 
         squares, largest = self._measure(1.0)

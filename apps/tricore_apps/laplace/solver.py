@@ -114,7 +114,7 @@ def laplace(
         tol = DEFAULT_TOLERANCES[grid.dtype.name]
     if is_builtin:
         boundary = builtin.boundary(A)
-    problem = Problem(grid, A, *(0.0 if value is None else value for value in (rhs, boundary)))
+    problem = Problem(grid, A, 0.0 if rhs is None else rhs, 0.0 if boundary is None else boundary, is_builtin)
 
     with Stopwatch(comm) as watch, grid.batch():
         history, residual = _iterate(METHODS[method](problem), tol, iterations, check_every, monitor)
