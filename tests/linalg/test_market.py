@@ -103,5 +103,8 @@ def test_complex_matrices_archives_and_folders_are_named(read, tmp_path):
         archive.add(tmp_path / "a.mtx")
     with pytest.raises(TricoreError, match="Unpack it"):
         read(packed.getvalue())
+    sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(VALUES))
+    with pytest.raises(TricoreError, match="mmwrite"):
+        read_matrix_market(tmp_path / "a.npz")
     with pytest.raises(TricoreError, match="a folder"):
         read_matrix_market(tmp_path)

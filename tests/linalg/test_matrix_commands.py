@@ -9,6 +9,7 @@ import scipy.io
 from scipy import sparse
 
 from tests import jobs
+from tests.cuda import simulated
 from tests.cuda.cards import needs_simulation
 from tests.linalg.cases import laplacian
 from tricore.cli.main import main
@@ -160,6 +161,8 @@ def test_partial_runs_make_the_calls_of_a_whole_one():
 
 @needs_simulation
 @pytest.mark.parametrize("line", ["matmul --size 9,20,7", "cg --poisson 4"])
-def test_the_apps_run_on_a_card(line):
-    found = figures(jobs.python("-m", "tests.cuda.simulated", *line.split(), "--device", "cuda", "--json"))
+def test_the_apps_run_on_a_card(command, line, monkeypatch):
+    monkeypatch.setenv("TRICORE_DEVICE", "cuda")
+    with simulated.installed():
+        found = command(line)
     assert (found["layout"]["device"], found["result"]["error"] < 1e-8) == ("cuda", True)

@@ -96,7 +96,10 @@ class _File:
         with opener(self._path, "rb") as stream:
             start = stream.read(512)
             if start[257:262] == b"ustar" or start.startswith(b"PK\x03\x04"):
-                raise TricoreError(f"{self._path} is an archive. Unpack it, and give the .mtx file inside.")
+                advice = "Unpack it, and give the .mtx file inside."
+                if self._path.suffix.lower() == ".npz":
+                    advice = "Save the matrix as Matrix Market, with scipy.io.mmwrite."
+                raise TricoreError(f"{self._path} is an archive. {advice}")
             stream.seek(0)
             wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             yield io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")

@@ -90,7 +90,7 @@ class Recurrence:
             cg_direction(x, p, r, weight, alpha / self._scale, beta)
             length = rz + beta * beta * length
             yield sqrt(rr) / self._scale, first and sqrt(rz / first)
-            if rz <= first * float(self._limits.eps) ** 3:
+            if rz <= first * sqrt(self._limits.tiny):
                 return
 
     def rehearse(self, b: Field, x: Field, iterations: int) -> None:
