@@ -53,7 +53,7 @@ class Job:
 
     dt: Annotated[float | None, values.positive] = None
     order: Annotated[int, values.whole] = 8
-    absorb: Annotated[int | None, values.whole] = None
+    absorb: Annotated[int | None, values.thickness] = None
     boundary: Annotated[str, values.word] = "absorbing"
     free_surface: Annotated[bool, values.switch] = False
     cross_derivatives: Annotated[str, values.word] = "staged"

@@ -45,6 +45,12 @@ def whole(value: Any) -> int:
     return int(number(value))
 
 
+def thickness(value: Any) -> int:
+    if whole(value) >= _MOST_POINTS:
+        raise Unfit(f"a number of points below {_MOST_POINTS:,}, such as 20")
+    return whole(value)
+
+
 def count(value: Any) -> int:
     if number(value) < 1:
         raise Unfit("a positive whole number")
