@@ -7,7 +7,7 @@ import pytest
 
 from tests import jobs
 from tests.records import mpi_program, paths, recorded
-from tricore_instrumentation import read_record
+from tricore_instrumentation import analyze, read_record
 
 #: Each way of sending has its own tag. Each rank sends to the next.
 MESSAGES = """
@@ -218,3 +218,38 @@ def test_no_receive_ends_before_its_send_starts_with_a_planted_clock(tmp_path, b
         gaps = np.array([np.loadtxt(tmp_path / f"stamps-{rank}", np.int64) for rank in range(2)]) - stamps
         error = max(reading[2] for reading in record.facts[1]["clock"])
         assert np.percentile(abs(gaps[1] - np.median(gaps[0])), 80) < 2e5 + error
+
+
+ODD = """
+import os, threading
+import tricore as tc
+other, space = 1 - rank, np.zeros(4)
+world.Isendrecv(np.ones(2), other, 11, space[:2], other, 11).Wait()
+world.Sendrecv([np.ones(4), np.array(3), MPI.DOUBLE], float(other), 12, space, other, 12)
+if rank:
+    for size in (1, 2, 3):
+        world.Send(np.ones(size), 0, 13)
+else:
+    MPI.Request(world.Irecv(space, 1, 13)).Wait()  # The recorder cannot see this one end.
+    with tc.region("pressure_probe"):
+        time.sleep(0.3)
+    world.Recv(space, 1, 13), world.Recv(space, 1, 13)
+for thread in threading.enumerate():
+    if thread is not threading.current_thread():
+        thread.join()
+if not os.fork():
+    os._exit(0) if rank else sys.exit(0)
+os.wait()
+with tc.region("last"):
+    time.sleep(1.5 * rank)
+"""
+
+
+def test_a_program_with_odd_habits_runs_as_it_would_and_is_matched_rightly(tmp_path):
+    record = recorded(tmp_path, mpi_program(ODD), ranks=2)
+    rows = [(*row[:3], row[3] >= 0) for row in record.messages[["sender", "tag", "bytes", "end"]].tolist()]
+    both_ways = [(rank, tag, size, True) for rank in range(2) for tag, size in [(11, 16), (12, 24)]]
+    assert sorted(rows) == sorted([*both_ways, (1, 13, 8, False), (1, 13, 16, True), (1, 13, 24, True)])
+    analysis = analyze(record)
+    assert "pressure_probe" not in paths(record, analysis.wait_states["site"])
+    assert (analysis.root_causes[0].rank, analysis.root_causes[0].region, record.problems) == (1, "last", [])

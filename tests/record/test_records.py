@@ -11,7 +11,7 @@ import pytest
 
 from tests import jobs
 from tests.records import mpi_program, paths, recorded, run_recorded
-from tricore_instrumentation import TricoreError, read_record
+from tricore_instrumentation import TricoreError, analyze, read_record
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.record import chunks, sites
 
@@ -130,9 +130,10 @@ with tc.region("outer"):
     [
         ("os.kill(os.getpid(), 9)", "ranks 0–1 breaks off"),
         (f"os.kill(os.getpid(), {signal.SIGTERM.value})", "ranks 0–1 breaks off"),
+        ("world.Abort(3)", "failed on rank 1: it called Abort(3)"),
         ("raise ValueError('planted')", "failed on rank 1: ValueError: planted"),
     ],
-    ids=["kill", "time limit", "exception"],
+    ids=["kill", "time limit", "abort", "exception"],
 )
 def test_a_job_that_dies_leaves_a_record_of_where_it_was(tmp_path, ending, problem):
     assert run_recorded(tmp_path, mpi_program(STUCK.replace("ENDING", ending)), ranks=2).returncode != 0
@@ -142,6 +143,8 @@ def test_a_job_that_dies_leaves_a_record_of_where_it_was(tmp_path, ending, probl
     stuck = record.on_track(record.main_tracks[0])
     assert paths(record, stuck["site"][~stuck["finished"]]) == ["outer", "outer/recv"]
     assert (stuck["end"] - stuck["start"]).max() > 1e9
+    headlines = " ".join(analyze(record).headlines)
+    assert ("rank 0 in 'outer/recv' (program.py:" in headlines, "balanced" in headlines) == (True, False)
 
 
 @pytest.fixture(scope="module")

@@ -103,8 +103,8 @@ def app(function: Callable[..., Report]) -> Command:
         warnings.showwarning = lambda message, *_: warn(str(message))
         measuring.start_meter()
         report = function(**options)
-        with measuring.unrecorded():
-            summary, grid = tricore.summary(), report.grid
+        measuring.end_recording()
+        summary, grid = tricore.summary(), report.grid
         cost = _efficiency(report, summary)
         layout = {
             "ranks": grid.ranks,

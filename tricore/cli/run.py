@@ -53,11 +53,14 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
     @cache
     def figures() -> tuple[dict[str, object], list[object]]:
         """For programs and for people."""
-        used, seconds = meter and meter.read().since(reading), perf_counter() - start
-        with measuring.unrecorded():
-            # A program that never started MPI, or has ended it, leaves each rank with only its own figures.
-            alone = launcher.rank() is not None and not world.running_mpi()
-            summary = summarise([totals()]) if alone else tricore.summary()
+        seconds = perf_counter() - start
+        measuring.end_recording()
+        if meter:
+            measuring.job().meet()
+        used = meter and meter.read().since(reading)
+        # A program that never started MPI, or has ended it, leaves each rank with only its own figures.
+        alone = launcher.rank() is not None and not world.running_mpi()
+        summary = summarise([totals()]) if alone else tricore.summary()
         if not used:
             return {}, [summary]
         seconds = max(measuring.job().everyone(seconds))
@@ -73,8 +76,10 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
         reading = meter.read()
     sys.argv = [str(script), *(args or [])]
     sys.path.insert(0, str(script.resolve().parent))
-    start = perf_counter()
+    start, process = perf_counter(), os.getpid()
     _execute(script)
+    if os.getpid() != process:  # A forked child has run to the script's end.
+        return
 
     keys, lines = figures()
     if first and as_json:

@@ -28,8 +28,8 @@ class Stopwatch:
         return (settings.part() or ("both",))[0] != "both"
 
     def __enter__(self) -> "Stopwatch":
-        self._setup, self._start = self._setup_so_far(), perf_counter()
-        self._reading = measuring.meter and measuring.meter.read()
+        self._setup = self._setup_so_far()
+        self._reading, self._start = measuring.meter and measuring.meter.read(), perf_counter()
         self._region.__enter__(depth=2)
         return self
 
@@ -37,9 +37,9 @@ class Stopwatch:
         global used
         setup = self._setup if kind else self._setup_so_far()  # After an error, the other ranks may not come.
         self._region.__exit__()
+        self.seconds += perf_counter() - self._start - (setup - self._setup)
         if measuring.meter and self._reading:
             used = used.plus(measuring.meter.read().since(self._reading))
-        self.seconds += perf_counter() - self._start - (setup - self._setup)
 
     def _setup_so_far(self) -> float:
         """It also waits for the slowest rank, and for a GPU."""

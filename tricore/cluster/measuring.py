@@ -10,14 +10,11 @@ from tricore import settings
 from tricore.cluster import failure
 from tricore.cluster.startup import whole_job
 from tricore_instrumentation.record.job import Job
-from tricore_instrumentation.record.sites import unrecorded
 from tricore_instrumentation.sensors.energy import Energy, combine
 from tricore_instrumentation.sensors.meter import Meter, Reading
 
 if TYPE_CHECKING:
     from tricore_instrumentation.record.recorder import Recorder
-
-__all__ = ["energy", "job", "meter", "recorder", "start_meter", "start_recording", "unrecorded"]
 
 meter: Meter | None = None
 recorder: "Recorder | None" = None
@@ -44,6 +41,12 @@ def start_recording(command: Sequence[str] = ()) -> None:
         del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
         recorder = Recorder(options, job(), start_meter(), command or sys.orig_argv)
         failure.last_words.append(recorder.abandon)
+
+
+def end_recording() -> None:
+    """Collective over the whole job. What a command does to report a run is no part of it."""
+    if recorder:
+        recorder.close()
 
 
 def energy(used: Reading, seconds: float | None = None) -> Energy:

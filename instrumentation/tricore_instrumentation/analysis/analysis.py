@@ -47,6 +47,8 @@ class Analysis:
     overhead: dict[str, float] | None
     """The recorder's events, and its seconds on the rank where they were most."""
     problems: list[str]
+    unfinished: dict[int, str]
+    """For each rank whose record ends inside something, the innermost call path, with its source line."""
     headlines: list[str] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
@@ -74,6 +76,16 @@ def _plain(value: Any) -> Any:
 def _overhead(record: Record) -> dict[str, float] | None:
     ranks = [facts["overhead"] for facts in record.facts.values() if facts.get("overhead")]
     return {key: (sum if key == "events" else max)(own[key] for own in ranks) for key in ranks[0]} if ranks else None
+
+
+def _unfinished(record: Record) -> dict[int, str]:
+    found = {}
+    for rank, track in record.main_tracks.items() if record.problems else ():
+        spans = record.on_track(track)
+        if len(left := spans["site"][~spans["finished"] & (spans["end"] == spans["end"].max(initial=0))]):
+            site = record.sites[left[-1]]
+            found[rank] = words.named("/".join(site.path), site)
+    return found
 
 
 def analyze(record: Record, probe: limits.Probe | None = None) -> Analysis:
@@ -120,5 +132,6 @@ def analyze(record: Record, probe: limits.Probe | None = None) -> Analysis:
         limits.lcpi(record, probe),
         _overhead(record),
         record.problems,
+        _unfinished(record),
     )
     return replace(result, headlines=words.headlines(result))

@@ -1,5 +1,6 @@
 """Find the wait states: the parts of MPI calls that are spent waiting for another rank to arrive."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +26,7 @@ class Found(NamedTuple):
 def _probes(activity: Activity, receives: Gates) -> Gates:
     """A blocking probe waits for the sender in the receive's place. It is where that is posted, or just before."""
     record = activity.record
-    is_probe = np.array([site.name.lower().endswith(("probe", "mprobe")) for site in record.sites])
-    is_probe &= [not site.name.lower().endswith(("iprobe", "improbe")) for site in record.sites]
+    is_probe = activity.is_kind("mpi") & [bool(re.search(r"(^|[._])m?probe$", s.name, re.I)) for s in record.sites]
     if not is_probe.any() or not len(record.spans):
         return receives
     spans, calls = record.spans, activity.span_at(receives.passers.track, receives.began)

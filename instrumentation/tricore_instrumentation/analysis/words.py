@@ -1,12 +1,14 @@
 """The answer, in a few plain sentences."""
 
+import re
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from tricore_instrumentation.analysis.causes import OUTSIDE, Cause
 from tricore_instrumentation.analysis.profiles import Entry
-from tricore_instrumentation.text import duration
+from tricore_instrumentation.reader.model import Site
+from tricore_instrumentation.text import duration, listed
 
 if TYPE_CHECKING:
     from tricore_instrumentation.analysis.analysis import Analysis
@@ -23,6 +25,7 @@ _ACTIVITIES = {
     "setting up": ("setup",),
     "reading and writing files": ("io",),
 }
+_UNJUDGED = re.compile(r"scan|neighbor|win[._]|test|i(m?)probe", re.I)
 _WAITS = {"late_sender": "late senders", "late_receiver": "late receivers", "collective": "late ranks at collectives"}
 
 
@@ -30,10 +33,19 @@ def _and(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def named(name: str, place: Entry | Cause) -> str:
+def named(name: str, place: Entry | Cause | Site) -> str:
     if name == OUTSIDE:
         return "the code outside any region"
     return f"'{name}'" + (f" ({PurePath(place.file).name}:{place.line})" if place.file else "")
+
+
+def _unfinished(run: "Analysis") -> Iterator[str]:
+    places: dict[str, list[int]] = {}
+    for rank, place in run.unfinished.items():
+        places.setdefault(place, []).append(rank)
+    if places:  # The odd ones out come first, since the others are likely waiting for them.
+        parts = [f"{listed(ranks)} in {place}" for place, ranks in sorted(places.items(), key=lambda p: len(p[1]))[:4]]
+        yield f"The record ends with {_and(parts)}."
 
 
 def _time(run: "Analysis") -> Iterator[str]:
@@ -61,9 +73,11 @@ def _waiting(run: "Analysis") -> Iterator[str]:
         return
     total = sum(run.waits.values())
     share = total / max(run.ranks * run.seconds, 1e-9)
-    if share < NOTABLE:
+    unjudged = [entry for entry in run.profile if entry.kind == "mpi" and _UNJUDGED.search(entry.name)]
+    unknown = sum(entry.seconds - entry.waiting_seconds for entry in unjudged) / max(run.seconds, 1e-9)
+    if share < NOTABLE and unknown < NOTABLE and not run.problems:
         yield f"The ranks are well balanced: they wait for each other for {share:.1%} of the time."
-    else:
+    elif share >= NOTABLE:
         kind = _WAITS[max(run.waits, key=run.waits.__getitem__)]
         yield f"Ranks wait for each other for {share:.0%} of the time, {duration(total)} in all, mostly for {kind}."
         top = run.root_causes[0] if run.root_causes else None
@@ -74,8 +88,11 @@ def _waiting(run: "Analysis") -> Iterator[str]:
             yield f"The chief cause is rank {top.rank} in {named(top.region, top)}, {cost}."
         else:
             yield "No one rank is the cause: the delays are spread, as with noise or with more ranks than cores."
-    moving = (run.time.get("mpi", 0) + run.time.get("waiting", 0)) / max(run.seconds, 1e-9) - share
-    if moving >= 2 * NOTABLE:
+    moving = (run.time.get("mpi", 0) + run.time.get("waiting", 0)) / max(run.seconds, 1e-9) - share - unknown
+    if unknown >= NOTABLE:
+        names = _and([entry.name for entry in unjudged[:3]])
+        yield f"{unknown:.0%} of the time is in calls whose waiting cannot be told from their work: {names}."
+    if moving >= 2 * NOTABLE and not run.problems:
         yield f"Another {moving:.0%} of the time is in MPI with no rank late: that is the cost of moving the data."
 
 
@@ -92,7 +109,7 @@ def _files(run: "Analysis") -> Iterator[str]:
 
 
 def headlines(run: "Analysis") -> list[str]:
-    found = [*run.problems, *_time(run), *_waiting(run), *_files(run)]
+    found = [*run.problems, *_unfinished(run), *_time(run), *_waiting(run), *_files(run)]
     if (energy := run.energy).joules is not None:
         how = "by a model from CPU time" if energy.modelled else f"as measured by {energy.source}"
         found.append(f"It used {energy.joules:,.4g} J, at {energy.watts:,.4g} W, {how}.")

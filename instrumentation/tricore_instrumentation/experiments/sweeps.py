@@ -73,6 +73,8 @@ def parse_sweeps(texts: Sequence[str]) -> dict[str, list[str]]:
 def _figures(run: Mapping[str, Any]) -> dict[str, float | None]:
     energy = {key: run["energy"][key] for key in ("joules", "watts", "nj_per_point", "gflops_per_watt")}
     seconds = run["seconds"] - (0 if "result" in run else run["summary"]["time"]["setup"])
+    for key, power in (("joules", 1), ("nj_per_point", 1), ("gflops_per_watt", -1)):  # They lose the compiling too.
+        energy[key] = energy[key] and energy[key] * (seconds / run["seconds"]) ** power
     return {"seconds": seconds, "rate": run.get("rate")} | energy
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Record
 
@@ -27,5 +28,10 @@ def write(record: Record, folder: Path, name: str) -> str:
         nodes.append({"frame": frame | {"file": site.file, "line": site.line}, "metrics": values, "children": []})
         if number and site.kind != "in_flight":
             nodes[site.parent]["children"].append(nodes[-1])
-    (folder / name).write_text(json.dumps(nodes[:1]))
+    try:
+        (folder / name).write_text(json.dumps(nodes[:1]))
+    except RecursionError:
+        raise TricoreError(
+            "The call tree is too deep for Hatchet. Leave recursive functions out, or export csv."
+        ) from None
     return name

@@ -6,9 +6,10 @@ from importlib import import_module
 from wrapt import register_post_import_hook
 
 from tricore_instrumentation.intercept import allocations, functions, hdf5, patches
-from tricore_instrumentation.intercept.life import before_finalize
+from tricore_instrumentation.intercept.life import before_abort, before_finalize
+from tricore_instrumentation.intercept.patches import failures
 
-__all__ = ["before_finalize", "start_libraries", "start_python", "stop"]
+__all__ = ["before_abort", "before_finalize", "failures", "start_libraries", "start_python", "stop"]
 
 
 def start_libraries() -> None:

@@ -1,6 +1,7 @@
 """Watchers of h5py's reads and writes. Bytes are those of the values, before any compression."""
 
 from contextlib import suppress
+from functools import wraps
 from typing import Any
 
 from tricore_instrumentation.intercept import patches
@@ -28,6 +29,7 @@ def _transfer(call: Call) -> Any:
             size, dataset = 0 if call["data"] is None else result.nbytes, result
         case _:
             size = _selected(dataset, call[next(n for n in ("args", "dest_sel", "source_sel") if _chooses(call, n))])
+            size = size or (getattr(call["val"], "nbytes", 0) if "val" in call else 0)
     if size:
         what = Mark.READ if call.name == "h5py.read" else Mark.WRITE
         call.end(call.begin(what, text(dataset.file.filename), size, size=size))
@@ -45,5 +47,15 @@ def watch(h5py: Any) -> None:
     for name in ("__setitem__", "write_direct"):
         patches.watch(h5py.Dataset, name, "io", _transfer, "h5py.write")
     patches.watch(h5py.Group, "create_dataset", "io", _transfer, "h5py.create_dataset")
-    for name, label in (("__init__", "open"), ("flush", "flush"), ("close", "close")):
-        patches.watch(h5py.File, name, "io", label=f"h5py.{label}")
+    for name in ("flush", "close"):
+        patches.watch(h5py.File, name, "io", label=f"h5py.{name}")
+    wrap = h5py.File.__init__
+    patches.watch(h5py.File, "__init__", "io", label="h5py.open")
+    opening = h5py.File.__init__
+
+    @wraps(wrap)
+    def initialise(file: Any, name: Any, *others: Any, **named: Any) -> None:
+        """`dataset.file` makes a File too, of one that is already open."""
+        (wrap if isinstance(name, h5py.h5f.FileID) else opening)(file, name, *others, **named)
+
+    patches.replace(h5py.File, "__init__", initialise)

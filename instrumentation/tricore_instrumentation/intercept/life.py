@@ -7,6 +7,8 @@ from typing import Any
 from wrapt import register_post_import_hook
 
 _callbacks: list[Callable[[], object]] = []
+#: Each is told why, as the program calls MPI_Abort.
+before_abort: list[Callable[[str], None]] = []
 
 
 @cache

@@ -17,7 +17,7 @@ _matched = requests.Beside()
 def _send(comm: Known, to: int, tag: int, size: int, call: Call) -> list[Ending]:
     if to == MPI.PROC_NULL:
         return []
-    number = call.begin(Mark.SEND, text(comm.name), comm.peers[to], int(tag), size, size=size)
+    number = call.begin(Mark.SEND, text(comm.name), comm.peers[int(to)], int(tag), size, size=size)
     if call.is_own:  # tricore's own messages are counted where they are planned, recorded or not.
         sent = call.site.child("in_flight")
         sent.count += 1
@@ -25,17 +25,21 @@ def _send(comm: Known, to: int, tag: int, size: int, call: Call) -> list[Ending]
     return [lambda call, _: call.end(number)]
 
 
-def _receive(comm: Known, source: int, call: Call) -> list[Ending]:
+def _receive(comm: Known, source: int, tag: int, call: Call, size: int | None = None) -> list[Ending]:
+    """With a `size`, the status is not used: MPICH leaves that of an Isendrecv unfilled."""
     if source == MPI.PROC_NULL:
         return []
-    number = call.begin(Mark.POST)
+    sender, tag = -1 if source == MPI.ANY_SOURCE else comm.peers[int(source)], -1 if tag == MPI.ANY_TAG else int(tag)
+    number = call.begin(Mark.POST, text(comm.name), sender, tag)
 
     def ending(call: Call, status: MPI.Status) -> None:
-        if status.Is_cancelled() or status.source < 0:
+        if size is not None and min(sender, tag) >= 0:
+            call.end(number, Mark.RECEIVE, text(comm.name), sender, tag, size, size=size)
+        elif status.Is_cancelled() or status.source < 0:
             call.end(number)
         else:
-            size = status.Get_count()
-            call.end(number, Mark.RECEIVE, text(comm.name), comm.peers[status.source], status.tag, size, size=size)
+            count = status.Get_count()
+            call.end(number, Mark.RECEIVE, text(comm.name), comm.peers[status.source], status.tag, count, size=count)
 
     return [ending]
 
@@ -50,7 +54,8 @@ def exchange(call: Call) -> Any:
         size = sizes.pickled.made - before if is_object else sizes.of(call["buf" if "buf" in call else "sendbuf"])
         endings += _send(comm, call["dest"], call["tag" if "tag" in call else "sendtag"], size, call)
     if "source" in call:
-        endings += _receive(comm, call["source"], call)
+        room = sizes.of(call["buf" if "buf" in call else "recvbuf"]) if call.name.startswith("Isendrecv") else None
+        endings += _receive(comm, call["source"], call["tag" if "tag" in call else "recvtag"], call, room)
     return requests.settle(call, result, endings, status)
 
 
@@ -60,14 +65,15 @@ def prepare(call: Call) -> Any:
     if "dest" in call:
         requests.starters.put(request, partial(_send, comm, call["dest"], call["tag"], sizes.of(call["buf"])))
     else:
-        requests.starters.put(request, partial(_receive, comm, call["source"]))
+        requests.starters.put(request, partial(_receive, comm, call["source"], call["tag"]))
     return request
 
 
 def match(call: Call) -> Any:
     """A matched probe takes its message's place in the order, so the receive begins here."""
     if (message := call.run()) is not None:
-        _matched.put(message, _receive(known(call["comm" if "comm" in call else "self"]), call["source"], call))
+        comm = known(call["comm" if "comm" in call else "self"])
+        _matched.put(message, _receive(comm, call["source"], call["tag"], call))
     return message
 
 

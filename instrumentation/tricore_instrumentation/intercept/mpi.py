@@ -4,7 +4,7 @@ from typing import Any
 
 from mpi4py import MPI
 
-from tricore_instrumentation.intercept import collectives, communicators, messages, requests, sizes
+from tricore_instrumentation.intercept import collectives, communicators, life, messages, requests, sizes
 from tricore_instrumentation.intercept.patches import Call, Watcher, watch
 from tricore_instrumentation.record.timeline import Mark, text
 
@@ -47,6 +47,12 @@ def _close(call: Call) -> Any:
     return call.run()
 
 
+def _abort(call: Call) -> Any:
+    for tell in life.before_abort:
+        tell(f"it called Abort({call['errorcode']})")
+    return call.run()
+
+
 def _watch_all(owners: list[type], names: str, watcher: Watcher = Call.run, prefix: str = "") -> None:
     """The lower-case forms, which pickle, too."""
     for owner in owners:
@@ -59,6 +65,7 @@ def watch_methods() -> None:
     _watch_all(comms, f"{_SENDS} {_EXCHANGES}", messages.exchange)
     _watch_all(comms, _PERSISTENT, messages.prepare)
     _watch_all(comms, "Probe Iprobe")
+    _watch_all(comms, "Abort", _abort)
     _watch_all(comms, "Mprobe Improbe", messages.match)
     _watch_all([MPI.Message], "Probe Iprobe", messages.match, "Message.")
     _watch_all([MPI.Message], "Recv Irecv", messages.receive_matched, "Message.")

@@ -8,6 +8,7 @@ import ctypes
 import gc
 import inspect
 import sys
+from collections import Counter
 from collections.abc import Callable
 from functools import wraps
 from itertools import count
@@ -19,12 +20,25 @@ from tricore_instrumentation.record.timeline import Mark
 
 _originals: list[tuple[type, str, object]] = []
 _numbers = count(1)
+#: The calls whose messages or transfers are missing from the record.
+failures: Counter[str] = Counter()
 
 
 class Call:
     """A call of the program's, with its arguments by name. A watcher runs it, and marks what it did."""
 
-    __slots__ = ("_arguments", "_function", "_named", "_parameters", "is_own", "name", "site", "start", "track")
+    __slots__ = (
+        "_arguments",
+        "_function",
+        "_named",
+        "_parameters",
+        "is_own",
+        "name",
+        "result",
+        "site",
+        "start",
+        "track",
+    )
 
     def __init__(
         self, name: str, function: Any, parameters: dict[str, tuple[int, Any]], arguments: Any, named: dict[str, Any]
@@ -54,7 +68,18 @@ class Call:
         return value
 
     def run(self) -> Any:
-        return self._function(*self._arguments, **self._named)
+        self.result = self._function(*self._arguments, **self._named)
+        return self.result
+
+    def watched_by(self, watcher: "Watcher") -> Any:
+        """A call that has succeeded must not fail because it could not be described."""
+        try:
+            return watcher(self)
+        except Exception:
+            if not hasattr(self, "result"):
+                raise
+            failures[self.name] += 1
+            return self.result
 
     def begin(self, what: Mark, *values: int, size: int = 0) -> int:
         """Mark an operation of `size` bytes as starting with the call. Returns its number."""
@@ -95,12 +120,14 @@ def _watched(function: Any, kind: Kind, label: str, watcher: Watcher) -> Callabl
         if thread.is_unrecorded:
             return function(*arguments, **named)
         if thread.site.kind not in ("region", "function"):  # Its time is already being counted.
-            return watcher(Call(label, function, parameters, arguments, named))
+            return Call(label, function, parameters, arguments, named).watched_by(watcher)
         caller = sys._getframe().f_back or sys._getframe()
+        if caller.f_back and caller.f_globals.get("__package__") == __package__:
+            caller = caller.f_back
         with thread.site.child(kind, label, (caller.f_code.co_filename, caller.f_lineno)):
             call = Call(label, function, parameters, arguments, named)
             call.is_own = True
-            return watcher(call)
+            return call.watched_by(watcher)
 
     return watched
 

@@ -2,7 +2,6 @@
 
 import pickle
 import threading
-from numbers import Integral
 from typing import Any
 
 from mpi4py import MPI
@@ -27,11 +26,11 @@ def of(spec: Any, blocks: int = 1, is_vector: bool = False) -> int:
     if spec is MPI.IN_PLACE or not isinstance(spec, list | tuple):
         return 0 if spec is MPI.IN_PLACE else _length(spec)
     buffer, *rest = spec
-    kind = rest.pop() if rest and (_is_type(rest[-1]) or len(rest) > 1) else None
+    kind: Any = rest.pop() if rest and (_is_type(rest[-1]) or len(rest) > 1) else None
     if len(rest) == 1 and isinstance(rest[0], tuple if is_vector else (tuple, list)):
         rest = list(rest[0])
     counts, skipped = [*rest, None, None][:2]
-    if isinstance(kind, list | tuple):
+    if hasattr(kind, "__len__") and not isinstance(kind, str):
         return sum(
             int(n) * own.size for n, own in zip([1] * len(kind) if counts is None else counts, kind, strict=True)
         )
@@ -42,7 +41,14 @@ def of(spec: Any, blocks: int = 1, is_vector: bool = False) -> int:
     if counts is None:
         extent = kind.extent if kind else size
         return int(size * (_length(buffer) // max(extent, 1) - (0 if is_vector else skipped or 0)))
-    return int(size * (int(counts) * blocks if isinstance(counts, Integral) else sum(map(int, counts))))
+    return int(
+        size
+        * (
+            int(counts) * blocks
+            if getattr(counts, "ndim", int(hasattr(counts, "__len__"))) == 0
+            else sum(map(int, counts))
+        )
+    )
 
 
 class _Pickled(threading.local):

@@ -28,8 +28,16 @@ class Numbering(dict[T, int], Generic[T]):
         return self.setdefault(key, len(self))
 
 
-def _problems(files: dict[int, RankFile], ranks: int, facts: dict[int, dict[str, Any]]) -> list[str]:
+def _problems(
+    files: dict[int, RankFile], ranks: int, facts: dict[int, dict[str, Any]], doubtful: list[int]
+) -> list[str]:
     found = []
+    if names := sorted({name for own in facts.values() for name in own.get("unrecorded_calls", ())}):
+        found.append(f"Some events could not be recorded or read, and are missing: {', '.join(names)}.")
+    if doubtful:
+        found.append(
+            f"On {listed(doubtful)}, the end of a wildcard receive is missing, so later ones may be mismatched."
+        )
     if missing := set(range(ranks)) - files.keys():
         found.append(f"Nothing can be read of {listed(missing)}.")
     if failed := [rank for rank in files if facts[rank].get("failure")]:
@@ -146,8 +154,9 @@ def build(files: dict[int, RankFile]) -> Record:
             file.stretches.clear()
         all_spans = aside.submit(lambda: spans.together([own.result() for own in built.spans]))
         sure_until = np.array([built.facts.get(rank, {}).get("sure_until", _NEVER) for rank in range(ranks)])
-        halves = (joined(model.MESSAGES, built.parts.pop(name)) for name in ("sends", "receives"))
-        messages = operations.matched(next(halves), next(halves), sure_until)
+        sent, received = (joined(model.MESSAGES, built.parts.pop(name)) for name in ("sends", "receives"))
+        messages, doubtful = operations.matched(sent, received, sure_until), operations.doubtful(received)
+        del sent, received
 
     def whole(name: str, kind: np.dtype[np.void]) -> Table:
         return joined(kind, built.parts.pop(name))
@@ -169,7 +178,7 @@ def build(files: dict[int, RankFile]) -> Record:
         list(built.texts),
         built.series,
         built.facts,
-        _problems(files, ranks, built.facts),
+        _problems(files, ranks, built.facts, doubtful),
     )
     clocks.keep_order(record)
     return record

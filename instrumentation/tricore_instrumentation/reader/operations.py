@@ -44,10 +44,24 @@ def sends(marks: Marks, rank: int) -> Table:
 
 
 def receives(marks: Marks, rank: int) -> Table:
-    rows = marks.rows(Mark.RECEIVE)
+    """One whose end was not seen still takes its turn, with what was asked for in place of what came."""
+    ends, posts = marks.rows(Mark.RECEIVE), marks.rows(Mark.POST)
+    open_ended = posts[~np.isin(marks.number[posts], marks.number[marks.rows(Mark.RECEIVE, Mark.DONE)])]
+    rows = np.append(ends, open_ended)
+    rows = rows[np.argsort(marks.number[rows], kind="stable")]
     columns = dict(zip(("communicator", "sender", "tag", "bytes"), marks.values[:, rows], strict=False))
-    columns |= marks.moment("end", rows) | marks.moment("posted", marks.partners(rows, Mark.POST))
-    return table(MESSAGES, len(rows), receiver=rank, **columns)
+    columns |= marks.moment("end", np.where(marks.what[rows] == Mark.RECEIVE, rows, UNKNOWN))
+    return table(
+        MESSAGES, len(rows), receiver=rank, **columns, **marks.moment("posted", marks.partners(rows, Mark.POST))
+    )
+
+
+def doubtful(received: Table) -> list[int]:
+    """The ranks that went on receiving after a receive from any sender, or of any tag, whose end was not seen."""
+    blind = received[(received["end"] < 0) & ((received["sender"] < 0) | (received["tag"] < 0))]
+    last = np.full(received["receiver"].max(initial=0) + 1, UNKNOWN)
+    np.maximum.at(last, received["receiver"], np.where(received["end"] < 0, UNKNOWN, received["posted"]))
+    return sorted(set(blind["receiver"][blind["posted"] < last[blind["receiver"]]].tolist()))
 
 
 def collectives(marks: Marks, rank: int) -> Table:
@@ -94,4 +108,5 @@ def matched(sent: Table, received: Table, sure_until: Integers) -> Table:
     rows = np.argsort(out, kind="stable")[(firsts + turn)[has_send]]
     for column in (f"{moment}{part}" for moment in ("posted", "end") for part in ("", "_site", "_track")):
         sent[column][rows] = received[column][has_send]
-    return sent if has_send.all() else np.concatenate([sent, received[~has_send]])
+    alone = ~has_send & (received["end"] >= 0)
+    return np.concatenate([sent, received[alone]]) if alone.any() else sent

@@ -38,6 +38,11 @@ _COUNTERS = {
 }
 
 
+def _known(size: int) -> int:
+    """OTF2's "undefined" is the largest unsigned number."""
+    return size if size < 1 << 63 else 0
+
+
 def _describe(region: Any) -> tuple[str, str, str, int]:
     """A site's kind, name, file and line."""
     source = region.source_file or "", region.begin_line_number or 0
@@ -125,7 +130,7 @@ class _Location:
         self._mark(Mark.DONE, time, self._rank.pending.pop(("mpi", event.request_id), 0))
 
     def MpiIrecvRequest(self, event: Any, time: int, _: Any) -> None:
-        self._rank.pending["mpi", event.request_id] = self._begin(Mark.POST, time)
+        self._rank.pending["mpi", event.request_id] = self._begin(Mark.POST, time, -1, -1, -1)
 
     def MpiRecv(self, event: Any, time: int, extra: dict[str, Any]) -> None:
         number = self._rank.pending.pop(("mpi", getattr(event, "request_id", -1)), None)
@@ -153,8 +158,8 @@ class _Location:
                 self._rank.text(name),
                 self._rank.text(operation),
                 root,
-                event.size_sent,
-                event.size_received,
+                _known(event.size_sent),
+                _known(event.size_received),
             )
             self._mark(Mark.DONE, time, marks[at + 3])
 
@@ -163,13 +168,24 @@ class _Location:
     def IoOperationBegin(self, event: Any, time: int, _: Any) -> None:
         if event.mode != otf2.IoOperationMode.FLUSH:
             what = Mark.READ if event.mode == otf2.IoOperationMode.READ else Mark.WRITE
-            name = self._rank.text((event.handle.file or event.handle).name)
-            self._rank.pending[event.handle.name, event.matching_id] = self._begin(
-                what, time, name, event.bytes_request
+            self._rank.pending[event.handle.name, event.matching_id] = self.marks, len(self.marks)
+            self._begin(
+                what, time, self._rank.text((event.handle.file or event.handle).name), _known(event.bytes_request)
             )
 
     def IoOperationComplete(self, event: Any, time: int, _: Any) -> None:
-        self._mark(Mark.DONE, time, self._rank.pending.pop((event.handle.name, event.matching_id), 0))
+        marks, at = self._rank.pending.pop((event.handle.name, event.matching_id), (None, 0))
+        if marks:
+            marks[at + 5] = _known(event.bytes_result)
+            self._mark(Mark.DONE, time, marks[at + 3])
+
+    def MpiRequestCancelled(self, event: Any, time: int, extra: dict[str, Any]) -> None:
+        self.MpiIsendComplete(event, time, extra)
+
+    def CallingContextEnter(self, event: Any, time: int, extra: dict[str, Any]) -> None:
+        self.Enter(event.calling_context, time, extra)
+
+    CallingContextLeave = Leave
 
     def Metric(self, event: Any, time: int, _: Any) -> None:
         for member, value in zip(

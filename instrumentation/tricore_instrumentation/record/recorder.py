@@ -1,6 +1,7 @@
 """A recording, from claiming its folder to its last chunk."""
 
 import atexit
+import json
 import os
 import sys
 import threading
@@ -9,18 +10,21 @@ from pathlib import Path
 from time import monotonic, perf_counter_ns, thread_time_ns
 from typing import Any
 
-from tricore_instrumentation import intercept
+from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.record import chunks, costs, facts, timeline
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
-from tricore_instrumentation.record.sites import here, totals
+from tricore_instrumentation.record.sites import ROOT, here, totals
+from tricore_instrumentation.record.timeline import Mark, text
 from tricore_instrumentation.record.writer import Writer
 from tricore_instrumentation.sensors.meter import Meter, Reading
 from tricore_instrumentation.sensors.process import Process
 
 #: In seconds. Samples come less often where they would take more than this share of the time.
 _SAMPLE_PERIOD, _SAMPLING_SHARE, _FLUSH_PERIOD = 0.1, 0.004, 1.0
+#: A number that no other operation has.
+_LAST = 1 << 62
 
 
 def _claim(folder: Path, job: Job) -> Path:
@@ -74,11 +78,11 @@ class Recorder:
         self._first_reading, self._noted = meter.read(), dict[str, Any]()
         self._sample()
         self._flush()
-        self._thread = threading.Thread(target=self._watch, name="tricore-recorder", daemon=True)
-        self._thread.start()
+        self._stopped = background.start(self._watch)
         job.meet()  # Or the ranks would start out of step, and the recorder would be blamed on the program.
         intercept.start_python(options.functions, options.allocations)
         intercept.before_finalize(self.close)
+        intercept.before_abort.append(self.abandon)
         atexit.register(self.close)
         os.register_at_fork(after_in_child=self._leave_to_parent)
 
@@ -106,6 +110,7 @@ class Recorder:
 
     def _flush(self, last: bool = False) -> None:
         now = facts.of_program() | {
+            "unrecorded_calls": dict(intercept.failures),
             "process": self._process.totals(),
             "energy": self._meter.account(self._reading.since(self._first_reading))._asdict(),
         }
@@ -115,29 +120,41 @@ class Recorder:
 
     def abandon(self, reason: str) -> None:
         """Save what there is, as the job fails. It needs no other rank."""
-        if self._end(failure=reason):
+        if self._is_open:
+            self._end(failure=reason)
             self._finish()
 
     def close(self) -> None:
         error = getattr(sys, "last_value", None) if self._job.size == 1 and not hasattr(sys, "ps1") else None
         if error:
             self.abandon(f"{type(error).__name__}: {error}")
-        elif self._end():
+        elif self._is_open:
             totals()  # A GPU's last spans come in.
-            self._writer.flush()  # The wait for the other ranks may be long. The node's energy is read meanwhile.
+            if self._job.size > 1:
+                self._wait_for_all()
+            self._end()
             self._writer.note(clock=[*self._clock, self._job.read_clock()])
             self._finish()
 
-    def _end(self, **facts: object) -> bool:
-        was_open, self._is_open = self._is_open, False
-        if was_open:
-            intercept.stop()
-            self._writer.note(end=perf_counter_ns(), **facts)
-        return was_open
+    def _wait_for_all(self) -> None:
+        """A rank that ends early waits for the others as surely as at a barrier, and so it is recorded as one."""
+        with (site := ROOT.child("waiting", "end of the program")):
+            everyone = text(json.dumps([[(0, self._job.size)], "end"]))
+            here.thread.track.mark(
+                Mark.COLLECTIVE, perf_counter_ns(), site.number, _LAST, everyone, text("Barrier"), -1
+            )
+            self._writer.flush()  # The wait may never end.
+            self._job.meet()
+            here.thread.track.mark(Mark.DONE, perf_counter_ns(), site.number, _LAST)
+
+    def _end(self, **facts: object) -> None:
+        self._is_open = False
+        intercept.stop()
+        self._writer.note(end=perf_counter_ns(), **facts)
 
     def _finish(self) -> None:
         self._stopping.set()
-        self._thread.join()
+        self._stopped.wait()
         self._sample(self._meter.read())
         self._writer.note(closed=True)
         self._flush(last=True)

@@ -25,7 +25,7 @@ class Mark(IntEnum):
     """What happened at an instant. The comments give the values; texts are given by their `text` number."""
 
     SEND = 0  # communicator, receiver, tag, bytes
-    POST = 1  # a receive starts
+    POST = 1  # a receive starts: communicator, and sender and tag or -1 for any
     RECEIVE = 2  # communicator, sender, tag, bytes
     COLLECTIVE = 3  # communicator, operation, root or -1, bytes sent, bytes received
     READ = 4  # file, bytes

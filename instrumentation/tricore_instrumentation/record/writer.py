@@ -40,14 +40,14 @@ class Writer:
         self._nanoseconds += nanoseconds
 
     def flush(self, last: bool = False) -> None:
-        """The last chunk repeats the definitions, so that damage to the first loses no names."""
+        """The last chunk, and ever fewer of the others, repeat the definitions, so that damage loses no names."""
         with self._lock:
             if self._is_writing:  # A signal handler or a finaliser has interrupted it.
                 return
             self._is_writing, start = True, thread_time_ns()
             try:
                 tables = self._take_tables()  # First, so that all that they refer to is defined below.
-                self._write(chunks.encode(self._sequence, self._notes(last or not self._has_timeline), tables))
+                self._write(chunks.encode(self._sequence, self._notes(last or self._sequence.bit_count() <= 1), tables))
             finally:
                 self._is_writing = False
                 self.spent(thread_time_ns() - start)

@@ -8,6 +8,7 @@ from pathlib import Path
 from time import perf_counter_ns
 from typing import NamedTuple
 
+from tricore_instrumentation import background
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.sensors import nvidia, sources
 from tricore_instrumentation.sensors.energy import MODEL, Account
@@ -45,16 +46,20 @@ class _Tally:
         self.sensor, self._joules, self._value, self._time = sensor, 0.0, sensor.read(), perf_counter_ns()
         self.trouble = ""
 
-    def joules(self) -> float:
-        sensor = self.sensor
+    def update(self, lock: threading.RLock) -> None:
+        """The sensor is read outside the lock, so a slow one holds nobody up."""
         try:
-            if perf_counter_ns() - self._time >= sensor.period * 1e9:
-                self._advance(sensor.read(), perf_counter_ns())
+            if perf_counter_ns() - self._time >= self.sensor.period * 1e9:
+                value = self.sensor.read()
+                with lock:
+                    self._advance(value, perf_counter_ns())
                 self.trouble = ""
         except (OSError, ValueError) as error:
             self.trouble = _reason(error)
-        # Power goes on at its last value until the next reading.
-        return self._joules + sensor.is_power * self._value * (perf_counter_ns() - self._time) / 1e9
+
+    def joules(self) -> float:
+        """Power goes on at its last value until the next reading."""
+        return self._joules + self.sensor.is_power * self._value * (perf_counter_ns() - self._time) / 1e9
 
     def _advance(self, value: float, now: int) -> None:
         if self.sensor.is_power:
@@ -110,17 +115,22 @@ class Meter:
             self.sources, self._tallies, self.notes = find(root)
         self.latest = self.read()
         if self._tallies:
-            threading.Thread(target=self._poll, name="tricore-recorder", daemon=True).start()
+            background.start(self._poll)
 
     def _poll(self) -> None:
         while True:
             time.sleep(_POLL)
+            for tally in self._tallies:
+                if tally.sensor.period:
+                    tally.update(self._lock)
             self.read()
 
     def read(self) -> Reading:
         with self._lock:
             joules: dict[str, float] = defaultdict(float)
             for tally in self._tallies:
+                if not tally.sensor.period:
+                    tally.update(self._lock)
                 joules[tally.sensor.part] += tally.joules()
             self.latest = Reading(perf_counter_ns(), dict(joules))
             return self.latest
@@ -129,7 +139,8 @@ class Meter:
         """Collective. Where there are sensors, all ranks sleep for a moment, and the power is noted."""
         if self._watts:
             self._idle = {"cpu": self._watts[1]}
-        elif any(self._job.everyone(bool(self._tallies))):
+        elif periods := [own for node in self._job.everyone({t.sensor.period for t in self._tallies}) for own in node]:
+            time.sleep(2 * max(periods))  # A slow sensor still shows the start-up.
             start = self.read()
             time.sleep(_IDLE)
             rest = self.read().since(start)

@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 from contextlib import suppress
 
+from tricore_instrumentation import background
 from tricore_instrumentation.sensors.perf import CACHE, HARDWARE, open_event, read_event
 
 _MISSES = 1 << 16
@@ -74,7 +75,7 @@ class Process:
     def sample(self) -> dict[str, float]:
         """Values by the name of their series. Threads that have not run since the last sample are left out."""
         try:
-            alive = set(map(int, os.listdir("/proc/self/task")))  # noqa: PTH208
+            alive = set(map(int, os.listdir("/proc/self/task"))) - background.numbers  # noqa: PTH208
             found = {"memory/resident": float(int(_words("/proc/self/statm")[1]) * resource.getpagesize())}
         except OSError:
             return {}
@@ -86,8 +87,10 @@ class Process:
             with suppress(OSError, IndexError, ValueError):  # It may end at any moment.
                 if number not in self._threads:
                     self._threads[number] = _Thread(number, EVENTS if self._has_room() else {}, self._has_sampled)
+                    if [own.name for own in self._threads.values()].count(self._threads[number].name) > 1:
+                        self._threads[number].name += f" {number}"
                 thread = self._threads[number]
-                if thread.name != "tricore-recorder" and (now := thread.read()) != self._latest.get(number):
+                if (now := thread.read()) != self._latest.get(number):
                     self._latest[number] = now
                     found |= {f"thread/{thread.name}/{name}": value for name, value in now.items()}
         self._has_sampled = True
