@@ -79,6 +79,9 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
     start, process = perf_counter(), os.getpid()
     _execute(script)
     if os.getpid() != process:  # A forked child has run to the script's end.
+        if meter:  # It would wait for ever in the MPI_Finalize of an MPI that it never asked for.
+            sys.stdout.flush()
+            os._exit(0)
         return
 
     keys, lines = figures()
