@@ -23,6 +23,17 @@ def test_it_opens_with_the_answer_and_the_totals(show, relay):
     assert page.rows("#roofline")["finish"][1:] == ["0.25", "8.08"]  # 4 Gflop in rank 0's 495 ms
 
 
+def test_a_probe_gives_the_roofline_its_roofs(show, relay):
+    probe = {
+        "layout": {"threads": 4},
+        "flops": [{"dtype": "float64", "threads": n, "peak_gflops": 50.0 * n} for n in (1, 4)],
+        "bandwidth": [{"stride": 1, "bytes": 2**30, "threads": n, "gb_per_second": 16.0 * n} for n in (1, 4)],
+    }
+    page = show(relay(), probe=probe)
+    assert page.rows("#roofline")["finish"][-1] == "51% of memory"  # 8.08 of 0.25 × 64 GFLOP/s
+    assert {"memory, 64 GB/s", "peak, 200 GFLOP/s"} <= set(page.frame.locator("svg text").all_text_contents())
+
+
 def test_statistics_follow_a_dragged_zoom_and_back_undoes_it(show, relay):
     page = show(relay())
     page.drag(page.point(LANES, 0.2), page.point(LANES, 0.4))
@@ -142,6 +153,7 @@ def test_a_reduced_page_says_so_and_keeps_the_sums(show, tmp_path, monkeypatch):
     assert (page.rows("#tree"), page.rows("#wait-kinds"), page.text("#matrix .note")) == exact
     assert "of 2,400 messages have arrows" in page.text("#reduced")
     assert "The cause is rank 1 in step › physics" in page.click(".primary").text("#cause")
+    assert "Hatched calls are merged" in page.text("#timeline")
     page = show(tmp_path / "ring", focus=(0.9, 0.945))  # Five steps, each with an Allreduce from 8.5 to 9 ms.
     assert page.values("from", "to") == [0.9, 0.945]
     assert page.hover(page.point(LANES, 0.9088, 0.3)).startswith("step › Allreduce 500 µs from 908.50 ms, on rank 1")

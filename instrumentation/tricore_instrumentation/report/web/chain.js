@@ -70,10 +70,9 @@ export function exampleOf(run, { rank, site }) {
 function causeWords(run, { track, site, spent, isMerged }) {
   if (!site)
     return [html("b", {}, `The trail ends at ${trackName(track)}`), ": no region was found in which it lost the time."];
-  const place = site.number ? `in ${run.pathName(site)}` : "outside any region";
   const time = isMerged || !spent ? "longer there" : `${duration(spent)} there, longer`;
   return [
-    html("b", {}, `The cause is ${trackName(track)} ${place}`),
+    html("b", {}, `The cause is ${trackName(track)} ${run.place(site)}`),
     site.source && ` (${site.source})`,
     `. Since the two last met it spent ${time} than the rank that waited for it.`,
   ];

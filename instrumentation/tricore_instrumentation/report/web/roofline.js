@@ -5,7 +5,7 @@ import { percent, rounded, seconds } from "format.js";
 import { tooltip } from "tooltip.js";
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [580, 300, 56, 16, 14, 40];
-const MOST_KERNELS = 10;
+const [MOST_KERNELS, LABEL] = [10, 90];
 
 /** A logarithmic scale over whole decades. */
 function scale(values, from, to) {
@@ -62,14 +62,15 @@ function dots(kernels, x, y) {
       kernel.kernel,
       `${rounded(kernel.gflops)} GFLOP/s at ${rounded(kernel.flops_per_byte)} flops per byte`,
     ]);
-    const isFree = named.every(([x0, y0]) => Math.abs(x0 - cx) > 90 || Math.abs(y0 - cy) > 13);
-    if (isFree) named.push([cx, cy]);
-    const side = cx > WIDTH - 140 ? -1 : 1;
-    return [
-      dot,
-      isFree &&
-        text(kernel.kernel.slice(0, 20), cx + side * (r + 4), cy + 4, side > 0 ? "start" : "end", { class: "label" }),
-    ];
+    const isFree = (side) =>
+      cx + side * LABEL > 0 &&
+      cx + side * LABEL < WIDTH &&
+      named.every(([x0, y0]) => Math.abs(x0 - cx - (side * LABEL) / 2) > LABEL || Math.abs(y0 - cy) > 13);
+    const side = [1, -1].find(isFree);
+    if (!side) return dot;
+    named.push([cx + (side * LABEL) / 2, cy]);
+    const anchor = side > 0 ? "start" : "end";
+    return [dot, text(kernel.kernel.slice(0, 14), cx + side * (r + 4), cy + 4, anchor, { class: "label" })];
   });
 }
 

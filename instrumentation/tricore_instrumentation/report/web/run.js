@@ -21,9 +21,10 @@ export class Run {
     this.tracks.forEach((track, number) => {
       Object.assign(track, { number, first: piece, stop: piece + counts[number], isMain: track.kind === "main" });
       for (let time = track.start; piece < track.stop; piece++) end[piece] = time += length[piece];
-      if (track.isMain) this.byRank[track.rank].unshift(track);
-      else if (counts[number] > 1) this.byRank[track.rank].push(track);
+      if (track.isMain || counts[number] > 1) this.byRank[track.rank].push(track);
     });
+    const order = new Intl.Collator("en", { numeric: true }).compare;
+    for (const own of this.byRank) own.sort((a, b) => b.isMain - a.isMain || order(a.kind + a.name, b.kind + b.name));
     this.sites.forEach((site, number) => {
       Object.assign(site, { number, children: [], depth: number ? this.sites[site.parent].depth + 1 : 0 });
       if (number) this.sites[site.parent].children.push(site);
@@ -53,6 +54,10 @@ export class Run {
     const sites = [site];
     while (sites[0].parent) sites.unshift(this.sites[sites[0].parent]);
     return sites;
+  }
+
+  place(site) {
+    return site.number ? `in ${this.pathName(site)}` : "outside any region";
   }
 
   pathName(site) {

@@ -62,7 +62,11 @@ export class Strip {
   }
 
   label(text, y, options) {
-    write(this.pen, text, LEFT - 10, y, { align: "right", room: LEFT - 12, ...options });
+    write(this.pen, text, LEFT - 10, Math.max(6, Math.min(y, this.height - 6)), {
+      align: "right",
+      room: LEFT - 12,
+      ...options,
+    });
   }
 
   /** What is drawn after this stays out of the margin. */

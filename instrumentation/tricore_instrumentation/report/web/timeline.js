@@ -1,6 +1,6 @@
 // The lanes of ranks, threads and streams, under their summary.
 
-import { describeArrow, drawChain, drawMessages, drawPath } from "arrows.js";
+import { describeArrow, drawChain, drawMessages, drawPath, hatchMerged } from "overlays.js";
 import { chainCard, follow, waitAt, WAIT_NAMES } from "chain.js";
 import { Cover, painted } from "cover.js";
 import { checkbox, heading, note, section } from "dom.js";
@@ -49,6 +49,7 @@ class Timeline {
       strip.label(lane.label, lane.middle, { fill, weight: isChosen ? 700 : 400 });
     }
     strip.clip();
+    const isHatched = hatchMerged(strip, run, lanes);
     lanes.forEach((lane) => this.writeNames(lane, inks));
     this.arrows = view.shows.messages ? drawMessages(strip, run, laneOf) : [];
     if (view.shows.path) drawPath(strip, run, laneOf);
@@ -56,6 +57,7 @@ class Timeline {
     this.hint.textContent = [
       lanes.some((lane) => lane.isBlock) ? "Click a block of ranks to open it." : "",
       run.waits.start.length ? "Click a wait to find its cause." : "",
+      isHatched ? "Hatched calls are merged, and not in their true order." : "",
       this.arrows ? "" : "Zoom in to see the messages.",
     ].join(" ");
   }

@@ -2,7 +2,7 @@
 
 import { exampleOf, follow, waitAt, WAIT_NAMES } from "chain.js";
 import { bar, fill, heading, html, link, note, remark, row, section, table } from "dom.js";
-import { capital, count, duration, percent, seconds } from "format.js";
+import { capital, count, duration, moment, percent, seconds } from "format.js";
 import { trackName } from "run.js";
 
 const MOST_CAUSES = 5;
@@ -10,7 +10,7 @@ const MOST_CAUSES = 5;
 function causes(run, view) {
   const line = (cause) => {
     const [site, example, share] = [run.sites[cause.site], exampleOf(run, cause), cause.seconds / run.waiting_seconds];
-    const words = `Rank ${cause.rank} in ${run.pathName(site)}`;
+    const words = `Rank ${cause.rank} ${run.place(site)}`;
     const name = [example < 0 ? words : link(words, () => follow(view, example)), remark(site.source)];
     return row(name, bar([share, "wait"]), seconds(cause.seconds), percent(share));
   };
@@ -31,7 +31,7 @@ function inView(run, view, { totals, counts, longest }) {
       link(`${capital(trackName(track))} in ${site.name}`, () => follow(view, number)),
       trackName(late),
       duration(length),
-      duration(start),
+      moment(start, view.length / 1000, view.to),
     );
   };
   return [

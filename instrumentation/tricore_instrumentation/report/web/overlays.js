@@ -1,4 +1,4 @@
-// What is drawn over the timeline's lanes: messages, the critical path, and the way from a cause to a wait.
+// What is drawn over the timeline's lanes: merged calls, messages, the critical path, and a wait's cause.
 
 import { amount, count, duration } from "format.js";
 import { colour } from "theme.js";
@@ -19,6 +19,33 @@ function arrow(pen, x0, y0, x1, y1, head) {
 
 function use(pen, name, lineWidth, globalAlpha = 1) {
   Object.assign(pen, { strokeStyle: colour(name), fillStyle: colour(name), lineWidth, globalAlpha });
+}
+
+function hatching(pen) {
+  const tile = new OffscreenCanvas(6, 6).getContext("2d");
+  tile.fillStyle = colour("card");
+  tile.globalAlpha = 0.5;
+  for (let k = 0; k < 6; k++) tile.fillRect(k, 5 - k, 1, 1);
+  return pen.createPattern(tile.canvas, "repeat");
+}
+
+/** Merging shows only once pieces are wider than pixels. Returns whether any was hatched. */
+export function hatchMerged(strip, run, lanes) {
+  const { merged, end, length } = run.pieces;
+  let isHatched = false;
+  strip.pen.fillStyle = hatching(strip.pen);
+  for (const lane of lanes.filter((own) => own.tracks.length)) {
+    const [first, stop] = run.between(lane.tracks[0], strip.span.from, strip.span.to);
+    for (let i = first; i < stop && stop - first < strip.width; i++) {
+      if (!merged[i]) continue;
+      const start = end[i] - length[i];
+      while (i + 1 < stop && merged[i + 1]) i++;
+      const [left, width] = strip.box(start, end[i]);
+      strip.pen.fillRect(left, lane.top, width, lane.body);
+      isHatched = true;
+    }
+  }
+  return isHatched;
 }
 
 /** Returns the arrows, or null if there are so many that they would hide the lanes. */
