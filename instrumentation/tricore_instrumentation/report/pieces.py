@@ -89,16 +89,10 @@ def _totals(record: Record) -> dict[str, Any]:
 
 
 def tracks_and_pieces(record: Record, has_timeline: bool, detail: Detail) -> dict[str, Any]:
-    if has_timeline:
-        tracks = [
-            (rank, "main" if record.main_tracks.get(rank) == number else kind, name)
-            for number, (rank, kind, name) in enumerate(record.tracks)
-        ]
-    else:
-        tracks = [(rank, "main", "") for rank in record.facts]
-    return {
-        "tracks": [
-            {"rank": r, "kind": kind, "name": name, "start": record.facts[r]["start"]} for r, kind, name in tracks
-        ],
-        "pieces": _timeline(record, detail) if has_timeline else _totals(record),
-    }
+    if not has_timeline:
+        mains = [{"rank": rank, "kind": "main", "name": "", "start": 0} for rank in record.facts]
+        return {"tracks": mains, "pieces": _totals(record)}
+    tracks = [own._asdict() | {"start": record.facts[own.rank]["start"]} for own in record.tracks]
+    for number in record.main_tracks.values():
+        tracks[number]["kind"] = "main"
+    return {"tracks": tracks, "pieces": _timeline(record, detail)}
