@@ -51,8 +51,8 @@ export function follow(view, row) {
     lastRank: Math.max(...ranks),
   });
   requestAnimationFrame(() => {
-    const { top } = document.getElementById("timeline").getBoundingClientRect();
-    if (top < 0 || top > innerHeight / 2) document.getElementById("timeline").scrollIntoView();
+    const { top, bottom } = document.getElementById("timeline").getBoundingClientRect();
+    if (top < 0 || bottom > innerHeight) document.getElementById("timeline").scrollIntoView();
   });
 }
 

@@ -19,7 +19,9 @@ export class Cover {
     const left = Math.max((start - this.from) * this.scale, 0);
     const right = Math.min((end - this.from) * this.scale, stride - 2);
     if (right <= left) return;
-    const [i, j, row] = [left | 0, right | 0, ink * stride];
+    const i = left | 0;
+    const j = right | 0;
+    const row = ink * stride;
     this.isUsed[ink] = 1;
     if (i === j) {
       steps[row + i] += weight * (right - left);
@@ -60,27 +62,29 @@ export class Cover {
   paint(pixels, top, height, background = "well") {
     const { steps, stride } = this;
     const used = this.inks.map((_, ink) => ink).filter((ink) => this.isUsed[ink]);
-    const colours = [...used.map((ink) => this.inks[ink]), background].map(channels);
+    const colours = Float64Array.from([...used.map((ink) => this.inks[ink]), background].flatMap(channels));
     const shares = new Float64Array(used.length + 1).fill(Infinity, -1);
-    const { data, width } = pixels;
+    const words = new Uint32Array(pixels.data.buffer);
+    const { width } = pixels;
     for (let x = 0; x < width; x++) {
       for (let k = 0; k < used.length; k++) shares[k] += steps[used[k] * stride + x];
-      for (let y = top + height - 1, k = 0, left = shares[0] * height; y >= top; y--) {
-        let [red, green, blue] = [0, 0, 0];
+      for (let y = top + height - 1, k = 0, left = shares[0] * height; y >= top;) {
+        let red = 0.5;
+        let green = 0.5;
+        let blue = 0.5;
+        while (left <= 0) left = shares[++k] * height;
+        const rows = left < 1 ? 1 : Math.min(Math.floor(left), y - top + 1); // Those of one ink are mixed once.
         for (let room = 1; room > 0;) {
           while (left <= 0) left = shares[++k] * height;
           const part = left < room ? left : room;
-          red += part * colours[k][0];
-          green += part * colours[k][1];
-          blue += part * colours[k][2];
+          red += part * colours[3 * k];
+          green += part * colours[3 * k + 1];
+          blue += part * colours[3 * k + 2];
           room -= part;
-          left -= part;
+          left -= part * rows;
         }
-        const at = 4 * (y * width + x);
-        data[at] = red;
-        data[at + 1] = green;
-        data[at + 2] = blue;
-        data[at + 3] = 255;
+        const word = red | (green << 8) | (blue << 16) | (255 << 24);
+        for (const last = y - rows; y > last; y--) words[y * width + x] = word;
       }
     }
   }
