@@ -63,12 +63,16 @@ class Reader:
     def values(self, *fields):
         return [float(self.frame.input_value(f"#{name}")) for name in fields]
 
-    def point(self, label, seconds, down=0.5):
-        """On the canvas with this label: the place of a time, at a share of its height."""
+    def box(self, label):
+        """Of the canvas with this label, once it has been scrolled to: scrolling hides the tooltip."""
         canvas = self.frame.locator(f'canvas[aria-label^="{label}"]')
         canvas.evaluate("canvas => canvas.scrollIntoView({block: 'center'})")
         self.frame.evaluate("new Promise(requestAnimationFrame)")
-        box, (start, end) = canvas.bounding_box(), self.values("from", "to")
+        return canvas.bounding_box()
+
+    def point(self, label, seconds, down=0.5):
+        """On such a canvas, the place of a time, at a share of its height."""
+        box, (start, end) = self.box(label), self.values("from", "to")
         across = (seconds - start) / (end - start)
         return box["x"] + MARGIN + across * (box["width"] - MARGIN), box["y"] + down * box["height"]
 

@@ -74,8 +74,8 @@ def test_pointing_reads_calls_streams_messages_counters_and_the_matrix(show, rel
     (x0, y0), (x1, y1) = page.point(LANES, 0.5, 0), page.point(LANES, 0.51, 0)
     message = page.hover(((x0 + x1) / 2, (y0 + y1) / 2 + 37))  # The lanes' middles are 17 and 57 pixels down.
     assert message.startswith("Message from rank 0 to rank 1 1 kB, tag 0, received 10 ms after")
-    page.page.hover("#matrix canvas", position={"x": 58 + 96 * 2.5, "y": 40 + 96 * 1.5})
-    assert page.text("#tooltip") == "Rank 1 to rank 2 1 message, 2 kB"
+    box = page.box("Messages by sender")
+    assert page.hover((box["x"] + 58 + 96 * 2.5, box["y"] + 40 + 96 * 1.5)) == "Rank 1 to rank 2 1 message, 2 kB"
 
 
 def test_the_lanes_are_painted_in_the_legends_colours_in_both_themes(show, relay):
