@@ -20,12 +20,12 @@ class Marks(NamedTuple):
 
     def rows(self, *kinds: Mark) -> Integers:
         """In the order in which the operations began."""
-        rows = np.flatnonzero(np.isin(self.what, kinds))
+        rows = np.flatnonzero(1 << self.what & sum(1 << kind for kind in kinds))
         return rows[np.argsort(self.number[rows], kind="stable")]
 
-    def partners(self, rows: Integers, kind: Mark) -> Integers:
-        """For each row, the row of that kind with the same number, or -1."""
-        others = np.append(self.rows(kind), UNKNOWN)
+    def partners(self, rows: Integers, *kinds: Mark) -> Integers:
+        """For each row, the row of those kinds with the same number, or -1."""
+        others = np.append(self.rows(*kinds), UNKNOWN)
         found = others[np.searchsorted(self.number[others[:-1]], self.number[rows])]
         return np.where(self.number[found] == self.number[rows], found, UNKNOWN)
 
@@ -46,7 +46,7 @@ def sends(marks: Marks, rank: int) -> Table:
 def receives(marks: Marks, rank: int) -> Table:
     """One whose end was not seen still takes its turn, with what was asked for in place of what came."""
     ends, posts = marks.rows(Mark.RECEIVE), marks.rows(Mark.POST)
-    open_ended = posts[~np.isin(marks.number[posts], marks.number[marks.rows(Mark.RECEIVE, Mark.DONE)])]
+    open_ended = posts[marks.partners(posts, Mark.RECEIVE, Mark.DONE) < 0]
     rows = np.append(ends, open_ended)
     rows = rows[np.argsort(marks.number[rows], kind="stable")]
     columns = dict(zip(("communicator", "sender", "tag", "bytes"), marks.values[:, rows], strict=False))
