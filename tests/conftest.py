@@ -16,7 +16,11 @@ def _own_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("TRICORE_")]:
             patch.delenv(name)
-        patch.setenv("TRICORE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        run = tmp_path_factory.getbasetemp()
+        patch.setenv("TRICORE_CACHE", str((run.parent if "PYTEST_XDIST_WORKER" in os.environ else run) / "cache"))
+        # There are far more ranks and threads than cores, so those that wait must not spin.
+        patch.setenv("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1")
+        patch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")
         patch.setenv("TRICORE_DEVICE", "cpu")
         yield
 

@@ -7,16 +7,16 @@ clock, and two accesses to the same bytes fail unless events or the host order t
 """
 
 import ctypes
+import fcntl
 import mmap
 import os
 import platform
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
@@ -40,17 +40,35 @@ class Race(AssertionError):
     pass
 
 
-def _built(text, *flags):
-    """A shared library, compiled once for all the processes of a test run."""
-    path = settings.cache() / "simulated" / f"{sha256(repr((text, flags)).encode()).hexdigest()[:24]}.so"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            compile = ["g++", "-O1", "-std=c++17", "-fPIC", "-w", *flags, "-c", "-x", "c++", "-", "-o", "code.o"]
-            subprocess.run(compile, input=text.encode(), cwd=folder, check=True)
-            subprocess.run(["g++", "-shared", "code.o", "-o", "code.so"], cwd=folder, check=True)
-            Path(folder, "code.so").replace(path)
-    return str(path)
+def _made_once(name, key, make):
+    """A file that one process of a test run makes, while any other that needs it sleeps."""
+    folder = settings.cache() / "simulated" / sha256(repr(key).encode()).hexdigest()[:24]
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / name).exists():
+            make(folder)
+            (folder / "draft").replace(folder / name)
+    return folder / name
+
+
+def _compile(text, language, output, flags, folder):
+    command = ["g++", "-O1", "-std=c++17", "-fPIC", "-w", *flags, "-c", "-x", language, "-", "-o", output]
+    subprocess.run(command, input=text.encode(), cwd=folder, check=True)
+
+
+def _built(text, *flags, header=""):
+    """A shared library. The header is precompiled, since it takes longer than most kernels."""
+
+    def make(folder):
+        _compile(text, "c++", "code.o", [*flags, *included], folder)
+        subprocess.run(["g++", "-shared", "code.o", "-o", "draft"], cwd=folder, check=True)
+
+    included = []
+    if header:
+        ready = _made_once("shim.h.gch", (header, flags), partial(_compile, header, "c++-header", "draft", flags))
+        included = ["-include", ready.with_suffix("")]
+    return str(_made_once("code.so", (text, header, flags), make))
 
 
 class Memory:
@@ -229,8 +247,8 @@ class Card:
         """`installed` makes the source stand for its cubin."""
         source = cubin.decode()
         self.sources.append(source)
-        text = (HERE / "shim.h").read_text() + source
-        library = ctypes.CDLL(_built(text, "-fsanitize=thread", "-ffp-contract=off", "-fno-builtin"))
+        flags = "-fsanitize=thread", "-ffp-contract=off", "-fno-builtin"
+        library = ctypes.CDLL(_built(source, *flags, header=(HERE / "shim.h").read_text()))
         has_barriers = name in ("inject", "product") or (name == "stencil" and "__syncthreads" in source)
         return name, ctypes.cast(library[name], ctypes.c_void_p).value, has_barriers
 

@@ -13,7 +13,7 @@ from tests.cuda import simulated
 from tests.cuda.cards import needs_cuda_packages, needs_simulation, on_both, using
 from tests.linalg.cases import STRATEGIES, awkward_matrices, check_dense, check_sparse, laplacian
 from tricore.compiler import nvrtc
-from tricore.cuda import adapter
+from tricore.cuda import adapter, kernels
 from tricore.linalg import SparseMatrix, cg
 from tricore.linalg.card import LANES, product_source
 
@@ -87,6 +87,7 @@ def test_the_sparse_kernel_compiles_without_spills(target):
 @needs_simulation
 def test_cgs_kernels_compile_and_the_products_launch_fits_its_ptx():
     with simulated.installed() as card, mock.patch.object(card, "launch", wraps=card.launch) as launch:
+        kernels._function.cache_clear()  # Or those that an earlier test loaded would not be seen.
         before = len(card.sources)
         cg(SparseMatrix(np.eye(77), device="cuda"), 1)
     assert len(card.sources) >= before + 5

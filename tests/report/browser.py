@@ -77,8 +77,14 @@ class Reader:
         return box["x"] + MARGIN + across * (box["width"] - MARGIN), box["y"] + down * box["height"]
 
     def hover(self, point):
-        self.page.mouse.move(*point)
-        return self.text("#tooltip") if self.frame.is_visible("#tooltip") else None
+        """The event of an earlier scroll may come late and hide the tooltip, so the pointer comes again."""
+        for _ in range(3):
+            self.page.mouse.move(point[0] + 1, point[1])
+            self.page.mouse.move(*point)
+            if shown := self.frame.eval_on_selector("#tooltip", "tip => tip.checkVisibility() && tip.innerText"):
+                return " ".join(shown.split())
+            self.frame.evaluate("new Promise(requestAnimationFrame)")
+        return None
 
     def press(self, point):
         self.page.mouse.click(*point)

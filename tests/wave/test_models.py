@@ -140,7 +140,7 @@ def test_every_public_model_loads_in_metres_and_si_units(tmp_path, capsys):
         size, found = 1000 if known["units"] == "km/s" else 1, values[known["quantity"]]
         assert ([*medium.shape], [*medium.spacing]) == (known["shape"], known["spacing_m"]), name
         assert [found[tuple(index)] for index, _ in known["probes"]] == [size * value for _, value in known["probes"]]
-        assert found.mean() == pytest.approx(size * known["mean"], rel=1e-12), name
+        assert found.mean(dtype=np.float64) == pytest.approx(size * known["mean"], rel=1e-12), name
     assert "warning" not in capsys.readouterr().err
 
 
