@@ -53,8 +53,9 @@ def _made_once(name, key, make):
 
 
 def _compile(text, language, output, flags, folder):
-    command = ["g++", "-O1", "-std=c++17", "-fPIC", "-w", *flags, "-c", "-x", language, "-", "-o", output]
-    subprocess.run(command, input=text.encode(), cwd=folder, check=True)
+    command = ["g++", "-O1", "-std=c++17", "-fPIC", "-w", *flags, "-c", "-x", language, "source", "-o", output]
+    (folder / "source").write_text(text)
+    subprocess.run(command, cwd=folder, check=True)
 
 
 def _built(text, *flags, header=""):

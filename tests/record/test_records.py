@@ -61,6 +61,9 @@ def test_memory_counters_and_allocations_go_to_their_regions(tmp_path):
     import threading, time
     import numpy as np
     import tricore as tc
+    from tricore_instrumentation.record import recorder
+    recorder._SAMPLING_SHARE = 1  # Or a slow machine samples less often.
+    time.sleep(1)
     with tc.region("keeps"):
         kept = np.ones(20_000_000)
         with tc.region("drops"):
