@@ -7,7 +7,7 @@ import { amount, count, percent, seconds } from "format.js";
 /** A smaller share of the run is too little waiting to send the reader after. */
 const NOTABLE = 0.05;
 
-const sentences = ([first, ...rest]) => [
+export const sentences = ([first, ...rest]) => [
   html("h1", {}, first),
   html(
     "ul",
@@ -31,7 +31,7 @@ function figuresOf(run) {
   ];
 }
 
-const figures = (pairs) =>
+export const figures = (pairs) =>
   html(
     "dl",
     { class: "figures" },

@@ -32,12 +32,12 @@ export function checkbox(text, checked, change) {
 }
 
 /** `options` are pairs of a value and its words. */
-export function select(label, options, change) {
+export function select(label, options, change, chosen) {
   const onchange = (event) => change(event.target.value);
   return html(
     "select",
     { "aria-label": label, onchange },
-    options.map(([value, text]) => html("option", { value }, text)),
+    options.map(([value, text]) => html("option", { value, selected: value === chosen }, text)),
   );
 }
 

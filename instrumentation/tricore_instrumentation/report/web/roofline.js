@@ -2,37 +2,10 @@
 
 import { heading, note, row, section, svg, swatch, table } from "dom.js";
 import { percent, rounded, seconds } from "format.js";
+import { axes, decades, FRAME, picture, text } from "plot.js";
 import { tooltip } from "tooltip.js";
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [580, 300, 56, 16, 14, 40];
 const [MOST_KERNELS, LABEL] = [10, 90];
-
-/** A logarithmic scale over whole decades. */
-function scale(values, from, to) {
-  const logs = values.map(Math.log10);
-  const [lo, hi] = [Math.floor(Math.min(...logs) - 0.15), Math.ceil(Math.max(...logs) + 0.15)];
-  const place = (value) => from + ((to - from) * (Math.log10(value) - lo)) / (hi - lo);
-  return Object.assign(place, { ticks: Array.from({ length: hi - lo + 1 }, (_, k) => 10 ** (lo + k)) });
-}
-
-const text = (words, x, y, anchor = "middle", attributes) =>
-  svg("text", { x, y, "text-anchor": anchor, ...attributes }, words);
-
-function axes(x, y) {
-  const line = (x1, y1, x2, y2) => svg("line", { class: "grid", x1, y1, x2, y2 });
-  return [
-    x.ticks.map((value) => [
-      line(x(value), TOP, x(value), HEIGHT - BOTTOM),
-      text(rounded(value), x(value), HEIGHT - BOTTOM + 15),
-    ]),
-    y.ticks.map((value) => [
-      line(LEFT, y(value), WIDTH - RIGHT, y(value)),
-      text(rounded(value), LEFT - 6, y(value) + 4, "end"),
-    ]),
-    text("flops per byte", (LEFT + WIDTH - RIGHT) / 2, HEIGHT - 5),
-    text("GFLOP/s", -(TOP + HEIGHT - BOTTOM) / 2, 11, "middle", { transform: "rotate(-90)" }),
-  ];
-}
 
 function roofs(x, y, peak, bandwidth) {
   const first = Math.max(x.ticks[0], y.ticks[0] / bandwidth);
@@ -42,9 +15,9 @@ function roofs(x, y, peak, bandwidth) {
   ];
   const slope = `rotate(${(Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI} ${x0} ${y0})`;
   return [
-    svg("polyline", { class: "roof", points: `${x0},${y0} ${x1},${y1} ${WIDTH - RIGHT},${y1}` }),
+    svg("polyline", { class: "roof", points: `${x0},${y0} ${x1},${y1} ${x.to},${y1}` }),
     text(`memory, ${rounded(bandwidth)} GB/s`, x0 + 14, y0 - 7, "start", { transform: slope }),
-    text(`peak, ${rounded(peak)} GFLOP/s`, WIDTH - RIGHT - 4, y1 - 7, "end"),
+    text(`peak, ${rounded(peak)} GFLOP/s`, x.to - 4, y1 - 7, "end"),
   ];
 }
 
@@ -64,7 +37,7 @@ function dots(kernels, x, y) {
     ]);
     const isFree = (side) =>
       cx + side * LABEL > 0 &&
-      cx + side * LABEL < WIDTH &&
+      cx + side * LABEL < FRAME.width &&
       named.every(([x0, y0]) => Math.abs(x0 - cx - (side * LABEL) / 2) > LABEL || Math.abs(y0 - cy) > 13);
     const side = [1, -1].find(isFree);
     if (!side) return dot;
@@ -80,13 +53,9 @@ export function roofline(run) {
     .slice(0, MOST_KERNELS)
     .map((own) => ({ ...own, ink: run.inkOf({ name: own.kernel }) }));
   if (!kernels.length) return null;
-  const x = scale(
-    [...kernels.map((own) => own.flops_per_byte), ...(peak ? [peak / bandwidth] : [])],
-    LEFT,
-    WIDTH - RIGHT,
-  );
-  const y = scale([...kernels.map((own) => own.gflops), ...(peak ? [peak] : [])], HEIGHT - BOTTOM, TOP);
-  const frame = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Roofline" };
+  const x = decades([...kernels.map((own) => own.flops_per_byte), ...(peak ? [peak / bandwidth] : [])], FRAME.across);
+  const y = decades([...kernels.map((own) => own.gflops), ...(peak ? [peak] : [])], FRAME.up);
+  const drawn = [axes(x, y, "flops per byte", "GFLOP/s"), peak && roofs(x, y, peak, bandwidth), dots(kernels, x, y)];
   const line = (own) => {
     const share = peak ? [`${percent(own.share_of_roof)} of ${own.bound}`] : [];
     return row(
@@ -103,7 +72,7 @@ export function roofline(run) {
       "Roofline",
       note(peak ? "Of the whole run." : "To see the roofs, run tricore probe on the run's machine, or give --probe."),
     ),
-    svg("svg", frame, axes(x, y), peak && roofs(x, y, peak, bandwidth), dots(kernels, x, y)),
+    picture("Roofline", FRAME, drawn),
     table(["Kernel", "Time", "Flops per byte", "GFLOP/s", ...(peak ? ["Share of its roof"] : [])], kernels.map(line)),
     kernels.some((own) => own.share_of_roof > 1) &&
       note("A kernel above the memory roof found its data in the caches."),
