@@ -1,0 +1,1 @@
+"""A program's signature: its instructions, memory, messages, source and system."""

@@ -1,0 +1,43 @@
+"""The profile as a file. It needs only the standard library."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from tricore_instrumentation.errors import TricoreError
+
+FORMAT, VERSION = "tricore-profile", 1
+CLASSES = ("BrOps", "FpOps", "FpSIMD", "IntOps", "IntSIMD", "MemOps", "MemSIMD", "Moves", "Misc")
+MEASURED, MODELLED, UNAVAILABLE = "measured", "modelled", "unavailable"
+_PARTS = {"name": str, "command": list, "regions": list} | dict.fromkeys(
+    ("mix", "instructions", "memory", "communication", "source", "system"), dict
+)
+
+Profile = dict[str, Any]
+
+
+def check(data: object, origin: str) -> Profile:
+    """Refuse what is not a profile that this version can read. `origin` names it in the message."""
+    if not isinstance(data, dict) or data.get("format") != FORMAT or type(data.get("version")) is not int:
+        raise TricoreError(f"{origin} is not a profile. Make one with `tricore profile --output FILE.json`.")
+    if data["version"] > VERSION:
+        raise TricoreError(
+            f"{origin} has version {data['version']} of the profile format. Read it with a newer tricore."
+        )
+    if damaged := [key for key, kind in _PARTS.items() if not isinstance(data.get(key), kind)]:
+        raise TricoreError(f"{origin} is damaged: it has no usable {damaged[0]!r}.")
+    if not all(type(share := data["mix"].get(name)) in (int, float) and 0 <= share <= 100 for name in CLASSES):
+        raise TricoreError(f"{origin} is damaged: its mix must give a percentage for each of {', '.join(CLASSES)}.")
+    return data
+
+
+def read_profile(path: str | os.PathLike[str]) -> Profile:
+    """Read the file that `tricore profile --output` wrote."""
+    try:
+        data = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise TricoreError(f"Cannot read the profile {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError):
+        data = None
+    return check(data, str(path))
