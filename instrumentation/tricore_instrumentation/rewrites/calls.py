@@ -1,0 +1,48 @@
+"""The calls whose effects are known. Any other might use a buffer, or depend on a message having arrived."""
+
+import ast
+
+from tricore_instrumentation.rewrites.names import Names
+
+
+def _numpy(words: str) -> list[str]:
+    return [f"numpy.{word}" for word in words.split()]
+
+
+#: New arrays whose shape is their first argument, and those whose shape is that of their first argument.
+SHAPED = _numpy("zeros ones empty full random.random")
+ALIKE = _numpy("zeros_like ones_like empty_like full_like copy array")
+
+#: Functions that keep no argument and give a new value, with how many leading arguments they only read.
+_READS = {
+    **dict.fromkeys(_numpy("abs absolute fabs sqrt square exp log sin cos tanh negative sum mean max min amax"), 1),
+    **dict.fromkeys(_numpy("add subtract multiply divide power maximum minimum dot vdot matmul outer"), 2),
+    **dict.fromkeys([*_numpy("where clip roll linalg.norm arange linspace float32 float64"), *SHAPED, *ALIKE], 3),
+    **dict.fromkeys(["abs", "bool", "bytearray", "divmod", "float", "int", "len", "range", "round"], 3),
+    **dict.fromkeys(["time.time", "time.perf_counter", "time.monotonic", "mpi4py.MPI.Wtime"], 0),
+}
+_METHODS = {"astype", "copy", "flatten", "max", "mean", "min", "sum", "Get_rank", "Get_size"}
+#: Attributes that describe an array or a communicator, and give no access to an array's memory.
+FACTS = {"dtype", "itemsize", "nbytes", "ndim", "rank", "shape", "size"}
+#: Methods of a communicator that have done with their buffers when they return.
+BLOCKING = {"Send", "Recv", "Sendrecv", "Bcast", "Reduce", "Allreduce", "Gather", "Gatherv", "Allgather", "Scatter"}
+#: Decorators that leave a function's meaning alone.
+COMPILERS = {"numba.jit", "numba.njit"}
+
+
+def effects(call: ast.Call, names: Names) -> tuple[list[ast.expr], list[ast.expr]] | None:
+    """What a known call reads, and what it may write and return."""
+    name, receiver = names.dotted(call.func), []
+    if name in _READS or name.startswith("math."):
+        count = _READS.get(name, 3)
+    elif isinstance(call.func, ast.Attribute) and call.func.attr in _METHODS and not name:
+        if any(isinstance(node, ast.FunctionDef) and node.name == call.func.attr for node in names.nodes):
+            return None
+        count, receiver = 1, [call.func.value]
+    else:
+        return None
+    words = {word.arg: word.value for word in call.keywords}
+    if None in words or "copy" in words or any(isinstance(each, ast.Starred) for each in call.args):
+        return None
+    written = call.args[count:] + ([words.pop("out")] if "out" in words else [])
+    return [*receiver, *call.args[:count], *words.values()], written

@@ -1,0 +1,165 @@
+"""Whether two names can ever stand for the same memory. When in doubt, they can.
+
+The order of statements is ignored: what holds for every binding of two names holds at every moment. Names that only
+ever get new arrays are apart, and stay so when they are swapped. Any other name may be a view of such an array only
+if a reference to the array *escapes* somewhere.
+"""
+
+import ast
+from itertools import product
+
+from tricore_instrumentation.rewrites.calls import BLOCKING, COMPILERS, FACTS, effects
+from tricore_instrumentation.rewrites.names import LOOPS, Names, Variable, passed
+from tricore_instrumentation.rewrites.source import last_line
+
+_CONTAINERS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)
+
+
+class Sharing:
+    def __init__(self, names: Names, exchange: ast.stmt) -> None:
+        self.names, self._scope = names, names.scope(exchange)
+        loops = [node for node in names.around(exchange) if isinstance(node, LOOPS)]
+        self._end = last_line(loops[-1]) if loops else None
+        self._asking: set[object] = set()
+
+    def family(self, variable: Variable) -> dict[Variable, list[ast.AST]]:
+        """The variables that this one is swapped with, each with the bindings that bring it a value from elsewhere."""
+        found: dict[Variable, list[ast.AST]] = {}
+        waiting = [variable]
+        while waiting:
+            if (each := waiting.pop()) not in found:
+                swaps = {binding: self._swapped(binding) for binding in each.bindings}
+                own = [binding for binding, others in swaps.items() if not others]
+                found[each] = [b for b in own if not isinstance(self.names.parents[b], ast.AugAssign)]
+                waiting += [other for others in swaps.values() for other in others]
+        return found
+
+    def _swapped(self, node: ast.AST) -> list[Variable]:
+        """The variables of the swap that a name is in: `a, b = b, a`, or `t = a; a = b; b = t` with no other `t`."""
+        names = self.names
+        statement = next((each for each in names.around(node) if isinstance(each, ast.stmt)), None)
+        match statement:
+            case ast.Assign(targets=[ast.Tuple(elts=left)], value=ast.Tuple(elts=right)):
+                new, old = ([names.variable(e) for e in side if isinstance(e, ast.Name)] for side in (left, right))
+                return new if len(set(new)) == len(left) == len(right) and set(new) == set(old) else []
+            case ast.Assign(targets=[ast.Name()], value=ast.Name()):
+                block = getattr(names.parents[statement], "body", [])
+                for three in zip(block, block[1:], block[2:], strict=False):
+                    match [ast.unparse(each).split(" = ") for each in three] if statement in three else []:
+                        case [[t, a], [a2, b], [b2, t2]] if (t, a, b) == (t2, a2, b2) and len({t, a, b}) == 3:
+                            if (t + a + b).isidentifier() and len(names.lookup(t, node).uses) == 1:
+                                return [names.lookup(a, node), names.lookup(b, node)]
+        return []
+
+    def is_new(self, value: ast.expr | None) -> bool:
+        """Whether an expression gives an object of its own, which holds no other."""
+        match value:
+            case ast.Constant() | ast.Compare() | ast.UnaryOp():
+                return True
+            case ast.BinOp():
+                return not (self._is_container(value.left) or self._is_container(value.right))
+            case ast.IfExp():
+                return self.is_new(value.body) and self.is_new(value.orelse)
+            case ast.Attribute():
+                return value.attr in FACTS or self.names.dotted(value).startswith("mpi4py.MPI.")
+            case ast.Call() if known := effects(value, self.names):
+                return not known[1] and not self._is_container(getattr(value.func, "value", None))
+        return False
+
+    def _is_container(self, value: ast.expr | None) -> bool:
+        if isinstance(value, ast.Name):
+            return any(isinstance(self.names.value(b), _CONTAINERS) for b in self.names.variable(value).bindings)
+        return isinstance(value, _CONTAINERS)
+
+    def _brings_new(self, binding: ast.AST) -> bool:
+        match self.names.parents[binding]:
+            case ast.For(iter=ast.Call(func=function)):
+                return self.names.dotted(function) == "range"
+        return self.is_new(self.names.value(binding))
+
+    def are_apart(self, a: Variable, b: Variable) -> bool:
+        if a is b or (a, b) in self._asking:
+            return False
+        self._asking.add((a, b))
+        try:
+            pairs = product(self.family(a).items(), self.family(b).items())
+            return all(
+                self._bound_apart(p, x, q, y) or self._bound_apart(q, y, p, x)
+                for (p, ours), (q, theirs) in pairs
+                if p is not q
+                for x, y in product(ours or [p.scope], theirs or [q.scope])
+            )
+        finally:
+            self._asking.remove((a, b))
+
+    def _bound_apart(self, p: Variable, x: ast.AST, q: Variable, y: ast.AST) -> bool:
+        """Whether what the binding x gives to p is apart from what y gives to q."""
+        is_new = y is not q.scope and self._brings_new(y)
+        if not isinstance(x, ast.arg):
+            return is_new and ((x is not p.scope and self._brings_new(x)) or not self._escapes(q))
+        if is_new and q.scope is p.scope:
+            return True
+        calls = self._calls(p.scope)
+        for given in calls:
+            ours = given.get(p.name)
+            theirs = given.get(q.name) if isinstance(y, ast.arg) and q.scope is p.scope else q
+            if not (self.is_new(ours) or (isinstance(theirs, ast.expr) and self.is_new(theirs))):
+                a, b = self._root(ours), theirs if isinstance(theirs, Variable) else self._root(theirs)
+                if not (a and b and self.are_apart(a, b)):
+                    return False
+        return bool(calls)
+
+    def _root(self, value: ast.expr | None) -> Variable | None:
+        while isinstance(value, ast.Subscript | ast.Attribute):
+            value = value.value
+        return self.names.variable(value) if isinstance(value, ast.Name) else None
+
+    def _calls(self, function: ast.AST) -> list[dict[str, ast.expr]]:
+        """The arguments of each call of a function, if this file shows them all."""
+        if not isinstance(function, ast.FunctionDef) or isinstance(self.names.parents[function], ast.ClassDef):
+            return []
+        calls = [passed(call, function) or {} for call in self.names.calls(function)]
+        return calls if len(calls) == len(self.names.lookup(function.name, function).uses) else []
+
+    def _escapes(self, variable: Variable) -> bool:
+        if variable in self._asking:
+            return True
+        self._asking.add(variable)
+        try:
+            family = self.family(variable)
+            is_own = all(v.scope is self._scope and all(map(self._brings_new, own)) for v, own in family.items())
+            end = self._end if is_own else None  # What happens to it after the time loop comes too late to matter.
+            uses = [use for each in family for use in each.uses if not self._swapped(use)]
+            return any(
+                self._is_kept(use)
+                for use in uses
+                if not (end and use.lineno > end and self.names.scope(use) is self._scope)
+            )
+        finally:
+            self._asking.remove(variable)
+
+    def _is_kept(self, node: ast.AST) -> bool:
+        """Whether a reference may outlive the expression that it is in."""
+        names = self.names
+        match parent := names.parents[node]:
+            case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.AugAssign() | ast.FormattedValue() | ast.Expr():
+                return isinstance(node, _CONTAINERS)
+            case ast.Subscript():
+                return parent.value is node and isinstance(parent.ctx, ast.Load) and self._is_kept(parent)
+            case ast.Attribute():
+                return parent.attr not in FACTS and self._is_kept(parent)
+            case ast.List() | ast.Tuple():
+                return self._is_kept(parent)
+            case ast.Assign(targets=[ast.Subscript(value=ast.Name() as target)]):  # Arrays copy what they are given.
+                family = self.family(names.variable(target))
+                return not all(self._brings_new(b) or isinstance(b, ast.arg) for own in family.values() for b in own)
+        call = names.parents[parent] if isinstance(parent, ast.keyword) else parent
+        if not isinstance(call, ast.Call):
+            return True
+        if known := effects(call, names):
+            return node in known[1] and self._is_kept(call)
+        if (function := names.function(call.func)) and names.decorators(function) <= COMPILERS:
+            parameters = [name for name, value in (passed(call, function) or {}).items() if value is node]
+            return not parameters or self._escapes(names.lookup(parameters[0], function.body[0]))
+        is_sent = isinstance(call.func, ast.Attribute) and call.func.attr in BLOCKING
+        return not (is_sent or names.dotted(call.func) == "print")

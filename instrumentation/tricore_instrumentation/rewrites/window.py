@@ -1,0 +1,218 @@
+"""Follow the statements after an exchange, for as long as its messages could safely be in flight.
+
+Only what is understood passes: assignments, arithmetic, known calls, and this file's functions if they are made of the
+same. Anything else raises an `Obstacle`, and the wait goes before it.
+"""
+
+import ast
+from dataclasses import dataclass
+
+from tricore_instrumentation.rewrites.calls import COMPILERS, FACTS, effects
+from tricore_instrumentation.rewrites.messages import Message, messages
+from tricore_instrumentation.rewrites.names import Variable, passed, quoted
+from tricore_instrumentation.rewrites.rows import LONGEST, Part, Rows
+from tricore_instrumentation.rewrites.sharing import Sharing
+from tricore_instrumentation.rewrites.source import Obstacle
+
+_DEEPEST_CALLS = 8
+
+
+@dataclass(frozen=True)
+class _Flight:
+    part: Part
+    message: Message
+
+    def __str__(self) -> str:
+        return f"{quoted(self.message.buffer)} is still being {'received' if self.message.is_receive else 'sent'}"
+
+
+class Window:
+    def __init__(self, sharing: Sharing) -> None:
+        self._sharing, self._names, self._rows = sharing, sharing.names, Rows(sharing)
+        self._flights: list[_Flight] = []
+        self._views: dict[Variable, list[Part]] = {}
+        self._functions: list[ast.FunctionDef] = []
+        self._loops = 0
+        self.exchanges: list[ast.Expr] = []
+        #: The fewest rows that an array needs, so that what it sends and receives at its two ends is apart.
+        self.least: dict[Variable, int] = {}
+        #: Whether arrays have been computed with since the last exchange.
+        self.has_work = False
+
+    def follow(self, statement: ast.stmt) -> None:
+        names = self._names
+        match statement:
+            case ast.Expr() if not self._functions and not self._loops and (own := messages(statement)):
+                self._post(own)
+                self.exchanges.append(statement)
+                self.has_work = False
+            case ast.Expr(value=value):
+                self._read(value)
+            case ast.Return(value=value) if self._functions:
+                self._read(value)
+            case ast.Assign(targets=[ast.Name() as name], value=value) if self._is_sure(statement):
+                parts = self._parts(value)
+                self._rebind(name)
+                if parts:
+                    self._views[names.variable(name)] = parts
+            case ast.Assign(targets=targets, value=value):
+                for target in targets:
+                    self._store(target)
+                self._read(value)
+            case ast.AugAssign(target=target, value=value):
+                self._read(value)
+                self._touch(target, writes=True)
+            case ast.If():
+                self._read(statement.test)
+                before = list(self._flights)
+                self._all(statement.body)
+                taken, self._flights = self._flights, before
+                self._all(statement.orelse)
+                self._flights += taken
+            case ast.For(iter=ast.Call(func=function), orelse=[]) if names.dotted(function) == "range":
+                self._read(statement.iter)
+                self._store(statement.target)
+                self._loops += 1
+                self._all(statement.body)
+                self._loops -= 1
+            case ast.With() if is_region(statement, self._sharing):
+                self._all(statement.body)
+            case ast.Pass():
+                pass
+            case _:
+                raise Obstacle(statement, f"messages cannot stay in flight across {quoted(statement)}.")
+
+    def _all(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            self.follow(statement)
+
+    def _is_sure(self, statement: ast.stmt) -> bool:
+        """Whether a statement runs once before those that follow it, so that what it binds is known."""
+        return not self._loops and not isinstance(self._names.parents[statement], ast.If | ast.With)
+
+    def _post(self, own: list[Message]) -> None:
+        for message in own:
+            for each in (message.comm, message.peer, message.tag, *message.layout):
+                self._read(each)
+            for part in self._parts(message.buffer):
+                flight = _Flight(Part(part.variable) if message.may_overrun else part, message)
+                for other in self._flights:
+                    if other.part.variable is part.variable and (message.is_receive or other.message.is_receive):
+                        lengths = self._rows.meet(other.part, flight.part)
+                        if lengths and LONGEST not in lengths:
+                            self.least[part.variable] = max(self.least.get(part.variable, 0), max(lengths) + 1)
+                self._check(flight.part, message.buffer, writes=message.is_receive)
+                self._flights.append(flight)
+
+    def _store(self, target: ast.expr) -> None:
+        match target:
+            case ast.Name():
+                self._rebind(target)
+            case ast.Tuple() | ast.List():
+                for each in target.elts:
+                    self._store(each)
+            case _:
+                self._touch(target, writes=True)
+
+    def _rebind(self, name: ast.Name) -> None:
+        variable = self._names.variable(name)
+        for flight in self._flights:
+            if flight.part.variable is variable:
+                raise Obstacle(name, f"`{name.id}` is given another array while {flight}.")
+        is_unsure = variable in self._views and (self._loops or self._functions)
+        if is_unsure or any(part.variable is variable for parts in self._views.values() for part in parts):
+            raise Obstacle(name, f"`{name.id}` is given another value, so its views cannot be followed.")
+        self._views.pop(variable, None)
+
+    def _read(self, node: ast.expr | None) -> None:
+        if node:
+            self._touch(node, writes=False)
+
+    def _touch(self, node: ast.expr, writes: bool) -> None:
+        for part in self._parts(node):
+            self._check(part, node, writes)
+
+    def _check(self, part: Part, node: ast.expr, writes: bool) -> None:
+        verb = "written" if writes else "read"
+        for flight in self._flights:
+            if not writes and not flight.message.is_receive:
+                continue
+            ours, theirs = part.variable, flight.part.variable
+            if ours is theirs:
+                if max(self._rows.meet(part, flight.part), default=-1) >= self.least.get(ours, 0):
+                    raise Obstacle(node, f"{quoted(node)} is {verb} while {flight}.")
+            elif not self._sharing.are_apart(ours, theirs):
+                doubt = f"`{ours.name}` may share memory with `{theirs.name}`"
+                raise Obstacle(node, f"{quoted(node)} is {verb} while {flight}, and {doubt}.")
+
+    def _parts(self, node: ast.expr) -> list[Part]:
+        """The memory that an expression refers to. What it reads on the way there is checked."""
+        if self._names.dotted(node).partition(".")[0] in ("math", "mpi4py", "numpy", "float", "int"):
+            return []
+        match node:
+            case ast.Name():
+                variable = self._names.variable(node)
+                return self._views.get(variable, [Part(variable)])
+            case ast.Subscript():
+                self._read(node.slice)
+                parts = [part.at(node.slice) for part in self._parts(node.value)]
+                self.has_work |= bool(parts)
+                return parts
+            case ast.Attribute():
+                parts = [part.closed() for part in self._parts(node.value)]
+                if node.attr == "base":
+                    return [Part(part.variable, is_closed=True) for part in parts]
+                return [] if node.attr in FACTS else parts
+            case ast.Tuple() | ast.List():
+                return [part.closed() for each in node.elts for part in self._parts(each)]
+            case ast.IfExp() | ast.BoolOp():
+                return [part for each in _operands(node) for part in self._parts(each)]
+            case ast.Call():
+                return self._call(node)
+            case ast.Constant() | ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.Slice():
+                for each in _operands(node):
+                    self._read(each)
+                return []
+        raise Obstacle(node, f"messages cannot stay in flight across {quoted(node)}.")
+
+    def _call(self, call: ast.Call) -> list[Part]:
+        names = self._names
+        if known := effects(call, names):
+            for each in known[0]:
+                self._read(each)
+            for each in known[1]:
+                self._touch(each, writes=True)
+            return [part.closed() for each in known[1] for part in self._parts(each)]
+        if names.dotted(call.func) in ("max", "min") and len(call.args) > 1 and not call.keywords:
+            for each in call.args:
+                self._read(each)
+            return [part.closed() for each in call.args for part in self._parts(each)]
+        function = names.function(call.func)
+        given = passed(call, function) if function and names.decorators(function) <= COMPILERS else None
+        if not function or given is None or len(self._functions) >= _DEEPEST_CALLS:
+            for each in [*call.args, *(word.value for word in call.keywords)]:
+                self._read(each)
+            doubt = "it may use a buffer, or count on the messages having arrived"
+            raise Obstacle(call, f"{quoted(call.func)} is called, and {doubt}.")
+        outer = self._views
+        self._views = outer | {names.lookup(name, function.body[0]): self._parts(e) for name, e in given.items()}
+        self._functions.append(function)
+        self._all(function.body)
+        self._functions.pop()
+        self._views = outer
+        self.has_work = True
+        returned = [node.value for node in ast.walk(function) if isinstance(node, ast.Return) and node.value]
+        named = (node for value in returned if not self._sharing.is_new(value) for node in ast.walk(value))
+        return [Part(names.variable(node), is_closed=True) for node in named if isinstance(node, ast.Name)]
+
+
+def _operands(node: ast.expr) -> list[ast.expr]:
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+
+
+def is_region(node: ast.AST, sharing: Sharing) -> bool:
+    """Whether this is a `with` that only names a span of time."""
+    match node:
+        case ast.With(items=[ast.withitem(context_expr=ast.Call(func=function, args=[ast.Constant()]))]):
+            return sharing.names.dotted(function) in ("tricore.region", "tricore_instrumentation.region")
+    return False
