@@ -36,18 +36,20 @@ def run_in_a_random_layout(program, rng, ranks):
         "orders": programs.storage_orders(rng),
     }
     tiling = Tiling(rng.randint(1, 7), rng.choice([1, 3, 8, 16, 100]), rng.choice([1, 2, 3, 8, 100]))
+    knobs = {"TRICORE_UNROLL": rng.choice(["", "", "", "2", "3"]), "TRICORE_JAM": rng.choice(["", "", "", "1", "3"])}
     with (
         mock.patch("tricore.cpu.tilings.first_guess", return_value=tiling),
         mock.patch("tricore.device.agenda._POLL", rng.choice([1, 10**6])),
+        mock.patch("tricore.compiler.transformations.SMALLEST_JAMMED_BLOCK", 0),
+        mock.patch.dict(os.environ, knobs),
         mock.patch.multiple(
             "tricore.compiler.stencil",
             RING_ROWS=rng.choice([2, 32]),
             RING_COLUMNS=rng.choice([16, 512]),
-            SMALLEST_UNROLLED_BLOCK=0,
             _MANY_OUTPUTS=rng.choice([1, 8]),
         ),
     ):
-        return programs.with_tricore(program, stage=True, **layout), f"{layout}, {tiling}"
+        return programs.with_tricore(program, stage=True, **layout), f"{layout}, {tiling}, {knobs}"
 
 
 @pytest.mark.ranks(1, 2, 3, 4, 6)

@@ -1,24 +1,21 @@
-"""Settings come from the argument, else the environment, else a default."""
+"""Settings come from the argument, else the environment, else the file of tuned settings, else a default."""
 
 import os
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from math import inf
-from numbers import Integral
 from pathlib import Path
 
+from tricore import tuned
 from tricore.errors import TricoreError
+from tricore.knobs import ALL, KNOBS, STRATEGIES, Knobs, Values, checked
 from tricore_instrumentation.record.options import Options
 
-STRATEGIES = {
-    "auto": "auto",
-    "plain": "plain",
-    "edges-first": "edges-first",
-    "streams": "streams",
-    "s1": "plain",
-    "s2": "edges-first",
-    "s3": "streams",
-}
-MOST_THREADS = 1024
+#: These are read where they are used: they may differ between ranks, or are needed before there are any.
+_READ_APART = ("ranks", "threads", "strategy")
 
 
 def _given(name: str, argument: object) -> tuple[object, str]:
@@ -49,12 +46,57 @@ def device(argument: str | None = None) -> str:
 def threads(argument: int | None = None) -> int | None:
     """Threads per rank, or None to share out the cores."""
     value, source = _given("threads", argument)
-    if value is None:
-        return None
-    count = int(value) if isinstance(value, Integral | str) and str(value).isdecimal() else 0
-    if not 1 <= count <= MOST_THREADS:
-        raise TricoreError(f"{source} is {value!r}, but must be a whole number from 1 to {MOST_THREADS}.")
-    return count
+    return None if value is None else int(checked("threads", value, source)[ALL])
+
+
+def _absolute(path: str) -> Path:
+    with suppress(OSError):  # The working folder may have been deleted.
+        return Path(path).absolute()
+    return Path(path)
+
+
+def tuned_file() -> Path | None:
+    """Where tuned settings are kept, or None if they are turned off."""
+    value = str(_given("tuned", None)[0] or tuned.NAME)
+    return None if value.lower() == "off" else _absolute(os.path.expanduser(value))  # noqa: PTH111
+
+
+@dataclass
+class Run:
+    """What this process is running, by which its tuned settings are found."""
+
+    program: str
+    arguments: Sequence[str]
+    is_app: bool = False
+    on_trial: Values = field(default_factory=dict)
+    file: Path | None = field(default_factory=tuned_file)
+    used: tuned.Entry | None = None
+    """The entry that a grid has taken its settings from."""
+
+    @cached_property
+    def entries(self) -> list[tuned.Entry]:
+        """The program's, the latest first."""
+        if not self.file or not (_given("tuned", None)[0] or self.file.exists()):
+            return []
+        name = self.program if self.is_app else tuned.program_name(self.program, self.file)
+        return [entry for entry in reversed(tuned.read(self.file)) if entry.program == name]
+
+    def entry(self, ranks: int | None) -> tuned.Entry | None:
+        return next((own for own in self.entries if own.suits(self.arguments, tuned.this_machine(), ranks)), None)
+
+    def tuning(self) -> dict[str, object] | None:
+        """For JSON and for the record."""
+        return {"file": str(self.file), "settings": self.used.settings} if self.used else None
+
+
+#: The `tricore` command replaces it. It is taken now, before the program can change its arguments or its folder.
+run = Run(str(_absolute("".join(sys.argv[:1]))), sys.argv[1:])
+
+
+def knobs(entry: tuned.Entry | None = None) -> Knobs:
+    given = {setting: _given(setting, None) for setting in KNOBS if setting not in _READ_APART}
+    environment = {setting: checked(setting, value, source) for setting, (value, source) in given.items() if value}
+    return Knobs(environment, entry.values(run.file) if entry and run.file else {}, run.on_trial)
 
 
 def part() -> tuple[str, str] | None:

@@ -60,7 +60,8 @@ def test_each_vector_width_gives_the_same_bits(vector_bytes):
         native, _ = programs.with_tricore(program, batched=True, stage=True)
         with (
             mock.patch.object(Target, "vector_bytes", vector_bytes),
-            mock.patch.multiple(stencil, emitted=stencil.emit, SMALLEST_UNROLLED_BLOCK=0),
+            mock.patch.object(stencil, "emitted", stencil.emit),
+            mock.patch("tricore.compiler.transformations.SMALLEST_JAMMED_BLOCK", 0),
         ):
             other, _ = programs.with_tricore(program, True, True, programs.storage_orders(random.Random(seed)))
         assert [a.tobytes() for a in native] == [a.tobytes() for a in other], seed

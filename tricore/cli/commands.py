@@ -13,6 +13,7 @@ from typing import Annotated, Any, Protocol
 from typer import Option
 
 import tricore
+from tricore import settings
 from tricore.cli import efficiency, job, stopwatch
 from tricore.cli.console import is_first_rank, warn
 from tricore.cluster import launcher, measuring
@@ -55,6 +56,10 @@ def with_job_options(command: Callable[..., None], own: Callable[..., object]) -
     shared = inspect.signature(job.start).parameters
 
     def start_and_run(options: dict[str, Any]) -> None:
+        if script := options.get("script"):
+            settings.run = settings.Run(str(script.absolute()), options["args"] or [])
+        else:
+            settings.run = settings.Run("".join(sys.argv[1:2]), sys.argv[2:], is_app=True)
         job.start(**{name: options[name] for name in shared})
         measuring.start_recording(["tricore", *sys.argv[1:]])
         if measuring.recorder and is_first_rank():  # The record can then be explained on any machine.
@@ -116,10 +121,12 @@ def app(function: Callable[..., Report]) -> Command:
             return
         if as_json:
             figures = {"seconds": report.seconds, "rate": report.rate, "unit": report.unit, "layout": layout}
+            figures["tuned"] = settings.run.tuning()
             print(json.dumps(figures | cost.keys() | {"result": report.result, "summary": asdict(summary)}))
             return
         where = f"{grid.ranks} rank{'s' * (grid.ranks > 1)} × {grid.threads} thread{'s' * (grid.threads > 1)}"
         rate = f"{report.rate:.3g} {report.unit} for {report.seconds:.3g} s on {where} ({grid.device}, {grid.strategy})"
+        rate += ", with tuned settings" if settings.run.used else ""
         print(*report.lines, rate, cost, "", summary, sep="\n")
 
     return with_job_options(command, function)

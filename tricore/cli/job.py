@@ -75,6 +75,7 @@ def start(
     settings.device(device)
     settings.strategy(strategy)
     settings.model_watts(model_watts)
+    settings.knobs()
     given = {"THREADS": threads, "DEVICE": device, "STRATEGY": strategy, "MODEL_WATTS": model_watts, "RECORD": record}
     details = {"MODE": record_mode, "FUNCTIONS": record_functions, "ALLOCATIONS": 1 if record_allocations else None}
     given |= {f"RECORD_{name}": value for name, value in details.items()}
@@ -84,6 +85,8 @@ def start(
     if recording and launcher.rank() is None:
         check_free(recording.folder)
 
+    if ranks is None and launcher.rank() is None and not settings.threads() and (entry := settings.run.entry(None)):
+        ranks = settings.knobs(entry).get("ranks")
     if ranks is not None and ranks < 1:
         raise TricoreError(f"--ranks is {ranks}, but must be at least 1.")
     if launcher.rank() is not None:

@@ -65,7 +65,10 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
             return {}, [summary]
         seconds = max(measuring.job().everyone(seconds))
         cost = efficiency.of(measuring.energy(used), seconds, summary.points, summary.flops)
-        return {"seconds": seconds, **cost.keys(), "summary": asdict(summary)}, [summary, cost]
+        return {"seconds": seconds, **cost.keys(), "summary": asdict(summary), "tuned": settings.run.tuning()}, [
+            summary,
+            cost,
+        ]
 
     # Reading energy starts MPI, which a plain run leaves to the program.
     meter = measuring.start_meter() if as_json or measuring.recorder or settings.model_watts() else None

@@ -38,6 +38,14 @@ def optimised(text: str, compiler: llvm.TargetMachine) -> llvm.ModuleRef:
     return module
 
 
+def assembly(text: str, target: Target) -> str:
+    """With LLVM's comments, which name the loops and the spills."""
+    with _llvm_in_use:
+        compiler = machine(target)
+        compiler.set_asm_verbosity(True)
+        return str(compiler.emit_assembly(optimised(text, compiler)))
+
+
 class Library:
     """Machine code, which stays loaded for as long as this object lives."""
 

@@ -1,16 +1,44 @@
 """Passes on the graph, for any back end.
 
-Fusing is the only pass that changes rounding. It comes first and never looks through a shift, so the staged
-and the inlined form of a kernel have the same bits.
+Only reciprocals, which must be asked for, and fusing change rounding. They come first and never look through a
+shift, so the staged and the inlined form of a kernel have the same bits.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tricore.axes import ZERO
 from tricore.box import Box, hull
 from tricore.language.graph import Node, node, rebuilt, rewrite, uses, walk
+
+
+def along_rows(roots: Sequence[Node]) -> list[Node]:
+    """The real operations that vary along a row. The others are computed before its loop."""
+    varying: set[Node] = set()
+    for n in (nodes := walk(roots)):
+        is_leaf = n.op == "ring" or (n.op == "load" and n.value.axes[2]) or (n.op == "index" and n.value[0] == 2)
+        if is_leaf or not varying.isdisjoint(n.args):
+            varying.add(n)
+    return [n for n in nodes if n in varying and n.kind == "real"]
+
+
+def divisions(roots: Sequence[Node]) -> int:
+    return sum(n.op == "divide" for n in along_rows(roots))
+
+
+def with_reciprocals(roots: Sequence[Node]) -> list[Node]:
+    """Multiply by the reciprocal of each divisor that is shared, or is the same along a row."""
+    inner = set(along_rows(roots))
+    shared = Counter(n.args[1] for n in inner if n.op == "divide")
+    one = node("const", value=1.0)
+
+    def rule(old: Node, args: list[Node]) -> Node:
+        if old.op == "divide" and old in inner and (shared[old.args[1]] > 1 or old.args[1] not in inner):
+            return node("multiply", args[0], node("divide", one, args[1]))
+        return rebuilt(old, args)
+
+    return rewrite(roots, rule)
 
 
 def fused(roots: Sequence[Node]) -> list[Node]:

@@ -5,7 +5,6 @@ Vectors start at global indices that are multiples of their length, where every 
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,10 +52,11 @@ class Rows:
         roots: Sequence[Node],
         numbers: int,
         strides: Sequence[tuple[int, Vector]],
+        unroll: int,
     ) -> None:
         """Reads the operands, and computes what is the same at every point."""
         self.rings: dict[int, Ring] = {}
-        self._code, self._vectors, self._strides = code, vectors, strides
+        self._code, self._vectors, self._strides, self._unroll = code, vectors, strides, unroll
         self._traffic = Traffic(vectors)
         self._fields = [code.operands[numbers + slot] for slot in range(len(strides))]
         self._constants: dict[Node, Value] = {}
@@ -71,11 +71,13 @@ class Rows:
             else:
                 self._compute_if_ready(n, self._constants)
 
-    @contextmanager
-    def loop(
+    def steps(
         self, roots: Sequence[Node], outputs: Sequence[Row], x: Word, y: Word, lo: Word, hi: Word, used: Lanes = ()
     ) -> Iterator[Step]:
-        """A step for every vector that has a point from `lo` up to `hi`. Only the `used` lanes matter."""
+        """Loop over the vectors that have a point from `lo` up to `hi`. Only the `used` lanes matter.
+
+        The caller emits each step that it is given: one, or more where the loop is unrolled.
+        """
         code, vectors, lanes = self._code, self._vectors, self._vectors.lanes
         nodes = walk(roots)
         loads = Counter(source(n)[0] for n in nodes if n.op in READS)
@@ -96,7 +98,8 @@ class Rows:
         bases = {self._base(row): (code.opaque(start.pointer), self._group(row)) for row, (start, _) in starts.items()}
 
         accesses = Counter(self._base(row) for row in loads.elements())
-        with code.loop(lo & -lanes, hi, lanes) as z:
+
+        def step(z: Word, is_whole: bool) -> Step:
             # Left to itself, LLVM spends an instruction on each row's address.
             along = Word(code, code.opaque(z.value))
             cursors = {
@@ -117,7 +120,21 @@ class Rows:
             if self.rings or len(streams) > max(_MOST_STREAMS, 2 * len(fronts)):
                 for row in fronts:
                     self._traffic.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
-            yield Step(vectors, z, address, loads, outputs, used, values)
+            return Step(vectors, z, address, loads, outputs, used, values, is_whole)
+
+        position = code.variable(lo & -lanes)
+        with code.forever() as leave_if:
+            if self._unroll > 1:
+                with code.forever() as leave_unrolled_if:
+                    z = Word(code, position.value)
+                    leave_unrolled_if((z < lo) | (z + self._unroll * lanes > hi))
+                    for k in range(self._unroll):
+                        yield step(z + k * lanes, is_whole=True)
+                    position.set(z + self._unroll * lanes)
+            z = Word(code, position.value)
+            leave_if(z >= hi)
+            yield step(z, is_whole=False)
+            position.set(z + lanes)
 
     def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:
         if n.args and all(arg in values for arg in n.args):

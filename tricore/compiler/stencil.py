@@ -4,10 +4,9 @@ A row's first and last vector are computed whole and stored under a mask, so a p
 the box that it was computed in.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, prod
+from math import inf
 
 from llvmlite import ir
 
@@ -20,6 +19,7 @@ from tricore.compiler.rows import Ring, Rows
 from tricore.compiler.step import READS, Row, Step, source
 from tricore.compiler.target import Target
 from tricore.compiler.traffic import Traffic
+from tricore.compiler.transformations import jamming, unrolling
 from tricore.compiler.vectors import Vectors
 from tricore.language.graph import Node, inlined, moved, walk
 from tricore.language.trace import Trace
@@ -28,12 +28,8 @@ IDENTITIES = {"add": 0.0, "maximum": -inf, "minimum": inf}
 
 #: A staged kernel works on at most this many rows and columns at a time, which bounds its rings.
 RING_ROWS, RING_COLUMNS = 32, 1024
-#: Planes that are computed at once share their column of loads. For each number, the most nodes that registers allow.
-_LARGEST_UNROLLED = {4: 32, 2: 120}
 #: So many results do not fit in the registers together.
 _MANY_OUTPUTS = 8
-#: On a block of fewer points, that does not repay the time to compile it.
-SMALLEST_UNROLLED_BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -51,6 +47,15 @@ class Stencil:
     stage: bool
     owns_rows: bool
     """Whether no other thread writes a row, or within a vector of it, while one does."""
+    unroll: int | None = None
+    jam: int | None = None
+    """Vectors of a row, and planes, in one pass of the inner loop. None leaves it to the compiler."""
+
+
+def lowered(stencil: Stencil, has_fma: bool) -> tuple[list[Stage], list[Node]]:
+    """The stages, and the roots that read them."""
+    roots = fused(stencil.trace.roots) if has_fma else stencil.trace.roots
+    return staged(roots if stencil.stage else inlined(roots))
 
 
 def emitted(stencil: Stencil, target: Target) -> tuple[str, int]:
@@ -79,10 +84,10 @@ class _Emitter:
         self.traffic = Traffic(self.vectors, stencil.owns_rows)
         self.scratch_bytes = 0
 
-        roots = fused(self.trace.roots) if target.has_fma else self.trace.roots
-        stages, roots = staged(roots if stencil.stage else inlined(roots))
+        stages, roots = lowered(stencil, target.has_fma)
         bodies = [body for stage in stages for body in stage.rings.values()]
-        self.rows = Rows(self.code, self.vectors, bodies + roots, stencil.numbers, stencil.strides)
+        unroll = unrolling(stencil).factor
+        self.rows = Rows(self.code, self.vectors, bodies + roots, stencil.numbers, stencil.strides, unroll)
         self.partials = [self._start_reduction(reduction.op) for reduction in self.trace.reductions]
         if stages:
             self._staged_sweep(stages, roots)
@@ -98,19 +103,11 @@ class _Emitter:
     def _sweep(self, roots: list[Node]) -> None:
         code, step = self.code, self.stencil.lattice[0][1]
         x = code.variable(self._first(0, code.lo[0]))
-        for planes in sorted({self._planes_at_once(roots), 1}, reverse=True):
+        for planes in sorted({jamming(self.stencil, roots, self.stencil.jam).factor, 1}, reverse=True):
             with code.forever() as leave_if:
                 leave_if(x + (planes - 1) >= code.hi[0])
                 self._planes(roots, Word(code, x.value), planes, code.lo, code.hi)
                 x.set(x + planes * step)
-
-    def _planes_at_once(self, roots: list[Node]) -> int:
-        nodes, stencil = walk(roots), self.stencil
-        columns = Counter((n.value.array, n.value.offset[1:]) for n in nodes if n.op == "load")
-        pays = max(columns.values(), default=0) > 1 and prod(stencil.block) >= SMALLEST_UNROLLED_BLOCK
-        if stencil.lattice[0][1] > 1 or not pays:
-            return 1
-        return max((planes for planes, most in _LARGEST_UNROLLED.items() if len(nodes) <= most), default=1)
 
     def _staged_sweep(self, stages: list[Stage], roots: list[Node]) -> None:
         """March along axis 0. Each stage runs as many planes ahead as its readers look."""
@@ -152,11 +149,9 @@ class _Emitter:
         lo = [index + offset for index, offset in zip(lo, stage.around.lo, strict=True)]
         hi = [index + (offset - 1) for index, offset in zip(hi, stage.around.hi, strict=True)]
         bodies, outputs = list(stage.rings.values()), [Row(number) for number in stage.rings]
-        with (
-            self.code.loop(lo[1], hi[1]) as y,
-            self.rows.loop(bodies, outputs, hi[0] - 1, y, lo[2], hi[2]) as step,
-        ):
-            self._keep(step, bodies, [], None)
+        with self.code.loop(lo[1], hi[1]) as y:
+            for step in self.rows.steps(bodies, outputs, hi[0] - 1, y, lo[2], hi[2]):
+                self._keep(step, bodies, [], None)
 
     def _planes(self, roots: list[Node], x: Word, planes: int, lo: Sequence[Word], hi: Sequence[Word]) -> None:
         """The kernel's own outputs, on one plane or a few."""
@@ -168,25 +163,23 @@ class _Emitter:
         residue, every = self.stencil.lattice[2]
         used = range(residue, self.lanes, every) if every > 1 and self.lanes % every == 0 else ()
         whole_starts = code.most(hi[2] - lo[2] - (self.lanes - 1), 0)
-        with (
-            code.loop(self._first(1, lo[1]), hi[1], self.stencil.lattice[1][1]) as y,
-            self.rows.loop(values + terms, outputs, x, y, lo[2], hi[2], used) as step,
-        ):
-            is_crowded = len(stores) >= _MANY_OUTPUTS and not used and all(place.group == 1 for place in step.places)
-            if every > 1 and (self.vectors.masks_well or not used):
-                self._keep(step, values, terms, self._mask(step.z, lo[2], hi[2]))
-                return
-            if not is_crowded:
-                step.values(values + terms)  # Once, for both branches.
-            inside = code.builder.icmp_unsigned("<", (step.z - lo[2]).value, whole_starts.value)
-            with code.builder.if_else(inside, likely=True) as (whole, part):
-                with whole:
-                    if is_crowded:
-                        self._keep_one_by_one(step.afresh(), values, terms)
-                    else:
-                        self._keep(step, values, terms, None)
-                with part:
+        with code.loop(self._first(1, lo[1]), hi[1], self.stencil.lattice[1][1]) as y:
+            for step in self.rows.steps(values + terms, outputs, x, y, lo[2], hi[2], used):
+                is_crowded = len(stores) >= _MANY_OUTPUTS and not used and all(p.group == 1 for p in step.places)
+                if every > 1 and (self.vectors.masks_well or not used):
                     self._keep(step, values, terms, self._mask(step.z, lo[2], hi[2]))
+                    continue
+                if step.is_whole:
+                    self._keep_whole(step, values, terms, is_crowded)
+                    continue
+                if not is_crowded:
+                    step.values(values + terms)  # Once, for both branches.
+                inside = code.builder.icmp_unsigned("<", (step.z - lo[2]).value, whole_starts.value)
+                with code.builder.if_else(inside, likely=True) as (whole, part):
+                    with whole:
+                        self._keep_whole(step, values, terms, is_crowded)
+                    with part:
+                        self._keep(step, values, terms, self._mask(step.z, lo[2], hi[2]))
 
     def _keep(self, step: Step, values: list[Node], terms: list[Node], mask: Value | None) -> None:
         """Store values to a step's outputs, and reduce terms."""
@@ -197,8 +190,12 @@ class _Emitter:
         for k, term in enumerate(results[len(values) :]):
             self._accumulate(k % len(self.partials), term, mask)
 
-    def _keep_one_by_one(self, step: Step, values: list[Node], terms: list[Node]) -> None:
-        """The same for a whole vector, with each value stored as soon as it is known."""
+    def _keep_whole(self, step: Step, values: list[Node], terms: list[Node], one_by_one: bool) -> None:
+        """The same for a whole vector, perhaps with each value stored as soon as it is known."""
+        if not one_by_one:
+            self._keep(step, values, terms, None)
+            return
+        step = step.afresh()
         step.values([n for n in walk(values + terms) if n.op in READS and source(n)[0] in step.outputs])
         for value, place in zip(values, step.places, strict=True):
             self.traffic.store(step.values([value]), [place], None)

@@ -41,6 +41,8 @@ class Step:
     used: Lanes
     invariants: dict[Node, Value]
     """What was computed before the loop."""
+    is_whole: bool
+    """Whether it is known to lie wholly within the row."""
     _computed: dict[Node, Value] = field(default_factory=dict, init=False)
     _loaded: dict[tuple[Row, int], Value] = field(default_factory=dict, init=False)
 

@@ -25,6 +25,11 @@ class Place(NamedTuple):
     component: int = 0
 
 
+def moves_whole(group: int, lanes: int) -> bool:
+    """Whether so many interleaved components move as vectors, and not a lane at a time."""
+    return group <= _MOST_SHUFFLED and group < lanes
+
+
 class Traffic:
     def __init__(self, vectors: Vectors, may_rewrite: bool = False) -> None:
         """`may_rewrite` says that no other thread writes the lanes that a mask leaves out."""
@@ -38,16 +43,13 @@ class Traffic:
     def _lane(self, place: Place, lane: int) -> Value:
         return self._pointer(place, lane * place.group + place.component)
 
-    def _by_shuffles(self, group: int) -> bool:
-        return group <= _MOST_SHUFFLED and group < self._lanes
-
     def prefetch(self, place: Place) -> None:
         read, keep_in_all_levels, data = INT(0), INT(3), INT(1)
         self._vectors.code.call("llvm.prefetch.p0", VOID, self._pointer(place), read, keep_in_all_levels, data)
 
     def load(self, place: Place) -> Value:
         builder, count = self._builder, self._lanes * place.group
-        if self._by_shuffles(place.group):
+        if moves_whole(place.group, self._lanes):
             wide = builder.load(self._pointer(place), typ=ir.VectorType(self._scalar, count), align=self._itemsize)
             own = range(place.component, count, place.group)
             return wide if place.group == 1 else self._vectors.shuffle(wide, wide, own)
@@ -74,7 +76,7 @@ class Traffic:
                 for lane in range(self._lanes):
                     with self._builder.if_then(self._builder.extract_element(mask, INT(lane))):
                         self._store_lanes(members, [lane])
-            elif len(members) == first.group and self._by_shuffles(first.group):
+            elif len(members) == first.group and moves_whole(first.group, self._lanes):
                 self._store_row(self._interleaved(members), first, None)
             else:
                 self._store_lanes(members, range(self._lanes))

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -85,12 +84,18 @@ class CpuDevice(Device):
             block.flags.writeable = False
 
     def tiling(self, action: Action) -> Tiling:
-        return tilings.first_guess(self, [action], batched=False)
+        return tilings.first_guess(self, [action], batched=False)._replace(**tilings.fixed(self.knobs))
 
     def tuner(self, actions: Collection[Action], strategy: str) -> Tuner:
-        guess, block = tilings.first_guess(self, actions, batched=True), self.layout.block
-        key = repr((host(), cache_sizes(), self.threads, self._case(actions, strategy)))
-        neighbours = partial(tilings.neighbours, extent=block[tile_axis(block)])
+        fixed, block = tilings.fixed(self.knobs), self.layout.block
+        guess = tilings.first_guess(self, actions, batched=True)._replace(**fixed)
+        key = repr((host(), cache_sizes(), self.threads, self._case(actions, strategy), fixed))
+
+        def neighbours(best: Tiling) -> list[Tiling]:
+            return [
+                other for other in tilings.neighbours(best, block[tile_axis(block)]) if other._replace(**fixed) == other
+            ]
+
         long_enough = guess.steps * prod(block) >= _SMALLEST_TRIAL * self.threads
         return Tuner(self.communicator, key, guess, neighbours, long_enough)
 
@@ -125,5 +130,5 @@ class CpuDevice(Device):
         if isinstance(action, ResampleAction):
             return Compiled(resampling.library(action, self.layout), resampling_table(action, self.layout, self.block))
         assert isinstance(action, KernelAction)
-        text, scratch = stencil.emitted(self._stencil(action), host())
+        text, scratch = stencil.emitted(self.stencil(action), host())
         return Compiled(Library(text), scratch=scratch)

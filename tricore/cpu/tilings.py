@@ -6,6 +6,7 @@ from tricore.axes import widest
 from tricore.compiler.stencil import RING_COLUMNS, RING_ROWS
 from tricore.device.device import Device
 from tricore.device.machine import cache_sizes
+from tricore.knobs import Knobs
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.tiles import Tiling, tile_axis
 
@@ -14,6 +15,12 @@ _MOST_STEPS, _WIDEST = 32, 1 << 14
 _ENOUGH_STEPS, _NARROWEST = 8, {1: 32, 2: 512}
 #: A wave of fewer values, over all its arrays, is dominated by the driver's own work.
 _SMALLEST_WAVE = 3 << 14
+
+
+def fixed(knobs: Knobs) -> dict[str, int]:
+    """The parts of a tiling that have been set, and so are neither guessed nor tuned."""
+    values = knobs.get("round_steps"), *(knobs.get("tile") or (None, None))
+    return {part: value for part, value in zip(Tiling._fields, values, strict=True) if value}
 
 
 def first_guess(device: Device, actions: Collection[Action], batched: bool) -> Tiling:

@@ -124,7 +124,7 @@ class CudaDevice(Device):
 
     def _compile(self, action: Action, tiling: Tiling) -> object:
         if isinstance(action, KernelAction):
-            return kernels.StencilKernel(self.gpu, self._stencil(action), tiling)
+            return kernels.StencilKernel(self.gpu, self.stencil(action), tiling)
         if isinstance(action, ResampleAction):
             on_card = self.transfers.table(resampling_table(action, self.layout, self.block))
             return kernels.ResampleKernel(self.gpu, self.layout.itemsize, action, on_card)

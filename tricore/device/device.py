@@ -17,6 +17,7 @@ from tricore.compiler.stencil import Stencil
 from tricore.device.calls import Bound, Call
 from tricore.device.layout import Layout, Memory, Storage
 from tricore.device.tuner import Tuner
+from tricore.knobs import Knobs
 from tricore.language.trace import FieldType
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.decomposition import Decomposition
@@ -39,8 +40,15 @@ class Device(ABC):
     _line: int
 
     def __init__(
-        self, communicator: Communicator, decomposition: Decomposition, ndim: int, itemsize: int, threads: int
+        self,
+        communicator: Communicator,
+        decomposition: Decomposition,
+        ndim: int,
+        itemsize: int,
+        threads: int,
+        knobs: Knobs,
     ) -> None:
+        self.knobs = knobs
         self.communicator, self.block, self.threads = communicator, decomposition.block, threads
         halo = lift([_FIRST_HALO] * ndim, 0)
         self.layout = Layout(decomposition.largest_block.shape, halo, itemsize, self._line)
@@ -55,7 +63,7 @@ class Device(ABC):
     def allocate(self, field: FieldType) -> Storage:
         return Storage(self.layout, field, self.block, self.memory)
 
-    def _stencil(self, action: KernelAction) -> Stencil:
+    def stencil(self, action: KernelAction) -> Stencil:
         layout, strides = self.layout, tuple(map(self.layout.strides, action.fields))
         owns_rows = self.threads == 1 or tile_axis(layout.block) == 1
         return Stencil(
@@ -67,12 +75,15 @@ class Device(ABC):
             layout.block,
             action.stage,
             owns_rows,
+            action.unroll,
+            action.jam,
         )
 
     def _case(self, actions: Collection[Action], strategy: str) -> str:
         """What a tuned tiling is remembered by, beside the hardware."""
         kernels = sorted({(action.name, action.reach, len(action.fields)) for action in actions})
-        return repr((self.layout, self.has_halos, self.communicator.ranks_on_node, strategy, kernels))
+        arrays = sorted({field.group for action in actions for field in action.fields})
+        return repr((self.layout, self.has_halos, self.communicator.ranks_on_node, strategy, kernels, arrays))
 
     # Memory
 

@@ -1,10 +1,7 @@
 """Choose the device that a grid lives on."""
 
-import sys
-from functools import cache
-
 from tricore import settings
-from tricore.cluster import launcher, measuring, world
+from tricore.cluster import launcher, measuring
 from tricore.cluster.communicator import Communicator
 from tricore.cpu.device import CpuDevice
 from tricore.cpu.team import team
@@ -12,16 +9,12 @@ from tricore.cuda import adapter
 from tricore.device.device import Device
 from tricore.device.placement import settle
 from tricore.errors import TricoreError
+from tricore.grid.choices import chosen, say
+from tricore.knobs import Knobs
 from tricore.schedule.decomposition import Decomposition
 
 #: The card if any, the threads and the bytes of a value, of the last device to be opened.
 latest: tuple[adapter.Gpu | None, int, int] | None = None
-
-
-@cache
-def _say(message: str) -> None:
-    if world.rank() == 0:
-        print(f"tricore: {message}", file=sys.stderr, flush=True)
 
 
 def _gpu(name: str, ranks: Communicator) -> adapter.Gpu | None:
@@ -39,20 +32,28 @@ def _gpu(name: str, ranks: Communicator) -> adapter.Gpu | None:
     if name == "cuda" and not all_have_one:
         raise TricoreError("This rank was told to use CUDA, but others were not, or cannot. Give all one device.")
     if name == "auto" and adapter.is_installed():
-        _say(f"using the GPU {gpu.name}." if gpu and all_have_one else f"using the CPU: {trouble}")
+        say(f"using the GPU {gpu.name}." if gpu and all_have_one else f"using the CPU: {trouble}")
     return gpu if all_have_one else None
 
 
 def open_device(
-    name: str | None, threads: int | None, ranks: Communicator, decomposition: Decomposition, ndim: int, itemsize: int
+    name: str | None,
+    threads: int | None,
+    ranks: Communicator,
+    decomposition: Decomposition,
+    ndim: int,
+    itemsize: int,
+    knobs: Knobs,
 ) -> Device:
-    gpu, placement = _gpu(settings.device(name), ranks), settle(ranks, settings.threads(threads))
+    own = settings.threads(threads)
+    threads = chosen(knobs, "threads", own) if threads else knobs.get("threads", own)
+    gpu, placement = _gpu(settings.device(name), ranks), settle(ranks, threads)
     global latest
     latest = gpu, placement.threads, itemsize
     if measuring.recorder:
         layout = {"device": "cuda" if gpu else "cpu", "threads": placement.threads, "dtype": f"float{8 * itemsize}"}
         measuring.recorder.note(layout=layout | ({"gpu": gpu.name} if gpu else {}))
-    arguments = (ranks, decomposition, ndim, itemsize, placement.threads)
+    arguments = (ranks, decomposition, ndim, itemsize, placement.threads, knobs)
     if gpu:
         from tricore.cuda.device import CudaDevice
 

@@ -13,12 +13,12 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tricore import settings
 from tricore.axes import USED, Vector, lift, lower, widest
 from tricore.box import Box
 from tricore.cluster.communicator import communicator
 from tricore.device.layout import Layout
 from tricore.errors import TricoreError
+from tricore.grid import choices, reports
 from tricore.grid.devices import open_device
 from tricore.grid.field import Field
 from tricore.grid.points import Points, Sample
@@ -71,7 +71,7 @@ class Grid:
     topology
         Blocks along each axis; by default those with the cheapest cuts.
     device, threads, strategy
-        By default from TRICORE_DEVICE, TRICORE_THREADS and TRICORE_STRATEGY, else chosen.
+        By default from TRICORE_DEVICE, TRICORE_THREADS and TRICORE_STRATEGY, else tuned, else chosen.
 
     Examples
     --------
@@ -104,28 +104,31 @@ class Grid:
         self.origin = _per_axis("origin", origin, self.ndim)
         self.periodic = tuple(map(bool, _per_axis("periodic", periodic, self.ndim)))
         self.dtype = _real_type(dtype)
-        self.topology = self._topology(topology)
+        self._knobs, strategy = choices.agreed(ranks, strategy)
+        self.topology = self._topology(choices.topology(self._knobs, topology, self.ndim, self.ranks))
 
         axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False), ((), (), _cuts))
         self._finer: Grid | None = None
         self._open(tuple(axes), device, threads, strategy, Family())
 
     def _open(
-        self, axes: tuple[Axis, ...], device: str | None, threads: int | None, strategy: str | None, family: Family
+        self, axes: tuple[Axis, ...], device: str | None, threads: int | None, strategy: str, family: Family
     ) -> None:
         """Take up this rank's block, with no fields yet."""
         ranks, self._decomposition = self._communicator, Decomposition(axes, self.rank)
         #: This rank's part of the grid, as slices of global indices.
         self.block = lower(self._decomposition.block.slices, self.ndim)
-        self._device = open_device(device, threads, ranks, self._decomposition, self.ndim, self.dtype.itemsize)
+        self._device = open_device(
+            device, threads, ranks, self._decomposition, self.ndim, self.dtype.itemsize, self._knobs
+        )
         self.device, self.threads = self._device.name, self._device.threads
 
-        chosen = settings.strategy(strategy)
-        if chosen == "auto":
+        if strategy == "auto":
             # Within a node, CPUs do the copying themselves, so there is little to hide.
             is_local = ranks.ranks_on_node == ranks.size and self.device == "cpu"
-            chosen = "plain" if is_local or ranks.size == 1 else "streams"
-        self.strategy = ranks.broadcast(chosen)
+            strategy = "plain" if is_local or ranks.size == 1 else "streams"
+        self.strategy = strategy
+        reports.note("grids", shape=self.shape, topology=self.topology, strategy=strategy, dtype=self.dtype.name)
         self._runner = Runner(self._device, self._decomposition, self.strategy, family)
         self._fields: WeakSet[Field] = WeakSet()
         self._bound: dict[tuple[object, ...], Any] = {}
@@ -159,7 +162,7 @@ class Grid:
         components: int | None = None,
         axes: Sequence[int] | None = None,
         outside: str = "zero",
-        storage_order: str = "planar",
+        storage_order: str | None = None,
         over: Any = None,
     ) -> Field:
         """A field of zeros. The name is only a label.
@@ -168,7 +171,7 @@ class Grid:
         periodic it reads as zero or, with ``outside="edge"``, as its nearest point.
 
         Components lie each in an array of its own or, with ``storage_order="interleaved"``, side by side at each
-        point. Only the speed depends on it.
+        point. Only the speed depends on it, and so by default it may be tuned.
 
         With `over`, a slice for each axis, it takes memory only on that box, where calls may use it at offset zero.
         """
@@ -178,10 +181,13 @@ class Grid:
             raise TricoreError(f"components is {components!r}, but must be None or a positive whole number.")
         if outside not in ("zero", "edge"):
             raise TricoreError(f"outside is {outside!r}, but must be 'zero' or 'edge'.")
-        if storage_order not in ("planar", "interleaved"):
+        if storage_order not in (None, "planar", "interleaved"):
             raise TricoreError(f"storage_order is {storage_order!r}, but must be 'planar' or 'interleaved'.")
         own = self._own_axes(axes)
         varies = tuple(axis in own for axis in range(3))
+        if components is not None:
+            storage_order = choices.chosen(self._knobs, "storage_order", storage_order, name) or "planar"
+            reports.note("fields", name=name, components=int(components), storage_order=storage_order)
         interleaved, box = storage_order == "interleaved", self._box(over, len(own))
         field = Field(self, name, FieldType(components, varies, outside == "edge", interleaved, box))
         self._fields.add(field)

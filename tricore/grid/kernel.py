@@ -6,7 +6,8 @@ from itertools import count
 from typing import Any, overload
 
 from tricore.axes import ZERO, lift, lower
-from tricore.compiler.passes import flops, fused
+from tricore.compiler.passes import divisions, flops, fused, with_reciprocals
+from tricore.grid.choices import chosen
 from tricore.grid.field import Field
 from tricore.grid.operation import LONGEST_REACH, Binding, Operation
 from tricore.language.access import Reads, lands_on, reads
@@ -19,7 +20,7 @@ from tricore.schedule.actions import KernelAction
 class Kernel(Operation):
     """A kernel. Call it with fields and numbers; `over=np.s_[...]` chooses the points that it updates."""
 
-    def __init__(self, function: Callable[..., object], stage: bool) -> None:
+    def __init__(self, function: Callable[..., object], stage: bool | None) -> None:
         super().__init__(function)
         self._stage = stage
 
@@ -48,17 +49,26 @@ class Kernel(Operation):
         offsets = reads(traced.roots)
         self._check_collisions(binding, traced, offsets)
         footprint = binding.footprint(offsets, [array for array, _ in traced.stores])
+        knobs, source, divided = grid._knobs, definition(self._source), divisions(traced.roots)
+        stage = chosen(knobs, "stage", self._stage, self._name, source) in (None, True)
+        if knobs.get("reciprocals", name=self._name):
+            traced = traced.with_roots(with_reciprocals(traced.roots))
         roots = fused(traced.roots)
         action = KernelAction(
             self._name,
             footprint,
             tuple(field._type for field in binding.fields),
-            binding.cost(footprint, flops(roots if self._stage else inlined(roots))),
+            binding.cost(footprint, flops(roots if stage else inlined(roots))),
             traced,
             next(numbers),
             tuple((points.start % points.step, points.step) for points in binding.points),
-            self._stage,
-            source=definition(self._source),
+            stage,
+            knobs.get("unroll", name=self._name),
+            knobs.get("jam", name=self._name),
+            divided - divisions(traced.roots),
+            grid.shape,
+            tuple((field.name, binding.names[binding.slots.index(slot)]) for slot, field in enumerate(binding.fields)),
+            source=source,
         )
         if max(action.reach) > LONGEST_REACH:
             raise self._refuse(f"reads {max(action.reach)} points away. Offsets may be at most {LONGEST_REACH}.")
@@ -80,8 +90,8 @@ class Kernel(Operation):
 @overload
 def kernel(function: Callable[..., object], /) -> Kernel: ...
 @overload
-def kernel(*, stage: bool = True) -> Callable[[Callable[..., object]], Kernel]: ...
-def kernel(function: Callable[..., object] | None = None, /, *, stage: bool = True) -> Any:
+def kernel(*, stage: bool | None = None) -> Callable[[Callable[..., object]], Kernel]: ...
+def kernel(function: Callable[..., object] | None = None, /, *, stage: bool | None = None) -> Any:
     """Make a function of one grid point into a kernel.
 
     It is traced, so loops and helper functions unroll. Indices are offsets. Positional arguments are fields and

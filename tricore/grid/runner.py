@@ -8,6 +8,7 @@ from tricore.device.calls import Bound, Call
 from tricore.device.device import Device, Program
 from tricore.device.layout import Storage
 from tricore.device.tuner import Tuner
+from tricore.grid.reports import note_round
 from tricore.language.graph import Array
 from tricore.schedule.decomposition import Decomposition
 from tricore.schedule.halo import Halo
@@ -168,5 +169,6 @@ class Runner:
         if len(self.programs) >= _MOST_PROGRAMS:
             del self.programs[next(iter(self.programs))]
         self.programs[key] = program, after
+        note_round(self._device, calls[:count], tiling)
         calls[0].region.charge("setup", start)
         return program, after

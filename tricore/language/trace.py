@@ -72,6 +72,12 @@ class Trace:
     def roots(self) -> list[Node]:
         return [value for _, value in self.stores] + [r.term for r in self.reductions]
 
+    def with_roots(self, roots: Sequence[Node]) -> "Trace":
+        values, terms = roots[: len(self.stores)], roots[len(self.stores) :]
+        stores = tuple((array, value) for (array, _), value in zip(self.stores, values, strict=True))
+        reductions = tuple(Reduction(old.op, term) for old, term in zip(self.reductions, terms, strict=True))
+        return Trace(stores, reductions, self.returns_tuple, self.places)
+
 
 @dataclass
 class Tracer:

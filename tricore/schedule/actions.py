@@ -55,6 +55,12 @@ class KernelAction(Action):
     numbers: int
     lattice: tuple[tuple[int, int], ...]
     stage: bool
+    unroll: int | None
+    jam: int | None
+    divisions_removed: int
+    grid: tuple[int, ...]
+    labels: tuple[tuple[str, str], ...]
+    """Each field's name in the first call, and its parameter's. These three are for the compiler's report."""
 
     @cached_property
     def reductions(self) -> tuple[str, ...]:

@@ -30,8 +30,8 @@ def mhd(
         float, _option(_LATTICE, "X", "The flow's amplitude in cells a step. Lower is more accurate, and slower.")
     ] = 0.05,
     storage_order: Annotated[
-        str, _option(_LATTICE, "NAME", "planar or interleaved. Only the speed depends on it.")
-    ] = "planar",
+        str | None, _option(_LATTICE, "NAME", "planar, the default, or interleaved. Only the speed depends on it.")
+    ] = None,
     dtype: Annotated[str, _option(_LATTICE, "TYPE", "float32 or float64.")] = "float64",
     output: Annotated[Path | None, _option(_OUTPUT, "FILE.h5", "Write the final fields as HDF5.")] = None,
     plot: Annotated[Path | None, _option(_OUTPUT, "FILE.png", "Draw the current and the vorticity.")] = None,

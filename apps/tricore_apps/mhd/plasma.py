@@ -66,7 +66,7 @@ def project(b: tc.Expression, mode: tc.Expression) -> object:
 
 
 class Plasma:
-    def __init__(self, problem: Problem, dtype: str = "float64", storage_order: str = "planar", comm: Any = None):
+    def __init__(self, problem: Problem, dtype: str = "float64", storage_order: str | None = None, comm: Any = None):
         self.grid = grid = tc.Grid((problem.size,) * 2, problem.dx, periodic=True, dtype=dtype, comm=comm)
         self._unit, self._rates = problem.dx / problem.dt, [1 / tau for tau in problem.relaxation_times]
         self._now, self._next = (

@@ -13,12 +13,13 @@ from typing import Any
 #: Only variables that shape a run are kept, since others may hold secrets.
 _SETTINGS = re.compile(
     r"TRICORE_(THREADS|DEVICE|STRATEGY|PART|RECORD_\w+|MODEL_WATTS)|OMP_\w+|\w+_NUM_THREADS|CUDA_VISIBLE_DEVICES"
+    r"|TRICORE_(TOPOLOGY|TILE|ROUND_STEPS|UNROLL|JAM|STAGE|RECIPROCALS|STORAGE_ORDER)"
     r"|SLURM_JOB_(ID|NAME|NODELIST)|MPIR_CVAR_\w+|FI_PROVIDER|UCX_TLS"
 )
 _PACKAGES = ("tricore", "numpy", "scipy", "mpi4py", "llvmlite", "numba", "h5py", "cupy")
 
 
-def _processor() -> str:
+def processor() -> str:
     with suppress(OSError):
         if found := re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M):
             return found[1]
@@ -32,7 +33,7 @@ def of_process() -> dict[str, Any]:
         "settings": {name: value for name, value in sorted(os.environ.items()) if _SETTINGS.fullmatch(name)},
         "machine": {
             "host": socket.gethostname(),
-            "processor": _processor(),
+            "processor": processor(),
             "cpus": os.cpu_count(),
             "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
             "system": f"{platform.system()} {platform.release()}",

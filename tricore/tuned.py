@@ -1,0 +1,126 @@
+"""The file of tuned settings: which of its entries is for a run, and adding one."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from tricore.errors import TricoreError
+from tricore.knobs import Values, checked
+
+VERSION = 1
+NAME = "tricore-tuned.toml"
+_HEADING = "# Settings found by `tricore tune`. An entry without `options`, `machine` or `ranks` holds for any.\n"
+#: Options that say how long or where a problem runs, or what is kept of it, and not which problem it is.
+_INCIDENTAL = {
+    *("--steps", "--time", "--iterations", "--tol", "--output", "--plot", "--checkpoint", "--checkpoint-every"),
+    *("-n", "--ranks", "--threads", "--strategy", "--storage-order", "--model-watts"),
+    *("--record", "--record-mode", "--record-functions"),
+}
+_INCIDENTAL_SWITCHES = {"--json", "--resume", "--record-allocations"}
+_TYPES = {"program": str, "options": str, "machine": str, "ranks": int, "found": dict, "settings": dict}
+
+
+@cache
+def this_machine() -> str:
+    from tricore_instrumentation.record.facts import processor
+
+    return f"{processor()}, {os.cpu_count()} CPUs"
+
+
+def problem(arguments: Sequence[str]) -> str:
+    """The arguments that tell a program's problems apart, in a form that does not depend on their order."""
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    groups: list[list[str]] = [[]]
+    for word in (rest := iter(words)):
+        if word in _INCIDENTAL:
+            next(rest, None)
+        elif word in _INCIDENTAL_SWITCHES or (word[:2] == "-n" and word[2:].isdecimal()):
+            continue
+        elif word.startswith("--"):
+            groups.append([word])
+        else:
+            groups[-1 if len(groups[-1]) == 1 else 0].append(word)
+    return shlex.join(word for group in (groups[0], *sorted(groups[1:])) for word in group)
+
+
+def program_name(script: str, file: Path) -> str:
+    """A script beside the file, or below it, keeps its name when their folder moves."""
+    path, folder = Path(script).resolve(), file.resolve().parent
+    return f"./{path.relative_to(folder)}" if path.is_relative_to(folder) else str(path)
+
+
+@dataclass(frozen=True)
+class Entry:
+    program: str
+    """An app's name, or a script's path."""
+    options: str | None = None
+    machine: str | None = None
+    ranks: int | None = None
+    found: dict[str, Any] = field(default_factory=dict)
+    """When, and with what gain. Only people read it."""
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def values(self, file: Path) -> Values:
+        return {key: checked(key, value, f"{file}: '{key}' of {self.program}") for key, value in self.settings.items()}
+
+    def suits(self, arguments: Sequence[str], machine: str, ranks: int | None) -> bool:
+        """`ranks` is None for a run that may yet be given them."""
+        is_problem = self.options is None or problem(shlex.split(self.options)) == problem(arguments)
+        has_ranks = self.ranks in (None, ranks or 1) or (ranks is None and "ranks" in self.settings)
+        return is_problem and has_ranks and self.machine in (None, machine)
+
+
+def read(file: Path) -> list[Entry]:
+    """All of it is checked, whichever entry is wanted."""
+    import tomllib
+
+    try:
+        document = tomllib.loads(file.read_text("utf-8-sig"))
+    except OSError as error:
+        raise TricoreError(f"Cannot read the tuned settings in {file}: {error.strerror}.") from None
+    except ValueError as error:
+        raise TricoreError(f"{file} is not valid TOML: {error}. Mend it, or delete it.") from None
+    version, runs = document.pop("version", None), document.pop("run", [])
+    if type(version) is int and version > VERSION:
+        raise TricoreError(f"{file} has version {version} of its format. Use a newer tricore, or TRICORE_TUNED=off.")
+    if version != VERSION or document or not (isinstance(runs, list) and all(isinstance(run, dict) for run in runs)):
+        raise TricoreError(f"{file} must hold `version = {VERSION}` and [[run]] tables, and nothing else.")
+    return [_entry(run, file, number) for number, run in enumerate(runs, 1)]
+
+
+def _entry(run: dict[str, Any], file: Path, number: int) -> Entry:
+    for key, value in ({"program": None} | run).items():
+        if type(value) is not _TYPES.get(key):
+            raise TricoreError(
+                f"{file}: [[run]] number {number} cannot have {key} = {value!r}. It needs the text `program`, and may "
+                "have the texts `options` and `machine`, the number `ranks`, and the tables `settings` and `found`."
+            )
+    entry = Entry(**run)
+    entry.values(file)
+    try:
+        shlex.split(entry.options or "")
+    except ValueError as error:
+        raise TricoreError(f"{file}: the options of [[run]] number {number} cannot be split: {error}.") from None
+    return entry
+
+
+def text(entries: Sequence[Entry]) -> str:
+    import tomli_w
+
+    runs = [{key: value for key, value in asdict(entry).items() if value is not None} for entry in entries]
+    return _HEADING + tomli_w.dumps({"version": VERSION, "run": runs})
+
+
+def described(settings: dict[str, Any]) -> str:
+    """As the environment would give them."""
+    return ", ".join(f"{setting} {spelled(value)}" for setting, value in settings.items())
+
+
+def spelled(value: Any) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{name}={spelled(own)}" for name, own in value.items())
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)
