@@ -10,12 +10,14 @@ import typer
 from typer.main import get_command
 
 import tricore
+from tricore.cli import store
 from tricore.cli.doctor import doctor
 from tricore.cli.experiments import measure, overlap
 from tricore.cli.probe import probe
 from tricore.cli.records import analyze, export
 from tricore.cli.report import report
 from tricore.cli.run import run
+from tricore.cli.serve import serve
 from tricore.cluster import failure
 from tricore.errors import NumericalError, TricoreError
 from tricore_instrumentation.experiments.runs import RunFailed
@@ -43,6 +45,8 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
     for panel, tools in _TOOLS.items():
         for function in tools:
             commands.command(rich_help_panel=panel)(function)
+    commands.add_typer(store.commands, name="store", rich_help_panel="Keep and share")
+    commands.command(rich_help_panel="Keep and share")(serve)
     commands.command("doctor", rich_help_panel="This machine")(doctor)
     record = os.environ.pop("TRICORE_RECORD", None)  # Loading an app must not begin it.
     for entry in entry_points(group="tricore.apps"):

@@ -1,0 +1,56 @@
+"""Who may use a portal: tokens, and what counts as this machine."""
+
+import hmac
+import os
+import re
+import secrets
+from collections.abc import Mapping
+from ipaddress import ip_address
+from pathlib import Path
+
+from tricore_instrumentation.errors import TricoreError
+
+#: For each token, "read" or "write". One that may write may also read.
+Tokens = Mapping[str, str]
+
+
+def is_loopback(host: str) -> bool:
+    """By its spelling alone. What a name resolves to is in the hands of whoever owns the name."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def right_of(given: str, tokens: Tokens) -> str | None:
+    matches = [right for token, right in tokens.items() if hmac.compare_digest(token.encode(), given.encode())]
+    return matches[0] if matches else None
+
+
+def make_tokens(path: Path) -> None:
+    """One for reading and one for writing, in a new file that only its owner can read."""
+    try:
+        with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.writelines(f"{right} {secrets.token_hex(24)}\n" for right in ("read", "write"))
+    except OSError as error:
+        raise TricoreError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def read_tokens(path: Path) -> Tokens:
+    try:
+        lines = path.read_text("utf-8-sig", "replace").splitlines()
+    except OSError as error:
+        raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
+    tokens: dict[str, str] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.partition("#")[0].strip():
+            continue
+        if not (found := re.fullmatch(r"\s*(read|write)\s+([\w.~+/=-]{16,})\s*(\s#.*)?", line, re.ASCII)):
+            raise TricoreError(
+                f"{path}:{number}: a line must be `read` or `write`, and a token of 16 or more letters and digits."
+            )
+        if tokens.setdefault(found[2], found[1]) != found[1]:
+            raise TricoreError(f"{path}:{number}: the same token is given for reading and for writing.")
+    if not tokens:
+        raise TricoreError(f"{path} holds no token. Delete it, and `tricore serve` writes a new one.")
+    return tokens

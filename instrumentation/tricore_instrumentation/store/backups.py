@@ -1,0 +1,113 @@
+"""A backup is a zip archive, the same from any store.
+
+ID/entry.json  ID/document.json  ID/content     for each entry
+backup.json                                     the format, its version, and the ids
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store import archives, documents, sources
+from tricore_instrumentation.store.entries import Entry
+from tricore_instrumentation.store.errors import NotFound, check_size, check_version
+from tricore_instrumentation.store.interface import Store
+from tricore_instrumentation.store.queries import Query
+from tricore_instrumentation.store.sources import MOST_BYTES, Package
+
+FORMAT, VERSION = "tricore-backup", 1
+#: Entries are restored in groups, which share a wait for the disk.
+_GROUP, _GROUP_BYTES = 500, 8_000_000
+
+
+def write(packages: Iterable[Package], file: IO[bytes]) -> int:
+    ids = []
+    with ZipFile(file, "w", ZIP_DEFLATED) as archive:
+        for entry, document, content in packages:
+            archive.writestr(f"{entry.id}/entry.json", json.dumps(entry.as_json()))
+            archive.writestr(f"{entry.id}/document.json", json.dumps(document, separators=(",", ":")))
+            archive.writestr(f"{entry.id}/content", content, ZIP_STORED if entry.kind == "run" else None)
+            ids.append(entry.id)
+        archive.writestr("backup.json", json.dumps({"format": FORMAT, "version": VERSION, "entries": ids}))
+    return len(ids)
+
+
+def _check_content(entry: Entry, content: bytes) -> None:
+    source = sources.of_bytes(content, f"the content of {entry.id}")
+    if (source.id, len(content), isinstance(source.held, dict)) != (entry.id, entry.bytes, entry.kind == "run"):
+        raise TricoreError(f"the content of {entry.id} is not what was added.")
+
+
+def back_up(store: Store, file: IO[bytes]) -> int:
+    """Write the entries that are there as it begins, and are not removed meanwhile. Returns their number."""
+
+    def packages() -> Iterator[Package]:
+        for entry in store.find(Query(limit=0)).entries:
+            with suppress(NotFound):
+                package = Package(entry, store.document(entry.id), store.content(entry.id))
+                try:
+                    _check_content(entry, package.content)
+                except TricoreError as error:
+                    raise TricoreError(f"The store is damaged: {error} Remove that entry, and try again.") from None
+                yield package
+
+    return write(packages(), file)
+
+
+@contextmanager
+def _reading(complaint: str) -> Iterator[None]:
+    try:
+        yield
+    except TricoreError as error:
+        raise type(error)(f"{complaint}: {error} Nothing was restored.") from None
+    except (*archives.DAMAGE, LookupError, TypeError, AttributeError, OSError) as error:
+        raise TricoreError(f"{complaint} ({error!s:.120}). Nothing was restored.") from None
+
+
+class Backup:
+    """One that has been found to be whole."""
+
+    def __init__(self, file: IO[bytes], called: str, most_unpacked: int | None = None) -> None:
+        with _reading(f"{called} is not a whole backup"):
+            self._archive = ZipFile(file)
+            if most_unpacked:
+                check_size("unpacked, it", sum(own.file_size for own in self._archive.infolist()), most_unpacked)
+            index = self._json("backup.json")
+            if index["format"] != FORMAT:
+                raise ValueError("it has another format")
+        check_version(called, index.get("version"), VERSION, "backup")
+        with _reading(f"{called} is damaged"):
+            self.ids: list[str] = list(dict.fromkeys(index["entries"]))
+            for id in self.ids:
+                entry, _, content = self._package(id)
+                entry.check()
+                _check_content(entry, content)
+
+    def _read(self, name: str) -> bytes:
+        check_size(name, (member := self._archive.getinfo(name)).file_size, MOST_BYTES)
+        return archives.read_member(self._archive, member)
+
+    def _json(self, name: str) -> documents.Document:
+        if (found := documents.parse(self._read(name), name, MOST_BYTES)) is None:
+            raise ValueError(f"{name} is not JSON")
+        return found
+
+    def _package(self, id: str) -> Package:
+        entry = Entry.from_json(self._json(f"{id}/entry.json"))
+        return Package(entry, self._json(f"{id}/document.json"), self._read(f"{id}/content"))
+
+    def restore(self, store: Store) -> int:
+        """Add the entries that the store lacks, and return their number."""
+        new, held, group = 0, 0, list[Package]()
+        for id in self.ids:
+            count = sum(
+                self._archive.getinfo(f"{id}/{name}").file_size for name in ("entry.json", "document.json", "content")
+            )
+            if group and (len(group) == _GROUP or held + count > _GROUP_BYTES):
+                new, held, group = new + store.put(group), 0, []
+            group.append(self._package(id))
+            held += count
+        return new + store.put(group)

@@ -1,0 +1,146 @@
+"""What SQLite and MongoDB have in common.
+
+Both keep an entry as a *row* of text: its JSON, and a few columns that are made from it for queries. No tag or metric
+is ever a column or a key, so a new one changes no schema, and none can be taken for an operator.
+"""
+
+import json
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store import archives, runs, sources
+from tricore_instrumentation.store.documents import Document
+from tricore_instrumentation.store.entries import LONGEST, Entry, Labels, checked_id
+from tricore_instrumentation.store.errors import NotFound
+from tricore_instrumentation.store.interface import LATEST, NO_LABELS, Store
+from tricore_instrumentation.store.queries import EXACT, Facets, Page, Query
+
+VERSION = 1
+Row = dict[str, str]
+Part = Literal["document", "content"]
+
+
+class Condition(NamedTuple):
+    column: str
+    relation: Literal["is", "among", "holds", "from", "to"]
+    value: str | list[str]
+
+
+def _lines(words: Iterable[str]) -> str:
+    """With a newline on both sides of each, a search for one finds no part of another."""
+    return "\n".join(["", *words, ""])
+
+
+def row_of(entry: Entry) -> Row:
+    words = [entry.id, entry.kind, *(getattr(entry, label) for label in LONGEST), *entry.tags]
+    return {column: getattr(entry, column) for column in ("id", *EXACT, "date", "added")} | {
+        "tag": _lines(entry.tags),
+        "words": _lines(words).casefold(),
+        "metric": _lines(sorted(entry.metrics)),
+        "entry": json.dumps(entry.as_json(), separators=(",", ":")),
+    }
+
+
+def parts_of(package: sources.Package) -> dict[Part, bytes]:
+    return {"document": json.dumps(package.document, separators=(",", ":")).encode(), "content": package.content}
+
+
+def _entry(text: str) -> Entry:
+    return Entry.from_json(json.loads(text))
+
+
+def _conditions(query: Query) -> Iterator[Condition]:
+    yield from (Condition(label, "is", value) for label in EXACT if (value := getattr(query, label)))
+    yield from (Condition("tag", "holds", _lines([tag.strip()])) for tag in query.tags)
+    yield from (Condition("words", "holds", word) for word in query.text.casefold().split())
+    since, until = query.dates()
+    if query.metric:
+        yield Condition("metric", "holds", _lines([query.metric]))
+    if query.ids:
+        yield Condition("id", "among", list(query.ids))
+    if since:
+        yield Condition("date", "from", since)
+    if until:
+        yield Condition("date", "to", until)
+
+
+class Database(Store):
+    @abstractmethod
+    def _select(self, conditions: list[Condition], limit: int, offset: int) -> tuple[list[str], int]:
+        """The entries' JSON, by date, then time of adding, then id, all descending; and their number with no limit."""
+
+    @abstractmethod
+    def _count(self, column: str) -> dict[str, int]:
+        """How many rows have each value."""
+
+    @abstractmethod
+    def _part(self, id: str, part: Part) -> bytes | None: ...
+
+    @abstractmethod
+    def _change(self, id: str, change: Callable[[str], Row]) -> Row | None:
+        """Replace a row with one that is made from its entry's JSON, with no other change between the two."""
+
+    @abstractmethod
+    def _delete(self, id: str) -> None: ...
+
+    def _missing(self, id: str) -> NotFound:
+        return NotFound(f"The store has no entry {id}. `tricore store list` shows those that it has.")
+
+    def add(self, source: sources.Addable | sources.Source, labels: Labels = NO_LABELS) -> tuple[Entry, bool]:
+        found, package = sources.read(source), None
+        while True:  # Another writer may add or remove the same thing meanwhile.
+            with suppress(NotFound):
+                return self.update(found.id, labels), False
+            package = package or found.package(labels)
+            if self.put([package]):
+                return package.entry, True
+
+    def find(self, query: Query = LATEST) -> Page:
+        texts, total = self._select(list(_conditions(query)), query.limit, query.offset)
+        return Page(list(map(_entry, texts)), total)
+
+    def facets(self) -> Facets:
+        found = {}
+        for column in (*EXACT, "tag", "metric"):
+            counts = Counter[str]()
+            for lines, count in self._count(column).items():
+                counts.update(dict.fromkeys(filter(None, lines.split("\n")), count))
+            found[column] = dict(sorted(counts.items()))
+        return found
+
+    def entry(self, id: str) -> Entry:
+        id = checked_id(id)
+        texts, total = self._select([Condition("id", "from", id), Condition("id", "to", f"{id}g")], 1, 0)
+        if not texts:
+            raise self._missing(id)
+        if total > 1:
+            raise TricoreError(f"The ids of {total} entries begin with {id}. Give more digits.")
+        return _entry(texts[0])
+
+    def _whole(self, id: str, part: Part) -> bytes:
+        if (found := self._part(self.entry(id).id, part)) is None:
+            raise self._missing(id)
+        return found
+
+    def document(self, id: str) -> Document:
+        return dict(json.loads(self._whole(id, "document")))
+
+    def content(self, id: str) -> bytes:
+        return self._whole(id, "content")
+
+    def report(self, id: str) -> str:
+        if (entry := self.entry(id)).kind != "run":
+            raise TricoreError(f"{entry.id} is a {entry.kind}, and only a run has a report.")
+        return runs.report(archives.from_archive(self.content(entry.id), entry.id, sources.MOST_BYTES), entry.name)
+
+    def update(self, id: str, labels: Labels = NO_LABELS, untag: Collection[str] = ()) -> Entry:
+        if not (row := self._change(self.entry(id).id, lambda text: row_of(_entry(text).labelled(labels, untag)))):
+            raise self._missing(id)
+        return _entry(row["entry"])
+
+    def remove(self, id: str) -> None:
+        self._delete(self.entry(id).id)

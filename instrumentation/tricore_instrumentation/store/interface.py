@@ -1,0 +1,70 @@
+"""What every store can do, wherever it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import Self
+
+from tricore_instrumentation.store.documents import Document
+from tricore_instrumentation.store.entries import Entry, Labels
+from tricore_instrumentation.store.queries import Facets, Page, Query
+from tricore_instrumentation.store.sources import Addable, Package, Source
+
+NO_LABELS, LATEST = Labels(), Query()
+
+
+class Store(ABC):
+    """Threads may share one. A change is on the disk when its call returns, and is made whole or not at all.
+
+    An `id` may be cut short, to four digits or more, as long as only one entry's begins so.
+    """
+
+    place: str
+    """Where it is, without any password."""
+
+    @abstractmethod
+    def add(self, source: Addable | Source, labels: Labels = NO_LABELS) -> tuple[Entry, bool]:
+        """Keep a record, a trace, an archive of either, or another file: by its path, its bytes, or as a dictionary.
+
+        Also says whether it is new. If it is not, the entry that is there takes the labels.
+        """
+
+    @abstractmethod
+    def put(self, packages: Sequence[Package]) -> int:
+        """Keep entries as a backup has them, leave alone any that are there, and say how many were new."""
+
+    @abstractmethod
+    def find(self, query: Query = LATEST) -> Page: ...
+
+    @abstractmethod
+    def facets(self) -> Facets:
+        """For kind, app, version, experiment, host, tag and metric: how many entries have each value."""
+
+    @abstractmethod
+    def entry(self, id: str) -> Entry: ...
+
+    @abstractmethod
+    def document(self, id: str) -> Document:
+        """A run's analysis; or the JSON that was added."""
+
+    @abstractmethod
+    def content(self, id: str) -> bytes:
+        """A run's files as a zip archive; or the file that was added."""
+
+    @abstractmethod
+    def report(self, id: str) -> str:
+        """A run's report, in HTML."""
+
+    @abstractmethod
+    def update(self, id: str, labels: Labels = NO_LABELS, untag: Collection[str] = ()) -> Entry: ...
+
+    @abstractmethod
+    def remove(self, id: str) -> None: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Give up any connections."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,172 @@
+"""A store in MongoDB: one server, or a replica set.
+
+An entry's document and content are cut into `pieces`, under a *batch* number of the writer's own. Its row in `entries`
+is written last, and names the batch, so nobody sees half an entry, and no transaction is needed. Each write waits for
+the journals of a majority, and can be repeated, which it is while the set elects a primary.
+"""
+
+import os
+import re
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import parse_qs
+
+from bson import ObjectId
+from pymongo import MongoClient, ReadPreference, ReplaceOne, UpdateOne, WriteConcern
+from pymongo.errors import BulkWriteError, ConnectionFailure, PyMongoError, WriteConcernError
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store.database import VERSION, Condition, Database, Part, Row, parts_of, row_of
+from tricore_instrumentation.store.errors import Unavailable, check_version
+from tricore_instrumentation.store.sources import Package
+
+T = TypeVar("T")
+PIECE_BYTES = 4 * 2**20
+#: Seconds for which a replica set may have no primary.
+PATIENCE = 60
+_DEFAULTS: dict[str, Any] = {"serverSelectionTimeoutMS": 3000, "connectTimeoutMS": 5000, "appname": "tricore"}
+_ABANDONED = timedelta(days=1)
+_LATEST = [("date", -1), ("added", -1), ("_id", -1)]
+_OPERATORS = {"is": "$eq", "among": "$in", "holds": "$regex", "from": "$gte", "to": "$lte"}
+
+
+def _test(condition: Condition) -> dict[str, Any]:
+    column, relation, value = condition
+    return {
+        "_id" if column == "id" else column: {
+            _OPERATORS[relation]: re.escape(str(value)) if relation == "holds" else value
+        }
+    }
+
+
+def _is_passing(error: PyMongoError) -> bool:
+    """Whether a change of primary explains it."""
+    is_unconfirmed = isinstance(error, BulkWriteError) and not error.details["writeErrors"]
+    return (
+        is_unconfirmed
+        or isinstance(error, ConnectionFailure | WriteConcernError)
+        or error.has_error_label("RetryableWriteError")
+    )
+
+
+class MongoStore(Database):
+    def __init__(self, url: str, place: str) -> None:
+        self.place, self._is_swept = place, False
+        given = {name.lower() for name in parse_qs(url.partition("?")[2])}
+        try:
+            options = {name: value for name, value in _DEFAULTS.items() if name.lower() not in given}
+            self._client = MongoClient[dict[str, Any]](url, **options)
+            safely = WriteConcern("majority", 20_000, j=True)
+            self._database = self._client.get_default_database("tricore", None, ReadPreference.PRIMARY, safely)
+        except (PyMongoError, ValueError, OSError) as error:
+            why = "" if "@" in url else f": {error}"  # The reason might quote a password.
+            raise TricoreError(f"{place} is not a MongoDB URL that can be used{why.rstrip('.')}.") from None
+        self._entries, self._pieces = self._database.tricore_entries, self._database.tricore_pieces
+        try:
+            check_version(place, self._patiently(self._version), VERSION, "store")
+        except TricoreError:
+            self.close()
+            raise
+
+    def _version(self) -> object:
+        if found := self._database.tricore_format.find_one({"_id": "store"}):
+            return found.get("version")
+        self._entries.create_index(_LATEST)
+        self._pieces.create_index([("batch", 1), ("part", 1), ("number", 1)])
+        self._database.tricore_format.update_one({"_id": "store"}, {"$setOnInsert": {"version": VERSION}}, upsert=True)
+        return VERSION
+
+    def _patiently(self, operation: Callable[[], T]) -> T:
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return operation()
+            except PyMongoError as error:
+                has_members = any(own.replica_set_name for own in self._client.topology_description.known_servers)
+                if not (has_members and _is_passing(error) and time.monotonic() < deadline):
+                    reason = re.split(r" \(configured timeouts|, Timeout: |, full error: ", str(error))[0]
+                    raise Unavailable(f"Cannot use the store {self.place}: {reason[:300].rstrip('.')}.") from None
+                time.sleep(0.1)
+
+    def _sweep(self) -> None:
+        """Delete the pieces of writers that were killed."""
+        old = ObjectId.from_datetime(datetime.now(UTC) - _ABANDONED)
+        batches = {
+            own["_id"]
+            for own in self._pieces.aggregate([{"$match": {"batch": {"$lt": old}}}, {"$group": {"_id": "$batch"}}])
+        }
+        batches -= {own["batch"] for own in self._entries.find({}, ["batch"])} if batches else set()
+        if batches:
+            self._pieces.delete_many({"batch": {"$in": list(batches)}})
+        self._is_swept = True
+
+    def put(self, packages: Sequence[Package]) -> int:
+        if not packages:
+            return 0
+        if not self._is_swept:
+            self._patiently(self._sweep)
+        pieces, rows, batches = [], [], [ObjectId() for _ in packages]
+        for package, batch in zip(packages, batches, strict=True):
+            parts = parts_of(package)
+            for part, whole in parts.items():
+                for number, start in enumerate(range(0, len(whole), PIECE_BYTES)):
+                    piece = {"batch": batch, "part": part, "number": number, "data": whole[start : start + PIECE_BYTES]}
+                    pieces.append(ReplaceOne({"_id": ObjectId()}, piece, upsert=True))
+            row = row_of(package.entry) | {"batch": batch, "sizes": {part: len(own) for part, own in parts.items()}}
+            rows.append(UpdateOne({"_id": package.entry.id}, {"$setOnInsert": row | {"revision": ""}}, upsert=True))
+        self._patiently(partial(self._pieces.bulk_write, pieces))
+        self._patiently(partial(self._entries.bulk_write, rows))
+        ids = [package.entry.id for package in packages]
+        used = self._patiently(partial(self._entries.distinct, "batch", {"_id": {"$in": ids}}))
+        if unused := set(batches) - set(used):
+            self._patiently(partial(self._pieces.delete_many, {"batch": {"$in": list(unused)}}))
+        return len(batches) - len(unused)
+
+    def _select(self, conditions: list[Condition], limit: int, offset: int) -> tuple[list[str], int]:
+        tests = {"$and": list(map(_test, conditions))} if conditions else {}
+
+        def select() -> tuple[list[str], int]:
+            total = self._entries.count_documents(tests)
+            wanted = min(limit, total - offset)  # The search ends at the last one that there is.
+            rows = self._entries.find(tests, ["entry"], offset, wanted, sort=_LATEST) if total > offset else ()
+            return [row["entry"] for row in rows], total
+
+        return self._patiently(select)
+
+    def _count(self, column: str) -> dict[str, int]:
+        grouping = [{"$group": {"_id": f"${column}", "count": {"$sum": 1}}}]
+        return self._patiently(lambda: {own["_id"]: own["count"] for own in self._entries.aggregate(grouping)})
+
+    def _part(self, id: str, part: Part) -> bytes | None:
+        def read() -> bytes | None:
+            if not (row := self._entries.find_one({"_id": id}, ["batch", "sizes"])):
+                return None
+            pieces = self._pieces.find({"batch": row["batch"], "part": part}, sort=[("number", 1)])
+            if len(whole := b"".join(piece["data"] for piece in pieces)) == row["sizes"][part]:
+                return whole
+            if self._entries.find_one({"_id": id, "batch": row["batch"]}, []):
+                raise TricoreError(f"The entry {id} has lost part of its {part}. Remove it, and restore a backup.")
+            return None
+
+        return self._patiently(read)
+
+    def _change(self, id: str, change: Callable[[str], Row]) -> Row | None:
+        def attempt() -> Row | None:
+            while found := self._entries.find_one({"_id": id}, ["entry", "revision"]):
+                row, unchanged = change(found["entry"]), {"_id": id, "revision": found["revision"]}
+                if self._entries.update_one(unchanged, {"$set": row | {"revision": os.urandom(8).hex()}}).matched_count:
+                    return row
+            return None
+
+        return self._patiently(attempt)
+
+    def _delete(self, id: str) -> None:
+        if row := self._patiently(partial(self._entries.find_one, {"_id": id}, ["batch"])):
+            self._patiently(partial(self._entries.delete_one, row))
+            self._patiently(partial(self._pieces.delete_many, {"batch": row["batch"]}))
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,123 @@
+"""A store that `tricore serve` keeps. It needs only the standard library, and so no extra on a cluster's nodes."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from http.client import HTTPException
+from io import BytesIO
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import urlencode, urlsplit
+from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store import backups, sources
+from tricore_instrumentation.store.access import is_loopback
+from tricore_instrumentation.store.documents import Document
+from tricore_instrumentation.store.entries import Entry, Labels, checked_id, fitted
+from tricore_instrumentation.store.errors import STATUS, Unavailable, check_size
+from tricore_instrumentation.store.interface import LATEST, NO_LABELS, Store
+from tricore_instrumentation.store.queries import Facets, Page, Query
+from tricore_instrumentation.text import plain
+
+_PATIENCE = 600
+_ERRORS = {status: error for error, status in STATUS.items()}
+
+
+class _Staying(HTTPRedirectHandler):
+    """A redirection would take the token elsewhere."""
+
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        return None
+
+
+class RemoteStore(Store):
+    def __init__(self, url: str, token: str | None) -> None:
+        self.place = url.rstrip("/")
+        if token and not (token.isascii() and token.isprintable()):
+            raise TricoreError("The token holds characters that no token has. Copy it again.")
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._opener = build_opener(_Staying, ProxyHandler({} if is_loopback(urlsplit(url).hostname or "") else None))
+
+    def _refusal(self, error: HTTPError) -> TricoreError:
+        try:
+            detail = plain(json.loads(error.read())["detail"])
+        except (ValueError, LookupError, TypeError, OSError, HTTPException):
+            kind = Unavailable if error.code >= 500 else TricoreError
+            return kind(f"{self.place} answered {error.code} {plain(error.reason)}. Is that the address of a portal?")
+        return _ERRORS.get(error.code, TricoreError)(detail + " Set TRICORE_TOKEN." * (error.code == 401))
+
+    def _ask(self, method: str, path: str, body: bytes | Document | None = None, **parameters: object) -> bytes:
+        form = "application/json" if isinstance(body, dict) else "application/octet-stream"
+        data = json.dumps(body).encode() if isinstance(body, dict) else body
+        try:
+            url = f"{self.place}/api/{path}?{urlencode(parameters, doseq=True)}"
+            request = Request(url, data, self._headers | {"Content-Type": form}, method=method)
+            with self._opener.open(request, timeout=_PATIENCE) as response:
+                return bytes(response.read())
+        except HTTPError as error:
+            with error:
+                raise self._refusal(error) from None
+        except (OSError, HTTPException, ValueError) as error:
+            reason = getattr(error, "reason", error)
+            raise Unavailable(
+                f"No answer from the portal {self.place}: {getattr(reason, 'strerror', 0) or reason}."
+            ) from None
+
+    def _json(self, method: str, path: str, body: bytes | Document | None = None, **parameters: Any) -> Any:
+        try:
+            return json.loads(self._ask(method, path, body, **parameters))
+        except ValueError:
+            raise TricoreError(f"{self.place} is not a portal. Give the address that `tricore serve` prints.") from None
+
+    @cached_property
+    def _most_bytes(self) -> int:
+        """Asked first, since a refusal cannot be heard while an upload is being sent."""
+        access = self._json("GET", "access")
+        if access["may"] != "write":
+            raise TricoreError(f"This token may only read {self.place}. Set TRICORE_TOKEN to one that may write.")
+        return int(access["most_bytes"])
+
+    def add(self, source: sources.Addable | sources.Source, labels: Labels = NO_LABELS) -> tuple[Entry, bool]:
+        found = sources.read(source)
+        check_size(f"For this portal, {found.called}", len(found.content), self._most_bytes)
+        metrics = [f"{name}={float(value)!r}" for name, value in labels.metrics.items()]
+        file = fitted(found.called.rpartition("/")[2])
+        answer = self._json(
+            "POST", "entries", found.content, file=file, tag=list(labels.tags), metric=metrics, **labels.texts()
+        )
+        return Entry.from_json(answer["entry"]), answer["new"]
+
+    def put(self, packages: Sequence[sources.Package]) -> int:
+        for package in packages:
+            check_size(f"For this portal, {package.entry.id}", len(package.content), self._most_bytes)
+        backups.write(packages, buffer := BytesIO())
+        return int(self._json("POST", "restore", buffer.getvalue())["new"])
+
+    def find(self, query: Query = LATEST) -> Page:
+        given = {name: value for name, value in asdict(query).items() if value != ""}
+        answer = self._json("GET", "entries", tag=list(given.pop("tags")), id=list(given.pop("ids")), **given)
+        return Page(list(map(Entry.from_json, answer["entries"])), answer["total"])
+
+    def facets(self) -> Facets:
+        return dict(self._json("GET", "facets"))
+
+    def entry(self, id: str) -> Entry:
+        return Entry.from_json(self._json("GET", f"entries/{checked_id(id)}"))
+
+    def document(self, id: str) -> Document:
+        return dict(self._json("GET", f"entries/{checked_id(id)}/document"))
+
+    def content(self, id: str) -> bytes:
+        return self._ask("GET", f"entries/{checked_id(id)}/content")
+
+    def report(self, id: str) -> str:
+        return self._ask("GET", f"entries/{checked_id(id)}/report").decode()
+
+    def update(self, id: str, labels: Labels = NO_LABELS, untag: Collection[str] = ()) -> Entry:
+        lists = {"tags": list(labels.tags), "untag": list(untag), "metrics": dict(labels.metrics)}
+        return Entry.from_json(self._json("PATCH", f"entries/{checked_id(id)}", labels.texts() | lists))
+
+    def remove(self, id: str) -> None:
+        self._ask("DELETE", f"entries/{checked_id(id)}")

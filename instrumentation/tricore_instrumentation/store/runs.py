@@ -1,0 +1,135 @@
+"""Analyse a run's files, or make their report.
+
+A few kilobytes can claim a billion ranks, and traces are read by a C library. So files that others made are read
+*apart*: by this module, as a process with limited memory and time.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import tricore_instrumentation as instrumentation
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store import archives, documents
+from tricore_instrumentation.store.documents import Description, Document
+from tricore_instrumentation.store.entries import Labels
+
+_MOST_KERNELS = 8
+
+
+def _app(command: list[str]) -> str:
+    """A bundled app's name, or a script's."""
+    if command[:1] == ["tricore"] and command[1:2] != ["run"]:
+        return "".join(command[1:2])
+    return next((Path(word).stem for word in command if word.endswith(".py")), Path("".join(command[:1])).name)
+
+
+def _figures(record: "instrumentation.Record", analysis: Document) -> Document:
+    facts, summary = next(iter(record.facts.values())), record.summary
+    return {key: analysis[key] for key in ("seconds", "ranks", "time", "waits", "efficiency", "overlap")} | {
+        "threads": facts.get("layout", {}).get("threads"),
+        "flops": summary.flops or None,
+        "peak_memory": max(own.get("process", {}).get("peak memory", 0) for own in record.facts.values()) or None,
+        "energy": {"modelled_joules" if record.energy.modelled else "joules": record.energy.joules},
+        "messages": analysis["messages"]
+        and {"count": len(record.messages), "bytes": int(record.messages["bytes"].clip(0).sum())},
+        "regions": {own.path[0]: {"seconds": own.seconds} for own in summary.regions if len(own.path) == 1},
+        "kernels": list(map(asdict, summary.kernels[:_MOST_KERNELS])),
+    }
+
+
+def _described(folder: Path) -> Document:
+    record = instrumentation.read_record(folder)
+    analysis, facts = instrumentation.analyze(record).as_json(), next(iter(record.facts.values()))
+    command = facts.get("command", [])
+    is_bundled = command[:2] == ["tricore", _app(command)]
+    labels = documents.labels_of(
+        _figures(record, analysis),
+        facts.get("started"),
+        name=documents.command_line(command[command[:1] == ["tricore"] :]) or folder.name,
+        app=_app(command),
+        version=facts.get("versions", {}).get("tricore") if is_bundled else None,
+        host=facts["machine"]["host"],
+    )
+    return {"labels": asdict(labels), "document": analysis}
+
+
+def _reported(folder: Path) -> Document:
+    return {"html": instrumentation.make_report(folder).html}
+
+
+_JOBS: dict[str, Callable[[Path], Document]] = {"describe": _described, "report": _reported}
+
+
+def _answer(job: str, folder: Path) -> bytes:
+    try:
+        found = _JOBS[job](folder)
+    except TricoreError as error:
+        found = {"error": str(error).replace(f"{folder.parent}/", "")}
+    except MemoryError:
+        found = {"error": f"{folder.name} needs more memory than a record of its size may have."}
+    except Exception as error:  # The reader trusts a chunk whose checksum is right.
+        found = {"error": f"{folder.name} is not a record that tricore wrote ({error!r:.120})."}
+    return json.dumps(found).encode()
+
+
+def _apart(job: str, folder: Path, count: int) -> bytes:
+    seconds, memory = 60 + count // 100_000, 2_000_000_000 + 300 * count
+    command = [sys.executable, "-P", "-m", __name__, job, str(folder), str(memory), str(seconds)]
+    settings = {name: own for name, own in os.environ.items() if not name.startswith("TRICORE_")}
+    try:
+        child = subprocess.run(
+            command,
+            env=settings | {"OPENBLAS_NUM_THREADS": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        raise TricoreError(f"{folder.name} could not be read in {seconds} s.") from None
+    if child.returncode:
+        raise TricoreError(f"{folder.name} cannot be read: its reader ended with status {child.returncode}.")
+    return child.stdout
+
+
+def _do(job: str, files: archives.Files, called: str, is_trusted: bool) -> Document:
+    with TemporaryDirectory(prefix="tricore-") as scratch:
+        folder = Path(
+            scratch, "".join(c if c.isalnum() or c in " -_.=,+" else "_" for c in called[:60]).strip(".") or "run"
+        )
+        archives.write(files, folder)
+        answer = _answer(job, folder) if is_trusted else _apart(job, folder, sum(map(len, files.values())))
+    found = documents.parse(answer, called, len(answer)) or {}
+    if "error" in found:
+        raise TricoreError(found["error"])
+    return found
+
+
+def describe(files: archives.Files, called: str, is_trusted: bool) -> Description:
+    found = _do("describe", files, called.rpartition("/")[2], is_trusted)
+    return Description("run", Labels(**found["labels"]), found["document"])
+
+
+def report(files: archives.Files, called: str) -> str:
+    return str(_do("report", files, called, is_trusted=False)["html"])
+
+
+def _main(job: str, folder: str, *limits: Any) -> None:
+    memory, seconds = map(int, limits)
+    memory = min(memory, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2)
+    for kind, most in ((resource.RLIMIT_DATA, memory), (resource.RLIMIT_CPU, seconds), (resource.RLIMIT_CORE, 0)):
+        with suppress(ValueError):  # The limit is lower already.
+            resource.setrlimit(kind, (most, most))
+    sys.stdout.buffer.write(_answer(job, Path(folder)))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""`tricore serve`: a store over HTTP."""

@@ -1,0 +1,51 @@
+"""Put the routes, the guard and the pages together."""
+
+from importlib.metadata import version
+
+from anyio import CapacityLimiter
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi_offline import FastAPIOffline
+from starlette.requests import ClientDisconnect
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store.access import Tokens
+from tricore_instrumentation.store.errors import STATUS
+from tricore_instrumentation.store.interface import Store
+from tricore_instrumentation.store.server import routes
+from tricore_instrumentation.store.server.guard import Guard
+from tricore_instrumentation.store.sources import MOST_BYTES
+from tricore_instrumentation.text import plain
+
+_AT_ONCE = 4
+#: A backup holds an entry's document beside its content; or else a group of small entries.
+_BESIDE_CONTENT = 80_000_000
+
+
+def _refuse(_: Request, error: Exception) -> Response:
+    detail = str(error)
+    if isinstance(error, RequestValidationError):
+        detail = " ".join(f"{'.'.join(map(str, own['loc']))}: {own['msg']}." for own in error.errors()[:5])
+    status = next((status for kind, status in STATUS.items() if isinstance(error, kind)), 400)
+    return JSONResponse({"detail": plain(detail)}, status)
+
+
+def make_app(store: Store, tokens: Tokens | None = None, most_bytes: int = MOST_BYTES) -> FastAPI:
+    """Without `tokens`, it may be served on loopback alone."""
+    app = FastAPIOffline(
+        title="tricore",
+        version=version("tricore"),
+        summary='A store of runs, profiles, probes and results. A refusal is {"detail": "a sentence"}.',
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.state.store, app.state.has_tokens, app.state.turns = store, tokens is not None, CapacityLimiter(_AT_ONCE)
+    app.state.most_bytes, app.state.most_restored = most_bytes, most_bytes + _BESIDE_CONTENT
+    uploads = {"/api/entries": most_bytes, "/api/restore": app.state.most_restored}
+    app.add_middleware(Guard, tokens=tokens, most_bytes=uploads)
+    for kind in (TricoreError, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, _refuse)
+    app.include_router(routes.unguarded)
+    app.include_router(routes.guarded)
+    return app

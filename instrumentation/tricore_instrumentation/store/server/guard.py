@@ -1,0 +1,94 @@
+"""What every request passes before it is routed, and before its body is read.
+
+With tokens, a request must carry one. Browsers never add one by themselves, so no other site can borrow it.
+Without them the server is on loopback, where the danger is a page in the user's own browser:
+
+- it may send a request here, which browsers mark with `Origin` or `Sec-Fetch-Site`;
+- or it may point its own name at 127.0.0.1, which then shows in `Host`.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tricore_instrumentation.store.access import Tokens, is_loopback, right_of
+from tricore_instrumentation.text import size
+
+_SMALL_BODY = 1_000_000
+_FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN", "Referrer-Policy": "same-origin"}
+
+
+def _is_addressed_here(headers: Headers) -> bool:
+    with suppress(ValueError):
+        host = urlsplit(f"//{headers.get('host', '')}").hostname
+        return is_loopback(host or "") and not any(name in headers for name in _FORWARDING)
+    return False
+
+
+def _is_from_another_site(headers: Headers) -> bool:
+    own = [f"{scheme}://{headers.get('host')}" for scheme in ("http", "https")]
+    return headers.get("origin", own[0]) not in own or headers.get("sec-fetch-site", "none") not in (
+        "none",
+        "same-origin",
+    )
+
+
+def _too_large(most: int) -> HTTPException:
+    return HTTPException(413, f"The upload is too large: the limit is {size(most)}.")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, tokens: Tokens | None, most_bytes: Mapping[str, int]) -> None:
+        """`most_bytes` has the paths that take more than a small body."""
+        self._app, self._tokens, self._most_bytes = app, tokens, most_bytes
+
+    def _right(self, scope: Scope, headers: Headers) -> str | None:
+        if self._tokens is None and not _is_addressed_here(headers):
+            raise HTTPException(403, "Without --tokens, this server answers only to localhost, and through no proxy.")
+        if not scope["path"].startswith("/api/") or scope["path"] == "/api/health":
+            return None
+        if self._tokens is None:
+            if _is_from_another_site(headers):
+                raise HTTPException(403, "Pages of other sites may not use this server.")
+            return "write"
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if not (right := right_of(token.strip(), self._tokens) if scheme.lower() == "bearer" else None):
+            why = "The portal does not know this token." if token else "The portal needs a token."
+            raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
+        if right == "read" and scope["method"] not in ("GET", "HEAD"):
+            raise HTTPException(403, "This token may only read.")
+        return right
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        headers, most, count = Headers(scope=scope), self._most_bytes.get(scope["path"], _SMALL_BODY), 0
+
+        async def counted() -> Message:
+            nonlocal count
+            message = await receive()
+            count += len(message.get("body", b""))
+            if count > most:
+                raise _too_large(most)
+            return message
+
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                for name, value in _HEADERS.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
+            await send(message)
+
+        try:
+            scope.setdefault("state", {})["may"] = self._right(scope, headers)
+            if int(headers.get("content-length", 0)) > most:
+                raise _too_large(most)
+        except HTTPException as refusal:
+            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(scope, receive, marked)
+        else:
+            await self._app(scope, counted, marked)

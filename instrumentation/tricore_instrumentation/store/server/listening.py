@@ -1,0 +1,54 @@
+"""The socket, and the server on it."""
+
+import socket
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store.access import is_loopback
+
+#: An upload's labels are in its address, and notes may be long.
+_LONGEST_HEAD = 1_000_000
+
+
+def listen(host: str, port: int, has_tokens: bool) -> socket.socket:
+    if not (has_tokens or is_loopback(host)):
+        raise TricoreError(
+            f"On {host or 'every address'} others can reach the store, so it needs tokens. "
+            "Add --tokens FILE, which is written if it does not exist."
+        )
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise TricoreError(f"Cannot listen on {host}, port {port}: {reason}. Give another --host or --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it, and save 40 ms an answer.
+    return listener
+
+
+def address(listener: socket.socket, is_secure: bool = False) -> str:
+    host, port = listener.getsockname()[:2]
+    host = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"http{'s' * is_secure}://{host}:{port}"
+
+
+def server(app: FastAPI, certificate: Path | None = None, key: Path | None = None) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_level="warning",
+        server_header=False,
+        h11_max_incomplete_event_size=_LONGEST_HEAD,
+        timeout_graceful_shutdown=10,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise TricoreError(f"Cannot use the certificate {certificate} and its key: {error.strerror}.") from None
+    return uvicorn.Server(config)

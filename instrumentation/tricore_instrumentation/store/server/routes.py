@@ -1,0 +1,159 @@
+"""The REST API. It is the `Store` interface, and `remote.py` is its other end."""
+
+import json
+from collections.abc import Callable
+from io import StringIO
+from tempfile import TemporaryFile
+from typing import IO, Any, TypeVar
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import HTMLResponse
+from fastapi.security import HTTPBearer
+
+from tricore_instrumentation.store import listing, sources
+from tricore_instrumentation.store.backups import Backup
+from tricore_instrumentation.store.entries import Entry, Labels, fitted
+from tricore_instrumentation.store.errors import Unavailable
+from tricore_instrumentation.store.queries import Facets, Page, Query
+from tricore_instrumentation.store.server.shapes import (
+    Access,
+    Added,
+    Change,
+    Health,
+    Labelling,
+    Matching,
+    Restored,
+    Served,
+)
+
+__all__ = ["Matching", "guarded", "unguarded"]
+
+T = TypeVar("T")
+_BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_UPLOAD = {"requestBody": {"required": True, "content": _BINARY}}
+
+unguarded = APIRouter(prefix="/api", tags=["server"])
+# The guard checks the token. This only tells the OpenAPI page to offer a place for one.
+guarded = APIRouter(prefix="/api", tags=["store"], dependencies=[Depends(HTTPBearer(auto_error=False))])
+
+
+def _json(found: object, status: int = 200) -> Response:
+    """Many times faster than FastAPI's own encoding of a long list."""
+    return Response(json.dumps(found, separators=(",", ":")), status, media_type="application/json")
+
+
+def _attachment(content: bytes, name: str, form: str) -> Response:
+    return Response(content, headers={"Content-Disposition": f'attachment; filename="{name}"'}, media_type=form)
+
+
+async def _in_turn(request: Request, work: Callable[[], T]) -> T:
+    """Work that takes much memory waits for one of a few threads, and holds up nothing else meanwhile."""
+    return await to_thread.run_sync(work, limiter=request.app.state.turns)
+
+
+async def _uploaded(request: Request, work: Callable[[IO[bytes]], T]) -> T:
+    """The body goes to a file with no name, of which nothing is left if the server is killed."""
+    try:
+        with TemporaryFile() as file:
+            async for piece in request.stream():
+                file.write(piece)
+            file.seek(0)
+            return await _in_turn(request, lambda: work(file))
+    except OSError as error:
+        raise Unavailable(f"The server cannot hold the upload: {error.strerror}.") from None
+
+
+@unguarded.get("/health")
+def health(request: Request, store: Served) -> Health:
+    """200 if the database answers, and else 503. It needs no token."""
+    try:
+        store.find(Query(ids=["0"]))
+    except Unavailable:
+        raise Unavailable("The database does not answer.") from None
+    return Health(status="ok", version=request.app.version)
+
+
+@guarded.get("/access")
+def access(request: Request) -> Access:
+    """What this caller may do."""
+    return Access(may=request.state.may, tokens=request.app.state.has_tokens, most_bytes=request.app.state.most_bytes)
+
+
+@guarded.get("/entries", response_model=Page)
+def list_entries(store: Served, query: Matching) -> Response:
+    """Those that meet all the conditions, the latest first."""
+    return _json(store.find(query).as_json())
+
+
+@guarded.get("/entries.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+def list_as_csv(store: Served, query: Matching) -> Response:
+    """The same list, with a column for each metric."""
+    listing.write_csv(store.find(query).entries, text := StringIO(newline=""))
+    return _attachment(text.getvalue().encode(), "entries.csv", "text/csv")
+
+
+@guarded.get("/facets")
+def facets(store: Served) -> Facets:
+    """How many entries have each kind, app, version, experiment, host, tag and metric."""
+    return store.facets()
+
+
+@guarded.post("/entries", response_model=Added, status_code=201, openapi_extra=_UPLOAD)
+async def upload(request: Request, store: Served, labels: Labelling, file: str = "upload") -> Response:
+    """The body is a zip, tar or tar.gz archive of a run, or JSON; or any other file, if it is given a metric.
+
+    If the store has it already, the status is 200, and that entry takes the labels.
+    """
+    called, most = fitted(file) or "upload", request.app.state.most_bytes
+    entry, is_new = await _uploaded(
+        request, lambda body: store.add(sources.of_bytes(body.read(), called, most), labels)
+    )
+    return _json({"entry": entry.as_json(), "new": is_new}, 201 if is_new else 200)
+
+
+@guarded.post("/restore", openapi_extra=_UPLOAD)
+async def restore(request: Request, store: Served) -> Restored:
+    """The body is a backup. Entries that the store has already are left alone."""
+
+    def work(body: IO[bytes]) -> Restored:
+        backup = Backup(body, "The upload", request.app.state.most_restored)
+        return Restored(entries=len(backup.ids), new=backup.restore(store))
+
+    return await _uploaded(request, work)
+
+
+@guarded.get("/entries/{id}")
+def entry(store: Served, id: str) -> Entry:
+    """Its labels and metrics. An id may be cut short, to four digits or more."""
+    return store.entry(id)
+
+
+@guarded.patch("/entries/{id}")
+def change(store: Served, id: str, given: Change) -> Entry:
+    return store.update(id, Labels(**given.model_dump(exclude={"untag"})), given.untag)
+
+
+@guarded.delete("/entries/{id}", status_code=204)
+def remove(store: Served, id: str) -> None:
+    store.remove(id)
+
+
+@guarded.get("/entries/{id}/document", response_model=dict[str, Any])
+def document(store: Served, id: str) -> Response:
+    """A run's analysis, as `tricore analyze --json` gives it; or the JSON that was added."""
+    return _json(store.document(id))
+
+
+@guarded.get("/entries/{id}/content", response_class=Response, responses={200: {"content": _BINARY}})
+def download(store: Served, id: str) -> Response:
+    """A run's files as a zip archive; or the file that was added."""
+    found = store.entry(id)
+    return _attachment(store.content(found.id), found.file, "application/octet-stream")
+
+
+@guarded.get("/entries/{id}/report", response_class=HTMLResponse)
+async def report(request: Request, store: Served, id: str) -> Response:
+    """A run's report. It is made of uploaded data, so browsers are told to keep it from the portal's own pages."""
+    page = await _in_turn(request, lambda: store.report(id))
+    return HTMLResponse(page.encode(errors="replace"), headers={"Content-Security-Policy": "sandbox allow-scripts"})

@@ -1,0 +1,107 @@
+"""From what a user hands over to what a store keeps."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.record.chunks import MAGIC
+from tricore_instrumentation.store import archives, documents, runs
+from tricore_instrumentation.store.documents import Description, Document
+from tricore_instrumentation.store.entries import ID_DIGITS, Entry, Labels, moment
+from tricore_instrumentation.store.errors import check_size
+
+#: What one entry's content may take, packed or unpacked.
+MOST_BYTES = 256_000_000
+Addable = str | os.PathLike[str] | bytes | Mapping[str, Any]
+
+
+class Package(NamedTuple):
+    """All that a store keeps of one entry."""
+
+    entry: Entry
+    document: Document
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Source:
+    """A run's files, or one other file. Nothing in it has been analysed yet."""
+
+    called: str
+    held: archives.Files | bytes
+    is_trusted: bool = False
+
+    @cached_property
+    def content(self) -> bytes:
+        return self.held if isinstance(self.held, bytes) else archives.zipped(self.held)
+
+    @cached_property
+    def document(self) -> Document | None:
+        return documents.parse(self.held, self.called) if isinstance(self.held, bytes) else None
+
+    @cached_property
+    def id(self) -> str:
+        """It does not depend on how a run was packed or named, nor on how JSON was laid out."""
+        if isinstance(self.held, bytes):
+            whole = self.held if self.document is None else json.dumps(self.document, sort_keys=True).encode()
+        else:
+            whole = b"".join(
+                f"{name}\0".encode() + hashlib.sha256(own).digest() for name, own in sorted(self.held.items())
+            )
+        return hashlib.sha256(whole).hexdigest()[:ID_DIGITS]
+
+    def _description(self, labels: Labels) -> tuple[Description, str]:
+        if not isinstance(self.held, bytes):
+            return runs.describe(self.held, self.called, self.is_trusted), ".zip"
+        found = documents.describe(self.document or {}, self.called)
+        if not (found.labels.metrics or labels.metrics):
+            what = "is not a record, an archive of one, or whole JSON" if self.document is None else "holds no number"
+            raise TricoreError(f"{self.called} {what}. To keep another tool's output, give it a --metric NAME=VALUE.")
+        suffix = re.search(r"\.[a-z0-9]{1,10}\Z|\Z", self.called.lower())
+        return found, suffix[0] if suffix and self.document is None else ".json"
+
+    def package(self, labels: Labels) -> Package:
+        (found, suffix), now = self._description(labels), moment()
+        file = f"{found.kind}-{self.id}{suffix}"
+        entry = Entry(id=self.id, kind=found.kind, date=now, added=now, bytes=len(self.content), file=file)
+        return Package(entry.labelled(found.labels).labelled(labels), found.document, self.content)
+
+
+def of_bytes(content: bytes, called: str, most: int = MOST_BYTES) -> Source:
+    check_size(called, len(content), most)
+    if not content:
+        raise TricoreError(f"{called} is empty.")
+    if content.startswith(MAGIC):
+        raise TricoreError(f"{called} is one rank's file. Give the record's whole folder, or an archive of it.")
+    return Source(called, archives.from_archive(content, called, most) if archives.is_archive(content) else content)
+
+
+def read(given: Addable | Source) -> Source:
+    if isinstance(given, Source):
+        return given
+    if isinstance(given, bytes):
+        return of_bytes(given, "result")
+    if isinstance(given, Mapping):
+        try:
+            return of_bytes(json.dumps(dict(given)).encode(), "result")
+        except (TypeError, ValueError, RecursionError) as error:
+            raise TricoreError(f"The result cannot be written as JSON: {error}.") from None
+    path = Path(given)
+    try:
+        if path.is_dir() or (path.suffix in (".tcr", ".otf2") and path.stat()):
+            folder = path if path.is_dir() else path.parent
+            source = Source(str(folder.resolve()), archives.from_folder(path, MOST_BYTES), is_trusted=True)
+            check_size(str(path), len(source.content), MOST_BYTES)
+            return source
+        check_size(str(path), path.stat().st_size, MOST_BYTES)
+        with path.open("rb") as file:  # A pipe has no size.
+            return of_bytes(file.read(MOST_BYTES + 1), str(path))
+    except OSError as error:
+        raise TricoreError(f"Cannot read {error.filename or path}: {error.strerror}.") from None

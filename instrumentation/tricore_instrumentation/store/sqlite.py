@@ -1,0 +1,113 @@
+"""A store in one SQLite file.
+
+It keeps SQLite's rollback journal. A write-ahead log needs shared memory, and so would be corrupted by two nodes that
+share a home folder.
+"""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store.database import VERSION, Condition, Database, Part, Row, parts_of, row_of
+from tricore_instrumentation.store.errors import Unavailable, check_version
+from tricore_instrumentation.store.sources import Package
+
+_APPLICATION = int.from_bytes(b"tric")
+_PATIENCE = 120
+_RELATIONS = {
+    "is": "{} = ?",
+    "among": "{} IN (SELECT value FROM json_each(?))",
+    "holds": "instr({}, ?)",
+    "from": "{} >= ?",
+    "to": "{} <= ?",
+}
+
+
+def _write(connection: sqlite3.Connection, verb: str, row: Row) -> bool:
+    statement = f"{verb} INTO entries ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    return connection.execute(statement, list(row.values())).rowcount > 0
+
+
+class SqliteStore(Database):
+    def __init__(self, path: Path) -> None:
+        self._path, self.place = path.absolute(), str(path)
+        with self._transaction() as connection:
+            is_made = self._is_made(connection)
+        if not is_made:
+            self._make()
+
+    def _is_made(self, connection: sqlite3.Connection) -> bool:
+        if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            return False
+        if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+            raise TricoreError(f"{self.place} is another program's database, and not a store.")
+        check_version(self.place, connection.execute("PRAGMA user_version").fetchone()[0], VERSION, "store")
+        return True
+
+    def _make(self) -> None:
+        # The file is to shrink when entries are removed. That must be said before its first transaction.
+        with self._transaction("PRAGMA auto_vacuum = FULL", "BEGIN IMMEDIATE") as connection:
+            if not self._is_made(connection):
+                for statement in (files(__package__) / "sqlite.sql").read_text().split(";"):
+                    connection.execute(statement)
+                connection.execute(f"PRAGMA application_id = {_APPLICATION}")
+                connection.execute(f"PRAGMA user_version = {VERSION}")
+
+    @contextmanager
+    def _transaction(self, *opening: str) -> Iterator[sqlite3.Connection]:
+        """Each has its own connection, which costs little, and suits any thread."""
+        try:
+            with closing(sqlite3.connect(self._path, _PATIENCE, isolation_level=None)) as connection:
+                for statement in ("PRAGMA synchronous = EXTRA", *(opening or ["BEGIN"])):
+                    connection.execute(statement)
+                yield connection
+                connection.execute("COMMIT")
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
+                raise TricoreError(f"{self.place} is not a store. If it is a backup, use `store restore`.") from None
+            raise Unavailable(f"Cannot use the store {self.place}: {error}.") from None
+
+    def put(self, packages: Sequence[Package]) -> int:
+        new = 0
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            for package in packages:
+                if _write(connection, "INSERT OR IGNORE", row_of(package.entry)):
+                    parts = parts_of(package)
+                    values = [package.entry.id, parts["document"], parts["content"]]
+                    connection.execute("INSERT INTO parts VALUES (?, ?, ?)", values)
+                    new += 1
+        return new
+
+    def _select(self, conditions: list[Condition], limit: int, offset: int) -> tuple[list[str], int]:
+        where = " AND ".join(_RELATIONS[own.relation].format(own.column) for own in conditions) or "1"
+        values = [own.value if isinstance(own.value, str) else json.dumps(own.value) for own in conditions]
+        page = f"SELECT entry FROM entries WHERE {where} ORDER BY date DESC, added DESC, id DESC LIMIT ? OFFSET ?"
+        with self._transaction() as connection:
+            [total] = connection.execute(f"SELECT count(*) FROM entries WHERE {where}", values).fetchone()
+            wanted = max(0, min(limit or total, total - offset))  # The search ends at the last one that there is.
+            return [text for [text] in connection.execute(page, [*values, wanted, offset])], total
+
+    def _count(self, column: str) -> dict[str, int]:
+        with self._transaction() as connection:
+            return dict(connection.execute(f"SELECT {column}, count(*) FROM entries GROUP BY 1"))
+
+    def _part(self, id: str, part: Part) -> bytes | None:
+        with self._transaction() as connection:
+            found = connection.execute(f"SELECT {part} FROM parts WHERE id = ?", [id]).fetchone()
+        return found[0] if found else None
+
+    def _change(self, id: str, change: Callable[[str], Row]) -> Row | None:
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            if not (found := connection.execute("SELECT entry FROM entries WHERE id = ?", [id]).fetchone()):
+                return None
+            _write(connection, "REPLACE", row := change(found[0]))
+            return row
+
+    def _delete(self, id: str) -> None:
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            for table in ("entries", "parts"):
+                connection.execute(f"DELETE FROM {table} WHERE id = ?", [id])

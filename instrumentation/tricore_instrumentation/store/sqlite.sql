@@ -1,0 +1,7 @@
+-- The columns of `entries` are made from `entry`, which comes last so that a search need not read it.
+CREATE TABLE entries (
+    id TEXT PRIMARY KEY, kind TEXT, app TEXT, version TEXT, experiment TEXT, host TEXT, date TEXT, added TEXT,
+    tag TEXT, words TEXT, metric TEXT, entry TEXT NOT NULL
+);
+CREATE INDEX latest ON entries (date, added, id);
+CREATE TABLE parts (id TEXT PRIMARY KEY, document BLOB NOT NULL, content BLOB NOT NULL);

@@ -1,0 +1,223 @@
+"""`tricore store`."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from tricore.cli.commands import AsJson, tool
+from tricore.cli.console import inform
+from tricore.cli.store_options import Place, labelling, matching, opened
+from tricore.errors import TricoreError
+from tricore_instrumentation.text import plain, size
+
+if TYPE_CHECKING:
+    from tricore_instrumentation.store import Entry, Labels, Query
+
+Id = Annotated[str, Argument(metavar="ID", help="Its first four digits may do.", show_default=False)]
+
+
+def _entries(count: int) -> str:
+    return f"{count:,} entr{'y' if count == 1 else 'ies'}"
+
+
+def _line(verb: str, entry: "Entry") -> str:
+    return f"{verb} {entry.id}: {entry.kind}, {plain(entry.name)}"
+
+
+@tool
+@labelling
+def add(
+    labels: "Labels",
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="PATH…", help="Records, OTF2 traces, archives of either, or JSON. - is standard input."),
+    ],
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Keep runs, profiles, probes and other tools' results. What is there already is not stored again."""
+    from tricore_instrumentation.store import sources
+
+    if missing := [path for path in paths if str(path) != "-" and not path.exists()]:
+        raise TricoreError(f"Cannot read {missing[0]}: No such file or directory.")
+    added = []
+    with opened(place, create=True) as store:
+        for path in paths:
+            is_piped = str(path) == "-"
+            source = sources.of_bytes(sys.stdin.buffer.read(sources.MOST_BYTES + 1), "input") if is_piped else path
+            entry, is_new = store.add(source, labels)
+            added.append(entry.as_json() | {"new": is_new})
+            if not as_json:
+                print(_line("added" if is_new else "already had", entry), flush=True)
+    if as_json:
+        print(json.dumps({"entries": added}))
+
+
+@tool
+@matching
+def list_(
+    query: "Query",
+    metric: Annotated[list[str] | None, Option(metavar="NAME", help="Show this one. May be repeated.")] = None,
+    limit: Annotated[int | None, Option(min=0, help="By default 50, or all with --csv. 0 is all.")] = None,
+    offset: Annotated[int, Option(min=0, help="Skip so many.")] = 0,
+    csv: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the list, with its metrics.")] = None,
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """List entries, the latest first."""
+    from tricore_instrumentation.store import listing
+
+    with opened(place) as store:
+        page = store.find(replace(query, limit=(0 if csv else 50) if limit is None else limit, offset=offset))
+    if csv:
+        from tricore.io.output import check_output, replacing
+
+        check_output(csv, "--csv", [".csv"], [store.place])
+        with replacing(csv) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+            listing.write_csv(page.entries, file, metric or ())
+    if as_json:
+        print(json.dumps(page.as_json()))
+    elif csv:
+        print(f"wrote {csv} ({_entries(len(page.entries))})")
+    else:
+        print(listing.table(page.entries, metric or ()) if page.entries else f"No such entries in {store.place}.")
+        if len(page.entries) < page.total:
+            inform(f"{len(page.entries):,} of {_entries(page.total)}. --limit 0 lists all.")
+
+
+@tool
+def show(id: Id, place: Place = None, as_json: AsJson = False) -> None:
+    """Show an entry's labels and metrics. --json adds its whole document."""
+    from tricore_instrumentation.store import listing
+
+    with opened(place) as store:
+        entry = store.entry(id)
+        print(
+            json.dumps(entry.as_json() | {"document": store.document(entry.id)}) if as_json else listing.details(entry)
+        )
+
+
+def _unpack(content: bytes, entry: "Entry", target: Path) -> None:
+    from tricore.io.output import unwritable
+    from tricore_instrumentation.store import archives, sources
+
+    try:
+        with TemporaryDirectory(prefix=".tricore-", dir=target.parent) as drafts:
+            archives.write(archives.from_archive(content, entry.id, sources.MOST_BYTES), draft := Path(drafts, "run"))
+            draft.replace(target)
+    except OSError as error:
+        raise unwritable(target, error) from None
+
+
+@tool
+def get(
+    id: Id,
+    output: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="A new file or folder. For a run, also FILE.zip, or its report: FILE.html."),
+    ] = None,
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fetch what was added: a run's folder, or the file."""
+    from tricore.io import replacing
+
+    with opened(place) as store:
+        entry = store.entry(id)
+        is_run = entry.kind == "run"
+        target = output or Path(Path(entry.file.removesuffix(".zip" * is_run)).name)
+        if target.is_file() or (target.is_dir() and any(target.iterdir())):
+            raise TricoreError(f"Cannot write {target}: it already exists. Remove it, or give another --output.")
+        is_report = target.suffix.lower() == ".html" and not entry.file.endswith(".html")
+        content = store.report(entry.id).encode(errors="replace") if is_report else store.content(entry.id)
+    if is_run and not is_report and target.suffix.lower() != ".zip":
+        _unpack(content, entry, target)
+    else:
+        with replacing(target) as draft:
+            draft.write_bytes(content)
+    print(json.dumps({"id": entry.id, "output": str(target)}) if as_json else f"wrote {target}")
+
+
+@tool
+@labelling
+def tag(
+    labels: "Labels",
+    id: Id,
+    tags: Annotated[list[str] | None, Argument(metavar="[TAG…]", help="Tags to add.", show_default=False)] = None,
+    remove: Annotated[list[str] | None, Option(metavar="TAG", help="Take this one off. May be repeated.")] = None,
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change an entry's tags, notes and other labels, or give it more metrics."""
+    with opened(place) as store:
+        entry = store.update(id, replace(labels, tags=[*labels.tags, *(tags or ())]), remove or ())
+    print(
+        json.dumps(entry.as_json())
+        if as_json
+        else f"{_line('labelled', entry)}\ntags: {plain(', '.join(entry.tags) or 'none')}"
+    )
+
+
+@tool
+def remove(
+    ids: Annotated[list[str], Argument(metavar="ID…", show_default=False)], place: Place = None, as_json: AsJson = False
+) -> None:
+    """Delete entries for good. If an id is not known, nothing is deleted."""
+    with opened(place) as store:
+        entries = {entry.id: entry for entry in map(store.entry, ids)}
+        for id in entries:
+            store.remove(id)
+    print(
+        json.dumps({"removed": list(entries)})
+        if as_json
+        else "\n".join(_line("removed", own) for own in entries.values())
+    )
+
+
+@tool
+def backup(
+    output: Annotated[Path, Argument(metavar="FILE.zip", show_default=False)],
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write all entries to one file, which any store can restore. Others may use the store meanwhile."""
+    from tricore.io.output import check_output, replacing
+    from tricore_instrumentation.store.backups import back_up
+
+    with opened(place) as store:
+        check_output(output, "The backup", [".zip"], [store.place])
+        with replacing(output) as draft, draft.open("wb") as file:
+            count = back_up(store, file)
+    found = {"output": str(output), "entries": count, "bytes": (length := output.stat().st_size)}
+    print(json.dumps(found) if as_json else f"wrote {output} ({_entries(count)}, {size(length)})")
+
+
+@tool
+def restore(
+    path: Annotated[Path, Argument(metavar="FILE.zip", show_default=False)],
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a backup, and then add the entries that the store lacks."""
+    from tricore_instrumentation.store.backups import Backup
+
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
+    with file:
+        whole = Backup(file, str(path))
+        with opened(place, create=True) as store:
+            count, new = len(whole.ids), whole.restore(store)
+    known = f"; {count - new:,} of the backup's {count:,} were there already" * (new < count)
+    print(json.dumps({"entries": count, "new": new}) if as_json else f"restored {_entries(new)}{known}")
+
+
+commands = Typer(help="Keep runs, profiles and other results, and find them again.")
+for function in (add, list_, show, get, tag, remove, backup, restore):
+    commands.command(function.__name__.rstrip("_"))(function)
