@@ -30,7 +30,7 @@ class Stopwatch:
     def __enter__(self) -> "Stopwatch":
         self._setup = self._setup_so_far()
         self._reading, self._start = measuring.meter and measuring.meter.read(), perf_counter()
-        self._region.__enter__(2)  # Its source line is that of the app.
+        self._region.__enter__()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

@@ -5,14 +5,14 @@ import tracemalloc
 from time import perf_counter_ns
 
 from tricore_instrumentation.intercept.patches import replace
-from tricore_instrumentation.record.sites import Span, here
+from tricore_instrumentation.record.sites import here
 from tricore_instrumentation.record.timeline import Mark
 from tricore_instrumentation.record.users import Region
 
 
 def watch() -> None:
     """tracemalloc has one peak for the process, so only the main thread's regions are followed."""
-    enter, leave = Region.__enter__, Span.__exit__
+    enter, leave = Region.__enter__, Region.__exit__
     levels: list[list[int]] = []  # For each open region, the bytes held as it was entered, and the most since.
 
     def held() -> int:
@@ -22,17 +22,17 @@ def watch() -> None:
             level[1] = max(level[1], peak)
         return now
 
-    def entering(region: Region) -> None:
-        enter(region, 2)
+    def __enter__(region: Region) -> None:  # By this name, it is not taken for the region's source.
+        enter(region)
         if threading.current_thread() is threading.main_thread():
             levels.append([held()] * 2)
 
-    def leaving(span: Span, *error: object) -> None:
-        if isinstance(span, Region) and levels and threading.current_thread() is threading.main_thread():
+    def leaving(region: Region, *error: object) -> None:
+        if levels and threading.current_thread() is threading.main_thread():
             now, (start, peak), thread = held(), levels.pop(), here.thread
             thread.track.mark(Mark.ALLOCATION, perf_counter_ns(), thread.site.number, 0, now - start, peak - start)
-        leave(span)
+        leave(region)
 
     tracemalloc.start()
-    replace(Region, "__enter__", entering)
-    replace(Span, "__exit__", leaving)
+    replace(Region, "__enter__", __enter__)
+    replace(Region, "__exit__", leaving)

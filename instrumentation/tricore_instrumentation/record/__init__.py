@@ -1,4 +1,4 @@
-"""The recorder. It needs only the standard library, so a recorded program imports what it would have imported."""
+"""The recorder. It imports no NumPy, so a recorded program can still set that up before it does."""
 
 from tricore_instrumentation.record import streams, timeline
 from tricore_instrumentation.record.sites import Kind, Site, current, totals

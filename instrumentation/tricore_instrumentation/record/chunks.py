@@ -9,14 +9,14 @@ Most of those planes are then zeros or a repeating pattern, which deflate stores
 
 import json
 import struct
-import sys
 import zlib
 from array import array
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from operator import sub
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import PYFUNCTYPE, c_int64, c_void_p, create_string_buffer
+from functools import cache
 from typing import Any, NamedTuple
 
+from tricore_instrumentation.record.native import Library
 from tricore_instrumentation.record.timeline import MARK_WORDS
 
 VERSION = 1
@@ -39,22 +39,28 @@ def file_name(rank: int) -> str:
     return f"rank-{rank}.tcr"
 
 
-def _planes(kind: str, words: Sequence[int]) -> Iterator[bytes]:
-    columns, differenced = TABLES[kind]
-    for index in range(columns):
-        values = words[index::columns]
-        column = array("q", list(map(sub, values, chain((0,), values))) if index in differenced else values)
-        if sys.byteorder == "big":
-            column.byteswap()
-        stored = column.tobytes()
-        yield from (stored[byte::8] for byte in range(8))
+@cache
+def _split() -> Callable[..., None]:
+    address = Library("planes.ll", {}, optimise=True).address("split")
+    return PYFUNCTYPE(None, c_void_p, c_int64, c_int64, c_int64, c_void_p)(address)
+
+
+def _planes(kind: str, words: Sequence[int]) -> Iterator[memoryview]:
+    """One column at a time, in one buffer, since fresh pages cost more than the work does."""
+    (columns, differenced), table = TABLES[kind], words if isinstance(words, array) else array("q", words)
+    rows, start = len(table) // columns, table.buffer_info()[0]
+    planes = create_string_buffer(8 * rows)
+    for index in range(columns if rows else 0):
+        _split()(start + 8 * index, columns, rows, -(index in differenced), planes)
+        yield memoryview(planes)
 
 
 def encode(sequence: int, notes: dict[str, Any], tables: Sequence[tuple[int, str, Sequence[int]]]) -> bytes:
     """`tables` are a track's number, a kind of table, and its words row by row."""
     index = [(track, kind, len(words) // TABLES[kind][0]) for track, kind, words in tables]
     line = json.dumps(notes | {"tables": index}, separators=(",", ":")).encode()
-    payload = zlib.compress(b"".join([line, b"\n", *(p for _, kind, words in tables for p in _planes(kind, words))]), 3)
+    deflate, columns = zlib.compressobj(3), (column for _, kind, words in tables for column in _planes(kind, words))
+    payload = b"".join([deflate.compress(line + b"\n"), *map(deflate.compress, columns), deflate.flush()])
     head = _HEAD.pack(MAGIC, VERSION, sequence, len(payload))
     return head + _CHECK.pack(zlib.crc32(payload, zlib.crc32(head))) + payload
 

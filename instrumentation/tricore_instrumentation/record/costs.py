@@ -43,7 +43,7 @@ def measure(has_mpi: bool) -> dict[str, float]:
         else:
             mark = _nanoseconds(lambda: counter("trial", 0))
     thread.site.children.popitem()
-    del sites.everywhere[known:], thread.spans[:], thread.track.marks[:]
+    del sites.everywhere[known:], thread.track.spans[:], thread.track.marks[:]
     sites.counters.clear()
     sites.counters.update(counters)
     return {"spans": span, "marks": mark}

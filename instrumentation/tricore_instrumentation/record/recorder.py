@@ -58,7 +58,8 @@ class Recorder:
         self._samples = here.thread.track
 
         meter.measure_idle()
-        timeline.flush, timeline.is_on = writer.flush, options.has_timeline
+        timeline.flush = writer.flush
+        timeline.switch(options.has_timeline)
         timeline.text.cache_clear()
         intercept.start_libraries()
         self._clock = [job.read_clock()]
@@ -87,7 +88,8 @@ class Recorder:
         os.register_at_fork(after_in_child=self._leave_to_parent)
 
     def _leave_to_parent(self) -> None:
-        timeline.is_on = self._is_open = False
+        self._is_open = False
+        timeline.switch(False)
 
     def _watch(self) -> None:
         period, due = _SAMPLE_PERIOD, monotonic() + _FLUSH_PERIOD
@@ -158,4 +160,4 @@ class Recorder:
         self._sample(self._meter.read())
         self._writer.note(closed=True)
         self._flush(last=True)
-        timeline.is_on = False
+        timeline.switch(False)

@@ -1,12 +1,13 @@
 """Events that are waiting to be written, on a track for each thread and stream. Times are `perf_counter_ns`.
 
-A track's buffers are plain lists. Extending one is a single step, which neither another thread nor a signal can
-split, and is several times quicker in Python than packing into a binary buffer.
+Extending a track's buffer is a single step, which neither another thread nor a signal can split. Spans are bytes,
+since machine code adds most of them. Marks come from Python, which extends a list several times faster.
 """
 
 import struct
 from collections import deque
 from collections.abc import Callable
+from ctypes import c_bool
 from enum import IntEnum
 from functools import cache, lru_cache
 from itertools import count
@@ -14,10 +15,11 @@ from threading import Thread
 from typing import Literal
 
 #: Words in a buffer at which the thread that fills it has it written.
-FULL = 1 << 16
+FULL = 1 << 15
 #: A mark is: what, time, site, the operation's number, and five values.
 MARK_WORDS = 9
 MOST_TEXTS = 4096
+_SPAN = struct.Struct("4q").pack
 _PADDING = [(0,) * (5 - given) for given in range(6)]
 
 
@@ -36,6 +38,8 @@ class Mark(IntEnum):
 
 
 is_on = False
+#: The same, for machine code.
+flag = c_bool()
 #: Empties the buffers, while a timeline is kept.
 flush: Callable[[], object] = tuple
 #: Nanoseconds spent on working out the spans of sweeps.
@@ -46,13 +50,18 @@ new_texts: deque[tuple[int, str]] = deque()
 _track_numbers, _text_numbers = count(), count()
 
 
+def switch(on: bool) -> None:
+    global is_on
+    is_on = flag.value = on
+
+
 class Track:
     __slots__ = ("kind", "marks", "name", "number", "owner", "spans")
 
     def __init__(self, kind: Literal["thread", "team", "stream"], name: str, owner: Thread | None = None) -> None:
         self.number, self.kind, self.name, self.owner = next(_track_numbers), kind, name, owner
-        #: Pairs of a code, twice a site's number and one more for leaving it, and a time.
-        self.spans: list[int] = []
+        #: Pairs of 64-bit words: a code, twice a site's number and one more for leaving it, and a time.
+        self.spans = bytearray()
         self.marks: list[int] = []
         tracks.append(self)
 
@@ -68,8 +77,8 @@ class Track:
 
     def span(self, code: int, start: int, end: int) -> None:
         if is_on:
-            self.spans += (code, start, code + 1, end)
-            if len(self.spans) > FULL:
+            self.spans += _SPAN(code, start, code + 1, end)
+            if len(self.spans) > 8 * FULL:
                 flush()
 
 

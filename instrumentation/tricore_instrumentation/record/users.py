@@ -2,42 +2,38 @@
 
 import sys
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from functools import cache, lru_cache, wraps
 from time import perf_counter_ns
 from typing import ParamSpec, TypeVar
 
-from tricore_instrumentation.record import timeline
-from tricore_instrumentation.record.sites import MOST_SITES, Source, Span, counters, here
+from tricore_instrumentation.record.sites import MOST_SITES, Source, Span, counters, here, spans
 
 P = ParamSpec("P")
 T = TypeVar("T")
+#: Such functions enter a region for their caller, whose line is its source.
+_ON_BEHALF = ("__enter__", "enter_context")
 
 
 class Region(Span):
-    __slots__ = ("_name", "_source")
+    __slots__ = ("_source", "key")
 
     def __init__(self, name: str, source: Source | None = None) -> None:
-        self._name, self._source = name, source
+        self.key, self._source = name, source
+        _load()
 
-    def __enter__(self, depth: int = 1) -> None:
-        # This repeats Site.__enter__, since a call would add a fifth to a region's cost.
-        thread = here.thread
-        parent = thread.site
-        try:
-            site = parent.children[self._name]
-        except KeyError:
-            caller = sys._getframe(depth)
-            source = self._source or (caller.f_code.co_filename, caller.f_lineno)
-            site = parent.adopt(self._name, "region", self._name, source)
-        now = perf_counter_ns()
-        thread.stack.append((parent, now))
-        thread.site = site
-        if timeline.is_on:
-            thread.spans += (site.entering, now)
+    def find(self) -> int:
+        """The address of its site under the present one. Entering calls this where it has not been before."""
+        parent, caller = here.thread.site, sys._getframe(1)
+        while caller.f_code.co_name in _ON_BEHALF and caller.f_back:
+            caller = caller.f_back
+        site = parent.adopt(self.key, "region", self.key, self._source or (caller.f_code.co_filename, caller.f_lineno))
+        if site.name == self.key:
+            parent.regions[self.key] = site.address
+        return site.address
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         code = getattr(function, "__code__", None)
-        span = Region(self._name, code and (code.co_filename, code.co_firstlineno))
+        span = Region(self.key, code and (code.co_filename, code.co_firstlineno))
 
         @wraps(function)
         def within(*arguments: P.args, **named: P.kwargs) -> T:
@@ -45,6 +41,12 @@ class Region(Span):
                 return function(*arguments, **named)
 
         return within
+
+
+@cache
+def _load() -> None:
+    spans().define(Region, "__enter__", "enter_region")
+    spans().define(Region, "__exit__", "leave", is_static=True)
 
 
 @lru_cache(maxsize=4096)

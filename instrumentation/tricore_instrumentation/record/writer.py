@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from array import array
 from pathlib import Path
 from time import perf_counter_ns, thread_time_ns
 from typing import Any, Final
@@ -52,14 +53,14 @@ class Writer:
                 self._is_writing = False
                 self.spent(thread_time_ns() - start)
 
-    def _take_tables(self) -> list[tuple[int, str, list[int]]]:
+    def _take_tables(self) -> list[tuple[int, str, "array[int]"]]:
         tables, self._in_use = [], []
         for track in timeline.tracks.copy():
             if track.owner and not track.owner.is_alive():
                 timeline.tracks.remove(track)
             for kind, buffer in (("spans", track.spans), ("marks", track.marks)):
-                if words := buffer.copy():
-                    del buffer[: len(words)]
+                if words := array("q", buffer):
+                    del buffer[: len(words) * (8 if kind == "spans" else 1)]
                     tables.append((track.number, kind, words))
                     self._in_use.append(track)
                     self._events[kind] += len(words) // chunks.TABLES[kind][0]
@@ -100,5 +101,6 @@ class Writer:
                 draft.write_bytes(chunk)
                 draft.replace(self._path)
         except OSError as error:
-            self._is_broken, timeline.is_on = True, False
+            self._is_broken = True
+            timeline.switch(False)
             print(f"tricore: warning: {self._path} ends here ({error.strerror}). The run goes on.", file=sys.stderr)
