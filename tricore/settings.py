@@ -99,6 +99,24 @@ def knobs(entry: tuned.Entry | None = None) -> Knobs:
     return Knobs(environment, entry.values(run.file) if entry and run.file else {}, run.on_trial)
 
 
+def _seconds(name: str, default: float) -> float:
+    value, source = _given(name, None)
+    with suppress(ValueError):
+        if (seconds := default if value is None else float(str(value))) > 0:
+            return seconds
+    raise TricoreError(f"{source} is {value!r}, but must be a positive number of seconds, or inf.")
+
+
+def patience() -> float:
+    """How long a rank waits for others before it says so."""
+    return _seconds("patience", 60)
+
+
+def timeout() -> float:
+    """How long a rank waits for others before it ends the job."""
+    return _seconds("timeout", inf)
+
+
 def part() -> tuple[str, str] | None:
     """What `tricore overlap` wants run, as PART:REGION. Tiles are then not tuned, so that its runs compare."""
     value, source = _given("part", None)

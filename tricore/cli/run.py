@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,7 @@ from tricore import settings
 from tricore.cli import efficiency
 from tricore.cli.commands import with_job_options
 from tricore.cli.console import is_first_rank
-from tricore.cluster import failure, launcher, measuring, world
+from tricore.cluster import failure, launcher, measuring, waits, world
 from tricore.errors import TricoreError
 from tricore_instrumentation.record import summarise, totals
 
@@ -42,6 +43,18 @@ def _execute(script: Path) -> None:
         failure.fail(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
 
 
+def _meet_at_end() -> None:
+    """Ranks may be waiting for this one: in a call of tricore, in their first, or even to start MPI."""
+    waits.leave()
+    mpi = sys.modules.get("mpi4py.MPI")
+    if (launcher.size() or 1) > 1 and not (mpi and mpi.Is_finalized()):
+        from tricore.cluster.communicator import communicator
+
+        with suppress(TricoreError):  # A program that needs no MPI may have none.
+            communicator()
+        waits.leave()
+
+
 def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
     if not script.is_file():
         raise TricoreError(f"There is no file {script} to run.")
@@ -55,10 +68,11 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
         """For programs and for people."""
         seconds = perf_counter() - start
         measuring.end_recording()
+        _meet_at_end()
         if meter:
             measuring.job().meet()
         used = meter and meter.read().since(reading)
-        # A program that never started MPI, or has ended it, leaves each rank with only its own figures.
+        # A program that has no MPI, or has ended it, leaves each rank with only its own figures.
         alone = launcher.rank() is not None and not world.running_mpi()
         summary = summarise([totals()]) if alone else tricore.summary()
         if not used:

@@ -1,19 +1,27 @@
-"""The engine's only calls to MPI. A job of one rank makes none, and needs no MPI library."""
+"""The engine's messages and collectives. A job of one rank has none, and needs no MPI library."""
 
 import ctypes
 import os
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from math import isnan, nan
 from typing import Any, TypeVar
+from zlib import crc32
 
-import numpy as np
-
+from tricore.cluster import failure, waits, world
+from tricore.cluster.disagreement import Position, explained
+from tricore.cluster.lines import Line
 from tricore.cluster.startup import mpi, whole_job
+from tricore.cluster.waits import Wait
 from tricore.errors import TricoreError
 from tricore_instrumentation import record
+from tricore_instrumentation.record.sites import unrecorded
 
 T = TypeVar("T")
+_PRIME, _PADDED = 2**31 - 1, 6
+_NO_FACTS: Mapping[str, object] = {}
 
 
 def _waiting(name: str) -> record.Site:
@@ -27,24 +35,41 @@ class Communicator:
         self.rank: int = comm.rank if comm else 0
         self.size: int = comm.size if comm else 1
         self.rank_on_node, self.ranks_on_node = 0, 1
+        #: What its messages are for, should a rank have to say why it waits.
+        self.latest = ""
+        self._history = self._calls = 0
         if self.size > 1:
             from mpi4py.util import pkl5
 
             self._mpi = mpi()
+            self._sends: dict[int, Any] = {}
+            self._receives: dict[int, Any] = {}
             with _waiting("communicator"):
+                self._wait([comm.Ibarrier()], Wait(None, f"the first call of tricore on {self.size} ranks"))
                 self._comm = pkl5.Intracomm(comm.Dup())  # It sends arrays of any size, and does not copy them.
                 self._node = comm.Split_type(self._mpi.COMM_TYPE_SHARED)
+                with unrecorded():
+                    self._line = Line(comm.Dup())
             self.rank_on_node, self.ranks_on_node = self._node.rank, self._node.size
             _free_abandoned()
-            _handles.append((weakref.ref(self), self._comm, self._node))
+            waits.lines.append(self._line)
+            _handles.append((weakref.ref(self), self._line, self._comm, self._node))
 
     # Halo messages. Between two ranks they are sent and received in one order, so they need no tags.
 
     def send(self, buffer: Any, peer: int) -> Any:
-        return self._comm.Isend(buffer, peer)
+        self._line.sent[peer] += 1
+        request = self._sends[peer] = self._comm.Isend(buffer, peer)
+        return request
 
     def receive(self, buffer: Any, peer: int) -> Any:
-        return self._comm.Irecv(buffer, peer)
+        self._line.received[peer] += 1
+        request = self._receives[peer] = self._comm.Irecv(buffer, peer)
+        return request
+
+    def _awaited(self) -> list[int]:
+        """A request that is done is false."""
+        return sorted({peer for own in (self._sends, self._receives) for peer, request in own.items() if request})
 
     @cached_property
     def is_cuda_aware(self) -> bool:
@@ -54,19 +79,62 @@ class Communicator:
         return self._mpi.buffer.fromaddress(address, size)
 
     def finished(self, requests: Sequence[Any], wait: bool) -> list[int]:
-        """Let MPI move the messages, and say which are done. A wait gives the core to anyone who needs it."""
-        while not (done := self._mpi.Request.Testsome(requests)) and wait:
-            os.sched_yield()
+        """Let MPI move the messages, and say which are done."""
+        if not (done := self._mpi.Request.Testsome(requests)) and wait:
+            return self._wait(requests, Wait(self._line, f"the messages of {self.latest}", self._awaited))
         return done or []
+
+    def _wait(self, requests: Sequence[Any], wait: Wait, meanwhile: Callable[[], object] = os.sched_yield) -> list[int]:
+        """It gives the core to anyone who needs it."""
+        while not (done := self._mpi.Request.Testsome(requests)):
+            meanwhile()
+            wait.look()
+        return list(done)
 
     # Collectives
 
-    def barrier(self) -> None:
+    def follow(self, checksum: int, calls: int, name: str) -> None:
+        """Note calls that every rank must be making. The next collective finds out if they were not."""
+        self._history, self.latest = (self._history * 1_000_003 + checksum) % _PRIME, name
+        self._calls += calls
+
+    def _combine(
+        self,
+        what: str,
+        values: list[float],
+        adds: bool = True,
+        facts: Mapping[str, object] = _NO_FACTS,
+        meanwhile: Callable[[], object] = os.sched_yield,
+    ) -> Sequence[float]:
+        """Add the values, or take the largest. Every collective starts with this, since it checks where the ranks are.
+
+        The buffer is padded, so that ranks at different calls get as far as the check.
+        """
+        check = self._history + crc32(f"{what}{len(values)}{facts or ''}".encode())
+        buffer = array("d", [check, -check, *values, *[0] * (_PADDED - len(values))])
+        self._line.collectives += 1
+        request = self._comm.Iallreduce(self._mpi.IN_PLACE, buffer, self._mpi.SUM if adds else self._mpi.MAX)
+        self._wait([request], Wait(self._line, what), meanwhile)
+        if not buffer[0] == -buffer[1] == check * (self.size if adds else 1):
+            mine = Position(world.rank(), what, failure.place(), {**facts}, self._history, self._calls, self.latest)
+            self._history = 0
+            self._wait([self._comm.Ibarrier()], Wait(self._line, what))
+            raise TricoreError(explained(self._comm.allgather(mine)))
+        return buffer[2:]
+
+    def barrier(self, what: str = "a barrier", meanwhile: Callable[[], object] = os.sched_yield) -> None:
         if self.size > 1:
             with _waiting("barrier"):
-                self.finished([self._comm.Ibarrier()], wait=True)
+                self._combine(what, [], meanwhile=meanwhile)
+
+    def agree(self, what: str, facts: Mapping[str, object]) -> None:
+        """Raise an error on all ranks, unless they have the same facts."""
+        if self.size > 1:
+            with _waiting("barrier"):
+                self._combine(what, [], facts=facts)
 
     def _timed(self, name: str, collective: Callable[..., T], *arguments: Any) -> T:
+        """These neither yield the core nor look at the clock while they wait, so a barrier must come first."""
         with _waiting(name):
             return collective(*arguments)
 
@@ -74,37 +142,39 @@ class Communicator:
         """Combine each value over the ranks by its "add", "maximum" or "minimum". NaN propagates."""
         if self.size == 1:
             return list(values)
-        signs = np.array([-1.0 if op == "minimum" else 1.0 for op in ops])
-        adds, mine = np.array([op == "add" for op in ops]), signs * values
-        # MPI_MAX may drop a NaN, so whether there is one travels beside the value.
-        sums, largest = mine.copy(), np.array([np.where(np.isnan(mine), 0, mine), np.isnan(mine)])
-        for needed, buffer, op in (
-            (adds.any(), sums, self._mpi.SUM),
-            (not adds.all(), largest, self._mpi.MAX),
-        ):
-            if needed:
-                with _waiting("reduce"):
-                    self.finished([self._comm.Iallreduce(self._mpi.IN_PLACE, buffer, op)], wait=True)
-        return list(map(float, np.where(adds, sums, np.where(largest[1], np.nan, signs * largest[0]))))
+        signs = [-1.0 if op == "minimum" else 1.0 for op in ops]
+        mine, count = [sign * value for sign, value in zip(signs, values, strict=True)], len(ops)
+        with _waiting("reduce"):
+            results = list(self._combine("a reduction", mine)[:count]) if "add" in ops else mine
+            if ops.count("add") < count:
+                # MPI_MAX may drop a NaN, so whether there is one travels beside the value.
+                largest = self._combine(
+                    "a reduction", [0 if isnan(v) else v for v in mine] + [*map(isnan, mine)], False
+                )
+                for k in (k for k, op in enumerate(ops) if op != "add"):
+                    results[k] = nan if largest[count + k] else signs[k] * largest[k]
+        return results
 
     def broadcast(self, value: T) -> T:
         """Rank 0's value."""
+        self.barrier("a broadcast from the first rank")
         return self._timed("broadcast", self._comm.bcast, value) if self.size > 1 else value
 
     def trade(self, values: list[T]) -> list[T]:
         """Give each rank its own item of `values`, and return the item that each has for this rank."""
-        self.barrier()  # The call below does not yield the core while it waits for a late rank.
+        self.barrier("an exchange among all ranks")
         return self._timed("trade", self._comm.alltoall, values) if self.size > 1 else values
 
     def on_node(self, value: T) -> list[T]:
         """The values of the ranks that share this node."""
+        self.barrier("a gather on each node")
         return self._timed("gather", self._node.allgather, value) if self.size > 1 else [value]
 
     def collect(self, value: T, root: int | None = None) -> Iterator[T]:
         """Each rank's value in turn, on the root or on all ranks. Only one of them is in memory at a time."""
         if root is not None and root not in range(self.size):
             raise TricoreError(f"root is {root!r}, but must be None or a rank from 0 to {self.size - 1}.")
-        self.barrier()  # The calls below do not yield the core while they wait for a late rank.
+        self.barrier("a gather")
         if root not in (None, self.rank):
             self._timed("gather", self._comm.send, value, root)
             return
@@ -116,15 +186,17 @@ class Communicator:
 
 
 #: MPI has only about two thousand communicators, and a finaliser may not free one.
-_handles: list[tuple[weakref.ref[Communicator], Any, Any]] = []
+_handles: list[tuple[weakref.ref[Communicator], Line, Any, Any]] = []
 
 
 def _free_abandoned() -> None:
     """Free the duplicates of communicators that the user has freed, and that no grid uses."""
-    for _, *abandoned in [entry for entry in _handles if entry[0]() is None]:
+    for _, line, *abandoned in [entry for entry in _handles if entry[0]() is None]:
+        line.is_closing = True
         for comm in abandoned:
             comm.Free()
-    _handles[:] = [entry for entry in _handles if entry[1]]
+    _handles[:] = [entry for entry in _handles if entry[2]]
+    waits.listen()
 
 
 def library() -> tuple[str, bool]:

@@ -28,7 +28,7 @@ _DELIVERY = 0.1
 last_words: list[Callable[[str], None]] = []
 
 
-def _end_job(message: str, status: int) -> NoReturn:
+def end_job(message: str, status: int) -> NoReturn:
     rank, size = world.rank(), world.size()
     for speak in last_words:
         speak(message.strip().rpartition("\n")[2])
@@ -59,21 +59,27 @@ def _is_script(frame: FrameType) -> bool:
     return is_main and frame.f_code.co_filename.endswith(".py")
 
 
+def place() -> str:
+    """Where the user's script is now, in brackets; or nothing, if there is no script."""
+    places = (f" ({f.f_code.co_filename}:{n})" for f, n in traceback.walk_stack(sys._getframe()) if _is_script(f))
+    return next(places, "")
+
+
 def fail(error: BaseException) -> NoReturn:
     """End the job because of an exception that nothing else will handle."""
     if isinstance(error, KeyboardInterrupt):
-        _end_job("tricore: interrupted.", INTERRUPTED)
+        end_job("tricore: interrupted.", INTERRUPTED)
     if isinstance(error, TricoreError):
         # There is no traceback to show where the script was.
         places = [f"{f.f_code.co_filename}:{n}: " for f, n in traceback.walk_tb(error.__traceback__) if _is_script(f)]
-        _end_job(f"tricore: {''.join(places[-1:])}{error}", FAILED if isinstance(error, NumericalError) else BAD_INPUT)
-    _end_job("".join(traceback.format_exception(error)), FAILED)
+        end_job(f"tricore: {''.join(places[-1:])}{error}", FAILED if isinstance(error, NumericalError) else BAD_INPUT)
+    end_job("".join(traceback.format_exception(error)), FAILED)
 
 
 def _exit_with(code: object) -> NoReturn:
     if isinstance(code, int):
-        _end_job(f"tricore: a rank exited with status {code}, which ends the job.", code % 256 or FAILED)
-    _end_job(str(code), FAILED)
+        end_job(f"tricore: a rank exited with status {code}, which ends the job.", code % 256 or FAILED)
+    end_job(str(code), FAILED)
 
 
 @cache

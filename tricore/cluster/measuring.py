@@ -3,11 +3,11 @@
 import os
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from tricore import settings
-from tricore.cluster import failure
+from tricore.cluster import failure, waits
 from tricore.cluster.startup import whole_job
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.sensors.energy import Energy, combine
@@ -22,7 +22,8 @@ recorder: "Recorder | None" = None
 
 @cache
 def job() -> Job:
-    return Job(whole_job(), settings.sensors())
+    """A rank that waits in one of its meetings is of as little use to the others as one that has ended."""
+    return Job(whole_job(), settings.sensors(), meanwhile=partial(waits.listen, has_ended=True))
 
 
 def start_meter() -> Meter:

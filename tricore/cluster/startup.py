@@ -3,7 +3,8 @@
 from functools import cache
 from typing import Any
 
-from tricore.cluster import failure, launcher, world
+from tricore import settings
+from tricore.cluster import failure, launcher, waits, world
 from tricore.errors import TricoreError
 
 
@@ -20,6 +21,8 @@ def mpi() -> Any:
         MPI.Init_thread()
     if MPI.COMM_WORLD.size > 1:
         failure.watch()
+        settings.patience(), settings.timeout()  # A bad one is refused now, and not hours later.
+        waits.leave_at_end(MPI)
     elif (launcher.size() or 1) > 1:
         library = " ".join(MPI.Get_library_version().split()[:3])
         raise TricoreError(

@@ -60,11 +60,7 @@ def lowered(stencil: Stencil, has_fma: bool) -> tuple[list[Stage], list[Node]]:
 
 def emitted(stencil: Stencil, target: Target) -> tuple[str, int]:
     """The same as `emit`, by way of the disk cache."""
-    nodes = {n: number for number, n in enumerate(walk(stencil.trace.roots))}
-    graph = [(n.op, n.value, n.kind, [nodes[arg] for arg in n.args]) for n in nodes]
-    results = [array for array, _ in stencil.trace.stores], [reduction.op for reduction in stencil.trace.reductions]
-    roots = [nodes[root] for root in stencil.trace.roots]
-    description = vars(stencil) | {"trace": (graph, results, roots), "target": target}
+    description = vars(stencil) | {"trace": stencil.trace.description, "target": target}
     text, scratch = cache.emitted(description, lambda: emit(stencil, target))
     return text, scratch
 

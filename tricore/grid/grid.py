@@ -27,6 +27,8 @@ from tricore.language.trace import FieldType
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
 from tricore_instrumentation.record import current
 
+_DEFINITION = ("shape", "spacing", "origin", "periodic", "dtype", "topology")
+
 
 def _sequence(value: Any) -> tuple[Any, ...]:
     return tuple(value) if np.iterable(value) and not isinstance(value, str) else (value,)
@@ -116,6 +118,7 @@ class Grid:
     ) -> None:
         """Take up this rank's block, with no fields yet."""
         ranks, self._decomposition = self._communicator, Decomposition(axes, self.rank)
+        ranks.agree("a new grid", {name: getattr(self, name) for name in _DEFINITION})
         #: This rank's part of the grid, as slices of global indices.
         self.block = lower(self._decomposition.block.slices, self.ndim)
         self._device = open_device(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter_ns
+from typing import NamedTuple
 
 from tricore.device.calls import Bound, Call
 from tricore.device.device import Device, Program
@@ -22,7 +23,16 @@ _LONGEST_STEP = 16
 #: Steps that stay queued when a round runs: one for `edges-first` to look ahead to, and one just begun.
 _KEPT = 2
 
-_Fresh = list[frozenset[tuple[int, Halo]]]
+_MOST_AGREED = 10_000
+_CHECKED = ("its operations, constants, field types and over=", "which fields it is given", "which fields were changed")
+
+
+class _Built(NamedTuple):
+    program: Program
+    fresh: list[frozenset[tuple[int, Halo]]]
+    """For each field, the halos that are up to date at the end."""
+    checksum: int
+    name: str
 
 
 @dataclass
@@ -43,7 +53,8 @@ class Runner:
 
     def __init__(self, device: Device, decomposition: Decomposition, strategy: str, family: Family) -> None:
         self._device, self._decomposition, self._strategy = device, decomposition, strategy
-        self.programs: dict[tuple[object, ...], tuple[Program, _Fresh]] = {}
+        self.programs: dict[tuple[object, ...], _Built] = {}
+        self._agreed: set[int] = set()
         self.family, self.editing = family, family.editing
         self._tuners: dict[frozenset[object], Tuner] = {}
         self._steps: list[list[Call]] = []
@@ -122,7 +133,9 @@ class Runner:
             key.append(call.action)
             for storage in call.storages:
                 key += (slots.setdefault(storage, len(slots)), storage.fresh)
-        program, fresh = self.programs.get(tuple(key)) or self._build(tuple(key), calls, count, slots, tiling)
+        built = self.programs.get(tuple(key)) or self._build(tuple(key), calls, count, slots, tiling)
+        program, fresh, checksum, name = built
+        self._device.communicator.follow(checksum, count, name)
 
         # A device may run behind the host. That must not blur a timing, or race with the user's own edits.
         is_watched = tuner or self.editing
@@ -151,10 +164,12 @@ class Runner:
         count: int,
         slots: dict[Storage, int],
         tiling: Tiling | None,
-    ) -> tuple[Program, _Fresh]:
+    ) -> _Built:
         self._device.wait()  # Or work that it is still doing would be taken for set-up.
-        start = perf_counter_ns()
         places = [tuple(slots[storage] for storage in call.storages) for call in calls]
+        name = " and ".join(dict.fromkeys(f"'{call.action.name}'" for call in calls[:count]))
+        checksum = self._agree(name, calls, places, [storage.fresh for storage in slots])
+        start = perf_counter_ns()
         footprints = tuple(call.action.footprint.on(own) for call, own in zip(calls, places, strict=True))
         before = {Array(slot, k): halo for storage, slot in slots.items() for k, halo in storage.fresh}
         round = Round(footprints[:count], footprints[count:], tuple(storage.type for storage in slots), before)
@@ -168,7 +183,19 @@ class Runner:
         ]
         if len(self.programs) >= _MOST_PROGRAMS:
             del self.programs[next(iter(self.programs))]
-        self.programs[key] = program, after
+        self.programs[key] = built = _Built(program, after, checksum, name)
         note_round(self._device, calls[:count], tiling)
         calls[0].region.charge("setup", start)
-        return program, after
+        return built
+
+    def _agree(self, name: str, calls: list[Call], places: Sequence[object], fresh: Sequence[object]) -> int:
+        """Check a new kind of round with the other ranks. One that only a rank's own cache has lost is not new."""
+        if self._device.communicator.size == 1:
+            return 0
+        checksums = hash(tuple(call.action.checksum for call in calls)), hash(tuple(places)), hash(tuple(fresh))
+        if (whole := hash(checksums)) not in self._agreed:
+            facts = {f"the checksum of {part}": f"{n % 2**32:08x}" for part, n in zip(_CHECKED, checksums, strict=True)}
+            self._device.communicator.agree(f"the start of {name}", facts)
+            self._agreed = self._agreed if len(self._agreed) < _MOST_AGREED else set()
+            self._agreed.add(whole)
+        return whole

@@ -78,7 +78,6 @@ def on_first(ranks: Communicator, function: Callable[[], T]) -> T:
             outcome = function()
         except TricoreError as error:
             outcome = error
-    ranks.barrier()  # Unlike a broadcast, it gives the core away while it waits.
     result: T | TricoreError = ranks.broadcast(outcome)
     if isinstance(result, TricoreError):
         raise result

@@ -16,7 +16,7 @@ from tricore.axes import USED, ZERO, Vector, lift, only
 from tricore.box import Box
 from tricore.errors import KernelError, TricoreError
 from tricore.language.expression import Expression, Refusal, convert
-from tricore.language.graph import Array, Load, Node, node, rebuilt, rewrite
+from tricore.language.graph import Array, Load, Node, node, rebuilt, rewrite, walk
 
 
 class FieldType(NamedTuple):
@@ -77,6 +77,14 @@ class Trace:
         stores = tuple((array, value) for (array, _), value in zip(self.stores, values, strict=True))
         reductions = tuple(Reduction(old.op, term) for old, term in zip(self.reductions, terms, strict=True))
         return Trace(stores, reductions, self.returns_tuple, self.places)
+
+    @property
+    def description(self) -> object:
+        """Plain values, which are equal for equal traces, in any process."""
+        nodes = {n: number for number, n in enumerate(walk(self.roots))}
+        graph = [(n.op, n.value, n.kind, [nodes[arg] for arg in n.args]) for n in nodes]
+        results = [array for array, _ in self.stores], [reduction.op for reduction in self.reductions]
+        return graph, results, [nodes[root] for root in self.roots]
 
 
 @dataclass

@@ -30,6 +30,7 @@ def working_on(result: Field, *inputs: Field) -> Iterator[None]:
     is_watched = any(field.grid._runner.editing for field in fields)
     if is_watched:
         result.grid._device.wait()
+    result.grid._communicator.follow(1, 1, "a matrix product")
     result._storage.fresh = frozenset()
     yield
     if is_watched:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,15 @@ class Action:
     @cached_property
     def reach(self) -> Vector:
         return widest(self.footprint.reaches.values())
+
+    @cached_property
+    def checksum(self) -> int:
+        """Of all in it that ranks must have alike."""
+        return crc32(repr((self.name, self.footprint.box, self.reach, self.fields, self._operations)).encode())
+
+    @property
+    def _operations(self) -> object:
+        return None
 
     @property
     def weight(self) -> int:
@@ -65,6 +75,10 @@ class KernelAction(Action):
     @cached_property
     def reductions(self) -> tuple[str, ...]:
         return tuple(reduction.op for reduction in self.trace.reductions)
+
+    @property
+    def _operations(self) -> object:
+        return self.trace.description, self.lattice
 
     @cached_property
     def ring_planes(self) -> int:

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter_ns
@@ -32,7 +33,8 @@ def _machine(root: Path) -> str:
 class Job:
     """Collective. `world` is an mpi4py communicator, or None for a process on its own."""
 
-    def __init__(self, world: Any, root: Path) -> None:
+    def __init__(self, world: Any, root: Path, meanwhile: Callable[[], None] = lambda: None) -> None:
+        self._meanwhile = meanwhile
         with unrecorded():
             self._comm: Any = world.Dup() if world is not None and world.size > 1 else None
         self.rank: int = world.rank if self._comm else 0
@@ -56,6 +58,7 @@ class Job:
         with unrecorded():
             meeting = self._comm and self._comm.Ibarrier()
             while meeting and not meeting.Test():
+                self._meanwhile()
                 time.sleep(0.001)
 
     def read_clock(self) -> ClockReading:
