@@ -1,3 +1,6 @@
+from .advice.advice import advise
+from .advice.findings import Advice, Finding
+from .advice.rules import RuleBase, load_rules
 from .analysis.analysis import Analysis, analyze
 from .errors import TricoreError
 from .export.formats import export_record
@@ -6,4 +9,18 @@ from .reader.model import Record
 from .report.page import HtmlReport
 from .report.runs import make_report
 
-__all__ = ["Analysis", "HtmlReport", "Record", "TricoreError", "analyze", "export_record", "make_report", "read_record"]
+__all__ = [
+    "Advice",
+    "Analysis",
+    "Finding",
+    "HtmlReport",
+    "Record",
+    "RuleBase",
+    "TricoreError",
+    "advise",
+    "analyze",
+    "export_record",
+    "load_rules",
+    "make_report",
+    "read_record",
+]

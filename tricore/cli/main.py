@@ -11,6 +11,7 @@ from typer.main import get_command
 
 import tricore
 from tricore.cli import store
+from tricore.cli.advise import advise
 from tricore.cli.doctor import doctor
 from tricore.cli.experiments import measure, overlap
 from tricore.cli.probe import probe
@@ -22,7 +23,7 @@ from tricore.cluster import failure
 from tricore.errors import NumericalError, TricoreError
 from tricore_instrumentation.experiments.runs import RunFailed
 
-_TOOLS = {"Measure and explain": (analyze, report, export, overlap, measure), "This machine": (probe,)}
+_TOOLS = {"Measure and explain": (analyze, advise, report, export, overlap, measure), "This machine": (probe,)}
 
 
 def _show_version(wanted: bool) -> None:

@@ -14,7 +14,7 @@ from tricore.errors import TricoreError
 from tricore.grid.filling import fill
 from tricore.language.expression import Refusal
 from tricore.language.trace import FieldType, is_tracing
-from tricore_instrumentation.record import current
+from tricore_instrumentation.record import current, loops
 
 if TYPE_CHECKING:
     from tricore.grid.grid import Grid
@@ -71,6 +71,7 @@ class Field:
                 f"'{self.name}'.local() cannot be used inside grid.batch(): queued calls have not run yet, and one "
                 "rank cannot run them alone. Use gather() or edit(), or call it after the batch."
             )
+        loops.interrupt()
         with self.grid._device.lend(self._storage) as block:
             return block.copy()
 

@@ -16,6 +16,7 @@ from tricore.schedule.halo import Halo
 from tricore.schedule.plan import Round
 from tricore.schedule.strategies import plan
 from tricore.schedule.tiles import Tiling
+from tricore_instrumentation.record import loops
 
 _MOST_PROGRAMS = 256
 #: Calls with no stencil between them would otherwise make a step, and so a queue, with no end.
@@ -66,6 +67,8 @@ class Runner:
         """Run a call now or, in a batch, by the end of it."""
         family = self.family
         if not family.batches or self.editing:
+            if not self.editing:
+                loops.unbatched(call.action.name, call.action.source)
             self._run([call], (), None)
             return
         if family.queueing is not self:
@@ -86,12 +89,14 @@ class Runner:
 
     def run_alone(self, call: Call) -> list[float]:
         """Run a call now, after all that is queued. Returns this rank's part of its reductions."""
+        loops.interrupt()
         if self.family.queueing:
             self.drain([call])
         return self._run([call], (), None)
 
     def drain(self, then: Sequence[Call] = ()) -> None:
         """Run what is queued, on any grid of the family."""
+        loops.interrupt()
         runner = self.family.queueing or self
         while runner._steps:
             runner._round(0, then if runner is self else ())

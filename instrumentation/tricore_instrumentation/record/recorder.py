@@ -12,7 +12,8 @@ from typing import Any
 
 from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.record import chunks, costs, facts, timeline
+from tricore_instrumentation.record import chunks, costs, facts, loops, timeline
+from tricore_instrumentation.record.interpreter import Interpreter
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
 from tricore_instrumentation.record.sites import ROOT, here, totals
@@ -55,7 +56,7 @@ class Recorder:
         self._writer = writer = Writer(_claim(options.folder, job), options.has_timeline)
         self.note = writer.note
         self._stopping, self._is_open = threading.Event(), True
-        self._samples = here.thread.track
+        self._samples, self._interpreter = here.thread.track, Interpreter()
 
         meter.measure_idle()
         timeline.flush = writer.flush
@@ -95,6 +96,7 @@ class Recorder:
         period, due = _SAMPLE_PERIOD, monotonic() + _FLUSH_PERIOD
         while not self._stopping.wait(period):
             start = thread_time_ns()
+            self._interpreter.sample()
             self._sample()
             self._writer.spent(cost := thread_time_ns() - start)
             period = min(_FLUSH_PERIOD, max(_SAMPLE_PERIOD, cost / 1e9 / _SAMPLING_SHARE))
@@ -113,6 +115,8 @@ class Recorder:
     def _flush(self, last: bool = False) -> None:
         now = facts.of_program() | {
             "unrecorded_calls": dict(intercept.failures),
+            "interpreting": self._interpreter.facts(),
+            "unbatched": loops.facts(),
             "process": self._process.totals(),
             "energy": self._meter.account(self._reading.since(self._first_reading))._asdict(),
         }

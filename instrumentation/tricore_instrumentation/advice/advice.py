@@ -1,0 +1,179 @@
+"""Judge a record by the rules."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from tricore_instrumentation.advice.definitions import SEVERITIES, Rule
+from tricore_instrumentation.advice.expressions import Expression, Lookup, Missing, Value, evaluate, number, written
+from tricore_instrumentation.advice.findings import Advice, Finding, Unjudged
+from tricore_instrumentation.advice.metrics import METRICS
+from tricore_instrumentation.advice.metrics.kernels import NO_REPORT, unbatched_lines
+from tricore_instrumentation.advice.metrics.time import interpreted_lines
+from tricore_instrumentation.advice.packing import packing_for
+from tricore_instrumentation.advice.rules import RuleBase, load_rules
+from tricore_instrumentation.advice.sources import Given, read_values
+from tricore_instrumentation.advice.subjects import Subject, Subjects
+from tricore_instrumentation.advice.survey import Survey
+from tricore_instrumentation.analysis.analysis import Analysis
+from tricore_instrumentation.analysis.limits import Probe
+from tricore_instrumentation.reader.model import Record
+
+_NONE = {"kernel": "a kernel", "call": "an MPI or I/O call", "field": NO_REPORT}
+
+
+class Judge:
+    """The metrics of one record's subjects, and the rules' verdicts on them."""
+
+    def __init__(
+        self,
+        record: Record,
+        probe: Probe | None = None,
+        rules: RuleBase | None = None,
+        sources: Iterable[Given] = (),
+        analysis: Analysis | None = None,
+    ) -> None:
+        self.rules = rules or load_rules()
+        parts = [*(source.values() for source in self.rules.sources.values()), *map(read_values, sources)]
+        self._survey = Survey(record, probe, {k: v for own in parts for k, v in own.items()}, analysis)
+        self.subjects = Subjects(self._survey)
+        self._known: dict[tuple[object, ...], Value | Missing] = {}
+
+    def metrics(self, subject: Subject | None = None, severity: str = "low") -> Lookup:
+        """Those of a subject, by default the run, with the thresholds at one level."""
+        return partial(self._lookup, subject or self.subjects.run, severity)
+
+    def _lookup(self, subject: Subject, severity: str, name: str, *arguments: Value) -> Value:
+        prefix, _, name = name.rpartition(".")
+        if name in self.rules.thresholds:
+            return self.rules.thresholds[name].at(severity)
+        subject = self.subjects.run if prefix == "run" else self.subjects.around(subject) if prefix else subject
+        key = subject, name, arguments, name in METRICS or severity
+        if key not in self._known:
+            try:
+                self._known[key] = self._work_out(subject, severity, name, arguments)
+            except Missing as missing:
+                self._known[key] = missing
+        if isinstance(found := self._known[key], Missing):
+            raise Missing(*found.names)
+        return found
+
+    def _work_out(self, subject: Subject, severity: str, name: str, arguments: tuple[Value, ...]) -> Value:
+        if name in METRICS:
+            return METRICS[name](subject, *arguments)
+        if name not in self.rules.metrics:
+            raise Missing(name)
+        metric, others = self.rules.metrics[name], self.metrics(subject, severity)
+        given = dict(zip(metric.parameters, arguments, strict=True))
+        with metric.entry.blamed("value"):
+            return evaluate(metric.value, lambda own, *rest: given[own] if own in given else others(own, *rest))
+
+    def _form(self, rule: Rule, subject: Subject) -> Expression | None:
+        """The first that holds. It raises Missing if none can be judged."""
+        lacking = []
+        for form in rule.forms:
+            try:
+                if number(form, self.metrics(subject)):
+                    return form
+            except Missing as missing:
+                lacking.append(missing)
+        if len(lacking) == len(rule.forms):
+            raise lacking[0]
+        return None
+
+    def _severity(self, rule: Rule, form: Expression, subject: Subject) -> str:
+        if not self.rules.check(rule.entry, "when", form).has_levels:
+            return rule.severity
+        found = SEVERITIES[0]
+        with suppress(Missing):
+            for severity in SEVERITIES[1:]:
+                if not number(form, self.metrics(subject, severity)):
+                    break
+                found = severity
+        return found
+
+    def _evidence(self, form: Expression, subject: Subject) -> tuple[dict[str, Value], dict[str, str]]:
+        values, units, metrics = {}, {}, self.metrics(subject)
+
+        def noting(name: str, *arguments: Value) -> Value:
+            value, own = metrics(name, *arguments), name.rpartition(".")[2]
+            if metric := self.rules.metrics.get(own) or METRICS.get(own):
+                values[written(name, arguments)], units[written(name, arguments)] = value, metric.unit
+            return value
+
+        evaluate(form, noting)
+        return values, {name: unit for name, unit in units.items() if unit}
+
+    def _source(self, rule: Rule, subject: Subject) -> tuple[str, int]:
+        lines = {"loop": unbatched_lines, "python": interpreted_lines}.get(rule.place, lambda _: None)(subject)
+        file, line = max(lines, key=lines.__getitem__) if lines else self.subjects.source(subject)
+        with suppress(Missing):
+            line = found.line if rule.place == "packing" and (found := packing_for(subject)) else line
+        return self._survey.absolute(file), line
+
+    def finding(self, rule: Rule, subject: Subject) -> Finding | None:
+        """It raises Missing if the rule cannot be judged on this subject."""
+        entry, metrics, whole, gain = rule.entry, self.metrics(subject), self._survey.seconds, None
+        with entry.blamed("when"):
+            if not (form := self._form(rule, subject)):
+                return None
+            severity, (evidence, units) = self._severity(rule, form, subject), self._evidence(form, subject)
+        with entry.blamed("seconds"):
+            seconds = min(max(number(rule.seconds, metrics), 0.0), whole)
+        with entry.blamed("gain"), suppress(Missing):
+            gain = rule.gain and min(max(number(rule.gain, metrics), 0.0), seconds)
+        with entry.blamed("explanation"):
+            explanation = rule.explanation.fill(metrics)
+        with entry.blamed("remedy"):
+            remedy = rule.remedy.fill(metrics)
+        file, line = self._source(rule, subject)
+        return Finding(
+            rule=rule.name,
+            title=rule.title,
+            severity=severity,
+            seconds=seconds,
+            share=seconds / max(whole, 1e-9),
+            gain=gain,
+            scope=subject.scope,
+            subject=subject.name,
+            path=subject.site.path,
+            file=file,
+            line=line,
+            condition=form.text,
+            evidence=evidence,
+            explanation=explanation,
+            remedy=remedy,
+            units=units,
+            metrics=metrics,
+        )
+
+    def advice(self) -> Advice:
+        findings: list[Finding] = []
+        passed, unjudged = [], []
+        for rule in (own for own in self.rules.rules.values() if own.name not in self.rules.disabled):
+            subjects = [subject for scope in rule.scopes for subject in self.subjects.of(scope)]
+            before, lacking = len(findings), {}
+            for subject in subjects:
+                try:
+                    findings += filter(None, [self.finding(rule, subject)])
+                except Missing as missing:
+                    lacking[subject] = missing.names
+            if lacking or not subjects:
+                names = [name for own in lacking.values() for name in own] or [_NONE[own] for own in rule.scopes]
+                some = dict.fromkeys(own.name for own in lacking if len(lacking) < len(subjects))
+                unjudged.append(Unjudged(rule.name, tuple(dict.fromkeys(names)), tuple(some)))
+            elif len(findings) == before:
+                passed.append(rule.name)
+        findings.sort(key=lambda own: -own.seconds)
+        return Advice(self._survey.seconds, findings, passed, unjudged, self._survey.record.problems)
+
+
+def advise(
+    record: Record, probe: Probe | None = None, rules: RuleBase | None = None, sources: Iterable[Given] = ()
+) -> Advice:
+    """Find a run's bottlenecks, the costliest first.
+
+    `probe` is what `tricore probe` found on the run's machine, and `rules` is what `load_rules` gives. Each of the
+    `sources` is another tool's file, or a mapping from a name to a number, or to a number for each subject's name.
+    """
+    return Judge(record, probe, rules, sources).advice()

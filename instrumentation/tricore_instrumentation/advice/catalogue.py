@@ -1,0 +1,40 @@
+"""All that a rule base defines, as `tricore advise --list` shows it."""
+
+from typing import Any
+
+from tricore_instrumentation.advice.findings import paragraph
+from tricore_instrumentation.advice.metrics import METRICS
+from tricore_instrumentation.advice.rules import RuleBase
+
+
+def catalogue(base: RuleBase) -> dict[str, dict[str, dict[str, Any]]]:
+    rules = {
+        name: {"title": rule.title, "scope": rule.scopes, "when": [form.text for form in rule.forms]}
+        | {"file": str(rule.entry.file), "enabled": name not in base.disabled}
+        for name, rule in base.rules.items()
+    }
+    metrics = {name: {"parameters": list(own.parameters), "about": own.about} for name, own in METRICS.items()}
+    for name, own in base.metrics.items():
+        metrics[name] = {"parameters": list(own.parameters), "about": own.about, "value": own.value.text}
+    return {
+        "rules": rules,
+        "thresholds": {name: vars(own) for name, own in base.thresholds.items()},
+        "metrics": metrics,
+    }
+
+
+def listing(base: RuleBase) -> str:
+    found, lines = catalogue(base), ["Rules"]
+    for name, rule in found["rules"].items():
+        state = "" if rule["enabled"] else " It is disabled."
+        lines.append(paragraph(f"{rule['title']}, for each {' and '.join(rule['scope'])}.{state}", f"  {name:<25} "))
+        lines += [paragraph(form, f"{'or when' if k else 'when':>27} ") for k, form in enumerate(rule["when"])]
+    lines += ["", "Thresholds, with their low, medium and high levels"]
+    for name, own in found["thresholds"].items():
+        levels = ", ".join(f"{value:g}" for value in own["levels"].values())
+        lines.append(paragraph(f"{levels}. {own['about']}", f"  {name:<25} "))
+    lines += ["", "Metrics"]
+    for name, own in found["metrics"].items():
+        form = name + f"({', '.join(own['parameters'])})" * bool(own["parameters"])
+        lines.append(paragraph(own["about"] or own["value"], f"  {form:<25} "))
+    return "\n".join(lines)

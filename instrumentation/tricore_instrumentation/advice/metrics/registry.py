@@ -1,0 +1,52 @@
+"""The table of built-in metrics."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tricore_instrumentation.advice.expressions import ExpressionError, Missing, Value, written
+from tricore_instrumentation.advice.subjects import Subject
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Builtin:
+    name: str
+    function: Callable[..., Value | None]
+    parameters: dict[str, Any]
+    """Each one's type."""
+    unit: str
+    about: str
+
+    def __call__(self, subject: Subject, *arguments: Value) -> Value:
+        for (name, kind), value in zip(self.parameters.items(), arguments, strict=True):
+            if not isinstance(value, kind):
+                what = "a text in quotes" if kind is str else "a number"
+                raise ExpressionError(f"the {name} in {written(self.name, arguments)} must be {what}", self.name)
+        found = self.function(subject, *arguments)
+        if found is None:
+            raise Missing(written(self.name, arguments))
+        return found if isinstance(found, str | bool) else float(found)
+
+
+METRICS: dict[str, Builtin] = {}
+
+
+def metric(unit: str = "", name: str = "") -> Callable[[F], F]:
+    """A metric that is None is missing."""
+
+    def enter(function: F) -> F:
+        own, (_, *rest) = name or function.__name__, inspect.signature(function).parameters.values()
+        about = " ".join((function.__doc__ or "").split())
+        METRICS[own] = Builtin(own, function, {each.name: each.annotation for each in rest}, unit, about)
+        return function
+
+    return enter
+
+
+def chosen(word: str, options: Collection[str]) -> str:
+    if word not in options:
+        raise ExpressionError(f"{word[:40]!r} must be one of {', '.join(options)}", word)
+    return word

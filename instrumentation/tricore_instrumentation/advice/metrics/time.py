@@ -1,0 +1,152 @@
+"""Where a subject's time went. Seconds are those of the mean rank."""
+
+from typing import get_args
+
+import numpy as np
+
+from tricore_instrumentation.advice.expressions import matches
+from tricore_instrumentation.advice.metrics.registry import chosen, metric
+from tricore_instrumentation.advice.subjects import REGIONS, Subject
+from tricore_instrumentation.analysis.waits import KINDS
+from tricore_instrumentation.record.sites import Kind
+
+
+@metric()
+def name(subject: Subject) -> str:
+    """What it is called."""
+    return subject.name
+
+
+@metric()
+def kind(subject: Subject) -> str:
+    """'region', 'function' or 'compute'; for a call 'mpi', 'io', or 'waiting' if it is tricore's own."""
+    return subject.site.kind
+
+
+@metric("seconds")
+def seconds(subject: Subject) -> float:
+    """Its time. A region's includes its kernels and calls, but not the regions inside it."""
+    return subject.survey.seconds if subject.scope == "run" else subject.total(subject.survey.mean)
+
+
+@metric("seconds")
+def own_seconds(subject: Subject) -> float:
+    """Its time with nothing deeper. The run's is its time outside MPI."""
+    return float(subject.survey.mean[subject.own].sum())
+
+
+@metric("seconds")
+def inclusive_seconds(subject: Subject) -> float:
+    """Its time with all that is inside it."""
+    return min(subject.survey.seconds, float(subject.survey.inclusive[subject.own].sum()))
+
+
+@metric("seconds")
+def imbalance(subject: Subject) -> float:
+    """The slowest rank's own_seconds, less the mean."""
+    by_rank = subject.survey.own[:, subject.own].sum(axis=1)
+    return float(by_rank.max() - by_rank.mean())
+
+
+@metric()
+def slowest_rank(subject: Subject) -> int:
+    """The rank with the most own_seconds."""
+    return list(subject.survey.record.facts)[subject.survey.own[:, subject.own].sum(axis=1).argmax()]
+
+
+@metric("count")
+def calls(subject: Subject) -> float:
+    """How often it was entered, on all ranks together."""
+    return float(subject.survey.by_site("totals", "calls")[subject.own].sum())
+
+
+@metric("seconds")
+def time(subject: Subject, kind: str) -> float:
+    """Its time in one kind of work: 'compute', 'packing', 'copy', 'waiting', 'setup', 'mpi' or 'io'."""
+    return float(subject.survey.mean[subject.of_kind(chosen(kind, get_args(Kind)))].sum())
+
+
+@metric("count")
+def count(subject: Subject, kind: str) -> float:
+    """How many pieces of work of that kind it issued, on all ranks together."""
+    return float(subject.survey.by_site("totals", "calls")[subject.of_kind(chosen(kind, get_args(Kind)))].sum())
+
+
+def _named(subject: Subject, pattern: str) -> list[int]:
+    sites, own = subject.survey.record.sites, set(subject.sites)
+    inside = (n for n, site in enumerate(sites) if n and (n in own or site.parent in own) and site.kind != "packing")
+    return [number for number in inside if matches(sites[number].name, pattern)]
+
+
+@metric("seconds")
+def time_in(subject: Subject, pattern: str) -> float:
+    """Its time in the calls, kernels and regions just inside it whose names match, as in time_in('*Wait*')."""
+    return float(subject.survey.mean[_named(subject, pattern)].sum())
+
+
+@metric("count")
+def calls_of(subject: Subject, pattern: str) -> float:
+    """How often those were entered, on all ranks together."""
+    return float(subject.survey.by_site("totals", "calls")[_named(subject, pattern)].sum())
+
+
+@metric("seconds")
+def waiting(subject: Subject) -> float:
+    """Its time spent waiting for another rank to arrive."""
+    return float(subject.survey.waits.by_kind[:, subject.sites].sum())
+
+
+@metric("seconds")
+def waits(subject: Subject, kind: str) -> float:
+    """The part of `waiting` that is 'late_sender', 'late_receiver' or 'collective'."""
+    return subject.total(subject.survey.waits.by_kind[KINDS.index(chosen(kind, KINDS))])
+
+
+@metric("seconds")
+def waiting_for_work(subject: Subject) -> float:
+    """The part of `waiting` that goes back to a rank that was working, and not communicating."""
+    return subject.total(subject.survey.waits.for_work)
+
+
+@metric("seconds")
+def caused_waiting(subject: Subject) -> float:
+    """The waiting, anywhere, whose chief root cause it is."""
+    return float(subject.survey.waits.caused[subject.own].sum())
+
+
+@metric("seconds")
+def loop_seconds(subject: Subject) -> float:
+    """own_seconds without the ten longest stretches, which leaves what is repeated."""
+    return float(subject.survey.looping[subject.own].sum())
+
+
+@metric("seconds")
+def recorder_seconds(subject: Subject) -> float:
+    """Its share of the recorder's own cost, by its number of events."""
+    survey = subject.survey
+    costs = [facts.get("overhead", {}).get("events_seconds", 0) for facts in survey.record.facts.values()]
+    events = survey.by_site("totals", "calls")
+    return float(np.mean(costs) * subject.total(events) / max(events.sum(), 1))
+
+
+def interpreted_lines(subject: Subject) -> dict[tuple[str, int], float] | None:
+    survey, found = subject.survey, dict[tuple[str, int], float]()
+    paths = {survey.record.sites[number].path for number in subject.of_kind(*REGIONS)}
+    for facts in survey.record.facts.values():
+        for path, file, line, amount in facts.get("interpreting", ()):
+            if tuple(path) in paths:
+                found[file, line] = found.get((file, line), 0) + amount / survey.ranks
+    return found if "interpreting" in survey.facts else None
+
+
+@metric("seconds")
+def interpreted_seconds(subject: Subject) -> float | None:
+    """The least time for which the program's own Python ran with no native code to do the work. It is sampled."""
+    lines = interpreted_lines(subject)
+    return None if lines is None else min(sum(lines.values()), own_seconds(subject))
+
+
+@metric()
+def joules(subject: Subject) -> float | None:
+    """Its energy, on all nodes."""
+    return subject.survey.record.energy.joules if subject.scope == "run" else subject.total(subject.survey.joules)

@@ -1,0 +1,153 @@
+"""Values from outside the record: `perf stat`, tables, JSON, and numbers that follow labels in any text."""
+
+import csv
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tricore_instrumentation.advice.documents import Entry, is_number, read_text
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.text import plain
+
+Values = dict[tuple[str, str], float]
+"""By a value's `key`, and the name of the subject that it is of, or "" for the whole run."""
+Given = str | os.PathLike[str] | Mapping[str, Any]
+
+_MOST_BYTES = 1 << 26
+_NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?"
+_UNCOUNTED = r"<not (?:counted|supported)>"
+#: What `-I`, `-A` and `--per-core` or the like put before a count: the time, and the CPUs with their number.
+_PLACES = r"(?:CPU\d+{0}|[SN]\d+(?:-[A-Z][\w-]*)?{0}\d+{0})?"
+_SEPARATOR = r"[,;\t|]"
+_PERF_TEXT = re.compile(
+    rf"\s*(?:\d+\.\d{{9}}\s+(?!seconds))?{_PLACES.format(' +')}"
+    rf"({_UNCOUNTED}|\d+(?:[.,'’ \xa0\u202f]\d+)*)\s+(?:\+- \S+ )?(?:(msec|ns|Joules|MiB|seconds) +)?(time elapsed|\S+)"
+)
+_PERF_CSV = re.compile(
+    rf"\s*(?:\d+\.\d{{9}}{_SEPARATOR})?{_PLACES.format(_SEPARATOR)}({_UNCOUNTED}|\d+(?:[.,]\d+)?)"
+    rf"({_SEPARATOR})([A-Za-z]*)\2(\w+/[^/]*/\w*|[A-Za-z][^,;\t|]*)\2"
+)
+
+
+def key(name: str) -> str:
+    """`L1-dcache-loads:u`, `cpu_core/L1-dcache-loads/` and `l1_dcache_loads` are one."""
+    name = re.sub(r"^cpu\w*/([^/]*)/\w*$|:[ukhpPGH]+$", lambda found: found[1] or "", name.strip())
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def _count(text: str, has_decimals: bool) -> float:
+    """perf groups digits as the locale does, and only a figure with a unit has decimals."""
+    found = re.fullmatch(r"(.*)[.,](\d{1,2}|\d{4,})" if has_decimals else r"(.*)[.,](\d{1,2})", text)
+    return float(".".join(re.sub(r"\D", "", part) for part in (found.groups() if found else [text])))
+
+
+def _perf_events(text: str) -> Iterator[tuple[str, float | None]]:
+    is_report = re.search(r"Performance counter stats|^#\s+time\s.*counts", text[: 1 << 20], re.M)
+    for line in (line[:1000] for line in text.split("\n")):
+        with suppress(ValueError, KeyError):
+            if line.startswith("{") and "counter-value" in line:
+                row = json.loads(line)
+                yield str(row["event"]), None if "<" in str(row["counter-value"]) else float(str(row["counter-value"]))
+            elif found := _PERF_CSV.match(line):
+                yield found[4], None if "<" in found[1] else float(found[1].replace(",", "."))
+            elif is_report and (found := _PERF_TEXT.match(line)):
+                yield found[3], None if "<" in found[1] else _count(found[1], bool(found[2]))
+
+
+def _perf_stat(text: str) -> Values | None:
+    """Counts of one event are summed, over CPUs, intervals and ranks. One that was not counted stays missing."""
+    if "Performance counter stats" in text:  # The program's own output may come before it.
+        text = text[text.index("Performance counter stats") :]
+    events = list(_perf_events(text))
+    found: Values = defaultdict(float)
+    for event, count in events:
+        if count is not None and is_number(count):
+            found[key(event), ""] += count
+    return dict(found) if events else None
+
+
+def _of_mapping(given: Any) -> Values | None:
+    if not isinstance(given, Mapping):
+        return None
+    parts = ((name, own if isinstance(own, Mapping) else {"": own}) for name, own in given.items())
+    return {(key(str(name)), str(of)): float(v) for name, own in parts for of, v in own.items() if is_number(v)} or None
+
+
+def _json(text: str) -> Values | None:
+    try:
+        return _of_mapping(json.loads(text))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _cell(text: str) -> float | None:
+    with suppress(ValueError):
+        return value if is_number(value := float(text.replace(",", "."))) else None
+    return None
+
+
+def _table(text: str) -> Values | None:
+    """Rows of a name and a value; or a column for each name, after one that is headed `subject`."""
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")] or [""]
+    try:
+        rows = list(csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True))
+    except csv.Error:
+        return None
+    if rows[0] and key(rows[0][0]) in ("subject", "region", "kernel"):
+        pairs = ((name, row[0], cell) for row in rows[1:] for name, cell in zip(rows[0][1:], row[1:], strict=False))
+    else:
+        pairs = ((row[0], "", row[1]) for row in rows if len(row) == 2)
+    return {(key(name), of.strip()): value for name, of, cell in pairs if (value := _cell(cell)) is not None} or None
+
+
+FORMATS: dict[str, Callable[[str], Values | None]] = {"json": _json, "perf-stat": _perf_stat, "csv": _table}
+
+
+def read_values(given: Given, format: str = "") -> Values:
+    if isinstance(given, Mapping):
+        return _of_mapping(given) or {}
+    text = read_text(Path(given), _MOST_BYTES)
+    for name in [format] if format else FORMATS:
+        if (found := FORMATS[name](text)) is not None:
+            return found
+    what = format or "the output of `perf stat`, a JSON object of numbers, or CSV rows of a name and a number"
+    raise TricoreError(plain(f"{given} holds no values. It must be {what}."))
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file that a rule file names. If it is not there, its values are missing."""
+
+    file: Path
+    format: str
+    labels: dict[str, str]
+
+    @classmethod
+    def read(cls, entry: Entry) -> "Source":
+        entry.only("file", "format", "labels")
+        labels, name = entry.table("labels"), entry.text("file")
+        if not name or "\0" in name:
+            raise entry.error("`file` needs the name of a file", "file")
+        if labels.values and "format" in entry.values:
+            raise entry.error("give `format` or `labels`, and not both", "format")
+        found = {own: labels.text(own) for own in labels.values}
+        return cls(entry.file.parent / name, entry.choice("format", FORMATS, ""), found)
+
+    def values(self) -> Values:
+        if not os.path.isfile(self.file):  # noqa: PTH113  (Path's raises for a name that is too long.)
+            return {}
+        if not self.labels:
+            return read_values(self.file, self.format)
+        text, found = read_text(self.file, _MOST_BYTES), {}
+        for name, label in self.labels.items():
+            _, is_there, rest = text.rpartition(label or "\0")
+            after = re.match(rf"[\s:=]*({_NUMBER})", rest[:200]) if is_there else None
+            if after and is_number(value := float(after[1].replace(",", ""))):
+                found[key(name), ""] = value
+        return found

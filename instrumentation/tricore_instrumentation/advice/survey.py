@@ -1,0 +1,135 @@
+"""What the metrics share: a record's figures by site, each worked out when it is first asked for."""
+
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tricore_instrumentation.advice.expressions import Missing
+from tricore_instrumentation.advice.sources import Values, key
+from tricore_instrumentation.analysis.activity import IN_MPI, Activity
+from tricore_instrumentation.analysis.analysis import Analysis, analyze
+from tricore_instrumentation.analysis.limits import Probe
+from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader.kernels import compiled_kernels
+from tricore_instrumentation.reader.model import Record, Table
+from tricore_instrumentation.reader.shares import Reals, sums
+
+#: So many of a site's longest stretches are taken to be what comes before and after its loop.
+_ONCE = 10
+
+
+class Waits(NamedTuple):
+    """Seconds on the mean rank, for each site."""
+
+    by_kind: Reals
+    for_work: Reals
+    """Where the rank that was late had been working, and not communicating."""
+    caused: Reals
+
+
+class Survey:
+    def __init__(self, record: Record, probe: Probe | None, outside: Values, analysis: Analysis | None = None) -> None:
+        self.record, self.outside, self._analysis = record, outside, analysis
+        self.facts = next(iter(record.facts.values()))
+        self.probe: Probe | None = probe or self.facts.get("probe")
+        self.ranks, self.seconds = len(record.facts), record.nanoseconds / 1e9
+        self.has_timeline = bool(record.main_tracks) and all(facts["timeline"] for facts in record.facts.values())
+        self.kinds = np.array([site.kind for site in record.sites])
+        self._sums: dict[tuple[object, ...], Reals] = {}
+
+    def need_timeline(self) -> None:
+        if not self.has_timeline:
+            raise Missing("a timeline")
+
+    def absolute(self, file: str) -> str:
+        return str(Path(self.facts.get("folder", ""), file)) if file and not file.startswith("<") else file
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        return self._analysis or analyze(self.record, self.probe)
+
+    @cached_property
+    def own(self) -> Reals:
+        """Seconds by rank and site: the main thread's, and those of a GPU's streams."""
+        record, rows = self.record, {rank: shares.own_seconds(self.record, rank) for rank in self.record.facts}
+        for number, track in enumerate(record.tracks):
+            if track.kind == "stream" and record.facts[track.rank]["timeline"]:
+                rows[track.rank][1:] += shares.own_share(record, number)[1:] / 1e9
+        return np.array(list(rows.values()))
+
+    @cached_property
+    def mean(self) -> Reals:
+        return np.asarray(self.own.mean(axis=0))
+
+    @cached_property
+    def inclusive(self) -> Reals:
+        return shares.inclusive(self.record, self.mean)
+
+    def by_site(self, table: str, column: str = "", under: float = np.inf) -> Reals:
+        """The sum of a column of one of the record's tables, or its number of rows, over those of fewer bytes."""
+        if (table, column, under) not in self._sums:
+            rows: Table = getattr(self.record, table)
+            sites = rows["site" if table == "totals" else "start_site"]
+            chosen = (sites >= 0) & (rows["bytes"] < under if under < np.inf else True)
+            amounts = rows[column][chosen] if column else np.ones(np.count_nonzero(chosen))
+            self._sums[table, column, under] = sums(sites[chosen], amounts, len(self.kinds))
+        return self._sums[table, column, under]
+
+    @cached_property
+    def waits(self) -> Waits:
+        self.need_timeline()
+        rows, count = self.analysis.wait_states, len(self.kinds)
+        seconds = (rows["end"] - rows["start"]) / 1e9 / self.ranks
+        first = np.where(rows["passed_on"] < 0, np.arange(len(rows)), rows["passed_on"])
+        for _ in range(len(rows).bit_length()):  # Each pass doubles how far back a chain of waits is followed.
+            first = first[first]
+        causes = rows["cause_site"][first]
+        is_work = (causes < 0) | ~np.isin(self.kinds, IN_MPI)[causes]
+        return Waits(
+            sums(rows["kind"] * count + rows["site"], seconds, 3 * count).reshape(3, count),
+            sums(rows["site"], seconds * is_work, count),
+            sums(causes[causes >= 0], seconds[causes >= 0], count),
+        )
+
+    @cached_property
+    def looping(self) -> Reals:
+        """Each site's own seconds on the mean rank, without its few longest stretches."""
+        self.need_timeline()
+        activity, found = Activity(self.record), np.zeros(len(self.kinds))
+        for track in self.record.main_tracks.values():
+            first, stop = np.searchsorted(activity.starts, activity.place([track, track + 1], 0))
+            sites, lengths = activity.sites[first : stop - 1], np.diff(activity.starts[first:stop])
+            order = np.lexsort((-lengths, sites))
+            repeated = order[np.arange(len(order)) - np.searchsorted(sites[order], sites[order]) >= _ONCE]
+            found += sums(sites[repeated], lengths[repeated], len(found)) / 1e9 / self.ranks
+        return found
+
+    @cached_property
+    def counters(self) -> dict[str, Reals]:
+        return {key(name): own for name, own in shares.own_counters(self.record).items()}
+
+    @cached_property
+    def joules(self) -> Reals:
+        if not (parts := shares.own_joules(self.record)):
+            raise Missing("joules")
+        return np.asarray(np.sum(list(parts.values()), axis=0))
+
+    @cached_property
+    def compiled(self) -> dict[tuple[str, str, int], dict[str, Any]]:
+        """The compiler's report on the largest form of each kernel, by its name, file and line."""
+        return {(own["name"], own["file"], own["line"]): own for own in reversed(compiled_kernels(self.record))}
+
+    def report_on(self, number: int) -> dict[str, Any] | None:
+        site = self.record.sites[number]
+        return self.compiled.get((site.name, site.file, site.line)) if site.kind == "compute" else None
+
+    @cached_property
+    def nodes(self) -> list[list[dict[str, Any]]]:
+        """The facts of each node's ranks."""
+        found = defaultdict(list)
+        for facts in self.record.facts.values():
+            found[facts.get("leader", 0)].append(facts)
+        return list(found.values())
