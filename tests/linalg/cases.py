@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 from scipy import sparse
 
-from tricore.linalg import DenseMatrix, SparseMatrix, matmul, summa
+from tricore.linalg import DenseMatrix, SparseMatrix, matmul, plans
 
 STRATEGIES = ("plain", "edges-first", "streams")
 
@@ -24,7 +24,7 @@ def check_dense(shape, dtype="float64", width=5, **settings):
     left, right = (random.integers(-9, 10, size).astype(dtype) for size in ((m, k), (k, n)))
     a, b, c = (DenseMatrix(source, dtype, **settings) for source in (left, right, (m, n)))
     c.field.set(np.nan)
-    with mock.patch.multiple(summa, _WIDTH=width, _FEWEST_VALUES=0):
+    with mock.patch.multiple(plans, _WIDTH=width, _FEWEST_VALUES=0):
         np.testing.assert_array_equal(matmul(a, b, out=c).gather(), left @ right)
         b.field.set(right + 1)
         np.testing.assert_array_equal(matmul(a, b, out=c).gather(), left @ (right + 1))

@@ -66,7 +66,8 @@ class Binding:
             if field._type.box and box.size and not (is_pointwise and box & field._type.box == box):
                 field._require_whole("at an offset, or by a call whose over= goes beyond that box")
         halos = {array: halo_for(offsets, self.fields[array.slot]._type, axes) for array, offsets in reads.items()}
-        return Footprint(box, {array: widest(offsets) for array, offsets in reads.items()}, halos, frozenset(writes))
+        reaches = {array: widest(offsets) for array, offsets in reads.items()}
+        return Footprint(box, reaches, halos, frozenset(writes), reads)
 
     def cost(self, footprint: Footprint, flops: int) -> tuple[int, int, int]:
         """Bytes count each full field once if it is read and once if it is written, as a perfect cache would."""

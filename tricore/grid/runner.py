@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from time import perf_counter_ns
 from typing import NamedTuple
 
+from tricore.cluster import measuring
 from tricore.device.calls import Bound, Call
 from tricore.device.device import Device, Program
 from tricore.device.layout import Storage
 from tricore.device.tuner import Tuner
+from tricore.grid import tally
 from tricore.grid.reports import note_round
 from tricore.language.graph import Array
 from tricore.schedule.decomposition import Decomposition
@@ -142,6 +144,9 @@ class Runner:
         program, fresh, checksum, name = built
         self._device.communicator.follow(checksum, count, name)
 
+        if measuring.recorder:
+            self._tally(program, calls[:count], list(slots))
+
         # A device may run behind the host. That must not blur a timing, or race with the user's own edits.
         is_watched = tuner or self.editing
         if is_watched:
@@ -161,6 +166,13 @@ class Runner:
         if tuner:
             tuner.observe(perf_counter_ns() - start)
         return totals
+
+    def _tally(self, program: Program, calls: list[Call], storages: list[Storage]) -> None:
+        def describe() -> dict[str, object] | None:
+            item = tally.of_round(calls, storages)
+            return item and item | tally.grid(self._decomposition, self._device.layout.itemsize)
+
+        tally.add(program, calls[0].region, storages, describe)
 
     def _build(
         self,

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from math import isqrt
 from numbers import Integral
 from time import perf_counter_ns
 from typing import Any
@@ -12,16 +11,13 @@ from numpy.typing import DTypeLike
 
 from tricore.cluster.communicator import communicator
 from tricore.errors import TricoreError
+from tricore.grid import tally
 from tricore.grid.grid import Grid
 from tricore.io import open_array, write_arrays
 from tricore.linalg.fields import processor_of, working_on
+from tricore.linalg.plans import squarest
 from tricore.linalg.summa import summa_program
 from tricore_instrumentation.record import current
-
-
-def _squarest(ranks: int) -> tuple[int, int]:
-    columns = max(n for n in range(1, isqrt(ranks) + 1) if ranks % n == 0)
-    return ranks // columns, columns
 
 
 class DenseMatrix:
@@ -68,7 +64,7 @@ class DenseMatrix:
                 f"{'The matrix' if name == 'matrix' else name} has the shape {shape}, but a matrix needs two axes, "
                 "neither of them empty. Give a vector the shape (n, 1)."
             )
-        topology = _squarest(communicator(comm).size) if topology is None else topology
+        topology = squarest(communicator(comm).size) if topology is None else topology
         #: Where it runs. Its `block` is this rank's rows and columns.
         self.grid = Grid(shape, 1, 0, False, dtype, comm, topology, device, threads, strategy)
         #: Its entries, for `set`, `edit`, `local` and your own kernels.
@@ -119,6 +115,8 @@ def matmul(a: DenseMatrix, b: DenseMatrix, out: DenseMatrix | None = None) -> De
             start = perf_counter_ns()
             out._built = key, summa_program(processor_of(out.grid), *fields)
             current().charge("setup", start)
+        described = {"kind": "dense", "inner": a.shape[1]} | tally.grid(out.grid._decomposition, out.dtype.itemsize)
+        tally.add(out._built[1], current(), [field._storage for field in fields], described.copy)
         out._built[1].run()
     return out
 

@@ -7,6 +7,7 @@ message lands, so a product has the same bits each time that it runs.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import isqrt
 from typing import Any, NamedTuple
 
 from tricore.schedule.decomposition import Axis
@@ -14,6 +15,8 @@ from tricore.schedule.plan import Task
 
 #: How many panels of A, and of B, may be on their way or in use at once.
 DEPTHS = {"plain": 1, "edges-first": 2, "streams": 4}
+#: BLAS is at full speed on panels this wide. Those of thin blocks are wider, to make a message worth sending.
+_WIDTH, _FEWEST_VALUES = 512, 1 << 18
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,12 @@ def sparse_plan(strategy: str, sources: Sequence[int], targets: Sequence[int]) -
     return tasks
 
 
+def squarest(ranks: int) -> tuple[int, int]:
+    """The rows and columns of ranks that a dense matrix has by default."""
+    columns = max(n for n in range(1, isqrt(ranks) + 1) if ranks % n == 0)
+    return ranks // columns, columns
+
+
 class Summa(NamedTuple):
     """C = A B on a grid of ranks: how the rows of A and C, and the columns of B and C, are cut."""
 
@@ -65,6 +74,10 @@ class Summa(NamedTuple):
     columns: Axis
     inner: int
     """The columns of A, which are cut like `columns`, and the rows of B, which are cut like `rows`."""
+
+    @property
+    def width(self) -> int:
+        return max(_WIDTH, _FEWEST_VALUES // max(self.rows.longest, self.columns.longest))
 
     def inner_axis(self, part: str) -> Axis:
         return Axis(self.inner, (self.columns if part == "A" else self.rows).parts, False)

@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from itertools import accumulate
 
+import numpy as np
+
+from tricore.cluster import measuring
+from tricore.grid import tally
 from tricore.grid.field import Field
 from tricore.grid.grid import Grid
 from tricore.linalg import rows
@@ -10,8 +14,19 @@ from tricore.linalg.fields import processor_of
 from tricore.linalg.plans import MatrixTask, sparse_plan
 from tricore.linalg.processor import Operands, Product, Step
 from tricore.linalg.rows import Csr
+from tricore_instrumentation.record import current
 
+_MOST_OFFSETS = 128
 _VECTORS = slice(Operands.SOURCE, Operands.WEIGHTS + 1)
+
+
+def _offsets(block: Csr) -> list[int]:
+    """How far from the diagonal the entries of the longest row lie, as a sample of the matrix's pattern."""
+    if not block.nnz:
+        return []
+    row = int(np.diff(block.indptr).argmax())
+    columns = block.indices[block.indptr[row] : block.indptr[row + 1]]
+    return sorted({abs(int(column) - row) for column in columns[:: -(-len(columns) // _MOST_OFFSETS)]})
 
 
 class SparseProduct:
@@ -57,7 +72,13 @@ class SparseProduct:
             return Step(work, None, f"sparse_{task.part}", (matrix.shape[0], 2 * matrix.nnz, size))
 
         tasks = sparse_plan(grid.strategy, [*remotes], [*wanted])
-        self._program = processor.program(tasks, [*map(step, tasks)])
+        steps = [*map(step, tasks)]
+        self._program = processor.program(tasks, steps)
+        self._described = tally.grid(grid._decomposition, dtype.itemsize) | {
+            "kind": "sparse",
+            "bytes": sum(own.cost[2] for own in steps if own.name),
+            "offsets": _offsets(blocks[ranks.rank]) if measuring.recorder else [],
+        }
 
     def run(self, x: Field, y: Field, dot: bool) -> float:
         """Returns this rank's part of x·y, if that is asked for."""
@@ -66,5 +87,8 @@ class SparseProduct:
             work.operands[Operands.SOURCE] = source
         for work in self._writing_y:
             work.operands[Operands.TARGET], work.operands[Operands.WEIGHTS] = target, source * dot
+        if measuring.recorder:  # With a sum or without, it is one of two programs.
+            key, storages = (self if dot else self._program), [x._storage, y._storage]
+            tally.add(key, current(), storages, lambda: self._described | {"reduces": dot})
         self._program.run()
         return sum(work.total() for work in self._writing_y) if dot else 0.0

@@ -4,9 +4,6 @@ from tricore.grid.field import Field
 from tricore.linalg.plans import DEPTHS, MatrixTask, Summa, dense_plan
 from tricore.linalg.processor import Buffer, Processor, Program, Step, Window
 
-#: BLAS is at full speed on panels this wide. Those of thin blocks are wider, to make a message worth sending.
-_WIDTH, _FEWEST_VALUES = 512, 1 << 18
-
 
 def _block(field: Field) -> Window:
     (rows, columns), (stride, _, itemsize) = field.grid.block, field._storage.strides[1]
@@ -18,7 +15,7 @@ def summa_program(processor: Processor, a: Field, b: Field, c: Field) -> Program
     grid, itemsize, result = c.grid, c.grid.dtype.itemsize, _block(c)
     rows, _, columns = grid._decomposition.axes
     summa, depth = Summa(rows, columns, a.shape[1]), DEPTHS[grid.strategy]
-    panels = summa.panels(max(_WIDTH, _FEWEST_VALUES // max(rows.longest, columns.longest)))
+    panels = summa.panels(summa.width)
     widest = max(map(len, panels))
     buffers: dict[tuple[str, int], Buffer] = {}
 

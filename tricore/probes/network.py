@@ -25,13 +25,34 @@ def _seconds(comm: Any, action: Callable[[], object]) -> float:
     return float(min(times[2:]))
 
 
+def _after_rest(comm: Any, action: Callable[[], object]) -> float:
+    """Rank 0's best time for an action that follows a pause. A link whose rate is policed then lets a burst pass."""
+    times = []
+    for _ in range(_TRIES):
+        end = perf_counter() + _SECONDS
+        while perf_counter() < end:  # A core that slept would be slow to wake.
+            pass
+        comm.Barrier()
+        start = perf_counter()
+        action()
+        times.append(perf_counter() - start)
+    return min(times)
+
+
+def _between(pair: Any, size: int) -> dict[str, float]:
+    (buffer, second), other = np.ones((2, size), np.uint8), 1 - pair.rank
+    there, back = [pair.Send, pair.Recv][:: 1 - 2 * pair.rank]
+    return {
+        "bytes": size,
+        "seconds": _seconds(pair, lambda: (there(buffer, other), back(buffer, other))) / 2,
+        "exchange_seconds": _seconds(pair, lambda: pair.Sendrecv(buffer, other, recvbuf=second, source=other)),
+        "rested_seconds": _after_rest(pair, lambda: (there(buffer, other), back(buffer[:0], other))),
+    }
+
+
 def _ping_pong(world: Any, other: int, meet: Callable[[], None]) -> list[dict[str, float]]:
-    pair, found = world.Split(0 if world.rank in (0, other) else mpi().UNDEFINED), []
-    for size in _SIZES if pair else []:
-        buffer = np.ones(size, np.uint8)
-        turns = [pair.Send, pair.Recv][:: 1 - 2 * pair.rank]
-        seconds = _seconds(pair, lambda: [turn(buffer, 1 - pair.rank) for turn in turns]) / 2  # noqa: B023
-        found.append({"bytes": size, "seconds": seconds})
+    pair = world.Split(0 if world.rank in (0, other) else mpi().UNDEFINED)
+    found = [_between(pair, size) for size in _SIZES] if pair else []
     pair.free()
     meet()
     return found

@@ -1,7 +1,7 @@
 """A plan is data: what goes into a round, and the tasks that come out."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tricore.axes import Vector
@@ -21,6 +21,8 @@ class Footprint:
     """For each array that it reads, how far from the point, to either side."""
     halos: Mapping[Array, Halo]
     writes: frozenset[Array]
+    offsets: Mapping[Array, Collection[Vector]] = field(default_factory=dict)
+    """Where a kernel reads, from which follow its halos on any other decomposition."""
 
     def on(self, slots: tuple[int, ...]) -> "Footprint":
         """The same footprint with its own slots replaced by those of a round."""

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from time import monotonic, perf_counter_ns, thread_time_ns
 from typing import Any
@@ -58,6 +58,8 @@ class Recorder:
         self._stopping, self._is_open = threading.Event(), True
         self._samples, self._interpreter = here.thread.track, Interpreter()
 
+        #: Facts that change too often to be noted as they do.
+        self.at_end: dict[str, Callable[[], object]] = {}
         meter.measure_idle()
         timeline.flush = writer.flush
         timeline.switch(options.has_timeline)
@@ -156,7 +158,7 @@ class Recorder:
     def _end(self, **facts: object) -> None:
         self._is_open = False
         intercept.stop()
-        self._writer.note(end=perf_counter_ns(), **facts)
+        self._writer.note(end=perf_counter_ns(), **facts, **{name: get() for name, get in self.at_end.items()})
 
     def _finish(self) -> None:
         self._stopping.set()
