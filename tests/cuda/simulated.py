@@ -84,6 +84,7 @@ class Memory:
 
 class Card:
     name, architecture, number, most_shared = "Simulated", 90, 0, 99 << 10
+    total_memory, uuid = 80 << 30, b"simulated"
 
     def __init__(self):
         self._native = native = ctypes.CDLL(

@@ -18,7 +18,7 @@ class Owner:
     """It is dropped at once, so that what it owns is released."""
 
 
-PROPERTIES = {"name": b"None", "major": 9, "minor": 0, "sharedMemPerBlockOptin": 1}
+PROPERTIES = {"name": b"None", "major": 9, "minor": 0, "sharedMemPerBlockOptin": 1, "totalGlobalMem": 1, "uuid": b""}
 #: Each is run in a process that sees no GPU.
 CALLS = {
     "use": (),

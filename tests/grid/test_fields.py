@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 
 import tricore as tc
 from tests import reference
+from tricore.device.machine import Limit
 
 
 @tc.kernel
@@ -151,8 +152,9 @@ def test_settings_come_from_the_argument_then_the_environment(monkeypatch):
 def test_a_widening_too_large_for_memory_loses_nothing(monkeypatch):
     out, u = tc.Grid((8, 8)).fields("out", "u")
     u.set(1), out.set(2)
-    monkeypatch.setattr("tricore.cpu.device.total_memory", lambda: 20_000)
-    with pytest.raises(tc.TricoreError, match="GiB"):
-        look(out, u, offset=(60, 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(u.grid._device.host, "_limits", [Limit(20_000, "the node has", "node")])
+        with pytest.raises(tc.TricoreError, match="need at least"):
+            look(out, u, offset=(60, 0))
     look(out, u, offset=(1, 0))
     assert (u.gather().sum(), out.gather().sum()) == (64, 56)

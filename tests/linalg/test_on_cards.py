@@ -103,7 +103,11 @@ def call_cublas():
     import cupy
     from cupy.cuda import cublas
 
-    gpu = adapter.Gpu(cupy, 0, {"name": b"None", "major": 9, "minor": 0, "sharedMemPerBlockOptin": 1})
+    gpu = adapter.Gpu(
+        cupy,
+        0,
+        {"name": b"None", "major": 9, "minor": 0, "sharedMemPerBlockOptin": 1, "totalGlobalMem": 1, "uuid": b""},
+    )
     with mock.patch.object(cublas, "create", return_value=0), mock.patch.object(gpu, "lending") as lending:
         for itemsize in (4, 8):
             with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):

@@ -73,5 +73,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(failure.FAILED)
     except RunFailed as error:
         failure.fail((TricoreError if error.status == failure.BAD_INPUT else NumericalError)(str(error)))
+    except MemoryError as error:
+        failure.fail(TricoreError(f"There is too little memory for this input. {error}"))
     except (Exception, KeyboardInterrupt) as error:
         failure.fail(error)

@@ -20,7 +20,7 @@ from tricore_instrumentation import record
 from tricore_instrumentation.record.sites import unrecorded
 
 T = TypeVar("T")
-_PRIME, _PADDED = 2**31 - 1, 6
+_PRIME, _PADDED, _LARGE = 2**31 - 1, 6, 2**31
 _NO_FACTS: Mapping[str, object] = {}
 
 
@@ -59,13 +59,17 @@ class Communicator:
 
     def send(self, buffer: Any, peer: int) -> Any:
         self._line.sent[peer] += 1
-        request = self._sends[peer] = self._comm.Isend(buffer, peer)
+        request = self._sends[peer] = self._comm.Isend(self._countable(buffer), peer)
         return request
 
     def receive(self, buffer: Any, peer: int) -> Any:
         self._line.received[peer] += 1
-        request = self._receives[peer] = self._comm.Irecv(buffer, peer)
+        request = self._receives[peer] = self._comm.Irecv(self._countable(buffer), peer)
         return request
+
+    def _countable(self, buffer: Any) -> Any:
+        """Before MPI 4, counts are of 32 bits."""
+        return buffer if len(buffer) < _LARGE else [buffer, len(buffer) // 4, self._mpi.INT32_T]
 
     def _awaited(self) -> list[int]:
         """A request that is done is false."""

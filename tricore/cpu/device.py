@@ -22,10 +22,9 @@ from tricore.device import tables
 from tricore.device.calls import Bound
 from tricore.device.device import Device
 from tricore.device.layout import Memory, Storage
-from tricore.device.machine import cache_sizes, total_memory
+from tricore.device.machine import cache_sizes, resident_memory
 from tricore.device.resampling import resampling_table
 from tricore.device.tuner import Tuner
-from tricore.errors import TricoreError
 from tricore.schedule.actions import Action, KernelAction, PointsAction
 from tricore.schedule.resampling import ResampleAction
 from tricore.schedule.tiles import Tiling, tile_axis
@@ -54,12 +53,7 @@ class CpuDevice(Device):
         return memory
 
     def check_room(self, what: str, needed: int, held: int) -> None:
-        needed *= self.communicator.ranks_on_node
-        if needed > total_memory():
-            raise TricoreError(
-                f"{what} need {needed / 2**30:,.1f} GiB on a node that has {total_memory() / 2**30:,.1f} GiB. "
-                "Use a smaller grid or more nodes."
-            )
+        self.host.check(what, needed, max(0, resident_memory() - held))
 
     def fetch(self, memory: Memory) -> NDArray[np.uint8]:
         assert isinstance(memory, HostMemory)

@@ -8,12 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tricore.device.room import amount
+from tricore.errors import TricoreError
+
 _HUGE_PAGE = 2 << 20
 
 
 def zeros(size: int) -> NDArray[np.uint8]:
     """Page-aligned bytes, on huge pages where the system grants them. None is resident until it is touched."""
-    pages = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    try:
+        pages = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    except OSError as error:
+        raise TricoreError(
+            f"The system refused {amount(size)} more memory ({error.strerror}). Use a smaller grid or more nodes."
+        ) from None
     if size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
         with suppress(OSError):
             pages.madvise(mmap.MADV_HUGEPAGE)

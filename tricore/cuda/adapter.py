@@ -71,6 +71,8 @@ class Gpu:
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         #: The bytes of shared memory that a thread block can ask for.
         self.most_shared: int = properties["sharedMemPerBlockOptin"]
+        self.total_memory: int = properties["totalGlobalMem"]
+        self.uuid: bytes = properties["uuid"]
         self._abandoned: list[tuple[Callable[[int], None], int]] = []
 
     def _release_with(self, owner: object, release: Callable[[int], None], handle: int) -> None:

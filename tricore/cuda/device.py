@@ -18,7 +18,9 @@ from tricore.device import functions, tables
 from tricore.device.calls import Bound, Call
 from tricore.device.device import Device
 from tricore.device.layout import Memory, Storage
+from tricore.device.machine import Limit
 from tricore.device.resampling import resampling_table
+from tricore.device.room import Room
 from tricore.device.tuner import Tuner
 from tricore.errors import TricoreError
 from tricore.schedule.actions import Action, FunctionAction, KernelAction, PointsAction
@@ -50,6 +52,7 @@ class CudaDevice(Device):
         super().__init__(*arguments)
         self.gpu, self.streams = gpu, streams_of(gpu)
         self.transfers = Transfers(gpu, self.layout.itemsize, self.threads)
+        self._card = Room(self.communicator, Limit(gpu.total_memory, f"the GPU {gpu.name} has", gpu.uuid))
         self.is_small = prod(self.layout.block) < _SMALL
         self._shapes = BLOCK_SHAPES[tile_axis(self.layout.block)]
         self._channels: dict[tuple[int, bool], Channel] = {}
@@ -64,6 +67,7 @@ class CudaDevice(Device):
                 f"{what} need {needed / 2**30:,.1f} GiB on the GPU {self.gpu.name}, which has {room / 2**30:,.1f} GiB "
                 "for them. Use a smaller grid, float32, or more GPUs."
             )
+        self._card.check(what, needed, remedy="Use a smaller grid, float32, or a GPU for each rank.")
 
     def fetch(self, memory: Memory) -> NDArray[np.uint8]:
         return self.transfers.fetch(memory)

@@ -16,6 +16,7 @@ from tricore.cluster.communicator import Communicator
 from tricore.compiler.stencil import Stencil
 from tricore.device.calls import Bound, Call
 from tricore.device.layout import Layout, Memory, Storage
+from tricore.device.room import Room
 from tricore.device.tuner import Tuner
 from tricore.knobs import Knobs
 from tricore.language.trace import FieldType
@@ -50,6 +51,7 @@ class Device(ABC):
     ) -> None:
         self.knobs = knobs
         self.communicator, self.block, self.threads = communicator, decomposition.block, threads
+        self.host = Room(communicator)
         halo = lift([_FIRST_HALO] * ndim, 0)
         self.layout = Layout(decomposition.largest_block.shape, halo, itemsize, self._line)
         self.has_halos = tuple(axis.parts > 1 or axis.periodic for axis in decomposition.axes)

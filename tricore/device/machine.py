@@ -1,8 +1,11 @@
 """What the operating system says of this machine's cores, caches and memory."""
 
 import os
+import resource
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 _CPUS = Path("/sys/devices/system/cpu")
 
@@ -32,19 +35,23 @@ def allowed_cores() -> tuple[Core, ...]:
     return tuple(tuple(cores[identity]) for identity in sorted(cores, key=lambda identity: identity[0]))
 
 
-def cpu_quota(root: Path = Path("/")) -> float | None:
-    """The cores' worth of time that this process's control group, or one above it, allows."""
-    groups, limits = root / "sys/fs/cgroup", []
+def _control_groups(controller: str, root: Path) -> Iterator[Path]:
+    """The folders of this process's control group and of those above it, in either version."""
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        own = Path(path.lstrip("/"))
-        for folder in (groups / controllers / level for level in (own, *own.parents)):
-            version_1 = [_read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")]
-            quota, period = _read(folder / "cpu.max").split() or version_1
-            if quota.isdecimal():
-                limits.append(int(quota) / int(period))
+        if not controllers or controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / level for level in (own, *own.parents))
+
+
+def cpu_quota(root: Path = Path("/")) -> float | None:
+    """The cores' worth of time that this process's control group, or one above it, allows."""
+    limits = []
+    for folder in _control_groups("cpu", root):
+        version_1 = [_read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")]
+        quota, period = _read(folder / "cpu.max").split() or version_1
+        if quota.isdecimal():
+            limits.append(int(quota) / int(period))
     return min(limits, default=None)
 
 
@@ -60,5 +67,33 @@ def cache_sizes() -> tuple[int, int]:
     return second, max(second, sizes.get("3", 2 << 20))
 
 
+class Limit(NamedTuple):
+    """On memory. Of a node's ranks, those whose limits have one `owner` share it."""
+
+    size: int
+    name: str
+    """With its verb, for a message."""
+    owner: object
+
+
+@cache
+def memory_limits(root: Path = Path("/")) -> list[Limit]:
+    limits = [Limit(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), "the node has", "node")]
+    for folder in _control_groups("memory", root):
+        size = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        if size.isdecimal() and int(size) < limits[0].size:
+            limits.append(Limit(int(size), "the job's control group allows", folder.stat().st_ino))
+    if (space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        limits.append(Limit(space, "ulimit -v allows", os.urandom(8)))
+    return limits
+
+
 def total_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    """The most that this process could have."""
+    return min(limit.size for limit in memory_limits())
+
+
+def resident_memory() -> int:
+    """What this process has touched, less its mapped files."""
+    _, resident, shared, *_ = map(int, _read(Path("/proc/self/statm")).split() or "000")
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")

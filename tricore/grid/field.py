@@ -11,6 +11,7 @@ from tricore.axes import USED
 from tricore.box import Box
 from tricore.device.layout import Storage
 from tricore.errors import TricoreError
+from tricore.grid import budget
 from tricore.grid.filling import fill
 from tricore.language.expression import Refusal
 from tricore.language.trace import FieldType, is_tracing
@@ -79,6 +80,7 @@ class Field:
         """The global array, on every rank; or on `root` alone, with None on the others."""
         grid = self.grid
         grid._runner.drain()
+        budget.check_gather(self, root)
         box = self._type.box
         if grid.ranks == 1 and root in (None, 0) and not box:
             return grid._device.read(self._storage)
@@ -110,7 +112,8 @@ class Field:
     @cached_property
     def _storage(self) -> Storage:
         """Allocated at first use, when the depth of the halos is more likely to be known."""
-        self.grid._check_memory(self.grid._device.layout, self)
+        budget.fields.add(self)
+        budget.check(self.grid, self.grid._device.layout)
         with current().child("setup", "allocate"):
             return self.grid._device.allocate(self._type)
 

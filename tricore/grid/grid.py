@@ -16,9 +16,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from tricore.axes import USED, Vector, lift, lower, widest
 from tricore.box import Box
 from tricore.cluster.communicator import communicator
-from tricore.device.layout import Layout
 from tricore.errors import TricoreError
-from tricore.grid import choices, reports
+from tricore.grid import budget, choices, reports
 from tricore.grid.devices import open_device
 from tricore.grid.field import Field
 from tricore.grid.points import Points, Sample
@@ -194,6 +193,7 @@ class Grid:
         interleaved, box = storage_order == "interleaved", self._box(over, len(own))
         field = Field(self, name, FieldType(components, varies, outside == "edge", interleaved, box))
         self._fields.add(field)
+        budget.fields.add(field)
         return field
 
     def _box(self, over: Any, axes: int) -> Box | None:
@@ -213,6 +213,12 @@ class Grid:
     def fields(self, *names: str) -> tuple[Field, ...]:
         """A plain field for each name."""
         return tuple(self.field(name) for name in names)
+
+    def check_memory(self, fields: float = 0) -> None:
+        """Refuse now, and not when they are first used, if the fields made so far and so many more cannot fit."""
+        if not (isinstance(fields, Real) and 0 <= fields < 2**63):
+            raise TricoreError(f"fields is {fields!r}, but must be a number, zero or more.")
+        budget.check(self, self._device.layout, fields)
 
     def points(self, coordinates: ArrayLike, mirror: int | None = None) -> Points:
         """Off-grid points, one in each row of `coordinates`. Every rank passes all of them.
@@ -264,7 +270,7 @@ class Grid:
             return
         if self._runner.editing:
             raise TricoreError("This call must widen the halos, which moves the fields. Make it outside of edit().")
-        self._check_memory(replace(self._device.layout, halo=halo))
+        budget.check(self, replace(self._device.layout, halo=halo))
         self._runner.drain()
         start = perf_counter_ns()
         self._runner.programs.clear()
@@ -272,10 +278,3 @@ class Grid:
         for field in self._fields:
             field._move()
         current().charge("setup", start)
-
-    def _check_memory(self, layout: Layout, *new: Field) -> None:
-        """Refuse what could never fit, before the system kills the job for it."""
-        fields = [*new, *(field for field in self._fields if field._is_allocated)]
-        needed = sum(layout.size(field._type) for field in fields)
-        held = sum(field._storage.memory.size for field in fields[len(new) :])
-        self._device.check_room(f"{len(fields)} field(s) of this {'×'.join(map(str, self.shape))} grid", needed, held)

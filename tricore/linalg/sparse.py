@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from tricore.cluster.communicator import Communicator, communicator
-from tricore.device.machine import total_memory
+from tricore.device.room import Room
 from tricore.errors import TricoreError
 from tricore.grid.field import Field
 from tricore.grid.grid import Grid, _real_type
@@ -66,6 +66,7 @@ class SparseMatrix:
     ) -> None:
         ranks, self.dtype = communicator(comm), _real_type(dtype)
         self._name = str(source) if isinstance(source, str | os.PathLike) else "The matrix"
+        self._room = Room(ranks)
         mine, cuts = rows.balanced(self._agreed(lambda: self._take(source, size, ranks), ranks), ranks)
         start = perf_counter_ns()
         self.shape, self.entries = (cuts[-1],) * 2, int(*ranks.reduce(["add"], [mine.nnz]))
@@ -155,19 +156,16 @@ class SparseMatrix:
             raise TricoreError(f"{self._name} is {count:,} × {columns:,}, but must be square, and not empty.")
         if size not in (None, count):
             raise TricoreError(f"{self._name} has {count:,} rows, but size is {size!r}. Leave out size.")
-        own = self._share(count, whole.nnz, ranks)
+        own = self._share(count, whole.nnz, ranks, is_file)
         if is_file or ranks.size == 1:
             return self._clean(whole, 0)
         return self._clean(whole.tocsr()[own.start : own.stop], own.start)
 
-    def _share(self, size: int, entries: int, ranks: Communicator) -> range:
-        """This rank's part of an even split of the rows, if they can fit."""
-        needed = (int(size) * _BYTES_A_ROW + entries * _BYTES_AN_ENTRY) * ranks.ranks_on_node / ranks.size
-        if needed > total_memory():
-            raise TricoreError(
-                f"{self._name} has {size:,} rows, which need at least {needed / 2**30:,.1f} GiB of memory on a node "
-                f"that has {total_memory() / 2**30:,.1f} GiB. Use a smaller matrix or more nodes."
-            )
+    def _share(self, size: int, entries: int, ranks: Communicator, is_whole: bool = False) -> range:
+        """This rank's part of an even split of the rows, if they can fit. It may hold the whole matrix first."""
+        needed = (int(size) * _BYTES_A_ROW + entries * _BYTES_AN_ENTRY) / ranks.size
+        each, own = (0, needed * ranks.size) if is_whole else (needed, 0)
+        self._room.check(f"{self._name} has {size:,} rows, which", each, own, "Use a smaller matrix or more nodes.")
         even = Axis(int(size), ranks.size, False)
         return range(even.start(ranks.rank), even.start(ranks.rank + 1))
 

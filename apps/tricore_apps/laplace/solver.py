@@ -110,6 +110,9 @@ def laplace(
     A, is_builtin = inputs.operator(shape, sides), rhs is None and boundary is None
     spacing = [1 / (points - 1) for points in shape]
     grid = tc.Grid(shape, spacing, dtype=dtype, comm=comm, device=device, threads=threads, strategy=strategy)
+    # u, the right-hand side, and the method's own, of which those of coarser grids add up to a part of one each.
+    own = {"cg": 2, "sor": 0, "jacobi": 1}.get(method, 1 + 3 / (2**grid.ndim - 1))
+    grid.check_memory(1 + (rhs is not None and not isinstance(rhs, float)) + own)
     if tol is None and iterations is None:
         tol = DEFAULT_TOLERANCES[grid.dtype.name]
     if is_builtin:

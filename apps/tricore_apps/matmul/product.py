@@ -29,8 +29,14 @@ def run(first: str | None, second: str | None, size: str | None, dtype: str, out
             f"{first} is {_shape(files[0])} and {second} is {_shape(files[1])}, but the first must have as many "
             "columns as the second has rows. Swap or transpose them."
         )
-    a, b = (DenseMatrix(path, dtype) for path in (first, second)) if files else _built_in(size or _DEFAULT_SIZE, dtype)
+    for file in files:
+        if file.ndim != 2 or not all(file.shape):
+            DenseMatrix(file.name)  # It says what is wrong.
+    # All three are made before any is filled, so that a lack of memory is found first.
+    a, b = (DenseMatrix(shape, dtype) for shape in [file.shape for file in files] or _shapes(size or _DEFAULT_SIZE))
     c = DenseMatrix((a.shape[0], b.shape[1]), dtype)
+    for matrix, values in zip((a, b), files or [_pattern(137), _pattern(569)], strict=True):
+        matrix.field.set(values)
     c.field.set(0)  # Its pages are touched now, and not by the timed product.
 
     with Stopwatch() as watch:
@@ -65,15 +71,12 @@ def _pattern(seed: int) -> Callable[[Any, Any], Any]:
     return entries
 
 
-def _built_in(size: str, dtype: str) -> tuple[DenseMatrix, DenseMatrix]:
+def _shapes(size: str) -> list[tuple[int, ...]]:
     sizes = [int(n) if re.fullmatch(r"\s*[1-9][0-9]{0,14}\s*", n) else 0 for n in re.split("[,x×]", size)]
     if len(sizes) not in (1, 3) or not all(sizes):
         raise tc.TricoreError(f"--size is {size!r}, but must be a positive whole number N, or three as M,K,N.")
     m, k, n = sizes * (3 // len(sizes))
-    a, b = DenseMatrix((m, k), dtype), DenseMatrix((k, n), dtype)
-    a.field.set(_pattern(137))
-    b.field.set(_pattern(569))
-    return a, b
+    return [(m, k), (k, n)]
 
 
 @tc.region("check")

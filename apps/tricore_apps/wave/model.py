@@ -10,6 +10,7 @@ import tricore as tc
 from tricore.cli import inform, warn
 from tricore_apps.wave import salt, units
 from tricore_apps.wave.job import PARAMETER_NAMES, Job
+from tricore_apps.wave.memory import check_memory
 from tricore_apps.wave.parameters import Parameter, look_through, open_parameter
 from tricore_apps.wave.physics import PARAMETERS, Medium, Sliceable, Speeds, examine
 from tricore_apps.wave.values import listed
@@ -66,6 +67,8 @@ def load_model(job: Job, ranks: tc.Groups) -> Model:
             parameters[name], checksums[name] = salt.SaltModel(shape, name), "built-in"
 
     medium = Medium(physics, shape, spacing, origin, parameters)
+    if job.aperture is None:
+        check_memory(medium, shape, job.dtype)
     speeds = examine(medium)
     if speeds.fastest < _SLOW and min(spacing) > 1 and units.given_size("vp", job.units) is None:
         warn(f"--vp {speeds.fastest:g} is taken as m/s. If it is in km/s, give --units km/s.")

@@ -9,6 +9,7 @@ from tricore.cli import Report, inform
 from tricore.io import once
 from tricore_apps.wave import outputs
 from tricore_apps.wave.job import Job
+from tricore_apps.wave.memory import check_memory
 from tricore_apps.wave.model import load_model
 from tricore_apps.wave.report import describe
 from tricore_apps.wave.shooting import default_groups, shoot
@@ -36,6 +37,9 @@ def run(job: Job, job_file: Path | None, restart: bool) -> Report:
         if done:
             inform(f"resuming, with {len(done):,} of the {survey.shots:,} shots done.")
         count = min(job.groups or default_groups(survey, len(pending), ranks.count), len(pending))
+        window = survey.geometry.window(survey.shots // 2, model.medium)
+        shape = [part.stop - part.start + 2 * survey.numerics.absorb for part in window]
+        check_memory(model.medium, shape, job.dtype, count)
         work = shoot(survey, pending, films, store, tc.Groups(max(1, count)))
         if store:
             outputs.write(job, store, films, ranks)
