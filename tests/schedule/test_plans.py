@@ -14,6 +14,7 @@ from tricore.language.graph import Array
 from tricore.language.trace import FieldType
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
 from tricore.schedule.halo import halo_for
+from tricore.schedule.in_place import without_copies
 from tricore.schedule.plan import Footprint, Round
 from tricore.schedule.strategies import plan
 
@@ -56,19 +57,22 @@ def test_each_point_is_computed_once_and_each_send_has_its_receive(axes, offsets
         assert plans[a].fresh == plans[b].fresh
 
 
+@pytest.mark.parametrize("in_place", [False, True])
 @given(any_axes, any_offsets, st.integers(1, 4), st.booleans(), st.sampled_from(STRATEGIES), st.integers(0, 26))
-def test_tasks_that_may_run_in_either_order_share_no_memory(axes, offsets, steps, edge, strategy, rank):
+def test_tasks_that_may_run_in_either_order_share_no_memory(in_place, axes, offsets, steps, edge, strategy, rank):
     round = swapping(axes, offsets, steps, edge)
-    tasks = plan(strategy, round, Decomposition(axes, rank % prod(axis.parts for axis in axes))).tasks
+    whole = plan(strategy, round, Decomposition(axes, rank % prod(axis.parts for axis in axes)))
+    tasks = without_copies(whole, lambda _: in_place).tasks
 
     def touched(task):
         """(what, where, whether it is written)"""
+        kind = ("pack" if task.is_outgoing else "unpack") if task.in_place else task.kind
         for call, box in task.portions:
             yield from ((a, box.moved(offset), False) for a in round.calls[call].reaches for offset in offsets)
             yield from ((a, box, True) for a in round.calls[call].writes)
-        for piece in task.pieces if task.kind in ("unpack", "copy") else ():
+        for piece in task.pieces if kind in ("unpack", "copy") else ():
             yield piece.array, piece.box, True
-        for piece in task.pieces if task.kind in ("pack", "copy") else ():
+        for piece in task.pieces if kind in ("pack", "copy") else ():
             shape = tuple(n if stride else 1 for n, stride in zip(piece.box.shape, piece.stride, strict=True))
             yield piece.array, Box(ZERO, shape).moved(piece.source), False
         if task.peer >= 0:

@@ -1,15 +1,18 @@
 """Run a plan: each task as soon as it is ready, with MPI polled in between. Every task is timed here."""
 
 from collections.abc import Sequence
+from functools import partial
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
 from tricore.compiler.stencil import IDENTITIES
 from tricore.cpu.steps import Steps
+from tricore.cpu.stretches import is_one_stretch, stretch
 from tricore.device.agenda import SLICE, Agenda
 from tricore.device.calls import Bound, Call, count
 from tricore.device.parts import left_out
 from tricore.device.reductions import fold
+from tricore.schedule.in_place import without_copies
 from tricore.schedule.tiles import Tiling
 from tricore_instrumentation.record import draw_sweeps, timeline
 
@@ -19,15 +22,20 @@ if TYPE_CHECKING:
 
 class Program:
     def __init__(self, device: "CpuDevice", bound: Bound, tiling: Tiling) -> None:
-        self._tasks = tasks = bound.plan.tasks
+        plan = without_copies(bound.plan, partial(is_one_stretch, device, bound.round.fields))
+        self._tasks = tasks = plan.tasks
         self._count, self._reductions = len(bound.round.calls), bound.calls[0].action.reductions
         self._steps = steps = Steps(device, bound, tiling)
         self._operands = steps.operands.data
-        self._buffers = {n: steps.buffer(tasks[n]) for n in bound.plan.messages}
+        self._buffers = {n: steps.buffer(tasks[n]) for n in plan.messages if not tasks[n].in_place}
+        holders = {slot: (call, k) for call, own in enumerate(bound.slots) for k, slot in enumerate(own)}
+        #: For each message that travels in place, a call that has its field, and as which argument.
+        self._in_place = {n: holders[task.pieces[0].array.slot] for n, task in enumerate(tasks) if task.in_place}
+        self._itemsize = device.layout.itemsize
         self._sweeps: dict[int, Any] = {
             n: steps.compute(task) if task.kind == "compute" else steps.copy(task)
             for n, task in enumerate(tasks)
-            if n not in self._buffers
+            if task.kind not in ("send", "receive")
         }
         self._totals = [self._sweeps[n].totals for n in self._sweeps if tasks[n].portions and self._reductions]
         self._agenda = Agenda(tasks, device.communicator, urgent=lambda task: not task.background)
@@ -39,8 +47,12 @@ class Program:
         for totals in self._totals:
             totals[:] = [IDENTITIES[op] for op in self._reductions]
         self._slices: list[tuple[int, int]] = []
-        if self._buffers or left_out(calls[0].region):
-            self._agenda.run([call.region for call in calls], self._buffers, self._sweep)
+        if self._buffers or self._in_place or left_out(calls[0].region):
+            stretches = {
+                n: stretch(self._tasks[n], calls[call].storages[k], self._itemsize)
+                for n, (call, k) in self._in_place.items()
+            }
+            self._agenda.run([call.region for call in calls], self._buffers | stretches, self._sweep)
         else:
             for number in self._sweeps:
                 while not self._sweep(number, SLICE):

@@ -11,7 +11,7 @@ from tricore.schedule.plan import Task
 from tricore_instrumentation.record import Site
 
 #: MPI moves large messages only while it is being called, so work stops this often for it. In nanoseconds.
-_POLL = 1_000_000
+_POLL = 2_000_000
 #: With no message under way it stops this often, so that Python can take a signal.
 SLICE = 100_000_000
 

@@ -71,6 +71,8 @@ class Task:
     """The call that a part of an exchange is charged to."""
     background: bool = False
     """Whether it is a middle, which gives way to any other task that becomes ready."""
+    in_place: bool = False
+    """Whether it is a message whose buffer is its field."""
 
     @property
     def is_outgoing(self) -> bool:
