@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from tricore.cli import compare
 from tricore.cli.commands import AsJson, tool
 from tricore.cli.console import inform
 from tricore.cli.store_options import Place, labelling, matching, opened
@@ -221,3 +222,5 @@ def restore(
 commands = Typer(help="Keep runs, profiles and other results, and find them again.")
 for function in (add, list_, show, get, tag, remove, backup, restore):
     commands.command(function.__name__.rstrip("_"))(function)
+for function in compare.COMMANDS:
+    commands.command(rich_help_panel="Compare")(function)

@@ -4,7 +4,12 @@ import { svg } from "dom.js";
 import { rounded } from "format.js";
 
 /** A picture's size, and the stretches that its two scales cover. */
-export const frame = (width, height, left = 56) => ({ width, height, across: [left, width - 16], up: [height - 40, 14] });
+export const frame = (width, height, left = 56) => ({
+  width,
+  height,
+  across: [left, width - 16],
+  up: [height - 40, 14],
+});
 export const FRAME = frame(580, 300);
 
 export function scale([lo, hi], [from, to], ticks, { words = rounded, bend = (value) => value } = {}) {

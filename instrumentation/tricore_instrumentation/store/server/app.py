@@ -13,6 +13,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store.access import Tokens
 from tricore_instrumentation.store.errors import STATUS
 from tricore_instrumentation.store.interface import Store
+from tricore_instrumentation.store.portal import comparisons, pages
 from tricore_instrumentation.store.server import routes
 from tricore_instrumentation.store.server.guard import Guard
 from tricore_instrumentation.store.sources import MOST_BYTES
@@ -48,4 +49,6 @@ def make_app(store: Store, tokens: Tokens | None = None, most_bytes: int = MOST_
         app.add_exception_handler(kind, _refuse)
     app.include_router(routes.unguarded)
     app.include_router(routes.guarded)
+    app.include_router(comparisons.router, prefix=routes.guarded.prefix, dependencies=routes.guarded.dependencies)
+    app.include_router(pages.router)
     return app

@@ -1,0 +1,137 @@
+"""Which entries resemble each other: hierarchical clustering, and the nearest benchmark."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.cluster import hierarchy
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store.compare import space
+from tricore_instrumentation.store.compare.naming import BENCHMARK, Named, counted, named, number
+from tricore_instrumentation.store.entries import Entry
+
+_NEAREST, _MOST_LEAVES = 5, 1000
+
+
+class Merge(NamedTuple):
+    """With n leaves, nodes below n are leaves, and merge k makes node n + k. `first` is drawn above `second`."""
+
+    first: int
+    second: int
+    distance: float
+
+
+@dataclass(frozen=True)
+class Leaf(Named):
+    cluster: int
+    """At the cut-off, counting from 1."""
+    values: list[float]
+    """One for each metric."""
+
+
+@dataclass(frozen=True)
+class Neighbour(Named):
+    distance: float
+    differs_most_in: str
+
+
+@dataclass(frozen=True)
+class Clustering:
+    sentences: list[str]
+    metrics: list[str]
+    unit: str
+    cut: float
+    leaves: list[Leaf]
+    """In the order in which no branches cross."""
+    merges: list[Merge]
+    like: str | None
+    nearest: list[Neighbour]
+    """To the entry `like`: benchmarks, or any entries if there are none."""
+
+
+def widest_gap(distances: Sequence[float]) -> float:
+    """The middle of the longest stretch without a merge, which is where the clusters are clearest."""
+    lo, hi = max(zip([0.0, *distances], distances, strict=False), key=lambda pair: pair[1] - pair[0])
+    return (lo + hi) / 2
+
+
+def _tree(points: NDArray[np.float64], cut: float | None) -> tuple[list[int], list[Merge], float, list[int]]:
+    """The order of the points, the merges in terms of that order, the cut-off, and each point's cluster in turn."""
+    links = hierarchy.linkage(points, "average", optimal_ordering=True)
+    order = hierarchy.leaves_list(links).tolist()
+    place = {point: k for k, point in enumerate(order)}
+    merges = [Merge(place.get(int(a), int(a)), place.get(int(b), int(b)), float(d)) for a, b, d, _ in links]
+    cut = widest_gap([merge.distance for merge in merges]) if cut is None else cut
+    flat = hierarchy.fcluster(links, cut, "distance")[order]
+    return order, merges, cut, np.cumsum(np.diff(flat, prepend=0) != 0).tolist()
+
+
+def _nearest(entries: Sequence[Entry], offsets: NDArray[np.float64], metrics: Sequence[str]) -> list[Neighbour]:
+    """To the first entry."""
+    distances, others = np.linalg.norm(offsets, axis=1), range(1, len(entries))
+    candidates = [k for k in others if BENCHMARK in entries[k].tags] or others
+    best = sorted(candidates, key=distances.__getitem__)[:_NEAREST]
+    return [
+        Neighbour(**vars(name), distance=float(distances[k]), differs_most_in=metrics[np.abs(offsets[k]).argmax()])
+        for k, name in zip(best, named([entries[k] for k in (0, *best)])[1:], strict=True)
+    ]
+
+
+def _likeness(subject: str, nearest: list[Neighbour], metrics: Sequence[str]) -> Iterator[str]:
+    best = nearest[0]
+    yield f"The {'benchmark' if best.is_benchmark else 'entry'} most like {subject} is {best.label}."
+    apart = f"By {space.spoken(metrics)} they are {number(best.distance)} {space.unit(metrics)} apart"
+    yield apart + (f", and differ most in {best.differs_most_in}." if best.distance and len(metrics) > 1 else ".")
+    if len(nearest) > 1:
+        yield f"Next comes {nearest[1].label}, at {number(nearest[1].distance)}."
+
+
+def cluster(
+    entries: Sequence[Entry],
+    over: Sequence[str] = (),
+    cut: float | None = None,
+    like: Entry | None = None,
+    most: int = 100,
+) -> Clustering:
+    """Cluster by Euclidean distance and average linkage, `over` some metrics or else the mix.
+
+    The tree holds `most` entries at most: benchmarks first, then those nearest to `like`, or else the first given.
+    """
+    if cut is not None and not 0 <= cut < math.inf:
+        raise TricoreError(f"The cut-off is {cut:g}, but must be a distance: 0 or more.")
+    if not 2 <= most <= _MOST_LEAVES:
+        raise TricoreError(f"A tree can hold from 2 to {_MOST_LEAVES:,} entries, and not {most:,}.")
+    entries = [like, *(entry for entry in entries if entry.id != like.id)] if like else entries
+    metrics = space.metrics_under(over, set().union(*(own.metrics for own in entries))) if over else list(space.MIX)
+    needed, what = set(metrics), space.spoken(metrics)
+    if like and not needed <= like.metrics.keys():
+        raise TricoreError(f"The {like.kind} {like.name!r} does not have {what}, so choose other metrics or a profile.")
+    usable = [entry for entry in entries if needed <= entry.metrics.keys()]
+    if len(usable) < 2:
+        raise TricoreError(
+            f"Clustering needs two entries that have {what}, and found {len(usable)}. "
+            "`tricore profile` makes a profile, and `tricore store fill` adds those of the bundled apps."
+        )
+    points = space.points(usable, metrics)
+    remoteness = np.linalg.norm(points - points[0], axis=1) if like else np.arange(len(usable))
+    is_ordinary = np.array([not (BENCHMARK in entry.tags or entry is like) for entry in usable])
+    kept = np.lexsort((remoteness, is_ordinary))[:most]
+    order, merges, cut, clusters = _tree(points[kept], cut)
+    shown = [usable[k] for k in kept[order]]
+    leaves = [
+        Leaf(**vars(name), cluster=own, values=[entry.metrics[metric] for metric in metrics])
+        for entry, name, own in zip(shown, named(shown), clusters, strict=True)
+    ]
+    nearest = _nearest(usable, points - points[0], metrics) if like else []
+    sentences = list(_likeness(like.name, nearest, metrics)) if like else []
+    sentences = sentences or [f"{counted(len(leaves))}, clustered by {what}."]
+    if len(usable) > len(leaves):
+        which = "nearest" if like else "newest"
+        sentences.append(f"The tree holds {len(leaves):,} of {len(usable):,} entries: benchmarks, then the {which}.")
+    if over and len(entries) > len(usable):
+        sentences.append(f"Left out, for lack of a metric: {counted(len(entries) - len(usable))}.")
+    return Clustering(sentences, metrics, space.unit(metrics), cut, leaves, merges, like.id if like else None, nearest)

@@ -1,0 +1,47 @@
+"""Instruction mixes side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.profile.stored import CLASSES
+from tricore_instrumentation.store.compare.naming import Named, counted, named
+from tricore_instrumentation.store.compare.space import MIX
+from tricore_instrumentation.store.entries import Entry
+
+
+@dataclass(frozen=True)
+class Mix(Named):
+    mix: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Mixes:
+    sentences: list[str]
+    rows: list[Mix]
+
+
+def mixes(entries: Sequence[Entry], most: int = 100) -> Mixes:
+    """Of the first `most` entries that have one, in the order of their apps and names."""
+    needed = set(MIX)
+    if not (having := [entry for entry in entries if needed <= entry.metrics.keys()]):
+        raise TricoreError(
+            "None of these entries has an instruction mix. "
+            "`tricore profile` measures one, and `tricore store fill` adds those of the bundled apps."
+        )
+    shown = sorted(having[:most], key=lambda entry: (entry.app, entry.name, entry.date))
+    rows = [
+        Mix(**vars(name), mix={kind: entry.metrics[metric] for kind, metric in zip(CLASSES, MIX, strict=True)})
+        for entry, name in zip(shown, named(shown), strict=True)
+    ]
+    kind = max(CLASSES, key=lambda own: max(row.mix[own] for row in rows) - min(row.mix[own] for row in rows))
+    lo, hi = (pick(rows, key=lambda row: row.mix[kind]) for pick in (min, max))
+    if hi.mix[kind] - lo.mix[kind] >= 1:
+        ends = f"from {lo.mix[kind]:.0f}% in {lo.label} to {hi.mix[kind]:.0f}% in {hi.label}"
+        sentences = [f"These {len(rows):,} mixes differ most in {kind}: {ends}."]
+    else:
+        kind = max(CLASSES, key=lo.mix.__getitem__)
+        sentences = [f"In {counted(len(rows), 'mix', 'like mixes')}, {kind} is the largest class: {lo.mix[kind]:.0f}%."]
+    if len(having) > len(rows):
+        sentences.append(f"They are the newest of {len(having):,}.")
+    return Mixes(sentences, rows)

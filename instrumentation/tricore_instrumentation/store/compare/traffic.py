@@ -1,0 +1,73 @@
+"""The communication of runs and profiles, side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store.compare.boxes import Box, box
+from tricore_instrumentation.store.compare.naming import Named, counted, named
+from tricore_instrumentation.store.entries import Entry
+from tricore_instrumentation.text import size
+
+Document = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Traffic(Named):
+    bytes: list[list[int]]
+    count: list[list[int]]
+    """Each is [sender][receiver]."""
+    with_collectives: bool
+    """A profile's matrices include them, and a run's do not."""
+    sent: Box
+    """Each rank's bytes."""
+    sizes: Box | None
+    """Each message's bytes, rounded up to a power of two."""
+
+
+@dataclass(frozen=True)
+class Traffics:
+    sentences: list[str]
+    rows: list[Traffic]
+
+
+def _messages(entry: Entry, document: Document) -> Document:
+    return document.get("communication" if entry.kind == "profile" else "messages") or {}
+
+
+def communicates(entry: Entry, document: Document) -> bool:
+    return entry.kind in ("run", "profile") and any(map(any, _messages(entry, document).get("bytes") or ()))
+
+
+def _traffic(name: Named, entry: Entry, document: Document) -> Traffic:
+    found, is_profile = _messages(entry, document), entry.kind == "profile"
+    if is_profile:
+        sizes = {own["bytes"]: own["point_to_point"] + own["collective"] for own in found["sizes"]}
+    else:
+        sizes = {int(length): count for length, count in found["sizes"].items()}
+    return Traffic(
+        **vars(name),
+        bytes=found["bytes"],
+        count=found["count"],
+        with_collectives=is_profile,
+        sent=box([sum(row) for row in found["bytes"]]),
+        sizes=box(list(sizes), list(sizes.values())) if any(sizes.values()) else None,
+    )
+
+
+def traffic(pairs: Sequence[tuple[Entry, Document]], total: int) -> Traffics:
+    """Of entries that communicate, with their documents. They are the first of a `total` that may."""
+    if not pairs:
+        raise TricoreError("None of these entries has messages between ranks. Record or profile a run with -n 2.")
+    names = named([entry for entry, _ in pairs])
+    rows = [_traffic(name, *pair) for name, pair in zip(names, pairs, strict=True)]
+    top = max(rows, key=lambda row: row.sent.mean)
+    ranks = counted(top.sent.count, "rank", "ranks")
+    sentences = [f"{top.label} sends {'most: ' * (len(rows) > 1)}{size(top.sent.mean)} a rank, on {ranks}."]
+    uneven = max(rows, key=lambda row: row.sent.most / row.sent.mean)
+    if (factor := uneven.sent.most / uneven.sent.mean) >= 1.2:
+        sentences.append(f"In {uneven.label}, the busiest rank sends {factor:.1f} times as much as the mean one.")
+    if total > len(rows):
+        sentences.append(f"These are the newest {len(rows)}. Narrow the search to see others.")
+    return Traffics(sentences, rows)

@@ -1,0 +1,1 @@
+"""The pages that `tricore serve` shows, and the routes of their comparisons."""

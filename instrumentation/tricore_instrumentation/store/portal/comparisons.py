@@ -1,0 +1,66 @@
+"""The comparisons, as routes of the REST API. Each takes the filters of the list, but for its limit and offset."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store.compare import clusters, mixes, proxy, questions, series, tables, traffic
+from tricore_instrumentation.store.server.shapes import Matching, Served
+
+router = APIRouter(prefix="/compare", tags=["comparisons"])
+
+By = Annotated[str, Query(description=f"The label that makes the groups: {', '.join(series.GROUPINGS)}.")]
+Chosen = Annotated[str, Query(description="An id, or a name.")]
+
+
+def _answer(found: tables.Comparison) -> Response:
+    try:
+        return Response(json.dumps(asdict(found), allow_nan=False), media_type="application/json")
+    except ValueError:
+        raise TricoreError("These values are too large to compare.") from None
+
+
+@router.get("/cluster", response_model=clusters.Clustering)
+def cluster(
+    store: Served,
+    query: Matching,
+    over: Annotated[tuple[str, ...], Query(description="Metrics, or their beginnings. By default, the mix.")] = (),
+    cut: Annotated[float | None, Query(description="A distance. By default, in the widest gap.")] = None,
+    like: Chosen = "",
+    most: Annotated[int, Query(description="The most entries in the tree.")] = 100,
+) -> Response:
+    """A dendrogram; and with `like`, the benchmarks that are nearest to that entry."""
+    return _answer(questions.cluster(store, query, over, cut, like, most))
+
+
+@router.get("/proxy", response_model=proxy.Resemblance)
+def resemblance(store: Served, proxy: Chosen, application: Chosen) -> Response:
+    """Along which dimensions two profiles differ."""
+    return _answer(questions.resemblance(store, proxy, application))
+
+
+@router.get("/mix", response_model=mixes.Mixes)
+def mix(store: Served, query: Matching) -> Response:
+    """Instruction mixes, in percent."""
+    return _answer(questions.mix(store, query))
+
+
+@router.get("/trend", response_model=series.Trend)
+def trend(store: Served, query: Matching, by: By = "app") -> Response:
+    """The `metric`, from version to version."""
+    return _answer(questions.trend(store, query, query.metric, by))
+
+
+@router.get("/spread", response_model=series.Spread)
+def spread(store: Served, query: Matching, by: By = "app") -> Response:
+    """Box-plot statistics of the `metric`."""
+    return _answer(questions.spread(store, query, query.metric, by))
+
+
+@router.get("/traffic", response_model=traffic.Traffics)
+def communication(store: Served, query: Matching) -> Response:
+    """The matrices of runs and profiles, with statistics of what ranks send and of message sizes."""
+    return _answer(questions.communication(store, query))

@@ -1,0 +1,72 @@
+// Choose a metric, and show its values. A metric has no stated unit, so it is told from the name where that is plain.
+
+import { address, go } from "address.js";
+import { fill, heading, html, note, row, section, select, table } from "dom.js";
+import { amount, count, rounded, seconds } from "format.js";
+import { anchor, classed, labelled } from "parts.js";
+
+const GROUPINGS = ["app", "name", "version", "experiment", "host", "tag"];
+const [MOST_OPTIONS, MOST_ROWS] = [2000, 500];
+const plain = (value) => (Math.abs(value) >= 1e6 ? value.toExponential(2).replace("e+", "e") : rounded(value));
+const UNITS = [
+  [/^mix\./, (value) => `${rounded(value)}%`],
+  [/(^|[._])seconds$|^(time|waits)\./, seconds],
+  [/(^|[._])bytes$|^memory\.footprint|^system\.memory$/, (value) => amount(value, "B")],
+  [/^memory\.bandwidth/, (value) => amount(value, "B/s")],
+  [/joules$/, (value) => amount(value, "J")],
+];
+
+export const wordsFor = (metric) => UNITS.find(([pattern]) => pattern.test(metric))?.[1] ?? plain;
+
+/** In groups, by the first part of their names. Of very many, the commonest. */
+export function metricMenu(label, counts, change, chosen, first = []) {
+  const common = Object.keys(counts)
+    .sort((a, b) => counts[b] - counts[a])
+    .slice(0, MOST_OPTIONS);
+  const [menu, groups] = [select(label, first, change), new Map([["", []]])];
+  for (const name of [...new Set([...common, chosen].filter(Boolean))].sort()) {
+    const group = name.slice(0, Math.max(0, name.indexOf(".")));
+    if (!groups.has(group)) groups.set(group, []);
+    groups.get(group).push(html("option", { value: name, selected: name === chosen }, name));
+  }
+  for (const [name, options] of groups) menu.append(...(name ? [html("optgroup", { label: name }, options)] : options));
+  return menu;
+}
+
+/** The metric and the grouping that the address asks for, and the controls that change them. */
+export function metricChoice(params, { metric: counts }, groupWords, without) {
+  const metric = params.get("metric") ?? ("seconds" in counts ? "seconds" : (Object.keys(counts)[0] ?? "seconds"));
+  const [by, groupings] = [params.get("by") ?? "app", GROUPINGS.filter((name) => name !== without)];
+  const options = groupings.map((name) => [name, name]);
+  const menus = [
+    labelled(
+      "Metric",
+      metricMenu("Metric", counts, (value) => go({ metric: value }), metric),
+    ),
+    labelled(
+      groupWords,
+      select("Grouping", options, (value) => go({ by: value }), by),
+    ),
+  ];
+  return [{ metric, by }, menus];
+}
+
+export function metricsCard({ metrics, app, version }) {
+  const [names, list] = [Object.keys(metrics).sort(), classed("tall")];
+  const line = (metric) =>
+    row(anchor(metric, address(version ? "trend" : "spread", { metric, app })), wordsFor(metric)(metrics[metric]));
+  const show = (word) => {
+    const found = names.filter((name) => name.toLowerCase().includes(word.trim().toLowerCase()));
+    const rest = found.length > MOST_ROWS && note(`And ${count(found.length - MOST_ROWS)} more.`);
+    fill(
+      list,
+      found.length ? table([], found.slice(0, MOST_ROWS).map(line)) : note("No metric has that in its name."),
+      rest,
+    );
+  };
+  const field = { type: "search", "aria-label": "Find a metric", placeholder: "Find a metric" };
+  const finder = html("input", { ...field, oninput: (event) => show(event.target.value) });
+  show("");
+  const hint = note("Click one to see it over this app's entries.");
+  return names.length > 0 && section("metrics", heading("Metrics", hint, finder), list);
+}

@@ -1,0 +1,83 @@
+// One metric, from version to version.
+
+import { address, changed, filtersOf } from "address.js";
+import { boxLines } from "boxes.js";
+import { heading, html, note, remark, row, section, svg, swatch, table } from "dom.js";
+import { percent } from "format.js";
+import { metricChoice, wordsFor } from "metrics.js";
+import { chooser, classed, key, seriesInk, shortened, verdict } from "parts.js";
+import { axes, frame, picture, scale } from "plot.js";
+import { compared } from "question.js";
+import { fitted } from "scales.js";
+import { tooltip } from "tooltip.js";
+
+const [FRAME, MOST_TICKS] = [frame(1200, 380, 80), 12];
+
+const nameOf = (series, by) => series.name || `(no ${by})`;
+
+function chart({ metric, by, versions, series }, filters) {
+  const [words, stride] = [wordsFor(metric), Math.ceil(versions.length / MOST_TICKS)];
+  const ticks = [...versions.keys()].filter((k) => (versions.length - 1 - k) % stride === 0);
+  const margin = Math.max(0.5, stride / 2);
+  const x = scale([-margin, versions.length - 1 + margin], FRAME.across, ticks, {
+    words: (k) => shortened(versions[k], 14),
+  });
+  const ends = series.flatMap((own) => own.points.flatMap(({ box }) => [box.least, box.most]));
+  const y = fitted(ends, FRAME.up, words);
+  const curve = (own, k) => {
+    const [ink, across] = [`var(--${seriesInk(k)})`, (point) => x(versions.indexOf(point.name))];
+    const dot = (point) => {
+      const [cx, { least, median, most }] = [across(point), point.box];
+      const range = svg("line", {
+        x1: cx,
+        x2: cx,
+        y1: y(least),
+        y2: y(most),
+        stroke: ink,
+        "stroke-width": 5,
+        opacity: 0.3,
+      });
+      const href = address("browse", { version: point.name, [by]: own.name }, filters);
+      const mark = svg("a", { href }, svg("circle", { cx, cy: y(median), r: stride > 4 ? 3 : 5, fill: ink }));
+      tooltip(mark, () => [`${nameOf(own, by)} ${point.name}`, ...boxLines(point.box, words, ["entry", "entries"])]);
+      return [range, mark];
+    };
+    const points = own.points.map((point) => `${across(point)},${y(point.box.median)}`).join(" ");
+    return [svg("polyline", { class: "curve", points, stroke: ink }), own.points.map(dot)];
+  };
+  const up = shortened(metric, 36) + (y.isLogarithmic ? " (logarithmic)" : "");
+  return picture(`${metric} by version`, FRAME, axes(x, y, "version", up), series.map(curve));
+}
+
+/** The medians, newest first, each with its change from the version before. */
+function medians({ metric, by, versions, series }) {
+  const cell = (version, { points }) => {
+    const k = points.findIndex((point) => point.name === version);
+    const [now, before] = [points[k]?.box.median, points[k - 1]?.box.median];
+    const change = before ? (now - before) / Math.abs(before) : 0;
+    return (
+      k >= 0 && [
+        wordsFor(metric)(now),
+        Math.abs(change) >= 0.005 && remark(`${change < 0 ? "−" : "+"}${percent(Math.abs(change))}`),
+      ]
+    );
+  };
+  const titles = series.map((own, k) => html("span", {}, swatch(seriesInk(k)), shortened(nameOf(own, by), 24)));
+  const rows = versions.toReversed().map((version) => row(version, ...series.map((own) => cell(version, own))));
+  return classed("tall", table(["Version", ...titles], rows));
+}
+
+export async function trend(params, { facets }) {
+  const [[choice, menus], filters] = [metricChoice(params, facets, "A line for each", "version"), filtersOf(params)];
+  const draw = (found) => [
+    verdict(found.sentences),
+    section(
+      "trend",
+      heading(found.metric, note("Medians, with bars from the least to the most. Click one for its entries.")),
+      key(found.series.map((own, k) => [seriesInk(k), nameOf(own, found.by)])),
+      classed("scroll wide", chart(found, filters)),
+    ),
+    section("figures", medians(found)),
+  ];
+  return [chooser(menus), await compared("trend", changed(filters, choice), draw)];
+}

@@ -1,0 +1,177 @@
+"""The portal in a real browser."""
+
+import json
+import zipfile
+
+import pytest
+
+from tests import constructed
+from tests.portal.characters import DENSE, STENCIL, profile
+from tests.report.browser import Reader, chromium
+from tricore_instrumentation.store import Labels, Query, open_store
+
+MARKUP = '<img src=x onerror="console.log(1)">&amp;'
+
+
+class Visitor(Reader):
+    def visit(self, url):
+        self.page.goto(url)
+        return self.settled()
+
+    def settled(self):
+        """A link's view begins to load only after the click has returned."""
+        self.frame.evaluate("new Promise(requestAnimationFrame)")
+        self.frame.wait_for_selector("body[aria-busy=false]", state="attached")
+        assert self.faults == []
+        return self
+
+    @property
+    def faults(self):
+        """The console also logs each refusal, and gives hints about forms."""
+        return [own for own in self.errors if "with a status of 40" not in own and not own.startswith("[DOM]")]
+
+    def type(self, label, text, key=None):
+        field = self.frame.get_by_label(label, exact=True)
+        field.fill(text)
+        if self.settled() and key:
+            field.press(key)
+        return self.settled()
+
+    def choose(self, label, value):
+        self.frame.select_option(f'select[aria-label="{label}"]', value)
+        return self.settled()
+
+    def all(self, selector):
+        return [" ".join(text.split()) for text in self.frame.locator(selector).all_text_contents()]
+
+    @property
+    def names(self):
+        return self.all("#entries td:nth-child(2)")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def visitor(browser):
+    """No test may leave an error in the console, or have the page ask another host for anything."""
+    own = Visitor(browser)
+    own.page.on("dialog", lambda dialog: dialog.accept())
+    yield own
+    own.page.close()
+    assert own.faults == []
+    assert all(url.startswith(("http://127.0.0.1:", "data:", "blob:")) for url in own.requests)
+
+
+def test_a_folder_and_files_are_uploaded_and_the_run_opens_its_report(team, visitor, tmp_path):
+    ranks = constructed.ranks(2)
+    ranks[0].work("physics", 500)
+    ranks[0].send(1, 505, size=3000)
+    ranks[1].receive(0, 510, size=3000)
+    constructed.stored(tmp_path / "run1", ranks)
+    (tmp_path / "mine.json").write_text(json.dumps(profile("mine", DENSE)))
+    (tmp_path / "notes.txt").write_text("no record")
+    page = visitor.visit(f"{team.url}/#/upload")
+    page.frame.set_input_files("#folder", tmp_path / "run1")
+    page.frame.set_input_files("#files", [tmp_path / "mine.json", tmp_path / "notes.txt"])
+    page.frame.fill("[name=tags]", "nightly, big")
+    outcomes = page.settled().click("text=Upload 3 files").all("#queue td:last-child")
+    assert [text[:13] for text in outcomes] == ["Added the run", "Added the pro", "notes.txt is "]
+    [run] = team.store.find(Query(kind="run", tags=["nightly", "big"])).entries
+    assert team.store.add(tmp_path / "run1") == (run, False)
+
+    page.click("#queue a")
+    assert "1 message, 3 kB" in page.text(".matrix")
+    with page.page.expect_download() as download:
+        page.click("text=Download")
+    assert zipfile.ZipFile(download.value.path()).read("rank-1.tcr") == (tmp_path / "run1/rank-1.tcr").read_bytes()
+    report = page.click("text=Open the report").page.frame_locator("iframe")
+    assert report.locator("h1").inner_text().startswith("The run took 510 ms on 2 ranks")
+    assert page.page.frames[-1].evaluate("origin") == "null"
+
+
+def test_search_filters_pages_and_tags(team, visitor):
+    for k in range(50):
+        team.store.add({"gflops": k}, Labels(name=f"hpl {k}", date=f"2029-01-01T00:{k:02}"))
+    page = visitor.visit(team.url)
+    assert (page.text("#entries h2"), len(page.names)) == ("56 entries", 50)
+    assert page.click("text=Older").names == [f"hpl {k}" for k in range(5, -1, -1)]
+    assert page.type("Search", "BENCH sp").names == ["sparse"]
+    assert page.type("Search", "zzz").text("h1") == "Nothing matches"
+    assert page.click("text=Clear the filters").choose("app", "ocean").names == ["ocean"] * 3
+    page.click("[aria-label='Choose all on this page']").type("Tag for the chosen", "old", "Enter")
+    assert team.store.find(Query(tags=["old"])).total == 3
+    page.page.go_back()
+    assert page.settled().text("#entries h2") == "56 entries"
+    assert page.click("#chosen >> text=Remove").text("#entries h2") == "53 entries"
+
+
+def test_mixes_traffic_versions_and_a_proxy_are_compared(team, visitor):
+    page = visitor.visit(f"{team.url}/#/browse?tag=benchmark")
+    page.click("[aria-label='Choose dense']").click("[aria-label='Choose sparse']").click("text=Compare mixes")
+    assert page.all("#mixes td:first-child a") == ["dense", "sparse"]
+    whole, part = (page.frame.locator(own).first.bounding_box() for own in (".mix", "[data-class=FpSIMD]"))
+    assert part["width"] / whole["width"] == pytest.approx(0.6, abs=0.005)
+    assert page.choose("Order", "MemOps").all("#mixes td:first-child a") == ["sparse", "dense"]
+
+    page.click("#tabs >> text=Communication")
+    assert page.all(".matrix > .note") == ["8 messages, 8.19 kB, with collectives"] * 2
+    assert len(page.all("#sent .box")) == len(page.all("#sizes .box")) == 2
+
+    page.click("text=Clear").click("#tabs >> text=Versions")
+    assert list(page.rows("#figures").items()) == [("1.10", ["3 s +50%"]), ("1.9", ["2 s +100%"]), ("1.2", ["1 s"])]
+    assert page.click("#tabs >> text=Spread").rows("#figures")["ocean"] == ["3", "1 s", "1.5 s", "2 s", "2.5 s", "3 s"]
+
+    page.click("#tabs >> text=Proxy").type("Proxy", "sten", "Enter").type("Application", "ocean 1.9", "Enter")
+    assert page.text("h1") == "stencil differs from ocean in memory."
+    assert page.all("#dimensions .differs td:nth-child(-n+3)") == ["bandwidth of a rank", "5 GB/s", "20 GB/s"]
+
+
+def test_the_dendrogram_finds_the_benchmark_and_its_cut_off_moves(team, visitor):
+    page = visitor.visit(f"{team.url}/#/entry?id={team.ids['1.9']}")
+    assert list(page.rows("#mixes")) == ["The whole run", "tides"]
+    assert page.all(".warning") == []
+    page.click("text=Which benchmark is most like it?")
+    assert page.text("h1") == "The benchmark most like ocean is stencil."
+    assert page.rows("#nearest")["stencil benchmark"][0] == "5"
+    assert page.text("#cut").startswith("2 clusters")
+
+    # The merges are at 0, 0, 5, 28.2 and 83.
+    grip, handle = (page.frame.locator(own).bounding_box() for own in (".grip", ".handle"))
+    y = handle["y"] + handle["height"] / 2
+    page.drag((handle["x"] + handle["width"] / 2, y), (grip["x"] + 0.17 * grip["width"], y))
+    assert page.text("#cut").startswith("3 clusters at this cut-off. Yours is with ")
+    assert {"stencil", "dense"} & set(page.text("#cut").replace(",", " ").replace(".", " ").split()) == {"stencil"}
+    page.page.wait_for_url("**cut=*")
+    page.page.reload()
+    assert len(page.settled().all(".cluster")) == 3
+    page.frame.press("[aria-label=Cut-off]", "End")
+    assert page.text("#cut").startswith("1 cluster ")
+
+    page.choose("Add a metric", "seconds").click("[aria-label='Remove the instruction mix']")
+    assert "By seconds they are" in page.text("#answer")
+
+
+def test_names_and_tags_stay_text_in_every_view(team, visitor):
+    labels = Labels(**dict.fromkeys(("name", "app", "version", "experiment", "notes"), MARKUP), tags=[MARKUP])
+    id = team.store.add(profile(MARKUP, STENCIL, **{MARKUP: (0.5, DENSE)}), labels)[0].id
+    proxy = f"proxy?proxy={id}&application={team.ids['dense']}"
+    for view in ("browse", f"entry?id={id}", "mixes", f"clusters?like={id}", proxy, "communication", "trend", "spread"):
+        page = visitor.visit(f"{team.url}/#/{view}")
+        assert MARKUP in page.frame.text_content("main"), view
+        assert page.frame.locator("img").count() == 0
+
+
+def test_a_token_is_asked_for_and_an_empty_store_says_what_to_do(visitor, tmp_path):
+    from tests.store.servers import serving
+
+    with open_store(tmp_path / "new.sqlite") as store, serving(store, {"r" * 16: "read", "w" * 16: "write"}) as url:
+        page = visitor.visit(url).type("Token", "wrong", "Enter")
+        assert page.text("[role=alert]") == "The server did not accept that token."
+        assert page.type("Token", "r" * 16, "Enter").text("h1") == "The store is empty"
+        assert page.click("main >> text=Upload").text("h1") == "Your token only reads"
+        assert page.click("#token").type("Token", "w" * 16, "Enter").text("h1") == "Drop files or folders here"
+        assert not any("w" * 16 in address for address in [*page.requests, page.page.url])
