@@ -5,6 +5,7 @@ from time import perf_counter
 import tricore
 from tricore import settings
 from tricore.cluster import measuring
+from tricore_instrumentation.record import totals
 from tricore_instrumentation.sensors.meter import Reading
 
 SOLVE = "solve"
@@ -42,5 +43,8 @@ class Stopwatch:
             used = used.plus(measuring.meter.read().since(self._reading))
 
     def _setup_so_far(self) -> float:
-        """It also waits for the slowest rank, and for a GPU."""
-        return tricore.summary(self._comm).time["setup"]
+        """The mean over the ranks. It also waits for the slowest of them, and for a GPU."""
+        from tricore.cluster.communicator import communicator
+
+        ranks, own = communicator(self._comm), sum(site.nanoseconds for site in totals().sites if site.kind == "setup")
+        return ranks.reduce(["add"], [own])[0] / ranks.size / 1e9

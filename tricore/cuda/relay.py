@@ -79,7 +79,7 @@ class Relay:
                 held.remove(number)
                 agenda.post(number, messages[number][0])
             if agenda.flying:
-                agenda.poll(wait=not held)
+                agenda.poll(wait=not (held or agenda.ready))
             if held:
                 os.sched_yield()
 

@@ -27,7 +27,16 @@ class Agenda:
             for earlier in task.after:
                 self._followers[earlier].append(number)
         self._all_blockers = [len(task.after) for task in tasks]
-        self._first = [number for number, task in enumerate(tasks) if not task.after]
+        # Messages have no tags, so each also waits until the one before it, to or from that peer, has been posted.
+        self._next_in_line: list[list[int]] = [[] for _ in tasks]
+        last: dict[tuple[str, int], int] = {}
+        for number, task in enumerate(tasks):
+            if task.kind in ("send", "receive"):
+                if (task.kind, task.peer) in last:
+                    self._next_in_line[last[task.kind, task.peer]].append(number)
+                    self._all_blockers[number] += 1
+                last[task.kind, task.peer] = number
+        self._first = [number for number, blockers in enumerate(self._all_blockers) if not blockers]
 
     def begin(self, regions: Sequence[Site]) -> None:
         """`regions` has, for each `cause` of a task, the region that issued it."""
@@ -60,17 +69,18 @@ class Agenda:
         heappush(self.ready, self._turns[number])
 
     def finish(self, number: int) -> None:
-        self._release(self._freed_by(number))
+        self._release(self._unblock(self._followers[number]))
 
-    def _freed_by(self, number: int) -> list[int]:
-        for follower in self._followers[number]:
+    def _unblock(self, followers: list[int]) -> list[int]:
+        """Returns those that now wait for nothing."""
+        for follower in followers:
             self._blockers[follower] -= 1
-        return [follower for follower in self._followers[number] if not self._blockers[follower]]
+        return [follower for follower in followers if not self._blockers[follower]]
 
     def _release(self, freed: list[int]) -> None:
         for number in freed:  # It grows, by those that follow a task that is left out.
             if self._tasks[number].kind in self._left_out:
-                freed += self._freed_by(number)
+                freed += self._unblock(self._next_in_line[number]) + self._unblock(self._followers[number])
             else:
                 self.offer(number)
 
@@ -83,6 +93,8 @@ class Agenda:
         with self._regions[task.cause].child("waiting", task.kind):
             self._requests.append(start(buffer, task.peer))
         self.flying.append((number, len(buffer)))
+        if self._next_in_line[number]:
+            self._release(self._unblock(self._next_in_line[number]))
 
     def poll(self, wait: bool) -> None:
         """Let MPI work, and finish the messages that are done."""

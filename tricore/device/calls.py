@@ -48,11 +48,7 @@ class Frame:
 def count(call: Call) -> Site:
     """Enter a call's work under the region that issued it. The caller adds the time."""
     site = call.region.child("compute", call.action.name, call.action.source)
-    points, flops, size = call.action.cost
-    site.count += 1
-    site.points += points
-    site.flops += flops
-    site.bytes += size
+    site.count_call(*call.action.cost)
     return site
 
 

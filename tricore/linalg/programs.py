@@ -1,6 +1,5 @@
 """Run a matrix's plan, on threads or on streams. Every task is timed and recorded here."""
 
-from collections import defaultdict, deque
 from collections.abc import Sequence
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
@@ -13,31 +12,12 @@ from tricore.cuda.relay import Relay
 from tricore.device.agenda import SLICE, Agenda
 from tricore.linalg.plans import MatrixTask
 from tricore.linalg.processor import Step
-from tricore_instrumentation.record import Site, current, draw_sweeps, timeline
+from tricore_instrumentation.record import current, draw_sweeps, timeline
 
 if TYPE_CHECKING:
     from tricore.cuda.device import CudaDevice
 
 _MESSAGES = ("send", "receive")
-
-
-class _Agenda(Agenda):
-    """Messages have no tags, and several may be on their way to one peer. So each waits for its turn to be posted."""
-
-    def begin(self, regions: Sequence[Site]) -> None:
-        super().begin(regions)
-        self._early: dict[int, Any] = {}
-        self._lines: dict[tuple[str, int], deque[int]] = defaultdict(deque)
-        for number, task in enumerate(self._tasks):
-            if task.kind in _MESSAGES:
-                self._lines[task.kind, task.peer].append(number)
-
-    def post(self, number: int, buffer: Any) -> None:
-        self._early[number] = buffer
-        line = self._lines[self._tasks[number].kind, self._tasks[number].peer]
-        while line and line[0] in self._early:
-            super().post(line[0], self._early.pop(line[0]))
-            line.popleft()
 
 
 def _messages(tasks: Sequence[MatrixTask], steps: Sequence[Step], ranks: Communicator) -> dict[int, Any]:
@@ -49,14 +29,9 @@ def _messages(tasks: Sequence[MatrixTask], steps: Sequence[Step], ranks: Communi
 
 
 def _count(steps: Sequence[Step]) -> None:
-    """Enter a run's work. Its time is added as it is done."""
     for step in steps:
         if step.name:
-            site, (points, flops, size) = current().child("compute", step.name), step.cost
-            site.count += 1
-            site.points += points
-            site.flops += flops
-            site.bytes += size
+            current().child("compute", step.name).count_call(*step.cost)
 
 
 class HostProgram:
@@ -66,7 +41,7 @@ class HostProgram:
         """The team's threads add the nanoseconds that they work to `busy`. BLAS's threads do not."""
         self._begun: set[Any] = set()
         self._tasks, self._steps, self._messages, self._busy = tasks, steps, _messages(tasks, steps, ranks), busy[:, :1]
-        self._agenda = _Agenda(tasks, ranks, urgent=lambda task: not task.background)
+        self._agenda = Agenda(tasks, ranks, urgent=lambda task: not task.background)
 
     def run(self) -> None:
         _count(self._steps)
@@ -103,7 +78,7 @@ class HostProgram:
 class CardProgram:
     def __init__(self, device: "CudaDevice", tasks: Sequence[MatrixTask], steps: Sequence[Step]) -> None:
         self._gpu, self._streams, self._tasks, self._steps = device.gpu, device.streams, tasks, steps
-        agenda = _Agenda(tasks, device.communicator, urgent=lambda task: task.kind == "compute")
+        agenda = Agenda(tasks, device.communicator, urgent=lambda task: task.kind == "compute")
         self._relay = relay = Relay(device.gpu, tasks, agenda, is_edge=lambda task: task.peer >= 0)
         buffers = _messages(tasks, steps, device.communicator)
         self._messages = {n: (buffer, [relay.start, *relay.waits[n]]) for n, buffer in buffers.items()}

@@ -82,6 +82,13 @@ class Site(Span):
         here.thread.track.span(site.entering, start, now)
         return now
 
+    def count_call(self, points: int, flops: int, size: int) -> None:
+        """Enter one call's work. Its time is added as it is done."""
+        self.count += 1
+        self.points += points
+        self.flops += flops
+        self.bytes += size
+
     def ancestry(self) -> Iterator["Site"]:
         """Itself and all above it, but the root."""
         site = self
