@@ -172,6 +172,6 @@ def test_a_token_is_asked_for_and_an_empty_store_says_what_to_do(visitor, tmp_pa
         page = visitor.visit(url).type("Token", "wrong", "Enter")
         assert page.text("[role=alert]") == "The server did not accept that token."
         assert page.type("Token", "r" * 16, "Enter").text("h1") == "The store is empty"
-        assert page.click("main >> text=Upload").text("h1") == "Your token only reads"
+        assert page.click("main a.primary").text("h1") == "Your token only reads"
         assert page.click("#token").type("Token", "w" * 16, "Enter").text("h1") == "Drop files or folders here"
         assert not any("w" * 16 in address for address in [*page.requests, page.page.url])
