@@ -76,7 +76,7 @@ class Run:
     @cached_property
     def entries(self) -> list[tuned.Entry]:
         """The program's, the latest first."""
-        if not self.file or not (_given("tuned", None)[0] or self.file.exists()):
+        if not self.file or not os.path.exists(self.file):  # noqa: PTH110 (it never raises)
             return []
         name = self.program if self.is_app else tuned.program_name(self.program, self.file)
         return [entry for entry in reversed(tuned.read(self.file)) if entry.program == name]

@@ -10,6 +10,7 @@ from typing import Any
 
 from tricore.errors import TricoreError
 from tricore.knobs import Values, checked
+from tricore_instrumentation.text import settings_in_words
 
 VERSION = 1
 NAME = "tricore-tuned.toml"
@@ -24,11 +25,15 @@ _INCIDENTAL_SWITCHES = {"--json", "--resume", "--record-allocations"}
 _TYPES = {"program": str, "options": str, "machine": str, "ranks": int, "found": dict, "settings": dict}
 
 
+def machine_name(processor: str, cpus: int | None) -> str:
+    return f"{processor}, {cpus} CPUs"
+
+
 @cache
 def this_machine() -> str:
     from tricore_instrumentation.record.facts import processor
 
-    return f"{processor()}, {os.cpu_count()} CPUs"
+    return machine_name(processor(), os.cpu_count())
 
 
 def problem(arguments: Sequence[str]) -> str:
@@ -63,6 +68,9 @@ class Entry:
     found: dict[str, Any] = field(default_factory=dict)
     """When, and with what gain. Only people read it."""
     settings: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return settings_in_words(self.settings)
 
     def values(self, file: Path) -> Values:
         return {key: checked(key, value, f"{file}: '{key}' of {self.program}") for key, value in self.settings.items()}
@@ -113,14 +121,3 @@ def text(entries: Sequence[Entry]) -> str:
 
     runs = [{key: value for key, value in asdict(entry).items() if value is not None} for entry in entries]
     return _HEADING + tomli_w.dumps({"version": VERSION, "run": runs})
-
-
-def described(settings: dict[str, Any]) -> str:
-    """As the environment would give them."""
-    return ", ".join(f"{setting} {spelled(value)}" for setting, value in settings.items())
-
-
-def spelled(value: Any) -> str:
-    if isinstance(value, dict):
-        return ",".join(f"{name}={spelled(own)}" for name, own in value.items())
-    return ("on" if value else "off") if isinstance(value, bool) else str(value)

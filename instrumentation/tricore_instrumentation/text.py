@@ -1,6 +1,6 @@
 """Tables and lists for the terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def plain(text: object) -> str:
@@ -45,3 +45,14 @@ def listed(ranks: Iterable[int]) -> str:
         runs[-1:] = [[runs[-1][0], rank]] if runs and runs[-1][-1] == rank - 1 else [*runs[-1:], [rank]]
     words = ["–".join(map(str, run)) for run in runs]
     return f"rank{'s' * (len(ranks) > 1)} {', '.join(words[:8])}{', …' * (len(words) > 8)}"
+
+
+def spelled(value: object) -> str:
+    """A setting's value, as the environment would give it."""
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={spelled(own)}" for name, own in value.items())
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)
+
+
+def settings_in_words(settings: Mapping[str, object]) -> str:
+    return plain("; ".join(f"{setting} {spelled(value)}" for setting, value in settings.items()))

@@ -57,6 +57,7 @@ def advise(
     """Find a run's bottlenecks, ranked by the time that they cost, and say what to change."""
     import tricore_instrumentation as instrumentation
     from tricore_instrumentation.advice.catalogue import catalogue, listing
+    from tricore_instrumentation.tuning.offers import with_solutions
 
     base = rule_base(rules, thresholds)
     if wants_list:
@@ -66,4 +67,5 @@ def advise(
         raise TricoreError("`tricore advise` needs a run: the folder that --record made. --list shows the rules.")
     record = instrumentation.read_record(run)
     advice = instrumentation.advise(record, probe_for(record, probe), base, metrics or ())
+    advice = with_solutions(advice, base)
     print(json.dumps(advice.as_json()) if as_json else advice)

@@ -14,7 +14,7 @@ from typer import Option
 
 import tricore
 from tricore import settings
-from tricore.cli import efficiency, job, stopwatch
+from tricore.cli import efficiency, job, stopwatch, trial
 from tricore.cli.console import is_first_rank, warn
 from tricore.cluster import launcher, measuring
 from tricore.errors import TricoreError
@@ -61,6 +61,7 @@ def with_job_options(command: Callable[..., None], own: Callable[..., object]) -
         else:
             settings.run = settings.Run("".join(sys.argv[1:2]), sys.argv[2:], is_app=True)
         job.start(**{name: options[name] for name in shared})
+        trial.join()
         measuring.start_recording(["tricore", *sys.argv[1:]])
         if measuring.recorder and is_first_rank():  # The record can then be explained on any machine.
             from tricore.probes import stored

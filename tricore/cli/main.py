@@ -19,11 +19,12 @@ from tricore.cli.records import analyze, export
 from tricore.cli.report import report
 from tricore.cli.run import run
 from tricore.cli.serve import serve
+from tricore.cli.tune import tune
 from tricore.cluster import failure
 from tricore.errors import NumericalError, TricoreError
 from tricore_instrumentation.experiments.runs import RunFailed
 
-_TOOLS = {"Measure and explain": (analyze, advise, report, export, overlap, measure), "This machine": (probe,)}
+_TOOLS = {"Measure and explain": (analyze, advise, tune, report, export, overlap, measure), "This machine": (probe,)}
 
 
 def _show_version(wanted: bool) -> None:

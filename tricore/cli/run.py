@@ -15,7 +15,7 @@ from typer import Argument
 
 import tricore
 from tricore import settings
-from tricore.cli import efficiency
+from tricore.cli import efficiency, trial
 from tricore.cli.commands import with_job_options
 from tricore.cli.console import is_first_rank
 from tricore.cluster import failure, launcher, measuring, waits, world
@@ -35,7 +35,9 @@ def _execute(script: Path) -> None:
     module = sys.modules["__main__"] = ModuleType("__main__")
     module.__file__ = str(script.absolute())
     try:
-        exec(compile(script.read_bytes(), script, "exec"), vars(module))
+        exec(
+            compile(trial.active.source(script) if trial.active else script.read_bytes(), script, "exec"), vars(module)
+        )
     except SystemExit as exit:
         if exit.code not in (None, 0):
             raise
@@ -62,6 +64,8 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
     if as_json:
         output = os.fdopen(os.dup(1), "w")
         os.dup2(2, 1)  # Standard output is kept for the one object.
+    if trial.active:
+        trial.active.capture_output()
 
     @cache
     def figures() -> tuple[dict[str, object], list[object]]:

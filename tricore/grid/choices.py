@@ -28,11 +28,13 @@ def _entry() -> tuned.Entry | None:
     run, job = settings.run, whole_job()
     run.used = run.entry(job.size if job else 1)
     if run.used:
-        say(f"using tuned settings from {run.file}, unless set otherwise: {tuned.described(run.used.settings)}.")
+        say(f"using tuned settings from {run.file}, unless set otherwise: {run.used}.")
         if measuring.recorder:
             measuring.recorder.note(tuned=run.tuning())
     elif run.entries:
         say(f"not using {run.file}: this program was tuned for other options, other ranks or another machine.")
+    elif run.file and run.file.name != tuned.NAME and not run.file.exists():
+        say(f"warning: TRICORE_TUNED names {run.file}, which does not exist.")
     return run.used
 
 

@@ -1,6 +1,6 @@
 """A field: values on a grid."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -19,6 +19,9 @@ from tricore_instrumentation.record import current, loops
 
 if TYPE_CHECKING:
     from tricore.grid.grid import Grid
+
+#: Each is told of every storage that a field is given.
+observers: list[Callable[["Field", Storage], None]] = []
 
 
 class Field:
@@ -115,7 +118,13 @@ class Field:
         budget.fields.add(self)
         budget.check(self.grid, self.grid._device.layout)
         with current().child("setup", "allocate"):
-            return self.grid._device.allocate(self._type)
+            return self._allocate()
+
+    def _allocate(self) -> Storage:
+        storage = self.grid._device.allocate(self._type)
+        for observe in observers:
+            observe(self, storage)
+        return storage
 
     @property
     def _is_allocated(self) -> bool:
@@ -124,5 +133,5 @@ class Field:
     def _move(self) -> None:
         """Follow the grid to a new layout."""
         if self._is_allocated:
-            old, self._storage = self._storage, self.grid._device.allocate(self._type)
+            old, self._storage = self._storage, self._allocate()
             self.grid._device.move(old, self._storage)

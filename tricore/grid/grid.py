@@ -130,7 +130,8 @@ class Grid:
             is_local = ranks.ranks_on_node == ranks.size and self.device == "cpu"
             strategy = "plain" if is_local or ranks.size == 1 else "streams"
         self.strategy = strategy
-        reports.note("grids", shape=self.shape, topology=self.topology, strategy=strategy, dtype=self.dtype.name)
+        layout = {"topology": self.topology, "strategy": strategy, "on_one_node": ranks.ranks_on_node == ranks.size}
+        reports.note("grids", shape=self.shape, dtype=self.dtype.name, **layout)
         self._runner = Runner(self._device, self._decomposition, self.strategy, family)
         self._fields: WeakSet[Field] = WeakSet()
         self._bound: dict[tuple[object, ...], Any] = {}

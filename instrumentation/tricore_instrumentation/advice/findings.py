@@ -37,6 +37,8 @@ class Finding:
     """Of the evidence: "seconds", "bytes", "percent" or "count"."""
     metrics: Lookup = field(repr=False, compare=False)
     """Any metric of the subject, as in `metrics("stride_rate", 1)`."""
+    solutions: tuple[dict[str, Any], ...] = field(default=(), compare=False)
+    """Those of the solution base for its rule, where they have been looked up."""
 
     @property
     def place(self) -> str:
@@ -119,6 +121,12 @@ def paragraph(text: str, label: str = "") -> str:
     return textwrap.fill(plain(text), _WIDTH, break_long_words=False, break_on_hyphens=False, **indents)
 
 
+def _solution(own: dict[str, Any]) -> str:
+    how = {"setting": "a setting", "source": "a change to the source"}.get(own["kind"])
+    how = f"{how}, which `tricore tune` tries" if how else f"advice: {own['advice']}"
+    return f"{own['name']} ({(how if own['legal'] else 'declined: ' + own['reason']).rstrip('.')})"
+
+
 def _described(number: int, own: Finding) -> str:
     cost = f"{duration(own.seconds)}, {shown(own.share, 'percent')} of the run"
     parts = {
@@ -126,6 +134,7 @@ def _described(number: int, own: Finding) -> str:
         "what": own.explanation,
         "evidence": "; ".join(reading.replace(" ", "\N{BLANK SYMBOL}") for reading in own.readings),
         "remedy": own.remedy,
+        "solutions": "; ".join(map(_solution, own.solutions)),
         "gain": "" if own.gain is None else f"about {duration(own.gain)} (estimated)",
     }
     lines = [paragraph(text, f"   {label:<10}") for label, text in parts.items() if text]

@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from tricore_instrumentation.errors import TricoreError
 
 #: Flags that `tricore run` takes before the script's name.
 _JOB_FLAGS = ("ranks", "threads", "device", "strategy", "model-watts", "record", "record-mode")
+_TIME_TO_END = 10
 
 
 class RunFailed(Exception):
@@ -23,6 +25,22 @@ class RunFailed(Exception):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+def _finished(words: list[str], environment: dict[str, str], limit: float | None) -> subprocess.CompletedProcess[str]:
+    """However this ends, the job's ranks have ended too, since they hold its pipes."""
+    pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(words, env=environment, text=True, errors="replace", **pipes) as job:
+        try:
+            output, errors = job.communicate(timeout=limit)
+        except BaseException:
+            for stop in (job.terminate, job.kill):  # A launcher passes the first on.
+                stop()
+                with suppress(subprocess.TimeoutExpired):
+                    job.communicate(timeout=_TIME_TO_END)
+                    break
+            raise
+    return subprocess.CompletedProcess(words, job.returncode, output, errors)
 
 
 @dataclass(frozen=True)
@@ -66,19 +84,14 @@ class Command:
     def __str__(self) -> str:
         return shlex.join([*(self.launcher or ["tricore"]), *self.job, *self.script])
 
-    def run(self, environment: Mapping[str, str] | None = None) -> dict[str, Any]:
-        """What it prints with --json."""
+    def run(self, environment: Mapping[str, str] | None = None, limit: float | None = None) -> dict[str, Any]:
+        """What it prints with --json. It is stopped after `limit` seconds."""
         start = self.launcher if self.launcher not in ((), ("tricore",)) else (sys.executable, "-P", "-m", "tricore")
+        inherited = {name: value for name, value in os.environ.items() if name != "TRICORE_RECORD"}
         try:
-            job = subprocess.run(
-                [*start, *self.job, "--json", *self.script],
-                env={name: value for name, value in os.environ.items() if name != "TRICORE_RECORD"}
-                | {**(environment or {})},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
+            job = _finished([*start, *self.job, "--json", *self.script], inherited | {**(environment or {})}, limit)
+        except subprocess.TimeoutExpired:
+            raise RunFailed(f"`{self}` failed:\nIt was stopped after {limit:.0f} s.", 1) from None
         except OSError as error:
             raise TricoreError(f"Cannot start {start[0]}: {error.strerror}.") from None
         lines = [line for line in job.stdout.splitlines() if line.startswith("{")]  # A launcher may add its own.

@@ -70,7 +70,7 @@ def parse_sweeps(texts: Sequence[str]) -> dict[str, list[str]]:
     return sweeps
 
 
-def _figures(run: Mapping[str, Any]) -> dict[str, float | None]:
+def figures(run: Mapping[str, Any]) -> dict[str, float | None]:
     energy = {key: run["energy"][key] for key in ("joules", "watts", "nj_per_point", "gflops_per_watt")}
     seconds = run["seconds"] - (0 if "result" in run else run["summary"]["time"]["setup"])
     for key, power in (("joules", 1), ("nj_per_point", 1), ("gflops_per_watt", -1)):  # They lose the compiling too.
@@ -114,7 +114,7 @@ def measure(
 
     cases = []
     for number, own in enumerate(settings):
-        rows = [_figures(run) for run in runs[warmup * len(settings) + number :: len(settings)]]
+        rows = [figures(run) for run in runs[warmup * len(settings) + number :: len(settings)]]
         columns = {key: [value for row in rows if (value := row[key]) is not None] for key in rows[0]}
         cases.append(Case(own, {key: estimate(values) for key, values in columns.items() if len(values) == repeat}))
     scaling = None
@@ -122,4 +122,9 @@ def measure(
         is_weak = together and any(key not in (*WORKERS, "strategy", "device") for key in sweeps)
         scaling, cases = "weak" if is_weak else "strong", [_scaled(case, cases, is_weak) for case in cases]
     energy = runs[-1]["energy"]
-    return Measurement(str(command), cases, runs[-1].get("unit"), scaling, energy["source"], energy["notes"])
+    files = {run["tuned"]["file"] for run in runs if run.get("tuned")}
+    notes = [
+        *energy["notes"],
+        *(f"Runs took settings from {file}. TRICORE_TUNED=off leaves them out." for file in files),
+    ]
+    return Measurement(str(command), cases, runs[-1].get("unit"), scaling, energy["source"], notes)

@@ -97,10 +97,10 @@ Watcher = Callable[[Call], Any]
 
 def replace(owner: type, name: str, value: object) -> None:
     _originals.append((owner, name, vars(owner)[name]))
-    _set(owner, name, value)
+    overwrite(owner, name, value)
 
 
-def _set(owner: type, name: str, value: object) -> None:
+def overwrite(owner: type, name: str, value: object) -> None:
     [attributes] = gc.get_referents(vars(owner))
     attributes[name] = value
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
@@ -108,7 +108,7 @@ def _set(owner: type, name: str, value: object) -> None:
 
 def undo() -> None:
     while _originals:
-        _set(*_originals.pop())
+        overwrite(*_originals.pop())
 
 
 def _watched(function: Any, kind: Kind, label: str, watcher: Watcher) -> Callable[..., Any]:

@@ -1,0 +1,1 @@
+"""Try the solutions to a run's findings, and keep those that give the same results sooner."""

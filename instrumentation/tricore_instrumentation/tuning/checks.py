@@ -1,0 +1,69 @@
+"""Hold each changed run's results against those of the user's own command."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from tricore_instrumentation.tuning import results
+from tricore_instrumentation.tuning.results import Difference, Results
+
+#: A relative difference up to this is taken to be rounding.
+DEFAULT_TOLERANCE = 1e-5
+
+
+class Check:
+    def __init__(
+        self, first: Results, again: Callable[[], Results], tolerance: float | None, ignored: Sequence[re.Pattern[str]]
+    ) -> None:
+        """`again` repeats the first run. `tolerance` is for changes to rounding, or None if they have no consent."""
+        self._ignored, self._again, self._tolerance = ignored, again, tolerance
+        self._first = self._wanted(first)
+        #: What differs between two runs of the user's own command, once a difference has made that worth knowing.
+        self.unsteady: list[str] | None = None
+        #: The largest relative difference that was let pass as rounding.
+        self.rounding: float | None = None
+
+    def _wanted(self, found: Results) -> Results:
+        return {
+            name: item
+            for name, item in found.items()
+            if not any(pattern.search(text) for pattern in self._ignored for text in (name, item.shown))
+        }
+
+    @property
+    def _steady(self) -> Results:
+        left_out = set(self.unsteady or ())
+        return {name: item for name, item in self._first.items() if name not in left_out}
+
+    @property
+    def compared(self) -> list[str]:
+        return results.inventory(self._steady)
+
+    @property
+    def obstacle(self) -> str:
+        """Why no change can be checked, if so."""
+        if fields := [
+            name for name in self.unsteady or () if name in self._first and self._first[name].kind == "field"
+        ]:
+            return f"{fields[0]} differs between two runs of the same command. Seed its random numbers."
+        if not results.has_substance(self._steady):
+            where = "that is the same from run to run" if self.unsteady else "to compare"
+            return f"The program has no result {where}: no field, no file, and no printed number with a fraction."
+        return ""
+
+    def _differences(self, found: Results) -> list[Difference]:
+        left_out = set(self.unsteady or ())
+        return [own for own in results.differences(self._first, self._wanted(found)) if own.name not in left_out]
+
+    def objection(self, found: Results) -> str:
+        """Why these results will not do, if so."""
+        if self.unsteady is None and self._differences(found):
+            self.unsteady = [own.name for own in self._differences(self._again())]
+        if self.obstacle or not (differences := self._differences(found)):
+            return self.obstacle
+        worst = max(differences, key=lambda own: own.distance)
+        if self._tolerance is not None and worst.distance <= self._tolerance:
+            self.rounding = worst.distance
+            return ""
+        if self._tolerance is None and worst.distance <= DEFAULT_TOLERANCE:
+            return f"It changes the rounding, which needs --allow-rounding: {worst.words}."
+        return f"It changes the results: {worst.words}."

@@ -1,0 +1,66 @@
+"""The side of a trial that runs in the program's own processes."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+#: It names the trial's folder.
+VARIABLE = "TRICORE_TRIAL"
+_ORDERS = "orders.json"
+
+
+@dataclass(frozen=True)
+class Orders:
+    settings: dict[str, Any] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    """For the real path of a source file, that of the copy to run in its place."""
+    examine: bool = False
+    """Whether to leave the fields' fingerprints, which takes time."""
+
+    def write(self, folder: Path) -> None:
+        (folder / _ORDERS).write_text(json.dumps(asdict(self)))
+
+
+class Trial:
+    """Each rank leaves `printed-RANK`, and `notes-RANK` with a JSON object a line."""
+
+    def __init__(self, folder: Path, rank: int) -> None:
+        self.folder, self._rank, self._process = folder, rank, os.getpid()
+        self.orders = Orders(**json.loads((folder / _ORDERS).read_text()))
+
+    def begin(self, *caches: Path) -> None:
+        from tricore_instrumentation.tuning.journal import Journal
+
+        home = Path(os.path.expanduser("~"))  # noqa: PTH111
+        of_libraries = home / ".cache/matplotlib", home / ".cache/fontconfig", home / ".cupy", home / ".nv"
+        Journal(self.folder / "journal", (self.folder, *caches, *of_libraries)).watch()
+        if self.orders.sources:
+            self._replace_imports()
+
+    def _replace_imports(self) -> None:
+        """The copy runs under the original's name, and leaves no bytecode."""
+        usual = SourceFileLoader.get_code
+
+        def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+            if os.path.realpath(loader.path) not in self.orders.sources:
+                return usual(loader, name)
+            return compile(self.source(Path(loader.path)), loader.path, "exec")
+
+        SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+
+    def source(self, path: Path) -> bytes:
+        return Path(self.orders.sources.get(os.path.realpath(path), path)).read_bytes()
+
+    def capture_output(self) -> None:
+        """Ranks' lines would otherwise be mixed with each other, and with standard error."""
+        with (self.folder / f"printed-{self._rank:08}").open("wb") as file:
+            os.dup2(file.fileno(), 1)
+
+    def note(self, **note: object) -> None:
+        if os.getpid() == self._process:
+            with (self.folder / f"notes-{self._rank:08}").open("a") as file:
+                print(json.dumps(note), file=file)

@@ -1,0 +1,161 @@
+"""The loop: diagnose, try the next solution, and keep it if it wins a duel with the same results."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+from time import monotonic
+
+from tricore_instrumentation.advice.findings import Finding
+from tricore_instrumentation.experiments.runs import RunFailed
+from tricore_instrumentation.tuning.checks import Check
+from tricore_instrumentation.tuning.duels import FEWEST_PAIRS, LEAST_GAIN, Duel, duel
+from tricore_instrumentation.tuning.proposals import Proposal
+from tricore_instrumentation.tuning.searches import State
+from tricore_instrumentation.tuning.trials import Bench, Examined, Variant
+
+#: One run decides whether a duel is worth its time. A finding's solution gets the benefit of the doubt.
+_PROMISING, _PROMISING_FOR_A_FINDING = LEAST_GAIN, 0.9
+#: The best variant is run again after so many others, since machines drift.
+_STALE = 5
+#: An examined run takes about this much longer than another.
+_EXAMINING = 1.5
+
+
+@dataclass(frozen=True)
+class Attempt:
+    solution: str
+    rule: str | None
+    """That of the finding which called for it."""
+    subject: str
+    change: str
+    verdict: str
+    """"kept", "passed over" for a better value, "no gain", "declined", "failed" or "out of time"."""
+    reason: str = ""
+    speedup: float | None = None
+    """Over the best variant before it."""
+    pairs: int = 0
+    """Of its duel. With none, the speed-up is that of one run."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    examined: Examined
+    state: State
+    findings: list[Finding]
+    proposals: list[Proposal]
+
+
+@dataclass
+class Search:
+    bench: Bench
+    check: Check
+    diagnose: Callable[[Examined, Variant], Diagnosis]
+    diagnosis: Diagnosis
+    deadline: float
+    allows_rounding: bool
+    tell: Callable[[Attempt], None]
+    best: Variant = field(default_factory=Variant)
+    attempts: list[Attempt] = field(default_factory=list)
+    duels: list[Duel] = field(default_factory=list)
+    """Those that were won."""
+    _seen: set[str] = field(default_factory=set)
+    _reference: tuple[int, float] | None = None
+    """After how many runs the best variant last ran, and its cost."""
+
+    def run(self, earlier: Variant) -> Duel:
+        """`earlier` is what an earlier search found. Returns the duel of the best variant with the user's own."""
+        if earlier.settings:
+            self._try(Attempt("earlier-settings", None, "", "", ""), [earlier], _PROMISING_FOR_A_FINDING)
+        while any(self._take_up(proposal) for proposal in self._open()):
+            pass
+        if len(self.duels) < 2:
+            return self.duels[0] if self.duels else Duel()
+        return self._duel(Variant(), self.best, lambda pairs, length: pairs < FEWEST_PAIRS or self._left() > length)
+
+    def _open(self) -> Sequence[Proposal]:
+        """What is in force counts as tried, so that a change is never undone."""
+        state, proposals = self.diagnosis.state, self.diagnosis.proposals
+        self._seen |= {repr(v) for own in proposals for v in own.variants if v.settings and state.has(v.settings)}
+        return proposals
+
+    def _take_up(self, proposal: Proposal) -> bool:
+        """Whether it was kept."""
+        offer, target = proposal.offer, proposal.offer.target
+        subject = "" if target.scope == "run" else target.name
+        attempt = Attempt(offer.solution.name, target.finding.rule if target.finding else None, subject, "", "declined")
+        variants = {repr(own): own for own in proposal.variants if repr(own) not in self._seen}
+        self._seen |= variants.keys()
+        needs_consent = variants and offer.solution.changes_rounding and not self.allows_rounding
+        if reason := "It changes the rounding, which needs --allow-rounding." if needs_consent else offer.declined:
+            if not any((own.solution, own.reason) == (attempt.solution, reason) for own in self.attempts):
+                self._note(replace(attempt, reason=reason))
+            return False
+        return self._try(attempt, list(variants.values()), _PROMISING_FOR_A_FINDING if attempt.rule else _PROMISING)
+
+    def _try(self, attempt: Attempt, variants: Sequence[Variant], promising: float) -> bool:
+        ratios = [(self._screen(replace(attempt, change=str(own)), self.best + own), own) for own in variants]
+        ranked = sorted(((ratio, own) for ratio, own in ratios if ratio), key=lambda pair: -pair[0])
+        is_kept = False
+        for place, (ratio, own) in enumerate(ranked):
+            named = replace(attempt, change=str(own))
+            if place == 0 and ratio >= promising:
+                try:
+                    is_kept = self._challenge(named, self.best + own)
+                except RunFailed as error:
+                    self._fail(named, error)
+            else:
+                verdict = "passed over" if is_kept and ratio >= LEAST_GAIN else "no gain"
+                self._note(replace(named, verdict=verdict, speedup=ratio))
+        return is_kept
+
+    def _screen(self, attempt: Attempt, variant: Variant) -> float | None:
+        """Its speed-up in one run."""
+        if self.check.obstacle:
+            self._note(replace(attempt, verdict="declined", reason=self.check.obstacle))
+        elif self._left() - self._reserve() < (FEWEST_PAIRS + 2) * self.bench.length(self.best):
+            self._note(replace(attempt, verdict="out of time"))
+        else:
+            if not self._reference or self.bench.runs - self._reference[0] >= _STALE:
+                self._reference = self.bench.runs + 1, self.bench.cost(self.best)
+            try:
+                return self._reference[1] / max(self.bench.cost(variant), 1e-12)
+            except RunFailed as error:
+                self._fail(attempt, error)
+        return None
+
+    def _challenge(self, attempt: Attempt, variant: Variant) -> bool:
+        after = _EXAMINING * self.bench.length(variant) + self._reserve()
+        found = self._duel(self.best, variant, lambda _, length: self._left() > length + after)
+        attempt = replace(attempt, speedup=found.speedup if found.after else None, pairs=len(found.after))
+        self._reference = (self.bench.runs, median(found.before)) if found.before else None
+        if not found.is_won:
+            reason = "It is within the noise." if found.is_over and found.speedup >= LEAST_GAIN else ""
+            self._note(replace(attempt, verdict="no gain" if found.is_over else "out of time", reason=reason))
+            return False
+        examined = self.bench.examine(variant)
+        if objection := self.check.objection(examined.results):
+            self._note(replace(attempt, verdict="declined", reason=objection))
+            return False
+        self._note(replace(attempt, verdict="kept"))
+        self.best, self.diagnosis = variant, self.diagnose(examined, variant)
+        self._reference = self.bench.runs, median(found.after)
+        self.duels.append(found)
+        return True
+
+    def _duel(self, old: Variant, new: Variant, has_time: Callable[[int, float], bool]) -> Duel:
+        cost, length = self.bench.cost, self.bench.length
+        return duel(lambda: cost(old), lambda: cost(new), lambda pairs: has_time(pairs, length(old) + length(new)))
+
+    def _left(self) -> float:
+        return self.deadline - monotonic()
+
+    def _reserve(self) -> float:
+        """After a second change, the whole gain is measured afresh."""
+        return FEWEST_PAIRS * (self.bench.length(Variant()) + self.bench.length(self.best)) if self.duels else 0
+
+    def _fail(self, attempt: Attempt, error: RunFailed) -> None:
+        self._note(replace(attempt, verdict="failed", reason=str(error).strip().splitlines()[-1][:300]))
+
+    def _note(self, attempt: Attempt) -> None:
+        self.attempts.append(attempt)
+        self.tell(attempt)

@@ -1,0 +1,120 @@
+"""The solution base, as rule files give it."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tricore_instrumentation.advice.definitions import SCOPES
+from tricore_instrumentation.advice.documents import Entry, is_number, suggestion
+from tricore_instrumentation.advice.expressions import Expression
+from tricore_instrumentation.advice.rules import RuleBase
+from tricore_instrumentation.advice.templates import Template
+from tricore_instrumentation.rewrites import batch_loop, overlap_exchange
+from tricore_instrumentation.tuning.searches import NAMED, SEARCHES, SETTINGS
+
+REWRITES = {"batch-loop": batch_loop, "overlap-exchange": overlap_exchange}
+#: Beside the metrics, a solution knows its finding's estimated gain, and whether a launcher starts the ranks.
+_OWN_NAMES = ("gain", "has_launcher")
+_COMMON = ("title", "kind", "rules", "scope", "also_when", "legal", "estimate", "changes_rounding", "enabled")
+#: For each kind, the keys that say how it is applied, and what else each needs.
+_WAYS = {
+    "setting": {"setting": ("values",), "search": (), "option": ("values",), "environment": ("values",)},
+    "source": {"rewrite": (), "pattern": ("replacement",)},
+    "advice": {"advice": ()},
+}
+
+
+@dataclass(frozen=True)
+class Solution:
+    entry: Entry
+    title: str
+    kind: str
+    rules: list[str]
+    scope: str
+    also_when: Expression
+    """It is tried on each subject of its scope for which this holds, with no finding."""
+    legal: list[tuple[Expression, Template]]
+    """Each condition, with the reason to give if it fails."""
+    estimate: Expression
+    changes_rounding: bool
+    way: str
+    how: str
+    """The key that says how it is applied, and its value."""
+    values: list[Any]
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+
+def _conditions(entry: Entry, rules: RuleBase) -> list[tuple[Expression, Template]]:
+    given, found = entry.get("legal", []), []
+    if not isinstance(given, list) or not all(isinstance(own, dict) for own in given):
+        raise entry.error('`legal` must be a list such as [{ needs = "ranks > 1", otherwise = "why not" }]', "legal")
+    for values in given:
+        own = replace(entry, path=(*entry.path, "legal"), values=values)
+        own.only("needs", "otherwise")
+        found.append((own.expression("needs"), own.template("otherwise")))
+        for expression in (found[-1][0], *found[-1][1].expressions):
+            rules.check(own, "needs", expression, _OWN_NAMES)
+    return found
+
+
+def _values(entry: Entry) -> list[Any]:
+    values = entry.get("values")
+    if not (isinstance(values, list) and values and all(isinstance(v, str | bool) or is_number(v) for v in values)):
+        raise entry.error("`values` must be a list of numbers, texts, or true and false", "values")
+    return values
+
+
+def _how(entry: Entry, way: str) -> str:
+    if choices := {"setting": SETTINGS, "search": tuple(SEARCHES), "rewrite": tuple(REWRITES)}.get(way):
+        return entry.choice(way, choices)
+    how, forms = entry.text(way), {"option": (r"--\w[\w-]*", "--block"), "environment": (r"[A-Za-z_]\w*", "OMP_PLACES")}
+    if way in forms and not re.fullmatch(forms[way][0], how):
+        raise entry.error(f"`{way}` must be a name such as {forms[way][1]}", way)
+    if way == "pattern":
+        try:
+            re.compile(how).sub(entry.text("replacement"), "")
+        except (re.error, IndexError, OverflowError, RecursionError) as error:
+            raise entry.error(f"`pattern` and `replacement` must suit Python's re.sub: {error}", way) from None
+    return how
+
+
+def _read(entry: Entry, rules: RuleBase) -> Solution:
+    kind = entry.choice("kind", _WAYS)
+    if len(ways := [way for way in _WAYS[kind] if way in entry.values]) != 1:
+        raise entry.error(f"one of the kind '{kind}' needs exactly one of: {', '.join(_WAYS[kind])}")
+    [way] = ways
+    entry.only(*_COMMON, way, *_WAYS[kind][way])
+    for name in (linked := entry.texts("rules", ())):
+        if name not in rules.rules:
+            raise entry.error(f"there is no rule {name[:80]!r}.{suggestion(name, rules.rules)}", "rules")
+    if not linked and "also_when" not in entry.values:
+        raise entry.error("it needs `rules` or `also_when`, or it would never be tried")
+    how, also_when, estimate = (
+        _how(entry, way),
+        entry.expression("also_when", "false"),
+        entry.expression("estimate", "gain"),
+    )
+    advice = [("advice", own) for own in entry.template("advice", "").expressions]
+    for key, expression in (("also_when", also_when), ("estimate", estimate), *advice):
+        rules.check(entry, key, expression, _OWN_NAMES)
+    return Solution(
+        entry,
+        " ".join(entry.text("title", entry.name).split()),
+        kind,
+        linked,
+        entry.choice("scope", SCOPES, NAMED.get(how, "run")),
+        also_when,
+        _conditions(entry, rules),
+        estimate,
+        entry.flag("changes_rounding", False) or (way, how) == ("setting", "reciprocals"),
+        way,
+        how,
+        _values(entry) if "values" in _WAYS[kind][way] else [],
+    )
+
+
+def read_solutions(rules: RuleBase) -> list[Solution]:
+    return [_read(entry, rules) for entry in rules.solutions.values() if entry.flag("enabled", True)]

@@ -1,0 +1,140 @@
+"""Run a command with some changes, and leave the user's files as they were."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.runs import Command
+from tricore_instrumentation.experiments.sweeps import figures
+from tricore_instrumentation.reader.folder import read_record
+from tricore_instrumentation.reader.model import Record
+from tricore_instrumentation.rewrites import Change
+from tricore_instrumentation.text import settings_in_words
+from tricore_instrumentation.tuning import results
+from tricore_instrumentation.tuning.inside import VARIABLE, Orders
+from tricore_instrumentation.tuning.journal import Journal
+
+#: A changed run is stopped after this many times the first run's length, and these seconds more.
+_PATIENCE, _GRACE = 4, 20
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How a run differs from the user's own."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """As in the file of tuned settings."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """The program's own, by their names without dashes."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    changes: tuple[Change, ...] = ()
+    """In order: each is made to the text that the last one of its file left."""
+
+    def __add__(self, other: "Variant") -> "Variant":
+        settings = dict(self.settings)
+        if "ranks" in other.settings:
+            settings.pop("topology", None)
+        for key, value in other.settings.items():
+            is_table = isinstance(value, dict) and isinstance(settings.get(key), dict)
+            settings[key] = settings[key] | value if is_table else value
+        options, environment = {**self.options, **other.options}, {**self.environment, **other.environment}
+        return Variant(settings, options, environment, self.changes + other.changes)
+
+    def __str__(self) -> str:
+        flags = (f"--{key} {value}" for key, value in self.options.items())
+        variables = (f"{name}={value}" for name, value in self.environment.items())
+        files = (f"a change to {path.name}" for path in self.sources)
+        return "; ".join(filter(None, [settings_in_words(self.settings), *flags, *variables, *files]))
+
+    @property
+    def sources(self) -> dict[Path, Change]:
+        """For each file, all its changes as one."""
+        merged: dict[Path, Change] = {}
+        for change in self.changes:
+            first = merged.get(change.path)
+            summary = f"{first.summary} {change.summary}" if first else change.summary
+            merged[change.path] = replace(first or change, text=change.text, summary=summary)
+        return merged
+
+
+@dataclass(frozen=True)
+class Examined:
+    record: Record
+    results: results.Results
+    displaced: list[tuple[str, str, int]]
+    """The program's own arguments that a setting overrode: the setting, the file and the line."""
+    energy_source: str | None
+
+
+class Bench:
+    def __init__(self, command: Command, folder: Path, aim: str, writes: Sequence[Path] = ()) -> None:
+        """`folder` is seen by all ranks. The program changes the files `writes` in ways that cannot be followed."""
+        self.command, self._folder, self._aim, self._writes = command, folder, aim, writes
+        #: The seconds that the latest run of each variant took, from start to end.
+        self._lengths: dict[str, float] = {}
+        self._limit: float | None = None
+        self.runs = 0
+
+    def length(self, variant: Variant) -> float:
+        return self._lengths.get(repr(variant), max(self._lengths.values(), default=0))
+
+    def cost(self, variant: Variant) -> float:
+        """Seconds or joules, without compiling."""
+        return self._cost(self._run(variant, examine=False)[0])
+
+    def _cost(self, run: Mapping[str, Any]) -> float:
+        if (cost := figures(run)["joules" if self._aim == "energy" else "seconds"]) is None:
+            raise TricoreError(
+                "--aim energy needs an energy sensor, and none can be read here: see `tricore doctor`. "
+                "To aim at modelled energy, add --model-watts CORE+IDLE to the command after --."
+            )
+        return cost
+
+    def examine(self, variant: Variant) -> Examined:
+        """Record a run, and take its results. That slows it, so it is not timed."""
+        run, found = self._run(variant, examine=True)
+        self._cost(run)
+        notes = [json.loads(line) for path in self._left("notes") for line in path.read_text().splitlines()]
+        printed = "".join(path.read_text(errors="replace") for path in self._left("printed"))
+        said = results.of_app(run["result"]) if "result" in run else results.of_text(printed, "printed", "printed")
+        displaced = sorted({tuple(own) for note in notes for own in note.get("displaced", ())})
+        record = read_record(self._folder / "record")
+        return Examined(record, results.of_fields(notes) | found | said, displaced, run["energy"]["source"])
+
+    def _left(self, kind: str) -> list[Path]:
+        return sorted(self._folder.glob(f"{kind}-*"))
+
+    def _prepare(self, variant: Variant, examine: bool) -> Command:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir(exist_ok=True)
+        copies = {os.path.realpath(path): self._folder / f"source-{k}.py" for k, path in enumerate(variant.sources)}
+        for change, copy in zip(variant.sources.values(), copies.values(), strict=True):
+            change.write(copy)
+        Orders(dict(variant.settings), {path: str(copy) for path, copy in copies.items()}, examine).write(self._folder)
+        command, ranks = self.command, variant.settings.get("ranks")
+        for key, value in ({"ranks": ranks} if ranks else {}).items() | variant.options.items():
+            command = command.with_setting(key, str(value))
+        return command
+
+    def _run(self, variant: Variant, examine: bool) -> tuple[dict[str, Any], results.Results]:
+        command, journal, found = self._prepare(variant, examine), Journal(self._folder / "journal"), {}
+        environment = {**variant.environment, VARIABLE: str(self._folder), "TRICORE_TUNED": "off"}
+        environment |= {"TRICORE_RECORD": str(self._folder / "record")} if examine else {}
+        start, self.runs = monotonic(), self.runs + 1
+        try:
+            for path in self._writes:
+                journal.keep_target(path)
+            run = command.run(environment, self._limit)
+            for path in journal.written() if examine else ():
+                found |= results.of_file(path, os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path))
+        finally:
+            journal.undo()
+        self._lengths[repr(variant)] = length = monotonic() - start
+        self._limit = self._limit or _PATIENCE * length + _GRACE
+        return run, found
