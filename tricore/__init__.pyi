@@ -1,5 +1,7 @@
 from .cluster.groups import Groups
+from .cluster.stopping import Stopped
 from .errors import KernelError, NumericalError, TricoreError
+from .grid.checkpoint import Checkpoint
 from .grid.external import external
 from .grid.field import Field
 from .grid.grid import Grid
@@ -50,6 +52,7 @@ from .language.functions import (
 )
 
 __all__ = [
+    "Checkpoint",
     "Expression",
     "Field",
     "Grid",
@@ -57,6 +60,7 @@ __all__ = [
     "KernelError",
     "NumericalError",
     "Points",
+    "Stopped",
     "TricoreError",
     "abs",
     "arccos",

@@ -43,6 +43,11 @@ def device(argument: str | None = None) -> str:
     return _choice("device", argument, ["auto", "cpu", "cuda"])
 
 
+def hdf5() -> str:
+    """Whether checkpoints may go through parallel HDF5."""
+    return _choice("hdf5", None, ["auto", "serial"])
+
+
 def threads(argument: int | None = None) -> int | None:
     """Threads per rank, or None to share out the cores."""
     value, source = _given("threads", argument)

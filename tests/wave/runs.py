@@ -38,7 +38,7 @@ def job(options):
 def here(folder, options):
     """Returns the `result` of --json."""
     with chdir(folder):
-        return run(job(options), None, "--restart" in options).result
+        return run(job(options), None, "--restart" in options, "--resume" in options).result
 
 
 def traces(folder, options):

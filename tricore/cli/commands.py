@@ -5,7 +5,8 @@ import json
 import socket
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial, wraps
 from typing import Annotated, Any, Protocol
@@ -99,6 +100,18 @@ def _efficiency(report: Report, summary: Summary) -> efficiency.Efficiency:
     return efficiency.of(measuring.energy(stopwatch.used, seconds), seconds, points, flops, with_peak=counts_flops)
 
 
+@contextmanager
+def _naming_flags(options: Mapping[str, Any]) -> Iterator[None]:
+    """Where an app hands an option on to the library, which refuses it by its argument's name, name the flag."""
+    try:
+        yield
+    except TricoreError as error:
+        for name, value in options.items():
+            if str(error).startswith(f"{name} is {value!r}, but "):
+                error.args = (f"--{name.replace('_', '-')}{str(error).removeprefix(name)}",)
+        raise
+
+
 def app(function: Callable[..., Report]) -> Command:
     """Make an app of a function whose parameters are Typer options, and which runs on every rank.
 
@@ -108,7 +121,8 @@ def app(function: Callable[..., Report]) -> Command:
     def command(as_json: bool, **options: Any) -> None:
         warnings.showwarning = lambda message, *_: warn(str(message))
         measuring.start_meter()
-        report = function(**options)
+        with _naming_flags(options):
+            report = function(**options)
         measuring.end_recording()
         summary, grid = tricore.summary(), report.grid
         cost = _efficiency(report, summary)

@@ -1,5 +1,7 @@
 """Time an app's solve."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import perf_counter
 
 import tricore
@@ -20,7 +22,7 @@ class Stopwatch:
     """
 
     def __init__(self, comm: object = None) -> None:
-        self.seconds = 0.0
+        self.seconds, self._is_running = 0.0, False
         self._comm, self._region = comm, tricore.region(SOLVE)
 
     @property
@@ -29,13 +31,23 @@ class Stopwatch:
         return (settings.part() or ("both",))[0] != "both"
 
     def __enter__(self) -> "Stopwatch":
-        self._setup = self._setup_so_far()
+        self._setup, self._is_running = self._setup_so_far(), True
         self._reading, self._start = measuring.meter and measuring.meter.read(), perf_counter()
         self._region.__enter__()
         return self
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Inside `with watch:`, leave out something that is no part of the solve. Run a batch's queue before it."""
+        self.__exit__(None)
+        yield
+        self.__enter__()
+
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         global used
+        if not self._is_running:
+            return
+        self._is_running = False
         setup = self._setup if kind else self._setup_so_far()  # After an error, the other ranks may not come.
         self._region.__exit__()
         self.seconds += perf_counter() - self._start - (setup - self._setup)

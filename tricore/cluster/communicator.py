@@ -55,6 +55,11 @@ class Communicator:
             waits.lines.append(self._line)
             _handles.append((weakref.ref(self), self._line, self._comm, self._node))
 
+    @property
+    def comm(self) -> Any:
+        """The duplicate, for a library that calls MPI itself."""
+        return self._comm
+
     # Halo messages. Between two ranks they are sent and received in one order, so they need no tags.
 
     def send(self, buffer: Any, peer: int) -> Any:

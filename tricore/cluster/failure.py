@@ -20,12 +20,14 @@ from tricore.cluster import world
 from tricore.cluster.exits import on_uncaught_exit
 from tricore.errors import NumericalError, TricoreError
 
-BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+BAD_INPUT, FAILED, INTERRUPTED, STOPPED = 2, 1, 130, 75
 _SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 3.0
 #: Time for the launcher to pass the message on, before the abort cuts its pipes.
 _DELIVERY = 0.1
 #: Each is told why, as this rank fails.
 last_words: list[Callable[[str], None]] = []
+#: Whether all ranks have agreed to leave, with the status STOPPED. None need then be aborted.
+is_stopping = False
 
 
 def end_job(message: str, status: int) -> NoReturn:
@@ -76,7 +78,9 @@ def fail(error: BaseException) -> NoReturn:
     end_job("".join(traceback.format_exception(error)), FAILED)
 
 
-def _exit_with(code: object) -> NoReturn:
+def _exit_with(code: object) -> None:
+    if is_stopping and code == STOPPED:
+        return
     if isinstance(code, int):
         end_job(f"tricore: a rank exited with status {code}, which ends the job.", code % 256 or FAILED)
     end_job(str(code), FAILED)

@@ -1,10 +1,11 @@
 """Share independent pieces of work among groups of ranks."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
 from typing import Any, TypeVar
 
-from tricore.cluster import world
+from tricore.cluster import stopping, world
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
 
@@ -30,11 +31,13 @@ class Groups:
     ranks: int
     """This rank's place in its group, and the group's size."""
     _all: Communicator
+    _whole: Any
 
     def __init__(self, count: int, comm: Any = None) -> None:
         if not isinstance(count, Integral) or count < 1:
             raise TricoreError(f"count is {count!r}, but must be a positive whole number.")
         self._all = everyone = communicator(comm)
+        self._whole = comm
         self.count = min(int(count), everyone.size)
         self.index, self.comm = everyone.rank * self.count // everyone.size, comm
         if self.count > 1:
@@ -45,6 +48,13 @@ class Groups:
     def share(self, items: Sequence[T]) -> Sequence[T]:
         """This group's items. They are dealt out like cards."""
         return items[self.index :: self.count]
+
+    def together(self) -> AbstractContextManager[None]:
+        """Inside this `with`, a signal to any rank stops every group's `Checkpoint`. It is collective over them all.
+
+        Groups that have finished wait at its end. If any was stopped, all ranks leave it with `Stopped`.
+        """
+        return stopping.together(self._whole) if self.count > 1 else nullcontext()
 
     def gather(self, value: T) -> list[T]:
         """The value of each group's first rank, on every rank. It is collective over all the groups."""

@@ -62,8 +62,8 @@ class CpuDevice(Device):
     def write(self, storage: Storage, box: Box, values: NDArray[Any]) -> None:
         storage.array(box)[...] = values
 
-    def read(self, storage: Storage) -> NDArray[Any]:
-        return np.array(storage.array(storage.block), order="C")
+    def read(self, storage: Storage, box: Box | None = None) -> NDArray[Any]:
+        return np.array(storage.array(box or storage.block), order="C")
 
     def move(self, old: Storage, new: Storage) -> None:
         if old.block.size:

@@ -75,8 +75,8 @@ class CudaDevice(Device):
     def write(self, storage: Storage, box: Box, values: NDArray[Any]) -> None:
         self.transfers.write(storage, box, values)
 
-    def read(self, storage: Storage) -> NDArray[Any]:
-        return self.transfers.read(storage, storage.block)
+    def read(self, storage: Storage, box: Box | None = None) -> NDArray[Any]:
+        return self.transfers.read(storage, box or storage.block)
 
     def move(self, old: Storage, new: Storage) -> None:
         self.transfers.move(old, new, old.block)

@@ -104,8 +104,8 @@ class Device(ABC):
         """Set a box from host values of its shape."""
 
     @abstractmethod
-    def read(self, storage: Storage) -> NDArray[Any]:
-        """The block, as a new host array."""
+    def read(self, storage: Storage, box: Box | None = None) -> NDArray[Any]:
+        """A box of the block, by default all of it, as a new host array."""
 
     @abstractmethod
     def move(self, old: Storage, new: Storage) -> None: ...

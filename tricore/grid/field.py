@@ -95,6 +95,12 @@ class Field:
                 whole[self._slices(own & (box or own))] = block
         return whole
 
+    def checksum(self) -> str:
+        """Sixteen hexadecimal digits from the bits of all its values, which are the same on any ranks and device."""
+        from tricore.grid.saving import checksum_of_field
+
+        return checksum_of_field(self)
+
     def _require_whole(self, use: str) -> None:
         if self._type.box:
             raise TricoreError(f"'{self.name}' is stored only over a box, so it cannot be used {use}.")

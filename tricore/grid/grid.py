@@ -1,11 +1,13 @@
 """The grid: a shape, shared among ranks."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from math import isfinite, prod
 from numbers import Integral, Real
+from pathlib import Path
 from time import perf_counter_ns
 from typing import Any
 from weakref import WeakSet
@@ -227,6 +229,25 @@ class Grid:
         `mirror` is an axis about whose first point the fields are odd, as pressure is about a free surface.
         """
         return Points(self, coordinates, mirror)
+
+    def save(self, path: str | os.PathLike[str], fields: Mapping[str, Field | Points], /, **attrs: Any) -> None:
+        """Write an HDF5 checkpoint, with a dataset for each key: a field, or the traces that points have recorded.
+
+        It replaces an older file only when it is whole and on the disk. `attrs`, which are the first rank's, may be
+        numbers, text, None, lists and dictionaries of them, and NumPy arrays.
+        """
+        from tricore.grid import saving
+
+        saving.save(self, Path(path), fields, attrs)
+
+    def load(self, path: str | os.PathLike[str], fields: Mapping[str, Field | Points]) -> dict[str, Any]:
+        """Fill fields and points from a checkpoint of this grid, saved on any ranks and device. Returns its attrs.
+
+        A file that is damaged or does not fit is refused before anything changes.
+        """
+        from tricore.grid import saving
+
+        return saving.load(self, Path(path), fields)
 
     def coarsen(self, axes: Sequence[int] | None = None) -> "Grid":
         """A grid over the same extent with half as many intervals, rounded up, along `axes`, by default all.

@@ -35,10 +35,15 @@ class _Samples:
         self.count = 0
         self._device, self._points, self._row_bytes = device, points, points * device.layout.itemsize
         self._pages: list[Memory] = []
+        self._loaded: NDArray[Any] = np.empty((0, points), f"f{device.layout.itemsize}")
+
+    def begin_with(self, rows: NDArray[Any]) -> None:
+        """Samples from a checkpoint, which stay on the host."""
+        self._loaded, self.count = rows, len(rows)
 
     def add(self) -> int:
         """The address of a new row."""
-        page, row = divmod(self.count, _SAMPLES_PER_PAGE)
+        page, row = divmod(self.count - len(self._loaded), _SAMPLES_PER_PAGE)
         if page == len(self._pages):
             self._pages.append(self._device.memory(_SAMPLES_PER_PAGE * self._row_bytes))
         self.count += 1
@@ -46,8 +51,9 @@ class _Samples:
 
     def array(self) -> NDArray[Any]:
         content = np.concatenate([np.empty(0, np.uint8), *map(self._device.fetch, self._pages)])
-        used = content[: self.count * self._row_bytes].view(f"f{self._device.layout.itemsize}")
-        return used.reshape(self.count, self._points)
+        rows = self.count - len(self._loaded)
+        used = content[: rows * self._row_bytes].view(self._loaded.dtype).reshape(rows, self._points)
+        return np.concatenate([self._loaded, used]) if len(self._loaded) else used
 
 
 class Sample(NamedTuple):

@@ -1,12 +1,15 @@
 """Lay a file out so that each array is one run of bytes, and write blocks to their places in it."""
 
+import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from tricore.errors import TricoreError
 
 Window = tuple[int | slice, ...]
 
@@ -19,6 +22,15 @@ class Blocks:
     dtype: DTypeLike
     parts: Iterable[tuple[Window, ArrayLike]] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict)
+
+
+def ranges_of(window: Window, shape: tuple[int, ...]) -> list[range]:
+    parts = (*window, *[slice(None)] * (len(shape) - len(window)))
+    picked = [range(n)[part] for part, n in zip(parts, shape, strict=True)]
+    ranges = [part if isinstance(part, range) else range(part, part + 1) for part in picked]
+    if any(part.step != 1 for part in ranges):
+        raise TricoreError(f"A block must be a box with no gaps, but {window} has a stride.")
+    return ranges
 
 
 def write_box(descriptor: int, offset: int, shape: tuple[int, ...], ranges: list[range], values: NDArray[Any]) -> None:
@@ -34,6 +46,13 @@ def write_box(descriptor: int, offset: int, shape: tuple[int, ...], ranges: list
             done += os.pwrite(descriptor, run[done:].data, position + done)
 
 
+class Overlay(io.BufferedRandom):
+    """A file that seems to be empty, so that it can be laid out again around the values that it holds."""
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        return super().seek(offset, os.SEEK_SET if whence == os.SEEK_END else whence)
+
+
 def npy_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, Any]) -> dict[str, int]:
     """Returns where the values start."""
     [(name, array)] = arrays.items()
@@ -42,12 +61,20 @@ def npy_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, An
     return {name: stream.tell()}
 
 
-def hdf5_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, Any]) -> dict[str, int]:
-    """Returns where each array's values start."""
+def hdf5_layout(
+    stream: Any,
+    arrays: Mapping[str, Blocks],
+    attrs: Mapping[str, Any],
+    libver: tuple[str, str] | None = None,
+    finish: Callable[[Any], object] = id,
+) -> dict[str, int]:
+    """Returns where each array's values start. Those bytes are left as they are. `finish` may add to the h5py file."""
     import h5py
 
     offsets = {}
-    with h5py.File(stream, "w") as file:  # Through a Python file, a full disk is an OSError like any other.
+    with h5py.File(
+        stream, "w", libver=libver
+    ) as file:  # Through a Python file, a full disk is an OSError like any other.
         file.attrs.update(attrs)
         for name, array in arrays.items():
             unfilled = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
@@ -57,4 +84,5 @@ def hdf5_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, A
             file[name] = dataset = h5py.Dataset(h5py.h5d.create(file.id, None, kind, space, unfilled))
             dataset.attrs.update(array.attrs)
             offsets[name] = dataset.id.get_offset()
+        finish(file)
     return offsets

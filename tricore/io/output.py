@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from zlib import crc32
 
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
@@ -13,9 +14,39 @@ from tricore.io.stored import split_dataset
 T = TypeVar("T")
 
 
-def _draft(path: Path) -> Path:
+def _draft_prefix(target: Path) -> str:
+    return f".tricore-{crc32(os.fsencode(target.name)):08x}-"
+
+
+def new_draft(path: str | os.PathLike[str]) -> Path:
     """A new name beside a file, with the suffix that writers choose their format by."""
-    return path.with_name(f".tricore-{os.urandom(6).hex()}{path.suffix}")
+    target = Path(os.path.realpath(path))
+    return target.with_name(f"{_draft_prefix(target)}{os.urandom(6).hex()}{target.suffix}")
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that killed runs have left of one file."""
+    target = Path(os.path.realpath(path))
+    with suppress(OSError):
+        for draft in target.parent.glob(f"{_draft_prefix(target)}*"):
+            draft.unlink()
+
+
+def publish(draft: Path, path: str | os.PathLike[str]) -> None:
+    """Whenever the power fails, the name has the old content or the new; and after the return, the new."""
+    target = Path(os.path.realpath(path))
+    _sync(draft)
+    draft.replace(target)
+    with suppress(OSError):  # Some file systems cannot do it for a folder.
+        _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def unwritable(path: object, error: OSError) -> TricoreError:
@@ -32,9 +63,9 @@ def check_writable(path: str | os.PathLike[str]) -> None:
             raise TricoreError(f"Cannot write {path}: it is read-only.")
         if not target.parent.is_dir():
             raise TricoreError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
-        draft = _draft(target)
+        draft = new_draft(target)
         draft.touch(exist_ok=False)
-        draft.unlink()
+        draft.unlink(missing_ok=True)
     except OSError as error:
         raise unwritable(path, error) from None
 
@@ -52,13 +83,10 @@ def check_output(path: str | os.PathLike[str], called: str, suffixes: Sequence[s
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write to. It takes the place of `path` only when the block ends without an exception."""
     check_writable(path)
-    target = Path(os.path.realpath(path))
-    draft = _draft(target)
+    draft = new_draft(path)
     try:
         yield draft
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
+        publish(draft, path)
     except OSError as error:
         raise unwritable(path, error) from None
     finally:
@@ -69,6 +97,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def once(function: Callable[[], T], comm: Any = None) -> T:
     """Call a function on the first rank alone. Every rank of `comm` gets its result, or its `TricoreError`."""
     return on_first(communicator(comm), function)
+
+
+def raise_on_all(ranks: Communicator, trouble: str | None, kind: type[TricoreError] = TricoreError) -> None:
+    """Collective. If any rank has trouble, all raise that of the lowest."""
+    if ranks.reduce(["maximum"], [trouble is not None])[0]:
+        raise kind(next(filter(None, list(ranks.collect(trouble)))))
 
 
 def on_first(ranks: Communicator, function: Callable[[], T]) -> T:

@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tricore.cluster.communicator import communicator
+from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
 from tricore.io.arrays import HDF5_SUFFIXES
-from tricore.io.blocks import Blocks, Window, hdf5_layout, npy_layout, write_box
-from tricore.io.output import on_first, replacing, unwritable
+from tricore.io.blocks import Blocks, Overlay, Window, hdf5_layout, npy_layout, ranges_of, write_box
+from tricore.io.checksums import checksum, share_in_file, totals
+from tricore.io.output import check_writable, new_draft, on_first, publish, raise_on_all, unwritable
 
 
 def write_arrays(
@@ -39,8 +40,12 @@ def write_arrays(
 class ArrayFile:
     """`write_arrays` for data that arrives over time: inside the `with`, `write` fills in what `Blocks` left out.
 
-    Entering and leaving are collective.
+    Entering and leaving are collective. With a `draft` of your own naming, on the file system of `path`, an unfinished
+    file outlasts the run. A later run that passes the last `flush`'s result as `kept` goes on with it.
     """
+
+    kept: dict[str, str]
+    """Once entered, those of the arrays in the argument `kept` that are still sound, and need no writing."""
 
     def __init__(
         self,
@@ -48,46 +53,58 @@ class ArrayFile:
         arrays: Mapping[str, Any],
         attrs: Mapping[str, Any] | None = None,
         comm: Any = None,
+        *,
+        draft: str | os.PathLike[str] | None = None,
+        kept: Mapping[str, str] | None = None,
     ) -> None:
-        self._path, self._given, self._attrs, self._ranks = Path(path), arrays, attrs or {}, communicator(comm)
-        if self._path.suffix.lower() not in (".npy", *HDF5_SUFFIXES):
-            raise TricoreError(f"Cannot write {path}: its name must end in .h5 or .npy.")
-        if self._path.suffix.lower() == ".npy" and len(arrays) != 1:
-            raise TricoreError(f"Cannot write {path}: a .npy file holds one array, not {len(arrays)}. Use .h5.")
+        self._path, self._given, self._attrs = Path(path), arrays, attrs or {}
+        self._ranks = comm if isinstance(comm, Communicator) else communicator(comm)
+        self._lasting, self.kept = None if draft is None else Path(draft), dict(kept or {})
+        self._lay = self._layout()
         self._arrays = {name: self._described(value) for name, value in arrays.items()}
         self._thread = ThreadPoolExecutor(1, "tricore-writer")
         self._pending: Future[None] | None = None
         self._written: Counter[str] = Counter()
+        self._shares: Counter[str] = Counter()
         self._trouble: str | None = None
-        self._closing, self._publishing = ExitStack(), ExitStack()
+        self._closing = ExitStack()
 
     def __enter__(self) -> "ArrayFile":
         self._draft, self._offsets = on_first(self._ranks, self._lay_out)
         try:
             self._open()
             self._agree()
-            for name, value in self._given.items():
-                if _is_field(value):
-                    self.write(name, (), value)
-                self._write_parts(name)
-        except BaseException as error:
-            self._abandon(error)
+            self.kept = self._sound(self.kept)
+            self._write_given()
+        except BaseException:
+            self._abandon()
             raise
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None:  # The other ranks may not come.
-            self._abandon(error)
+            self._abandon()
             return
         try:
             self._submit(os.fsync, self._descriptor)
             self._wait()
-            self._closing.close()
-            self._check_whole(self._agree())
-        except BaseException as failure:
-            self._abandon(failure)
+            self._attempt(self._closing.close)
+            self._agree()
+            self._check_whole()
+            on_first(self._ranks, lambda: self._attempt(publish, self._draft, self._path))
+            self._agree()
+        except BaseException:
+            self._abandon()
             raise
-        on_first(self._ranks, self._publishing.close)
+
+    def flush(self) -> dict[str, str]:
+        """Collective. Put what has been written on the disk. Returns the checksums of a `draft`'s whole arrays."""
+        self._submit(os.fsync, self._descriptor)
+        self._wait()
+        self._agree()
+        whole = [name for name, count in self._counts().items() if count == prod(self._arrays[name].shape)]
+        sums = zip(whole, totals(self._ranks, [self._shares[name] for name in whole]), strict=True)
+        return self.kept | {name: f"{value:016x}" for name, value in sums if self._lasting}
 
     def write(self, name: str, window: Window, values: Any) -> None:
         """Copy `values` for `array[window]`, and write them in the background, once the write before has ended.
@@ -105,12 +122,23 @@ class ArrayFile:
                 copy = _copied(block, array.dtype)
         else:
             copy = _copied(values, array.dtype)
-        ranges = _ranges(window, array.shape)
+        ranges = ranges_of(window, array.shape)
         if copy.size != prod(map(len, ranges)):
             raise TricoreError(f"Values of the shape {copy.shape} do not fit {window} of '{name}'.")
         self._written[name] += copy.size
         if copy.size:
-            self._submit(write_box, self._descriptor, self._offsets[name], array.shape, ranges, copy)
+            self._submit(self._write_box, name, ranges, copy)
+
+    def _write_box(self, name: str, ranges: list[range], values: NDArray[Any]) -> None:
+        write_box(self._descriptor, self._offsets[name], self._arrays[name].shape, ranges, values)
+        if self._lasting:
+            self._shares[name] += checksum(values.reshape([*map(len, ranges)]), [along.start for along in ranges])
+
+    def _write_given(self) -> None:
+        for name, value in self._given.items():
+            if _is_field(value):
+                self.write(name, (), value)
+            self._write_parts(name)
 
     def _write_parts(self, name: str) -> None:
         try:
@@ -129,14 +157,33 @@ class ArrayFile:
         whole = np.asarray(value)
         return Blocks(whole.shape, whole.dtype, [((), whole)] if self._ranks.rank == 0 else [])
 
+    def _layout(self) -> Any:
+        suffix, count = self._path.suffix.lower(), len(self._given)
+        if suffix not in (".npy", *HDF5_SUFFIXES):
+            raise TricoreError(f"Cannot write {self._path}: its name must end in .h5 or .npy.")
+        if suffix == ".npy" and count != 1:
+            raise TricoreError(f"Cannot write {self._path}: a .npy file holds one array, not {count}. Use .h5.")
+        return npy_layout if suffix == ".npy" else hdf5_layout
+
     def _lay_out(self) -> tuple[Path, dict[str, int]]:
-        with ExitStack() as stack:
-            draft = stack.enter_context(replacing(self._path))
-            with draft.open("w+b") as stream:
-                lay_out = npy_layout if self._path.suffix.lower() == ".npy" else hdf5_layout
-                offsets = lay_out(stream, self._arrays, self._attrs)
-            self._publishing = stack.pop_all()
-        return draft, offsets
+        """The same arrays give the same places, so a draft's values outlast it."""
+        check_writable(self._path)
+        self._draft = draft = self._lasting or new_draft(self._path)
+        try:
+            is_begun = self.kept and draft.exists()
+            with Overlay(draft.open("r+b", buffering=0)) if is_begun else draft.open("w+b") as stream:
+                return draft, self._lay(stream, self._arrays, self._attrs)
+        except BaseException as error:
+            self._abandon()
+            if isinstance(error, OSError):
+                raise unwritable(self._path, error) from None
+            raise
+
+    def _sound(self, kept: Mapping[str, str]) -> dict[str, str]:
+        names = [name for name in kept if name in self._arrays]
+        shares = [share_in_file(self._draft, self._offsets[name], self._arrays[name], self._ranks) for name in names]
+        sums = zip(names, totals(self._ranks, shares), strict=True)
+        return {name: kept[name] for name, value in sums if f"{value:016x}" == kept[name]}
 
     def _open(self) -> None:
         try:
@@ -153,33 +200,36 @@ class ArrayFile:
 
     def _wait(self) -> None:
         pending, self._pending = self._pending, None
+        if pending:
+            self._attempt(pending.result)
+
+    def _attempt(self, function: Any, *arguments: Any) -> None:
         try:
-            if pending:
-                pending.result()
+            function(*arguments)
         except OSError as error:
             self._trouble = str(unwritable(self._path, error))
 
-    def _agree(self) -> Counter[str]:
-        """Raise any rank's trouble on all of them, or count what they have written."""
-        troubles, counts = zip(*self._ranks.collect((self._trouble, self._written)), strict=True)
-        if any(troubles):
-            raise TricoreError(next(filter(None, troubles)))
-        return sum(counts, Counter())
+    def _agree(self) -> None:
+        raise_on_all(self._ranks, self._trouble)
 
-    def _check_whole(self, written: Counter[str]) -> None:
-        for name, array in self._arrays.items():
-            if written[name] < prod(array.shape):
+    def _counts(self) -> dict[str, int]:
+        """The values that all ranks have written, of each array that is not kept."""
+        names = sorted(self._arrays.keys() - self.kept.keys())
+        return dict(zip(names, totals(self._ranks, [self._written[name] for name in names]), strict=True))
+
+    def _check_whole(self) -> None:
+        for name, count in self._counts().items():
+            if count < (size := prod(self._arrays[name].shape)):
                 raise TricoreError(
-                    f"Cannot write {self._path}: the ranks gave {written[name]:,} of the "
-                    f"{prod(array.shape):,} values of '{name}'."
+                    f"Cannot write {self._path}: the ranks gave {count:,} of the {size:,} values of '{name}'."
                 )
 
-    def _abandon(self, error: BaseException) -> None:
+    def _abandon(self) -> None:
         with suppress(OSError):
             self._closing.close()
-            self._draft.unlink()
-        with suppress(TricoreError):
-            self._publishing.__exit__(type(error), error, None)
+        with suppress(OSError):
+            if not self._lasting:
+                self._draft.unlink()
 
 
 def _is_field(value: Any) -> bool:
@@ -190,12 +240,3 @@ def _copied(values: Any, dtype: DTypeLike) -> NDArray[Any]:
     if hasattr(values, "__cuda_array_interface__"):
         return np.asarray(values.get(), dtype, order="C")
     return np.array(values, dtype, order="C")
-
-
-def _ranges(window: Window, shape: tuple[int, ...]) -> list[range]:
-    parts = (*window, *[slice(None)] * (len(shape) - len(window)))
-    picked = [range(n)[part] for part, n in zip(parts, shape, strict=True)]
-    ranges = [part if isinstance(part, range) else range(part, part + 1) for part in picked]
-    if any(part.step != 1 for part in ranges):
-        raise TricoreError(f"A block must be a box with no gaps, but {window} has a stride.")
-    return ranges

@@ -24,8 +24,9 @@ _LEGEND = [
 ]
 
 
-def check_segy(path: object, samples: int, dt: float) -> None:
-    """Find out before a run that its traces would not fit SEG-Y's headers."""
+def check_segy(path: object, samples: int, dt: float, coordinates: ArrayLike = 0) -> None:
+    """Find out before a run that its traces, or any of these coordinates, would not fit SEG-Y's headers."""
+    _scale(path, np.atleast_1d(np.asarray(coordinates, np.float64)))
     microseconds = dt * 1e6
     if not 1 <= round(microseconds) <= _LARGEST_SHORT or abs(microseconds - round(microseconds)) > 1e-6:
         raise TricoreError(

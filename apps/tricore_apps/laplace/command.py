@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from tricore.cli import Report, app
+from tricore.cli import CheckpointEvery, CheckpointFile, Report, Resume, app, checkpointing
 
 _PROBLEM, _SOLVER, _OUTPUT = "Problem", "Solver", "Output"
 
@@ -35,7 +35,12 @@ def laplace(
     ] = None,
     method: Annotated[str, _option(_SOLVER, "NAME", "multigrid, cg, sor or jacobi.")] = "multigrid",
     tol: Annotated[
-        float | None, _option(_SOLVER, "X", "The relative residual to reach. By default 1e-8, or 1e-4 in float32.")
+        float | None,
+        _option(
+            _SOLVER,
+            "X",
+            "The relative residual to reach. By default 1e-8, or 1e-4 in float32, or what rounding allows.",
+        ),
     ] = None,
     iterations: Annotated[
         int | None, _option(_SOLVER, "N", "Run exactly this many; with --tol, at most this many.")
@@ -46,29 +51,34 @@ def laplace(
     dtype: Annotated[str, _option(_SOLVER, "TYPE", "float32 or float64.")] = "float64",
     output: Annotated[Path | None, _option(_OUTPUT, "FILE.h5", "Write the solution u, as HDF5 or .npy.")] = None,
     plot: Annotated[Path | None, _option(_OUTPUT, "FILE.png", "Draw the solution and the convergence.")] = None,
+    checkpoint: CheckpointFile = None,
+    checkpoint_every: CheckpointEvery = None,
+    resume: Resume = False,
 ) -> Report:
     """Solve −∇²u = rhs on the unit square or cube. With no --rhs or --boundary, a problem whose solution is known."""
     # NumPy and LLVM load here, and not for --help.
     from tricore_apps.laplace import files, report, solver
 
     files.check(output, plot, inputs=[rhs, boundary])
-    try:
-        with report.progress_bar(method, tol, iterations, dtype) as monitor:
-            solution = solver.laplace(
-                size,
-                rhs=rhs,
-                boundary=boundary,
-                neumann=",".join(neumann or []),
-                dimensions=dimensions,
-                method=method,
-                tol=tol,
-                iterations=iterations,
-                check_every=check_every,
-                monitor=monitor,
-                dtype=dtype,
-            )
-    except solver.NotConverged as failure:
-        files.write(None, plot, failure.solution)  # The picture shows why. The values are no solution.
-        raise
-    files.write(output, plot, solution)
+    with checkpointing(checkpoint, checkpoint_every, resume, [output, plot, rhs, boundary]) as keeper:
+        try:
+            with report.progress_bar(method, tol, iterations, dtype) as monitor:
+                solution = solver.laplace(
+                    size,
+                    rhs=rhs,
+                    boundary=boundary,
+                    neumann=",".join(neumann or []),
+                    dimensions=dimensions,
+                    method=method,
+                    tol=tol,
+                    iterations=iterations,
+                    check_every=check_every,
+                    monitor=monitor,
+                    checkpoint=keeper,
+                    dtype=dtype,
+                )
+        except solver.NotConverged as failure:
+            files.write(None, plot, failure.solution)  # The picture shows why. The values are no solution.
+            raise
+        files.write(output, plot, solution)
     return report.describe(solution, output, plot)

@@ -1,5 +1,6 @@
 """Conjugate gradients (Hestenes and Stiefel 1952), with no matrix and no preconditioner."""
 
+from collections.abc import Sequence
 from math import prod, sqrt
 from typing import Any
 
@@ -60,14 +61,27 @@ class ConjugateGradients(Method):
         )
         self._beta = 0.0
 
-    def advance(self, count: int) -> float:
+    def iterate(self) -> None:
         problem, A, r, p = self.problem, self.A, self._r, self._p
-        for _ in range(count):
-            rho, mean = self._rho, self._total * self._mean_per_total
-            turn(p, r, self._beta, over=A.unknowns)
-            pAp = curvature(p, A=A, over=A.unknowns)
-            alpha = rho / pAp if pAp > 0 and rho > _NEGLIGIBLE else 0.0
-            sums = descend(problem.u, r, p, alpha, problem.scale, mean, A=A, over=A.unknowns)
-            self._rho, self._squares, self._total = sums
-            self._beta = self._rho / rho if alpha else 0.0
-        return problem.relative(self._squares)
+        rho, mean = self._rho, self._total * self._mean_per_total
+        turn(p, r, self._beta, over=A.unknowns)
+        pAp = curvature(p, A=A, over=A.unknowns)
+        alpha = rho / pAp if pAp > 0 and rho > _NEGLIGIBLE else 0.0
+        sums = descend(problem.u, r, p, alpha, problem.scale, mean, A=A, over=A.unknowns)
+        self._rho, self._squares, self._total = sums
+        self._beta = self._rho / rho if alpha else 0.0
+
+    def iterate_and_check(self) -> float:
+        self.iterate()
+        return self.problem.relative(self._squares)
+
+    @property
+    def fields(self) -> dict[str, tc.Field]:
+        return {"u": self.problem.u, "r": self._r, "p": self._p}
+
+    @property
+    def numbers(self) -> Sequence[float]:
+        return self._rho, self._squares, self._total, self._beta
+
+    def resume(self, numbers: Sequence[float]) -> None:
+        self._rho, self._squares, self._total, self._beta = numbers

@@ -1,7 +1,9 @@
 """What the four methods have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
+import tricore as tc
 from tricore_apps.laplace.problem import Problem
 
 
@@ -15,8 +17,24 @@ class Method(ABC):
         self.problem, self.A = problem, problem.A
 
     @abstractmethod
-    def advance(self, count: int) -> float:
-        """Improve the problem's u by one or more iterations. Returns the relative residual, as cheaply as it can."""
+    def iterate(self) -> None:
+        """Improve the problem's u."""
+
+    @abstractmethod
+    def iterate_and_check(self) -> float:
+        """The same. Returns the relative residual, as cheaply as it can."""
+
+    @property
+    def fields(self) -> dict[str, tc.Field]:
+        """With `numbers`, all that the next iteration depends on."""
+        return {"u": self.problem.u}
+
+    @property
+    def numbers(self) -> Sequence[float]:
+        return ()
+
+    def resume(self, numbers: Sequence[float]) -> None:  # noqa: B027 (only a method with a memory needs it)
+        """Go on from a checkpoint, whose fields have been loaded."""
 
     def restart(self) -> None:  # noqa: B027 (only a method with a memory needs it)
         """Go on from the true residual, which has turned out larger than the one returned."""

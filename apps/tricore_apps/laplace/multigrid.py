@@ -9,6 +9,7 @@
 The sweeps are Jacobi's, with Chebyshev's weights. Unlike red-black sweeps, they use every lane of a vector.
 """
 
+from collections.abc import Sequence
 from math import prod, sqrt
 from typing import Any
 
@@ -19,7 +20,7 @@ import tricore as tc
 from tricore import Expression
 from tricore_apps.laplace.method import Method
 from tricore_apps.laplace.problem import Problem
-from tricore_apps.laplace.stencil import Axis, Operator, relax
+from tricore_apps.laplace.stencil import Axis, Operator, relax, sum_squares
 
 #: An even number ends in the field that it began with.
 _SWEEPS = 10
@@ -34,11 +35,6 @@ def find_residual(r: Expression, u: Expression, rhs: Expression, *, A: Operator)
     r[...] = A.residual(u, rhs)
 
 
-@tc.kernel
-def sum_squares(r: Expression, scale: Expression) -> Any:
-    return tc.sum((scale * r) ** 2)
-
-
 class Multigrid(Method):
     patience = 3
 
@@ -47,11 +43,16 @@ class Multigrid(Method):
         self._finest = Level(self.A, problem.u, problem.twin(), problem.rhs)
         self._pass_residual_down()
 
-    def advance(self, count: int) -> float:
-        for _ in range(count):
-            self._finest.correct(add=True)
-            self._pass_residual_down()
+    def iterate(self) -> None:
+        self._finest.correct(add=True)
+        self._pass_residual_down()
+
+    def iterate_and_check(self) -> float:
+        self.iterate()
         return self.problem.relative(sum_squares(self._finest.spare, self.problem.scale, over=self.A.unknowns))
+
+    def resume(self, numbers: Sequence[float]) -> None:
+        self._pass_residual_down()
 
     def _pass_residual_down(self) -> None:
         finest = self._finest

@@ -9,7 +9,7 @@ import numpy as np
 
 import tricore as tc
 from tricore import Expression, TricoreError
-from tricore_apps.laplace.stencil import Operator, Side, copy
+from tricore_apps.laplace.stencil import Operator, Side, copy, sum_squares
 
 #: With Neumann sides alone, the shares by which sources and fluxes may fail to cancel: unremarked, and at all.
 _SLIGHT_IMBALANCE, _MOST_IMBALANCE = 1e-3, 0.25
@@ -64,7 +64,9 @@ def measure_residual(u: Expression, rhs: Expression, scale: Expression, *, A: Op
 class Problem:
     """A u = b, from u = 0 at the unknowns."""
 
-    def __init__(self, grid: tc.Grid, A: Operator, rhs: Any, boundary: Any, is_builtin: bool) -> None:
+    def __init__(
+        self, grid: tc.Grid, A: Operator, rhs: Any, boundary: Any, is_builtin: bool, identify: bool = False
+    ) -> None:
         self.grid, self.A = grid, A
         #: Its rim holds the Dirichlet values. A method that swaps fields leaves the latest here.
         self.u = grid.field("u")
@@ -75,6 +77,8 @@ class Problem:
             self.rhs.set(rhs)
         if has_boundary := not isinstance(boundary, float) or boundary != 0:
             self._impose(boundary)
+        #: What a checkpoint must have been made from. It is taken before any sum, which would depend on the ranks.
+        self.identity = self._identity(is_builtin) if identify else {}
         if A.is_singular and is_builtin:  # It has a solution, however badly a few points may sum its fluxes.
             self._remove_mean(self.rhs)
         elif A.is_singular:
@@ -101,11 +105,21 @@ class Problem:
             self._remove_mean(self.u)
         return self.residual()
 
+    def rounding_floor(self) -> float:
+        """The relative residual that an error of one part in the dtype's precision, in each value of u, may leave."""
+        squares = sum_squares(self.u, self.scale * self.A.diagonal, over=self.A.unknowns)
+        return float(np.finfo(self.grid.dtype).eps) * self.relative(squares)
+
     def twin(self) -> tc.Field:
         """A second field with the same rim, for sweeps to write to."""
         twin = self.grid.field("new")
         copy(twin, self.u)
         return twin
+
+    def _identity(self, is_builtin: bool) -> dict[str, object]:
+        if is_builtin:
+            return dict.fromkeys(["rhs", "boundary"], "built in")
+        return {"rhs": self.rhs if isinstance(self.rhs, float) else self.rhs.checksum(), "boundary": self.u.checksum()}
 
     def _remove_mean(self, field: tc.Field) -> float:
         """Returns the share of the values that did not cancel."""

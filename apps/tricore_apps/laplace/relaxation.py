@@ -32,14 +32,17 @@ class Jacobi(Method):
         super().__init__(problem)
         self._new, self.patience = problem.twin(), 3 / self.A.gap
 
-    def advance(self, count: int) -> float:
+    def iterate(self) -> None:
+        jacobi(*self._swapped(), self.problem.rhs, A=self.A, over=self.A.unknowns)
+
+    def iterate_and_check(self) -> float:
         problem, A = self.problem, self.A
-        u, new = problem.u, self._new
-        for _ in range(count - 1):
-            jacobi(new, u, problem.rhs, A=A, over=A.unknowns)
-            u, new = new, u
-        problem.u, self._new = new, u
-        return problem.relative(jacobi_and_check(new, u, problem.rhs, problem.scale, A=A, over=A.unknowns))
+        return problem.relative(jacobi_and_check(*self._swapped(), problem.rhs, problem.scale, A=A, over=A.unknowns))
+
+    def _swapped(self) -> tuple[tc.Field, tc.Field]:
+        """The field for a sweep to write, which is then the problem's u, and the one to read."""
+        self.problem.u, self._new = self._new, self.problem.u
+        return self.problem.u, self._new
 
 
 class Sor(Method):
@@ -56,8 +59,11 @@ class Sor(Method):
             for parity in parities
         ]
 
-    def advance(self, count: int) -> float:
+    def iterate(self) -> None:
         u, rhs = self.problem.u, self.problem.rhs
-        for lattice in count * self._lattices:
+        for lattice in self._lattices:
             relax(u, u, rhs, self._omega, A=self.A, over=lattice)
+
+    def iterate_and_check(self) -> float:
+        self.iterate()
         return self.problem.residual()

@@ -7,7 +7,8 @@ from math import log
 from pathlib import Path
 
 from tricore.cli import Report, progress
-from tricore_apps.laplace.solver import DEFAULT_TOLERANCES, Monitor, Solution
+from tricore_apps.laplace.iteration import Monitor
+from tricore_apps.laplace.solver import DEFAULT_TOLERANCES, Solution
 
 _MARKS = 100
 
@@ -41,15 +42,18 @@ def describe(solution: Solution, output: Path | None, plot: Path | None) -> Repo
         "tol": solution.tol,
         "shape": grid.shape,
         "neumann": solution.neumann,
+        "resumed_steps": solution.resumed,
     }
     kind = "" if solution.error is None else "built-in, "
     sides = f"Neumann on {', '.join(solution.neumann)}" if solution.neumann else "Dirichlet on all sides"
     error = "" if solution.error is None else f", largest error {solution.error:.3g}"
+    done = f"{solution.iterations:,} iteration(s)"
+    done += f", {solution.resumed:,} of them from an earlier run" * bool(solution.resumed)
     written = " and ".join(str(path) for path in (output, plot) if path)
     lines = [
         f"problem: {kind}{' × '.join(map(str, grid.shape))} points, {sides}",
-        f"{solution.method}: {solution.iterations:,} iteration(s), true residual {solution.residual:.3g}{error}",
+        f"{solution.method}: {done}, true residual {solution.residual:.3g}{error}",
         f"wrote {written}" if written else "wrote nothing: add --output u.h5 or --plot u.png to keep the solution",
     ]
-    rate = solution.unknowns * solution.iterations / solution.seconds / 1e9
+    rate = solution.unknowns * (solution.iterations - solution.resumed) / solution.seconds / 1e9
     return Report(grid, solution.seconds, rate, "GPts/s", result, lines)

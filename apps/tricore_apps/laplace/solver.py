@@ -1,6 +1,7 @@
 """`laplace`: set a problem up, iterate until it is solved or cannot be, and measure the true residual."""
 
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import inf, isfinite
 from numbers import Integral, Real
@@ -13,6 +14,7 @@ from tricore import NumericalError, TricoreError
 from tricore.cli import Stopwatch
 from tricore_apps.laplace import builtin, inputs
 from tricore_apps.laplace.conjugate_gradients import ConjugateGradients
+from tricore_apps.laplace.iteration import Iteration, Monitor
 from tricore_apps.laplace.method import Method
 from tricore_apps.laplace.multigrid import Multigrid
 from tricore_apps.laplace.problem import Problem
@@ -20,8 +22,9 @@ from tricore_apps.laplace.relaxation import Jacobi, Sor
 
 METHODS: dict[str, type[Method]] = {"jacobi": Jacobi, "sor": Sor, "cg": ConjugateGradients, "multigrid": Multigrid}
 DEFAULT_TOLERANCES = {"float64": 1e-8, "float32": 1e-4}
-
-Monitor = Callable[[int, float], object]
+#: A residual that has stopped falling above the default is taken for a solution's if so many roundings explain it,
+#: and it is still far below that of u = 0.
+_ROUNDINGS, _WORST_DEFAULT = 8, 0.1
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Solution:
     unknowns: int
     seconds: float
     """The method's set-up and iterations, without compiling or reading the inputs."""
+    resumed: int = 0
+    """Of the iterations, those that came from a checkpoint."""
 
 
 class NotConverged(NumericalError):
@@ -69,6 +74,7 @@ def laplace(
     device: str | None = None,
     threads: int | None = None,
     strategy: str | None = None,
+    checkpoint: tc.Checkpoint | None = None,
 ) -> Solution:
     """Solve −∇²u = rhs on the unit square or cube, by second-order differences. It is collective over `comm`.
 
@@ -86,12 +92,14 @@ def laplace(
     method
         "multigrid", "cg", "sor" or "jacobi".
     tol, iterations
-        The relative residual to reach, by default 1e-8, or 1e-4 in float32. `iterations` alone runs exactly that
-        many; with `tol` it is a limit.
+        The relative residual to reach, by default 1e-8, or 1e-4 in float32, or else what rounding allows.
+        `iterations` alone runs exactly that many; with `tol` it is a limit.
     check_every, monitor
         Iterations between checks of the residual, and a function that gets the iteration and the residual of each.
     dtype, comm, device, threads, strategy
         As for `tricore.Grid`.
+    checkpoint
+        One that has been entered. Its steps are the iterations.
 
     Raises
     ------
@@ -113,17 +121,24 @@ def laplace(
     # u, the right-hand side, and the method's own, of which those of coarser grids add up to a part of one each.
     own = {"cg": 2, "sor": 0, "jacobi": 1}.get(method, 1 + 3 / (2**grid.ndim - 1))
     grid.check_memory(1 + (rhs is not None and not isinstance(rhs, float)) + own)
-    if tol is None and iterations is None:
+    if is_default := tol is None and iterations is None:
         tol = DEFAULT_TOLERANCES[grid.dtype.name]
     if is_builtin:
         boundary = builtin.boundary(A)
-    problem = Problem(grid, A, 0.0 if rhs is None else rhs, 0.0 if boundary is None else boundary, is_builtin)
+    rhs, boundary = (0.0 if given is None else given for given in (rhs, boundary))
+    problem = Problem(grid, A, rhs, boundary, is_builtin, identify=bool(checkpoint and checkpoint.path))
 
     with Stopwatch(comm) as watch, grid.batch():
-        history, residual = _iterate(METHODS[method](problem), tol, iterations, check_every, monitor)
+        run = Iteration(METHODS[method](problem), checkpoint, watch)
+        run.resume(
+            iterations, {"app": "laplace", "shape": shape, "method": method, "neumann": sides} | problem.identity
+        )
+        residual = run.run(tol, iterations, check_every, monitor)
+    if tol and is_default and residual > tol:
+        tol = _relaxed(tol, residual, problem)
     error = builtin.error(problem.u, A) if is_builtin else None
-    done = history[-1][0]
-    solution = Solution(problem.u, sides, method, done, residual, tol, error, history, A.size, watch.seconds)
+    figures = run.done, residual, tol, error, run.history, A.size, watch.seconds, run.resumed
+    solution = Solution(problem.u, sides, method, *figures)
     has_failed = not isfinite(residual) or (tol is not None and residual > tol)
     if has_failed and not watch.is_partial:
         raise NotConverged(_failure(solution, iterations), solution)
@@ -140,29 +155,14 @@ def _check(method: str, tol: float | None, iterations: int | None, check_every: 
             raise TricoreError(f"{flag} is {count!r}, but must be a whole number, {least} or more.")
 
 
-def _iterate(
-    method: Method, tol: float | None, limit: int | None, period: int | None, monitor: Monitor | None
-) -> tuple[list[tuple[int, float]], float]:
-    """Returns the history, and the true residual at its end."""
-    problem, period = method.problem, period or method.period
-    done, residual = 0, problem.relative(problem.first_squares)
-    history = [(done, residual)]
-    halved_at, halved_to = history[0]
-    while done != limit:
-        has_stalled = done - halved_at > method.patience or not isfinite(residual)
-        if tol is not None and (residual <= tol or has_stalled):
-            true = problem.finish()
-            if true <= tol or has_stalled:
-                return history, true
-            method.restart()
-        count = period if limit is None else min(period, limit - done)
-        done, residual = done + count, method.advance(count)
-        history.append((done, residual))
-        if residual < halved_to / 2:
-            halved_at, halved_to = done, residual
-        if monitor:
-            monitor(done, residual)
-    return history, problem.finish()
+def _relaxed(tol: float, residual: float, problem: Problem) -> float:
+    """The default tolerance, raised to a residual that is all that the dtype allows."""
+    if not tol < residual <= min(_WORST_DEFAULT, _ROUNDINGS * problem.rounding_floor()):
+        return tol
+    remedy = " For a smaller one, use --dtype float64." * (problem.grid.dtype != "float64")
+    message = f"Rounding in {problem.grid.dtype} keeps the residual at {residual:.3g}, above the default {tol:g}."
+    warnings.warn(message + remedy, RuntimeWarning, 3)
+    return residual
 
 
 def _failure(solution: Solution, limit: int | None) -> str:

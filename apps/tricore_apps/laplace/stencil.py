@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
 from operator import add, mul
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -116,6 +116,11 @@ class Operator:
 @tc.kernel
 def copy(new: Expression, u: Expression) -> None:
     new[...] = u
+
+
+@tc.kernel
+def sum_squares(r: Expression, scale: Expression) -> Any:
+    return tc.sum((scale * r) ** 2)
 
 
 @tc.kernel

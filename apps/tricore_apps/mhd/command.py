@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from tricore.cli import Report, app
+from tricore.cli import CheckpointEvery, CheckpointFile, Report, Resume, app, checkpointing
 
 _PROBLEM, _LATTICE, _OUTPUT = "Problem", "Lattice", "Output"
 
@@ -35,6 +35,9 @@ def mhd(
     dtype: Annotated[str, _option(_LATTICE, "TYPE", "float32 or float64.")] = "float64",
     output: Annotated[Path | None, _option(_OUTPUT, "FILE.h5", "Write the final fields as HDF5.")] = None,
     plot: Annotated[Path | None, _option(_OUTPUT, "FILE.png", "Draw the current and the vorticity.")] = None,
+    checkpoint: CheckpointFile = None,
+    checkpoint_every: CheckpointEvery = None,
+    resume: Resume = False,
 ) -> Report:
     """Magnetohydrodynamics by lattice Boltzmann, in a periodic box of side 2π. By default, the Orszag–Tang vortex."""
     # NumPy and LLVM load here, and not for --help.
@@ -44,7 +47,8 @@ def mhd(
 
     files.check(output, plot)
     problem = pose(case, size, steps, time, viscosity, resistivity, lattice_speed)
-    plasma = Plasma(problem, dtype, storage_order)
-    first, last, seconds = run.advance(problem, plasma)
-    files.write(output, plot, problem, plasma)
-    return run.describe(problem, plasma, first, last, seconds, [path for path in (output, plot) if path])
+    with checkpointing(checkpoint, checkpoint_every, resume, [output, plot]) as keeper:
+        plasma = Plasma(problem, dtype, storage_order)
+        course = run.advance(problem, plasma, keeper)
+        files.write(output, plot, problem, plasma)
+    return run.describe(problem, plasma, course, [path for path in (output, plot) if path])

@@ -85,6 +85,11 @@ class Plasma:
         for populations in (self._now, self._next):  # Both, so that no memory is first touched while timing.
             equilibrate(*populations, *self._moments, self._unit)
 
+    @property
+    def state(self) -> dict[str, tc.Field]:
+        """The populations at the present time, from which all else follows."""
+        return {field.name: field for field in self._now}
+
     def step(self) -> None:
         lattice.stream_and_collide(*self._next, *self._now, *self._rates)
         self._now, self._next = self._next, self._now

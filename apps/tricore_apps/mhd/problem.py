@@ -20,14 +20,11 @@ class Problem:
     time: float
     viscosity: float
     resistivity: float
+    dt: float
 
     @property
     def dx(self) -> float:
         return 2 * pi / self.size
-
-    @property
-    def dt(self) -> float:
-        return self.time / self.steps
 
     @property
     def relaxation_times(self) -> list[float]:
@@ -63,8 +60,10 @@ def pose(
             raise TricoreError(f"{flag} is {value}, but must be positive, from 1e-09 to {most:g}.")
 
     dt = 2 * pi / size * lattice_speed / SPEED
-    time = steps * dt if steps else time or CASES[case].time
-    steps = steps or max(1, ceil(time / dt - 1e-9))
+    if steps:  # The step does not depend on their number, so a run can be resumed with more of them.
+        return Problem(case, size, steps, steps * dt, viscosity, resistivity, dt)
+    time = time or CASES[case].time
+    steps = max(1, ceil(time / dt - 1e-9))
     if steps > _MOST_STEPS:
         raise TricoreError(f"--time {time:g} would take over {_MOST_STEPS:,} steps of {dt:.3g}. Use a shorter one.")
-    return Problem(case, size, steps, time, viscosity, resistivity)
+    return Problem(case, size, steps, time, viscosity, resistivity, time / steps)

@@ -4,24 +4,36 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from math import hypot, isclose
 from pathlib import Path
+from typing import NamedTuple
 
-from tricore import NumericalError
-from tricore.cli import Report, Stopwatch, progress, warn
+from tricore import Checkpoint, NumericalError
+from tricore.cli import Report, Stopwatch, inform, progress, warn
 from tricore_apps.mhd.cases import CASES, SPECTRAL_DIFFUSIVITY, SPECTRAL_PEAKS, alfven_amplitude
 from tricore_apps.mhd.plasma import Measures, Plasma
 from tricore_apps.mhd.problem import Problem
 
 #: Steps between two looks at whether the run has diverged.
-_CHECK_EVERY = 2048
+_CHECK_EVERY = 512
 #: Energy can only fall, but for the little that the pressure holds.
 _MOST_GAIN = 1.1
 #: A div B above this share of the peak current shows current sheets that are thinner than the lattice.
 _MOST_DIVERGENCE = 0.05
 
 
-def advance(problem: Problem, plasma: Plasma) -> tuple[Measures, Measures, float]:
-    """The measures before and after, and the seconds between."""
+class Course(NamedTuple):
+    first: Measures
+    last: Measures
+    resumed: int
+    """The steps that an earlier run had done."""
+    seconds: float
+
+
+def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint) -> Course:
     first, watch = plasma.measure(), Stopwatch()
+    identity = {name: value for name, value in asdict(problem).items() if name not in ("steps", "time")}
+    checkpoint.start(plasma.grid, plasma.state, problem.steps, {"app": "mhd", **identity})
+    if resumed := checkpoint.step:
+        inform(f"resuming after step {resumed:,} of {problem.steps:,}.")
 
     def checked(step: int) -> Measures:
         now = plasma.measure()
@@ -33,24 +45,26 @@ def advance(problem: Problem, plasma: Plasma) -> tuple[Measures, Measures, float
         return now
 
     with watch, plasma.grid.batch():
-        for step in progress(problem.steps, "time steps"):
-            if step and not step % _CHECK_EVERY:
-                checked(step)
+        for step, _ in enumerate(progress(problem.steps - resumed, "time steps"), resumed + 1):
             plasma.step()
+            if (is_due := checkpoint.is_due(step)) or not step % _CHECK_EVERY:
+                checked(step)
+            if is_due:
+                with watch.paused():
+                    checkpoint.save(step, plasma.state, time=step * problem.dt)
     last = checked(problem.steps)
     if not watch.is_partial and last.peak_divergence > _MOST_DIVERGENCE * max(first.peak_current, last.peak_current):
         warn(f"div B has reached {last.peak_divergence:.3g}, so the current is not resolved. Use a larger --size.")
-    return first, last, watch.seconds
+    return Course(first, last, resumed, watch.seconds)
 
 
-def describe(
-    problem: Problem, plasma: Plasma, first: Measures, last: Measures, seconds: float, written: Sequence[Path]
-) -> Report:
+def describe(problem: Problem, plasma: Plasma, course: Course, written: Sequence[Path]) -> Report:
+    first, last, resumed, seconds = course
     mass = abs(last.mass - first.mass)
     momentum = hypot(last.momentum_x - first.momentum_x, last.momentum_y - first.momentum_y)
     names = ("peak_current", "peak_vorticity", "peak_divergence", "kinetic_energy", "magnetic_energy")
     result = asdict(problem) | {name: getattr(last, name) for name in names}
-    result |= {"dt": problem.dt, "mass_drift": mass, "momentum_drift": momentum}
+    result |= {"resumed_steps": resumed, "mass_drift": mass, "momentum_drift": momentum}
     peaks = f"peak current {last.peak_current:.4g}, peak vorticity {last.peak_vorticity:.4g}"
     if problem.case == "alfven":
         found, exact = plasma.ripple(), alfven_amplitude(problem.time, problem.viscosity, problem.resistivity)
@@ -69,4 +83,5 @@ def describe(
         if written
         else "wrote nothing: add --output mhd.h5 or --plot mhd.png to keep the fields",
     ]
-    return Report(plasma.grid, seconds, problem.size**2 * problem.steps / seconds / 1e6, "MLUPS", result, lines)
+    rate = problem.size**2 * (problem.steps - resumed) / seconds / 1e6
+    return Report(plasma.grid, seconds, rate, "MLUPS", result, lines)

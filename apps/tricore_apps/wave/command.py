@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tricore.cli import Report, app
+from tricore.cli import CheckpointEvery, CheckpointFile, Report, Resume, app
 
 
 def _panel(title: str) -> Any:
@@ -48,7 +48,7 @@ def wave(
     aperture: Annotated[Text, _survey("M", "Compute only this far beyond a shot's source and receivers.")] = None,
     groups: Annotated[Text, _survey("N", "Shoot this many shots at once, each on its own group of ranks.")] = None,
     restart: Annotated[
-        bool, Option("--restart", help="Discard the shots of a stopped survey.", rich_help_panel="Survey")
+        bool, Option("--restart", help="Discard what a stopped run has kept.", rich_help_panel="Survey")
     ] = False,
     frequency: Annotated[Text, _signal("HZ", "The Ricker wavelet's peak. By default, what the grid resolves.")] = None,
     delay: Annotated[Text, _signal("S", "The time of its centre, by default 1.5 periods; or a file's shift.")] = None,
@@ -72,11 +72,15 @@ def wave(
     snapshots: Annotated[Text, _output("FILE.h5", "Keep the wavefield, with FILE.xdmf for ParaView.")] = None,
     snapshot_interval: Annotated[Text, _output("S", "The time between frames. By default, up to 50 of them.")] = None,
     snapshot_shot: Annotated[Text, _output("N", "Whose wavefield, from 1. By default, the middle shot's.")] = None,
+    checkpoint: CheckpointFile = None,
+    checkpoint_every: CheckpointEvery = None,
+    resume: Resume = False,
 ) -> Report:
     """Model seismic shots. With no options, one shot over a built-in model with layers and a salt body."""
-    flags = {name: value for name, value in locals().items() if name not in ("file", "restart")}
+    flags = {name: value for name, value in locals().items() if name not in ("file", "restart", "resume")}
+    flags["checkpoint"] = checkpoint and str(checkpoint)
     # NumPy and LLVM load here, and not for --help.
     from tricore_apps.wave.job import read_job
     from tricore_apps.wave.run import run
 
-    return run(read_job(file, flags), file, restart)
+    return run(read_job(file, flags), file, restart, resume)

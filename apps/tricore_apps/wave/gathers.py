@@ -33,6 +33,14 @@ def check_format(path: Path, survey: Survey) -> None:
             check_segy(path, survey.clock.samples, survey.clock.interval)
         except tc.TricoreError as error:
             raise tc.TricoreError(f"{error} Choose another --interval, or write .h5 or .rsf.") from None
+        geometry = survey.geometry
+        outermost = [*geometry.sources.argmin(axis=0), *geometry.sources.argmax(axis=0)]
+        try:
+            check_segy(
+                path, 1, survey.clock.interval, np.vstack([geometry.sources, *map(geometry.receivers, outermost)])
+            )
+        except tc.TricoreError as error:
+            raise tc.TricoreError(f"{error} Choose another --origin, or write .h5 or .rsf.") from None
 
 
 def write_gathers(path: Path, store: Store, ranks: tc.Groups) -> None:

@@ -65,6 +65,8 @@ class Job:
     snapshots: Annotated[Path | None, values.path] = None
     snapshot_interval: Annotated[float | None, values.positive] = None
     snapshot_shot: Annotated[int | None, values.count] = None
+    checkpoint: Annotated[Path | None, values.path] = None
+    checkpoint_every: Annotated[int | None, values.count] = None
 
 
 _READERS = {name: hint.__metadata__[0] for name, hint in Job.__annotations__.items()}

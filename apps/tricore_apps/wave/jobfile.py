@@ -30,7 +30,7 @@ _ALSO_CALLED = {
     "nt": "steps",
     "shots": "sources",
 }
-_FLAGS_ONLY = ("ranks", "threads", "device", "strategy", "json", "record", "restart")
+_FLAGS_ONLY = ("ranks", "threads", "device", "strategy", "json", "record", "restart", "resume")
 #: What a line that is not TOML may look like, and the remedy.
 _SLIPS = [
     (r"[“”‘’]", 'Use plain quotes, "like these".'),

@@ -57,17 +57,27 @@ def check_paths(job: Job, inputs: Sequence[Path]) -> None:
 
 
 def check_room(job: Job, store: Store, pending: int, films: Mapping[str, Film]) -> None:
-    """The store needs room for the shots still to come, and beside it the first output for all of them."""
+    """The store needs room for the shots still to come, and the first output for all of them, often on one disk."""
     survey = store.survey
     gather = len(survey.geometry.spread) * survey.clock.samples
-    values = gather * (pending + survey.shots * bool(job.output))
-    values += sum(len(f.steps) * prod(f.shape) for name, f in films.items() if not store.film(name, f).exists())
-    needed, free = values * np.dtype(survey.numerics.dtype).itemsize, shutil.disk_usage(store.folder).free
-    if needed > free:
-        raise tc.TricoreError(
-            f"The files need {needed / 1e9:,.1f} GB in {store.folder.parent.resolve()}, which has {free / 1e9:,.1f} GB "
-            "free. Write them elsewhere, or use a longer --interval or --snapshot-interval."
-        )
+    kept = gather * pending
+    kept += sum(len(f.steps) * prod(f.shape) for name, f in films.items() if not _is_begun(store.film(name, f)))
+    needs = [
+        (store.folder.resolve().parent, kept),
+        *((p.resolve().parent, gather * survey.shots) for p in job.output[:1]),
+    ]
+    for folder, _ in needs:
+        values = sum(count for other, count in needs if other.stat().st_dev == folder.stat().st_dev)
+        needed, free = values * np.dtype(survey.numerics.dtype).itemsize, shutil.disk_usage(folder).free
+        if needed > free:
+            raise tc.TricoreError(
+                f"The files need {needed / 1e9:,.1f} GB in {folder}, which has {free / 1e9:,.1f} GB free. "
+                "Write them elsewhere, or use a longer --interval or --snapshot-interval."
+            )
+
+
+def _is_begun(film: Path) -> bool:
+    return any(film.parent.glob(f"{film.stem}.*"))
 
 
 def check_formats(job: Job, survey: Survey) -> None:

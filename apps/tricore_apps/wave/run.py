@@ -1,35 +1,38 @@
 """A job from start to end: plan it, shoot what is not yet done, write the files and report."""
 
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 import tricore as tc
-from tricore.cli import Report, inform
+from tricore.cli import Report, checkpointing, inform
 from tricore.io import once
 from tricore_apps.wave import outputs
 from tricore_apps.wave.job import Job
+from tricore_apps.wave.keeping import keeping
 from tricore_apps.wave.memory import check_memory
 from tricore_apps.wave.model import load_model
 from tricore_apps.wave.report import describe
 from tricore_apps.wave.shooting import default_groups, shoot
 from tricore_apps.wave.snapshots import plan_films
-from tricore_apps.wave.store import opened_store
 from tricore_apps.wave.survey import plan_survey
 
 
-def run(job: Job, job_file: Path | None, restart: bool) -> Report:
+def run(job: Job, job_file: Path | None, restart: bool, resume: bool = False) -> Report:
+    if restart and resume:
+        raise tc.TricoreError("Give --restart or --resume, not both.")
     ranks = tc.Groups(tc.Groups(1).ranks)
     model = load_model(job, ranks)
     tables = [
         path for path in (job_file, job.sources, job.receivers, job.streamer, job.wavelet) if isinstance(path, Path)
     ]
-    once(lambda: outputs.check_paths(job, [*tables, *(path for f in model.files.values() for path in f.array.files)]))
+    inputs, files = [*tables, *(path for f in model.files.values() for path in f.array.files)], outputs.files(job)
+    once(lambda: outputs.check_paths(job, inputs))
+    checkpoint = checkpointing(job.checkpoint, job.checkpoint_every, resume, [*inputs, *files])
     survey = plan_survey(job, model)
     outputs.check_formats(job, survey)
-    films, files = plan_films(job, survey), outputs.files(job)
+    films = plan_films(job, survey)
 
-    with opened_store(Path(f"{files[0]}.parts"), survey, restart) if files else nullcontext() as store:
+    with keeping(survey, checkpoint, files, restart) as (store, checkpoint_of):
         done = once(partial(store.done, films)) if store else {}
         pending = [shot for shot in range(survey.shots) if shot not in done]
         if store:
@@ -40,7 +43,7 @@ def run(job: Job, job_file: Path | None, restart: bool) -> Report:
         window = survey.geometry.window(survey.shots // 2, model.medium)
         shape = [part.stop - part.start + 2 * survey.numerics.absorb for part in window]
         check_memory(model.medium, shape, job.dtype, count)
-        work = shoot(survey, pending, films, store, tc.Groups(max(1, count)))
+        work = shoot(survey, pending, films, store, checkpoint_of, tc.Groups(max(1, count)))
         if store:
             outputs.write(job, store, films, ranks)
     return describe(survey, work, done, files)

@@ -5,18 +5,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from math import ceil, prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import tricore as tc
-from tricore.cli import Stopwatch, progress
+from tricore.cli import Stopwatch, inform, progress, warn
 from tricore.io import once
+from tricore_apps.wave.keeping import CheckpointOf
 from tricore_apps.wave.physics import Medium, Propagator
 from tricore_apps.wave.resampling import resample
-from tricore_apps.wave.snapshots import Film, filming
+from tricore_apps.wave.snapshots import Camera, Film, filming
 from tricore_apps.wave.store import Store
 from tricore_apps.wave.survey import Survey
 from tricore_apps.wave.values import counted
@@ -27,6 +30,8 @@ _POINTS_PER_RANK = 2**25
 _SCALING = 0.85
 #: Contrasts and focusing can make a wave louder, but not by this factor.
 _SURELY_UNSTABLE = 20
+#: Steps between two looks at whether a shot has blown up.
+_CHECK_EVERY = 512
 
 
 @tc.kernel
@@ -50,6 +55,7 @@ class Work:
 
     seconds: float = 0.0
     points: int = 0
+    resumed_steps: int = 0
     peaks: dict[int, float] = field(default_factory=dict)
     placed: Placed | None = None
 
@@ -63,15 +69,22 @@ def default_groups(survey: Survey, shots: int, ranks: int) -> int:
 
 
 def shoot(
-    survey: Survey, shots: Sequence[int], films: Mapping[str, Film], store: Store | None, groups: tc.Groups
+    survey: Survey,
+    shots: Sequence[int],
+    films: Mapping[str, Film],
+    store: Store | None,
+    checkpoint_of: CheckpointOf,
+    groups: tc.Groups,
 ) -> list[Work]:
     """Returns each group's work, once all have finished."""
     mine = groups.share(shots)
     label = "time steps" if survey.shots == 1 else f"time steps of {counted(len(mine), 'shot')}"
     crew = _Crew(survey, films, store, groups.comm, progress(len(mine) * survey.clock.steps, label))
-    for shot in mine:
-        crew.shoot(shot)
-    next(crew.ticks, None)  # It ends the progress bar.
+    with groups.together():
+        for shot in mine:
+            with checkpoint_of(shot, groups.comm) as checkpoint:
+                crew.shoot(shot, checkpoint)
+        next(crew.ticks, None)  # It ends the progress bar.
     return groups.gather(crew.work)
 
 
@@ -84,37 +97,76 @@ class _Crew:
         self.work, self.ticks = Work(), ticks
         self._survey, self._films, self._store, self._comm = survey, films, store, comm
         self._signal = survey.wavelet.sampled(survey.clock.dt, survey.clock.steps)
-        self._watch = Stopwatch(comm)
+        self._strength, self._watch = float(abs(self._signal).sum()), Stopwatch(comm)
         self._last: tuple[tuple[slice, ...], Propagator] | None = None
 
-    def shoot(self, shot: int) -> None:
+    def shoot(self, shot: int, checkpoint: tc.Checkpoint) -> None:
         geometry, clock = self._survey.geometry, self._survey.clock
         medium, waves = self._at_rest(shot)
         source = waves.points([geometry.sources[shot]])
         receivers = waves.points(geometry.receivers(shot)[geometry.live(shot)])
+        state = waves.state | {"traces": receivers}
+        kept = checkpoint.start(waves.grid, state, clock.steps, self._survey.shot_identity(shot))
         with ExitStack() as files:
-            cameras, stops = [], range(0)
+            cameras = {}
             for name, film in self._films.items():
-                if film.shot == shot and self._store:
-                    camera = filming(self._store.film(name, film), film, medium, waves, clock.dt, self._comm)
-                    cameras.append(files.enter_context(camera))
-                    stops = film.steps
-            for start, stop in zip([0, *stops], [*stops, clock.steps], strict=True):
-                with self._watch, waves.grid.batch():
-                    for value in self._signal[start:stop]:
-                        next(self.ticks)
-                        receivers.record(waves.pressure)
-                        waves.step(source, value)
-                for take in cameras if start < stop and stop in stops else ():
-                    take(stop)
+                if film.shot == shot and self._store and not self._is_filmed(path := self._store.film(name, film)):
+                    frames = kept.get("films", {}).get(path.name, {}) if checkpoint.path else None
+                    camera = filming(path, film, medium, waves, clock.dt, self._comm, frames)
+                    cameras[path.name] = files.enter_context(camera)
+            done = checkpoint.step
+            if not all(camera.has_frames_to(done) for camera in cameras.values()):
+                warn(f"Shot {shot + 1} starts again, since its frames up to step {done:,} are not kept.")
+                done = 0
+                waves.reset()
+                receivers.clear()
+            if done:
+                inform(f"resuming shot {shot + 1} after step {done:,} of {clock.steps:,}.")
+            self._advance(shot, done, waves, source, receivers, cameras, checkpoint)
             receivers.record(waves.pressure)
             recorded = receivers.traces(root=0)
-            self._check(shot, waves.pressure)
+            self._check(shot, clock.steps, waves.pressure)
         self.work.peaks[shot] = once(partial(self._keep, shot, recorded), self._comm)
         grid = waves.grid
         self.work.seconds = self._watch.seconds
-        self.work.points += waves.points_per_step * clock.steps
+        self.work.points += waves.points_per_step * (clock.steps - done)
+        self.work.resumed_steps += done
         self.work.placed = Placed(grid.ranks, grid.threads, grid.device, grid.strategy)
+
+    def _is_filmed(self, path: Path) -> bool:
+        return once(path.exists, self._comm)
+
+    def _advance(
+        self,
+        shot: int,
+        done: int,
+        waves: Propagator,
+        source: tc.Points,
+        receivers: tc.Points,
+        cameras: Mapping[str, Camera],
+        checkpoint: tc.Checkpoint,
+    ) -> None:
+        """The time loop, from after step `done`."""
+        filmed = next((camera.film.steps for camera in cameras.values()), range(0))
+        for _ in islice(self.ticks, done):
+            pass
+        with self._watch, waves.grid.batch():
+            for step, value in enumerate(self._signal[done:], done + 1):
+                next(self.ticks)
+                receivers.record(waves.pressure)
+                waves.step(source, value)
+                is_due = checkpoint.is_due(step)
+                if is_due or not step % _CHECK_EVERY:
+                    self._check(shot, step, waves.pressure)
+                if step in filmed:
+                    with waves.pressure.edit() as block, self._watch.paused():
+                        for camera in cameras.values():
+                            camera.take(step, block)
+                if is_due:
+                    with self._watch.paused():
+                        films = {name: camera.file.flush() for name, camera in cameras.items()}
+                        state = waves.state | {"traces": receivers}
+                        checkpoint.save(step, state, time=step * self._survey.clock.dt, films=films)
 
     def _at_rest(self, shot: int) -> tuple[Medium, Propagator]:
         survey = self._survey
@@ -130,16 +182,16 @@ class _Crew:
             self._last = window, Propagator(medium, numerics, survey.clock.dt, self._comm, survey.model.speeds)
         return medium, self._last[1]
 
-    def _check(self, shot: int, pressure: tc.Field) -> None:
+    def _check(self, shot: int, step: int, pressure: tc.Field) -> None:
         """An instability is a failure even if it has not yet overflowed, or reached a receiver."""
         model, dt = self._survey.model, self._survey.clock.dt
         # Nothing is louder than the wave that the source would send along a pipe of one cell, where it cannot spread.
         pipe = prod(model.medium.spacing) / max(model.medium.spacing)
-        loudest = model.speeds.fastest * dt * float(abs(self._signal).sum()) / pipe
+        loudest = model.speeds.fastest * dt * self._strength / pipe
         if not (found := strongest(pressure)) <= _SURELY_UNSTABLE * loudest and not self._watch.is_partial:
             raise tc.NumericalError(
-                f"Shot {shot + 1} is unstable: by its end, the pressure has grown to {found:.3g}. Use a smaller --dt; "
-                "with TTI, smooth theta and phi, or use a thicker --absorb."
+                f"Shot {shot + 1} is unstable: by step {step:,}, the pressure has grown to {found:.3g}. "
+                "Use a smaller --dt; with TTI, smooth theta and phi, or use a thicker --absorb."
             )
 
     def _keep(self, shot: int, recorded: NDArray[Any]) -> float:

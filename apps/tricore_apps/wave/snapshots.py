@@ -1,6 +1,7 @@
 """Snapshots of one shot's wavefield, which each rank writes from its own block while the computation goes on."""
 
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
@@ -84,11 +85,26 @@ def frame_name(frame: int) -> str:
     return f"pressure/{frame:05}"
 
 
+@dataclass(frozen=True)
+class Camera:
+    film: Film
+    file: ArrayFile
+    take: Callable[[int, Any], None]
+    """To be called at each of the film's steps, with this rank's block of the pressure."""
+
+    def has_frames_to(self, step: int) -> bool:
+        """Whether an earlier run has left them all."""
+        return all(frame_name(frame) in self.file.kept for frame in range(bisect_right(self.film.steps, step)))
+
+
 @contextmanager
 def filming(
-    path: Path, film: Film, medium: Medium, waves: Propagator, dt: float, comm: Any
-) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call at each of the film's steps. `medium` is the one that the waves travel in."""
+    path: Path, film: Film, medium: Medium, waves: Propagator, dt: float, comm: Any, kept: Mapping[str, str] | None
+) -> Iterator[Camera]:
+    """`medium` is the one that the waves travel in.
+
+    `kept` has the checksums of the frames that an earlier run took. Unless it is None, this run's outlast it too.
+    """
     # This rank's share of the film: where it goes in a frame, and where it is in the model and in the block.
     in_frame, in_model, in_block = [], [], []
     for pick, model, block in zip(film.picks, waves.model, waves.grid.block, strict=True):
@@ -114,13 +130,13 @@ def filming(
         "spacing": np.multiply([pick.step for pick in film.picks], medium.spacing),
         "spacing_units": "m",
     }
-    with ArrayFile(path, arrays, attrs, comm) as file:
+    draft = None if kept is None else path.with_suffix(".unfinished.h5")
+    with ArrayFile(path, arrays, attrs, comm, draft=draft, kept=kept) as file:
 
-        def take(step: int) -> None:
-            with waves.pressure.edit() as block:
-                file.write(frame_name(film.steps.index(step)), tuple(in_frame), block[tuple(in_block)])
+        def take(step: int, block: Any) -> None:
+            file.write(frame_name(film.steps.index(step)), tuple(in_frame), block[tuple(in_block)])
 
-        yield take
+        yield Camera(film, file, take)
 
 
 def xdmf(path: Path) -> bytes:

@@ -3,7 +3,9 @@
 shots.sgy.parts/
     survey.json              what the shots depend on
     shot-000007.npy          appears whole, or not at all
+    state-000008.h5          with --checkpoint, that of a shot under way
     snapshots-1f3a09c4.h5    named after its plan, so that another plan does not find it
+    snapshots-1f3a09c4.unfinished.h5    with --checkpoint, the frames so far
 """
 
 import fcntl
@@ -28,7 +30,8 @@ from tricore_apps.wave.values import counted
 
 FORMAT_VERSION = 1
 _MANIFEST, _SHOTS = "survey.json", "shot-*.npy"
-_OWN_FILES = (_SHOTS, "snapshots-*.h5", "section-*.h5", ".tricore-*")
+_STATES, _UNFINISHED = "state-*.h5", "*.unfinished.h5"
+_OWN_FILES = (_SHOTS, _STATES, "snapshots-*.h5", "section-*.h5", ".tricore-*")
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,16 @@ class Store:
     def _shot(self, shot: int) -> Path:
         return self.folder / _SHOTS.replace("*", f"{shot + 1:06}")
 
+    def state(self, shot: int) -> Path:
+        return self.folder / _STATES.replace("*", f"{shot + 1:06}")
+
     def film(self, name: str, film: Film) -> Path:
         return self.folder / f"{name}-{crc32(repr(film).encode()):08x}.h5"
 
     def save(self, shot: int, traces: NDArray[Any]) -> None:
         with replacing(self._shot(shot)) as draft, draft.open("wb") as file:
             np.save(file, traces)
+        _empty(self.folder, self.state(shot).name)
 
     def load(self, shot: int) -> NDArray[Any]:
         try:
@@ -63,16 +70,16 @@ class Store:
 
 
 @contextmanager
-def opened_store(folder: Path, survey: Survey, restart: bool) -> Iterator[Store]:
-    """Collective. The folder is removed afterwards, unless the survey fails with some shots done."""
+def opened_store(folder: Path, survey: Survey, restart: bool, remedy: str) -> Iterator[Store]:
+    """Collective. The folder is removed afterwards, unless the survey fails with something to resume from."""
     with ExitStack() as held:  # It stays empty but on the first rank.
-        once(lambda: held.enter_context(_keeping(folder, survey, restart)))
+        once(lambda: held.enter_context(_keeping(folder, survey, restart, remedy)))
         yield Store(folder, survey)
         once(held.close)
 
 
 @contextmanager
-def _keeping(folder: Path, survey: Survey, restart: bool) -> Iterator[None]:
+def _keeping(folder: Path, survey: Survey, restart: bool, remedy: str) -> Iterator[None]:
     try:
         folder.mkdir(exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY)
@@ -86,8 +93,8 @@ def _keeping(folder: Path, survey: Survey, restart: bool) -> Iterator[None]:
             yield
         except BaseException:
             if count := len([*folder.glob(_SHOTS)]):
-                inform(f"{counted(count, 'finished shot')} kept in {folder}. The same command will resume.")
-            else:
+                inform(f"{counted(count, 'finished shot')} kept in {folder}. {remedy} will resume.")
+            elif not _any(folder, _STATES, _UNFINISHED):
                 _remove(folder)
             raise
         _remove(folder)
@@ -103,16 +110,28 @@ def _lock(folder: Path, descriptor: int) -> None:
 
 
 def _prepare(folder: Path, survey: Survey, restart: bool) -> None:
-    manifest = {"format": "tricore survey", "version": FORMAT_VERSION, **survey.identity()}
+    manifest = {"format": "tricore survey", "version": FORMAT_VERSION, **survey.identity}
+    manifest = json.loads(json.dumps(manifest))
     if not (folder / _MANIFEST).exists() and {*folder.iterdir()} - {*folder.glob(".tricore-*")}:
         raise TricoreError(f"{folder} is needed for finished shots, but holds other files. Move it away.")
-    if restart or not any(folder.glob(_SHOTS)):
+    if restart or not (_any(folder, _SHOTS) or _is_same(folder, manifest)):
         _empty(folder, *_OWN_FILES)
         with replacing(folder / _MANIFEST) as draft:
             draft.write_text(json.dumps(manifest, indent=1))
     else:
-        _check_same(folder, json.loads(json.dumps(manifest)))
+        _check_same(folder, manifest)
         _empty(folder, ".tricore-*")
+
+
+def _any(folder: Path, *patterns: str) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in patterns)
+
+
+def _is_same(folder: Path, manifest: dict[str, object]) -> bool:
+    with suppress(TricoreError):
+        _check_same(folder, manifest)
+        return True
+    return False
 
 
 def _check_same(folder: Path, now: dict[str, object]) -> None:

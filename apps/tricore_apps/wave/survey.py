@@ -1,6 +1,7 @@
 """Plan a survey: what the user gave, checked, and defaults for the rest."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil, floor, hypot, isclose
 from zlib import crc32
 
@@ -43,6 +44,7 @@ class Survey:
     def shots(self) -> int:
         return len(self.geometry.sources)
 
+    @cached_property
     def identity(self) -> dict[str, object]:
         """Everything that the traces depend on."""
         medium, geometry, clock = self.model.medium, self.geometry, self.clock
@@ -58,6 +60,11 @@ class Survey:
             **vars(self.numerics),
             **vars(clock),
         }
+
+    def shot_identity(self, shot: int) -> dict[str, object]:
+        """What a shot's state after any step depends on. The record's length is not among it."""
+        free = ("tricore", "steps", "interval", "samples")
+        return {"app": "wave", "shot": shot + 1} | {k: v for k, v in self.identity.items() if k not in free}
 
 
 def plan_survey(job: Job, model: Model) -> Survey:

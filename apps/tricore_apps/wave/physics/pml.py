@@ -62,9 +62,9 @@ class MatchedLayer:
         for memory, profile, axis, over in self._calls:
             pml(new, now, v2dt2, memory, profile, over=over, axis=axis, order=self._order)
 
-    def reset(self) -> None:
-        for memory, *_ in self._calls:
-            memory.set(0)
+    @property
+    def state(self) -> dict[str, tc.Field]:
+        return {f"layer_{k}": memory for k, (memory, *_) in enumerate(self._calls)}
 
 
 def _profile(domain: Domain, axis: int, fastest: float, dt: float) -> tc.Field:

@@ -70,6 +70,12 @@ class Propagator:
         """At the present time. It is another field after each step."""
         return self._levels[0][1]
 
+    @property
+    def state(self) -> dict[str, tc.Field]:
+        """The fields that steps change, by their roles at the present time."""
+        levels = zip(("pressure_before", "pressure", "r_before", "r"), chain(*self._levels), strict=False)
+        return dict(levels) | self._matched.state
+
     def points(self, coordinates: ArrayLike) -> tc.Points:
         """Sources or receivers, at positions in metres."""
         return self.grid.points(coordinates, mirror=-1 if self._numerics.free_surface else None)
@@ -90,8 +96,7 @@ class Propagator:
 
     def reset(self) -> None:
         """Go back to rest, for the next shot."""
-        self._matched.reset()
-        for field in chain(*self._levels):
+        for field in self.state.values():
             field.set(0)
 
 

@@ -1,0 +1,24 @@
+#!/bin/bash
+# A long run on CPU nodes, over as many allocations as it takes. It has not been run under Slurm.
+# Set the counts to suit your nodes: here, a rank for each of 8 NUMA domains of 16 cores.
+#SBATCH --job-name=tricore-cpu
+#SBATCH --nodes=4
+#SBATCH --ntasks-per-node=8
+#SBATCH --cpus-per-task=16
+#SBATCH --hint=nomultithread
+#SBATCH --time=12:00:00
+#SBATCH --signal=USR1@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+# Five minutes before the limit, --signal tells the ranks to save and leave, with status 75.
+# Load your site's MPI module and activate tricore's environment here.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit \
+  tricore mhd --size 16384 --time 1 --output vortex.h5 \
+  --checkpoint vortex-state.h5 --resume --record "record-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}" --record-mode summary
+status=$?
+
+if [ "$status" = 75 ]; then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

@@ -1,0 +1,117 @@
+"""Turn a scheduler's signal to any rank into a stop of all of them, at a moment of their own choosing."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tricore.cluster import failure, world
+from tricore.cluster.communicator import Communicator, communicator
+from tricore.cluster.startup import mpi
+from tricore_instrumentation.record.sites import unrecorded
+
+SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
+_IDLE = 0.002
+
+#: The signal that this rank has had and not yet acted on, or 0.
+_received = 0
+_relays: list["_Relay"] = []
+
+
+class Stopped(SystemExit):
+    """A signal has stopped the run. If nothing catches it, the program ends in good order, with status 75."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(failure.STOPPED)
+        self._message = message
+
+    def __str__(self) -> str:
+        return self._message
+
+
+def _note(number: int, _: object = None) -> None:
+    global _received
+    _received = number
+
+
+@contextmanager
+def catching() -> Iterator[None]:
+    """Inside, the signals are only noted. Python lets the main thread alone arrange that."""
+    with ExitStack() as stack:
+        for number in SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            before = signal.signal(number, _note)
+            stack.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
+            signal.siginterrupt(number, False)  # Not every MPI or file system expects a call to be interrupted.
+        yield
+
+
+def pending() -> int:
+    """The signal that this rank knows of, or 0."""
+    for relay in _relays:
+        relay.pass_on()
+    return _received
+
+
+def stop(ranks: Communicator, message: str) -> NoReturn:
+    """Every one of the ranks calls it."""
+    if not _relays:
+        _note(0)
+        failure.is_stopping = ranks.size == world.size()
+        if ranks.rank == 0:
+            print(f"tricore: {message}", file=sys.stderr, flush=True)
+    raise Stopped(message)
+
+
+@contextmanager
+def together(comm: Any) -> Iterator[None]:
+    """Inside, parts of `comm` hear of each other's signals. If one part is stopped, all leave with `Stopped`."""
+    ranks, message = communicator(comm), ""
+    with catching():
+        _relays.append(relay := _Relay(mpi().COMM_WORLD if comm is None else comm))
+        try:
+            yield
+        except Stopped as stopped:
+            message = str(stopped)
+        finally:
+            _relays.pop()
+        relay.close(ranks)
+        if messages := [*filter(None, ranks.collect(message))]:
+            stop(ranks, messages[0])
+
+
+class _Relay:
+    """Passes a signal by way of rank 0, among ranks that do not meet. One message goes each way along each spoke."""
+
+    def __init__(self, comm: Any) -> None:
+        with unrecorded():
+            self._comm = comm.Dup()
+            self._peers = range(1, comm.size) if comm.rank == 0 else range(1)
+            self._heard, self._told = np.zeros((len(self._peers), 1), np.int32), np.zeros(1, np.int32)
+            self._receives = list(map(self._comm.Irecv, self._heard, self._peers))
+        self._sends: list[Any] = []
+
+    def pass_on(self, is_last: bool = False) -> None:
+        with unrecorded():
+            for arrived in mpi().Request.Testsome(self._receives) or ():
+                _note(_received or int(self._heard[arrived, 0]))
+            if (_received or is_last) and not self._sends:
+                self._told[0] = _received
+                self._sends = [self._comm.Isend(self._told, peer) for peer in self._peers]
+
+    def close(self, ranks: Communicator) -> None:
+        """A rank with nothing left to do still passes signals on, until all are done."""
+
+        def meanwhile() -> None:
+            self.pass_on()
+            time.sleep(_IDLE)
+
+        ranks.barrier("the end of all groups' work", meanwhile)
+        self.pass_on(is_last=True)
+        with unrecorded():
+            mpi().Request.Waitall(self._receives + self._sends)
+            self._comm.Free()
