@@ -4,6 +4,8 @@ from .advice.rules import RuleBase, load_rules
 from .analysis.analysis import Analysis, analyze
 from .errors import TricoreError
 from .export.formats import export_record
+from .profile.making import make_profile
+from .profile.stored import read_profile
 from .reader.folder import read_record
 from .reader.model import Record
 from .report.page import HtmlReport
@@ -21,6 +23,8 @@ __all__ = [
     "analyze",
     "export_record",
     "load_rules",
+    "make_profile",
     "make_report",
+    "read_profile",
     "read_record",
 ]

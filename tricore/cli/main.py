@@ -15,6 +15,7 @@ from tricore.cli.advise import advise
 from tricore.cli.doctor import doctor
 from tricore.cli.experiments import measure, overlap
 from tricore.cli.probe import probe
+from tricore.cli.profile import profile
 from tricore.cli.records import analyze, export
 from tricore.cli.report import report
 from tricore.cli.run import run
@@ -24,7 +25,10 @@ from tricore.cluster import failure
 from tricore.errors import NumericalError, TricoreError
 from tricore_instrumentation.experiments.runs import RunFailed
 
-_TOOLS = {"Measure and explain": (analyze, advise, tune, report, export, overlap, measure), "This machine": (probe,)}
+_TOOLS = {
+    "Measure and explain": (analyze, advise, tune, report, export, overlap, measure, profile),
+    "This machine": (probe,),
+}
 
 
 def _show_version(wanted: bool) -> None:

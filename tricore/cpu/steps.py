@@ -55,10 +55,10 @@ class Steps:
         calls = sorted({portion.call for portion in task.portions})
         lags = dict(zip(calls, skews([self._round.calls[call] for call in calls]), strict=True))
         code = {call: device.compiled(self._actions[call]) for call in calls}
-        entries = [
-            Entry(code[call].library, start + self.frame.operands[call], code[call].table, box, call, lags[call])
-            for call, box in task.portions
-        ]
+        entries = []
+        for call, box in task.portions:
+            (library, table, _), operands = code[call], start + self.frame.operands[call]
+            entries.append(Entry(library, operands, table, box, call, lags[call], self._actions[call].name))
         scratch = device.scratch(max(compiled.scratch for compiled in code.values()))
         weight = max(self._actions[call].weight for call in calls)
         return Sweep(entries, self._tiling, self._axis, scratch, self.busy, len(self._actions[0].reductions), weight)

@@ -14,6 +14,7 @@ from tricore.cpu.driver import LINE, EntryRow, SweepRow, ThreadRow, TileRow
 from tricore.cpu.memory import words
 from tricore.cpu.team import team
 from tricore.schedule.tiles import Tiling, tiles
+from tricore_instrumentation.record import machine_code
 
 
 class Entry(NamedTuple):
@@ -25,6 +26,12 @@ class Entry(NamedTuple):
     box: Box
     call: int = 0
     skew: Vector = ZERO
+    name: str = ""
+    """That of its site, under which a profile counts its instructions."""
+
+    @property
+    def routine(self) -> int:
+        return machine_code.entry(self.library.address(NAME), self.name, self.library)
 
 
 def _address(array: NDArray[np.generic] | None) -> int:
@@ -52,10 +59,7 @@ class Sweep:
         self.totals = np.zeros((len(cut), totals))
 
         rows = words(len(entries), EntryRow.SIZE)
-        rows[:] = [
-            (e.library.address(NAME), e.operands, _address(e.table), e.call, *e.box.lo, *e.box.hi, *e.skew)
-            for e in entries
-        ]
+        rows[:] = [(e.routine, e.operands, _address(e.table), e.call, *e.box.lo, *e.box.hi, *e.skew) for e in entries]
         tile_rows = words(len(cut), TileRow.SIZE)
         tile_rows[:, : TileRow.TOTALS] = [(*tile.box.lo, *tile.box.hi, tile.follows) for tile in cut]
         tile_rows[:, TileRow.TOTALS] = _row_addresses(self.totals)

@@ -67,7 +67,9 @@ class _Product:
             memory.bytes.view(table.dtype)[:], self.operands[k] = table, memory.address
 
         library = routines.compiled(device.layout.itemsize, tables[Operands.OFFSETS].itemsize)
-        entry = Entry(library, self.operands.ctypes.data, chunks, Box(ZERO, (len(chunks) - 1, 1, CHUNK)))
+        entry = Entry(
+            library, self.operands.ctypes.data, chunks, Box(ZERO, (len(chunks) - 1, 1, CHUNK)), name="sparse_*"
+        )
         self._sweep, self._is_fresh = Sweep([entry], _CHUNK_TILING, 1, device.scratch(0), busy, totals=1), True
 
     def run(self, nanoseconds: int) -> bool:

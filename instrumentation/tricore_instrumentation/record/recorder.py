@@ -85,6 +85,10 @@ class Recorder:
         self._stopped = background.start(self._watch)
         job.meet()  # Or the ranks would start out of step, and the recorder would be blamed on the program.
         intercept.start_python(options.functions, options.allocations)
+        if "TRICORE_PROFILE" in os.environ:
+            from tricore_instrumentation.profile import agent
+
+            agent.start()
         intercept.before_finalize(self.close)
         intercept.before_abort.append(self.abandon)
         atexit.register(self.close)

@@ -1,0 +1,119 @@
+"""The profiler's part inside a recorded Python program. It imports no NumPy until a kernel is compiled.
+
+It makes imports and Numba's compiling into set-up. In the run that is sampled, it also tells the sampler which
+site the program is in, and whether tricore's own Python is at work; and it has the kernels counted.
+"""
+
+import atexit
+import ctypes
+import json
+import os
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from wrapt import register_post_import_hook, wrap_function_wrapper
+
+from tricore_instrumentation.record import machine_code, sites
+
+#: It holds, as JSON, a folder to report in, the region that is wanted or null, and whether this run is sampled.
+SETTING = "TRICORE_PROFILE"
+#: The sampler's question. A program that has no handler for it ignores it.
+QUESTION = signal.SIGURG
+#: The words that the sampler writes and reads: the number of its question, the address of the main thread's pointer to
+#: its site, and how many sites there are. Then comes each site's address, or 0 for one outside the scope.
+ASKED, POINTER, COUNT, SITES = range(4)
+#: Seconds to wait for the sampler, which on another node never comes.
+_PATIENCE = 0.25
+
+
+def _as_setup(module: Any, function: str, name: str) -> None:
+    def within(wrapped: Any, _: object, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if (site := sites.current()).kind == "setup":
+            return wrapped(*arguments, **named)
+        with site.child("setup", name):
+            return wrapped(*arguments, **named)
+
+    wrap_function_wrapper(module, function, within)
+
+
+def _is_ours(frame: FrameType | None) -> bool:
+    """Whether tricore is at work, and not a script that it has started."""
+    names = [own.f_globals.get("__name__") or "" for own, _ in traceback.walk_stack(frame)] if frame else []
+    inside = names[: names.index("__main__")] if "__main__" in names else names
+    return any(name.partition(".")[0] in ("tricore", "tricore_instrumentation") for name in inside)
+
+
+class _Agent:
+    def __init__(self, folder: Path, scope: str | None) -> None:
+        self._process, self._scope, self._has_begun = os.getpid(), scope, False
+        self._place = folder / f"{self._process}-{os.urandom(4).hex()}"
+        self._words = (ctypes.c_uint64 * (SITES + 2 * sites.MOST_SITES))()
+        self._answers: dict[int, bool] = {}
+        self._routines: dict[tuple[int, str], tuple[Any, object]] = {}
+        signal.signal(QUESTION, lambda _, frame: self._answers.update({self._words[ASKED]: _is_ours(frame)}))
+        signal.siginterrupt(QUESTION, False)
+        machine_code.counted = self._counted
+        atexit.register(self._report)
+
+        self._words[POINTER] = sites.here.thread.address + vars(sites.Thread)["site"].offset
+        wrap_function_wrapper(sites.Site, "adopt", self._adopt)
+        self._publish()
+
+    def _adopt(self, adopt: Any, _: object, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        site = adopt(*arguments, **named)
+        self._publish()
+        return site
+
+    def _publish(self) -> None:
+        for site in sites.everywhere[self._words[COUNT] : 2 * sites.MOST_SITES]:
+            path = list(site.ancestry())
+            is_in = all(own.kind != "setup" for own in path) and self._scope in (None, *(own.name for own in path))
+            self._words[SITES + site.number], self._words[COUNT] = id(site) * is_in, site.number + 1
+            if is_in and not self._has_begun:
+                self._greet()
+
+    def _greet(self) -> None:
+        """The scope may be short, so the sampler should be there from its start."""
+        self._has_begun, deadline = True, time.monotonic() + _PATIENCE
+        (greeting := self._place.with_suffix(f".at-{ctypes.addressof(self._words)}")).touch()
+        while greeting.exists() and time.monotonic() < deadline:
+            time.sleep(0.0005)
+
+    def _counted(self, address: int, name: str, library: object) -> int:
+        """The library is kept, so that its address cannot come to mean another routine."""
+        if (address, name) not in self._routines:
+            with sites.current().child("setup", "counters"):
+                from tricore_instrumentation.profile.kernels import CountedRoutine, Uncountable
+
+                try:
+                    routine = CountedRoutine(address, len(self._routines))
+                except (Uncountable, OSError):  # It is then sampled, like any other code.
+                    routine = None
+                self._routines[address, name] = routine, library
+        routine = self._routines[address, name][0]
+        return routine.address if routine else address
+
+    def _report(self) -> None:
+        if os.getpid() == self._process:
+            report = {
+                "sites": sites.totals(settle=False).sites,
+                "kernels": [(name, own and own.mix().tolist()) for (_, name), (own, _) in self._routines.items()],
+                "answers": list(self._answers.items()),
+                "files": [
+                    str(vars(own).get("__file__")) for own in list(sys.modules.values()) if hasattr(own, "__dict__")
+                ],
+            }
+            self._place.with_suffix(".json").write_text(json.dumps(report))
+
+
+def start() -> None:
+    folder, scope, is_sampled = json.loads(os.environ.pop(SETTING))
+    _as_setup(sys.modules["_frozen_importlib"], "_find_and_load", "imports")
+    register_post_import_hook(lambda own: _as_setup(own, "Dispatcher.compile", "Numba"), "numba.core.dispatcher")
+    if is_sampled:
+        _Agent(Path(folder), scope)

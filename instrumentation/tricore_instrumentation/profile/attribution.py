@@ -1,0 +1,112 @@
+"""Give what was sampled and counted to the regions and kernels, or the functions, that it belongs to."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path as File
+from typing import Any
+
+import numpy as np
+
+from tricore_instrumentation.profile.sampler import Sample
+from tricore_instrumentation.profile.tallies import Path, Tally
+from tricore_instrumentation.profile.tracee import INTERPRETER, KERNEL
+from tricore_instrumentation.record.sites import Total
+
+#: A burst with such a share in the interpreter is Python at work, whatever library it calls on the way.
+_INTERPRETED = 0.05
+
+Pieces = dict[tuple[Path, str], Tally]
+"""By path and by the part of the program that the code is in. Each has only what is its own, and nothing deeper."""
+
+
+class Rank:
+    """What an agent has reported."""
+
+    def __init__(self, report: dict[str, Any]) -> None:
+        self._sites, self._kernels = [Total(*site) for site in report["sites"]], report["kernels"]
+        self._answers, self.files = sorted(report["answers"]), report["files"]
+        self._counted = {name for name, mix in self._kernels if mix}
+        self.paths: list[Path] = [()]
+        for site in self._sites[1:]:
+            self.paths.append((*self.paths[site.parent], site.name or site.kind))
+
+    @staticmethod
+    def _is_called(site: Total, name: str) -> bool:
+        """A routine that serves several sites is called by the start of their names, and a star."""
+        return site.kind == "compute" and (site.name == name or (name[-1] == "*" and site.name.startswith(name[:-1])))
+
+    def _shares(self, sites: list[Total], by_time: bool = False) -> dict[Path, float]:
+        weights = [1 + (site.nanoseconds if by_time else site.bytes + site.flops) for site in sites]
+        return {self.paths[site.number]: own / sum(weights) for site, own in zip(sites, weights, strict=True)}
+
+    def of_kernel(self, number: int) -> dict[Path, float]:
+        """A kernel that several regions issue is shared among them by the work that each asked for."""
+        return self._shares([site for site in self._sites if self._is_called(site, self._kernels[number][0])])
+
+    def kernels(self) -> list[tuple[dict[Path, float], Tally]]:
+        return [(self.of_kernel(k), Tally(np.array(mix))) for k, (_, mix) in enumerate(self._kernels) if mix]
+
+    def computations(self, number: int) -> list[Total]:
+        return [site for site in self._sites if site.parent == number and site.kind == "compute"]
+
+    def of_called_code(self, number: int) -> dict[Path, float]:
+        """Native code that tricore calls, such as BLAS, belongs to the region's computations that are not counted."""
+        others = [own for own in self.computations(number) if not any(self._is_called(own, n) for n in self._counted)]
+        return self._shares(others, by_time=True) or {self.paths[number]: 1.0}
+
+    def was_ours(self, question: int) -> bool:
+        """Questions that came while it was in native code have one answer, under the last one's number."""
+        return bool(question) and next((answer for asked, answer in self._answers if asked >= question), True)
+
+
+def read_ranks(folder: File) -> list[tuple[int, Rank]]:
+    """Each with its process's number, which ranks on different nodes may share."""
+    return [(int(path.name.partition("-")[0]), Rank(json.loads(path.read_bytes()))) for path in folder.glob("*.json")]
+
+
+def by_function(samples: Sequence[Sample]) -> Pieces:
+    pieces: Pieces = defaultdict(Tally)
+    for sample in samples:
+        for owner, tally in sample.tallies.items():
+            pieces[(owner.name,), ""].add(tally)
+    return pieces
+
+
+def _is_interpreted(sample: Sample) -> bool:
+    python = sum(tally.sampled.sum() for owner, tally in sample.tallies.items() if owner.part == INTERPRETER)
+    return python >= _INTERPRETED * sum(tally.sampled.sum() for tally in sample.tallies.values())
+
+
+def by_site(samples: Sequence[Sample], ranks: list[tuple[int, Rank]]) -> Pieces:
+    """The Python with which tricore issues its work is left out, since it is the same for every program."""
+    pieces: Pieces = defaultdict(Tally)
+    for shares, tally in (kernel for _, rank in ranks for kernel in rank.kernels()):
+        for path, share in shares.items():
+            pieces[path, KERNEL].add(tally, share)
+
+    known, votes = dict(ranks), defaultdict(list)
+    samples = [sample for sample in samples if sample.process in known]
+    for sample in samples:
+        if sample.question is not None:
+            votes[sample.process, sample.site, _is_interpreted(sample)].append(
+                known[sample.process].was_ours(sample.question)
+            )
+    for sample in samples:
+        rank, is_interpreted = known[sample.process], _is_interpreted(sample)
+        if sample.question is None:  # In a window nobody was asked, so it goes by the samples of the same place.
+            ours = float(
+                np.mean(votes[sample.process, sample.site, is_interpreted] or bool(rank.computations(sample.site)))
+            )
+        else:
+            ours = rank.was_ours(sample.question)
+        for owner, tally in sample.tallies.items():
+            if owner.part == KERNEL:
+                shares = rank.of_kernel(int(owner.name))
+            else:
+                called = {} if is_interpreted else rank.of_called_code(sample.site)
+                shares = {path: ours * share for path, share in called.items()}
+                shares[rank.paths[sample.site]] = shares.get(rank.paths[sample.site], 0) + 1 - ours
+            for path, share in shares.items():
+                pieces[path, owner.part].add(tally, share)
+    return pieces

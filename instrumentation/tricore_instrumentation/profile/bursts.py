@@ -1,0 +1,167 @@
+"""Lead a stopped thread through a copy of its code for a while, and then put it back in its own."""
+
+import mmap
+import signal
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore_instrumentation.profile.assembly import SPARE
+from tricore_instrumentation.profile.classes import Mix
+from tricore_instrumentation.profile.following import CURSOR, MOST_BLOCKS, TARGET, Counting
+from tricore_instrumentation.profile.ptrace import INTERRUPTED, Registers, Thread, cpu_nanoseconds
+from tricore_instrumentation.profile.stored import CLASSES
+from tricore_instrumentation.profile.tracee import CODE_BYTES, KERNEL, LOG_BYTES, WAITING, Tracee
+from tricore_instrumentation.profile.translation import COUNTERS
+
+_REGISTERS = dict(zip(SPARE, ("rax", "rcx", "rdx", "rbx", "rsi", "rdi"), strict=True))
+_YIELD, _MMAP = 24, 9
+#: System calls that change no code, start no thread, and can be interrupted: read, write, mmap, munmap, brk,
+#: sched_yield, mremap, madvise, getpid, getrusage, futex and clock_gettime.
+_HARMLESS = {0, 1, _MMAP, 11, 12, _YIELD, 25, 28, 39, 98, 202, 228}
+#: A burst lasts so many seconds, or until it has met so many traps. It can be timed if it ran undisturbed for a part.
+_LENGTH, _MOST_TRAPS, _TIMED_SHARE = 4e-4, 24, 0.25
+#: A thread that logs nothing for so many seconds is asleep.
+_PATIENCE = 0.5
+
+
+class Burst:
+    def __init__(self, tracee: Tracee, thread: Thread, translation: Counting) -> None:
+        self._tracee, self._thread, self._translation = tracee, thread, translation
+        self.registers = thread.registers()
+
+    def enter(self, address: int) -> None:
+        self.registers.rip = self._translation.copy_of(address)
+
+    def run(self, seconds: float) -> int:
+        """Returns why it stopped. After a trap, `registers.rip` is the trap's address."""
+        out, written = self._translation.out, self._tracee.written
+        self._tracee.write(out.start + written[self._translation], out.code[written[self._translation] :])
+        written[self._translation] = len(out.code)
+        self._thread.set_registers(self.registers)
+        why = self._thread.run(seconds)
+        self.registers = self._thread.registers()
+        self.registers.rip -= why == signal.SIGTRAP
+        return why
+
+    @property
+    def target(self) -> int | None:
+        """Where a trap leads, if only to code that has yet to be copied."""
+        if self.registers.rip == self._translation.unknown_target:
+            return self._tracee.word(self._translation.out.data + TARGET)
+        return self._translation.exits.get(self.registers.rip)
+
+    @property
+    def system_call(self) -> int | None:
+        return int(self.registers.rax) if self.registers.rip in self._translation.system_calls else None
+
+    def follow(self, target: int) -> None:
+        if self.registers.rip in self._translation.exits:
+            self._tracee.write(self.registers.rip, self._translation.link(self.registers.rip))
+        else:
+            self._tracee.write(*self._translation.entry(target))
+            self.registers = self._own_registers()
+            self.enter(target)
+
+    @property
+    def has_room(self) -> bool:
+        own = self._translation
+        return len(own.blocks) < MOST_BLOCKS - 1 and len(own.out.code) < CODE_BYTES - (1 << 20)
+
+    def _own_registers(self) -> Registers:
+        registers, out = self.registers, self._translation.out
+        if origin := out.origins.get(registers.rip):
+            for register in origin.borrowed:
+                setattr(registers, _REGISTERS[register], self._tracee.word(out.data + 8 * SPARE.index(register)))
+            registers.rip = self._tracee.word(out.data + TARGET) if origin.address is None else origin.address
+        return registers
+
+    def leave(self) -> None:
+        """An instruction that has faulted will fault again, in its own place."""
+        self._thread.set_registers(self._own_registers())
+
+
+@contextmanager
+def _burst(tracee: Tracee, thread: Thread, translation: Counting) -> Iterator[Burst]:
+    burst = Burst(tracee, thread, translation)
+    try:
+        if burst.has_room:
+            burst.enter(burst.registers.rip)
+        yield burst
+    finally:
+        burst.leave()
+
+
+class Counts(NamedTuple):
+    blocks: NDArray[np.int64]
+    """How often each block of the counting translation ran."""
+    timed: NDArray[np.int64]
+    seconds: float
+    """The same in undisturbed stretches alone, and their CPU time."""
+    is_waiting: bool
+
+
+def count(tracee: Tracee, thread: Thread) -> Counts:
+    """A short burst. It ends early at a system call, and at code that is counted elsewhere or not at all."""
+    translation, is_waiting, seconds = tracee.counting, False, 0.0
+    counts, timed = np.zeros((2, len(translation.blocks) + _MOST_TRAPS + 1), np.int64)
+    counters = translation.out.data + COUNTERS
+    with _burst(tracee, thread, translation) as burst:
+        for _ in range(_MOST_TRAPS):
+            if not burst.has_room:
+                break
+            start, why = cpu_nanoseconds(thread.number), burst.run(_LENGTH)
+            ran = (cpu_nanoseconds(thread.number) - start) / 1e9
+            before, counts = counts, np.frombuffer(tracee.read(counters, counts.nbytes), np.int64)
+            if ran > _TIMED_SHARE * _LENGTH:
+                timed, seconds = timed + counts - before, seconds + ran
+            if why == signal.SIGTRAP and (target := burst.target) is not None:
+                if (part := tracee.owner(target).part) in (KERNEL, WAITING):
+                    is_waiting = part == WAITING
+                    break
+                burst.follow(target)
+            elif why != INTERRUPTED or seconds:
+                is_waiting = burst.system_call == _YIELD
+                break
+    tracee.write(counters, bytes(counts.nbytes))
+    known = len(translation.blocks)
+    pauses = sum(counts[k] for k in np.flatnonzero(counts) if translation.blocks[k].pauses)
+    return Counts(counts[:known], timed[:known], seconds, (is_waiting and not seconds) or 4 * pauses > counts.sum())
+
+
+def log(tracee: Tracee, thread: Thread) -> Generator[NDArray[np.int64] | int | None, None, None]:
+    """A long burst, until it is closed. It yields each part of the log; and at a trap, any system call's number."""
+    translation = tracee.logging
+    cursor = translation.out.data + CURSOR
+    tracee.write(cursor, tracee.log)
+    with _burst(tracee, thread, translation) as burst:
+        while burst.has_room:
+            why, call = burst.run(_PATIENCE), burst.system_call
+            if why == signal.SIGSEGV and burst.registers.rip in translation.appends:
+                burst.registers.rcx = tracee.log
+                tracee.write(cursor, tracee.log)
+                yield np.frombuffer(tracee.read(tracee.log, LOG_BYTES), np.int64)
+            elif why == signal.SIGTRAP and (target := burst.target) is not None:
+                burst.follow(target)
+                yield None
+            elif why == signal.SIGTRAP and call in _HARMLESS:
+                if call == _MMAP and burst.registers.rdx & mmap.PROT_EXEC:
+                    break
+                burst.registers.rip += 1
+                yield call
+            else:
+                break
+
+
+def rest_of_log(tracee: Tracee) -> NDArray[np.int64]:
+    end = tracee.word(tracee.logging.out.data + CURSOR)
+    return np.frombuffer(tracee.read(tracee.log, end - tracee.log), np.int64)
+
+
+def mix(translation: Counting, counts: NDArray[np.int64]) -> Mix:
+    """Of blocks that ran so many times each."""
+    ran = np.flatnonzero(counts)
+    return np.asarray(counts[ran] @ np.array([translation.blocks[k].mix for k in ran]).reshape(-1, len(CLASSES)))

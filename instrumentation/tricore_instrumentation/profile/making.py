@@ -1,0 +1,87 @@
+"""Make a command's profile."""
+
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Collection, Sequence
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.profile.stored import Profile
+
+METHODS = ("auto", "sample", "count")
+_PACKAGES = ("iced_x86", "lizard", "elftools")
+#: The region in which an app solves its problem.
+_SOLVE = "solve"
+#: With fewer bursts than this, an executable is quick enough to be counted whole.
+_FEWEST_BURSTS = 20
+
+Place = str | os.PathLike[str]
+
+
+def _check(method: str, places: Sequence[Place]) -> None:
+    if method not in METHODS:
+        raise TricoreError(f"--method is {method!r}, but must be one of: {', '.join(METHODS)}.")
+    if sys.platform != "linux" or platform.machine() != "x86_64":
+        raise TricoreError(f"A profile needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}.")
+    if not all(map(find_spec, _PACKAGES)):
+        raise TricoreError("A profile needs the extra 'profile': pip install 'tricore[profile]'")
+    if method == "count" and not shutil.which("valgrind"):
+        raise TricoreError("--method count needs Valgrind, and there is no `valgrind` on the PATH.")
+    if missing := [place for place in places if not Path(place).exists()]:
+        raise TricoreError(f"There is no {missing[0]} to read the source from.")
+
+
+def make_profile(
+    words: Sequence[str],
+    *,
+    method: str = "auto",
+    region: str | None = None,
+    sources: Sequence[Place] = (),
+    trace: Place | None = None,
+    apps: Collection[str] | None = None,
+    quiet: bool = True,
+) -> Profile:
+    """Run a command twice, and return its signature as data that suits JSON.
+
+    `words` is an app or a script with its options, or any command. `region` limits the profile to the regions of
+    that name; an app's is its solve. `sources` are files or folders, and `trace` is an executable's OTF2 trace.
+    Unless it is `quiet`, the first run's output goes to standard error.
+    """
+    _check(method, sources)
+    from tricore_instrumentation.profile import jobs, regions, runs, signature, valgrind
+    from tricore_instrumentation.reader.folder import read_record
+
+    program = jobs.parse(words, entry_points(group="tricore.apps").names if apps is None else apps)
+    if program.is_recorded and (trace or method == "count"):
+        raise TricoreError(f"--trace and --method count are for executables. {program.name} is recorded and counted.")
+    if region is not None and not program.is_recorded:
+        raise TricoreError(f"--region is for apps and Python scripts. The regions of {program.name} are its functions.")
+    scope = region if region is not None or program.file else _SOLVE
+    given = read_record(trace) if trace else None
+    with TemporaryDirectory(prefix="tricore-profile-") as name:
+        plain = runs.plain(program, folder := Path(name), quiet)
+        plain = plain._replace(record=given or plain.record)
+        sites = plain.record and regions.scope_of(plain.record, scope)
+        own = (
+            regions.of_record(plain.record, sites) if plain.record and sites is not None and program.is_recorded else []
+        )
+        sampled = runs.sampled(program, folder, scope, (own[0].seconds or 0) if own else plain.seconds)
+
+        is_scarce = sampled.bursts < _FEWEST_BURSTS and not program.is_recorded and shutil.which("valgrind")
+        notes = []
+        if method == "count" or (method == "auto" and is_scarce):
+            counted, unknown = valgrind.count(program.words, folder)
+            for tally in sampled.pieces.values():
+                tally.sampled[:] = 0
+            for key, tally in counted.items():
+                sampled.pieces[key].add(tally)
+            notes += [f"{unknown:.0%} of the instructions were generated at run time, and are left out."] * (
+                unknown > 0.005
+            )
+    own = own or regions.of_functions(sampled.pieces, plain.seconds, plain.record)
+    return signature.assemble(words, program, scope, plain, sampled, own, sites, list(map(Path, sources)), notes)

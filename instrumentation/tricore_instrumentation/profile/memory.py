@@ -1,0 +1,66 @@
+"""A profile's figures of memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tricore_instrumentation.profile.distances import LINE_BYTES
+from tricore_instrumentation.profile.stored import MEASURED, MODELLED, UNAVAILABLE
+from tricore_instrumentation.profile.tallies import BINS, Tally, distinct
+from tricore_instrumentation.text import size
+
+_NO_WINDOW = "no window of its accesses was logged"
+
+
+def figure(value: float | None, unit: str, status: str, method: str) -> dict[str, Any]:
+    return {"value": value, "unit": unit, "status": UNAVAILABLE if value is None else status, "method": method}
+
+
+def reuse(tallies: Sequence[Tally]) -> dict[str, Any]:
+    """Each piece weighs as much as it has accesses in the whole run, however many of them were logged."""
+    logged = [tally for tally in tallies if tally.reuse.any() and tally.accesses]
+    weight, total = sum(tally.accesses for tally in logged), sum(tally.reuse.sum() for tally in logged)
+    shares = sum((own.reuse / own.reuse.sum() * own.accesses / weight for own in logged), np.zeros(BINS))
+    *counts, cold = np.rint(shares * total).astype(int).tolist()
+    accesses, reach = sum(counts) + cold, footprint(logged)["value"] or 0
+    counts = np.trim_zeros(counts, "b")
+    sizes = range(max(len(counts), (reach // LINE_BYTES).bit_length()) if accesses else 0)
+    return {
+        "status": MEASURED if accesses else UNAVAILABLE,
+        "method": "exact distances in windows of one thread's accesses" if accesses else _NO_WINDOW,
+        "line_bytes": LINE_BYTES,
+        "accesses": accesses,
+        "coverage": weight / sum(tally.accesses for tally in tallies) if accesses else None,
+        "distances": [1 << k >> 1 for k in range(len(counts))],
+        "counts": counts,
+        "cold": cold,
+        "miss_rate": [{"bytes": LINE_BYTES << k, "rate": (sum(counts[k + 1 :]) + cold) / accesses} for k in sizes],
+    }
+
+
+def footprint(tallies: Sequence[Tally]) -> dict[str, Any]:
+    windows = {window for tally in tallies for window in tally.lines}
+    lines = (np.concatenate([part for own in tallies for part in own.lines.get(window, ())]) for window in windows)
+    most = max((LINE_BYTES * len(distinct(own)) for own in lines), default=None)
+    method = "a lower bound: the most lines that one thread touched in one window" if windows else _NO_WINDOW
+    return figure(most, "B", MEASURED, method)
+
+
+def bandwidth(
+    tallies: Sequence[Tally], curve: list[dict[str, float]], seconds: float, cache: int | None, moved: float
+) -> dict[str, Any]:
+    """`cache` is the size of a core's second level, and `moved` the bytes that the compiler expects kernels to move."""
+    if curve and cache and seconds:
+        rate = [curve[0], *(point for point in curve if point["bytes"] <= cache)][-1]["rate"]
+        method = f"accesses a second × their miss rate in a core's own {size(cache)} × {LINE_BYTES} B"
+        return figure(sum(tally.accesses for tally in tallies) * rate * LINE_BYTES / seconds, "B/s", MODELLED, method)
+    if moved and seconds:
+        return figure(moved / seconds, "B/s", MODELLED, "each array of each kernel, moved once a call")
+    return figure(None, "B/s", UNAVAILABLE, "its time or the caches' sizes are not known" if curve else _NO_WINDOW)
+
+
+def describe(tallies: Sequence[Tally], seconds: float, cache: int | None, moved: float = 0) -> dict[str, Any]:
+    distances = reuse(tallies)
+    rate = bandwidth(tallies, distances["miss_rate"], seconds, cache, moved)
+    return {"bandwidth": rate, "footprint": footprint(tallies), "reuse": distances}

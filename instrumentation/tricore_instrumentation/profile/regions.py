@@ -1,0 +1,66 @@
+"""A program's regions, each with its time: those of a record, or the functions that were sampled."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.profile.attribution import Pieces
+from tricore_instrumentation.profile.communication import Sites
+from tricore_instrumentation.profile.tallies import Path
+from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader.model import Record
+
+_SHOWN = ("region", "function", "compute")
+
+
+class Region(NamedTuple):
+    path: Path
+    kind: str
+    seconds: float | None
+    moved: float
+    """The bytes that the compiler expects its kernels to move."""
+    sites: Sites | None
+    """Those of the record that lie in it."""
+
+
+def scope_of(record: Record, scope: str | None) -> Sites:
+    """The sites in the regions of that name, or everywhere; but none of set-up."""
+    named = np.array([scope in (None, *site.path) for site in record.sites])
+    if not named.any():
+        names = sorted({site.name for site in record.sites[1:] if site.kind == "region"})
+        raise TricoreError(f"The program has no region {scope!r}. It has: {', '.join(names) or 'none'}.")
+    is_setup = np.array([site.kind == "setup" for site in record.sites])
+    for number, site in enumerate(record.sites):
+        is_setup[number] |= is_setup[site.parent]
+    return named & ~is_setup
+
+
+def of_record(record: Record, scope: Sites) -> list[Region]:
+    """The first is the whole scope. Seconds are those of the mean rank."""
+    seconds = np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)
+    is_kernel = np.array([site.kind == "compute" for site in record.sites])
+    moved = shares.sums(record.totals["site"], record.totals["bytes"], len(record.sites)) * is_kernel
+    inside, kinds = defaultdict(list), {(): "region"} | {site.path: site.kind for site in record.sites}
+    for number in np.flatnonzero(scope):
+        for length in range(len(path := record.sites[number].path) + 1):
+            inside[path[:length]].append(number)
+    shown = dict.fromkeys([(), *(site.path for site, is_in in zip(record.sites, scope, strict=True) if is_in)])
+    found = []
+    for path in (path for path in shown if kinds[path] in _SHOWN):
+        sites = np.zeros(len(scope), bool)
+        sites[inside[path]] = True
+        found.append(Region(path, kinds[path], float(seconds[sites].sum()), float(moved[sites].sum()), sites))
+    return found
+
+
+def of_functions(pieces: Pieces, seconds: float, trace: Record | None) -> list[Region]:
+    """The first is the whole run. A function has its share of the sampled time, and what a trace shows inside it."""
+    total = sum(tally.seconds for tally in pieces.values())
+    found = [Region((), "region", seconds, 0, None)]
+    for (path, _), tally in pieces.items():
+        sites = np.array([path[0] in site.path for site in trace.sites]) if trace else np.zeros(0, bool)
+        own = seconds * tally.seconds / total if tally.seconds else None
+        found.append(Region(path, "function", own, 0, sites if sites.any() else None))
+    return found

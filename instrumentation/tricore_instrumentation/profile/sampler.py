@@ -1,0 +1,205 @@
+"""Sample a running job: now and then stop its busy threads, and lead each through a burst."""
+
+import os
+import random
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+
+from tricore_instrumentation.profile import bursts, ptrace
+from tricore_instrumentation.profile.jobs import family
+from tricore_instrumentation.profile.ptrace import Thread
+from tricore_instrumentation.profile.tallies import Tally
+from tricore_instrumentation.profile.tracee import COMPILER, INTERPRETER, KERNEL, NATIVE, WAITING, Owner, Tracee
+from tricore_instrumentation.profile.windows import Window
+
+#: The scope gets about so many stops, and each so many bursts at most.
+_STOPS, _MOST_BURSTS = 100, 4
+_SHORTEST_PAUSE, _IDLE_PAUSE = 1e-4, 2e-3
+#: Micro-operations a second, for code so sprawling that it could not be timed.
+_GUESSED_RATE = 3e9
+#: Windows open at these shares of the scope, and in any place that has taken such a share and has had none.
+_WINDOWS, _WORTH_A_WINDOW, _MOST_WINDOWS = (0.15, 0.45, 0.75), 0.08, 8
+
+
+class Sample(NamedTuple):
+    process: int
+    """The one with the agent, if the program has one."""
+    site: int
+    question: int | None
+    """The number under which the agent was asked whether tricore was at work: 0 if it was not, None in a window."""
+    tallies: dict[Owner, Tally]
+
+
+class _Busy(NamedTuple):
+    tracee: Tracee
+    thread: Thread
+    speaker: Tracee
+    site: int
+    seconds: float
+
+
+class Sampler:
+    def __init__(self, job: int, seconds: float, agents: Path | None) -> None:
+        """The scope took `seconds` when it ran undisturbed. The agents of a Python program greet in a folder."""
+        self._job, self._seconds, self._folder = job, seconds, agents
+        self._tracees: dict[int, Tracee] = {}
+        #: For each process with an agent, the address of its words; and for each thread, its CPU time when last let go.
+        self._agents: dict[int, int] = {}
+        self._clocks: dict[int, int] = {}
+        self._held: list[Thread] = []
+        self._released, self._progress, self._windows = monotonic(), 0.0, 0
+        self._greeted = 0.0
+        self._unseen, self._seen = defaultdict[tuple[int, str], float](float), set[tuple[int, str]]()
+        self._chance = random.Random(0)
+        self.samples: list[Sample] = []
+        self.bursts, self.libraries = 0, set[str]()
+        #: Why a thread could not be sampled, if the system forbids it.
+        self.refusal = ""
+
+    def step(self) -> float:
+        """Take a sample. Returns the seconds until the next, which vary so as not to keep step with the program."""
+        elapsed = monotonic() - self._released
+        try:
+            busy, is_in_scope = self._hold(elapsed)
+            self._progress += elapsed * is_in_scope
+            chosen = self._chance.sample(busy, min(len(busy), _MOST_BURSTS))
+            rates = [
+                (own, self._sample(own, own.seconds * len(busy) / len(chosen), elapsed / len(chosen))) for own in chosen
+            ]
+            if opening := next(((own, rate) for own, rate in rates if rate), None):
+                self._open_window(*opening)
+        finally:
+            self._release()
+        pause = max(_SHORTEST_PAUSE, max(self._seconds, self._progress) / _STOPS)
+        if not is_in_scope:
+            pause = _SHORTEST_PAUSE if monotonic() < self._greeted + 10 * _IDLE_PAUSE else _IDLE_PAUSE
+        return pause * self._chance.uniform(0.5, 1.5)
+
+    def close(self) -> None:
+        for process in list(self._tracees):
+            self._forget(process)
+
+    def _tracee(self, process: int) -> Tracee:
+        if process not in self._tracees:
+            self._tracees[process] = Tracee(process, self._agents.get(process), names_functions=not self._folder)
+        return self._tracees[process]
+
+    def _forget(self, process: int) -> None:
+        """It has ended, or has become another program."""
+        if process in self._tracees:
+            self.libraries |= self._tracees[process].files
+            self._tracees.pop(process).close()
+
+    def _in_scope(self) -> list[tuple[int, Tracee, int]]:
+        """Each process that is in the scope, the one whose agent speaks for it, and its site."""
+        parents, speakers, found = family(self._job), {0: 0}, []
+        for process in self._tracees.keys() - parents.keys():
+            self._forget(process)
+        for greeting in self._folder.glob("*.at-*") if self._folder else ():
+            if (process := int(greeting.name.partition("-")[0])) in parents:
+                self._agents[process], self._greeted = int(greeting.name.rpartition("-")[2]), monotonic()
+            greeting.unlink()
+        for process, parent in parents.items():
+            speakers[process] = process if process in self._agents or not self._folder else speakers[parent]
+            try:
+                speaker = self._tracee(speakers[process]) if speakers[process] else None
+                if speaker and (site := speaker.site(speaker.pointer())) >= 0:
+                    found.append((process, speaker, site))
+            except OSError as error:
+                self._failed(speakers[process], error)
+        return found
+
+    def _failed(self, process: int, error: OSError) -> None:
+        self._forget(process)
+        if isinstance(error, PermissionError):
+            self.refusal = f"ptrace: {error.strerror}"
+
+    def _hold(self, elapsed: float) -> tuple[list[_Busy], bool]:
+        busy, processes = [], self._in_scope()
+        for process, speaker, site in processes:
+            with suppress(OSError):
+                for number in map(int, os.listdir(f"/proc/{process}/task")):  # noqa: PTH208
+                    if ptrace.state(number) == "R" and (thread := self._stopped(process, number)):
+                        now = ptrace.cpu_nanoseconds(number)
+                        seconds = (now - self._clocks.get(number, max(0, now - int(elapsed * 1e9)))) / 1e9
+                        if thread.is_steerable and self._tracee(process).can_be_steered:
+                            busy.append(_Busy(self._tracee(process), thread, speaker, site, seconds))
+        if not processes:
+            self._clocks.clear()
+        return busy, bool(processes)
+
+    def _stopped(self, process: int, number: int) -> Thread | None:
+        try:
+            self._held.append(thread := Thread(process, number))
+        except PermissionError as error:
+            self._failed(process, error)
+            return None
+        thread.stop()
+        return thread
+
+    def _release(self, but: Thread | None = None) -> None:
+        going = [own for own in self._held if own is not but]
+        for thread in sorted(going, key=lambda own: own.number == own.process):
+            with suppress(OSError):
+                self._clocks[thread.number] = ptrace.cpu_nanoseconds(thread.number)
+            thread.release(is_our_child=thread.number == self._job)
+            self._held.remove(thread)
+        self._released = monotonic()
+
+    def _sample(self, busy: _Busy, seconds: float, progress: float) -> float | None:
+        """If a window should open here, returns the code's micro-operations a second."""
+        tracee, site = busy.tracee, busy.site
+        if self._tracees.get(tracee.number) is not tracee:
+            return None
+        try:
+            tracee.prepare(busy.thread)
+            owner, rate = tracee.owner(busy.thread.registers().rip), _GUESSED_RATE
+            if owner.part in (NATIVE, INTERPRETER):
+                counts = bursts.count(tracee, busy.thread)
+                if counts.is_waiting:
+                    return None
+                rate = self._keep(busy, counts, seconds)
+                if not counts.seconds and self._progress < _WINDOWS[-1] * self._seconds:
+                    return None
+        except OSError as error:
+            self._failed(tracee.number, error)
+            return None
+        if owner.part in (WAITING, COMPILER) or self._windows >= _MOST_WINDOWS:
+            return None
+        self._unseen[place := (site, "" if self._folder else owner.name)] += progress
+        is_due = sum(self._progress > share * self._seconds for share in _WINDOWS) > self._windows
+        is_missed = place not in self._seen and self._unseen[place] > _WORTH_A_WINDOW * self._seconds
+        return rate if is_due or is_missed else None
+
+    def _keep(self, busy: _Busy, counts: bursts.Counts, seconds: float) -> float:
+        """A burst stands for itself, and for the thread's `seconds` since its last one. Returns its rate."""
+        tracee, tallies, blocks = busy.tracee, defaultdict[Owner, Tally](Tally), busy.tracee.counting.blocks
+        rate = bursts.mix(tracee.counting, counts.timed).sum() / counts.seconds if counts.seconds else 0
+        rate, total = rate or _GUESSED_RATE, bursts.mix(tracee.counting, counts.blocks).sum()
+        for number in np.flatnonzero(counts.blocks):
+            if (owner := tracee.owner(blocks[number].address)).part != KERNEL and not blocks[number].pauses:
+                operations = counts.blocks[number] * blocks[number].mix * (1 + seconds * rate / total)
+                tallies[owner].sampled += operations
+                tallies[owner].seconds += operations.sum() / rate
+        self.bursts += 1
+        self._progress += counts.seconds
+        self.samples.append(Sample(busy.speaker.number, busy.site, tracee.ask(self.bursts), tallies))
+        return float(rate)
+
+    def _open_window(self, busy: _Busy, rate: float) -> None:
+        tracee, self._windows = busy.tracee, self._windows + 1
+        if self._tracees.get(tracee.number) is not tracee:
+            return
+        with suppress(OSError):
+            found = Window(tracee, busy.speaker, self._windows).run(busy.thread, lambda: self._release(but=busy.thread))
+            for (site, owner), tally in found.items():
+                tally.seconds = tally.sampled.sum() / rate
+                self._progress += tally.seconds
+                self._seen.add((site, "" if self._folder else owner.name))
+                self.samples.append(Sample(busy.speaker.number, site, None, {owner: tally}))
+        self._clocks.clear()  # The others have mostly waited for it.

@@ -1,0 +1,161 @@
+"""Put what the runs showed into the form in which a profile is stored."""
+
+import re
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.profile import communication, memory, source, system
+from tricore_instrumentation.profile.communication import Sites, Traffic
+from tricore_instrumentation.profile.jobs import Program
+from tricore_instrumentation.profile.regions import Region
+from tricore_instrumentation.profile.runs import Plain, Sampled
+from tricore_instrumentation.profile.stored import CLASSES, FORMAT, MEASURED, VERSION, Profile
+from tricore_instrumentation.profile.symbols import binary
+from tricore_instrumentation.profile.tallies import Tally
+
+_MOST_REGIONS, _FEW_BURSTS = 100, 20
+#: Each method, and its bias.
+_KERNELS = "counted in the kernels' machine code", "Kernels are exact."
+_VALGRIND = "counted by Valgrind", "It is exact for the code that runs on Valgrind's CPU, which has no AVX-512."
+_BURSTS = (
+    "sampled in {} bursts",
+    "A burst is counted exactly, and stands for the CPU time since the last at its own speed: so the tightest loops, "
+    "which counting slows, weigh too little, and what is brief may be missed.",
+)
+
+
+def _percentages(tallies: Sequence[Tally]) -> dict[str, float] | None:
+    mix = sum((tally.mix for tally in tallies), np.zeros(len(CLASSES)))
+    return dict(zip(CLASSES, (100 * (mix / mix.sum())).tolist(), strict=True)) if mix.any() else None
+
+
+def _instructions(tallies: Sequence[Tally], program: Program, bursts: int) -> dict[str, Any]:
+    counted, total = (sum(float(getattr(own, part).sum()) for own in tallies) for part in ("counted", "mix"))
+    ways = {_KERNELS if program.is_recorded else _VALGRIND: counted, _BURSTS: total - counted}
+    shares = {way: amount / total for way, amount in ways.items() if amount > 1e-9 * total}
+    return {
+        "status": MEASURED,
+        "method": "; ".join(f"{share:.1%} {method.format(bursts)}" for (method, _), share in shares.items()),
+        "bias": " ".join(bias for _, bias in shares),
+        "operations": round(total),
+        "counted": counted / total,
+    }
+
+
+def _source(program: Program, files: set[str], given: Sequence[Path]) -> dict[str, Any]:
+    if given:
+        return source.describe(given, "the given paths")
+    if not program.file:
+        modules = [entry.module for entry in entry_points(group="tricore.apps", name=program.name)]
+        places = [Path(spec.origin) for spec in map(find_spec, modules) if spec and spec.origin]
+        return source.describe([own.parent if "." in modules[0] else own for own in places], "the app's package")
+    if not program.is_recorded:
+        return source.describe(binary(str(program.file)).sources(), "the files of its debugging information")
+    folder = program.file.resolve().parent
+    beside = [
+        Path(file)
+        for file in files
+        if not re.search(r"-packages/|/lib/python\d|/tricore\w*/", file[len(str(folder)) :])
+    ]
+    own = [file for file in beside if file.is_relative_to(folder)]
+    return source.describe([program.file, *own], "the script and the modules that it imported from its folder")
+
+
+def _notes(program: Program, sampled: Sampled, instructions: dict[str, Any], device: str | None) -> list[str]:
+    notes = []
+    if sampled.refusal and not sampled.bursts:
+        notes.append(f"Nothing could be sampled ({sampled.refusal}), so code that is not counted is missing.")
+    elif sampled.bursts < _FEW_BURSTS and instructions["counted"] < 0.9:
+        notes.append(f"The mix rests on only {sampled.bursts} burst(s). A longer run gives a surer one.")
+    if device == "cuda":
+        notes.append("The kernels ran on a GPU. The mix and the reuse distances are those of the host alone.")
+    if not program.is_recorded and program.name.startswith("python"):
+        notes.append(
+            "It was taken as any executable, with its start-up: only a script in tricore's environment is recorded."
+        )
+    return notes
+
+
+def assemble(
+    words: Sequence[str],
+    program: Program,
+    scope: str | None,
+    plain: Plain,
+    sampled: Sampled,
+    regions: list[Region],
+    sites: Sites | None,
+    sources: Sequence[Path],
+    notes: list[str],
+) -> Profile:
+    record, (whole, *parts) = plain.record, regions
+    facts = next(iter(record.facts.values())) if record and program.is_recorded else {}
+    machine = system.describe(facts.get("versions", {}), set() if program.is_recorded else sampled.files)
+    cache = next((own["bytes"] for own in machine["caches"] if own["level"] == 2), None)
+    traffic = Traffic(record, sites) if record and sites is not None else None
+
+    def inside(region: Region) -> list[Tally]:
+        pieces = sampled.pieces.items()
+        return [own for (path, _), own in pieces if path[: len(region.path)] == region.path and scope in (None, *path)]
+
+    def described(region: Region) -> dict[str, Any]:
+        tallies = inside(region)
+        return {
+            "name": region.path[-1],
+            "path": list(region.path),
+            "kind": region.kind,
+            "seconds": region.seconds,
+            "share": region.seconds / whole.seconds if region.seconds is not None and whole.seconds else None,
+            "mix": _percentages(tallies),
+            "operations": round(sum(tally.mix.sum() for tally in tallies)) or None,
+            "memory": memory.describe(tallies, region.seconds or 0, cache, region.moved),
+            "communication": traffic.split(region.sites) if traffic and region.sites is not None else None,
+        }
+
+    if (mix := _percentages(inside(whole))) is None:
+        why = (
+            f"sampling is not allowed here ({sampled.refusal})"
+            if sampled.refusal
+            else "it hardly computed on this node"
+        )
+        counting = "" if program.is_recorded else ", or count with Valgrind (--method count)"
+        raise TricoreError(f"No instruction of {program.name} was seen: {why}. Try a longer run{counting}.")
+    instructions, used = _instructions(inside(whole), program, sampled.bursts), whole.seconds or 0
+    peak = (
+        sum(own["process"]["peak memory"] for own in record.facts.values())
+        if record and facts.get("nodes", 1) > 1
+        else plain.peak_bytes
+    )
+    footprint = "the peaks of resident memory of all its processes" if peak else "it ended too soon to be seen"
+    layout = {"ranks": record and record.ranks, "threads": None} | facts.get("layout", {})
+    parts.sort(key=lambda own: (-(own.seconds or 0), -sum(tally.mix.sum() for tally in inside(own))))
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": program.name,
+        "command": list(words),
+        "started": plain.started,
+        "scope": scope,
+        "seconds": used,
+        "layout": layout,
+        "mix": mix,
+        "instructions": instructions,
+        "memory": memory.describe(inside(whole), used, cache, whole.moved)
+        | {"footprint": memory.figure(peak, "B", MEASURED, footprint)},
+        "communication": traffic.describe("its record" if program.is_recorded else "its OTF2 trace")
+        if traffic
+        else communication.unavailable("a program that is not in Python needs an OTF2 trace; name it with --trace"),
+        "source": _source(program, sampled.files, sources),
+        "system": machine,
+        "regions": list(map(described, parts[:_MOST_REGIONS])),
+        "notes": [
+            *notes,
+            *_notes(program, sampled, instructions, layout.get("device")),
+            *(record.problems if record else ()),
+        ],
+    }

@@ -1,0 +1,74 @@
+"""The machine that a profile was made on, as Linux describes it."""
+
+import platform
+import subprocess
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from tricore_instrumentation.record import facts
+
+_MPI = ("MPICH", "Open MPI", "Intel MPI", "MVAPICH", "MVAPICH2", "Microsoft MPI")
+
+
+def _read(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text().strip()
+    return ""
+
+
+def _output(*words: str) -> list[str]:
+    with suppress(OSError, subprocess.SubprocessError):
+        ran = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=20, check=True)
+        return ran.stdout.splitlines()
+    return []
+
+
+def hardware(devices: Path = Path("/sys/devices/system")) -> dict[str, Any]:
+    """The caches are those that the first CPU uses."""
+    cpus = sorted(path.parent for path in devices.glob("cpu/cpu[0-9]*/topology"))
+    caches = [
+        {
+            "level": int(_read(index / "level")),
+            "kind": _read(index / "type").lower(),
+            "bytes": 1024 * int(_read(index / "size").removesuffix("K")),
+            "line_bytes": int(_read(index / "coherency_line_size") or 0) or None,
+            "ways": int(_read(index / "ways_of_associativity") or 0) or None,
+            "shared_by": int(_read(index / "shared_cpu_map").replace(",", "") or "0", 16).bit_count() or None,
+        }
+        for cpu in cpus[:1]
+        for index in sorted(cpu.glob("cache/index*"))
+        if _read(index / "size")
+    ]
+    topology = {
+        "packages": len({_read(cpu / "topology/physical_package_id") for cpu in cpus}),
+        "numa_nodes": len(list(devices.glob("node/node[0-9]*"))),
+        "cores": len({_read(cpu / "topology/thread_siblings_list") for cpu in cpus}),
+        "cpus": len(cpus),
+    }
+    return {"topology": {name: count or None for name, count in topology.items()}, "caches": caches}
+
+
+def gpus() -> list[dict[str, Any]]:
+    """NVIDIA's."""
+    lines = _output("nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader,nounits")
+    return [
+        {"name": name, "memory": int(memory) << 20 if memory.isdecimal() else None, "driver": driver}
+        for name, memory, driver in (line.rsplit(", ", 2) for line in lines if line.count(", ") >= 2)
+    ]
+
+
+def describe(versions: dict[str, str], libraries: set[str]) -> dict[str, Any]:
+    """`versions` are those that the program reported, and `libraries` the files that it was seen to have loaded."""
+    machine, names = facts.of_process()["machine"], sorted(Path(file).name for file in libraries)
+    mpi = [f"{name} {versions[name]}" for name in _MPI if name in versions] + [
+        n for n in names if n.startswith("libmpi")
+    ]
+    return {
+        **{key: machine[key] for key in ("host", "processor", "system", "memory")},
+        **hardware(),
+        "gpus": gpus(),
+        "mpi": mpi[0] if mpi else None,
+        "versions": {"tricore": version("tricore"), "libc": " ".join(platform.libc_ver())} | versions,
+    }

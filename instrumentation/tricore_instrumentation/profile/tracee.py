@@ -1,0 +1,177 @@
+"""A process that is being sampled: its memory, what its code belongs to, and the copies of that code."""
+
+import mmap
+import os
+import re
+from bisect import bisect
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from tricore_instrumentation.profile import agent, ptrace
+from tricore_instrumentation.profile.following import DATA_BYTES, SITE, Counting, Logging
+from tricore_instrumentation.profile.kernels import MAPPING
+from tricore_instrumentation.profile.ptrace import Thread
+from tricore_instrumentation.profile.symbols import binary
+from tricore_instrumentation.profile.translation import PAGE
+
+CODE_BYTES, LOG_BYTES = 64 << 20, 8 << 20
+_AREA_BYTES = 2 * (DATA_BYTES + CODE_BYTES) + LOG_BYTES
+_MMAP, _MPROTECT, _MADVISE, _NO_RESERVE, _SYSCALL = 9, 10, 28, 0x4000, b"\x0f\x05"
+_LOW_HALF = (1 << 32) - 1
+
+NATIVE, INTERPRETER, KERNEL, WAITING, COMPILER = "native", "interpreter", "kernel", "waiting", "compiler"
+#: What code is, by the name of its file. MPI and OpenMP poll, so their instructions would only measure the waiting.
+_PARTS = {
+    KERNEL: rf"memfd:{MAPPING}",
+    WAITING: r"lib(mpi|pmi|open-pal|open-rte|fabric|uc[mpst]|psm|[gi]?omp|tbb)|mca_|(ompi_)?mpiexec|hydra",
+    COMPILER: r"libllvmlite|libLLVM",
+    INTERPRETER: r"(lib)?python\d",
+}
+
+
+@cache
+def part_of(file: str) -> str:
+    return next((part for part, pattern in _PARTS.items() if re.match(pattern, Path(file).name)), NATIVE)
+
+
+class Owner(NamedTuple):
+    """What some code belongs to."""
+
+    part: str
+    name: str
+    """A kernel's number, or a function of a program that has no regions."""
+
+
+class _Mapping(NamedTuple):
+    start: int
+    end: int
+    offset: int
+    path: str
+
+
+class Tracee:
+    def __init__(self, number: int, words: int | None, names_functions: bool) -> None:
+        """`words` is the address of its agent's, if it has one."""
+        self.number, self._words, self._names_functions = number, words, names_functions
+        self._sites: dict[int, int] = {}
+        self._site_count = 0
+        self._memory = os.open(f"/proc/{number}/mem", os.O_RDWR)
+        self._mappings: list[_Mapping] = []
+        self._owners: dict[int, Owner] = {}
+        #: The pages that code has been copied from, as they were.
+        self._sources: dict[int, bytes] = {}
+        self._area = 0
+
+    def close(self) -> None:
+        os.close(self._memory)
+        self._memory = -1
+
+    @property
+    def files(self) -> set[str]:
+        return {mapping.path for mapping in self._mappings}
+
+    def read(self, address: int, size: int) -> bytes:
+        """After the process has ended, or replaced its program, this raises ProcessLookupError."""
+        if not (found := os.pread(self._memory, size, address)) and size:
+            raise ProcessLookupError(self.number)
+        return found
+
+    def word(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 8), "little")
+
+    def write(self, address: int, content: bytes | bytearray | int) -> None:
+        os.pwrite(self._memory, content.to_bytes(8, "little") if isinstance(content, int) else content, address)
+
+    def _agents(self, word: int) -> int:
+        return self.word((self._words or 0) + 8 * word)
+
+    def pointer(self) -> int:
+        """Stands for the site that the main thread is in. It is the low half of the site's address."""
+        return self.word(self._agents(agent.POINTER)) & _LOW_HALF if self._words else 0
+
+    def site(self, pointer: int) -> int:
+        """Its number, or -1 if it is outside the scope. A program without an agent is all one site."""
+        if self._words and pointer not in self._sites and (count := self._agents(agent.COUNT)) > self._site_count:
+            addresses = memoryview(self.read(self._words + 8 * agent.SITES, 8 * count)).cast("Q")
+            self._sites, self._site_count = {own & _LOW_HALF: k for k, own in enumerate(addresses) if own}, count
+        return self._sites.get(pointer, -1) if self._words else 0
+
+    def ask(self, question: int) -> int:
+        """Have the agent note whether tricore is at work. Returns the question's number, or 0 if there is no agent."""
+        if not self._words:
+            return 0
+        self.write(self._words + 8 * agent.ASKED, question)
+        ptrace.signal_main_thread(self.number, agent.QUESTION)
+        return question
+
+    def _code(self, address: int, size: int) -> bytes:
+        """As much as can be read and run."""
+        first, code, end = address - address % PAGE, b"", self._mapping(address).end
+        for page in range(first, min(address + size, end), PAGE):
+            with suppress(OSError, OverflowError):
+                code += self._sources.get(page) or self._sources.setdefault(page, self.read(page, PAGE))
+        return code[address - first : address - first + size]
+
+    def _mapping(self, address: int, may_reread: bool = True) -> _Mapping:
+        index = bisect(self._mappings, address, key=lambda mapping: mapping.start)
+        if index and address < self._mappings[index - 1].end:
+            return self._mappings[index - 1]
+        if not may_reread:
+            return _Mapping(0, 0, 0, "")
+        text = Path(f"/proc/{self.number}/maps").read_text(errors="surrogateescape")
+        rows = re.findall(r"^(\w+)-(\w+) ..x. (\w+) \S+ \d+ *(.*)", text, re.M)
+        self._mappings = [_Mapping(int(lo, 16), int(hi, 16), int(at, 16), path) for lo, hi, at, path in rows]
+        return self._mapping(address, may_reread=False)
+
+    def owner(self, address: int) -> Owner:
+        if address not in self._owners:
+            start, _, offset, path = self._mapping(address)
+            part, name = part_of(path), path.partition(MAPPING)[2].partition(" ")[0]
+            if self._names_functions and part in (NATIVE, INTERPRETER):
+                name = binary(path).function(binary(path).address(address - start + offset))
+            self._owners[address] = Owner(part, name)
+        return self._owners[address]
+
+    @cached_property
+    def can_be_steered(self) -> bool:
+        """A shadow stack would take a copied return for an attack, and 32-bit code is not understood."""
+        has_shadow = re.search(r"Thread_features:.*shstk", Path(f"/proc/{self.number}/status").read_text("latin-1"))
+        with Path(f"/proc/{self.number}/exe").open("rb") as program:
+            return not has_shadow and program.read(5) == b"\x7fELF\x02"
+
+    def prepare(self, thread: Thread) -> None:
+        """Make room in the process for copies; or forget them if the code that they were made from has changed."""
+        if self._area and all(map(self._is_unchanged, self._sources)):
+            return
+        self._mappings, self._owners, self._sources = [], {}, {}
+        self._mapping(0)
+        instruction = self._system_call()
+        if self._area:
+            thread.call(instruction, _MADVISE, self._area, _AREA_BYTES, mmap.MADV_DONTNEED)
+        else:
+            rights = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+            kind = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
+            area = thread.call(instruction, _MMAP, 0, _AREA_BYTES + PAGE, rights, kind, -1, 0)
+            thread.call(instruction, _MPROTECT, area + _AREA_BYTES, PAGE, 0)
+            self._area = area
+        second = self._area + DATA_BYTES + CODE_BYTES
+        self.log = self._area + _AREA_BYTES - LOG_BYTES
+        site = self._agents(agent.POINTER) if self._words else second + SITE
+        self.counting = Counting(self._code, self._area)
+        self.logging = Logging(self._code, second, site, lambda at: MAPPING in self._mapping(at, False).path)
+        #: How much of each translation's code the process has.
+        self.written = {self.counting: 0, self.logging: 0}
+
+    def _is_unchanged(self, page: int) -> bool:
+        try:
+            return self.read(page, PAGE) == self._sources[page]
+        except OSError:
+            return False
+
+    def _system_call(self) -> int:
+        for start, end, *_ in sorted(self._mappings, key=lambda mapping: mapping.path != "[vdso]"):
+            if start < 1 << 63 and (offset := self.read(start, min(end - start, 1 << 21)).find(_SYSCALL)) >= 0:
+                return start + offset
+        raise ProcessLookupError(self.number)

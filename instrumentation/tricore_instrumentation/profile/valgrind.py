@@ -1,0 +1,45 @@
+"""Count every instruction of an executable, with Valgrind's Callgrind."""
+
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from iced_x86 import Decoder
+
+from tricore_instrumentation.profile import jobs
+from tricore_instrumentation.profile.attribution import Pieces
+from tricore_instrumentation.profile.classes import mix_of
+from tricore_instrumentation.profile.symbols import binary
+from tricore_instrumentation.profile.tallies import Tally
+from tricore_instrumentation.profile.tracee import COMPILER, WAITING, part_of
+
+_OPTIONS = (
+    *("--tool=callgrind", "--quiet", "--trace-children=yes", "--skip-plt=no"),
+    *("--dump-instr=yes", "--dump-line=no", "--compress-pos=no", "--compress-strings=no"),
+)
+#: An object; or an instruction's address and count. After a call comes a line with all that the callee did.
+_ENTRY = re.compile(r"^ob=(.*)|^calls=.*\n.*|^0x(\w+) (\d+)", re.M)
+_LOADER = re.compile(r"ld-|vgpreload")
+
+
+def count(words: tuple[str, ...], folder: Path) -> tuple[Pieces, float]:
+    """By function; and the share of the instructions that are in no file, and so could not be decoded."""
+    output = str(folder / "callgrind").replace("%", "%%")
+    jobs.run(["valgrind", *_OPTIONS, f"--callgrind-out-file={output}.%p", *words], {}, lambda _: 1.0, is_quiet=True)
+    counts, file = Counter[tuple[str, int]](), ""
+    for path in folder.glob("callgrind.*"):
+        text = path.read_text(errors="surrogateescape")
+        if (command := re.search(r"^cmd: *(\S+)", text, re.M)) and part_of(command[1]) != WAITING:  # Not a launcher.
+            for name, address, times in _ENTRY.findall(text):
+                file = name or file
+                counts[file, int(address or "0", 16)] += int(times or 0)
+
+    pieces: Pieces = defaultdict(Tally)
+    unknown = 0
+    for (file, address), times in (+counts).items():
+        if part_of(file) not in (WAITING, COMPILER) and not _LOADER.match(Path(file).name):
+            if code := binary(file).code(address, 15):
+                pieces[(binary(file).function(address),), ""].counted += times * mix_of([Decoder(64, code).decode()])
+            else:
+                unknown += times
+    return pieces, unknown / max(counts.total(), 1)

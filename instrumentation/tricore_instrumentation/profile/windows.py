@@ -1,0 +1,91 @@
+"""A window: a long burst, in which every access of one thread is logged, and its reuse distance found."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing, suppress
+from time import thread_time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore_instrumentation.profile import bursts
+from tricore_instrumentation.profile.distances import COLD, LINE_BYTES, Reuse
+from tricore_instrumentation.profile.following import HEADER, SITE
+from tricore_instrumentation.profile.ptrace import Thread
+from tricore_instrumentation.profile.tallies import BINS, Tally, distinct
+from tricore_instrumentation.profile.tracee import COMPILER, KERNEL, LOG_BYTES, WAITING, Owner, Tracee
+
+#: A window ends after so many logs, or so many of the profiler's CPU seconds, or when it has stopped finding new lines.
+_FEWEST_LOGS, _MOST_LOGS, _MOST_SECONDS, _FEW_NEW = 4, 16, 2.5, 0.001
+_POINTER_BITS, _BLOCK_BITS = (1 << 32) - 1, (1 << 24) - 1
+
+
+class Window:
+    def __init__(self, tracee: Tracee, speaker: Tracee, number: int) -> None:
+        """The speaker is the process whose agent knows the sites."""
+        self._speaker = speaker
+        self._tracee, self._number, self._reuse = tracee, number, Reuse((_MOST_LOGS + 1) * LOG_BYTES // 8)
+        self._tallies: dict[tuple[int, Owner], Tally] = defaultdict(Tally)
+        self._bins: dict[tuple[int, Owner], list[NDArray[np.int8]]] = defaultdict(list)
+        #: Each owner's number, and that number for each block.
+        self._owners: dict[Owner, int] = {}
+        self._of_blocks: list[int] = []
+        self._header, self._new_shares = np.zeros(0, np.int64), list[float]()
+
+    def run(self, thread: Thread, release_others: Callable[[], None]) -> dict[tuple[int, Owner], Tally]:
+        """By site and owner. The other threads are held until this one needs them, so that none runs ahead unseen."""
+        speaker = self._speaker
+        self._tracee.write(self._tracee.logging.out.data + SITE, speaker.pointer())
+        deadline = thread_time() + _MOST_SECONDS
+        with suppress(ProcessLookupError):
+            with closing(bursts.log(self._tracee, thread)) as events:
+                for event in events:
+                    if isinstance(event, int) or (event is not None and not self._take(event)):
+                        release_others()
+                    if self._has_enough() or thread_time() > deadline or speaker.site(speaker.pointer()) < 0:
+                        break
+            self._take(bursts.rest_of_log(self._tracee))
+        for key, parts in self._bins.items():
+            bins = np.concatenate(parts)  # The first half only fills the history.
+            self._tallies[key].reuse += np.bincount(bins[len(bins) // 2 :], minlength=BINS)
+        return self._tallies
+
+    def _has_enough(self) -> bool:
+        count = len(self._new_shares)
+        return count >= _MOST_LOGS or (count >= _FEWEST_LOGS and max(self._new_shares[count // 2 :]) < _FEW_NEW)
+
+    def _owner_numbers(self) -> NDArray[np.int64]:
+        for block in self._tracee.logging.blocks[len(self._of_blocks) :]:
+            owner = Owner(WAITING, "") if block.pauses else self._tracee.owner(block.address)
+            self._of_blocks.append(self._owners.setdefault(owner, len(self._owners)))
+        return np.array(self._of_blocks, np.int64)
+
+    def _take(self, words: NDArray[np.int64]) -> bool:
+        """Account for a part of the log. Says whether it was mostly work, and not waiting."""
+        words = np.append(self._header, words)  # The first words may belong to the part before's last block.
+        is_header = words >> 56 == HEADER
+        if not len(places := np.flatnonzero(is_header)):
+            return False
+        headers, lengths = words[places], np.diff(places, append=len(words)) - 1
+        blocks, of_blocks = headers >> 32 & _BLOCK_BITS, self._owner_numbers()
+        owners, known = list(self._owners), distinct(pointers := headers & _POINTER_BITS)
+        sites = np.array(list(map(self._speaker.site, known.tolist())))[np.searchsorted(known, pointers)]
+        is_work = np.array([owner.part not in (WAITING, COMPILER) for owner in owners])[of_blocks[blocks]] & (
+            sites >= 0
+        )
+        keys, is_new = np.where(is_work, sites * len(owners) + of_blocks[blocks], -1), np.ones(len(headers), bool)
+        is_new[: len(self._header)], self._header = False, headers[-1:]
+
+        addresses, of_accesses = words[~is_header][np.repeat(is_work, lengths)], np.repeat(keys, lengths * is_work)
+        distances = self._reuse.distances(addresses)
+        bins = np.where(distances == COLD, BINS - 1, np.frexp(distances.astype(np.float32))[1]).astype(np.int8)
+        is_mostly_work = bool(2 * is_work.sum() > len(is_work))
+        self._new_shares.append(np.mean(distances == COLD) if is_mostly_work and len(distances) else 1.0)
+        for key in distinct(keys[is_work]).tolist():
+            site, owner, is_own = key // len(owners), owners[key % len(owners)], of_accesses == key
+            tally = self._tallies[site, owner]
+            if owner.part != KERNEL:
+                tally.sampled += bursts.mix(self._tracee.logging, np.bincount(blocks[(keys == key) & is_new]))
+            tally.lines[self._number].append(distinct(addresses[is_own] // LINE_BYTES))
+            self._bins[site, owner].append(bins[is_own])
+        return is_mostly_work
