@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -103,7 +104,6 @@ replacement = "sleep(0.01)"
 [solution.never]
 kind = "setting"
 rules = ["napping"]
-estimate = "seconds"
 legal = [{ needs = "ranks > 1", otherwise = "There is {ranks} rank." }]
 option = "--hasty"
 values = [1]
@@ -126,9 +126,9 @@ def test_a_users_own_solution_is_tried_on_a_copy_and_applied_on_request(tmp_path
 
 ILLEGAL = """
 from mpi4py import MPI
-from array import array
+import numpy as np
 
-comm, out, halo = MPI.COMM_WORLD, array("d", [1.5]), array("d", [0])
+comm, out, halo = MPI.COMM_WORLD, np.ones(1), np.zeros(1)
 for step in range(20):
     comm.Sendrecv(out, dest=0, recvbuf=halo, source=0)
     out[0] = halo[0] / 2
@@ -139,7 +139,7 @@ print(out[0])
 def test_an_illegal_change_is_declined_with_the_reason(tmp_path):
     (tmp_path / "own.py").write_text(ILLEGAL)
     job = jobs.tricore("tune", "--apply", "--", "own.py", cwd=tmp_path)
-    assert "Declined overlap-exchange: On line 8, " in job.stdout
+    assert re.search(r"Declined overlap-exchange: On line 8, .*`(halo|out)", job.stdout)
     assert "Nothing is changed" in job.stdout
     assert (tmp_path / "own.py").read_text() == ILLEGAL
 

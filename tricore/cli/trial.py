@@ -41,28 +41,47 @@ def join() -> None:
 
 
 class _Examiner:
-    """A field's last values are taken when its storage is let go, after any queued call, or else at exit.
+    """Takes each field's last values: at exit, so as not to blur the record, or sooner if its memory may be needed.
 
-    Each rank does its own block, since nothing collective may run then.
+    Each rank does its own block, so nothing is collective.
     """
 
     def __init__(self, trial: Trial) -> None:
         self._trial, self._numbers = trial, count(1)
-        self._pending: weakref.WeakKeyDictionary[Field, tuple[str, Any]] = weakref.WeakKeyDictionary()
+        self._living: weakref.WeakKeyDictionary[Field, tuple[str, Any]] = weakref.WeakKeyDictionary()
+        #: Those that the program and its queued calls have let go of.
+        self._abandoned: list[tuple[str, Device, Storage]] = []
+        self._finalisers: list[Any] = []
+        atexit.register(self._finish)
 
     def __call__(self, field: "Field", storage: "Storage") -> None:
-        if field in self._pending:  # It has moved.
-            name, earlier = self._pending[field]
+        if field in self._living:  # It has moved.
+            name, earlier = self._living[field]
             earlier.detach()
         else:
             name = f"field {next(self._numbers)}, '{field.name}'"
-        self._pending[field] = name, weakref.finalize(storage, self._examine, name, field.grid._device, copy(storage))
+        finaliser = weakref.finalize(storage, self._abandoned.append, (name, field.grid._device, copy(storage)))
+        finaliser.atexit = False
+        self._living[field] = name, finaliser
+        self._finalisers.append(finaliser)
+        self._examine()
 
-    def _examine(self, name: str, device: "Device", storage: "Storage") -> None:
+    def _finish(self) -> None:
+        # A finaliser can no longer be called at exit, but it still tells what it would have been given.
+        self._abandoned += [pending[2][0] for finaliser in self._finalisers if (pending := finaliser.detach())]
+        self._examine()
+
+    def _examine(self) -> None:
+        from threadpoolctl import threadpool_limits
+
         from tricore_instrumentation.tuning.fingerprints import fingerprint
 
-        if storage.block.size:
-            with current().child("setup", "fingerprint"):
+        if not self._abandoned:
+            return
+        with current().child("setup", "fingerprint"), threadpool_limits(1):
+            while self._abandoned:
+                name, device, storage = self._abandoned.pop()
                 own = [lo for lo, varies in zip(storage.block.lo, storage.type.axes, strict=True) if varies]
                 corner = own if storage.type.components is None else [0, *own]
-                self._trial.note(field=name, **asdict(fingerprint(device.read(storage), corner)))
+                if storage.block.size:
+                    self._trial.note(field=name, **asdict(fingerprint(device.read(storage), corner)))

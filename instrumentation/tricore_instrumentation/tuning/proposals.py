@@ -57,4 +57,5 @@ def propose(
     asked = [offer for finding in findings for offer in context.offers(solutions, finding)]
     others = [offer for own in solutions for offer in _unasked(judge, own, context, state.facts["folder"])]
     ordered = [offer for part in (asked, others) for offer in sorted(part, key=lambda own: -(own.estimate or 0))]
+    ordered.sort(key=lambda own: not own.declined)  # They take no time, and a change may make them vanish.
     return [Proposal(offer, _variants(offer, state)) for offer in ordered]

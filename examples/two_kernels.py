@@ -1,0 +1,38 @@
+"""Two kernels that prefer opposite storage orders for one field. Which is better depends on how often each runs.
+
+tricore tune -- examples/two_kernels.py --sweeps 10 --walls 300
+"""
+
+import argparse
+
+import numpy as np
+
+import tricore as tc
+
+parser = argparse.ArgumentParser(description="Sixteen species that decay in a channel, and react at its wall.")
+parser.add_argument("--sweeps", type=int, default=300)
+parser.add_argument("--walls", type=int, default=10)
+options = parser.parse_args()
+
+
+@tc.kernel
+def decay(species):
+    """One component at every point: it prefers an array of its own."""
+    species[0][...] = 0.99 * species[0]
+
+
+@tc.kernel
+def react(species):
+    """All components of a few points: it prefers them side by side."""
+    mean = sum(species) / 16
+    for k in range(16):
+        species[k][...] = 0.99 * species[k] + 0.01 * mean
+
+
+grid = tc.Grid((32768, 32))
+species = grid.field("species", components=16)
+species.set(1)
+for _ in range(options.sweeps):
+    decay(species)
+for _ in range(options.walls):
+    react(species, over=np.s_[:, :1])
