@@ -20,7 +20,7 @@ CASES = {
     "laplace": (
         True,
         50,
-        "laplace -n 2 --method jacobi --size 3000 --iterations 400 --strategy plain",
+        "laplace -n 2 --method jacobi --size 256,256,256 --iterations 100 --strategy plain",
         {},
         "not plain",
     ),

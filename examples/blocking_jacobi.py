@@ -2,7 +2,7 @@
 
 The interior needs no halo, yet it waits for them. On a slow link `tricore tune` finds that, and offers the change:
 
-    scripts/slow-network 1gbit tricore tune -- run -n 2 examples/blocking_jacobi.py
+    scripts/slow-network 2gbit tricore tune -- run -n 2 examples/blocking_jacobi.py
 """
 
 import argparse
@@ -12,8 +12,8 @@ import numpy as np
 from mpi4py import MPI
 
 parser = argparse.ArgumentParser(description="Relax a plate whose first row is hot.")
-parser.add_argument("--shape", default="96,40000", help="ROWS,COLUMNS of the whole plate")
-parser.add_argument("--steps", type=int, default=60)
+parser.add_argument("--shape", default="32,200000", help="ROWS,COLUMNS of the whole plate")
+parser.add_argument("--steps", type=int, default=40)
 options = parser.parse_args()
 
 comm = MPI.COMM_WORLD

@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 
 #: A smaller gain is not worth a setting, however sure it is.
 LEAST_GAIN = 1.03
-FEWEST_PAIRS, MOST_PAIRS = 3, 8
+FEWEST_PAIRS, MOST_PAIRS = 3, 12
 #: One-sided. It is high since there are many duels, and each is looked at after every pair.
 CONFIDENCE = 0.99
 

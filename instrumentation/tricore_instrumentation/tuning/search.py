@@ -13,10 +13,12 @@ from tricore_instrumentation.tuning.proposals import Proposal
 from tricore_instrumentation.tuning.searches import State
 from tricore_instrumentation.tuning.trials import Bench, Examined, Variant
 
-#: One run decides whether a duel is worth its time. A finding's solution gets the benefit of the doubt.
+#: A run or two decide whether a duel is worth its time. A finding's solution gets the benefit of the doubt.
 _PROMISING, _PROMISING_FOR_A_FINDING = LEAST_GAIN, 0.9
+#: A variant's first run also compiles and tries tiles, so one that reaches this speed-up gets a second.
+_SECOND_CHANCE = 0.5
 #: The best variant is run again after so many others, since machines drift.
-_STALE = 5
+_STALE = 6
 #: An examined run takes about this much longer than another.
 _EXAMINING = 1.5
 
@@ -34,7 +36,7 @@ class Attempt:
     speedup: float | None = None
     """Over the best variant before it."""
     pairs: int = 0
-    """Of its duel. With none, the speed-up is that of one run."""
+    """Of its duel. With none, the speed-up is that of its screening."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,9 @@ class Search:
         return self._try(attempt, list(variants.values()), _PROMISING_FOR_A_FINDING if attempt.rule else _PROMISING)
 
     def _try(self, attempt: Attempt, variants: Sequence[Variant], promising: float) -> bool:
-        ratios = [(self._screen(replace(attempt, change=str(own)), self.best + own), own) for own in variants]
+        ratios = [
+            (self._screen(replace(attempt, change=str(own)), self.best + own, promising), own) for own in variants
+        ]
         ranked = sorted(((ratio, own) for ratio, own in ratios if ratio), key=lambda pair: -pair[0])
         is_kept = False
         for place, (ratio, own) in enumerate(ranked):
@@ -108,8 +112,8 @@ class Search:
                 self._note(replace(named, verdict=verdict, speedup=ratio))
         return is_kept
 
-    def _screen(self, attempt: Attempt, variant: Variant) -> float | None:
-        """Its speed-up in one run."""
+    def _screen(self, attempt: Attempt, variant: Variant, promising: float) -> float | None:
+        """Its speed-up in the better of at most two runs."""
         if self.check.obstacle:
             self._note(replace(attempt, verdict="declined", reason=self.check.obstacle))
         elif self._left() - self._reserve() < (FEWEST_PAIRS + 2) * self.bench.length(self.best):
@@ -118,7 +122,9 @@ class Search:
             if not self._reference or self.bench.runs - self._reference[0] >= _STALE:
                 self._reference = self.bench.runs + 1, self.bench.cost(self.best)
             try:
-                return self._reference[1] / max(self.bench.cost(variant), 1e-12)
+                ratios = (self._reference[1] / max(self.bench.cost(variant), 1e-12) for _ in range(2))
+                first = next(ratios)
+                return max(first, next(ratios)) if _SECOND_CHANCE <= first < promising else first
             except RunFailed as error:
                 self._fail(attempt, error)
         return None
