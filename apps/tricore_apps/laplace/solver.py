@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import inf, isfinite
+from math import inf, isfinite, sqrt
 from numbers import Integral, Real
 from typing import Any
 
@@ -22,9 +22,8 @@ from tricore_apps.laplace.relaxation import Jacobi, Sor
 
 METHODS: dict[str, type[Method]] = {"jacobi": Jacobi, "sor": Sor, "cg": ConjugateGradients, "multigrid": Multigrid}
 DEFAULT_TOLERANCES = {"float64": 1e-8, "float32": 1e-4}
-#: A residual that has stopped falling above the default is taken for a solution's if so many roundings explain it,
-#: and it is still far below that of u = 0.
-_ROUNDINGS, _WORST_DEFAULT = 8, 0.1
+#: Rounding may excuse a residual above the default, but not one so near to that of u = 0.
+_WORST_DEFAULT = 0.1
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,8 @@ def _check(method: str, tol: float | None, iterations: int | None, check_every: 
 
 def _relaxed(tol: float, residual: float, problem: Problem) -> float:
     """The default tolerance, raised to a residual that is all that the dtype allows."""
-    if not tol < residual <= min(_WORST_DEFAULT, _ROUNDINGS * problem.rounding_floor()):
+    lingering = sqrt(max(problem.grid.shape))  # SOR damps each error so slowly that about N of them add up.
+    if not residual <= min(_WORST_DEFAULT, lingering * problem.rounding_floor()):
         return tol
     remedy = " For a smaller one, use --dtype float64." * (problem.grid.dtype != "float64")
     message = f"Rounding in {problem.grid.dtype} keeps the residual at {residual:.3g}, above the default {tol:g}."

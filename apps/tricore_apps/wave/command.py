@@ -78,7 +78,6 @@ def wave(
 ) -> Report:
     """Model seismic shots. With no options, one shot over a built-in model with layers and a salt body."""
     flags = {name: value for name, value in locals().items() if name not in ("file", "restart", "resume")}
-    flags["checkpoint"] = checkpoint and str(checkpoint)
     # NumPy and LLVM load here, and not for --help.
     from tricore_apps.wave.job import read_job
     from tricore_apps.wave.run import run

@@ -74,6 +74,8 @@ def switch(value: Any) -> bool:
 
 
 def path(value: Any) -> Path:
+    if isinstance(value, Path):
+        return value
     if not isinstance(value, str) or not value.strip() or re.search(r"[\0-\x1f]", value):
         raise Unfit("the name of a file (in a job file, put one with backslashes in single quotes)")
     return Path(value).expanduser() if value.startswith("~/") else Path(value)
