@@ -75,6 +75,7 @@ def test_a_shot_goes_on_with_its_layer_traces_and_snapshots(tmp_path, capsys):
     for change, cause in [
         ("", "has not finished"),
         ("--resume --frequency 11", "another problem: wavelet was"),
+        ("--resume --steps 99", "frames up to step 35 are not kept"),
         ("--resume --restart", "not both"),
         ("--resume --checkpoint a.h5", "also an input or an output"),
     ]:
@@ -86,10 +87,13 @@ def test_a_shot_goes_on_with_its_layer_traces_and_snapshots(tmp_path, capsys):
 
     with crashing(6):
         runs.here(tmp_path, options)
-    [film] = tmp_path.glob("c.h5.parts/*.unfinished.h5")
+    [film] = tmp_path.glob("c.h5.parts/*.unfinished")
     film.write_bytes(film.read_bytes()[:6000])
+    with pytest.raises(tc.TricoreError, match="leave out --snapshots"):
+        runs.here(tmp_path, f"{options} --resume")
+    assert runs.here(tmp_path, f"{SHOT} --steps 60 {KEPT} --resume")["resumed_steps"] == 35
     assert runs.here(tmp_path, f"{options} --resume")["resumed_steps"] == 0
-    assert "its frames up to step 35 are not kept" in capsys.readouterr().err
+    assert "starts again, since its frames up to step 60 are not kept" in capsys.readouterr().err
     assert datasets("a.h5", "p.h5") == datasets("calm.h5", "calm-p.h5")
 
 

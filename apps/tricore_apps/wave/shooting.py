@@ -116,7 +116,7 @@ class _Crew:
                     cameras[path.name] = files.enter_context(camera)
             done = checkpoint.step
             if not all(camera.has_frames_to(done) for camera in cameras.values()):
-                warn(f"Shot {shot + 1} starts again, since its frames up to step {done:,} are not kept.")
+                self._give_up(shot, done, kept["steps"])
                 done = 0
                 waves.reset()
                 receivers.clear()
@@ -133,6 +133,16 @@ class _Crew:
         self.work.resumed_steps += done
         self.work.placed = Placed(grid.ranks, grid.threads, grid.device, grid.strategy)
 
+    def _give_up(self, shot: int, done: int, steps: int) -> None:
+        """A single shot that is under way may be worth more than its pictures, so the user must choose."""
+        loss = f"its frames up to step {done:,} are not kept"
+        if self._survey.shots == 1 and done < steps:
+            raise tc.TricoreError(
+                f"The shot cannot resume, since {loss}. Restore the options that it began with; leave out "
+                "--snapshots, --plot and --animation; or start again with --restart."
+            )
+        warn(f"Shot {shot + 1} starts again, since {loss}.")
+
     def _is_filmed(self, path: Path) -> bool:
         return once(path.exists, self._comm)
 
@@ -147,6 +157,7 @@ class _Crew:
         checkpoint: tc.Checkpoint,
     ) -> None:
         """The time loop, from after step `done`."""
+        clock = self._survey.clock
         filmed = next((camera.film.steps for camera in cameras.values()), range(0))
         for _ in islice(self.ticks, done):
             pass
@@ -166,7 +177,7 @@ class _Crew:
                     with self._watch.paused():
                         films = {name: camera.file.flush() for name, camera in cameras.items()}
                         state = waves.state | {"traces": receivers}
-                        checkpoint.save(step, state, time=step * self._survey.clock.dt, films=films)
+                        checkpoint.save(step, state, time=step * clock.dt, steps=clock.steps, films=films)
 
     def _at_rest(self, shot: int) -> tuple[Medium, Propagator]:
         survey = self._survey

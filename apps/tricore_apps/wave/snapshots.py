@@ -130,7 +130,7 @@ def filming(
         "spacing": np.multiply([pick.step for pick in film.picks], medium.spacing),
         "spacing_units": "m",
     }
-    draft = None if kept is None else path.with_suffix(".unfinished.h5")
+    draft = None if kept is None else path.with_suffix(".unfinished")
     with ArrayFile(path, arrays, attrs, comm, draft=draft, kept=kept) as file:
 
         def take(step: int, block: Any) -> None:

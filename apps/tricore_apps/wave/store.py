@@ -5,7 +5,7 @@ shots.sgy.parts/
     shot-000007.npy          appears whole, or not at all
     state-000008.h5          with --checkpoint, that of a shot under way
     snapshots-1f3a09c4.h5    named after its plan, so that another plan does not find it
-    snapshots-1f3a09c4.unfinished.h5    with --checkpoint, the frames so far
+    snapshots-1f3a09c4.unfinished    its frames so far, of which a checkpoint has the checksums
 """
 
 import fcntl
@@ -30,7 +30,7 @@ from tricore_apps.wave.values import counted
 
 FORMAT_VERSION = 1
 _MANIFEST, _SHOTS = "survey.json", "shot-*.npy"
-_STATES, _UNFINISHED = "state-*.h5", "*.unfinished.h5"
+_STATES, _UNFINISHED = "state-*.h5", "*.unfinished"
 _OWN_FILES = (_SHOTS, _STATES, "snapshots-*.h5", "section-*.h5", ".tricore-*")
 
 
@@ -115,7 +115,7 @@ def _prepare(folder: Path, survey: Survey, restart: bool) -> None:
     if not (folder / _MANIFEST).exists() and {*folder.iterdir()} - {*folder.glob(".tricore-*")}:
         raise TricoreError(f"{folder} is needed for finished shots, but holds other files. Move it away.")
     if restart or not (_any(folder, _SHOTS) or _is_same(folder, manifest)):
-        _empty(folder, *_OWN_FILES)
+        _empty(folder, *_OWN_FILES, *[_UNFINISHED] * restart)  # This job may yet be refused by the checkpoint.
         with replacing(folder / _MANIFEST) as draft:
             draft.write_text(json.dumps(manifest, indent=1))
     else:
@@ -158,7 +158,7 @@ def _empty(folder: Path, *patterns: str) -> None:
 def _remove(folder: Path) -> None:
     """Anything that someone else has put there stays, and the manifest with it."""
     with suppress(TricoreError, OSError):
-        _empty(folder, *_OWN_FILES)
+        _empty(folder, *_OWN_FILES, _UNFINISHED)
         if [file.name for file in folder.iterdir()] == [_MANIFEST]:
             _empty(folder, _MANIFEST)
             folder.rmdir()
