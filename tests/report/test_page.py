@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests import constructed, records
-from tricore_instrumentation import make_report
+from tricore_instrumentation import load_rules, make_report
 from tricore_instrumentation.report import detail
 
 LANES, STACK = "What each rank", "The call stack"
@@ -200,3 +200,16 @@ def test_one_rank_with_only_totals_has_a_profile_and_no_timeline(show, tmp_path)
     assert page.rows("#tree") == {"outer": ["400 ms", "100%", "100 ms", "1"], "inner": ["300 ms", "75%", "300 ms", "1"]}
     assert "only totals" in page.text("#timeline")
     assert page.frame.locator("#toolbar, #stack, #waits, #matrix").count() == 0
+
+
+def test_findings_are_ranked_and_open_on_their_remedies(show, relay, tmp_path):
+    rule = "[rule.mine]\nscope = 'kernel'\nwhen = 'true'\ntitle = '<i>Mine</i>'\nremedy = 'Tile {name}.'"
+    (tmp_path / "mine.toml").write_text(rule)
+    page = show(relay(late=700), rules=load_rules([tmp_path / "mine.toml"]))
+    titles = page.frame.locator(".finding b").all_inner_texts()
+    assert titles == ["Load imbalance", "<i>Mine</i>"]
+    # The other three ranks wait for 600, 610 and 620 ms.
+    assert "region 'physics' in step 458 ms, 46% What Rank 0 spends 700 ms here" in page.text("#findings")
+    assert "Tile finish." not in page.text("#findings")
+    assert "Remedy Tile finish." in page.click("text=<i>Mine</i>").text("#findings")
+    assert "Not judged" in page.click("text=The other rules").text("#findings")

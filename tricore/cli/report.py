@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tricore.cli.advise import MetricFiles, RuleFiles, Thresholds, rule_base
 from tricore.cli.commands import AsJson, tool
 from tricore.cli.records import ProbeFile, probe_for
 from tricore.errors import TricoreError
@@ -33,6 +34,9 @@ def report(
         str | None, Option(metavar="FROM,TO", help="Open on these seconds, and keep most detail there.")
     ] = None,
     probe: ProbeFile = None,
+    rules: RuleFiles = None,
+    thresholds: Thresholds = None,
+    metrics: MetricFiles = None,
     as_json: AsJson = False,
 ) -> None:
     """Explain a run, or compare runs, in one HTML file that needs no network."""
@@ -41,7 +45,8 @@ def report(
 
     target = checked_name(output or runs[-1].resolve().name + ".html")
     stretch = None if focus is None else _stretch(focus)
-    made = make_report(*runs, focus=stretch, probe=lambda record: probe_for(record, probe))
+    base = rule_base(rules, thresholds)
+    made = make_report(*runs, focus=stretch, probe=lambda own: probe_for(own, probe), rules=base, sources=metrics or ())
     length = made.save(target).stat().st_size
     if as_json:
         found = {"output": str(target), "bytes": length, "headlines": made.headlines, "reductions": made.reductions}

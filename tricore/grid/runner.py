@@ -70,7 +70,7 @@ class Runner:
         family = self.family
         if not family.batches or self.editing:
             if not self.editing:
-                loops.unbatched(call.action.name, call.action.source)
+                loops.unbatched(call.action.name, call.action.source, call.action.cost[2])
             self._run([call], (), None)
             return
         if family.queueing is not self:

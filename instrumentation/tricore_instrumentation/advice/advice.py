@@ -1,6 +1,6 @@
 """Judge a record by the rules."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -8,9 +8,8 @@ from tricore_instrumentation.advice.definitions import SEVERITIES, Rule
 from tricore_instrumentation.advice.expressions import Expression, Lookup, Missing, Value, evaluate, number, written
 from tricore_instrumentation.advice.findings import Advice, Finding, Unjudged
 from tricore_instrumentation.advice.metrics import METRICS
-from tricore_instrumentation.advice.metrics.kernels import NO_REPORT, unbatched_lines
-from tricore_instrumentation.advice.metrics.time import interpreted_lines
-from tricore_instrumentation.advice.packing import packing_for
+from tricore_instrumentation.advice.metrics.kernels import NO_REPORT
+from tricore_instrumentation.advice.places import place_of
 from tricore_instrumentation.advice.rules import RuleBase, load_rules
 from tricore_instrumentation.advice.sources import Given, read_values
 from tricore_instrumentation.advice.subjects import Subject, Subjects
@@ -47,7 +46,8 @@ class Judge:
         prefix, _, name = name.rpartition(".")
         if name in self.rules.thresholds:
             return self.rules.thresholds[name].at(severity)
-        subject = self.subjects.run if prefix == "run" else self.subjects.around(subject) if prefix else subject
+        of_run = prefix == "run" or (name in METRICS and METRICS[name].of_run)
+        subject = self.subjects.run if of_run else self.subjects.around(subject) if prefix else subject
         key = subject, name, arguments, name in METRICS or severity
         if key not in self._known:
             try:
@@ -104,13 +104,6 @@ class Judge:
         evaluate(form, noting)
         return values, {name: unit for name, unit in units.items() if unit}
 
-    def _source(self, rule: Rule, subject: Subject) -> tuple[str, int]:
-        lines = {"loop": unbatched_lines, "python": interpreted_lines}.get(rule.place, lambda _: None)(subject)
-        file, line = max(lines, key=lines.__getitem__) if lines else self.subjects.source(subject)
-        with suppress(Missing):
-            line = found.line if rule.place == "packing" and (found := packing_for(subject)) else line
-        return self._survey.absolute(file), line
-
     def finding(self, rule: Rule, subject: Subject) -> Finding | None:
         """It raises Missing if the rule cannot be judged on this subject."""
         entry, metrics, whole, gain = rule.entry, self.metrics(subject), self._survey.seconds, None
@@ -121,12 +114,12 @@ class Judge:
         with entry.blamed("seconds"):
             seconds = min(max(number(rule.seconds, metrics), 0.0), whole)
         with entry.blamed("gain"), suppress(Missing):
-            gain = rule.gain and min(max(number(rule.gain, metrics), 0.0), seconds)
+            gain = min(max(number(rule.gain, metrics), 0.0), seconds) if rule.gain else None
         with entry.blamed("explanation"):
             explanation = rule.explanation.fill(metrics)
         with entry.blamed("remedy"):
             remedy = rule.remedy.fill(metrics)
-        file, line = self._source(rule, subject)
+        file, line = place_of(rule.place, subject, self.subjects)
         return Finding(
             rule=rule.name,
             title=rule.title,
@@ -165,7 +158,17 @@ class Judge:
             elif len(findings) == before:
                 passed.append(rule.name)
         findings.sort(key=lambda own: -own.seconds)
-        return Advice(self._survey.seconds, findings, passed, unjudged, self._survey.record.problems)
+        return Advice(
+            self._survey.seconds, findings, passed, unjudged, self._survey.record.problems, list(self._doubts())
+        )
+
+    def _doubts(self) -> Iterator[str]:
+        with suppress(Missing, ValueError):
+            if (share := float(self.metrics()("disturbed_share"))) > float(self.metrics()("disturbance")):
+                yield (
+                    f"Other programs kept this run's threads from their cores for {share:.0%} of the time. Findings "
+                    "about waiting may be due to that."
+                )
 
 
 def advise(

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from tricore_instrumentation.advice.documents import Entry
 from tricore_instrumentation.advice.expressions import CONSTANTS, FUNCTIONS, PREFIXES, Expression, parse
+from tricore_instrumentation.advice.places import PLACES
 from tricore_instrumentation.advice.templates import FORMS, Template
 
 SEVERITIES = ("low", "medium", "high")
 SCOPES = ("run", "region", "kernel", "call", "field")
-#: The source lines that a finding can point to.
-PLACES = ("subject", "loop", "python", "packing")
 
 
 def _check_name(entry: Entry, name: str, key: str = "") -> None:

@@ -163,9 +163,8 @@ def _parsed(path: Path, lines: list[str]) -> dict[str, Any]:
         return tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).rpartition(" (at ")
-        last = (
-            found[0] if (found := re.search(r"\d+", place)) else max([0, *(s.stop for _, s in _statements(lines))]) + 1
-        )
+        found, readable = re.search(r"\d+", place), [0, *(own.stop for _, own in _statements(lines))]
+        last = found[0] if found else min(readable[-1] + 1, len(lines))  # Where what never ends begins.
         raise TricoreError(plain(f"{path}, line {last}: this is not valid TOML: {cause[:200]}.")) from None
     except RecursionError:
         deepest = max(range(len(lines)), key=lambda k: lines[k].count("[") + lines[k].count("{"))

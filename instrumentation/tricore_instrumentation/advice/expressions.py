@@ -29,10 +29,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
     **{ast.Eq: operator.eq, ast.NotEq: operator.ne},
 }
-_MATHS: dict[str, Callable[..., float]] = {
-    **{"min": min, "max": max, "abs": abs, "sqrt": math.sqrt, "log2": math.log2},
-    "clamp": lambda value, least, most: min(max(value, least), most),
-}
+_MATHS: dict[str, Callable[..., float]] = {"min": min, "max": max, "abs": abs, "sqrt": math.sqrt, "log2": math.log2}
+_MATHS["clamp"] = lambda value, least, most: min(max(value, least), most)
 #: The least and the most arguments of each.
 FUNCTIONS = {
     **dict.fromkeys(["abs", "sqrt", "log2", "known"], (1, 1)),
@@ -83,8 +81,8 @@ def written(name: str, arguments: Iterable[Value] = ()) -> str:
 
 
 def matches(text: str, *patterns: str) -> bool:
-    """Patterns are a shell's, and ignore case."""
-    return any(fnmatchcase(text.casefold(), pattern.casefold()) for pattern in patterns)
+    """Patterns are a shell's, with | between alternatives. They ignore case."""
+    return any(fnmatchcase(text.casefold(), own) for own in "|".join(patterns).casefold().split("|"))
 
 
 def _name(node: ast.expr) -> str:

@@ -79,6 +79,9 @@ class Advice:
     """The rules that were judged, and found nothing."""
     unjudged: list[Unjudged]
     problems: list[str]
+    """What is missing from a damaged record."""
+    doubts: list[str]
+    """Why the findings may mislead."""
 
     @property
     def headline(self) -> str:
@@ -90,12 +93,12 @@ class Advice:
         return f"{count} in this run of {duration(self.seconds)}{', the costliest first' * (len(self.findings) > 1)}."
 
     @property
-    def gaps(self) -> list[str]:
-        """The rules that were not judged, in a sentence for each reason."""
+    def notes(self) -> list[str]:
+        """The rules that found nothing; and those that were not judged, in a sentence for each reason."""
         reasons: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
         for own in self.unjudged:
             reasons.setdefault((own.missing, own.subjects), []).append(own.rule)
-        return [
+        return [f"Nothing found by: {', '.join(self.passed)}."] * bool(self.passed) + [
             f"Not judged, for want of {_few(missing)}: {', '.join(rules)}{f' (on {_few(subjects)})' * bool(subjects)}."
             for (missing, subjects), rules in reasons.items()
         ]
@@ -105,11 +108,10 @@ class Advice:
         return {own.name: getattr(self, own.name) for own in fields(self)} | found
 
     def __str__(self) -> str:
-        blocks = ["\n".join(map(paragraph, [*self.problems, self.headline]))]
+        blocks = ["\n".join(map(paragraph, [*self.problems, *self.doubts, self.headline]))]
         blocks += [_described(number, own) for number, own in enumerate(self.findings[:_MOST_SHOWN], 1)]
         last = [f"--json gives the {len(self.findings) - _MOST_SHOWN:,} others."] * (len(self.findings) > _MOST_SHOWN)
-        last += [f"Nothing found by: {', '.join(self.passed)}."] * bool(self.passed)
-        return "\n\n".join(filter(None, [*blocks, "\n".join(map(paragraph, last + self.gaps))]))
+        return "\n\n".join(filter(None, [*blocks, "\n".join(map(paragraph, last + self.notes))]))
 
 
 def _few(words: tuple[str, ...]) -> str:

@@ -42,9 +42,6 @@ class Subject:
 class Subjects:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._sites = survey, survey.record.sites
-        self._children: dict[int, list[int]] = defaultdict(list)
-        for number, site in enumerate(self._sites[1:], 1):
-            self._children[site.parent].append(number)
         work = np.flatnonzero(~np.isin(survey.kinds, IN_MPI)).tolist()
         self.run = Subject(survey, "run", "the whole run", work, list(range(len(self._sites))))
         self._scopes: dict[str, list[Subject]] = {"run": [self.run]}
@@ -53,7 +50,7 @@ class Subjects:
     def _subject(self, scope: str, own: list[int], name: str = "") -> Subject:
         sites = own.copy()
         for number in sites:  # It grows.
-            sites += [child for child in self._children[number] if self._sites[child].kind not in REGIONS]
+            sites += [child for child in self._survey.children[number] if self._sites[child].kind not in REGIONS]
         name = name or (self._sites[own[0]].path[-1] if own[0] else OUTSIDE)
         return Subject(self._survey, scope, name, own, list(dict.fromkeys(sites)))
 
@@ -89,13 +86,3 @@ class Subjects:
         if (own := frozenset(map(self._region_of, subject.own))) not in self._regions:
             self._regions[own] = self._subject("region", sorted(own))
         return self._regions[own]
-
-    def source(self, subject: Subject) -> tuple[str, int]:
-        """Where it has no line of its own, that of the longest work beside it, or of a region around it."""
-        site = subject.site
-        if not site.file and subject.scope != "run":
-            beside = [number for number in self.around(subject).sites if self._sites[number].file]
-            site = self._sites[max(beside, key=self._survey.mean.__getitem__)] if beside else site
-            while not site.file and site.path:
-                site = self._sites[site.parent]
-        return site.file, site.line

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
+from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,16 +10,20 @@ import numpy as np
 
 from tricore_instrumentation.advice.expressions import Missing
 from tricore_instrumentation.advice.sources import Values, key
-from tricore_instrumentation.analysis.activity import IN_MPI, Activity
+from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.analysis.analysis import Analysis, analyze
 from tricore_instrumentation.analysis.limits import Probe
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.kernels import compiled_kernels
-from tricore_instrumentation.reader.model import Record, Table
+from tricore_instrumentation.reader.model import Integers, Record, Table
 from tricore_instrumentation.reader.shares import Reals, sums
 
 #: So many of a site's longest stretches are taken to be what comes before and after its loop.
 _ONCE = 10
+#: A thread wants a core while it has one, and while it waits for one. Their sum is looked at in so many parts of a run.
+_WANTING, _PARTS = ("CPU seconds", "seconds without a core"), 12
+#: BLAS's threads spin for up to so many seconds as it is loaded.
+_SPIN = 0.4
 
 
 class Waits(NamedTuple):
@@ -26,7 +31,7 @@ class Waits(NamedTuple):
 
     by_kind: Reals
     for_work: Reals
-    """Where the rank that was late had been working, and not communicating."""
+    """As far as the rank that was late, or one that held it up, had worked for longer since they last met."""
     caused: Reals
 
 
@@ -79,6 +84,16 @@ class Survey:
         return self._sums[table, column, under]
 
     @cached_property
+    def _activity(self) -> Activity:
+        return Activity(self.record)
+
+    def _useful(self, waits: Table, track: str, until: str) -> Integers:
+        """One side's time outside MPI since the two ranks last met."""
+        activity = self._activity
+        ends, starts = (activity.useful_until(activity.place(waits[track], waits[own])) for own in (until, "since"))
+        return ends - starts
+
+    @cached_property
     def waits(self) -> Waits:
         self.need_timeline()
         rows, count = self.analysis.wait_states, len(self.kinds)
@@ -87,25 +102,26 @@ class Survey:
         for _ in range(len(rows).bit_length()):  # Each pass doubles how far back a chain of waits is followed.
             first = first[first]
         causes = rows["cause_site"][first]
-        is_work = (causes < 0) | ~np.isin(self.kinds, IN_MPI)[causes]
+        extra = self._useful(rows, "late_track", "end") - self._useful(rows, "track", "start")
+        explained = np.clip(extra / (rows["end"] - rows["start"]), 0, 1)
         return Waits(
             sums(rows["kind"] * count + rows["site"], seconds, 3 * count).reshape(3, count),
-            sums(rows["site"], seconds * is_work, count),
+            sums(rows["site"], seconds * np.maximum(explained, explained[first]), count),
             sums(causes[causes >= 0], seconds[causes >= 0], count),
         )
 
     @cached_property
     def looping(self) -> Reals:
-        """Each site's own seconds on the mean rank, without its few longest stretches."""
+        """Seconds by rank and site, without each site's few longest stretches."""
         self.need_timeline()
-        activity, found = Activity(self.record), np.zeros(len(self.kinds))
+        activity, found = self._activity, []
         for track in self.record.main_tracks.values():
             first, stop = np.searchsorted(activity.starts, activity.place([track, track + 1], 0))
             sites, lengths = activity.sites[first : stop - 1], np.diff(activity.starts[first:stop])
             order = np.lexsort((-lengths, sites))
             repeated = order[np.arange(len(order)) - np.searchsorted(sites[order], sites[order]) >= _ONCE]
-            found += sums(sites[repeated], lengths[repeated], len(found)) / 1e9 / self.ranks
-        return found
+            found.append(sums(sites[repeated], lengths[repeated], len(self.kinds)) / 1e9)
+        return np.array(found)
 
     @cached_property
     def counters(self) -> dict[str, Reals]:
@@ -127,9 +143,38 @@ class Survey:
         return self.compiled.get((site.name, site.file, site.line)) if site.kind == "compute" else None
 
     @cached_property
-    def nodes(self) -> list[list[dict[str, Any]]]:
-        """The facts of each node's ranks."""
+    def packings(self) -> dict[tuple[str, int], tuple[str, int]]:
+        rows = (row for facts in self.record.facts.values() for row in facts.get("packing", ()))
+        return {(file, line): (how, where) for file, line, how, where in rows}
+
+    @cached_property
+    def threads(self) -> dict[int, int]:
+        """For each rank, tricore's team, or the threads that often wanted a core at the same time."""
+        counters, found = shares.rank_counters(self.record), {}
+        for rank, facts in self.record.facts.items():
+            wanted = [counters[rank, name] for name in _WANTING if (rank, name) in counters]
+            seconds, busy = max(facts["end"] - facts["start"], 1) / 1e9, 0.0
+            if wanted:
+                times = np.linspace(facts["start"], facts["end"], _PARTS + 1).astype(np.int64)
+                rates = np.sort(np.diff(sum(own.at(times) for own in wanted))) * _PARTS / seconds
+                busy = rates[-brief] if (brief := max(_PARTS // 3, ceil(_SPIN / seconds * _PARTS))) < _PARTS else 0
+            elif process := facts.get("process"):
+                spinning = _SPIN * (len(facts.get("affinity") or [0]) - 1)
+                busy = (sum(process.get(name, 0) for name in _WANTING) - spinning) / seconds
+            found[rank] = max(1, int(busy + 0.3), facts.get("layout", {}).get("threads", 1))
+        return found
+
+    @cached_property
+    def children(self) -> dict[int, list[int]]:
         found = defaultdict(list)
-        for facts in self.record.facts.values():
-            found[facts.get("leader", 0)].append(facts)
+        for number, site in enumerate(self.record.sites[1:], 1):
+            found[site.parent].append(number)
+        return found
+
+    @cached_property
+    def nodes(self) -> list[list[int]]:
+        """The ranks of each."""
+        found = defaultdict(list)
+        for rank, facts in self.record.facts.items():
+            found[facts.get("leader", 0)].append(rank)
         return list(found.values())

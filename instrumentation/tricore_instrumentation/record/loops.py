@@ -9,8 +9,8 @@ from tricore_instrumentation.record.sites import MOST_SITES, NOWHERE, Source
 #: So many calls in a row, with nothing between them that needs their values, are too few to gain from a batch.
 _SHORT = 4
 _in_a_row = 0
-#: By a kernel's name and source: where it is called, and how often.
-_loops: dict[tuple[str, Source], list[Any]] = {}
+#: By a kernel's name and source, and the bytes of a call: where it is called, and how often.
+_loops: dict[tuple[str, Source, int], list[Any]] = {}
 
 
 def _caller() -> Source:
@@ -20,15 +20,15 @@ def _caller() -> Source:
     return (frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE
 
 
-def unbatched(name: str, source: Source) -> None:
-    """A call has been made outside a batch."""
+def unbatched(name: str, source: Source, size: int) -> None:
+    """A call that moves `size` bytes has been made outside a batch."""
     global _in_a_row
     _in_a_row += 1
     if _in_a_row > _SHORT:
-        if loop := _loops.get((name, source)):
+        if loop := _loops.get((name, source, size)):
             loop[1] += 1
         elif len(_loops) < MOST_SITES:
-            _loops[name, source] = [_caller(), 1]
+            _loops[name, source, size] = [_caller(), 1]
 
 
 def interrupt() -> None:
@@ -37,5 +37,5 @@ def interrupt() -> None:
     _in_a_row = 0
 
 
-def facts() -> list[tuple[tuple[str, str, int], Source, int]]:
-    return [((name, *source), caller, calls) for (name, source), (caller, calls) in _loops.copy().items()]
+def facts() -> list[tuple[tuple[str, str, int], Source, int, int]]:
+    return [((name, *source), *loop, size) for (name, source, size), loop in _loops.copy().items()]

@@ -7,12 +7,12 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from time import monotonic, perf_counter_ns, thread_time_ns
+from time import monotonic, perf_counter_ns, thread_time_ns, time
 from typing import Any
 
 from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.record import chunks, costs, facts, loops, timeline
+from tricore_instrumentation.record import chunks, costs, facts, loops, packing, timeline
 from tricore_instrumentation.record.interpreter import Interpreter
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
@@ -55,6 +55,7 @@ class Recorder:
         self._job, self._meter, self._process = job, meter, Process()
         self._writer = writer = Writer(_claim(options.folder, job), options.has_timeline)
         self.note = writer.note
+        self._beginning = Path.cwd(), time()
         self._stopping, self._is_open = threading.Event(), True
         self._samples, self._interpreter = here.thread.track, Interpreter()
 
@@ -166,6 +167,7 @@ class Recorder:
 
     def _finish(self) -> None:
         self._stopping.set()
+        self._writer.note(packing=packing.facts(*self._beginning))
         self._stopped.wait()
         self._sample(self._meter.read())
         self._writer.note(closed=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tricore_instrumentation.advice.findings import Advice
 from tricore_instrumentation.analysis.analysis import Analysis
 from tricore_instrumentation.analysis.causes import OUTSIDE
 from tricore_instrumentation.analysis.waits import KINDS
@@ -56,7 +57,17 @@ def _about(record: Record, analysis: Analysis) -> list[tuple[str, str]]:
     return [(label, text) for label, text in found.items() if text]
 
 
-def content(name: str, record: Record, analysis: Analysis, detail: Detail) -> dict[str, Any]:
+def _advice(advice: Advice) -> dict[str, Any]:
+    words = ("rule", "title", "severity", "seconds", "share", "gain", "place", "explanation", "readings", "remedy")
+    findings = [
+        {key: getattr(own, key) for key in words}
+        | {"source": f"{PurePath(own.file).name}:{own.line}" if own.file else ""}
+        for own in advice.findings[:_MOST_ROWS]
+    ]
+    return {"findings": findings, "count": len(advice.findings), "doubts": advice.doubts, "notes": advice.notes}
+
+
+def content(name: str, record: Record, analysis: Analysis, advice: Advice, detail: Detail) -> dict[str, Any]:
     path, numbers = (
         analysis.critical_path,
         {(site.path, site.file, site.line): n for n, site in enumerate(record.sites)},
@@ -70,6 +81,7 @@ def content(name: str, record: Record, analysis: Analysis, detail: Detail) -> di
         "focus": detail.focus,
         "headlines": [line for line in analysis.headlines if line not in analysis.problems],
         "problems": analysis.problems,
+        "advice": _advice(advice),
         "about": _about(record, analysis),
         "sites": _sites(record),
         "messages": events.messages(record, detail),

@@ -4,6 +4,9 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from tricore_instrumentation.advice.advice import Judge
+from tricore_instrumentation.advice.rules import RuleBase
+from tricore_instrumentation.advice.sources import Given
 from tricore_instrumentation.analysis.analysis import analyze
 from tricore_instrumentation.analysis.limits import Probe
 from tricore_instrumentation.errors import TricoreError
@@ -43,20 +46,27 @@ def make_report(
     *runs: Run,
     focus: tuple[float, float] | None = None,
     probe: Probe | Callable[[Record], Probe | None] | None = None,
+    rules: RuleBase | None = None,
+    sources: Sequence[Given] = (),
 ) -> HtmlReport:
     """Explain some runs, each a record or its path, and compare the later ones with the first.
 
     The page opens on the `focus`, in seconds, and keeps most detail there if it cannot keep all. `probe` gives the
-    roofline its roofs: it is what `tricore probe` found, or a function that finds that for a record.
+    roofline its roofs: it is what `tricore probe` found, or a function that finds that for a record. The
+    findings come from the `rules` and `sources`, as in `advise`.
     """
     if not runs:
         raise TricoreError("A report needs at least one run: the folder that --record made.")
+    if sources and len(runs) > 1:
+        raise TricoreError("Another tool's values are of one run, so give them to a report of that run alone.")
     names, analyses, contents, reductions = _names(runs), [], [], []
     for name, run in zip(names, runs, strict=True):
         record = run if isinstance(run, Record) else read_record(run)
         detail = Detail(1 / len(runs), record.nanoseconds, _focus(focus, name, record))
-        analyses.append(analyze(record, probe(record) if callable(probe) else probe))
-        contents.append(content(name, record, analyses[-1], detail))
+        own_probe = probe(record) if callable(probe) else probe
+        analyses.append(analysis := analyze(record, own_probe))
+        advice = Judge(record, own_probe, rules, sources, analysis).advice()
+        contents.append(content(name, record, analysis, advice, detail))
         reductions += [f"{name}: " * (len(runs) > 1) + note for note in detail.notes]
     changes = [compare((names[0], names[k]), analyses[0], analyses[k]) for k in range(1, len(runs))]
     headlines = [line for change in changes for line in change["sentences"]] or analyses[0].headlines

@@ -1,7 +1,7 @@
 """What kernels did, and what the compiler reports of them and of their fields."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from tricore_instrumentation.advice.expressions import Missing, Value
 from tricore_instrumentation.advice.metrics.registry import METRICS, Builtin, chosen, metric
@@ -124,17 +124,25 @@ def components(subject: Subject) -> int | None:
     return _field(subject).get("components")
 
 
-def unbatched_lines(subject: Subject) -> dict[tuple[str, int], float] | None:
-    survey, found = subject.survey, dict[tuple[str, int], float]()
+class Loop(NamedTuple):
+    caller: tuple[str, int]
+    calls: int
+    size: int
+    """The bytes of one call."""
+
+
+def unbatched_loops(subject: Subject) -> list[Loop]:
+    """Those of its kernels, on each rank."""
+    survey = subject.survey
     kernels = {(s.name, s.file, s.line) for s in map(survey.record.sites.__getitem__, subject.of_kind("compute"))}
-    for facts in survey.record.facts.values():
-        for kernel, (file, line), calls in facts.get("unbatched", ()):
-            if tuple(kernel) in kernels:
-                found[file, line] = found.get((file, line), 0) + calls
-    return found if "unbatched" in survey.facts else None
+    rows = (row for facts in survey.record.facts.values() for row in facts.get("unbatched", ()))
+    return [Loop((file, line), calls, size) for kernel, (file, line), calls, size in rows if tuple(kernel) in kernels]
 
 
-@metric("count")
-def unbatched_calls(subject: Subject) -> float | None:
-    """Its kernel calls outside a batch that followed several others, with nothing between that needed their values."""
-    return None if (lines := unbatched_lines(subject)) is None else sum(lines.values())
+@metric("bytes")
+def unbatched_bytes(subject: Subject, size: float) -> float:
+    """The bytes of its kernels' calls that move more than `size` each, outside a batch, several in a row, and with
+    nothing between them that needs their values."""
+    if "unbatched" not in subject.survey.facts:
+        raise Missing("a record of batches")
+    return sum(loop.calls * loop.size for loop in unbatched_loops(subject) if loop.size > size)

@@ -1,6 +1,6 @@
 """How the run was laid out, what its machine can do, and what counters and other tools measured."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -9,9 +9,6 @@ from tricore_instrumentation.advice.expressions import Missing, Value
 from tricore_instrumentation.advice.metrics.registry import metric
 from tricore_instrumentation.advice.sources import key
 from tricore_instrumentation.advice.subjects import Subject
-
-#: A thread that wants a core for less of the run than this is a helper, and no worker.
-_BUSY = 0.25
 
 
 def _dug(tree: Any, path: str) -> Value | None:
@@ -23,106 +20,95 @@ def _dug(tree: Any, path: str) -> Value | None:
     return tree if isinstance(tree, int | float | str) else None
 
 
-@metric()
+@metric(of_run=True)
 def ranks(subject: Subject) -> int:
     """The run's ranks."""
     return subject.survey.record.ranks
 
 
-@metric()
+@metric(of_run=True)
 def nodes(subject: Subject) -> int:
     """Its nodes."""
     return len(subject.survey.nodes)
 
 
-def _threads(subject: Subject, facts: dict[str, Any]) -> int:
-    start, wanted = facts["start"], Counter[str]()
-    for (rank, name), series in subject.survey.record.series.items():
-        thread, _, what = name.rpartition("/")
-        if rank == facts.get("rank") and what in ("CPU seconds", "seconds without a core"):
-            wanted[thread] += series.values[-1]
-    seconds = max(facts["end"] - start, 1) / 1e9
-    if not wanted and "CPU seconds" in (process := facts.get("process", {})):
-        busy = round((process["CPU seconds"] + process.get("seconds without a core", 0)) / seconds)
-    else:
-        busy = sum(own > _BUSY * seconds for own in wanted.values())
-    return int(max(1, busy, facts.get("layout", {}).get("threads", 1)))
-
-
-@metric()
+@metric(of_run=True)
 def threads(subject: Subject) -> int:
     """The most threads of a rank: tricore's team, or those that were seen to be busy."""
-    return max(_threads(subject, facts) for facts in subject.survey.record.facts.values())
+    return max(subject.survey.threads.values())
 
 
 def _fullest(subject: Subject) -> tuple[int, int]:
-    if not all(own[0].get("machine", {}).get("cpus") for own in subject.survey.nodes):
+    survey = subject.survey
+    cpus = [survey.record.facts[own[0]].get("machine", {}).get("cpus") for own in survey.nodes]
+    if not all(cpus):
         raise Missing("the nodes' CPUs")
-    pairs = [(sum(_threads(subject, f) for f in own), own[0]["machine"]["cpus"]) for own in subject.survey.nodes]
-    return max(pairs, key=lambda pair: pair[0] / pair[1])
+    counts = [sum(survey.threads[rank] for rank in own) for own in survey.nodes]
+    return max(zip(counts, cpus, strict=True), key=lambda pair: pair[0] / pair[1])
 
 
-@metric()
+@metric(of_run=True)
 def node_threads(subject: Subject) -> int:
     """The threads of all ranks on the fullest node."""
     return _fullest(subject)[0]
 
 
-@metric()
+@metric(of_run=True)
 def node_cpus(subject: Subject) -> int:
     """That node's logical CPUs."""
     return _fullest(subject)[1]
 
 
-@metric()
-def threads_per_cpu(subject: Subject) -> float | None:
+@metric(of_run=True)
+def threads_per_cpu(subject: Subject) -> float:
     """The most threads that the ranks' binding puts on one CPU."""
-    loads = dict[tuple[int, int], float]()
-    for node, own in enumerate(subject.survey.nodes):
-        for facts in own:
-            share = _threads(subject, facts) / len(facts.get("affinity") or [0])
-            loads |= {(node, cpu): loads.get((node, cpu), 0) + share for cpu in facts.get("affinity") or ()}
-    return max(loads.values(), default=None)
+    survey, loads = subject.survey, defaultdict[tuple[int, int], float](float)
+    for rank, facts in survey.record.facts.items():
+        for cpu in (cpus := facts.get("affinity") or ()):
+            loads[facts.get("leader", 0), cpu] += survey.threads[rank] / len(cpus)
+    if not loads:
+        raise Missing("the nodes' CPUs")
+    return max(loads.values())
 
 
-@metric()
+@metric(of_run=True)
 def device(subject: Subject) -> str:
     """'cpu' or 'cuda'."""
     has_streams = any(track.kind == "stream" for track in subject.survey.record.tracks)
     return str(subject.survey.facts.get("layout", {}).get("device", "cuda" if has_streams else "cpu"))
 
 
-@metric()
+@metric(of_run=True)
 def strategy(subject: Subject) -> Value | None:
     """That of the first grid: 'plain', 'edges-first' or 'streams'."""
     return _dug(subject.survey.facts, "grids.0.strategy")
 
 
-@metric()
+@metric(of_run=True)
 def fact(subject: Subject, path: str) -> Value | None:
     """One of the first rank's facts, as in fact('machine.host') or fact('settings.OMP_NUM_THREADS')."""
     return _dug(subject.survey.facts, path)
 
 
-@metric()
+@metric(of_run=True)
 def probe(subject: Subject, path: str) -> Value | None:
     """A figure of `tricore probe --json`, as in probe('machine.cache_bytes.-1')."""
     return _dug(subject.survey.probe, path)
 
 
-@metric()
+@metric(of_run=True)
 def peak_gflops(subject: Subject) -> float | None:
     """The probed flop rate of the devices that the run used."""
     return subject.survey.analysis.roofline.peak_gflops
 
 
-@metric()
+@metric(of_run=True)
 def peak_gb_per_second(subject: Subject) -> float | None:
     """Their probed memory bandwidth."""
     return subject.survey.analysis.roofline.gb_per_second
 
 
-@metric("percent")
+@metric("percent", of_run=True)
 def efficiency(subject: Subject, path: str) -> Value | None:
     """One of the run's efficiencies, as in efficiency('ranks.load_balance') or efficiency('threads.parallel')."""
     return _dug(asdict(subject.survey.analysis.efficiency), path)

@@ -19,6 +19,8 @@ class Builtin:
     """Each one's type."""
     unit: str
     about: str
+    of_run: bool = False
+    """Whether it is the same for every subject."""
 
     def __call__(self, subject: Subject, *arguments: Value) -> Value:
         for (name, kind), value in zip(self.parameters.items(), arguments, strict=True):
@@ -34,13 +36,13 @@ class Builtin:
 METRICS: dict[str, Builtin] = {}
 
 
-def metric(unit: str = "", name: str = "") -> Callable[[F], F]:
+def metric(unit: str = "", of_run: bool = False) -> Callable[[F], F]:
     """A metric that is None is missing."""
 
     def enter(function: F) -> F:
-        own, (_, *rest) = name or function.__name__, inspect.signature(function).parameters.values()
+        own, (_, *rest) = function.__name__, inspect.signature(function).parameters.values()
         about = " ".join((function.__doc__ or "").split())
-        METRICS[own] = Builtin(own, function, {each.name: each.annotation for each in rest}, unit, about)
+        METRICS[own] = Builtin(own, function, {each.name: each.annotation for each in rest}, unit, about, of_run)
         return function
 
     return enter

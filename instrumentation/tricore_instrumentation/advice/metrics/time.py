@@ -2,8 +2,6 @@
 
 from typing import get_args
 
-import numpy as np
-
 from tricore_instrumentation.advice.expressions import matches
 from tricore_instrumentation.advice.metrics.registry import chosen, metric
 from tricore_instrumentation.advice.subjects import REGIONS, Subject
@@ -51,7 +49,7 @@ def imbalance(subject: Subject) -> float:
 @metric()
 def slowest_rank(subject: Subject) -> int:
     """The rank with the most own_seconds."""
-    return list(subject.survey.record.facts)[subject.survey.own[:, subject.own].sum(axis=1).argmax()]
+    return list(subject.survey.record.facts)[int(subject.survey.own[:, subject.own].sum(axis=1).argmax())]
 
 
 @metric("count")
@@ -73,9 +71,10 @@ def count(subject: Subject, kind: str) -> float:
 
 
 def _named(subject: Subject, pattern: str) -> list[int]:
-    sites, own = subject.survey.record.sites, set(subject.sites)
-    inside = (n for n, site in enumerate(sites) if n and (n in own or site.parent in own) and site.kind != "packing")
-    return [number for number in inside if matches(sites[number].name, pattern)]
+    sites, children = subject.survey.record.sites, subject.survey.children
+    inside = {*subject.sites, *(child for number in subject.sites for child in children[number])}
+    inside -= set(subject.own) if subject.scope == "region" else {0}
+    return [n for n in inside if sites[n].kind != "packing" and matches(sites[n].name, pattern)]
 
 
 @metric("seconds")
@@ -117,16 +116,23 @@ def caused_waiting(subject: Subject) -> float:
 @metric("seconds")
 def loop_seconds(subject: Subject) -> float:
     """own_seconds without the ten longest stretches, which leaves what is repeated."""
-    return float(subject.survey.looping[subject.own].sum())
+    return float(subject.survey.looping[:, subject.own].sum(axis=1).mean())
+
+
+@metric("seconds")
+def loop_imbalance(subject: Subject) -> float:
+    """The slowest rank's loop_seconds, less the mean."""
+    return float(subject.survey.looping[:, subject.own].sum(axis=1).max() - loop_seconds(subject))
 
 
 @metric("seconds")
 def recorder_seconds(subject: Subject) -> float:
     """Its share of the recorder's own cost, by its number of events."""
     survey = subject.survey
-    costs = [facts.get("overhead", {}).get("events_seconds", 0) for facts in survey.record.facts.values()]
     events = survey.by_site("totals", "calls")
-    return float(np.mean(costs) * subject.total(events) / max(events.sum(), 1))
+    return float(
+        survey.facts.get("overhead", {}).get("events_seconds", 0) * subject.total(events) / max(events.sum(), 1)
+    )
 
 
 def interpreted_lines(subject: Subject) -> dict[tuple[str, int], float] | None:

@@ -1,7 +1,7 @@
 """A subject's messages, collectives, files and copies. Counts and bytes are sums over the ranks."""
 
+from tricore_instrumentation.advice.expressions import Missing
 from tricore_instrumentation.advice.metrics.registry import metric
-from tricore_instrumentation.advice.packing import packing_for
 from tricore_instrumentation.advice.subjects import Subject
 
 
@@ -62,7 +62,7 @@ def file_bytes(subject: Subject) -> float:
     return _of(subject, "transfers", "bytes") if subject.survey.has_timeline else _totals(subject, "bytes", "io")
 
 
-@metric()
+@metric(of_run=True)
 def serialised(subject: Subject) -> bool:
     """Whether the run has several ranks, and hardly ever more than one at a time is at any file."""
     subject.survey.need_timeline()
@@ -75,7 +75,15 @@ def copied_bytes(subject: Subject) -> float:
     return _totals(subject, "bytes", "copy")
 
 
+def packing_of(subject: Subject) -> tuple[str, int]:
+    """How a send's buffer was filled, and on which line."""
+    if (found := subject.survey.packings.get((subject.site.file, subject.site.line))) is None:
+        raise Missing("what the source does before a send")
+    return found
+
+
 @metric()
 def packing(subject: Subject) -> str:
     """How a send's buffer was filled, by the program's source: 'loop', 'strided', 'contiguous', or '' if by no copy."""
-    return found.how if (found := packing_for(subject)) else ""
+    is_send = subject.scope == "call" and "send" in subject.name.lower() and "replace" not in subject.name
+    return packing_of(subject)[0] if is_send else ""

@@ -3,6 +3,7 @@
 import { answer, changes } from "answer.js";
 import { curves } from "curves.js";
 import { button, fill, html } from "dom.js";
+import { findings } from "findings.js";
 import { press } from "gestures.js";
 import { assignInks } from "inks.js";
 import { matrix } from "matrix.js";
@@ -36,6 +37,7 @@ function show(run) {
   fill(
     main,
     answer(run, view),
+    findings(run),
     run.has_timeline && toolbar(run, view),
     timeline(run, view, statistics),
     run.has_timeline && [stack(run, view), curves(run, view)],

@@ -1,46 +1,20 @@
-"""Find, in a program's source, the copy that fills the buffer of a send. The source is parsed, and never run."""
+"""Find, in the program's source, the copy that fills the buffer of each send. The source is parsed, and not kept."""
 
 import ast
 import re
 import warnings
 from collections.abc import Iterator
-from datetime import datetime
-from functools import lru_cache
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from tricore_instrumentation.advice.expressions import Missing
-from tricore_instrumentation.advice.subjects import Subject
+from tricore_instrumentation.record import sites
 
-_MOST_BYTES = 1 << 21
-#: A run's start is known to the second, and a file server's clock may differ a little.
-_SLACK = 2
+_MOST_BYTES = 1 << 19
+#: In seconds. A file server's clock may be a little ahead.
+_SKEW = 2
 _SENDS = re.compile(r"I?[bsr]?send(recv)?", re.I)
 _COPIERS = {"copy", "ascontiguousarray", "array", "flatten", "ravel", "tobytes", "concatenate", "stack", "hstack"}
 _LOOPS = ast.For, ast.While
-
-
-class Packing(NamedTuple):
-    how: str
-    line: int
-
-
-@lru_cache(maxsize=32)
-def _parsed(text: bytes) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text)
-
-
-def _program(subject: Subject) -> ast.Module:
-    survey, path = subject.survey, Path(subject.survey.absolute(subject.site.file))
-    try:
-        if path.suffix == ".py" and path.is_file() and path.stat().st_size < _MOST_BYTES:
-            if path.stat().st_mtime > datetime.fromisoformat(survey.facts["started"]).timestamp() + _SLACK:
-                raise Missing(f"{path.name} as it was at the run")
-            return _parsed(path.read_bytes())
-    except (OSError, ValueError, KeyError, SyntaxError, RecursionError, MemoryError):
-        pass
-    raise Missing(f"the Python source of {subject.name}")
 
 
 def _called(node: ast.AST) -> str:
@@ -89,30 +63,40 @@ def _holds(node: ast.AST, line: int) -> bool:
     return getattr(node, "lineno", 0) <= line <= getattr(node, "end_lineno", 0)
 
 
-def _packing(program: ast.Module, name: str, line: int) -> Packing | None:
+def packing(program: ast.Module, name: str, line: int) -> tuple[str, int]:
+    """How the buffer of the send on this line is packed, if it is, and on which line."""
     call = next(
         (n for n in ast.walk(program) if isinstance(n, ast.Call) and _called(n) == name and _holds(n, line)), None
     )
     named = [own.value for own in call.keywords if own.arg in ("buf", "sendbuf", "obj", "sendobj")] if call else []
     if not call or not (buffer := next(iter([*call.args, *named]), None)):
-        return None
+        return "", 0
     buffer = buffer.elts[0] if isinstance(buffer, ast.List | ast.Tuple) and buffer.elts else buffer
     if how := _read(buffer, False):
-        return Packing(how, line)
+        return how, line
     around = [n for n in ast.walk(program) if isinstance(n, (ast.FunctionDef, *_LOOPS)) and _holds(n, line)]
     scope = next((n for n in reversed(around) if isinstance(n, ast.FunctionDef)), around[0] if around else program)
     fills = [fill for node in ast.walk(scope) for fill in _fills(node, ast.unparse(buffer)) if fill[0] <= line]
     where, how = max(fills, default=(0, ""))
+    if any(isinstance(n, _LOOPS) and not _holds(n, where) for n in around if n.lineno >= getattr(scope, "lineno", 0)):
+        return "", 0  # It is filled once, and sent many times.
     if how == "element":
         is_looped = any(isinstance(n, _LOOPS) and _holds(n, where) and not _holds(n, line) for n in ast.walk(scope))
         how = "loop" * is_looped
-    return Packing(how, where) if how else None
+    return how, where
 
 
-def packing_for(subject: Subject) -> Packing | None:
-    if subject.scope != "call" or subject.site.kind != "mpi" or not _SENDS.fullmatch(subject.name.removeprefix("MPI_")):
-        return None
-    try:
-        return _packing(_program(subject), subject.name, subject.site.line)
-    except RecursionError:
-        raise Missing(f"the Python source of {subject.name}") from None
+def facts(folder: Path, began: float) -> list[tuple[str, int, str, int]]:
+    """Each send's file and line, with its packing. A file that has changed since the run `began` is left out."""
+    sends: dict[str, set[tuple[str, int]]] = {}
+    for site in sites.everywhere:
+        if site.kind == "mpi" and _SENDS.fullmatch(site.name):
+            sends.setdefault(site.source[0], set()).add((site.name, site.source[1]))
+    found = []
+    for file, own in sends.items():
+        with suppress(OSError, ValueError, SyntaxError, RecursionError), warnings.catch_warnings(action="ignore"):
+            status = (path := folder / file).stat()
+            if path.is_file() and status.st_size < _MOST_BYTES and status.st_mtime < began + _SKEW:
+                program = ast.parse(path.read_bytes())
+                found += [(file, line, *packing(program, name, line)) for name, line in sorted(own)]
+    return found
