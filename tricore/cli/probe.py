@@ -36,14 +36,19 @@ def _arithmetic(found: dict[str, Any]) -> str:
     return f"Arithmetic, in GFLOP/s\n{aligned([['', 'threads', 'peak', 'BLAS'], *rows])}"
 
 
+def _message(row: dict[str, float]) -> list[str]:
+    """Older probes did not time an exchange."""
+    both = f"{2 * row['bytes'] / row['exchange_seconds'] / 1e9:.3f}" if "exchange_seconds" in row else ""
+    return [f"{row['seconds'] * 1e6:,.1f}", f"{row['bytes'] / row['seconds'] / 1e9:.3f}", both]
+
+
 def _network(network: dict[str, Any] | None) -> str:
     if not network:
         return "Messages: not measured, with one rank."
     places = {name.replace("_", " "): network[name] for name in ("within_node", "between_nodes") if network[name]}
-    rows = [["one way", *(heading for name in places for heading in (f"{name}: µs", "GB/s"))]]
+    rows = [["one way", *(heading for name in places for heading in (f"{name}: µs", "GB/s", "both ways"))]]
     for own in zip(*places.values(), strict=True):
-        cells = ((f"{row['seconds'] * 1e6:,.1f}", f"{row['bytes'] / row['seconds'] / 1e9:.3f}") for row in own)
-        rows.append([size(own[0]["bytes"]), *(cell for pair in cells for cell in pair)])
+        rows.append([size(own[0]["bytes"]), *(cell for row in own for cell in _message(row))])
     names = ("allreduce", "broadcast", "alltoall")
     times = [
         [size(row["bytes"]), *(f"{row[f'{n}_seconds'] * 1e6:,.1f}" for n in names)] for row in network["collectives"]

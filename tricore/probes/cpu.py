@@ -1,6 +1,6 @@
 """A node's memory and arithmetic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from tricore.compiler.target import host
 from tricore.cpu.memory import words, zeros
 from tricore.device.machine import cache_sizes, total_memory
 from tricore.probes import loops
-from tricore.probes.timing import Work, rate
+from tricore.probes.timing import Rows, Work, best_rows, rate
 
 STRIDES = (1, 2, 8, 32)
 _LINE, _MATRIX = 64, 1024
@@ -66,26 +66,38 @@ def _scatter(size: int) -> Work:
     return lambda updates: loops.loop("scatter")(updates, table.ctypes.data, len(table) - 1, next(seeds))
 
 
+def _bandwidth(threads: int, strides: Sequence[int]) -> Rows:
+    return [
+        {"threads": team, "bytes": size, "stride": stride, "gb_per_second": triad_gb_per_second(size, stride, team)}
+        for team in sorted({1, threads})
+        for size in sizes(threads)
+        for stride in (strides if team == threads else STRIDES[:1])
+    ]
+
+
+def _random_access(threads: int) -> Rows:
+    return [
+        {
+            "bytes": size,
+            "latency_ns": 1e9 / rate(partial(_chase, size)),
+            "giga_updates_per_second": rate(partial(_scatter, size), threads) / 1e9,
+        }
+        for size in sizes(threads)
+    ]
+
+
+def _flops(threads: int) -> Rows:
+    return [
+        {"threads": n, "dtype": f"float{8 * k}", "peak_gflops": peak_gflops(k, n), "blas_gflops": blas_gflops(k, n)}
+        for n in sorted({1, threads})
+        for k in (4, 8)
+    ]
+
+
 def probe(threads: int) -> dict[str, Any]:
-    teams, own = sorted({1, threads}), sizes(threads)
-    return {
-        "bandwidth": [
-            {"threads": team, "bytes": size, "stride": stride, "gb_per_second": triad_gb_per_second(size, stride, team)}
-            for team in teams
-            for size in own
-            for stride in (STRIDES if team == threads else STRIDES[:1])
-        ],
-        "random_access": [
-            {
-                "bytes": size,
-                "latency_ns": 1e9 / rate(partial(_chase, size)),
-                "giga_updates_per_second": rate(partial(_scatter, size), threads) / 1e9,
-            }
-            for size in own
-        ],
-        "flops": [
-            {"threads": n, "dtype": f"float{8 * k}", "peak_gflops": peak_gflops(k, n), "blas_gflops": blas_gflops(k, n)}
-            for n in teams
-            for k in (4, 8)
-        ],
-    }
+    """The figures that roofs and predictions rest on are measured twice, some seconds apart."""
+    flops, bandwidth = _flops(threads), _bandwidth(threads, STRIDES)
+    found = {"random_access": _random_access(threads)}
+    again = iter(best_rows([[row for row in bandwidth if row["stride"] == 1], _bandwidth(threads, [1])]))
+    bandwidth = [next(again) if row["stride"] == 1 else row for row in bandwidth]
+    return {"bandwidth": bandwidth, **found, "flops": best_rows([flops, _flops(threads)])}

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from tricore.cluster.startup import mpi
+from tricore.probes.timing import best_rows
 
 _SIZES = [8 << 3 * k for k in range(8)]
-_SECONDS, _TRIES = 0.02, 3
+_SECONDS, _TRIES, _AGAIN = 0.02, 3, 3
 
 
 def _seconds(comm: Any, action: Callable[[], object]) -> float:
@@ -53,6 +54,8 @@ def _between(pair: Any, size: int) -> dict[str, float]:
 def _ping_pong(world: Any, other: int, meet: Callable[[], None]) -> list[dict[str, float]]:
     pair = world.Split(0 if world.rank in (0, other) else mpi().UNDEFINED)
     found = [_between(pair, size) for size in _SIZES] if pair else []
+    if pair:  # The first sizes may have met two ranks that had just woken on one core.
+        found[:_AGAIN] = best_rows([found[:_AGAIN], [_between(pair, size) for size in _SIZES[:_AGAIN]]])
     pair.free()
     meet()
     return found

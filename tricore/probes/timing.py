@@ -1,13 +1,23 @@
 """Time a probe. A machine's limit is the best of a few tries, since whatever else runs can only slow one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 from time import perf_counter
+from typing import Any
 
 Work = Callable[[int], object]
 """Does something a number of times."""
 _SECONDS, TRIES = 0.02, 4
+Rows = list[dict[str, Any]]
+
+
+def best_rows(passes: Iterable[Rows]) -> Rows:
+    """Each figure's best in several passes over a table. A disturbance often outlasts all the tries of one figure."""
+    return [
+        {key: (min if key.endswith(("seconds", "_ns")) else max)(row[key] for row in rows) for key in rows[0]}
+        for rows in zip(*passes, strict=True)
+    ]
 
 
 def _timed(work: Work, repeats: int) -> tuple[float, float]:
