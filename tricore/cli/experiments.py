@@ -30,7 +30,7 @@ def command_of(words: list[str] | None) -> Command:
     return Command.parse(words or [], entry_points(group="tricore.apps").names)
 
 
-def _check(plot: Path | None, table: Path | None = None) -> None:
+def check_outputs(plot: Path | None, table: Path | None = None) -> None:
     from tricore.io import check_writable
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -56,7 +56,7 @@ def overlap(
     from tricore_instrumentation.experiments.overlap import overlap
 
     command = command_of(words)
-    _check(plot)
+    check_outputs(plot)
     result = overlap(command, repeat, region, progress)
     rows = {"communication alone": result.communication, "computation alone": result.computation} | result.strategies
     table: list[list[str | None]] = [["", "seconds", "range", "hidden", "of peak"]]
@@ -134,7 +134,7 @@ def measure(
     from tricore_instrumentation.experiments.sweeps import measure, parse_sweeps
 
     command, sweeps = command_of(words), parse_sweeps(sweep or [])
-    _check(plot, output)
+    check_outputs(plot, output)
     result = measure(command, sweeps, together, repeat, warmup, progress)
     print(json.dumps(asdict(result)) if as_json else _table(result))
     if output:

@@ -14,6 +14,7 @@ from tricore.cli import store
 from tricore.cli.advise import advise
 from tricore.cli.doctor import doctor
 from tricore.cli.experiments import measure, overlap
+from tricore.cli.predict import predict, sustained
 from tricore.cli.probe import probe
 from tricore.cli.profile import profile
 from tricore.cli.records import analyze, export
@@ -26,8 +27,8 @@ from tricore.errors import NumericalError, TricoreError
 from tricore_instrumentation.experiments.runs import RunFailed
 
 _TOOLS = {
-    "Measure and explain": (analyze, advise, tune, report, export, overlap, measure, profile),
-    "This machine": (probe,),
+    "Measure and explain": (analyze, advise, tune, report, export, overlap, measure, profile, predict),
+    "This machine": (probe, sustained),
 }
 
 

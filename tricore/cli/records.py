@@ -42,7 +42,7 @@ def analyze(run: Run, probe: ProbeFile = None, as_json: AsJson = False) -> None:
     print(json.dumps(analysis.as_json()) if as_json else analysis)
 
 
-def _read(run: Path) -> "Record":
+def read(run: Path) -> "Record":
     from tricore_instrumentation import read_record
 
     record = read_record(run)
@@ -65,6 +65,6 @@ def export(
 
     if (format := format.lower()) not in FORMATS:
         raise TricoreError(f"--format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
-    record = _read(run)
+    record = read(run)
     written = export_record(record, format, output or run.resolve().name + FORMATS[format][1])
     print(json.dumps({"output": str(written), "problems": record.problems}) if as_json else f"wrote {written}")

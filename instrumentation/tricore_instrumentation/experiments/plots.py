@@ -13,18 +13,18 @@ from tricore_instrumentation.experiments.overlap import Outcome, Overlap
 from tricore_instrumentation.experiments.sweeps import WORKERS, Case, Measurement, workers
 from tricore_instrumentation.sensors.energy import MODEL
 
-_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "savefig.dpi": 130}
-_GREY, _BLUE = "#a0a6ad", "#2b6cb0"
+STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "savefig.dpi": 130}
+GREY, _BLUE = "#a0a6ad", "#2b6cb0"
 
 
 def _energy_title(source: str | None) -> str:
     return f"Energy (J), {'modelled' if source == MODEL else f'by {source}'}"
 
 
-def _figure(panels: int, title: str, height: float, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure((max(6, 3.6 * panels), height), layout="constrained")
+def figure_of(count: int, title: str, height: float, **options: Any) -> tuple[Figure, Any]:
+    figure = Figure((max(6, 3.6 * count), height), layout="constrained")
     figure.suptitle(title, fontsize="medium", wrap=True)
-    return figure, figure.subplots(1, panels, squeeze=False, **options)[0]
+    return figure, figure.subplots(1, count, squeeze=False, **options)[0]
 
 
 def plot_overlap(result: Overlap, title: str, path: Path) -> None:
@@ -32,11 +32,11 @@ def plot_overlap(result: Overlap, title: str, path: Path) -> None:
     rows |= result.strategies
     panels = {"seconds": "Time (s)", "hidden": "Communication hidden", "share_of_peak": "Share of peak"}
     panels |= {"joules": _energy_title(result.energy_source)} if result.energy_source else {}
-    with matplotlib.rc_context(_STYLE):
-        figure, axes = _figure(len(panels), title, 3.2, sharey=True)
+    with matplotlib.rc_context(STYLE):
+        figure, axes = figure_of(len(panels), title, 3.2, sharey=True)
         for panel, (key, name) in zip(axes, panels.items(), strict=True):
             values, is_share = [getattr(row, key) for row in rows.values()], key in ("hidden", "share_of_peak")
-            bars = panel.barh(list(rows), [value or 0 for value in values], color=[_GREY] * 2 + [_BLUE] * 3)
+            bars = panel.barh(list(rows), [value or 0 for value in values], color=[GREY] * 2 + [_BLUE] * 3)
             form = "{:.0%}" if is_share else "{:.3g}"
             panel.bar_label(bars, ["" if value is None else form.format(value) for value in values], padding=4)
             panel.set_title(name, fontsize="medium")
@@ -83,8 +83,8 @@ def plot_measurement(result: Measurement, path: Path) -> None:
         panels |= {"speedup": f"Speed-up, {result.scaling} scaling", "efficiency": "Parallel efficiency"}
     along, lines = _lines(result)
     places = sorted({place for points in lines.values() for place, _ in points})
-    with matplotlib.rc_context(_STYLE):
-        figure, axes = _figure(len(panels), f"{result.command}\nmeans, with 95% intervals", 3.6)
+    with matplotlib.rc_context(STYLE):
+        figure, axes = figure_of(len(panels), f"{result.command}\nmeans, with 95% intervals", 3.6)
         for panel, (key, title) in zip(axes, panels.items(), strict=True):
             for label, points in lines.items():
                 _draw(panel, key, label, points, is_joined=all(str(place)[:1].isdecimal() for place in places))
@@ -94,7 +94,7 @@ def plot_measurement(result: Measurement, path: Path) -> None:
                 panel.xaxis.set_minor_locator(NullLocator())
             if key in ("speedup", "efficiency"):
                 ideal = [place / places[0] if key == "speedup" else 1 for place in places]
-                panel.plot(places, ideal, "--", color=_GREY, label="ideal")
+                panel.plot(places, ideal, "--", color=GREY, label="ideal")
             panel.set(xlabel=along, ylim=(0, 1.08 * panel.get_ylim()[1]))
             panel.set_title(title, fontsize="medium")
             panel.margins(x=0.15)

@@ -1,0 +1,147 @@
+"""Prediction by convolution: each kind of operation's count, over the rate that the machine has for it.
+
+A probe's loops are not the program's, so the recorded run recalibrates the model. Each kernel, and packing, gets the
+factor by which the model missed it there. Waiting that the model did not foresee is taken to grow with the computing.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cache
+from math import ceil, log2
+
+from tricore_instrumentation.prediction.runs import Kernel, Layout, Run
+from tricore_instrumentation.prediction.simulation import link_seconds, simulate
+from tricore_instrumentation.record.plans import Plan, Task, Work, Workload
+
+#: What Python takes to start a task or a collective, in seconds on the recorded machine.
+_TASK = 1e-5
+_PACKING = ""
+
+
+@dataclass(frozen=True)
+class Time:
+    """The slowest rank's seconds. `messages` is what is not hidden, with starting them and all waiting."""
+
+    kernels: dict[str, float]
+    packing: float
+    messages: float
+    other: float
+    flops: float
+    """Of all ranks."""
+
+    @property
+    def compute(self) -> float:
+        return sum(self.kernels.values())
+
+    @property
+    def seconds(self) -> float:
+        return self.compute + self.packing + self.messages + self.other
+
+
+@dataclass
+class _Sums:
+    """One rank's plans, added up."""
+
+    seconds: float = 0
+    starting: float = 0
+    """In Python, for all tasks and collectives."""
+    calling: float = 0
+    """The part of that for computing."""
+    parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    amounts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+
+class Model:
+    def __init__(self, run: Run) -> None:
+        self.run, self._plan = run, cache(run.planner.plan)
+        self._recorded = workload = self._workload(home := run.layout)
+        #: For each kernel, its measured time over the modelled one.
+        self.factors: dict[str, float] = {}
+        self._stretch, self._correction, self._rest = 1.0, 1.0, 0.0
+        ranks = [self._sums(plans, home) for plans in workload.ranks]
+        for name, kernel in run.kernels.items():
+            if amount := sum(own.amounts[name] for own in ranks):
+                modelled = sum(own.parts[name] for own in ranks) / amount * workload.amounts[name]
+                self.factors[name] = kernel.seconds / modelled
+        if (packing := sum(own.parts[_PACKING] for own in ranks) / len(ranks)) and run.time["packing"]:
+            self.factors[_PACKING] = run.time["packing"] / packing
+        accounted = sum(run.time[kind] for kind in ("compute", "packing", "waiting", "mpi", "io"))
+        self._rest = max(0.0, run.seconds - accounted - max(own.starting for own in ranks))
+        first = self.time(home)
+        #: The share of the recorded time that was waiting which the model does not explain.
+        self.unexplained = (run.seconds - first.seconds) / run.seconds
+        if home.ranks > 1 and first.compute:
+            self._stretch = min(2, max(1, 1 + (run.seconds - first.seconds) / first.compute))
+            self._correction = run.seconds / self.time(home).seconds
+
+    def _workload(self, layout: Layout) -> Workload:
+        return self._plan(layout.ranks, layout.strategy, layout.shape)
+
+    def time(self, layout: Layout) -> Time:
+        run, workload, home = self.run, self._workload(layout), self.run.layout
+        slowest = max((self._sums(plans, layout) for plans in workload.ranks), key=lambda own: own.seconds)
+        # The program's own Python and NumPy: half as fast as a core is, and half as its share of the memory.
+        streams = [replace(own.share, threads=1, on_gpu=False).bandwidth(1e15) for own in (home, layout)]
+        is_same = layout.machine.probe == home.machine.probe
+        pace = 1 if is_same else (home.machine.speed / layout.machine.speed + streams[0] / streams[1]) / 2
+        other = slowest.calling + self._rest * pace + run.time["io"]
+        waited = slowest.seconds - slowest.calling - sum(slowest.parts.values())
+        parts = [waited + self._loose(layout), other, slowest.parts.pop(_PACKING, 0.0), *slowest.parts.values()]
+        messages, other, packing, *kernels = (part * (self._correction if layout.ranks > 1 else 1) for part in parts)
+        flops = sum(self._each(name).flops * amount for name, amount in workload.amounts.items())
+        return Time(dict(zip(slowest.parts, kernels, strict=True)), packing, max(0.0, messages), other, flops)
+
+    def _loose(self, layout: Layout) -> float:
+        """Messages with no plan take what they took, and the difference that the other link makes."""
+        (seconds, count, size), links = self.run.loose, (self.run.layout.link, layout.link)
+        old, new = (
+            count * own.latency + size * (1 if own.is_duplex else 2) / own.bandwidth if own else 0 for own in links
+        )
+        return max(0.0, seconds + new - old) if layout.link else 0.0
+
+    def _each(self, name: str) -> Kernel:
+        """For one unit of a kernel's work."""
+        kernel, amount = self.run.kernels.get(name, Kernel(0, 0, 0, 1)), self._recorded.amounts.get(name) or 1
+        return kernel._replace(flops=kernel.flops / amount, bytes=kernel.bytes / amount)
+
+    def _sums(self, plans: tuple[Plan, ...], layout: Layout) -> _Sums:
+        sums, link, share = _Sums(), layout.link, layout.share
+        start = _TASK * self.run.layout.machine.speed / layout.machine.speed
+        stretch, bandwidth, flops = self._stretch if link else 1, cache(share.bandwidth), cache(share.flops)
+        in_cache, each = layout.machine.cache * layout.threads / 4, cache(self._each)
+
+        def computing(work: Work, working_set: float) -> float:
+            _, operations, size, stride = each(work.kernel)
+            if work.kernel == "gemm":  # The probe's own product has its memory traffic in it.
+                return operations / flops(self.run.dtype, True)
+            # In a time tile, only the first step's data comes from as far as the working set lies.
+            far, near = (size / bandwidth(own, stride) for own in (working_set, min(working_set, in_cache)))
+            memory = near + (far - near) / work.steps
+            return operations / flops(self.run.dtype) + memory or start
+
+        def cost(task: Task, plan: Plan) -> float:
+            if task.kind in ("send", "receive"):
+                is_copied = link and link.is_copied and (task.kind == "receive" or not link.is_duplex)
+                return task.hops * link.seconds(task.bytes) if link and is_copied else 0
+            parts = [(own.kernel, own.amount * computing(own, plan.working_set), own.amount) for own in task.work]
+            if task.bytes:
+                parts.append((_PACKING, start / 2 + 2 * task.bytes / bandwidth(plan.working_set), 0))
+            total = 0.0
+            for name, seconds, amount in parts:
+                total += (seconds := seconds * self.factors.get(name, 1))
+                sums.parts[name] += plan.times * seconds
+                sums.amounts[name] += plan.times * amount
+            return total * stretch
+
+        busy = 0.0
+        for plan in plans:
+            seconds = simulate(plan.tasks, [start + cost(task, plan) for task in plan.tasks], link)
+            starts = len(plan.tasks)
+            if link:
+                seconds += plan.reductions * (start + ceil(log2(layout.ranks)) * link.latency)
+                starts, busy = starts + plan.reductions, busy + plan.times * link_seconds(plan.tasks, link)
+            sums.seconds += plan.times * seconds
+            sums.starting += plan.times * starts * start
+            sums.calling += plan.times * start * sum(task.kind == "compute" or not link for task in plan.tasks)
+        sums.seconds = max(sums.seconds, busy)  # A link that never rests has no bursts.
+        return sums

@@ -1,0 +1,42 @@
+"""Prediction by one metric: the time on B is the time on A, times A's rate over B's."""
+
+from collections.abc import Callable, Mapping
+from math import isfinite
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.prediction.runs import Layout, Run
+
+_BEYOND_THE_CACHES = 1e15
+#: Each gives one rank's rate, or None where there is none.
+METRICS: dict[str, Callable[[Layout, str], float | None]] = {
+    "flops": lambda layout, dtype: layout.share.flops(dtype, in_blas=True),
+    "stream": lambda layout, _: layout.share.bandwidth(_BEYOND_THE_CACHES),
+    "random": lambda layout, _: None if layout.on_gpu else layout.share.updates,
+    "network": lambda layout, _: layout.link and layout.link.bandwidth,
+}
+
+
+def parse_weights(text: str) -> dict[str, float]:
+    """From words such as "flops=1,stream=3", scaled to add up to one."""
+    try:
+        weights = {name.strip(): float(value) for name, value in (part.split("=") for part in text.split(","))}
+    except ValueError:
+        weights = {}
+    total = sum(weights.values())
+    if not (weights.keys() <= METRICS.keys() and isfinite(total) and total > 0 and min(weights.values()) >= 0):
+        raise TricoreError(
+            f"--weights is {text!r}, but must be as in flops=1,stream=3, with no negative weight. "
+            f"The metrics are {', '.join(METRICS)}."
+        )
+    return {name: weight / total for name, weight in weights.items()}
+
+
+def by_ratio(run: Run, layout: Layout, growth: float, weights: Mapping[str, float]) -> dict[str, float | None]:
+    """Seconds by each metric, and by their weighted sum. `growth` is the new work over the recorded."""
+    seconds, found = run.seconds * growth * run.layout.ranks / layout.ranks, dict[str, float | None]()
+    for name, rate in METRICS.items():
+        old, new = rate(run.layout, run.dtype), rate(layout, run.dtype)
+        found[name] = seconds * old / new if old and new else None
+    if missing := [name for name, weight in weights.items() if weight and found[name] is None]:
+        raise TricoreError(f"--weights names {missing[0]}, but one of the two runs has no such rate. Leave it out.")
+    return found | ({"weighted": sum(w * (found[name] or 0) for name, w in weights.items())} if weights else {})

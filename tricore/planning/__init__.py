@@ -1,0 +1,1 @@
+"""Plan a recorded run's work again, on paper, for any number of ranks and any size."""
