@@ -1,8 +1,10 @@
 """Real servers on loopback, which the tests start and end: the portal, and MongoDB."""
 
+import json
 import shutil
 import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -27,11 +29,22 @@ def serving(store, tokens=None, **options):
             thread.join()
 
 
-def until(condition, seconds=90):
+@contextmanager
+def serve_command(place):
+    """Yields the process of a `tricore serve`, and its address."""
+    command = [sys.executable, "-m", "tricore", "serve", "--store", place, "--port", "0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            yield process, json.loads(process.stdout.readline())["url"]
+        finally:
+            process.kill()
+
+
+def until(condition, seconds=90, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"not so after {seconds} s"
-        time.sleep(0.05)
+        time.sleep(pause)
     return found
 
 

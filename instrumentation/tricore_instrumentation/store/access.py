@@ -12,6 +12,8 @@ from tricore_instrumentation.errors import TricoreError
 
 #: For each token, "read" or "write". One that may write may also read.
 Tokens = Mapping[str, str]
+#: Every answer of a portal has this header, with the version of its API.
+API_HEADER, API_VERSION = "Tricore-Api", 1
 
 
 def is_loopback(host: str) -> bool:

@@ -15,7 +15,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store import archives, runs, sources
 from tricore_instrumentation.store.documents import Document
 from tricore_instrumentation.store.entries import LONGEST, Entry, Labels, checked_id
-from tricore_instrumentation.store.errors import NotFound
+from tricore_instrumentation.store.errors import NotFound, check_size
 from tricore_instrumentation.store.interface import LATEST, NO_LABELS, Store
 from tricore_instrumentation.store.queries import EXACT, Facets, Page, Query
 
@@ -46,7 +46,9 @@ def row_of(entry: Entry) -> Row:
 
 
 def parts_of(package: sources.Package) -> dict[Part, bytes]:
-    return {"document": json.dumps(package.document, separators=(",", ":")).encode(), "content": package.content}
+    document = json.dumps(package.document, separators=(",", ":")).encode()
+    check_size(f"The document of {package.entry.name}", len(document), sources.MOST_BYTES)
+    return {"document": document, "content": package.content}
 
 
 def _entry(text: str) -> Entry:

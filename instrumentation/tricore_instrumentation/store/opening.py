@@ -39,7 +39,8 @@ def _portal(url: str, place: str, token: str | None) -> Store:
     from tricore_instrumentation.store.remote import RemoteStore
 
     try:
-        is_address = bool(urlsplit(url).hostname) and urlsplit(url).port != 0 and url == place
+        parts = urlsplit(url)
+        is_address = bool(parts.hostname) and parts.port != 0 and url == place and not parts.fragment
     except ValueError:
         is_address = False
     if not is_address:

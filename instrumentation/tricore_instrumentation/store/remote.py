@@ -13,10 +13,10 @@ from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_ope
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store import backups, sources
-from tricore_instrumentation.store.access import is_loopback
+from tricore_instrumentation.store.access import API_HEADER, API_VERSION, is_loopback
 from tricore_instrumentation.store.documents import Document
 from tricore_instrumentation.store.entries import Entry, Labels, checked_id, fitted
-from tricore_instrumentation.store.errors import STATUS, Unavailable, check_size
+from tricore_instrumentation.store.errors import STATUS, Unavailable, check_size, check_version
 from tricore_instrumentation.store.interface import LATEST, NO_LABELS, Store
 from tricore_instrumentation.store.queries import Facets, Page, Query
 from tricore_instrumentation.text import plain
@@ -40,36 +40,42 @@ class RemoteStore(Store):
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._opener = build_opener(_Staying, ProxyHandler({} if is_loopback(urlsplit(url).hostname or "") else None))
 
-    def _refusal(self, error: HTTPError) -> TricoreError:
+    def _exchange(self, request: Request) -> tuple[int, str | None, bytes]:
+        """The answer's status, its version of the API, and its body."""
         try:
-            detail = plain(json.loads(error.read())["detail"])
-        except (ValueError, LookupError, TypeError, OSError, HTTPException):
-            kind = Unavailable if error.code >= 500 else TricoreError
-            return kind(f"{self.place} answered {error.code} {plain(error.reason)}. Is that the address of a portal?")
-        return _ERRORS.get(error.code, TricoreError)(detail + " Set TRICORE_TOKEN." * (error.code == 401))
+            try:
+                response = self._opener.open(request, timeout=_PATIENCE)
+            except HTTPError as refusal:
+                response = refusal
+            with response:
+                return response.status, response.headers[API_HEADER], response.read()
+        except (OSError, HTTPException, ValueError) as error:
+            cause = getattr(error, "reason", error)
+            reason = plain(getattr(cause, "strerror", None) or cause)
+            raise Unavailable(f"No answer from the portal {self.place}: {reason:.200}.") from None
 
     def _ask(self, method: str, path: str, body: bytes | Document | None = None, **parameters: object) -> bytes:
         form = "application/json" if isinstance(body, dict) else "application/octet-stream"
         data = json.dumps(body).encode() if isinstance(body, dict) else body
-        try:
-            url = f"{self.place}/api/{path}?{urlencode(parameters, doseq=True)}"
-            request = Request(url, data, self._headers | {"Content-Type": form}, method=method)
-            with self._opener.open(request, timeout=_PATIENCE) as response:
-                return bytes(response.read())
-        except HTTPError as error:
-            with error:
-                raise self._refusal(error) from None
-        except (OSError, HTTPException, ValueError) as error:
-            reason = getattr(error, "reason", error)
-            raise Unavailable(
-                f"No answer from the portal {self.place}: {getattr(reason, 'strerror', 0) or reason}."
-            ) from None
+        url = f"{self.place}/api/{path}?{urlencode(parameters, doseq=True)}"
+        status, version, answer = self._exchange(
+            Request(url, data, self._headers | {"Content-Type": form}, method=method)
+        )
+        if status >= 500 and not (status == 503 and version):
+            raise Unavailable(f"The portal {self.place} failed, with status {status}. Its log may say why.")
+        if not (version and version.isdecimal()):
+            raise TricoreError(
+                f"{self.place} is not a portal (status {status}). Give the address that `tricore serve` prints."
+            )
+        check_version(self.place, int(version), API_VERSION, "portal's")
+        if status >= 300:
+            raise _ERRORS.get(status, TricoreError)(
+                plain(json.loads(answer)["detail"]) + " Set TRICORE_TOKEN." * (status == 401)
+            )
+        return answer
 
     def _json(self, method: str, path: str, body: bytes | Document | None = None, **parameters: Any) -> Any:
-        try:
-            return json.loads(self._ask(method, path, body, **parameters))
-        except ValueError:
-            raise TricoreError(f"{self.place} is not a portal. Give the address that `tricore serve` prints.") from None
+        return json.loads(self._ask(method, path, body, **parameters))
 
     @cached_property
     def _most_bytes(self) -> int:

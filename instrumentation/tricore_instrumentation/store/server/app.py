@@ -20,8 +20,8 @@ from tricore_instrumentation.store.sources import MOST_BYTES
 from tricore_instrumentation.text import plain
 
 _AT_ONCE = 4
-#: A backup holds an entry's document beside its content; or else a group of small entries.
-_BESIDE_CONTENT = 80_000_000
+#: A backup holds an entry's document and labels beside its content.
+_BESIDE_CONTENT = MOST_BYTES + 2_000_000
 
 
 def _refuse(_: Request, error: Exception) -> Response:

@@ -16,12 +16,17 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tricore_instrumentation.store.access import Tokens, is_loopback, right_of
+from tricore_instrumentation.store.access import API_HEADER, API_VERSION, Tokens, is_loopback, right_of
 from tricore_instrumentation.text import size
 
 _SMALL_BODY = 1_000_000
 _FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
-_HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "SAMEORIGIN", "Referrer-Policy": "same-origin"}
+_HEADERS = {
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "SAMEORIGIN",
+    "Referrer-Policy": "same-origin",
+    API_HEADER: str(API_VERSION),
+}
 
 
 def _is_addressed_here(headers: Headers) -> bool:

@@ -1,0 +1,155 @@
+"""`tricore store` and `tricore serve`, as they are typed."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests import jobs
+from tests.store import samples
+from tricore.cli.main import main
+from tricore_instrumentation.store import Unavailable, access, open_store, opening
+
+
+@pytest.fixture
+def tricore(capsys, monkeypatch, tmp_path):
+    """Gives a command's output, or its message if it is to fail as bad input."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setattr(sys, "argv", ["tricore"])
+
+    def command(*words, fails=False):
+        try:
+            main(list(map(str, words)))
+            status = 0
+        except SystemExit as end:
+            status = end.code
+        output, errors = capsys.readouterr()
+        assert status == 2 * fails, errors
+        return errors if fails else json.loads(output) if "--json" in words else output
+
+    return command
+
+
+@pytest.mark.parametrize("engine", [None, "portal", pytest.param("mongodb", marks=pytest.mark.campaign)])
+def test_a_day_with_a_store(engine, tricore, new_place, run, monkeypatch):
+    if engine:
+        monkeypatch.setenv("TRICORE_STORE", new_place(engine))
+    assert tricore("store", "list").startswith("No such entries")
+    Path("p.json").write_text(json.dumps(samples.PROFILE))
+    added = tricore("store", "add", run, "p.json", "--app-version", "2.0", "--tag", "=night", "--json")["entries"]
+    assert [(own["kind"], own["version"], own["new"]) for own in added] == [
+        ("run", "2.0", True),
+        ("profile", "2.0", True),
+    ]
+    id, profile = (own["id"] for own in added)
+    assert tricore("store", "add", run) == f"already had {id}: run, python jobs/relay.py\n"
+    assert Path("data/tricore/store.sqlite").exists() == (engine is None)
+
+    assert tricore("store", "tag", id[:6], "best", "--remove", "=night", "--notes", "a\nb").endswith("tags: best\n")
+    heading, row = tricore("store", "list", "--tag", "best", "--metric", "seconds").splitlines()
+    assert (heading.split()[-1], row.split()[0], row.split()[-2:]) == ("seconds", id, ["best", "0.12"])
+    assert tricore("store", "list", "--kind", "profile", "--json") == {
+        "total": 1,
+        "entries": [{k: v for k, v in added[1].items() if k != "new"}],
+    }
+    tricore("store", "list", "--csv", "all.csv", "--metric", "mix.FpSIMD")
+    rows = csv.DictReader(io.StringIO(Path("all.csv").read_text()))
+    assert [(row["tags"], row["mix.FpSIMD"]) for row in rows] == [("'=night", "60.0"), ("best", "")]
+    assert ["waits.late_sender", "0.09"] in map(str.split, tricore("store", "show", id).splitlines())
+    assert tricore("store", "show", profile, "--json")["document"] == samples.PROFILE
+
+    assert tricore("store", "get", id) == f"wrote run-{id}\n"
+    tricore("store", "get", id, "--output", "r.zip")
+    assert samples.files_of(Path(f"run-{id}")) == samples.unzipped(Path("r.zip").read_bytes()) == samples.files_of(run)
+    assert Path(tricore("store", "get", profile, "--json")["output"]).read_text() == Path("p.json").read_text()
+    assert "already exists" in tricore("store", "get", id, fails=True)
+
+    assert tricore("store", "backup", "b.zip", "--json")["entries"] == 2
+    assert "has no entry 0000" in tricore("store", "remove", id, "0000", fails=True)
+    assert tricore("store", "remove", id, id[:5], "--json") == {"removed": [id]}
+    assert tricore("store", "restore", "b.zip", "--json") == {"entries": 2, "new": 1}
+    assert tricore("store", "show", id, "--json")["notes"] == "a\nb"
+
+
+def test_a_result_may_be_piped_in_and_a_report_fetched(tricore, monkeypatch, run):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b'{"rate": 2, "\\u001b[2J": 1}')))
+    piped, kept = tricore("store", "add", "-", run, "--metric", "watts=90", "--json")["entries"]
+    assert (piped["metrics"]["rate"], piped["metrics"]["watts"]) == (2, 90)
+    assert "\x1b" not in tricore("store", "show", piped["id"])
+    tricore("store", "get", kept["id"], "--output", "r.html")
+    assert "tricore report" in Path("r.html").read_text()
+
+
+def test_bad_input_is_named(tricore, run, monkeypatch):
+    Path("tokens").write_text("write short\n")
+    with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as taken:
+        closed.bind(("127.0.0.1", 0))
+        nobody = f"127.0.0.1:{closed.getsockname()[1]}"
+        for words, message in [
+            ("store list --store absent.sqlite", "There is no store absent.sqlite"),
+            (f"store add {run} --store no/s.sqlite", "there is no folder no"),
+            ("store list --store .", "is a folder"),
+            (f"store list --store postgres://{nobody}", "must be a file's path, or a mongodb://"),
+            (f"store list --store http://{nobody}", "Connection refused"),
+            (f"store list --store http://me:hunter2@{nobody}", "A token goes in TRICORE_TOKEN"),
+            (f"store list --store mongodb://me:hunter2@{nobody}/?serverSelectionTimeoutMS=100", "Connection refused"),
+            (f"store list --store mongodb://me:hunter2@x@{nobody}", "not a MongoDB URL"),
+            (f"store add {run} absent", "Cannot read absent"),
+            (f"store add {run} --metric fast", "like gflops=41.5"),
+            ("store list --since monday", "is not a date"),
+            ("store list --csv a.txt", "must end in .csv"),
+            ("store backup no/b.zip", "there is no folder no"),
+            ("store restore tokens --store new.sqlite", "not a whole backup"),
+            ("serve --host 0.0.0.0 --port 0", "it needs tokens"),
+            ("serve --host :: --port 0", "it needs tokens"),
+            (f"serve --port {taken.getsockname()[1]}", "Address already in use"),
+            ("serve --port 0 --tokens tokens", "tokens:1: a line must be"),
+            ("serve --port 0 --certificate tokens", "Cannot use the certificate"),
+        ]:
+            said = tricore(*words.split(), fails=True)
+            assert (message in said, "hunter2" in said, said.count("\n")) == (True, False, 1), said
+        monkeypatch.setattr(opening, "find_spec", lambda name: None)
+        assert "pip install 'tricore[mongodb]'" in tricore(
+            "store", "list", "--store", f"mongodb://{nobody}", fails=True
+        )
+        assert "pip install 'tricore[serve]'" in tricore("serve", "--port", 0, fails=True)
+    assert tricore("store", "list", "--json")["total"] == 0
+    assert sorted(os.listdir()) == ["data", "tokens"]  # noqa: PTH208
+
+
+def test_tokens_are_read_as_people_save_them(tmp_path):
+    (path := tmp_path / "tokens").write_bytes(
+        f"\ufeff# Team\r\n\r\nread {'a' * 16}  # CI\r\n write\t{'b' * 20}".encode()
+    )
+    assert access.read_tokens(path) == {"a" * 16: "read", "b" * 20: "write"}
+
+
+def test_serve_writes_its_tokens_speaks_https_and_ends_quietly(tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl on PATH")
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out own.pem -subj /CN=test"
+    assert jobs.run("openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1", cwd=tmp_path).returncode == 0
+    words = "-m tricore serve --store s.sqlite --port 0 --tokens tokens --certificate own.pem --key key.pem --json"
+    with subprocess.Popen([sys.executable, *words.split()], cwd=tmp_path, stdout=-1, stderr=-1, text=True) as server:
+        try:
+            url, tokens = json.loads(server.stdout.readline())["url"], tmp_path / "tokens"
+            assert (url.startswith("https://127.0.0.1:"), tokens.stat().st_mode & 0o777) == (True, 0o600)
+            monkeypatch.setenv("TRICORE_TOKEN", tokens.read_text().split()[-1])
+            with pytest.raises(Unavailable, match="certificate verify failed"):
+                open_store(url).find()
+            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "own.pem"))
+            assert open_store(url).add({"n": 1})[1]
+            server.send_signal(signal.SIGINT)
+            output, errors = server.communicate(timeout=60)
+        finally:
+            server.kill()
+    assert (server.returncode, output, errors.count("\n")) == (0, "", 1), errors
