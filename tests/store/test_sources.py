@@ -147,15 +147,16 @@ def test_a_damaged_archive_gives_a_refusal_or_only_a_records_names(form, changes
         assert all(re.fullmatch(r"rank-\d+\.tcr", name) for name in archives.from_archive(bytes(content), "it", 10**6))
 
 
-@pytest.mark.parametrize(
-    ("facts", "words"),
-    [({"clock": None}, "is not a record that tricore wrote"), ({"ranks": 10**9}, "needs more memory than a record")],
-)
-def test_a_record_whose_checksums_are_right_but_which_lies_is_refused(facts, words, run):
+def test_a_record_whose_checksums_are_right_but_which_lies_is_refused(run, monkeypatch):
     [chunk] = chunks.decode((run / "rank-0.tcr").read_bytes())
-    lying = chunks.encode(0, chunk.notes | {"facts": chunk.notes["facts"] | facts}, [])
-    with pytest.raises(TricoreError, match=f"^result {words}"):
-        described(zipped({"rank-0.tcr": lying}))
+    monkeypatch.setattr(runs, "_SECONDS", 3)
+    for notes, words in [
+        ({"facts": chunk.notes["facts"] | {"clock": None}}, "is not a record that tricore wrote"),
+        ({"facts": chunk.notes["facts"] | {"ranks": 10**9}}, "claims 1,000,000,000 ranks, but has files for 1"),
+        ({"totals": [[10**12, 0, 0, 0, 0, 0]]}, "needs more (time or )?memory than a record of its size"),
+    ]:
+        with pytest.raises(TricoreError, match=f"^result {words}"):
+            described(zipped({"rank-0.tcr": chunks.encode(0, chunk.notes | notes, [])}))
 
 
 class Trap:

@@ -7,6 +7,7 @@ A few kilobytes can claim a billion ranks, and traces are read by a C library. S
 import json
 import os
 import resource
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -14,15 +15,19 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import tricore_instrumentation as instrumentation
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.record import chunks
 from tricore_instrumentation.store import archives, documents
 from tricore_instrumentation.store.documents import Description, Document
 from tricore_instrumentation.store.entries import Labels
 
 _MOST_KERNELS = 8
+#: Apart, a reader has so many seconds of CPU and bytes of memory, and more for each megabyte that it reads.
+_SECONDS, _SECONDS_MORE, _MEMORY, _MEMORY_MORE = 20, 10, 2_000_000_000, 300_000_000
+#: The analysis grows with the ranks that a record claims. Above so many, it must have files for a tenth of them.
+_FEW_RANKS = 1024
 
 
 def _app(command: list[str]) -> str:
@@ -46,7 +51,16 @@ def _figures(record: "instrumentation.Record", analysis: Document) -> Document:
     }
 
 
+def _check_ranks(folder: Path) -> None:
+    paths = list(folder.glob("*.tcr"))
+    for path in paths:
+        first = next(chunks.decode(path.read_bytes()), None)
+        if first and (ranks := first.notes.get("facts", {}).get("ranks", 0)) > max(_FEW_RANKS, 10 * len(paths)):
+            raise TricoreError(f"{folder.name} claims {ranks:,} ranks, but has files for {len(paths):,}.")
+
+
 def _described(folder: Path) -> Document:
+    _check_ranks(folder)
     record = instrumentation.read_record(folder)
     analysis, facts = instrumentation.analyze(record).as_json(), next(iter(record.facts.values()))
     command = facts.get("command", [])
@@ -82,7 +96,7 @@ def _answer(job: str, folder: Path) -> bytes:
 
 
 def _apart(job: str, folder: Path, count: int) -> bytes:
-    seconds, memory = 60 + count // 100_000, 2_000_000_000 + 300 * count
+    seconds, memory = _SECONDS + _SECONDS_MORE * count // 10**6, _MEMORY + _MEMORY_MORE * count // 10**6
     command = [sys.executable, "-P", "-m", __name__, job, str(folder), str(memory), str(seconds)]
     settings = {name: own for name, own in os.environ.items() if not name.startswith("TRICORE_")}
     try:
@@ -91,10 +105,12 @@ def _apart(job: str, folder: Path, count: int) -> bytes:
             env=settings | {"OPENBLAS_NUM_THREADS": "1"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=seconds,
+            timeout=10 * seconds,  # Its own limit is of CPU time, which a busy machine does not use up.
         )
     except subprocess.TimeoutExpired:
-        raise TricoreError(f"{folder.name} could not be read in {seconds} s.") from None
+        raise TricoreError(f"{folder.name} could not be read in {10 * seconds} s.") from None
+    if child.returncode == -signal.SIGKILL:
+        raise TricoreError(f"{folder.name} needs more time or memory than a record of its size may have.")
     if child.returncode:
         raise TricoreError(f"{folder.name} cannot be read: its reader ended with status {child.returncode}.")
     return child.stdout
@@ -122,7 +138,7 @@ def report(files: archives.Files, called: str) -> str:
     return str(_do("report", files, called, is_trusted=False)["html"])
 
 
-def _main(job: str, folder: str, *limits: Any) -> None:
+def _main(job: str, folder: str, *limits: str) -> None:
     memory, seconds = map(int, limits)
     memory = min(memory, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2)
     for kind, most in ((resource.RLIMIT_DATA, memory), (resource.RLIMIT_CPU, seconds), (resource.RLIMIT_CORE, 0)):
