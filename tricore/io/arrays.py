@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import prod
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,8 @@ def open_array(
     path, named = split_dataset(Path(path))
     dtype = np.dtype(raw).newbyteorder(BYTE_ORDERS[byte_order]) if byte_order else np.dtype(raw)
     try:
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise TricoreError(f"{path} is a pipe or a device, but an array must be in an ordinary file.")
         with path.open("rb") as file:
             start = file.read(_TELLING_BYTES)
         if not start:
@@ -106,8 +109,8 @@ def _formats(path: Path, start: bytes, raw_size: object) -> list[str]:
 def _npy(path: Path) -> StoredArray:
     try:
         array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call, unused-ignore]
-    except (ValueError, EOFError) as error:
-        raise TricoreError(f"{path} is cut short, damaged, or not an array of numbers ({error}).") from None
+    except (ValueError, EOFError, TypeError, OverflowError, SyntaxError, RecursionError, TokenError) as error:
+        raise TricoreError(f"{path} is cut short, damaged, or not an array of numbers ({error!s:.200}).") from None
     if array.dtype.kind not in "iuf":
         raise TricoreError(f"{path} holds {array.dtype}, not real numbers.")
     read = mapped(path, array.dtype, array.shape, array.offset, "C" if array.flags.c_contiguous else "F")

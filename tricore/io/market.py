@@ -18,9 +18,14 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from tricore.device.machine import total_memory
+from tricore.device.room import amount
 from tricore.errors import TricoreError
+from tricore.io.bounded import Bounded
 
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+#: Lines beyond the entries' own, for comments; and the least memory that reading an entry takes.
+_SPARE_LINES, _BYTES_AN_ENTRY = 1 << 20, 32
 _BANNER = "%%MatrixMarket matrix coordinate real symmetric"
 _CHOICES = {
     "object": ("matrix",),
@@ -28,7 +33,7 @@ _CHOICES = {
     "field": ("real", "double", "integer", "pattern"),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([ed][+-]?\d+)?", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d+)([ed][+-]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
 class _Header(NamedTuple):
@@ -61,7 +66,7 @@ def read_matrix_market(path: str | os.PathLike[str]) -> Any:
 
 class _File:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._most_lines = path, _SPARE_LINES
 
     def malformed(self, reason: str) -> TricoreError:
         return TricoreError(f"{self._path} is malformed: {reason}")
@@ -72,6 +77,12 @@ class _File:
         if self._path.exists() and not self._path.is_file():
             raise TricoreError(f"Cannot read {self._path}: it is a folder or a pipe. Give the name of a .mtx file.")
         self._header = header = self._read_header()
+        if (needed := header.entries * _BYTES_AN_ENTRY) > total_memory():
+            raise TricoreError(
+                f"{self._path}, line {header.lines}, promises {header.entries:,} entries. Reading them needs at least "
+                f"{amount(needed)} of memory, but there is {amount(total_memory())}."
+            )
+        self._most_lines += 3 * header.entries
         table = self._table()
         if len(table) != header.entries:
             cause = "It may be cut short." if len(table) < header.entries else "Correct that line."
@@ -101,8 +112,9 @@ class _File:
                     advice = "Save the matrix as Matrix Market, with scipy.io.mmwrite."
                 raise TricoreError(f"{self._path} is an archive. {advice}")
             stream.seek(0)
+            bounded = io.BufferedReader(Bounded(stream, self._most_lines, self.malformed), 1 << 16)
             wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            yield io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
+            yield io.TextIOWrapper(bounded, "utf-16" if wide else "utf-8-sig", errors="replace")
 
     def _lines(self, after: int) -> Iterator[tuple[int, list[str]]]:
         """The number and the words of each later line that has any, outside of comments."""

@@ -17,6 +17,7 @@ from tricore.io.text import decoded
 
 _END_OF_HEADER, _LONGEST_HEADER = b"\x0c\x0c\x04", 1 << 24
 _PAIR = re.compile(r"""(?<!\S)(\w+)=(?:"([^"\n]*)"|'([^'\n]*)'|(\S*))""")
+_USED, _LONGEST_VALUE = re.compile(r"(n|d|o|unit|label)[1-9]|unit|in|data_format"), 4096
 _FORMS = {"native": "<", "xdr": ">"}
 _TYPES = {"float": "f4", "double": "f8", "int": "i4", "short": "i2", "long": "i8", "char": "i1", "uchar": "u1"}
 
@@ -24,13 +25,17 @@ _TYPES = {"float": "f4", "double": "f8", "int": "i4", "short": "i2", "long": "i8
 def open_rsf(path: Path) -> StoredArray:
     with path.open("rb") as file:
         text, end, _ = file.read(_LONGEST_HEADER).partition(_END_OF_HEADER)
+        if not end and file.read(1):
+            raise TricoreError(f"{path} is not an RSF header, or is longer than {_LONGEST_HEADER >> 20} MiB.")
     # Each program appends to the header, so the last value of a key counts.
-    header = {key: "".join(values) for key, *values in _PAIR.findall(decoded(text))}
+    header = {pair[1]: pair[2] or pair[3] or pair[4] or "" for pair in _PAIR.finditer(decoded(text))}
+    for key in (key for key in header if _USED.fullmatch(key) and len(header[key]) > _LONGEST_VALUE):
+        raise TricoreError(f"{path} has a value of {key}= that is longer than {_LONGEST_VALUE:,} characters.")
     if "n1" not in header:
         raise TricoreError(f"{path} is not an RSF header: it has no n1=.")
     numbers = range(max(n for n in range(1, 10) if n == 1 or _number(path, header, f"n{n}", 1) != 1), 0, -1)
     counts = [_number(path, header, f"n{n}", 1) for n in numbers]
-    if not all(count >= 1 and count == int(count) for count in counts):
+    if not all(1 <= count < 2**53 and count == int(count) for count in counts):
         raise TricoreError(f"{path} has the lengths {listed(counts[::-1])}, but they must be positive whole numbers.")
     shape, dtype = tuple(map(int, counts)), _dtype(path, header)
     axes = tuple(

@@ -4,6 +4,7 @@ Their headers are often wrong, so a claim is believed only if it accounts for th
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from math import hypot, prod
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from tricore.errors import TricoreError
 from tricore.io.segy_headers import EBCDIC, FILE_HEADER_BYTES, TEXT_BYTES, TRACE_HEADER_BYTES, file_header, trace
 from tricore.io.stored import BYTE_ORDERS, Axis, StoredArray, mapped
 
-_IBM = 1
+_IBM, _MOST_TEXTS = 1, 2**15 - 1
 _SAMPLE_TYPES = {
     _IBM: "u4",
     2: "i4",
@@ -48,22 +49,36 @@ def open_segy(path: Path, shape: Sequence[int] | None) -> StoredArray:
     if is_recent and header["extra_trace_headers"]:
         raise TricoreError(f"{path} has extended trace headers, which are not read. Save it as SEG-Y revision 1.")
 
-    texts = int(header["extended_texts"])
-    # Before revision 1 that field was free for any use.
-    for skipped in [_count_texts(path) if texts == -1 else texts, *[0] * int(header["revision"] == 0)]:
+    # Before revision 1 the number of extended text headers was a field free for any use.
+    texts, is_old = int(header["extended_texts"]), bool(header["revision"] == 0)
+    for skipped in [_count_texts(path) if texts == -1 else texts, *[0] * is_old]:
         start = FILE_HEADER_BYTES + skipped * TEXT_BYTES
-        if not FILE_HEADER_BYTES <= start <= size - TRACE_HEADER_BYTES:
-            continue
-        first = _at(path, start, trace(order, "u1", 0, is_su=False))
-        for count in map(int, (header["many_samples"] * is_recent, header["samples"], first["samples"])):
-            length = TRACE_HEADER_BYTES + count * np.dtype(_SAMPLE_TYPES[code]).itemsize
-            if count > 0 and (size - start) % length == 0:
-                record = trace(order, _SAMPLE_TYPES[code], count, is_su=False)
+        if FILE_HEADER_BYTES <= start <= size - TRACE_HEADER_BYTES:
+            counts = [int(header["many_samples"]) * is_recent, int(header["samples"])]
+            if (record := _trace_type(path, start, order, _SAMPLE_TYPES[code], counts)) is not None:
                 return _segy(path, header, record, start, shape)
     raise TricoreError(
         f"{path} is cut short, or its traces differ in length: {size:,} bytes are no whole number of traces of "
         f"{header['samples']:,} samples, after {texts} extended text headers."
     )
+
+
+def _trace_type(path: Path, start: int, order: str, sample: str, counts: list[int]) -> np.dtype[Any] | None:
+    """By the file header's `counts` of samples, or the first trace's. A wrong count may divide the size by chance."""
+    size, own = path.stat().st_size - start, int(_at(path, start, trace(order, "u1", 0, is_su=False))["samples"])
+    confirmed, doubtful = [], []
+    for count in (*counts, own):
+        length = TRACE_HEADER_BYTES + count * np.dtype(sample).itemsize
+        if count > 0 and length < 2**31 and size % length == 0:
+            record = trace(order, sample, count, is_su=False)
+            traces = mapped(path, record, [size // length], start)(...)
+            stated = {*traces[:: 1 + len(traces) // 16]["samples"].tolist(), int(traces[-1]["samples"])}
+            if own and stated == {own} and len(traces) > 1:  # The headers are where this count puts them.
+                confirmed.append(record)
+            elif count != own or stated <= {own, 0}:  # Else the traces do state their lengths, and those differ.
+                doubtful.append(record)
+    # Too long a trace may land on every second header, but too short a one cannot.
+    return min(confirmed, key=lambda record: record.itemsize, default=doubtful[0] if doubtful else None)
 
 
 def _segy(path: Path, header: Any, record: np.dtype[Any], start: int, shape: Sequence[int] | None) -> StoredArray:
@@ -114,7 +129,7 @@ def open_su(path: Path, shape: Sequence[int] | None, byte_order: str | None) -> 
     [traces] = fits
     first, stored = traces[0], traces.dtype["values"]
     lines = _arranged((len(traces),), traces.dtype, shape)
-    d1, f1, d2, f2 = (float(str(first[name])) for name in ("d1", "f1", "d2", "f2"))
+    d1, f1, d2, f2 = (float(str(first[name])) if np.isfinite(first[name]) else 0.0 for name in ("d1", "f1", "d2", "f2"))
     along = Axis(d1, f1) if d1 else Axis(int(first["interval"]) / 1e6 or None, int(first["delay"]) / 1e3, "s")
     axes = (*[Axis()] * (len(lines) - 1), Axis(d2 or _distance(traces, 1), f2), along)
     whole = mapped(path, traces.dtype, lines)
@@ -131,7 +146,7 @@ def _count_texts(path: Path) -> int:
     """Extended text headers of no stated number run up to the one that says EndText."""
     with path.open("rb") as file:
         file.seek(FILE_HEADER_BYTES)
-        for count, text in enumerate(iter(lambda: file.read(TEXT_BYTES), b""), start=1):
+        for count, text in enumerate(islice(iter(lambda: file.read(TEXT_BYTES), b""), _MOST_TEXTS), start=1):
             if any("seg:endtext))" in text.decode(code).lower().replace(" ", "") for code in ("latin-1", EBCDIC)):
                 return count
     raise TricoreError(f"{path} has extended text headers of no stated number, and no ((SEG: EndText)) after them.")

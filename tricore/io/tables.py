@@ -4,15 +4,17 @@ import csv
 import os
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tricore.errors import TricoreError
-from tricore.io.text import read_text
+from tricore.io.text import LONGEST_LINE, read_text
 
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([ed][+-]?\d+)?", re.IGNORECASE)
+_MOST_LINES = 1 << 22
+_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d+)([ed][+-]?\d+)?", re.IGNORECASE)
 _STARTS_LIKE_A_NUMBER = re.compile(r"[+-]?([.,]?\d|nan\b|inf\b)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 #: A spreadsheet's #N/A, #REF! or #DIV/0! is a broken value, and not the start of a comment.
@@ -66,7 +68,12 @@ def read_series(path: str | os.PathLike[str]) -> tuple[NDArray[np.float64] | Non
 
 def _lines(path: str | os.PathLike[str]) -> list[_Line]:
     text = read_text(path).replace("\N{MINUS SIGN}", "-")
-    return [_Line(n, line.strip()) for n, line in enumerate(text.splitlines(), start=1)]
+    if sum(map(text.count, "\n\v\f\x1c\x1d\x1e\x85\u2028\u2029")) > _MOST_LINES:
+        raise TricoreError(f"{path} has more than {_MOST_LINES:,} lines, which is too many for a table.")
+    lines = text.splitlines()
+    if max(map(len, lines), default=0) > LONGEST_LINE:
+        raise TricoreError(f"{path} has a line of more than {LONGEST_LINE:,} characters. Give one row on each line.")
+    return [_Line(n, line.strip()) for n, line in enumerate(lines, start=1)]
 
 
 def _table(path: object, everything: list[_Line], axes: Sequence[str]) -> tuple[NDArray[np.float64], str]:
@@ -82,16 +89,14 @@ def _table(path: object, everything: list[_Line], axes: Sequence[str]) -> tuple[
         lines = [line for line in lines if line.number > header.number]
     else:
         names = list(axes)
-    while lines and _is_title(_cells(lines[0].text, separator), len(names)):
-        del lines[0]
+    lines = list(dropwhile(lambda line: _is_title(_cells(line.text, separator), len(names)), lines))
     if not lines:
         raise TricoreError(f"{path} has no rows of numbers. Give one {','.join(axes)} on each line.")
 
-    rows = []
+    rows, places = [], [names.index(axis) for axis in axes]
     for number, text in lines:
         cells = _cells(text, separator)
-        cells += [""] * (len(names) - len(cells))
-        rows.append((number, [cells[names.index(axis)] for axis in axes]))
+        rows.append((number, [cells[place] if place < len(cells) else "" for place in places]))
         if len(cells) > len(names) or _count_numbers(rows[-1][1]) < len(axes):
             commas = separator == "," and _count_numbers(cells) > len(names)
             raise TricoreError(
@@ -146,7 +151,7 @@ def _words(text: str) -> list[str]:
 
 def _names(line: _Line, separator: str | None, axes: Sequence[str]) -> list[str]:
     """If a line is a header, with cells like "x", "rec_x" or "Depth (m)": each column's axis, or "" for others."""
-    cells = _cells(re.sub(r"\(.*?\)|\[.*?\]", "", line.text.lstrip("# ")), separator)
+    cells = _cells(re.sub(r"\([^()]*\)|\[[^][]*\]", "", line.text.lstrip("# ")), separator)
     known = _SERIES if "amplitude" in axes else _AXES
     names = [next((known[word] for word in _words(cell) if word in known), "") for cell in cells]
     is_prose = separator is None and line.text.startswith("#") and "" in names
@@ -182,6 +187,6 @@ def _check_not_numbered(path: object, column: Sequence[str]) -> None:
     """Refuse 0,5 then 1,12 then 2,7: whole numbers after their row's number look like decimals."""
     if len(column) > 2 and any(all(cell.startswith(f"{n},") for n, cell in enumerate(column, k)) for k in (0, 1)):
         raise TricoreError(
-            f"{path}: {column[1]} could be one number, or a row's number and its value. "
+            f"{path}: {column[1]:.80} could be one number, or a row's number and its value. "
             "Write decimals with a point, and leave out the rows' numbers."
         )

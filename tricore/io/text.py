@@ -8,21 +8,22 @@ from tricore.cluster import world
 from tricore.errors import TricoreError
 from tricore.io.stored import unreadable
 
-_LARGEST_FILE = 1 << 28
+LONGEST_LINE = 1 << 16
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
+def read_text(path: str | os.PathLike[str], most_bytes: int = 1 << 28) -> str:
     """A file's text, from UTF-8, UTF-16 or Windows' Western code page, with plain line ends and no byte-order mark."""
     path = Path(path)
     try:
         if world.size() > 1 and path.exists() and not (path.is_file() or path.is_dir()):
             raise TricoreError(f"{path} is not an ordinary file, so several ranks cannot all read it.")
         with path.open("rb") as file:
-            content = file.read(_LARGEST_FILE + 1)
+            size = os.fstat(file.fileno()).st_size  # That of a pipe is 0.
+            content = file.read(most_bytes + 1) if size <= most_bytes else b""
     except OSError as error:
         raise unreadable(path, error) from None
-    if len(content) > _LARGEST_FILE:
-        raise TricoreError(f"{path} is larger than {_LARGEST_FILE >> 20} MiB, which is too much for a text file.")
+    if max(size, len(content)) > most_bytes:
+        raise TricoreError(f"{path} is larger than {most_bytes / 2**20:g} MiB, which is too much for such a file.")
     text = decoded(content)
     if "\0" in text:
         raise TricoreError(f"{path} is not a text file. Save it as plain text, such as CSV for a table.")

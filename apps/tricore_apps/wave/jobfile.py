@@ -15,6 +15,9 @@ from tricore import TricoreError
 from tricore.io import read_text
 from tricore_apps.wave.layouts import LINE_KEYS
 
+_LARGEST_FILE, _DEEPEST = 1 << 24, 32
+#: tomllib takes a time that grows as the square of a dotted key's parts.
+_TOO_DEEP = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{_DEEPEST}}}""")
 _LAYOUTS = ("sources", "receivers", "streamer")
 _SECTIONS = ("model", *_LAYOUTS, "survey", "wavelet", "recording", "numerics", "output")
 #: Words that people know a setting by, and that are spelled nothing like it.
@@ -65,9 +68,13 @@ def read_job_file(path: Path, names: Sequence[str]) -> dict[str, Any]:
 
 
 def _parsed(path: Path) -> dict[str, Any]:
-    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
+    text = read_text(path, _LARGEST_FILE).replace("\N{NO-BREAK SPACE}", " ")
+    if _TOO_DEEP.search(text):
+        raise _too_deep(path)
     try:
-        return tomllib.loads(text)
+        return _shallow(path, tomllib.loads(text))
+    except RecursionError:
+        raise _too_deep(path) from None
     except tomllib.TOMLDecodeError as error:
         lines, place = text.rstrip().split("\n"), re.search(r"at line (\d+)", str(error))
         number = min(int(place[1]), len(lines)) if place else len(lines)
@@ -75,7 +82,23 @@ def _parsed(path: Path) -> dict[str, Any]:
         remedy = next((remedy for slip, remedy in _SLIPS if re.search(slip, line[:500])), "")
         if "overwrite" in cause or "twice" in cause:
             remedy = "It is given twice."
-        raise TricoreError(f"{path}, line {number}, {line[:80]!r}, is not TOML ({cause}). {remedy}") from None
+        raise TricoreError(f"{path}, line {number}, {line[:80]!r}, is not TOML ({cause:.200}). {remedy}") from None
+    except ValueError:
+        raise TricoreError(f"{path} has a number with thousands of digits.") from None
+
+
+def _too_deep(path: Path) -> TricoreError:
+    return TricoreError(f"{path} has lists or keys nested more than {_DEEPEST} deep, but a job needs only four levels.")
+
+
+def _shallow(path: Path, document: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [document]
+    for _ in range(_DEEPEST):
+        items = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
+        level = [item for item in items if isinstance(item, dict | list)]
+    if level:
+        raise _too_deep(path)
+    return document
 
 
 def _plain(key: str) -> str:
@@ -107,8 +130,8 @@ def _known(path: Path, kind: str, key: str, choices: Sequence[str]) -> str:
     if name in _FLAGS_ONLY and kind != "section":
         raise TricoreError(f"{path} has the key {key!r}, which is only a flag. Give --{name} on the command line.")
     meanings = {other: meant for other, meant in _ALSO_CALLED.items() if meant in choices}
-    [nearest] = get_close_matches(name, [*choices, *meanings], n=1, cutoff=0)
+    [nearest] = get_close_matches(name[:80], [*choices, *meanings], n=1, cutoff=0)
     listing = f"The sections are {', '.join(choices)}." if kind == "section" else "The keys are the flags of --help."
     raise TricoreError(
-        f"{path} has an unknown {kind}: {key!r}. Did you mean {meanings.get(nearest, nearest)!r}? {listing}"
+        f"{path} has an unknown {kind}: {key[:80]!r}. Did you mean {meanings.get(nearest, nearest)!r}? {listing}"
     )

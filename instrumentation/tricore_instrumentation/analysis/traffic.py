@@ -6,12 +6,15 @@ import numpy as np
 
 from tricore_instrumentation.analysis.activity import union
 from tricore_instrumentation.analysis.gates import instances
+from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader.model import Integers, Record, Table
 
 #: Below this many bytes, a parallel file system spends longer on the request than on the data.
 SMALL_TRANSFER = 1 << 16
 #: Of a job of several ranks, so few are in a file at once if its I/O is serialised.
 _SERIAL = 1.2
+#: The matrices have an entry for each pair of ranks.
+_MOST_RANKS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ def messages(record: Record) -> Messages:
     rows, ranks = record.messages, record.ranks
     known = np.flatnonzero((rows["sender"] >= 0) & (rows["receiver"] >= 0))
     pairs, size = (rows["sender"][known], rows["receiver"][known]), rows["bytes"][known]
+    if ranks > _MOST_RANKS:
+        raise TricoreError(f"The record has {ranks:,} ranks, but the analysis takes at most {_MOST_RANKS:,}.")
     count, volume = np.zeros((2, ranks, ranks), np.int64)
     np.add.at(count, pairs, 1)
     np.add.at(volume, pairs, size)

@@ -1,6 +1,5 @@
 """Gather the ranks' files into one record."""
 
-import json
 from collections.abc import Hashable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from tricore_instrumentation.reader import clocks, model, operations, spans
+from tricore_instrumentation.reader.checks import members
 from tricore_instrumentation.reader.files import LOST, RankFile
 from tricore_instrumentation.reader.model import Integers, Record, Series, Site, Table, Track, joined, table
 from tricore_instrumentation.reader.operations import Marks
@@ -141,10 +141,6 @@ class _Builder:
             self.series[rank, name] = Series(marks.time[own], marks.values[1, own].view(np.float64))
 
 
-def _members(name: str) -> tuple[int, ...]:
-    return () if name == LOST else tuple(first + k for first, count in json.loads(name)[0] for k in range(count))
-
-
 def build(files: dict[int, RankFile]) -> Record:
     ranks, totals = next(iter(files.values())).facts["ranks"], {rank: file.totals() for rank, file in files.items()}
     with ThreadPoolExecutor(1) as aside:  # Spans are paired while marks are joined.
@@ -174,7 +170,7 @@ def build(files: dict[int, RankFile]) -> Record:
         whole("collectives", model.COLLECTIVES),
         whole("transfers", model.TRANSFERS),
         whole("allocations", model.ALLOCATIONS),
-        list(map(_members, built.communicators)),
+        [() if name == LOST else members(name, ranks) for name in built.communicators],
         list(built.texts),
         built.series,
         built.facts,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.reader import checks
 from tricore_instrumentation.reader.model import Integers
 from tricore_instrumentation.record import chunks
 from tricore_instrumentation.record.sites import Total, Totals
@@ -45,6 +46,12 @@ class RankFile:
         ]
         return Totals(rows, self.latest.get("counters", {}), self.latest.get("streams", {}))
 
+    def check(self) -> None:
+        checks.check_facts(self.facts, self.stretches[-1].end)
+        checks.check_sites(self.sites)
+        for _, kind, table in self._tables():
+            checks.check_table(kind, table, self.facts)
+
     def _tables(self) -> list[tuple[int, str, Integers]]:
         return [(*key, table) for stretch in self.stretches for key, own in stretch.tables.items() for table in own]
 
@@ -69,6 +76,7 @@ def read_file(path: Path) -> RankFile:
     for version, sequence, notes, stored in chunks.decode(path.read_bytes()):
         if version > chunks.VERSION:
             raise TricoreError(f"{path} has version {version} of the record format. Read it with a newer tricore.")
+        checks.check_notes(notes)
         if sequence < expected:
             continue
         if sequence > expected or not found.stretches:
@@ -82,6 +90,7 @@ def read_file(path: Path) -> RankFile:
         found.latest |= {key: notes[key] for key in ("counters", "streams", "overhead") if key in notes}
         found.stretches[-1].end = notes["time"]
         for track, kind, rows in notes["tables"]:
-            found.stretches[-1].tables[track, kind].append(table := _table(kind, rows, stored))
-            stored = stored[table.nbytes :]
+            if rows:
+                found.stretches[-1].tables[track, kind].append(table := _table(kind, rows, stored))
+                stored = stored[table.nbytes :]
     return found

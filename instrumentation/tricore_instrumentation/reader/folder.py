@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,33 +11,42 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader.building import build
 from tricore_instrumentation.reader.files import RankFile, read_file
 from tricore_instrumentation.reader.model import Record
+from tricore_instrumentation.reader.shapes import Misfit
+from tricore_instrumentation.text import plain
 
 
 def _files(folder: Path) -> dict[int, RankFile]:
     """Those that can be read, and belong to the run that most of them do."""
     try:
         paths = {int(m[1]): path for path in folder.iterdir() if (m := re.fullmatch(r"rank-(\d+)\.tcr", path.name))}
+        paths = {rank: path for rank, path in paths.items() if path.is_file()}  # A pipe or a device has no end.
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             files = dict(zip(sorted(paths), pool.map(read_file, map(paths.__getitem__, sorted(paths))), strict=True))
     except OSError as error:
         raise TricoreError(f"Cannot read the record {error.filename or folder}: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError) as error:
-        raise TricoreError(f"{folder} holds a file that tricore did not write ({error!r}).") from None
     runs = Counter(file.facts["run"] for file in files.values() if "run" in file.facts)
     if not runs:
         what = "is too damaged to read" if paths else "is not a record: it has no rank-N.tcr. Make one with --record"
         raise TricoreError(f"{folder} {what}.")
     [(run, _)] = runs.most_common(1)
-    return {
-        rank: file for rank, file in files.items() if (file.facts.get("run"), file.facts.get("rank")) == (run, rank)
-    }
+    own = {rank: file for rank, file in files.items() if (file.facts.get("run"), file.facts.get("rank")) == (run, rank)}
+    for file in own.values():
+        file.check()
+    if len({file.facts["ranks"] for file in own.values()}) != 1:
+        raise Misfit("the files' ranks do not make one job")
+    return own
 
 
 def read_record(path: str | os.PathLike[str]) -> Record:
     """Read the folder that `--record` made, or an OTF2 trace. `problems` says what is missing from a damaged one."""
     place = Path(path)
     if not (anchors := [place] if place.suffix == ".otf2" else sorted(place.glob("*.otf2"))):
-        return build(_files(place.parent if place.suffix == ".tcr" else place))
+        folder = place.parent if place.suffix == ".tcr" else place
+        try:
+            return build(_files(folder))
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError, zlib.error) as error:
+            cause = error if isinstance(error, ValueError) else repr(error)
+            raise TricoreError(f"{folder} holds a file that tricore did not write: {plain(cause):.300}.") from None
     if len(anchors) > 1:
         raise TricoreError(f"{place} holds several traces. Name one, such as {anchors[0]}.")
     from tricore_instrumentation.reader.otf import read_trace

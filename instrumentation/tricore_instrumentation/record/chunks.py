@@ -24,8 +24,8 @@ MAGIC = b"\x89TCR"
 #: For each kind of table, its columns, and those that hold differences.
 TABLES = {"spans": (2, (1,)), "marks": (MARK_WORDS, (1, 3))}
 _HEAD, _CHECK = struct.Struct("<4sHII"), struct.Struct("<I")
-#: No chunk that the recorder writes comes near this.
-_LARGEST = 1 << 30
+#: A file may unpack to so many bytes, and so many times its own size. The recorder's come nowhere near either.
+_MOST_SPARE, _MOST_RATIO = 1 << 26, 256
 
 
 class Chunk(NamedTuple):
@@ -67,18 +67,22 @@ def encode(sequence: int, notes: dict[str, Any], tables: Sequence[tuple[int, str
 
 def decode(content: bytes) -> Iterator[Chunk]:
     """The chunks that are whole. A gap in their sequence shows that one was not."""
-    at, view = 0, memoryview(content)
+    at, view, room = 0, memoryview(content), _MOST_SPARE + _MOST_RATIO * len(content)
     while 0 <= (at := content.find(MAGIC, at)) <= len(content) - _HEAD.size - _CHECK.size:
         _, version, sequence, length = _HEAD.unpack_from(content, at)
         start = at + _HEAD.size + _CHECK.size
         payload, [check] = view[start : start + length], _CHECK.unpack_from(content, at + _HEAD.size)
         if len(payload) < length or zlib.crc32(payload, zlib.crc32(view[at : at + _HEAD.size])) != check:
-            at += 1
+            at, room = at + 1, room - len(payload) * (len(payload) == length)
+            if room < 0:  # Each false start costs a checksum.
+                return
             continue
         at = start + length
         if version > VERSION:
             yield Chunk(version, sequence, {}, view[:0])
             continue
-        whole = zlib.decompressobj().decompress(payload, _LARGEST)
+        whole = zlib.decompressobj().decompress(payload, room + 1)
+        if (room := room - len(whole)) < 0:
+            raise ValueError(f"it unpacks to more than {_MOST_RATIO} times its size")
         end = whole.index(b"\n")
         yield Chunk(version, sequence, json.loads(whole[:end]), memoryview(whole)[end + 1 :])
