@@ -12,9 +12,9 @@ EXAMPLES = jobs.ROOT / "examples"
 #: For each: whether it runs on the slow link, its budget, its command, its environment, and what should come of it.
 CASES = {
     "mhd": (False, 90, "mhd --size 2048 --steps 50 --storage-order interleaved", {}, "at least 1.2, by planar"),
-    "walls": (False, 25, f"{EXAMPLES}/two_kernels.py --sweeps 10 --walls 400", {}, "interleaved"),
+    "walls": (False, 30, f"{EXAMPLES}/two_kernels.py --sweeps 10 --walls 2000", {}, "interleaved"),
     "sweeps": (
-        *(False, 25, f"{EXAMPLES}/two_kernels.py --sweeps 150 --walls 60"),
+        *(False, 25, f"{EXAMPLES}/two_kernels.py --sweeps 200 --walls 100"),
         *({"TRICORE_STORAGE_ORDER": "interleaved"}, "planar"),
     ),
     "laplace": (

@@ -1,6 +1,6 @@
 """Two kernels that prefer opposite storage orders for one field. Which is better depends on how often each runs.
 
-tricore tune -- examples/two_kernels.py --sweeps 10 --walls 300
+tricore tune -- examples/two_kernels.py --sweeps 10 --walls 2000
 """
 
 import argparse
@@ -10,8 +10,8 @@ import numpy as np
 import tricore as tc
 
 parser = argparse.ArgumentParser(description="Sixteen species that decay in a channel, and react at its wall.")
-parser.add_argument("--sweeps", type=int, default=300)
-parser.add_argument("--walls", type=int, default=10)
+parser.add_argument("--sweeps", type=int, default=200)
+parser.add_argument("--walls", type=int, default=100)
 options = parser.parse_args()
 
 
@@ -29,7 +29,7 @@ def react(species):
         species[k][...] = 0.99 * species[k] + 0.01 * mean
 
 
-grid = tc.Grid((32768, 32))
+grid = tc.Grid((8192, 128))
 species = grid.field("species", components=16)
 species.set(1)
 for _ in range(options.sweeps):

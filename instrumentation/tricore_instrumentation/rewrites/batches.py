@@ -95,7 +95,8 @@ def _grid(names: Names, loop: _Loop) -> str:
     for call in reached:
         if isinstance(call, ast.Call) and (kernel := _kernel(names, call)):
             stored = [n.value for n in ast.walk(kernel) if isinstance(n, ast.Subscript)]
-            given = passed(call, kernel) or {}
+            own = ast.Call(call.func, call.args, [word for word in call.keywords if word.arg != "over"])
+            given = passed(own, kernel) or {}
             for field in (given[n.id] for n in stored if isinstance(n, ast.Name) and n.id in given):
                 if isinstance(field, ast.Name) and (grid := _owner(names, field, loop, inside)):
                     return grid

@@ -114,7 +114,9 @@ class Context:
         return REWRITES[solution.how](source, target.line)
 
     def offers(self, solutions: Sequence[Solution], finding: Finding) -> list[Offer]:
-        return [self.offer(own, Target.of(finding)) for own in solutions if finding.rule in own.rules]
+        """Advice that does not apply is left out."""
+        found = (self.offer(own, Target.of(finding)) for own in solutions if finding.rule in own.rules)
+        return [own for own in found if not (own.declined and own.solution.kind == "advice")]
 
 
 def with_solutions(advice: Advice, rules: RuleBase) -> Advice:
