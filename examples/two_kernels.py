@@ -19,6 +19,7 @@ options = parser.parse_args()
 def decay(species):
     """One component at every point: it prefers an array of its own."""
     species[0][...] = 0.99 * species[0]
+    return tc.sum(species[0])
 
 
 @tc.kernel
@@ -27,12 +28,12 @@ def react(species):
     mean = sum(species) / 16
     for k in range(16):
         species[k][...] = 0.99 * species[k] + 0.01 * mean
+    return tc.sum(mean)
 
 
 grid = tc.Grid((8192, 128))
 species = grid.field("species", components=16)
 species.set(1)
-for _ in range(options.sweeps):
-    decay(species)
-for _ in range(options.walls):
-    react(species, over=np.s_[:, :1])
+left = [decay(species) for _ in range(options.sweeps)]
+at_wall = [react(species, over=np.s_[:, :1]) for _ in range(options.walls)]
+print(f"On average {np.mean(left):.6g} were left, and {np.mean(at_wall):.6g} were at the wall.")

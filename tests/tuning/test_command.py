@@ -31,6 +31,7 @@ def far(u, v):
 def solve():
     grid = tc.Grid((20, 30))
     new, v = grid.field("new", 2), grid.field("v", 2, storage_order="planar")
+    grid.field("profile", axes=(0,)).set(1)
     v.set(np.random.default_rng(0).random(v.shape))
     with grid.batch():
         step(new, v)

@@ -81,7 +81,9 @@ class _Examiner:
         with current().child("setup", "fingerprint"), threadpool_limits(1):
             while self._abandoned:
                 name, device, storage = self._abandoned.pop()
-                own = [lo for lo, varies in zip(storage.block.lo, storage.type.axes, strict=True) if varies]
+                starts = list(zip(storage.block.lo, storage.type.axes, strict=True))
+                own = [lo for lo, varies in starts if varies]
                 corner = own if storage.type.components is None else [0, *own]
-                if storage.block.size:
+                is_copy = any(lo for lo, varies in starts if not varies)  # Several ranks hold the same of a profile.
+                if storage.block.size and not is_copy:
                     self._trial.note(field=name, **asdict(fingerprint(device.read(storage), corner)))

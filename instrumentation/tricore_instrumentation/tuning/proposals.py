@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from tricore_instrumentation.advice.advice import Judge
 from tricore_instrumentation.advice.expressions import Missing, number
 from tricore_instrumentation.advice.findings import Finding
+from tricore_instrumentation.advice.places import place_of
 from tricore_instrumentation.tuning.offers import Context, Offer, Target
 from tricore_instrumentation.tuning.searches import NAMED, SEARCHES, Settings, State
 from tricore_instrumentation.tuning.solutions import Solution
@@ -41,10 +41,10 @@ def _variants(offer: Offer, state: State) -> list[Variant]:
     return list(map(Variant, _settings(solution, offer.target, state)))
 
 
-def _unasked(judge: Judge, solution: Solution, context: Context, folder: str) -> Iterator[Offer]:
+def _unasked(judge: Judge, solution: Solution, context: Context) -> Iterator[Offer]:
     for subject in judge.subjects.of(solution.scope):
-        file, line = judge.subjects.source(subject)
-        target = Target(subject.scope, subject.name, file and str(Path(folder, file)), line, judge.metrics(subject))
+        file, line = place_of("subject", subject, judge.subjects)
+        target = Target(subject.scope, subject.name, file, line, judge.metrics(subject))
         with solution.entry.blamed("also_when"), suppress(Missing):
             if number(solution.also_when, context.lookup(target)):
                 yield context.offer(solution, target)
@@ -55,7 +55,7 @@ def propose(
 ) -> list[Proposal]:
     """Those for findings come first, and then the others; each by their estimates, and else in the files' order."""
     asked = [offer for finding in findings for offer in context.offers(solutions, finding)]
-    others = [offer for own in solutions for offer in _unasked(judge, own, context, state.facts["folder"])]
+    others = [offer for own in solutions for offer in _unasked(judge, own, context)]
     ordered = [offer for part in (asked, others) for offer in sorted(part, key=lambda own: -(own.estimate or 0))]
     ordered.sort(key=lambda own: not own.declined)  # They take no time, and a change may make them vanish.
     return [Proposal(offer, _variants(offer, state)) for offer in ordered]
