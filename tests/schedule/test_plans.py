@@ -57,6 +57,17 @@ def test_each_point_is_computed_once_and_each_send_has_its_receive(axes, offsets
         assert plans[a].fresh == plans[b].fresh
 
 
+@given(st.integers(1, 40), st.integers(1, 12), st.booleans(), st.booleans(), st.integers(1, 4), st.integers(-4, 4))
+def test_on_coarser_grids_each_send_has_its_receive(length, parts, periodic, edge, levels, offset):
+    axes = (Axis(length, parts, periodic), Axis(1, 1, False), Axis(1, 1, False))
+    for _ in range(levels):
+        axes = tuple(axis.coarser() for axis in axes)
+    round = swapping(axes, [(offset, 0, 0)], 1, edge)
+    plans = [plan("plain", round, Decomposition(axes, rank)).tasks for rank in range(parts)]
+    for a, b in product(range(parts), repeat=2):
+        assert messages(plans[a], "send", b) == messages(plans[b], "receive", a)
+
+
 @pytest.mark.parametrize("in_place", [False, True])
 @given(any_axes, any_offsets, st.integers(1, 4), st.booleans(), st.sampled_from(STRATEGIES), st.integers(0, 26))
 def test_tasks_that_may_run_in_either_order_share_no_memory(in_place, axes, offsets, steps, edge, strategy, rank):

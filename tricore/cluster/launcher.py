@@ -43,6 +43,10 @@ def size() -> int | None:
     return _number(*_SIZE, *(["SLURM_STEP_NUM_TASKS"] if _is_srun_task() else []))
 
 
+def is_open_mpis() -> bool:
+    return "OMPI_COMM_WORLD_SIZE" in os.environ
+
+
 def rank_on_node() -> int | None:
     return _number(*_RANK_ON_NODE, *(["SLURM_LOCALID"] if _is_srun_task() else []))
 

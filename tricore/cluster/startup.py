@@ -1,5 +1,6 @@
 """Start MPI, when it is first needed."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -7,28 +8,41 @@ from tricore import settings
 from tricore.cluster import failure, launcher, waits, world
 from tricore.errors import TricoreError
 
+_PMIX = re.compile(r"--with-pmi(x(?!=no)|=pmix)")
+
+
+def _foreign(mpi: Any, sign: str) -> TricoreError:
+    name, version = mpi.get_vendor()
+    return TricoreError(
+        f"{sign}: the launcher does not belong to the library in use ({name} {'.'.join(map(str, version))}). "
+        "Use that library's mpiexec, or `tricore run -n`."
+    )
+
 
 @cache
 def mpi() -> Any:
     """mpi4py's MPI module, running."""
     try:
+        from mpi4py import rc
+
+        if launcher.is_open_mpis() and rc.initialize:  # A library that does not fit it aborts as it starts.
+            rc.initialize, rc.finalize = False, rc.finalize in (None, True)
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise TricoreError(
             f"Several ranks need an MPI library, and none could be loaded. {launcher.INSTALL_MPI}"
         ) from error
     if not MPI.Is_initialized():
-        MPI.Init_thread()
+        # MPICH lists the options that it was built with, and one of them lets it talk to that launcher.
+        if launcher.is_open_mpis() and MPI.get_vendor()[0] == "MPICH" and not _PMIX.search(MPI.Get_library_version()):
+            raise _foreign(MPI, "Open MPI's launcher started this process")
+        MPI.Init_thread(getattr(MPI, f"THREAD_{rc.thread_level.upper()}"))
     if MPI.COMM_WORLD.size > 1:
         failure.watch()
         settings.patience(), settings.timeout()  # A bad one is refused now, and not hours later.
         waits.leave_at_end(MPI)
     elif (launcher.size() or 1) > 1:
-        library = " ".join(MPI.Get_library_version().split()[:3])
-        raise TricoreError(
-            f"The launcher started {launcher.size()} processes, but MPI sees each as a job of its own: the launcher "
-            f"does not belong to the library in use ({library}). Use that library's mpiexec, or `tricore run -n`."
-        )
+        raise _foreign(MPI, f"The launcher started {launcher.size()} processes, and MPI sees each as a job of its own")
     return MPI
 
 

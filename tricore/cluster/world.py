@@ -29,7 +29,7 @@ def size() -> int:
 def abort(status: int) -> NoReturn:
     """Stop every rank, quietly."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # The library would add a message of its own.
-    if mpi := running_mpi():
+    if (mpi := running_mpi()) and mpi.COMM_WORLD.size == size():
         with suppress(OSError):  # MPICH removes its shared memory only in MPI_Finalize.
             for segment in set(re.findall(r"/dev/shm/mpich_shm_\w+$", Path("/proc/self/maps").read_text(), re.M)):
                 Path(segment).unlink(missing_ok=True)

@@ -22,8 +22,8 @@ class Axis:
     periodic: bool
     cuts: tuple[int, ...] = ()
     """For parts of other lengths: where each starts, and where the last ends."""
-    listeners: frozenset[int] = frozenset()
-    """Empty parts that get halos all the same, since a finer grid's points are interpolated from them."""
+    finer: "Axis | None" = None
+    """The one that it was coarsened from. Its parts follow from that one's, and are never listed."""
 
     @property
     def intervals(self) -> int:
@@ -31,15 +31,22 @@ class Axis:
 
     @property
     def longest(self) -> int:
+        """No part is longer. On a coarser axis, all may be a little shorter."""
+        if self.finer:
+            return min(self.length, (self.finer.longest + 1) // 2 + (self.finer.intervals % 2 > self.periodic))
         return max(hi - lo for lo, hi in pairwise(self.cuts)) if self.cuts else self.start(1)
 
     def start(self, part: int) -> int:
+        if self.finer:
+            return self.finer.coarser_cut(self.finer.start(part))
         if self.cuts:
             return self.cuts[part]
         short, longer = divmod(self.length, self.parts)
         return part * short + min(part, longer)
 
     def owner(self, index: int) -> int:
+        if self.finer:
+            return self.finer.owner(min(2 * index, self.finer.length - 1))
         if self.cuts:
             return bisect_right(self.cuts, index) - 1
         short, longer = divmod(self.length, self.parts)
@@ -51,10 +58,20 @@ class Axis:
         """The axis of half as many intervals, rounded up. Its point j goes to the part that has this one's 2j."""
         if self.intervals < 2:
             return self
-        own = [self.start(part) for part in range(self.parts + 1)]
-        cuts = tuple(map(self.coarser_cut, own))
-        listeners = frozenset(p for p in range(self.parts) if own[p] < own[p + 1] and cuts[p] == cuts[p + 1])
-        return Axis(cuts[-1], self.parts, self.periodic, cuts, listeners)
+        return Axis(self.coarser_cut(self.length), self.parts, self.periodic, finer=self)
+
+    def listens(self, part: int) -> bool:
+        """Whether a part gets halos. An empty one does if a finer grid's points are interpolated from it."""
+        axis = self.finer or self
+        return axis.start(part) < axis.start(part + 1)
+
+    def listeners_near(self, part: int, depth: int) -> set[int]:
+        """Some parts, among them the empty ones that listen within `depth` of this one. Each has one finer point."""
+        if not self.finer:
+            return set()
+        lo, hi, length = self.start(part), self.start(part + 1), self.finer.length
+        starts = (*range(lo - abs(depth), lo + 1), *range(hi, hi + abs(depth) + 1))
+        return {self.finer.owner((2 * (start % self.length) - 1) % length) for start in starts}
 
     def coarser_cut(self, cut: int) -> int:
         """The number of the coarser axis's points that go with this one's first `cut`."""

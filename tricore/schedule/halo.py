@@ -68,7 +68,7 @@ class _Run(NamedTuple):
 def _runs(axis: Axis, part: int, depth: int, edge: bool) -> Iterator[_Run]:
     """What fills `depth` points beyond a part (before it, if negative); for a depth of 0, the part itself."""
     lo, hi = axis.start(part), axis.start(part + 1)
-    if depth and (lo < hi or part in axis.listeners):
+    if depth and axis.listens(part):
         lo, hi = (hi, hi + depth) if depth > 0 else (lo + depth, lo)
     while lo < hi:
         if axis.periodic or 0 <= lo < axis.length:
@@ -91,7 +91,8 @@ def _pieces(
     position = decomposition.position(decomposition.rank)
     for axis, part, depth, varies in zip(decomposition.axes, position, extent, field.axes, strict=True):
         if outgoing:
-            near = sorted({part} | axis.listeners | {run.part for run in _runs(axis, part, -depth, False)})
+            neighbours = {run.part for run in _runs(axis, part, -depth, False)}
+            near = sorted({part} | axis.listeners_near(part, depth) | neighbours)
             runs = [
                 run._replace(part=other)
                 for other in near
