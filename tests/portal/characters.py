@@ -15,7 +15,7 @@ def _figure(value, unit):
 def _memory(bandwidth, missing):
     """A share of `missing` accesses misses even a large cache."""
     near = round(1000 * (1 - missing))
-    curve = [{"bytes": 64 << k, "rate": missing if k else 1.0} for k in range(16)]
+    curve = [{"bytes": 64 << k, "rate": missing if k else 1.0} for k in range(20)]
     reuse = {"line_bytes": 64, "accesses": 1000, "distances": [0, 1], "counts": [0, near], "cold": 1000 - near}
     return {
         "bandwidth": _figure(bandwidth, "B/s"),

@@ -126,7 +126,7 @@ def test_mixes_traffic_versions_and_a_proxy_are_compared(team, visitor):
     assert page.click("#tabs >> text=Spread").rows("#figures")["ocean"] == ["3", "1 s", "1.5 s", "2 s", "2.5 s", "3 s"]
 
     page.click("#tabs >> text=Proxy").type("Proxy", "sten", "Enter").type("Application", "ocean 1.9", "Enter")
-    assert page.text("h1") == "stencil differs from ocean in memory."
+    assert page.text("h1") == "'stencil' differs from 'ocean' in memory."
     assert page.all("#dimensions .differs td:nth-child(-n+3)") == ["bandwidth of a rank", "5 GB/s", "20 GB/s"]
 
 
@@ -134,8 +134,12 @@ def test_the_dendrogram_finds_the_benchmark_and_its_cut_off_moves(team, visitor)
     page = visitor.visit(f"{team.url}/#/entry?id={team.ids['1.9']}")
     assert list(page.rows("#mixes")) == ["The whole run", "tides"]
     assert page.all(".warning") == []
+    page.type("Add a tag", "mine, new", "Enter").click("[aria-label='Remove new']").click("text=Edit")
+    page.frame.fill("[name=notes]", "Two\nlines")
+    page.click("text=Save")
+    assert (team.store.entry(team.ids["1.9"]).tags, page.frame.inner_text(".notes")) == (("mine",), "Two\nlines")
     page.click("text=Which benchmark is most like it?")
-    assert page.text("h1") == "The benchmark most like ocean is stencil."
+    assert page.text("h1") == "The benchmark most like 'ocean' is 'stencil'."
     assert page.rows("#nearest")["stencil benchmark"][0] == "5"
     assert page.text("#cut").startswith("2 clusters")
 

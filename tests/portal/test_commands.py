@@ -14,13 +14,13 @@ from tricore_instrumentation.store import Labels
 
 #: Each command, the same question as a route, and some words of the answer for people.
 QUESTIONS = [
-    ("cluster --like ocean --cut 30", "cluster?like=ocean&cut=30&most=40", "benchmark most like ocean is stencil"),
+    ("cluster --like ocean --cut 30", "cluster?like=ocean&cut=30&most=40", "benchmark most like 'ocean' is 'stencil'"),
     ("cluster --app ocean --over seconds", "cluster?app=ocean&over=seconds&most=40", "3 entries, clustered by seconds"),
     ("proxy stencil ocean", "proxy?proxy=stencil&application=ocean", "bandwidth of a rank is 5 GB/s against 20 GB/s"),
-    ("mix --tag benchmark", "mix?tag=benchmark", "from 0% in sparse to 60% in dense"),
+    ("mix --tag benchmark", "mix?tag=benchmark", "from 0% in 'sparse' to 60% in 'dense'"),
     ("trend seconds --app ocean", "trend?metric=seconds&app=ocean", "From 1.9 to 1.10, seconds of ocean rose 50%"),
     ("spread seconds", "spread?metric=seconds", "greatest for ocean (2)"),
-    ("traffic --app dense", "traffic?app=dense", "dense sends 4.1 kB a rank, on 2 ranks"),
+    ("traffic --app dense", "traffic?app=dense", "'dense' sends 4.1 kB a rank, on 2 ranks"),
 ]
 
 

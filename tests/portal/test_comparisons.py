@@ -57,11 +57,11 @@ def test_the_nearest_benchmark_is_named_even_if_another_entry_is_nearer():
     found = cluster([twin, *marks], like=mine)
     assert [own.label for own in found.nearest] == ["st", "d", "sp"]
     assert found.sentences[:2] == [
-        "The benchmark most like mine is st.",
+        "The benchmark most like 'mine' is 'st'.",
         "By the instruction mix they are 5 percentage points apart, and differ most in mix.MemSIMD.",
     ]
     assert groups(found) == {frozenset(["sp"]), frozenset(["mine", "twin", "st", "d"])}
-    assert cluster([twin, mine], like=mine).sentences[0] == "The entry most like mine is twin."
+    assert cluster([twin, mine], like=mine).sentences[0] == "The entry most like 'mine' is 'twin'."
 
 
 def test_a_tree_of_many_entries_keeps_the_benchmarks_and_the_nearest():
@@ -143,6 +143,7 @@ def test_a_trend_names_the_largest_step_and_doubts_one_within_the_noise():
         "From 1 to 2, t of a rose 10%: 10 to 11. The two versions' values overlap.",
         "Left out, for lack of a version: 1 entry.",
     ]
+    assert "different hosts" in trend([*entries, replace(entries[0], host="other")], "t").sentences[2]
     assert [(own.name, own.box.median) for own in spread(entries, "t").groups] == [("b", 4), ("a", 10.5)]
     assert [own.name for own in spread(entries, "t", "version").groups] == ["", "1", "2"]
     with pytest.raises(TricoreError, match="Cannot group entries by 'metrics'"):
@@ -157,14 +158,14 @@ def test_namesakes_are_told_apart_by_what_differs():
 
 def test_mixes_say_where_they_differ_most():
     found = mixes([entry("d", DENSE), entry("s", SPARSE), entry("none")])
-    assert found.sentences == ["These 2 mixes differ most in FpSIMD: from 0% in s to 60% in d."]
+    assert found.sentences == ["These 2 mixes differ most in FpSIMD: from 0% in 's' to 60% in 'd'."]
 
 
 def test_traffic_counts_each_rank_and_each_message():
-    uneven = profile("star", DENSE, sent=[[0, 4096, 4096], [1024, 0, 0], [0, 0, 0]])
+    uneven = profile("star", DENSE, sent=[[0, 4096, 4096], [1024, 0, 0], [0, 0, 2048]])
     [row] = (found := traffic([(entry("star"), uneven)], 1)).rows
-    assert (row.sent.least, row.sent.median, row.sent.most, row.sizes.count) == (0, 1024, 8192, 9)
-    assert found.sentences[1] == "In star, the busiest rank sends 2.7 times as much as the mean one."
+    assert (row.sent.least, row.sent.median, row.sent.most, row.sizes.count) == (0, 1024, 8192, 11)
+    assert found.sentences[1] == "In 'star', the busiest rank sends 2.7 times as much as the mean one."
     assert not communicates(entry("alone"), profile("alone", DENSE, sent=[[0]]))
 
 
@@ -175,25 +176,28 @@ def test_traffic_counts_each_rank_and_each_message():
         ({"mix": STENCIL | {"FpSIMD": 44, "MemSIMD": 46}, "bandwidth": 1.4e10, "missing": 0.14}, set()),
         ({"mix": DENSE}, {"FpSIMD", "MemSIMD"}),
         ({"bandwidth": 0.6e10}, {"bandwidth of a rank"}),
-        ({"missing": 0.3}, {f"misses in a cache of {size}" for size in ("32 KiB", "1 MiB", "32 MiB")}),
+        ({"missing": 0.3}, {f"miss rate at {size}" for size in ("32 KiB", "1 MiB", "32 MiB")}),
         ({"message": 64}, {"mean message"}),
-        ({"sent": [[0, 0], [0, 0]]}, {"bytes sent for a million operations", "partners of a rank"}),
+        ({"sent": [[0, 0], [0, 0]]}, {"traffic of a million operations", "number of a rank's partners"}),
     ],
 )
 def test_a_proxy_differs_in_just_what_was_changed(change, dimensions):
     pair = entry("mini"), entry("full")
     found = resemblance(pair, profile("mini", **{"mix": STENCIL} | change), profile("full", STENCIL))
     assert {own.name for own in found.dimensions if own.differs} == dimensions
-    assert found.sentences[0].startswith("mini differs from full in" if dimensions else "mini resembles full")
+    assert found.sentences[0].startswith("'mini' differs from 'full' in" if dimensions else "'mini' resembles 'full'")
 
 
 def test_a_proxy_is_matched_to_a_region_and_missing_figures_are_not_zeros():
     proxy = profile("mini", DENSE, sent=[[0]])
-    proxy["memory"] = {"bandwidth": {"value": None}, "footprint": {"value": None}, "reuse": {"miss_rate": []}}
+    short = proxy["memory"]["reuse"]["miss_rate"][:4]
+    proxy["memory"] = {"bandwidth": {"value": None}, "footprint": {"value": None}, "reuse": {"miss_rate": short}}
     full = profile("full", STENCIL, halo=(0.7, SPARSE), solve=(0.25, DENSE))
     found = resemblance((entry("mini"), entry("full")), proxy, full)
     assert "Not compared, for lack of figures: memory." in found.sentences
     assert any("'solve', which takes 25%" in line for line in found.sentences)
     assert found.cautions == ["They ran on different numbers of ranks: 1 and 2."]
+    alone = resemblance((entry("mini"), entry("twin")), proxy, proxy)
+    assert alone.sentences[0] == "'mini' resembles 'twin' in instruction mix and source."
     with pytest.raises(TricoreError, match="'r' is a run, but this needs profiles"):
         resemblance((entry("r", kind="run"), entry("full")), {}, full)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -54,8 +55,8 @@ class Clustering:
 
 
 def widest_gap(distances: Sequence[float]) -> float:
-    """The middle of the longest stretch without a merge, which is where the clusters are clearest."""
-    lo, hi = max(zip([0.0, *distances], distances, strict=False), key=lambda pair: pair[1] - pair[0])
+    """The middle of the longest stretch between two merges, which is where the clusters are clearest."""
+    lo, hi = max(pairwise(distances), key=lambda pair: pair[1] - pair[0], default=(0, distances[0]))
     return (lo + hi) / 2
 
 
@@ -83,11 +84,11 @@ def _nearest(entries: Sequence[Entry], offsets: NDArray[np.float64], metrics: Se
 
 def _likeness(subject: str, nearest: list[Neighbour], metrics: Sequence[str]) -> Iterator[str]:
     best = nearest[0]
-    yield f"The {'benchmark' if best.is_benchmark else 'entry'} most like {subject} is {best.label}."
+    yield f"The {'benchmark' if best.is_benchmark else 'entry'} most like '{subject}' is {best}."
     apart = f"By {space.spoken(metrics)} they are {number(best.distance)} {space.unit(metrics)} apart"
     yield apart + (f", and differ most in {best.differs_most_in}." if best.distance and len(metrics) > 1 else ".")
     if len(nearest) > 1:
-        yield f"Next comes {nearest[1].label}, at {number(nearest[1].distance)}."
+        yield f"Next comes {nearest[1]}, at {number(nearest[1].distance)}."
 
 
 def cluster(

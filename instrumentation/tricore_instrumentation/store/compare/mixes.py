@@ -37,7 +37,7 @@ def mixes(entries: Sequence[Entry], most: int = 100) -> Mixes:
     kind = max(CLASSES, key=lambda own: max(row.mix[own] for row in rows) - min(row.mix[own] for row in rows))
     lo, hi = (pick(rows, key=lambda row: row.mix[kind]) for pick in (min, max))
     if hi.mix[kind] - lo.mix[kind] >= 1:
-        ends = f"from {lo.mix[kind]:.0f}% in {lo.label} to {hi.mix[kind]:.0f}% in {hi.label}"
+        ends = f"from {lo.mix[kind]:.0f}% in {lo} to {hi.mix[kind]:.0f}% in {hi}"
         sentences = [f"These {len(rows):,} mixes differ most in {kind}: {ends}."]
     else:
         kind = max(CLASSES, key=lo.mix.__getitem__)

@@ -17,6 +17,10 @@ class Named:
     app: str
     is_benchmark: bool
 
+    def __str__(self) -> str:
+        """A name is often a command line, which a sentence must set apart."""
+        return f"'{self.label}'"
+
 
 def _apart(namesakes: Sequence[Entry]) -> dict[str, str]:
     """For each id, the labels in which the entries differ, and the id itself where those do not suffice."""

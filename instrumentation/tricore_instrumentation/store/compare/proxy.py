@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.profile.stored import CLASSES
+from tricore_instrumentation.profile.stored import CLASSES, MODELLED
 from tricore_instrumentation.store.compare.naming import Named, joined, named, number
 from tricore_instrumentation.store.compare.traits import TRAITS, Profile, Trait
 from tricore_instrumentation.store.entries import Entry
 
 #: A region with less of the time is not what a proxy stands for.
 _NOTABLE_SHARE = 0.05
+_UNLIKE_COUNTING = 0.25
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Dimension:
 class Resemblance:
     sentences: list[str]
     cautions: list[str]
-    """Differences in how the two were run, which may explain those found."""
+    """What limits the comparison, such as differences in how the two were run."""
     proxy: Named
     application: Named
     mix_distance: float
@@ -59,7 +60,7 @@ def _dimension(trait: Trait, proxy: Profile, application: Profile) -> Dimension:
     difference = None if a is None or b is None else _difference(trait, a, b)
     first, second = ("unavailable" if value is None else trait.words(value) for value in (a, b))
     gap = trait.words(trait.gap).replace(".0%", " points" if trait.gap > 1 else " point")
-    rule = " and ".join([gap] * bool(trait.gap) + [f"{trait.factor:g} times"] * (trait.factor > 1))
+    rule = ", and ".join([gap] * bool(trait.gap) + [f"{trait.factor:g} times"] * (trait.factor > 1))
     return Dimension(trait.area, trait.name, a, b, (first, second), difference, abs(difference or 0) >= 1, rule)
 
 
@@ -72,7 +73,7 @@ def _verdict(names: list[Named], dimensions: list[Dimension]) -> Iterator[str]:
     known = [area for area in areas if any(own.area == area and own.difference is not None for own in dimensions)]
     found = sorted((own for own in dimensions if own.differs), key=lambda own: -abs(own.difference or 0))
     unlike = [area for area in known if any(own.area == area for own in found)]
-    proxy, application = (name.label for name in names)
+    proxy, application = names
     if not unlike:
         yield f"{proxy} resembles {application} in {joined(known)}."
     else:
@@ -101,21 +102,31 @@ def _asides(proxy: Profile, application: Profile) -> Iterator[str]:
             yield f"The proxy does not use {joined(sorted(missing))}."
 
 
+def _communicate(*profiles: Profile) -> bool:
+    return any(own["layout"].get("ranks") != 1 for own in profiles)
+
+
 def _cautions(proxy: Profile, application: Profile) -> Iterator[str]:
     conditions = {"processors": ("system", "processor"), "numbers of ranks": ("layout", "ranks")}
     for words, (part, key) in (conditions | {"numbers of threads": ("layout", "threads")}).items():
         a, b = (own[part].get(key) for own in (proxy, application))
         if a and b and a != b:
             yield f"They ran on different {words}: {a} and {b}."
-    if proxy["instructions"].get("method") != application["instructions"].get("method"):
-        yield "Their mixes were found by different methods, and each has its own bias."
+    a, b = (own["instructions"].get("counted") or 0 for own in (proxy, application))
+    if abs(a - b) > _UNLIKE_COUNTING:
+        yield f"Of their mixes, {a:.0%} and {b:.0%} were counted and the rest sampled, so their biases differ."
+    if any(own["memory"]["bandwidth"].get("status") == MODELLED for own in (proxy, application)):
+        yield "Bandwidth is modelled."
+    if not _communicate(proxy, application):
+        yield "Each ran on one rank, so communication is not compared."
 
 
 def resemblance(entries: tuple[Entry, Entry], proxy: Profile, application: Profile) -> Resemblance:
     for entry in entries:
         if entry.kind != "profile":
             raise TricoreError(f"{entry.name!r} is a {entry.kind}, but this needs profiles, from `tricore profile`.")
-    names, dimensions = named(entries), [_dimension(trait, proxy, application) for trait in TRAITS]
+    traits = [trait for trait in TRAITS if trait.area != "communication" or _communicate(proxy, application)]
+    names, dimensions = named(entries), [_dimension(trait, proxy, application) for trait in traits]
     sentences = [*_verdict(names, dimensions), *_asides(proxy, application)]
     cautions = list(_cautions(proxy, application))
     return Resemblance(sentences, cautions, names[0], names[1], _distance(proxy, application), dimensions)

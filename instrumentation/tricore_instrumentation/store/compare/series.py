@@ -135,6 +135,9 @@ def trend(entries: Sequence[Entry], metric: str, by: str = "app") -> Trend:
         if points := [_group(version, own[version], metric) for version in versions if version in own]:
             series.append(Series(name, points))
     sentences = list(_steps(series, metric))
+    for label in ("name", "host"):
+        if any(len({getattr(entry, label) for entry in own}) > 1 for own in chosen.values()):
+            sentences.append(f"A line joins entries with different {label}s. If they are unlike, group by {label}.")
     if len(members) > len(series):
         sentences.append(f"These are the {len(series)} largest of {len(members):,} groups.")
     if len(every) > len(versions):

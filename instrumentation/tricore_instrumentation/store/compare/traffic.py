@@ -21,7 +21,7 @@ class Traffic(Named):
     with_collectives: bool
     """A profile's matrices include them, and a run's do not."""
     sent: Box
-    """Each rank's bytes."""
+    """Each rank's bytes to the others."""
     sizes: Box | None
     """Each message's bytes, rounded up to a power of two."""
 
@@ -36,8 +36,12 @@ def _messages(entry: Entry, document: Document) -> Document:
     return document.get("communication" if entry.kind == "profile" else "messages") or {}
 
 
+def _sent(messages: Document) -> list[int]:
+    return [sum(row) - row[rank] for rank, row in enumerate(messages.get("bytes") or ())]
+
+
 def communicates(entry: Entry, document: Document) -> bool:
-    return entry.kind in ("run", "profile") and any(map(any, _messages(entry, document).get("bytes") or ()))
+    return entry.kind in ("run", "profile") and any(_sent(_messages(entry, document)))
 
 
 def _traffic(name: Named, entry: Entry, document: Document) -> Traffic:
@@ -51,7 +55,7 @@ def _traffic(name: Named, entry: Entry, document: Document) -> Traffic:
         bytes=found["bytes"],
         count=found["count"],
         with_collectives=is_profile,
-        sent=box([sum(row) for row in found["bytes"]]),
+        sent=box(_sent(found)),
         sizes=box(list(sizes), list(sizes.values())) if any(sizes.values()) else None,
     )
 
@@ -64,10 +68,10 @@ def traffic(pairs: Sequence[tuple[Entry, Document]], total: int) -> Traffics:
     rows = [_traffic(name, *pair) for name, pair in zip(names, pairs, strict=True)]
     top = max(rows, key=lambda row: row.sent.mean)
     ranks = counted(top.sent.count, "rank", "ranks")
-    sentences = [f"{top.label} sends {'most: ' * (len(rows) > 1)}{size(top.sent.mean)} a rank, on {ranks}."]
+    sentences = [f"{top} sends {'most: ' * (len(rows) > 1)}{size(top.sent.mean)} a rank, on {ranks}."]
     uneven = max(rows, key=lambda row: row.sent.most / row.sent.mean)
     if (factor := uneven.sent.most / uneven.sent.mean) >= 1.2:
-        sentences.append(f"In {uneven.label}, the busiest rank sends {factor:.1f} times as much as the mean one.")
+        sentences.append(f"In {uneven}, the busiest rank sends {factor:.1f} times as much as the mean one.")
     if total > len(rows):
         sentences.append(f"These are the newest {len(rows)}. Narrow the search to see others.")
     return Traffics(sentences, rows)

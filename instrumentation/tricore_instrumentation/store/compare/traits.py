@@ -30,9 +30,9 @@ def _percent(value: float) -> str:
 
 
 def _miss_rate(capacity: int, profile: Profile) -> float:
-    """A curve ends where it has become flat."""
-    rates: list[float] = [own["rate"] for own in profile["memory"]["reuse"]["miss_rate"] if own["bytes"] <= capacity]
-    return 100 * rates[-1]
+    """A curve ends where its samples do, and says nothing of larger caches."""
+    rates: dict[int, float] = {own["bytes"]: own["rate"] for own in profile["memory"]["reuse"]["miss_rate"]}
+    return 100 * rates[capacity]
 
 
 def _ranks(profile: Profile) -> int:
@@ -62,7 +62,7 @@ def _memory() -> Iterator[Trait]:
     )
     yield trait("footprint of a rank", lambda own: own["memory"]["footprint"]["value"] / _ranks(own), size, factor=2)
     for name, capacity in _CACHES.items():
-        yield trait(f"misses in a cache of {name}", partial(_miss_rate, capacity), _percent, gap=1, factor=1.5)
+        yield trait(f"miss rate at {name}", partial(_miss_rate, capacity), _percent, gap=1, factor=1.5)
 
 
 def _communication() -> Iterator[Trait]:
@@ -71,19 +71,19 @@ def _communication() -> Iterator[Trait]:
         "time in MPI", lambda own: 100 * _total("seconds", own) / _ranks(own) / own["seconds"], _percent, gap=10
     )
     yield trait(
-        "bytes sent for a million operations",
+        "traffic of a million operations",
         lambda own: 1e6 * _total("bytes", own) / own["instructions"]["operations"],
         size,
         factor=2,
     )
     yield trait("mean message", lambda own: _total("bytes", own) / _total("count", own), size, factor=4)
     yield trait(
-        "bytes in collectives",
+        "share of bytes in collectives",
         lambda own: 100 * own["communication"]["collective"]["bytes"] / _total("bytes", own),
         _percent,
         gap=20,
     )
-    yield trait("partners of a rank", _partners, "{:.3g}".format, gap=1, factor=1.5)
+    yield trait("number of a rank's partners", _partners, "{:.3g}".format, gap=1, factor=1.5)
 
 
 TRAITS = (

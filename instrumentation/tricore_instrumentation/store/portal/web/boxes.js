@@ -16,7 +16,7 @@ export const boxLines = (box, words, noun) => [
 ];
 
 function shape({ low, first_quartile: first, median, third_quartile: third, high, outliers }, x, y) {
-  const body = { x: x(first), y: y - HALF, width: x(third) - x(first), height: 2 * HALF, rx: 2, fill: "var(--work-2)" };
+  const body = { x: x(first), y: y - HALF, width: x(third) - x(first), height: 2 * HALF, rx: 2, class: "quartiles" };
   return [
     line("whisker", x(low), y, x(high), y),
     [low, high].map((end) => line("whisker", x(end), y - HALF / 2, x(end), y + HALF / 2)),

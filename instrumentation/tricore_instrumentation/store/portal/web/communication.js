@@ -46,7 +46,7 @@ function draw({ sentences, rows }) {
       ends.flatMap((end) => [end / 2, end * 2]),
       stretch,
     );
-  const sent = card("sent", "Bytes that a rank sends", "Over the ranks.", { words: inBytes, noun: ["rank", "ranks"] });
+  const sent = card("sent", "Bytes that a rank sends", "To other ranks.", { words: inBytes, noun: ["rank", "ranks"] });
   const options = { words: binary, noun: ["message", "messages"], fit: padded };
   const sizes = card("sizes", "Message sizes", "Rounded up to a power of two.", options);
   const maps = rows.map((own) => matrixCard(entryLink(own), own, own.with_collectives));

@@ -24,7 +24,7 @@ export const clearFilters = () => choose(Object.fromEntries(FILTERS.map((name) =
 /** Of very many values, the commonest. The search finds the others. */
 function menu(name, counts, chosen) {
   const values = Object.keys(counts).filter(Boolean);
-  if (!chosen && values.length < (name === "tag" ? 1 : 2)) return null;
+  if (!chosen && !values.length) return null;
   const common = values.sort((a, b) => counts[b] - counts[a]).slice(0, MOST_OPTIONS);
   const words = (value) => `${shortened(value, 60)} (${count(Object.hasOwn(counts, value) ? counts[value] : 0)})`;
   const listed = [...new Set([...common, chosen].filter(Boolean))].sort(byName).map((value) => [value, words(value)]);

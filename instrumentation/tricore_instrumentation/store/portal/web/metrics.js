@@ -1,18 +1,19 @@
 // Choose a metric, and show its values. A metric has no stated unit, so it is told from the name where that is plain.
 
 import { address, go } from "address.js";
-import { fill, heading, html, note, row, section, select, table } from "dom.js";
-import { amount, count, rounded, seconds } from "format.js";
-import { anchor, classed, labelled } from "parts.js";
+import { fill, heading, html, note, section, select } from "dom.js";
+import { amount, rounded, seconds } from "format.js";
+import { anchor, labelled } from "parts.js";
 
 const GROUPINGS = ["app", "name", "version", "experiment", "host", "tag"];
-const [MOST_OPTIONS, MOST_ROWS] = [2000, 500];
+const MOST_OPTIONS = 2000;
 const plain = (value) => (Math.abs(value) >= 1e6 ? value.toExponential(2).replace("e+", "e") : rounded(value));
 const UNITS = [
   [/^mix\./, (value) => `${rounded(value)}%`],
   [/(^|[._])seconds$|^(time|waits)\./, seconds],
-  [/(^|[._])bytes$|^memory\.footprint|^system\.memory$/, (value) => amount(value, "B")],
+  [/(^|[._])bytes$|^memory\.footprint|^system\.memory$|^peak_memory$/, (value) => amount(value, "B")],
   [/^memory\.bandwidth/, (value) => amount(value, "B/s")],
+  [/^(memory\.miss_rate|efficiency)\./, (value) => `${rounded(100 * value)}%`],
   [/joules$/, (value) => amount(value, "J")],
 ];
 
@@ -52,17 +53,14 @@ export function metricChoice(params, { metric: counts }, groupWords, without) {
 }
 
 export function metricsCard({ metrics, app, version }) {
-  const [names, list] = [Object.keys(metrics).sort(), classed("tall")];
-  const line = (metric) =>
-    row(anchor(metric, address(version ? "trend" : "spread", { metric, app })), wordsFor(metric)(metrics[metric]));
+  const [names, list] = [Object.keys(metrics).sort(), html("ul", { class: "metrics" })];
+  const line = (metric) => {
+    const href = address(version ? "trend" : "spread", { metric, app });
+    return html("li", {}, anchor(metric, href), html("span", {}, wordsFor(metric)(metrics[metric])));
+  };
   const show = (word) => {
     const found = names.filter((name) => name.toLowerCase().includes(word.trim().toLowerCase()));
-    const rest = found.length > MOST_ROWS && note(`And ${count(found.length - MOST_ROWS)} more.`);
-    fill(
-      list,
-      found.length ? table([], found.slice(0, MOST_ROWS).map(line)) : note("No metric has that in its name."),
-      rest,
-    );
+    fill(list, found.length ? found.map(line) : html("li", { class: "note" }, "No metric has that in its name."));
   };
   const field = { type: "search", "aria-label": "Find a metric", placeholder: "Find a metric" };
   const finder = html("input", { ...field, oninput: (event) => show(event.target.value) });

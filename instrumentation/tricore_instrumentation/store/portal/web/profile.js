@@ -12,6 +12,8 @@ import { binary } from "scales.js";
 const MOST_REGIONS = 25;
 const pathOf = (region) => region.path?.join(" › ") || region.name;
 const scopeOf = (profile) => (profile.scope ? `All of '${profile.scope}'` : "The whole run");
+/** The region that the whole profile covers is not listed twice. */
+const regionsOf = (profile) => profile.regions.filter((region) => pathOf(region) !== profile.scope);
 const how = ({ status, method }) => note(`${capital(status)}: ${method}`);
 const valued = (figure) => figure?.value != null && amount(figure.value, figure.unit);
 
@@ -33,8 +35,10 @@ function mixCard(profile) {
     const memory = [own.memory?.bandwidth, own.memory?.footprint].map(valued);
     return row(title, own.mix ? mixBar(own.mix, name) : remark("no mix"), share != null && percent(share), ...memory);
   };
-  const regions = profile.regions.slice(0, MOST_REGIONS).map((own) => line(pathOf(own), own, own.share));
-  const rest = profile.regions.length - regions.length;
+  const regions = regionsOf(profile)
+    .slice(0, MOST_REGIONS)
+    .map((own) => line(pathOf(own), own, own.share));
+  const rest = regionsOf(profile).length - regions.length;
   return section(
     "mixes",
     heading("Instruction mix", note("Shares of the micro-operations, whole and by region."), mixKey()),
@@ -46,7 +50,7 @@ function mixCard(profile) {
 }
 
 function memoryCard(profile) {
-  const places = [[scopeOf(profile), profile.memory], ...profile.regions.map((own) => [pathOf(own), own.memory])];
+  const places = [[scopeOf(profile), profile.memory], ...regionsOf(profile).map((own) => [pathOf(own), own.memory])];
   const known = places.filter(([, memory]) => hasReuse(memory));
   const body = html("div");
   const show = (k) => {

@@ -12,13 +12,17 @@ const inPercent = (share) => `${rounded(100 * share)}%`;
 
 export const hasReuse = (memory) => memory?.reuse?.miss_rate?.length > 0;
 
-/** Each bin has its ends `from` and `to` in bytes, a `title`, and `parts`: pairs of an ink and a height. */
-export function histogram(label, bins, across, up, words) {
+/**
+ * Each bin has its ends `from` and `to` in bytes, its tooltip's `lines`, and `parts`: pairs of an ink and
+ * a height. Sizes below `least` stand for zero.
+ */
+export function histogram(label, bins, across, up, words, least = 0) {
   const height = (bin) => bin.parts.reduce((sum, [, part]) => sum + part, 0);
   const x = doublings(
     bins.flatMap((bin) => [bin.from, bin.to]),
     [FRAME.across[0], FRAME.across[1] - 12],
   );
+  x.words = (bytes) => (bytes < least ? "0" : binary(bytes));
   const y = linear(bins.map(height), FRAME.up, words);
   const column = (bin) => {
     let sum = 0;
@@ -53,6 +57,7 @@ export function reuseHistogram({ distances, counts, accesses, line_bytes: size }
     "other data touched between two uses of a line",
     "share of the accesses",
     inPercent,
+    size,
   );
 }
 
