@@ -25,6 +25,7 @@ def _own_settings(tmp_path_factory):
         # There are far more ranks and threads than cores, so those that wait must not spin.
         patch.setenv("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1")
         patch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")
+        patch.setenv("NUMBA_OPT", "0")  # Compiling takes far longer than these small functions run.
         patch.setenv("TRICORE_DEVICE", "cpu")
         yield
 
@@ -32,7 +33,9 @@ def _own_settings(tmp_path_factory):
 def pytest_generate_tests(metafunc):
     if marker := metafunc.definition.get_closest_marker("ranks"):
         metafunc.fixturenames.append("_ranks")
-        metafunc.parametrize("_ranks", marker.args, ids=[f"{count} ranks" for count in marker.args])
+        more = marker.kwargs.get("campaign", [])
+        counts = [*marker.args, *(pytest.param(count, marks=pytest.mark.campaign) for count in more)]
+        metafunc.parametrize("_ranks", counts, ids="{} ranks".format)
 
 
 @cache

@@ -53,7 +53,7 @@ def run_in_a_random_layout(program, rng, ranks):
         return programs.with_tricore(program, stage=True, **layout), f"{layout}, {tiling}, {knobs}"
 
 
-@pytest.mark.ranks(1, 2, 3, 4, 6)
+@pytest.mark.ranks(1, 2, 4, campaign=[3, 6])
 def test_random_programs_agree_with_numpy_and_have_the_same_bits_in_any_layout():
     ranks = communicator().size
     alone = pytest.importorskip("mpi4py.MPI").COMM_SELF if ranks > 1 else None

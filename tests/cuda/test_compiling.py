@@ -53,6 +53,7 @@ COMMANDS = [
 ON_THE_CARD = [f"{WAVE} 12,12 --absorb 0", f"{LAPLACE} 41", "cg --poisson 4"]
 #: What a block may ask for on an A100, and on an H100.
 MOST_SHARED = {80: 163 << 10, 90: 227 << 10}
+ARCHITECTURES = [90, pytest.param(80, marks=pytest.mark.campaign)]
 
 
 def run(commands, device):
@@ -98,7 +99,7 @@ def spilled(baked, shape, architecture):
     return nvrtc.cubin(code.source, architecture).spilled
 
 
-@pytest.mark.parametrize("architecture", MOST_SHARED)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_bundled_stencil_compiles_without_spills(architecture):
     """For sm_90 in the usual block shape. For sm_80 the stencils take the shapes in turn."""
 
@@ -115,7 +116,7 @@ def test_every_bundled_stencil_compiles_without_spills(architecture):
     assert not faults
 
 
-@pytest.mark.parametrize("architecture", MOST_SHARED)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_other_bundled_kernel_compiles_without_spills(architecture):
     for source in other_sources()[0]:
         code, spills = nvrtc.cubin(source, architecture)
@@ -150,6 +151,7 @@ def test_launch_arguments_fit_the_ptx_parameters_and_nothing_is_contracted():
     assert {name: ["u64"] * len(launch.arguments) for name, launch in launches.items()} == parameters
 
 
+@pytest.mark.campaign
 def test_random_kernels_compile_too():
     with simulated.installed() as card:
         before = len(card.sources)

@@ -35,7 +35,7 @@ plug_in = tc.external(reach=1, writes="new")
 
 
 @on_both
-@pytest.mark.ranks(1, 4)
+@pytest.mark.ranks(1, 2, campaign=[4])
 def test_a_function_on_arrays_gets_the_devices_own(card):
     @plug_in
     def diagonals(new, u):

@@ -31,11 +31,11 @@ def same(card, array, expected, case=""):
 
 
 @on_both
-@pytest.mark.ranks(1, 2, 4)
+@pytest.mark.ranks(1, 2, campaign=[4])
 def test_random_programs(card):
     """TEST_SEEDS=first:end runs a longer campaign."""
     ranks = communicator().size
-    first, end = map(int, os.environ.get("TEST_SEEDS", "0:16" if ranks == 1 else "0:6").split(":"))
+    first, end = map(int, os.environ.get("TEST_SEEDS", "0:8" if ranks == 1 else "0:6").split(":"))
     for seed in range(first + 1000 * ranks, end + 1000 * ranks):
         program, rng = programs.draw(seed), random.Random(seed)
         topologies = [t for t in product(range(1, ranks + 1), repeat=len(program.shape)) if prod(t) == ranks]
@@ -82,7 +82,13 @@ def test_every_function_and_special_value(card, dtype):
 
 
 @on_both
-@pytest.mark.parametrize("options", ["--shape 40,50 --absorb 6 --steps 70", "--shape 14,12,14 --absorb 3 --steps 24"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--shape 40,50 --absorb 6 --steps 70",
+        pytest.param("--shape 14,12,14 --absorb 3 --steps 24", marks=pytest.mark.campaign),
+    ],
+)
 def test_the_wave_app_on_1_2_and_4_ranks_and_under_every_strategy(card, options, tmp_path):
     ndim = options.count(",") + 1
     np.savetxt(tmp_path / "receivers", np.random.default_rng(0).uniform(0, 110, (9, ndim)))

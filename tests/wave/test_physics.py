@@ -200,7 +200,7 @@ def cases(*dimensions):
     yield varied("acoustic", (19, 20)), (43.0, 14.0), {"absorb": 5, "boundary": "random"}
 
 
-@pytest.mark.ranks(2, 4, 8)
+@pytest.mark.ranks(4, campaign=[2, 8])
 def test_each_physics_has_the_bits_of_one_rank():
     from mpi4py import MPI
 

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Annotated
 
@@ -10,25 +11,26 @@ import typer
 from typer.main import get_command
 
 import tricore
-from tricore.cli import store
-from tricore.cli.advise import advise
-from tricore.cli.doctor import doctor
-from tricore.cli.experiments import measure, overlap
-from tricore.cli.predict import predict, sustained
-from tricore.cli.probe import probe
-from tricore.cli.profile import profile
-from tricore.cli.records import analyze, export
-from tricore.cli.report import report
-from tricore.cli.run import run
-from tricore.cli.serve import serve
-from tricore.cli.tune import tune
 from tricore.cluster import failure
 from tricore.errors import NumericalError, TricoreError
 from tricore_instrumentation.experiments.runs import RunFailed
 
-_TOOLS = {
-    "Measure and explain": (analyze, advise, tune, report, export, overlap, measure, profile, predict),
-    "This machine": (probe, sustained),
+#: By the panel of --help, each command's module.
+_TOOLS: dict[str | None, dict[str, str]] = {
+    None: {"run": "run"},
+    "Measure and explain": {
+        "analyze": "records",
+        "advise": "advise",
+        "tune": "tune",
+        "report": "report",
+        "export": "records",
+        "overlap": "experiments",
+        "measure": "experiments",
+        "profile": "profile",
+        "predict": "predict",
+    },
+    "Keep and share": {"store": "store", "serve": "serve"},
+    "This machine": {"probe": "probe", "sustained": "predict", "doctor": "doctor"},
 }
 
 
@@ -44,23 +46,33 @@ def _root(
     """Run stencil programs across MPI ranks and threads, and see where the time went."""
 
 
-def _parse(arguments: list[str]) -> Callable[[], None] | int:
-    """The job that the arguments ask for, or the exit status of something like --help."""
+def _commands(asked: str) -> typer.Typer:
+    """Only the one that is asked for, if there is one, since loading them all would delay every rank."""
     commands = typer.Typer(add_completion=False)
     commands.callback()(_root)
-    commands.command("run", context_settings={"allow_interspersed_args": False})(run)
-    for panel, tools in _TOOLS.items():
-        for function in tools:
-            commands.command(rich_help_panel=panel)(function)
-    commands.add_typer(store.commands, name="store", rich_help_panel="Keep and share")
-    commands.command(rich_help_panel="Keep and share")(serve)
-    commands.command("doctor", rich_help_panel="This machine")(doctor)
+    tools = [(name, module, panel) for panel, own in _TOOLS.items() for name, module in own.items()]
+    tool = [entry for entry in tools if entry[0] == asked]
+    apps = [] if tool else list(entry_points(group="tricore.apps"))
+    app = [entry for entry in apps if entry.name == asked]
+    for name, module, panel in [] if app else tool or tools:
+        found = import_module(f"tricore.cli.{module}")
+        if name == "store":
+            commands.add_typer(found.commands, name=name, rich_help_panel=panel)
+        else:
+            parsing = {"allow_interspersed_args": name != "run"}
+            commands.command(name, rich_help_panel=panel, context_settings=parsing)(getattr(found, name))
     record = os.environ.pop("TRICORE_RECORD", None)  # Loading an app must not begin it.
-    for entry in entry_points(group="tricore.apps"):
+    for entry in app or apps:
         commands.command(entry.name)(entry.load())
     os.environ.update({"TRICORE_RECORD": record} if record else {})
+    return commands
+
+
+def _parse(arguments: list[str]) -> Callable[[], None] | int:
+    """The job that the arguments ask for, or the exit status of something like --help."""
+    command = get_command(_commands(arguments[0]))
     try:
-        job: Callable[[], None] | int = get_command(commands)(arguments, "tricore", standalone_mode=False)
+        job: Callable[[], None] | int = command(arguments, "tricore", standalone_mode=False)
     except typer.TyperException as error:
         raise TricoreError(f"{error.format_message()} (--help lists the options.)") from None
     return job
