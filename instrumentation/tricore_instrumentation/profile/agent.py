@@ -11,7 +11,6 @@ import os
 import signal
 import sys
 import time
-import traceback
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -29,6 +28,11 @@ QUESTION = signal.SIGURG
 ASKED, POINTER, COUNT, SITES = range(4)
 #: Seconds to wait for the sampler, which on another node never comes.
 _PATIENCE = 0.25
+#: These only call the program, which may itself be an installed package.
+_CALLERS = (
+    *("tricore.cli.run", "tricore.cli.commands", "tricore.cli.main"),
+    "tricore_instrumentation.record.users",
+)
 
 
 def _as_setup(module: Any, function: str, name: str) -> None:
@@ -42,10 +46,16 @@ def _as_setup(module: Any, function: str, name: str) -> None:
 
 
 def _is_ours(frame: FrameType | None) -> bool:
-    """Whether tricore is at work, and not a script that it has started."""
-    names = [own.f_globals.get("__name__") or "" for own, _ in traceback.walk_stack(frame)] if frame else []
-    inside = names[: names.index("__main__")] if "__main__" in names else names
-    return any(name.partition(".")[0] in ("tricore", "tricore_instrumentation") for name in inside)
+    """Whether tricore is at work, perhaps by way of a library, and not a function of the user's that it has called."""
+    while frame:
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith(("tricore.", "tricore_instrumentation.")):
+            if not module.startswith(_CALLERS):
+                return True
+        elif "-packages" not in frame.f_code.co_filename and module.partition(".")[0] not in sys.stdlib_module_names:
+            break
+        frame = frame.f_back
+    return False
 
 
 class _Agent:

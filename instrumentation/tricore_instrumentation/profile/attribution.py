@@ -10,7 +10,7 @@ import numpy as np
 
 from tricore_instrumentation.profile.sampler import Sample
 from tricore_instrumentation.profile.tallies import Path, Tally
-from tricore_instrumentation.profile.tracee import INTERPRETER, KERNEL
+from tricore_instrumentation.profile.tracee import INTERPRETER, KERNEL, MATHS
 from tricore_instrumentation.record.sites import Total
 
 #: A burst with such a share in the interpreter is Python at work, whatever library it calls on the way.
@@ -50,10 +50,11 @@ class Rank:
     def computations(self, number: int) -> list[Total]:
         return [site for site in self._sites if site.parent == number and site.kind == "compute"]
 
-    def of_called_code(self, number: int) -> dict[Path, float]:
-        """Native code that tricore calls, such as BLAS, belongs to the region's computations that are not counted."""
-        others = [own for own in self.computations(number) if not any(self._is_called(own, n) for n in self._counted)]
-        return self._shares(others, by_time=True) or {self.paths[number]: 1.0}
+    def of_called_code(self, number: int, part: str) -> dict[Path, float]:
+        """Kernels call the C library's mathematics. Anything else, such as BLAS, does what no counted kernel does."""
+        sites = self.computations(number)
+        others = [site for site in sites if not any(self._is_called(site, name) for name in self._counted)]
+        return self._shares(sites if part == MATHS else others, by_time=True)
 
     def was_ours(self, question: int) -> bool:
         """Questions that came while it was in native code have one answer, under the last one's number."""
@@ -79,7 +80,7 @@ def _is_interpreted(sample: Sample) -> bool:
 
 
 def by_site(samples: Sequence[Sample], ranks: list[tuple[int, Rank]]) -> Pieces:
-    """The Python with which tricore issues its work is left out, since it is the same for every program."""
+    """What tricore does to plan and issue the work is left out, since it is the same for every program."""
     pieces: Pieces = defaultdict(Tally)
     for shares, tally in (kernel for _, rank in ranks for kernel in rank.kernels()):
         for path, share in shares.items():
@@ -87,24 +88,21 @@ def by_site(samples: Sequence[Sample], ranks: list[tuple[int, Rank]]) -> Pieces:
 
     known, votes = dict(ranks), defaultdict(list)
     samples = [sample for sample in samples if sample.process in known]
-    for sample in samples:
-        if sample.question is not None:
-            votes[sample.process, sample.site, _is_interpreted(sample)].append(
-                known[sample.process].was_ours(sample.question)
-            )
+    for sample in (sample for sample in samples if sample.question is not None):
+        answer = known[sample.process].was_ours(sample.question or 0)
+        votes[sample.process, sample.site, _is_interpreted(sample)].append(answer)
     for sample in samples:
         rank, is_interpreted = known[sample.process], _is_interpreted(sample)
         if sample.question is None:  # In a window nobody was asked, so it goes by the samples of the same place.
-            ours = float(
-                np.mean(votes[sample.process, sample.site, is_interpreted] or bool(rank.computations(sample.site)))
-            )
+            answers = votes[sample.process, sample.site, is_interpreted] or [bool(rank.computations(sample.site))]
+            ours = sum(answers) / len(answers)
         else:
             ours = rank.was_ours(sample.question)
         for owner, tally in sample.tallies.items():
             if owner.part == KERNEL:
                 shares = rank.of_kernel(int(owner.name))
             else:
-                called = {} if is_interpreted else rank.of_called_code(sample.site)
+                called = {} if is_interpreted else rank.of_called_code(sample.site, owner.part)
                 shares = {path: ours * share for path, share in called.items()}
                 shares[rank.paths[sample.site]] = shares.get(rank.paths[sample.site], 0) + 1 - ours
             for path, share in shares.items():

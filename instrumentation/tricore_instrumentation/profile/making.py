@@ -4,7 +4,7 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,8 +17,6 @@ METHODS = ("auto", "sample", "count")
 _PACKAGES = ("iced_x86", "lizard", "elftools")
 #: The region in which an app solves its problem.
 _SOLVE = "solve"
-#: With fewer bursts than this, an executable is quick enough to be counted whole.
-_FEWEST_BURSTS = 20
 
 Place = str | os.PathLike[str]
 
@@ -43,7 +41,6 @@ def make_profile(
     region: str | None = None,
     sources: Sequence[Place] = (),
     trace: Place | None = None,
-    apps: Collection[str] | None = None,
     quiet: bool = True,
 ) -> Profile:
     """Run a command twice, and return its signature as data that suits JSON.
@@ -53,10 +50,10 @@ def make_profile(
     Unless it is `quiet`, the first run's output goes to standard error.
     """
     _check(method, sources)
-    from tricore_instrumentation.profile import jobs, regions, runs, signature, valgrind
+    from tricore_instrumentation.profile import jobs, regions, runs, signature
     from tricore_instrumentation.reader.folder import read_record
 
-    program = jobs.parse(words, entry_points(group="tricore.apps").names if apps is None else apps)
+    program = jobs.parse(words, entry_points(group="tricore.apps").names)
     if program.is_recorded and (trace or method == "count"):
         raise TricoreError(f"--trace and --method count are for executables. {program.name} is recorded and counted.")
     if region is not None and not program.is_recorded:
@@ -66,22 +63,10 @@ def make_profile(
     with TemporaryDirectory(prefix="tricore-profile-") as name:
         plain = runs.plain(program, folder := Path(name), quiet)
         plain = plain._replace(record=given or plain.record)
-        sites = plain.record and regions.scope_of(plain.record, scope)
-        own = (
-            regions.of_record(plain.record, sites) if plain.record and sites is not None and program.is_recorded else []
-        )
+        own = regions.of_record(plain.record, scope) if plain.record and program.is_recorded else []
         sampled = runs.sampled(program, folder, scope, (own[0].seconds or 0) if own else plain.seconds)
-
-        is_scarce = sampled.bursts < _FEWEST_BURSTS and not program.is_recorded and shutil.which("valgrind")
-        notes = []
-        if method == "count" or (method == "auto" and is_scarce):
-            counted, unknown = valgrind.count(program.words, folder)
-            for tally in sampled.pieces.values():
-                tally.sampled[:] = 0
-            for key, tally in counted.items():
-                sampled.pieces[key].add(tally)
-            notes += [f"{unknown:.0%} of the instructions were generated at run time, and are left out."] * (
-                unknown > 0.005
-            )
+        is_brief = sampled.bursts < signature.FEW_BURSTS and not program.is_recorded
+        if method == "count" or (method == "auto" and is_brief and shutil.which("valgrind")):
+            sampled = runs.counted(program, folder, sampled)
     own = own or regions.of_functions(sampled.pieces, plain.seconds, plain.record)
-    return signature.assemble(words, program, scope, plain, sampled, own, sites, list(map(Path, sources)), notes)
+    return signature.assemble(words, program, scope, plain, sampled, own, list(map(Path, sources)))

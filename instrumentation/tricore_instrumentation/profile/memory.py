@@ -8,7 +8,6 @@ import numpy as np
 from tricore_instrumentation.profile.distances import LINE_BYTES
 from tricore_instrumentation.profile.stored import MEASURED, MODELLED, UNAVAILABLE
 from tricore_instrumentation.profile.tallies import BINS, Tally, distinct
-from tricore_instrumentation.text import size
 
 _NO_WINDOW = "no window of its accesses was logged"
 
@@ -53,7 +52,7 @@ def bandwidth(
     """`cache` is the size of a core's second level, and `moved` the bytes that the compiler expects kernels to move."""
     if curve and cache and seconds:
         rate = [curve[0], *(point for point in curve if point["bytes"] <= cache)][-1]["rate"]
-        method = f"accesses a second × their miss rate in a core's own {size(cache)} × {LINE_BYTES} B"
+        method = f"accesses a second × their miss rate in a core's own {cache >> 10} KiB × {LINE_BYTES} B"
         return figure(sum(tally.accesses for tally in tallies) * rate * LINE_BYTES / seconds, "B/s", MODELLED, method)
     if moved and seconds:
         return figure(moved / seconds, "B/s", MODELLED, "each array of each kernel, moved once a call")

@@ -25,7 +25,7 @@ class Region(NamedTuple):
     """Those of the record that lie in it."""
 
 
-def scope_of(record: Record, scope: str | None) -> Sites:
+def _sites_in(record: Record, scope: str | None) -> Sites:
     """The sites in the regions of that name, or everywhere; but none of set-up."""
     named = np.array([scope in (None, *site.path) for site in record.sites])
     if not named.any():
@@ -37,8 +37,9 @@ def scope_of(record: Record, scope: str | None) -> Sites:
     return named & ~is_setup
 
 
-def of_record(record: Record, scope: Sites) -> list[Region]:
+def of_record(record: Record, name: str | None) -> list[Region]:
     """The first is the whole scope. Seconds are those of the mean rank."""
+    scope = _sites_in(record, name)
     seconds = np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)
     is_kernel = np.array([site.kind == "compute" for site in record.sites])
     moved = shares.sums(record.totals["site"], record.totals["bytes"], len(record.sites)) * is_kernel
@@ -58,7 +59,7 @@ def of_record(record: Record, scope: Sites) -> list[Region]:
 def of_functions(pieces: Pieces, seconds: float, trace: Record | None) -> list[Region]:
     """The first is the whole run. A function has its share of the sampled time, and what a trace shows inside it."""
     total = sum(tally.seconds for tally in pieces.values())
-    found = [Region((), "region", seconds, 0, None)]
+    found = [Region((), "region", seconds, 0, _sites_in(trace, None) if trace else None)]
     for (path, _), tally in pieces.items():
         sites = np.array([path[0] in site.path for site in trace.sites]) if trace else np.zeros(0, bool)
         own = seconds * tally.seconds / total if tally.seconds else None

@@ -14,16 +14,16 @@ from tricore_instrumentation.profile import bursts, ptrace
 from tricore_instrumentation.profile.jobs import family
 from tricore_instrumentation.profile.ptrace import Thread
 from tricore_instrumentation.profile.tallies import Tally
-from tricore_instrumentation.profile.tracee import COMPILER, INTERPRETER, KERNEL, NATIVE, WAITING, Owner, Tracee
+from tricore_instrumentation.profile.tracee import COMPILER, KERNEL, SAMPLED, WAITING, Owner, Tracee
 from tricore_instrumentation.profile.windows import Window
 
 #: The scope gets about so many stops, and each so many bursts at most.
 _STOPS, _MOST_BURSTS = 100, 4
-_SHORTEST_PAUSE, _IDLE_PAUSE = 1e-4, 2e-3
+_SHORTEST_PAUSE, _IDLE_PAUSE = 1e-4, 5e-3
 #: Micro-operations a second, for code so sprawling that it could not be timed.
 _GUESSED_RATE = 3e9
 #: Windows open at these shares of the scope, and in any place that has taken such a share and has had none.
-_WINDOWS, _WORTH_A_WINDOW, _MOST_WINDOWS = (0.15, 0.45, 0.75), 0.08, 8
+_WINDOWS, _WORTH_A_WINDOW, _MOST_WINDOWS = (0.2, 0.6), 0.08, 8
 
 
 class Sample(NamedTuple):
@@ -44,9 +44,9 @@ class _Busy(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, job: int, seconds: float, agents: Path | None) -> None:
+    def __init__(self, seconds: float, agents: Path | None) -> None:
         """The scope took `seconds` when it ran undisturbed. The agents of a Python program greet in a folder."""
-        self._job, self._seconds, self._folder = job, seconds, agents
+        self._job, self._seconds, self._folder = 0, seconds, agents
         self._tracees: dict[int, Tracee] = {}
         #: For each process with an agent, the address of its words; and for each thread, its CPU time when last let go.
         self._agents: dict[int, int] = {}
@@ -61,23 +61,24 @@ class Sampler:
         #: Why a thread could not be sampled, if the system forbids it.
         self.refusal = ""
 
-    def step(self) -> float:
+    def step(self, job: int) -> float:
         """Take a sample. Returns the seconds until the next, which vary so as not to keep step with the program."""
-        elapsed = monotonic() - self._released
+        self._job, elapsed = job, monotonic() - self._released
         try:
             busy, is_in_scope = self._hold(elapsed)
             self._progress += elapsed * is_in_scope
             chosen = self._chance.sample(busy, min(len(busy), _MOST_BURSTS))
-            rates = [
-                (own, self._sample(own, own.seconds * len(busy) / len(chosen), elapsed / len(chosen))) for own in chosen
-            ]
-            if opening := next(((own, rate) for own, rate in rates if rate), None):
+            opening = None
+            for own in chosen:
+                if rate := self._sample(own, own.seconds * len(busy) / len(chosen), elapsed / len(chosen)):
+                    opening = own, rate
+            if opening:
                 self._open_window(*opening)
         finally:
             self._release()
         pause = max(_SHORTEST_PAUSE, max(self._seconds, self._progress) / _STOPS)
-        if not is_in_scope:
-            pause = _SHORTEST_PAUSE if monotonic() < self._greeted + 10 * _IDLE_PAUSE else _IDLE_PAUSE
+        if not is_in_scope and monotonic() > self._greeted + 4 * _IDLE_PAUSE:
+            pause = _IDLE_PAUSE
         return pause * self._chance.uniform(0.5, 1.5)
 
     def close(self) -> None:
@@ -159,7 +160,7 @@ class Sampler:
         try:
             tracee.prepare(busy.thread)
             owner, rate = tracee.owner(busy.thread.registers().rip), _GUESSED_RATE
-            if owner.part in (NATIVE, INTERPRETER):
+            if owner.part in SAMPLED:
                 counts = bursts.count(tracee, busy.thread)
                 if counts.is_waiting:
                     return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.profile import communication, memory, source, system
-from tricore_instrumentation.profile.communication import Sites, Traffic
+from tricore_instrumentation.profile.communication import Traffic
 from tricore_instrumentation.profile.jobs import Program
 from tricore_instrumentation.profile.regions import Region
 from tricore_instrumentation.profile.runs import Plain, Sampled
@@ -19,7 +19,9 @@ from tricore_instrumentation.profile.stored import CLASSES, FORMAT, MEASURED, VE
 from tricore_instrumentation.profile.symbols import binary
 from tricore_instrumentation.profile.tallies import Tally
 
-_MOST_REGIONS, _FEW_BURSTS = 100, 20
+_MOST_REGIONS = 100
+#: A mix from fewer is unsure, and an executable that gives no more is brief enough for Valgrind.
+FEW_BURSTS = 20
 #: Each method, and its bias.
 _KERNELS = "counted in the kernels' machine code", "Kernels are exact."
 _VALGRIND = "counted by Valgrind", "It is exact for the code that runs on Valgrind's CPU, which has no AVX-512."
@@ -67,12 +69,22 @@ def _source(program: Program, files: set[str], given: Sequence[Path]) -> dict[st
     return source.describe([program.file, *own], "the script and the modules that it imported from its folder")
 
 
-def _notes(program: Program, sampled: Sampled, instructions: dict[str, Any], device: str | None) -> list[str]:
+def _footprint(plain: Plain, nodes: int) -> dict[str, Any]:
+    peak = plain.peak_bytes
+    if plain.record and nodes > 1:
+        peak = sum(facts["process"]["peak memory"] for facts in plain.record.facts.values())
+    method = "the peaks of resident memory of all its processes" if peak else "it ended too soon to be seen"
+    return memory.figure(peak, "B", MEASURED, method)
+
+
+def _notes(program: Program, sampled: Sampled, counted: float, device: str | None) -> list[str]:
     notes = []
     if sampled.refusal and not sampled.bursts:
-        notes.append(f"Nothing could be sampled ({sampled.refusal}), so code that is not counted is missing.")
-    elif sampled.bursts < _FEW_BURSTS and instructions["counted"] < 0.9:
+        notes.append(f"Nothing could be sampled ({sampled.refusal}), so the mix has only what was counted.")
+    elif sampled.bursts < FEW_BURSTS and counted < 0.9:
         notes.append(f"The mix rests on only {sampled.bursts} burst(s). A longer run gives a surer one.")
+    if sampled.undecoded > 0.005:
+        notes.append(f"{sampled.undecoded:.0%} of the instructions were generated at run time, and are left out.")
     if device == "cuda":
         notes.append("The kernels ran on a GPU. The mix and the reuse distances are those of the host alone.")
     if not program.is_recorded and program.name.startswith("python"):
@@ -89,15 +101,13 @@ def assemble(
     plain: Plain,
     sampled: Sampled,
     regions: list[Region],
-    sites: Sites | None,
     sources: Sequence[Path],
-    notes: list[str],
 ) -> Profile:
     record, (whole, *parts) = plain.record, regions
     facts = next(iter(record.facts.values())) if record and program.is_recorded else {}
     machine = system.describe(facts.get("versions", {}), set() if program.is_recorded else sampled.files)
     cache = next((own["bytes"] for own in machine["caches"] if own["level"] == 2), None)
-    traffic = Traffic(record, sites) if record and sites is not None else None
+    traffic = Traffic(record, whole.sites) if record and whole.sites is not None else None
 
     def inside(region: Region) -> list[Tally]:
         pieces = sampled.pieces.items()
@@ -118,20 +128,10 @@ def assemble(
         }
 
     if (mix := _percentages(inside(whole))) is None:
-        why = (
-            f"sampling is not allowed here ({sampled.refusal})"
-            if sampled.refusal
-            else "it hardly computed on this node"
-        )
+        why = f"it cannot be sampled ({sampled.refusal})" if sampled.refusal else "it hardly computed on this node"
         counting = "" if program.is_recorded else ", or count with Valgrind (--method count)"
         raise TricoreError(f"No instruction of {program.name} was seen: {why}. Try a longer run{counting}.")
     instructions, used = _instructions(inside(whole), program, sampled.bursts), whole.seconds or 0
-    peak = (
-        sum(own["process"]["peak memory"] for own in record.facts.values())
-        if record and facts.get("nodes", 1) > 1
-        else plain.peak_bytes
-    )
-    footprint = "the peaks of resident memory of all its processes" if peak else "it ended too soon to be seen"
     layout = {"ranks": record and record.ranks, "threads": None} | facts.get("layout", {})
     parts.sort(key=lambda own: (-(own.seconds or 0), -sum(tally.mix.sum() for tally in inside(own))))
     return {
@@ -146,16 +146,13 @@ def assemble(
         "mix": mix,
         "instructions": instructions,
         "memory": memory.describe(inside(whole), used, cache, whole.moved)
-        | {"footprint": memory.figure(peak, "B", MEASURED, footprint)},
+        | {"footprint": _footprint(plain, facts.get("nodes", 1))},
         "communication": traffic.describe("its record" if program.is_recorded else "its OTF2 trace")
         if traffic
         else communication.unavailable("a program that is not in Python needs an OTF2 trace; name it with --trace"),
         "source": _source(program, sampled.files, sources),
         "system": machine,
         "regions": list(map(described, parts[:_MOST_REGIONS])),
-        "notes": [
-            *notes,
-            *_notes(program, sampled, instructions, layout.get("device")),
-            *(record.problems if record else ()),
-        ],
+        "notes": _notes(program, sampled, instructions["counted"], layout.get("device"))
+        + (record.problems if record else []),
     }

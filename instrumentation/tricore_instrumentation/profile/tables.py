@@ -8,6 +8,7 @@ from tricore_instrumentation.profile.stored import CLASSES, UNAVAILABLE, Profile
 from tricore_instrumentation.text import aligned, duration, plain, size
 
 _MOST_REGIONS, _MOST_RANKS, _WIDTH, _NAME_WIDTH = 12, 8, 120, 40
+_LEAST_SHARE = 0.001
 
 
 def _line(label: str, words: str) -> str:
@@ -26,6 +27,7 @@ def _amount(figure: dict[str, Any]) -> str | None:
 def _mix(profile: Profile) -> list[str]:
     rows: list[list[object]] = [["Instruction mix, %", "time", *CLASSES, "bandwidth"]]
     regions = [own for own in profile["regions"] if own["mix"] and own["path"] != [profile["scope"]]]
+    regions = [own for own in regions if own["operations"] >= _LEAST_SHARE * profile["instructions"]["operations"]]
     for own in [profile, *regions[:_MOST_REGIONS]]:
         name = "/".join(part for part in own["path"] if part != profile["scope"]) if "path" in own else "all"
         name = name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 1]}…"

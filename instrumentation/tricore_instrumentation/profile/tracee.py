@@ -21,12 +21,16 @@ _AREA_BYTES = 2 * (DATA_BYTES + CODE_BYTES) + LOG_BYTES
 _MMAP, _MPROTECT, _MADVISE, _NO_RESERVE, _SYSCALL = 9, 10, 28, 0x4000, b"\x0f\x05"
 _LOW_HALF = (1 << 32) - 1
 
-NATIVE, INTERPRETER, KERNEL, WAITING, COMPILER = "native", "interpreter", "kernel", "waiting", "compiler"
+NATIVE, MATHS, INTERPRETER = "native", "maths", "interpreter"
+KERNEL, WAITING, COMPILER = "kernel", "waiting", "compiler"
+#: The parts that bursts count.
+SAMPLED = NATIVE, MATHS, INTERPRETER
 #: What code is, by the name of its file. MPI and OpenMP poll, so their instructions would only measure the waiting.
 _PARTS = {
     KERNEL: rf"memfd:{MAPPING}",
     WAITING: r"lib(mpi|pmi|open-pal|open-rte|fabric|uc[mpst]|psm|[gi]?omp|tbb)|mca_|(ompi_)?mpiexec|hydra",
     COMPILER: r"libllvmlite|libLLVM",
+    MATHS: r"libm(vec)?[-.]",
     INTERPRETER: r"(lib)?python\d",
 }
 
@@ -129,7 +133,7 @@ class Tracee:
         if address not in self._owners:
             start, _, offset, path = self._mapping(address)
             part, name = part_of(path), path.partition(MAPPING)[2].partition(" ")[0]
-            if self._names_functions and part in (NATIVE, INTERPRETER):
+            if self._names_functions and part in SAMPLED:
                 name = binary(path).function(binary(path).address(address - start + offset))
             self._owners[address] = Owner(part, name)
         return self._owners[address]

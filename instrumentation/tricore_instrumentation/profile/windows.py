@@ -35,6 +35,7 @@ class Window:
     def run(self, thread: Thread, release_others: Callable[[], None]) -> dict[tuple[int, Owner], Tally]:
         """By site and owner. The other threads are held until this one needs them, so that none runs ahead unseen."""
         speaker = self._speaker
+        self._reuse.distances(np.zeros(0, np.int64))  # Loading Numba must not count against the window.
         self._tracee.write(self._tracee.logging.out.data + SITE, speaker.pointer())
         deadline = thread_time() + _MOST_SECONDS
         with suppress(ProcessLookupError):
