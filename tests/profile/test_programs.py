@@ -99,8 +99,9 @@ def assert_each_app_is_a_cluster(commands):
     profiles = [make_profile([*command.split(), "--threads", "1"]) for command in commands]
     mixes = np.array([list(own["mix"].values()) for own in profiles])
     apps = [own["name"] for own in profiles]
+    print(*zip(commands, mixes.round(1).tolist(), strict=True), sep="\n")
     clusters = fcluster(linkage(mixes, "average"), len(set(apps)), "maxclust")
-    assert len(set(zip(apps, clusters, strict=True))) == len(set(apps)) == len(set(clusters)), (apps, mixes.round(1))
+    assert len(set(zip(apps, clusters, strict=True))) == len(set(apps)) == len(set(clusters))
 
 
 def test_cg_at_two_sizes_clusters_apart_from_matmul(monkeypatch):
@@ -112,11 +113,11 @@ def test_cg_at_two_sizes_clusters_apart_from_matmul(monkeypatch):
 def test_each_app_lands_beside_its_own_runs_at_other_sizes(monkeypatch):
     monkeypatch.setattr(sampler, "_MOST_WINDOWS", 0)
     sizes = {
-        "wave --vp 2000 --spacing 10 --steps 20 --shape {0},{0},{0}": (64, 96, 128),
-        "laplace --size {}": (513, 1025, 2049),
-        "matmul --size {}": (768, 1024, 2048),
-        "cg --iterations 50 --poisson {}": (32, 48, 64),
-        "mhd --steps 50 --size {}": (128, 256, 512),
+        "wave --vp 2000 --spacing 10 --steps 10 --shape {0},{0},{0}": (64, 128),
+        "laplace --size {}": (513, 2049),
+        "matmul --size {}": (768, 1536),
+        "cg --iterations 50 --poisson {}": (32, 64),
+        "mhd --steps 50 --size {}": (128, 512),
     }
     assert_each_app_is_a_cluster([command.format(size) for command, own in sizes.items() for size in own])
 

@@ -23,9 +23,9 @@ from tricore_instrumentation.record import machine_code, sites
 SETTING = "TRICORE_PROFILE"
 #: The sampler's question. A program that has no handler for it ignores it.
 QUESTION = signal.SIGURG
-#: The words that the sampler writes and reads: the number of its question, the address of the main thread's pointer to
-#: its site, and how many sites there are. Then comes each site's address, or 0 for one outside the scope.
-ASKED, POINTER, COUNT, SITES = range(4)
+#: The words that the sampler writes and reads: the number of its question, the latest answer, the address of the main
+#: thread's pointer to its site, and how many sites there are. Then comes each site's address, or 0 outside the scope.
+ASKED, ANSWER, POINTER, COUNT, SITES = range(5)
 #: Seconds to wait for the sampler, which on another node never comes.
 _PATIENCE = 0.25
 #: These only call the program, which may itself be an installed package.
@@ -49,7 +49,7 @@ def _is_ours(frame: FrameType | None) -> bool:
     """Whether tricore is at work, perhaps by way of a library, and not a function of the user's that it has called."""
     while frame:
         module = str(frame.f_globals.get("__name__"))
-        if module.startswith(("tricore.", "tricore_instrumentation.")):
+        if module.startswith(("tricore.", "tricore_apps.", "tricore_instrumentation.")):
             if not module.startswith(_CALLERS):
                 return True
         elif "-packages" not in frame.f_code.co_filename and module.partition(".")[0] not in sys.stdlib_module_names:
@@ -65,7 +65,7 @@ class _Agent:
         self._words = (ctypes.c_uint64 * (SITES + 2 * sites.MOST_SITES))()
         self._answers: dict[int, bool] = {}
         self._routines: dict[tuple[int, str], tuple[Any, object]] = {}
-        signal.signal(QUESTION, lambda _, frame: self._answers.update({self._words[ASKED]: _is_ours(frame)}))
+        signal.signal(QUESTION, self._answer)
         signal.siginterrupt(QUESTION, False)
         machine_code.counted = self._counted
         atexit.register(self._report)
@@ -73,6 +73,9 @@ class _Agent:
         self._words[POINTER] = sites.here.thread.address + vars(sites.Thread)["site"].offset
         wrap_function_wrapper(sites.Site, "adopt", self._adopt)
         self._publish()
+
+    def _answer(self, _: int, frame: FrameType | None) -> None:
+        self._words[ANSWER] = self._answers[self._words[ASKED]] = _is_ours(frame)
 
     def _adopt(self, adopt: Any, _: object, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         site = adopt(*arguments, **named)

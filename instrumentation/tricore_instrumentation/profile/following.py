@@ -5,7 +5,6 @@ The stack holds the program's own return addresses, so a thread can be put back 
 
 import struct
 from collections.abc import Callable
-from typing import Any
 
 from iced_x86 import Code, CodeSize, FlowControl, Instruction, MemoryOperand, Mnemonic, OpKind, Register, UsedMemory
 
@@ -120,7 +119,7 @@ class Logging(Counting):
                 self._append()
         for memory in filter(self._is_logged, details(instruction).used_memory()):
             with out.borrowing(RAX, RCX):
-                parts: tuple[Any, ...] = memory.base, memory.index, memory.scale, memory.displacement
+                parts = memory.base, memory.index, memory.scale, memory.displacement
                 if memory.base or memory.index:
                     out.point(RAX, MemoryOperand.ctor_u64(*parts, 1 if memory.base else 8))
                 else:

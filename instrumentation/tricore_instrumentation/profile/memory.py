@@ -10,6 +10,8 @@ from tricore_instrumentation.profile.stored import MEASURED, MODELLED, UNAVAILAB
 from tricore_instrumentation.profile.tallies import BINS, Tally, distinct
 
 _NO_WINDOW = "no window of its accesses was logged"
+#: So few logged accesses are only the edge of a window.
+_FEWEST = 2000
 
 
 def figure(value: float | None, unit: str, status: str, method: str) -> dict[str, Any]:
@@ -18,7 +20,7 @@ def figure(value: float | None, unit: str, status: str, method: str) -> dict[str
 
 def reuse(tallies: Sequence[Tally]) -> dict[str, Any]:
     """Each piece weighs as much as it has accesses in the whole run, however many of them were logged."""
-    logged = [tally for tally in tallies if tally.reuse.any() and tally.accesses]
+    logged = [tally for tally in tallies if tally.accesses and tally.reuse.sum() >= min(_FEWEST, tally.accesses / 4)]
     weight, total = sum(tally.accesses for tally in logged), sum(tally.reuse.sum() for tally in logged)
     shares = sum((own.reuse / own.reuse.sum() * own.accesses / weight for own in logged), np.zeros(BINS))
     *counts, cold = np.rint(shares * total).astype(int).tolist()

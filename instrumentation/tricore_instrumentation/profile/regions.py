@@ -34,7 +34,7 @@ def _sites_in(record: Record, scope: str | None) -> Sites:
     is_setup = np.array([site.kind == "setup" for site in record.sites])
     for number, site in enumerate(record.sites):
         is_setup[number] |= is_setup[site.parent]
-    return named & ~is_setup
+    return np.asarray(named & ~is_setup)
 
 
 def of_record(record: Record, name: str | None) -> list[Region]:

@@ -14,7 +14,7 @@ from tricore_instrumentation.profile import bursts, ptrace
 from tricore_instrumentation.profile.jobs import family
 from tricore_instrumentation.profile.ptrace import Thread
 from tricore_instrumentation.profile.tallies import Tally
-from tricore_instrumentation.profile.tracee import COMPILER, KERNEL, SAMPLED, WAITING, Owner, Tracee
+from tricore_instrumentation.profile.tracee import COMPILER, INTERPRETER, KERNEL, SAMPLED, WAITING, Owner, Tracee
 from tricore_instrumentation.profile.windows import Window
 
 #: The scope gets about so many stops, and each so many bursts at most.
@@ -24,6 +24,8 @@ _SHORTEST_PAUSE, _IDLE_PAUSE = 1e-4, 5e-3
 _GUESSED_RATE = 3e9
 #: Windows open at these shares of the scope, and in any place that has taken such a share and has had none.
 _WINDOWS, _WORTH_A_WINDOW, _MOST_WINDOWS = (0.2, 0.6), 0.08, 8
+#: A window that logs fewer in a place, or under ten times as many in all, was cut short, and another is tried.
+_ENOUGH_ACCESSES = 50_000
 
 
 class Sample(NamedTuple):
@@ -53,7 +55,7 @@ class Sampler:
         self._clocks: dict[int, int] = {}
         self._held: list[Thread] = []
         self._released, self._progress, self._windows = monotonic(), 0.0, 0
-        self._greeted = 0.0
+        self._greeted, self._good_windows = 0.0, 0
         self._unseen, self._seen = defaultdict[tuple[int, str], float](float), set[tuple[int, str]]()
         self._chance = random.Random(0)
         self.samples: list[Sample] = []
@@ -165,15 +167,16 @@ class Sampler:
                 if counts.is_waiting:
                     return None
                 rate = self._keep(busy, counts, seconds)
-                if not counts.seconds and self._progress < _WINDOWS[-1] * self._seconds:
+                is_too_early = not counts.seconds and self._progress < _WINDOWS[-1] * self._seconds
+                if is_too_early or (owner.part == INTERPRETER and tracee.was_tricore_at_work):
                     return None
         except OSError as error:
             self._failed(tracee.number, error)
             return None
         if owner.part in (WAITING, COMPILER) or self._windows >= _MOST_WINDOWS:
             return None
-        self._unseen[place := (site, "" if self._folder else owner.name)] += progress
-        is_due = sum(self._progress > share * self._seconds for share in _WINDOWS) > self._windows
+        self._unseen[place := (site, owner.name)] += progress
+        is_due = sum(self._progress > share * self._seconds for share in _WINDOWS) > self._good_windows
         is_missed = place not in self._seen and self._unseen[place] > _WORTH_A_WINDOW * self._seconds
         return rate if is_due or is_missed else None
 
@@ -198,9 +201,11 @@ class Sampler:
             return
         with suppress(OSError):
             found = Window(tracee, busy.speaker, self._windows).run(busy.thread, lambda: self._release(but=busy.thread))
+            self._good_windows += sum(tally.reuse.sum() for tally in found.values()) >= 10 * _ENOUGH_ACCESSES
             for (site, owner), tally in found.items():
                 tally.seconds = tally.sampled.sum() / rate
                 self._progress += tally.seconds
-                self._seen.add((site, "" if self._folder else owner.name))
+                if tally.reuse.sum() >= _ENOUGH_ACCESSES:
+                    self._seen.add((site, owner.name))
                 self.samples.append(Sample(busy.speaker.number, site, None, {owner: tally}))
         self._clocks.clear()  # The others have mostly waited for it.

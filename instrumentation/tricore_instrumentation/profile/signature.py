@@ -109,6 +109,8 @@ def assemble(
     cache = next((own["bytes"] for own in machine["caches"] if own["level"] == 2), None)
     traffic = Traffic(record, whole.sites) if record and whole.sites is not None else None
 
+    has_windows = any(tally.reuse.any() for tally in sampled.pieces.values())
+
     def inside(region: Region) -> list[Tally]:
         pieces = sampled.pieces.items()
         return [own for (path, _), own in pieces if path[: len(region.path)] == region.path and scope in (None, *path)]
@@ -123,7 +125,7 @@ def assemble(
             "share": region.seconds / whole.seconds if region.seconds is not None and whole.seconds else None,
             "mix": _percentages(tallies),
             "operations": round(sum(tally.mix.sum() for tally in tallies)) or None,
-            "memory": memory.describe(tallies, region.seconds or 0, cache, region.moved),
+            "memory": memory.describe(tallies, region.seconds or 0, cache, region.moved * (not has_windows)),
             "communication": traffic.split(region.sites) if traffic and region.sites is not None else None,
         }
 

@@ -46,4 +46,4 @@ class Tally:
 def distinct(values: NDArray[np.int64]) -> NDArray[np.int64]:
     """Several times quicker than `numpy.unique`."""
     values = np.sort(values)
-    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+    return np.compress(np.append(True, values[1:] != values[:-1])[: len(values)], values)

@@ -102,6 +102,10 @@ class Tracee:
             self._sites, self._site_count = {own & _LOW_HALF: k for k, own in enumerate(addresses) if own}, count
         return self._sites.get(pointer, -1) if self._words else 0
 
+    @property
+    def was_tricore_at_work(self) -> bool:
+        return bool(self._words and self._agents(agent.ANSWER))
+
     def ask(self, question: int) -> int:
         """Have the agent note whether tricore is at work. Returns the question's number, or 0 if there is no agent."""
         if not self._words:
