@@ -189,14 +189,17 @@ def test_a_file_is_on_the_disk_before_it_is_named_and_a_failure_leaves_the_old_o
         grid.save(path, {"u": grid.field("u")}, step=1)
     assert (synced[0], synced[-1]) == ((False, False), (True, True))
 
+    open_files = h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE)
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     try:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
-        with pytest.raises(tc.TricoreError, match=r"Cannot write .*a\.h5: File too large"):
-            grid.save(path, {"u": grid.field("u")}, step=2)
+        for room in (0, 500, 100_000):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+            with pytest.raises(tc.TricoreError, match=r"Cannot write .*a\.h5: File too large"):
+                grid.save(path, {"u": grid.field("u")}, step=2)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
+    assert h5py.h5f.get_obj_count(types=h5py.h5f.OBJ_FILE) <= open_files  # One left open would crash the exit.
     assert (grid.load(path, {"u": grid.field("u")}), [*tmp_path.iterdir()]) == ({"step": 1}, [path])
 
 

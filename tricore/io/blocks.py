@@ -1,6 +1,5 @@
 """Lay a file out so that each array is one run of bytes, and write blocks to their places in it."""
 
-import io
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -46,13 +45,6 @@ def write_box(descriptor: int, offset: int, shape: tuple[int, ...], ranges: list
             done += os.pwrite(descriptor, run[done:].data, position + done)
 
 
-class Overlay(io.BufferedRandom):
-    """A file that seems to be empty, so that it can be laid out again around the values that it holds."""
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        return super().seek(offset, os.SEEK_SET if whence == os.SEEK_END else whence)
-
-
 def npy_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, Any]) -> dict[str, int]:
     """Returns where the values start."""
     [(name, array)] = arrays.items()
@@ -72,9 +64,7 @@ def hdf5_layout(
     import h5py
 
     offsets = {}
-    with h5py.File(
-        stream, "w", libver=libver
-    ) as file:  # Through a Python file, a full disk is an OSError like any other.
+    with h5py.File(stream, "w", libver=libver) as file:
         file.attrs.update(attrs)
         for name, array in arrays.items():
             unfilled = h5py.h5p.create(h5py.h5p.DATASET_CREATE)

@@ -20,9 +20,10 @@ from numpy.typing import DTypeLike, NDArray
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
 from tricore.io.arrays import HDF5_SUFFIXES
-from tricore.io.blocks import Blocks, Overlay, Window, hdf5_layout, npy_layout, ranges_of, write_box
+from tricore.io.blocks import Blocks, Window, hdf5_layout, npy_layout, ranges_of, write_box
 from tricore.io.checksums import checksum, share_in_file, totals
 from tricore.io.output import check_writable, new_draft, on_first, publish, raise_on_all, unwritable
+from tricore.io.sketches import Sketch
 
 
 def write_arrays(
@@ -170,9 +171,9 @@ class ArrayFile:
         check_writable(self._path)
         self._draft = draft = self._lasting or new_draft(self._path)
         try:
-            is_begun = self.kept and draft.exists()
-            with Overlay(draft.open("r+b", buffering=0)) if is_begun else draft.open("w+b") as stream:
-                return draft, self._lay(stream, self._arrays, self._attrs)
+            offsets = self._lay(sketch := Sketch(), self._arrays, self._attrs)
+            sketch.copy_to(draft, keep=bool(self.kept))
+            return draft, offsets
         except BaseException as error:
             self._abandon()
             if isinstance(error, OSError):
