@@ -15,7 +15,7 @@ router = APIRouter(include_in_schema=False)
 _WEB = files(__package__) / "web"
 _REPORT_WEB = files("tricore_instrumentation.report") / "web"
 _TYPES = {".js": "text/javascript", ".css": "text/css"}
-_HEADERS = {"Cache-Control": "no-cache", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
+_HEADERS = {"Cache-Control": "no-cache"}
 _PORTAL_POLICY = (
     "default-src 'none'; script-src 'self' 'sha256-{}'; style-src 'self' 'unsafe-inline'; img-src data:; "
     "connect-src 'self'; frame-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
