@@ -116,3 +116,16 @@ assert all(os.sched_getaffinity(int(thread)) == {cpu} for thread in os.listdir("
     job = jobs.python("-c", script)
     assert job.returncode == 0, job.stderr
     assert "3 threads will share 1 CPU" in job.stderr
+
+
+def test_ranks_that_share_a_node_hold_blas_to_their_own_threads(monkeypatch):
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    program = """
+import numpy, threadpoolctl, tricore
+threadpoolctl.threadpool_limits(7)
+grid = tricore.Grid(4)
+assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"} == {grid.threads}
+"""
+    job = jobs.python("-c", program, ranks=2)
+    assert job.returncode == 0, job.stderr

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tricore as tc
 from tests.wave.shots import medium, shoot
 from tricore import TricoreError
 from tricore_apps.wave.physics import Numerics, examine, stability_limit
@@ -84,3 +85,17 @@ def test_a_medium_that_cannot_be_right_is_refused_with_the_cause(physics, parame
 def test_bad_numerics_are_named_by_their_flag(option):
     with pytest.raises(TricoreError, match=f"--{next(iter(option)).replace('_', '-')} is"):
         Numerics(10, **option)
+
+
+def test_tti_stays_bounded_where_delta_exceeds_epsilon():
+    tilted = medium("tti", (40, 40), vp=2000, epsilon=0.05, delta=0.2, theta=35)
+    speeds = examine(tilted)
+    waves = Propagator(tilted, Numerics(10, absorb=0), 0.9 * stability_limit(tilted, speeds, 8))
+    source, peak = waves.points([np.multiply(tilted.spacing, 20)]), tc.kernel(lambda p: tc.max(abs(p)))
+    with waves.grid.batch():
+        for value in [1, -2, 1, *[0] * 20]:
+            waves.step(source, value)
+        first = peak(waves.pressure)
+        for _ in range(3000):
+            waves.step(source, 0)
+    assert 0 < peak(waves.pressure) < 3 * first
