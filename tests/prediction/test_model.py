@@ -108,6 +108,13 @@ def test_nearest_records_are_used_and_of_them_the_median():
         predict([heat(), heat(name="other.py")], heat().layout)
 
 
+def test_time_outside_kernels_is_not_scaled_and_a_note_says_so():
+    run = replace(heat(), seconds=200)
+    larger = predict([run], run.moved(shape=(2 * SIDE,)))
+    assert larger.time.seconds == pytest.approx(4 * 100 + 100, rel=1e-3)
+    assert [note[:24] for note in larger.notes] == ["50% of the recorded time"]
+
+
 def test_curves_reach_100000_ranks():
     run = heat()
     curves = predict([run], run.moved(Machine(probe(link=1e9))), most_ranks=100_000).scaling

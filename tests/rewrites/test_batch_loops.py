@@ -69,12 +69,17 @@ ILLEGAL = {
     "line 16, `u.local` is used": f"for t in range(9):\n  {STEP}\n  u.local()\n",
     "line 15, `f.local` is used": f"def show(f):\n  f.local()\nfor t in range(9):\n  {STEP}\n  show(u)\n",
     "line 16, `f.local` is used": f"class A:\n  def see(s, f):\n    f.local()\nwhile 1:\n  {STEP}\n  A().see(u)\n",
-    "`show` comes from another file": f"from plots import show\nfor t in range(9):\n  {STEP}\n  show(u)\n",
+    "`log.add` may come from": f"import plots\nlog = plots.Log()\nfor t in range(9):\n  {STEP}\n  log.add(u)\n",
+    "`watch` may come from": f"def run(u, new, watch):\n  for t in range(9):\n    {STEP}\n    watch(u)\n",
+    "line 17, `try:` could": f"def run(u, new):\n  while 1:\n    {STEP}\ntry: run(u, new)\nfinally: u.gather()\n",
+    "suppress(OSError):` could": f"import contextlib\nwith contextlib.suppress(OSError):\n  while 1:\n    {STEP}\n",
+    "known to exist before it": "a = None\nfor t in range(9):\n  a = a or grid.field('a')\n  heat(a, a)\n",
+    "`show` may come from another file": f"from plots import show\nfor t in range(9):\n  {STEP}\n  show(u)\n",
     "in a batch already": f"with grid.batch():\n  for t in range(9):\n    {STEP}\n",
     "discards the steps": f"try:\n  while True:\n    {STEP}\nexcept KeyboardInterrupt:\n  u.gather()\n",
     "hands control": f"def frames(u, new):\n  while True:\n    {STEP}\n    yield u\n",
     "`total(u)` needs values in every step": f"while total(u) > 1:\n  {STEP}\n",
-    "`force` uses `t`": "@tc.external(reach=0)\ndef force(a):\n  a[...] += t\n"
+    "`force(u)` needs values": "@tc.external(reach=0, writes='a')\ndef force(a):\n  a[...] += t\n"
     f"for t in range(9):\n  {STEP}\n  force(u)\n",
     "is in no loop": "heat(new, u)\n",
 }

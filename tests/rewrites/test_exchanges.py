@@ -1,5 +1,6 @@
 """Blocking exchanges become non-blocking ones. A stand-in for MPI that delivers as late as it may judges the result."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -105,6 +106,12 @@ LEGAL = {
         + indented((ROWS + "b[2:-2] = w * (u[1:-3] + u[3:-1])\nb[1] = u[0]\n").replace("u[", "a[")),
     ),
     "a result that is kept": program(ROWS + "new[2:-2] = w[0] * u[3:-1]\n" + EDGES, "w = [0.5]") + "kept = [u]\n",
+    "a choice of communicator": program(ROWS.replace("comm.", "(comm or comm).", 1) + INTERIOR + EDGES),
+    "a buffer that is returned": program(
+        "top = advance(u, new)\nu, new = new, u\n",
+        "def advance(a, b):\n    halo = np.empty(5)\n    comm.Sendrecv(a[1].copy(), 0, recvbuf=halo, source=0)\n"
+        "    b[2:-2] = a[1:-3]\n    b[1] = halo\n    return halo",
+    ),
     "deep halos": program(
         "comm.Sendrecv(u[2:4], 0, recvbuf=u[-2:], source=0)\ncomm.Sendrecv(u[-4:-2], 0, recvbuf=u[:2], source=0)\n"
         "new[4:-4] = u[2:-6] + u[6:-2]\n" + EDGES
@@ -144,7 +151,35 @@ ILLEGAL = {
     "`u[1:-3]` is read": program("comm.Send(top, 0)\ncomm.Recv([u[0], 1, column], 0)\n" + INTERIOR),
     "`u[k]` is read": program(ROWS + "new[2] = u[k]\n", "k = 2\nk -= 2"),
     "`first[:]` is written": program("first = u[1].copy()\ncomm.Send(first, 0)\nfirst[:] = 0\n"),
-    "`try` could go on": program("try:\n" + indented(ROWS + INTERIOR) + "except OSError:\n    pass\n"),
+    "`try:` could go on": program("try:\n" + indented(ROWS + INTERIOR) + "except OSError:\n    pass\n"),
+    "line 15, `try:` could": program("try: f()\nexcept OSError: pass\n", "def f():\n" + indented(ROWS + INTERIOR)),
+    "`self` may share memory with `a`": program(
+        "pass\n",
+        "def run(self):\n    a = np.zeros((9, 5))\n    self.a = a\n"
+        + indented(ROWS.replace("u[", "a[") + "self.b[2] = self.a[0]\n"),
+    ),
+    "`state` may share memory with `a`": program(
+        "run({})\n",
+        "def run(state):\n    a = np.zeros((9, 5))\n    state['a'] = a\n"
+        + indented(ROWS.replace("u[", "a[") + "top[:] = state['a'][0]\n"),
+    ),
+    "`views[1]` is read": program(
+        "comm.Sendrecv(top, 0, recvbuf=views[0], source=0)\nnew[:2] = views[1]\n", "views = [u[0], u[:2]]"
+    ),
+    "`twin` may share memory": program(ROWS + "new[2] = twin['u'][0]\n", "all = dict(u=u)\ntwin = all.copy()"),
+    "`same` may share memory": program(ROWS + "new[2] = same[0]\n", "same = np.float64(u)"),
+    "`rim` may share memory": program(
+        ROWS + "new[2] = rim.heat\n", "class Rim:\n    @property\n    def heat(self): return u[0].sum()\nrim = Rim()"
+    ),
+    "`u[2]` is read": program(
+        "comm.Recv(top, 0)\nspec = [u[0], 1, column]\ncomm.Sendrecv(low, 0, 0, spec, 0)\nnew[2] = u[2]\n"
+    ),
+    "`u[3]` is read": program("comm.Send(top, 0)\ncomm.Recv([u[0], sizes.ALL, MPI.DOUBLE], 0)\nnew[2] = u[3]\n"),
+    "`new` may share memory with `a`": program(
+        "f(u)\n",
+        "def f(a):\n    global u, new\n    u, new = new, u\n"
+        + indented(ROWS.replace("u[", "a[") + "top[:] = new[0]\n"),
+    ),
     "Nothing is computed": program(INTERIOR + ROWS),
     "several statements": program(ROWS + "new[2] = 0; new[1] = u[0]\n"),
 }
@@ -181,8 +216,14 @@ def test_whatever_is_changed_gives_the_same_answer(before, exchanges, after):
     text = program("\n".join([*before, *exchanges, *after, ""]), functions)
     change = outcome(text)
     event(type(change).__name__)
-    if isinstance(change, Change) and "assert" not in change.text:
+    if isinstance(change, Change) and all(int(rows) <= 11 for rows in re.findall(r">= (\d+)", change.text)):
         np.testing.assert_array_equal(arrays_after(change.text), arrays_after(text))
+
+
+def test_rank_with_no_row_of_its_own_stops_and_gives_no_wrong_answer():
+    change = outcome(program(ROWS + INTERIOR + EDGES, "u, new = u[:2].copy(), u[:2].copy()"))
+    with pytest.raises(AssertionError, match="rows sent and received must be apart"):
+        arrays_after(change.text)
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("latin-1", "\n")])

@@ -12,6 +12,7 @@ import pytest
 
 from tests import jobs
 from tricore import tuned
+from tricore.cli.main import main
 from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.tuning.results import differences
 from tricore_instrumentation.tuning.trials import Bench, Variant
@@ -166,7 +167,6 @@ def test_a_run_takes_its_ranks_from_the_file_and_says_so(tmp_path):
     assert job.stderr.count("using tuned settings") == 1
 
 
-@pytest.mark.campaign
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -179,7 +179,11 @@ def test_a_run_takes_its_ranks_from_the_file_and_says_so(tmp_path):
         ("", "give an app"),
     ],
 )
-def test_bad_input_is_refused(words, message, tmp_path):
-    job = jobs.tricore("tune", *words.split(), cwd=tmp_path, TRICORE_SENSORS=tmp_path)
-    assert (job.returncode, job.stdout, list(tmp_path.iterdir())) == (2, "", [])
-    assert message in job.stderr
+def test_bad_input_is_refused(words, message, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TRICORE_SENSORS", str(tmp_path))
+    with pytest.raises(SystemExit) as stop:
+        main(["tune", *words.split()])
+    output, errors = capfd.readouterr()
+    assert (stop.value.code, output, list(tmp_path.iterdir())) == (2, "", [])
+    assert message in errors

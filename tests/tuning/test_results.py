@@ -50,6 +50,11 @@ def test_printed_times_and_rates_may_differ_but_no_other_word_or_digit():
         assert "changes the results" in objection(first, printed(wrong), tolerance=1e-5)
 
 
+@pytest.mark.parametrize("line", ["max {} min 0.5", "{} m/s", "error {} s = 2"])
+def test_a_number_that_only_looks_like_a_time_or_a_rate_is_compared(line):
+    assert "changes the results" in objection(printed("0.5 " + line.format(3.5)), printed("0.5 " + line.format(4.5)))
+
+
 def test_what_differs_between_equal_runs_is_left_out_if_anything_else_remains():
     assert not objection(printed("0.25 0.71"), printed("0.25 0.33"), again=printed("0.25 0.72"))
     assert "changes the results" in objection(printed("0.25 0.71"), printed("0.35 0.33"), again=printed("0.25 0.72"))

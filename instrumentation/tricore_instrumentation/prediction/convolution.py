@@ -5,10 +5,11 @@ factor by which the model missed it there. Waiting that the model did not forese
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from math import ceil, log2
 
+from tricore_instrumentation.prediction.machines import Share
 from tricore_instrumentation.prediction.runs import Kernel, Layout, Run
 from tricore_instrumentation.prediction.simulation import link_seconds, simulate
 from tricore_instrumentation.record.plans import Plan, Task, Work, Workload
@@ -67,6 +68,8 @@ class Model:
             self.factors[_PACKING] = run.time["packing"] / packing
         accounted = sum(run.time[kind] for kind in ("compute", "packing", "waiting", "mpi", "io"))
         self._rest = max(0.0, run.seconds - accounted - max(own.starting for own in ranks))
+        #: The share of the recorded time that no plan describes, and that so stays the same at any size.
+        self.fixed = (self._rest + run.time["io"]) / run.seconds
         first = self.time(home)
         #: The share of the recorded time that was waiting which the model does not explain.
         self.unexplained = (run.seconds - first.seconds) / run.seconds
@@ -81,9 +84,8 @@ class Model:
         run, workload, home = self.run, self._workload(layout), self.run.layout
         slowest = max((self._sums(plans, layout) for plans in workload.ranks), key=lambda own: own.seconds)
         # The program's own Python and NumPy: half as fast as a core is, and half as its share of the memory.
-        streams = [replace(own.share, threads=1, on_gpu=False).bandwidth(1e15) for own in (home, layout)]
-        is_same = layout.machine.probe == home.machine.probe
-        pace = 1 if is_same else (home.machine.speed / layout.machine.speed + streams[0] / streams[1]) / 2
+        streams = [Share(own.machine, 1, own.ranks_on_node).bandwidth(1e15) for own in (home, layout)]
+        pace = (home.machine.speed / layout.machine.speed + streams[0] / streams[1]) / 2
         other = slowest.calling + self._rest * pace + run.time["io"]
         waited = slowest.seconds - slowest.calling - sum(slowest.parts.values())
         parts = [waited + self._loose(layout), other, slowest.parts.pop(_PACKING, 0.0), *slowest.parts.values()]

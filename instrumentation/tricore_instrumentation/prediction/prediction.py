@@ -104,6 +104,11 @@ def _notes(model: Model, layout: Layout, most: int) -> list[str]:
             f"For {model.unexplained:.0%} of the recorded time, ranks waited for reasons that the model does not know. "
             "Was the machine busy, or the probe made on another network?"
         )
+    if (layout.shape, layout.ranks) != (run.layout.shape, run.layout.ranks) and model.fixed > _UNEXPLAINED:
+        notes.append(
+            f"{model.fixed:.0%} of the recorded time is outside kernels and messages, as in starting up, `set` and "
+            "`gather`, and is not scaled with the size or the ranks. Give a `tc.region` around the loop as --region."
+        )
     if not run.layout.shape:
         notes.append("The record holds no plans of tricore's, so its messages are taken not to overlap any more work.")
     if layout.on_gpu:

@@ -1,4 +1,4 @@
-"""Sustained system performance (Kramer, Shalf and Strohmaier, 2005): cores × the apps' geometric mean rate a core."""
+"""Sustained system performance: cores × the apps' geometric mean rate a core."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -82,8 +82,10 @@ def _grid(names: Names, loop: _Loop) -> str:
     for node in names.around(loop):
         if isinstance(node, ast.With) and any(method(item.context_expr) == "batch" for item in node.items):
             raise Obstacle(node, "the loop is in a batch already.")
-        if isinstance(node, ast.Try | ast.TryStar):
-            raise Obstacle(node, "`try` could go on after an exception, which discards the steps that a batch holds.")
+    if catcher := names.catcher(loop):
+        raise Obstacle(
+            catcher, f"{quoted(catcher)} could go on after an exception, which discards the steps of a batch."
+        )
     inside, reached = set(ast.walk(loop)), _reached(names, loop)
     for node in reached:
         if isinstance(node, ast.Attribute) and node.attr == "local":
@@ -103,17 +105,24 @@ def _grid(names: Names, loop: _Loop) -> str:
     raise Obstacle(loop, "the loop calls no kernel of this file on a field that is known to exist before it.")
 
 
+def _is_foreign(names: Names, node: ast.expr, seen: frozenset[ast.AST] = frozenset()) -> bool:
+    """Whether something may be code of a package that is not trusted, or an object that such code has made."""
+    while isinstance(node, ast.Attribute | ast.Call | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    if name := names.dotted(node):
+        return name.partition(".")[0] not in _TRUSTED and not hasattr(builtins, name)
+    values = map(names.value, names.variable(node).bindings) if isinstance(node, ast.Name) else ()
+    return any(value and value not in seen and _is_foreign(names, value, seen | {value}) for value in values)
+
+
 def _check_call(names: Names, call: ast.Call, loop: _Loop, inside: set[ast.AST]) -> None:
-    package, kernel = names.dotted(call.func).partition(".")[0], _kernel(names, call)
-    if names.dotted(call.func) and package not in _TRUSTED and not hasattr(builtins, package):
-        raise Obstacle(call, f"{quoted(call.func)} comes from another file, and may call a field's local().")
-    if kernel and "tricore.external" in names.decorators(kernel):
-        named = {names.variable(node) for node in inside if isinstance(node, ast.Name)}
-        for node in (n for statement in kernel.body for n in ast.walk(statement) if isinstance(n, ast.Name)):
-            if names.variable(node) in named and not names.dotted(node) and not names.function(node):
-                raise Obstacle(node, f"`{kernel.name}` uses `{node.id}`, and in a batch would do so some steps late.")
+    bindings = names.variable(call.func).bindings if isinstance(call.func, ast.Name) else []
+    if _is_foreign(names, call.func) or any(isinstance(binding, ast.arg) for binding in bindings):
+        raise Obstacle(call, f"{quoted(call.func)} may come from another file, and may call a field's local().")
+    kernel = _kernel(names, call)
+    is_external = kernel and "tricore.external" in names.decorators(kernel)
     reduces = kernel and any(isinstance(node, ast.Return) and node.value for node in kernel.body)
-    if call in inside and (reduces or method(call) in ("gather", "set", "edit")):
+    if call in inside and (is_external or reduces or method(call) in ("gather", "set", "edit", "traces")):
         between = [node for node in names.around(call) if node in inside and node is not loop]
         has_inner_loop = any(isinstance(node, LOOPS) for node in inside - {loop})
         if not has_inner_loop and not any(
@@ -130,7 +139,7 @@ def _owner(names: Names, field: ast.Name, loop: _Loop, inside: set[ast.AST]) -> 
             return None
         given = [(passed(call, function) or {}).get(field.id) for call in names.calls(function) if call in inside]
         return _owner(names, given[0], loop, inside) if given and isinstance(given[0], ast.Name) else None
-    before = [binding for binding in variable.bindings if binding not in inside]
+    before = [b for b in variable.bindings if b not in inside and not isinstance(names.value(b), ast.Constant)]
     if variable.scope is names.scope(loop):
         holders = set(names.around(loop))
         before = [b for b in before if getattr(b, "lineno", 0) < loop.lineno and _block(names, b) in holders]

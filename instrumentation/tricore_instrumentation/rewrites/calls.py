@@ -17,7 +17,7 @@ ALIKE = _numpy("zeros_like ones_like empty_like full_like copy array")
 _READS = {
     **dict.fromkeys(_numpy("abs absolute fabs sqrt square exp log sin cos tanh negative sum mean max min amax"), 1),
     **dict.fromkeys(_numpy("add subtract multiply divide power maximum minimum dot vdot matmul outer"), 2),
-    **dict.fromkeys([*_numpy("where clip roll linalg.norm arange linspace float32 float64"), *SHAPED, *ALIKE], 3),
+    **dict.fromkeys([*_numpy("where clip roll linalg.norm arange linspace"), *SHAPED, *ALIKE], 3),
     **dict.fromkeys(["abs", "bool", "bytearray", "divmod", "float", "int", "len", "range", "round"], 3),
     **dict.fromkeys(["time.time", "time.perf_counter", "time.monotonic", "mpi4py.MPI.Wtime"], 0),
 }

@@ -10,6 +10,8 @@ from tricore_instrumentation.rewrites.sharing import Sharing
 from tricore_instrumentation.rewrites.source import Change, Declined, Edit, Obstacle, Source, last_line
 from tricore_instrumentation.rewrites.window import Window, is_region
 
+_IDLE = "Nothing is computed after the exchange on line {} in its block. Put work that needs no halo there."
+
 
 def overlap_exchange(source: Source, line: int) -> Change | Declined:
     """Let the `Send`, `Recv` or `Sendrecv` on a line, and those next to it, travel during the work that follows.
@@ -36,8 +38,7 @@ def overlap_exchange(source: Source, line: int) -> Change | Declined:
             window.follow(statement)
         if exchange in window.exchanges and window.has_work:
             return _changed(source, names, window, passed, mpi)
-        idle = f"Nothing is computed after the exchange on line {line} and before the end of its block."
-        reasons.append((exchange in window.exchanges, obstacle_met or Declined(idle, line)))
+        reasons.append((exchange in window.exchanges, obstacle_met or Declined(_IDLE.format(line), line)))
     return max(reasons, key=lambda reason: reason[0])[1]
 
 
@@ -52,9 +53,8 @@ def _mpi(names: Names, exchange: ast.stmt) -> str:
 
 
 def _check_surroundings(names: Names, exchange: ast.stmt) -> None:
-    for node in names.around(exchange):
-        if isinstance(node, ast.Try | ast.TryStar):
-            raise Obstacle(node, "`try` could go on after an exception, with messages still in flight.")
+    if catcher := names.catcher(exchange):
+        raise Obstacle(catcher, f"{quoted(catcher)} could go on after an exception, with messages still in flight.")
     for node in names.nodes:
         if isinstance(node, ast.FunctionDef) and node.name in PARAMETERS:
             raise Obstacle(node, f"the file defines a `{node.name}` of its own.")
@@ -105,8 +105,7 @@ def _changed(source: Source, names: Names, window: Window, passed: list[ast.stmt
         line = last_line(last) if indent is not None and rest.partition("#")[0].strip() else first.lineno
         return Declined(f"Line {line} holds several statements, or an `elif`. Give each a line of its own.", line)
     requests = next(name for n in count(1) if not names.is_taken(name := "requests" if n == 1 else f"requests{n}"))
-    # Three rows are two halos and one of the rank's own, which any exchange takes for granted.
-    guards = [f"assert len({variable.name}) >= {rows}" for variable, rows in window.least.items() if rows > 3]
+    guards = [f"assert len({variable.name}) >= {rows}" for variable, rows in window.least.items()]
     opening = [*(f'{guard}, "the rows sent and received must be apart"' for guard in guards), f"{requests} = []"]
     edits = [source.line_before(first.lineno, indent + text) for text in opening]
     for statement in window.exchanges:
@@ -126,11 +125,14 @@ def _started(source: Source, statement: ast.Expr, requests: str) -> list[Edit]:
         renamed = Edit(end - len(name), end, f"I{name.lower()}")
         return [Edit(start, start, f"{requests}.append("), renamed, Edit(stop, stop, ")")]
 
+    comm = source.segment(own[0].comm)
+    comm = comm if isinstance(own[0].comm, ast.Name | ast.Attribute | ast.Subscript | ast.Call) else f"({comm})"
+
     def started(message: Message) -> str:
         name, peer = ("Irecv", "source") if message.is_receive else ("Isend", "dest")
         tag = f", tag={source.segment(message.tag)}" if message.tag else ""
         given = f"{source.segment(message.data)}, {peer}={source.segment(message.peer)}{tag}"
-        return f"{requests}.append({source.segment(message.comm)}.{name}({given}))"
+        return f"{requests}.append({comm}.{name}({given}))"
 
     indent, lines = source.indent(statement), list(map(started, own))
     margin = source.lines[statement.lineno - 1].removesuffix(source.lines[statement.lineno - 1].lstrip())

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 
-from tricore_instrumentation.rewrites.names import arguments, quoted
+from tricore_instrumentation.rewrites.names import Names, arguments, quoted
 from tricore_instrumentation.rewrites.source import Obstacle
 
 PARAMETERS = {
@@ -30,10 +30,9 @@ class Message:
     def layout(self) -> list[ast.expr]:
         return self.data.elts[1:] if isinstance(self.data, ast.List | ast.Tuple) else []
 
-    @property
-    def may_overrun(self) -> bool:
+    def may_overrun(self, names: Names) -> bool:
         """A count or a derived datatype can reach beyond the view that it is given."""
-        return not all(isinstance(each, ast.Attribute) and each.attr.isupper() for each in self.layout)
+        return not all(names.dotted(each).startswith("mpi4py.MPI.") for each in self.layout)
 
 
 def method(node: ast.AST) -> str:

@@ -122,8 +122,22 @@ class Names:
         return {self.dotted(each.func if isinstance(each, ast.Call) else each) for each in function.decorator_list}
 
     def calls(self, function: ast.FunctionDef) -> list[ast.Call]:
-        uses = self.lookup(function.name, function).uses
+        """By its name; or for a method, of any attribute of that name."""
+        uses: list[ast.expr] = [*self.lookup(function.name, function).uses]
+        if isinstance(self.parents[function], ast.ClassDef):
+            uses = [node for node in self.nodes if isinstance(node, ast.Attribute) and node.attr == function.name]
         return [call for use in uses if isinstance(call := self.parents[use], ast.Call) and call.func is use]
+
+    def catcher(self, node: ast.AST, seen: frozenset[ast.AST] = frozenset()) -> ast.AST | None:
+        """A statement that could go on after an exception in this node: around it, or around a call of its function."""
+        for each in self.around(node):
+            managers = [item.context_expr for item in each.items] if isinstance(each, ast.With) else []
+            called = [self.dotted(own.func) for own in managers if isinstance(own, ast.Call)]
+            if isinstance(each, ast.Try | ast.TryStar) or "contextlib.suppress" in called:
+                return each
+        scope = self.scope(node)
+        calls = self.calls(scope) if isinstance(scope, ast.FunctionDef) and scope not in seen else []
+        return next(filter(None, (self.catcher(call, seen | {scope}) for call in calls)), None)
 
 
 def arguments(call: ast.Call, parameters: list[str]) -> dict[str, ast.expr] | None:

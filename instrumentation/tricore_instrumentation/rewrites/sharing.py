@@ -13,6 +13,9 @@ from tricore_instrumentation.rewrites.names import LOOPS, Names, Variable, passe
 from tricore_instrumentation.rewrites.source import last_line
 
 _CONTAINERS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)
+_COLLECTING = {"dict", "list", "tuple", "sorted", "collections.deque", "collections.defaultdict"}
+#: Code in these can run with no call in sight: as a property, an operator or an iterator.
+_HIDDEN = (ast.ClassDef, ast.GeneratorExp, ast.Lambda)
 
 
 class Sharing:
@@ -63,12 +66,28 @@ class Sharing:
             case ast.Attribute():
                 return value.attr in FACTS or self.names.dotted(value).startswith("mpi4py.MPI.")
             case ast.Call() if known := effects(value, self.names):
-                return not known[1] and not self._is_container(getattr(value.func, "value", None))
+                return not known[1] and not self._is_container(value)
         return False
 
-    def _is_container(self, value: ast.expr | None) -> bool:
-        if isinstance(value, ast.Name):
-            return any(isinstance(self.names.value(b), _CONTAINERS) for b in self.names.variable(value).bindings)
+    def may_hold(self, variable: Variable, seen: frozenset[Variable] = frozenset()) -> bool:
+        """Whether the file gives it a list or the like, whose items may be views of one array."""
+        values = [self.names.value(binding) for binding in variable.bindings]
+        if isinstance(scope := variable.scope, ast.FunctionDef):
+            values += [(passed(call, scope) or {}).get(variable.name) for call in self.names.calls(scope)]
+        return variable not in seen and any(self._is_container(value, seen | {variable}) for value in values)
+
+    def _is_container(self, value: ast.expr | None, seen: frozenset[Variable] = frozenset()) -> bool:
+        match value:
+            case ast.Name():
+                return self.may_hold(self.names.variable(value), seen)
+            case ast.BinOp(left=a, right=b, op=ast.Add() | ast.Mult() | ast.BitOr()) | ast.IfExp(body=a, orelse=b):
+                return self._is_container(a, seen) or self._is_container(b, seen)
+            case ast.Call(func=ast.Attribute(value=whole, attr="copy")) | ast.Subscript(value=whole, slice=ast.Slice()):
+                return self._is_container(whole, seen)
+            case ast.Call(func=function):
+                return self.names.dotted(function) in _COLLECTING or any(
+                    isinstance(node, ast.Name) and node.id == "object" for node in ast.walk(value)
+                )
         return isinstance(value, _CONTAINERS)
 
     def _brings_new(self, binding: ast.AST) -> bool:
@@ -98,16 +117,22 @@ class Sharing:
         if not isinstance(x, ast.arg):
             return is_new and ((x is not p.scope and self._brings_new(x)) or not self._escapes(q))
         if is_new and q.scope is p.scope:
-            return True
+            return not self._escapes(q)  # As into `self.u`.
         calls = self._calls(p.scope)
         for given in calls:
             ours = given.get(p.name)
             theirs = given.get(q.name) if isinstance(y, ast.arg) and q.scope is p.scope else q
             if not (self.is_new(ours) or (isinstance(theirs, ast.expr) and self.is_new(theirs))):
                 a, b = self._root(ours), theirs if isinstance(theirs, Variable) else self._root(theirs)
-                if not (a and b and self.are_apart(a, b)):
+                # A function may swap the names of another scope, while its parameter keeps what it was given.
+                if not (a and b and self.are_apart(a, b)) or (
+                    b is q and self._is_swapped_afar(a) and q in self.family(a)
+                ):
                     return False
         return bool(calls)
+
+    def _is_swapped_afar(self, variable: Variable) -> bool:
+        return any(self._swapped(own) and self.names.scope(own) is not variable.scope for own in variable.bindings)
 
     def _root(self, value: ast.expr | None) -> Variable | None:
         while isinstance(value, ast.Subscript | ast.Attribute):
@@ -128,15 +153,24 @@ class Sharing:
         try:
             family = self.family(variable)
             is_own = all(v.scope is self._scope and all(map(self._brings_new, own)) for v, own in family.items())
-            end = self._end if is_own else None  # What happens to it after the time loop comes too late to matter.
             uses = [use for each in family for use in each.uses if not self._swapped(use)]
             return any(
-                self._is_kept(use)
+                self._is_hidden(use, variable) or self._is_kept(use)
                 for use in uses
-                if not (end and use.lineno > end and self.names.scope(use) is self._scope)
+                if not (is_own and self._is_late(use))
             )
         finally:
             self._asking.remove(variable)
+
+    def _is_late(self, use: ast.Name) -> bool:
+        """What happens to a scope's own array after its time loop, or as it returns, comes too late to matter."""
+        is_returned = any(isinstance(node, ast.Return) for node in self.names.around(use))
+        return self.names.scope(use) is self._scope and (is_returned or use.lineno > (self._end or use.lineno))
+
+    def _is_hidden(self, use: ast.AST, variable: Variable) -> bool:
+        while use is not variable.scope and not isinstance(use, _HIDDEN):
+            use = self.names.parents.get(use, variable.scope)
+        return use is not variable.scope
 
     def _is_kept(self, node: ast.AST) -> bool:
         """Whether a reference may outlive the expression that it is in."""
@@ -152,7 +186,9 @@ class Sharing:
                 return self._is_kept(parent)
             case ast.Assign(targets=[ast.Subscript(value=ast.Name() as target)]):  # Arrays copy what they are given.
                 family = self.family(names.variable(target))
-                return not all(self._brings_new(b) or isinstance(b, ast.arg) for own in family.values() for b in own)
+                return any(map(self.may_hold, family)) or not all(
+                    self._brings_new(b) or isinstance(b, ast.arg) for own in family.values() for b in own
+                )
         call = names.parents[parent] if isinstance(parent, ast.keyword) else parent
         if not isinstance(call, ast.Call):
             return True

@@ -33,6 +33,8 @@ class Window:
         self._views: dict[Variable, list[Part]] = {}
         self._functions: list[ast.FunctionDef] = []
         self._loops = 0
+        #: Their lengths cannot be asserted before the first statement.
+        self._rebound: set[Variable] = set()
         self.exchanges: list[ast.Expr] = []
         #: The fewest rows that an array needs, so that what it sends and receives at its two ends is apart.
         self.least: dict[Variable, int] = {}
@@ -95,8 +97,9 @@ class Window:
             for each in (message.comm, message.peer, message.tag, *message.layout):
                 self._read(each)
             for part in self._parts(message.buffer):
-                flight = _Flight(Part(part.variable) if message.may_overrun else part, message)
-                for other in self._flights:
+                is_whole = message.may_overrun(self._names) or self._sharing.may_hold(part.variable)
+                flight = _Flight(Part(part.variable) if is_whole else part, message)
+                for other in self._flights if part.variable not in self._rebound else ():
                     if other.part.variable is part.variable and (message.is_receive or other.message.is_receive):
                         lengths = self._rows.meet(other.part, flight.part)
                         if lengths and LONGEST not in lengths:
@@ -123,6 +126,7 @@ class Window:
         if is_unsure or any(part.variable is variable for parts in self._views.values() for part in parts):
             raise Obstacle(name, f"`{name.id}` is given another value, so its views cannot be followed.")
         self._views.pop(variable, None)
+        self._rebound.add(variable)
 
     def _read(self, node: ast.expr | None) -> None:
         if node:
@@ -163,8 +167,8 @@ class Window:
                 if node.attr == "base":
                     return [Part(part.variable, is_closed=True) for part in parts]
                 return [] if node.attr in FACTS else parts
-            case ast.Tuple() | ast.List():
-                return [part.closed() for each in node.elts for part in self._parts(each)]
+            case ast.Tuple() | ast.List():  # It may be a buffer with a count, which reaches beyond its view.
+                return [Part(part.variable, is_closed=True) for each in node.elts for part in self._parts(each)]
             case ast.IfExp() | ast.BoolOp():
                 return [part for each in _operands(node) for part in self._parts(each)]
             case ast.Call():

@@ -17,7 +17,10 @@ from tricore_instrumentation.tuning.fingerprints import Fingerprint, fingerprint
 SUMS, FLOOR = 1e-10, 1e-12
 _LARGEST_TEXT, _SLAB_BYTES = 1 << 20, 1 << 26
 _NUMBER = re.compile(r"(?<![\w.])([-+]?(?:\d{1,3}(?:,\d{3})+\b(?!\.?\d*,\d)|\d+)(?:\.\d*)?(?:[eE][-+]?\d+)?)")
-_UNIT_OF_SPEED = re.compile(r"\s*([nuµm]?s|secs?|seconds?|min|[\w-]+/s(ec)?|\w*flops?|[kmg]lups)\b", re.I)
+#: Not the `min` of `max 3.5 min 0.5`, the `s` of `s = 2`, or a velocity.
+_UNIT_OF_SPEED = re.compile(
+    r"\s*([nuµm]?s|secs?|seconds?|min(?!\s+$)|(?![ckm]?m/)[\w-]+/s(ec)?|\w*flops?|[kmg]lups)\b(?!\s*[=:])", re.I
+)
 _WORD_OF_SPEED = re.compile(r"(?<![a-z])(elapsed|seconds|took|wall|(run|wall)?time|duration)(?![a-z])\W*$", re.I)
 #: Keys of an app's result that say how it ran.
 _OF_THE_LAYOUT = ("topology", "groups")
