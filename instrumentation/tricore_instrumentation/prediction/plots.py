@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import matplotlib
-from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter, StrMethodFormatter
 
 from tricore_instrumentation.experiments.plots import GREY, STYLE, figure_of
 from tricore_instrumentation.prediction.prediction import Prediction, where
@@ -21,8 +21,9 @@ def plot_scaling(prediction: Prediction, path: Path) -> None:
             if key != "seconds":
                 panel.plot([1, most], [1, most if key == "speedup" else 1], "--", color=GREY, label="ideal")
             panel.set(xlabel="ranks", xscale="log", yscale="linear" if key == "efficiency" else "log")
+            panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+            panel.yaxis.set_major_formatter(StrMethodFormatter("{x:,.8g}"))
             for axis in (panel.xaxis, panel.yaxis):
-                axis.set_major_formatter(StrMethodFormatter("{x:,.8g}"))
                 axis.set_minor_formatter(NullFormatter())
             panel.set_title(title, fontsize="medium")
         axes[2].set_ylim(bottom=0)

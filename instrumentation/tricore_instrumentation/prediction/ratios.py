@@ -12,7 +12,7 @@ METRICS: dict[str, Callable[[Layout, str], float | None]] = {
     "flops": lambda layout, dtype: layout.share.flops(dtype, in_blas=True),
     "stream": lambda layout, _: layout.share.bandwidth(_BEYOND_THE_CACHES),
     "random": lambda layout, _: None if layout.on_gpu else layout.share.updates,
-    "network": lambda layout, _: layout.link and layout.link.bandwidth,
+    "network": lambda layout, _: layout.link.bandwidth if layout.link else None,
 }
 
 

@@ -71,7 +71,7 @@ class Context:
 
     def lookup(self, target: Target) -> Lookup:
         def find(name: str, *arguments: Value) -> Value:
-            own = {"has_launcher": self.has_launcher, "gain": target.finding and target.finding.gain}
+            own = {"has_launcher": self.has_launcher, "gain": target.finding.gain if target.finding else None}
             if name not in own:
                 return target.metrics(name, *arguments)
             if (value := own[name]) is None:

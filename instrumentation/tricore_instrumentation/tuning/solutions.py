@@ -17,7 +17,7 @@ REWRITES = {"batch-loop": batch_loop, "overlap-exchange": overlap_exchange}
 _OWN_NAMES = ("gain", "has_launcher")
 _COMMON = ("title", "kind", "rules", "scope", "also_when", "legal", "estimate", "changes_rounding", "enabled")
 #: For each kind, the keys that say how it is applied, and what else each needs.
-_WAYS = {
+_WAYS: dict[str, dict[str, tuple[str, ...]]] = {
     "setting": {"setting": ("values",), "search": (), "option": ("values",), "environment": ("values",)},
     "source": {"rewrite": (), "pattern": ("replacement",)},
     "advice": {"advice": ()},

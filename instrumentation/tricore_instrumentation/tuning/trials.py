@@ -123,7 +123,7 @@ class Bench:
         return command
 
     def _run(self, variant: Variant, examine: bool) -> tuple[dict[str, Any], results.Results]:
-        command, journal, found = self._prepare(variant, examine), Journal(self._folder / "journal"), {}
+        command, journal, found = self._prepare(variant, examine), Journal(self._folder / "journal"), results.Results()
         environment = {**variant.environment, VARIABLE: str(self._folder), "TRICORE_TUNED": "off"}
         environment |= {"TRICORE_RECORD": str(self._folder / "record")} if examine else {}
         start, self.runs = monotonic(), self.runs + 1
