@@ -58,7 +58,15 @@ class Kernel(NamedTuple):
     stride: float
 
 
-class _Unplanned(NamedTuple):
+class _Total(NamedTuple):
+    seconds: float = 0
+    calls: float = 0
+    flops: float = 0
+    bytes: float = 0
+
+
+@dataclass
+class _Unplanned:
     """Stands in for the plans where a record has none: each rank does its share of each kernel."""
 
     kernels: Mapping[str, Kernel]
@@ -147,13 +155,10 @@ def _region(record: Record, asked: str | None) -> str | None:
     return asked or (_SOLVE if _SOLVE in names else None)
 
 
-def read_run(record: Record, machine: Machine, planner_of: PlannerOf, region: str | None = None) -> Run:
-    """By default an app's solve, or the whole of a script."""
-    region, facts = _region(record, region), record.facts[min(record.facts)]
-    if len(record.facts) < record.ranks or any(own.get("failure") for own in record.facts.values()):
-        raise TricoreError("The run failed, or some of its ranks' files are missing. Predict from a whole run.")
-    time, strides = dict.fromkeys(("region", *_KINDS), 0.0), _strides(record)
-    sums: dict[str, Any] = defaultdict(lambda: (0.0, 0.0, 0.0))
+def _totals(record: Record, region: str | None) -> tuple[dict[str, float], dict[tuple[str, str], _Total]]:
+    """A region's seconds by kind, as a mean over the ranks; and its sums by kind and, for kernels, by name."""
+    time = dict.fromkeys(("region", *_KINDS), 0.0)
+    sums: dict[tuple[str, str], _Total] = defaultdict(_Total)
     for row in record.totals:
         site, seconds = record.sites[row["site"]], float(row["nanoseconds"]) / 1e9
         outer = record.sites[site.parent]
@@ -163,25 +168,44 @@ def read_run(record: Record, machine: Machine, planner_of: PlannerOf, region: st
             if site.kind in _KINDS and outer.kind not in _KINDS:
                 time[site.kind] += seconds / record.ranks
             name = SPARSE if site.name.startswith("sparse_") else site.name
-            if key := {"compute": (name,), "mpi": "mpi", "in_flight": "in_flight"}.get(site.kind):
-                own = (seconds, float(row["flops" if site.kind == "compute" else "calls"]), float(row["bytes"]))
-                sums[key] = tuple(map(sum, zip(sums[key], own, strict=True)))
-    (_, calls, size), (_, sent, sent_size) = sums.pop("mpi", (0, 0, 0)), sums.pop("in_flight", (0, 0, 0))
-    kernels = {name: Kernel(*own, strides.get(name, 1)) for (name,), own in sums.items()}
-    planner, loose, size = planner_of(facts, region), time["mpi"], size / 2  # A call counts what it gives and gets.
-    if planner is None:
-        loose, calls, size = loose + time["waiting"], max(calls, sent), max(size, sent_size)
-    planner = planner or _Unplanned(kernels)
+            key = site.kind, name if site.kind == "compute" else ""
+            own = seconds, float(row["calls"]), float(row["flops"]), float(row["bytes"])
+            sums[key] = _Total(*map(sum, zip(sums[key], own, strict=True)))
+    return time, sums
+
+
+def read_run(record: Record, machine: Machine, planner_of: PlannerOf, region: str | None = None) -> Run:
+    """By default an app's solve, or the whole of a script."""
+    region, facts = _region(record, region), record.facts[min(record.facts)]
+    if len(record.facts) < record.ranks or any(own.get("failure") for own in record.facts.values()):
+        raise TricoreError("The run failed, or some of its ranks' files are missing. Predict from a whole run.")
+    (time, sums), strides = _totals(record, region), _strides(record)
     seconds = (time["region"] if region else record.nanoseconds / 1e9) - time["setup"]
     if seconds <= 0:
         raise TricoreError("The record holds no time to predict from, once compiling is left out.")
-    placed, strategy = facts.get("layout", {}), next(iter(facts.get("grids", [])), {}).get("strategy", "plain")
-    where = (placed.get("threads", 1), strategy, planner.shape, placed.get("device") == "cuda", facts.get("nodes", 1))
-    if where[3] and not machine.probe["gpu"]:
+    placed, grids = facts.get("layout", {}), facts.get("grids")
+    if (on_gpu := placed.get("device") == "cuda") and not machine.probe["gpu"]:
         raise TricoreError(f"The run used a GPU, but the probe of {machine.name} has none.")
+    kernels = {
+        name: Kernel(own.seconds, own.flops, own.bytes, strides.get(name, 1))
+        for (kind, name), own in sums.items()
+        if kind == "compute"
+    }
+    called, sent = sums["mpi", ""], sums["in_flight", ""]
+    loose, calls, size = time["mpi"], called.calls, called.bytes / 2  # A call counts what it gives and gets.
+    if (planner := planner_of(facts, region)) is None:
+        loose, calls, size = loose + time["waiting"], max(calls, sent.calls), max(size, sent.bytes)
+        planner = _Unplanned(kernels)
+    threads, strategy = placed.get("threads", 1), grids[0]["strategy"] if grids else "plain"
     return Run(
-        *(tuple(facts.get("command", ())), region, Layout(machine, record.ranks, *where)),
-        *(placed.get("dtype", "float64"), seconds, time, kernels, planner),
-        (loose, calls / record.ranks, size / record.ranks),
-        facts.get("settings", {}).get("TRICORE_STRATEGY", "auto") != "auto",
+        command=tuple(facts.get("command", ())),
+        region=region,
+        layout=Layout(machine, record.ranks, threads, strategy, planner.shape, on_gpu, facts.get("nodes", 1)),
+        dtype=placed.get("dtype", "float64"),
+        seconds=seconds,
+        time=time,
+        kernels=kernels,
+        planner=planner,
+        loose=(loose, calls / record.ranks, size / record.ranks),
+        is_strategy_chosen=facts.get("settings", {}).get("TRICORE_STRATEGY", "auto") != "auto",
     )

@@ -34,7 +34,7 @@ def _weights(axis: int, start: int, count: int) -> NDArray[np.uint64]:
     z = (np.arange(start, start + count, dtype=np.uint64) + np.uint64((axis << 48) + 1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         z = (z ^ (z >> np.uint64(shift))) * np.uint64(factor)
-    return (z ^ (z >> np.uint64(31))) | np.uint64(1)
+    return np.asarray((z ^ (z >> np.uint64(31))) | np.uint64(1))
 
 
 def _signs(weights: NDArray[np.uint64]) -> NDArray[np.float64]:

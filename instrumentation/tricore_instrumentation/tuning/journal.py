@@ -37,7 +37,7 @@ class Journal:
     def __init__(self, folder: Path, exempt: Iterable[Path] = ()) -> None:
         """What lies in the `exempt` folders, such as caches, is left as the trial leaves it."""
         self._folder, self._seen, self._busy = folder, set[Path](), threading.local()
-        self._exempt = [Path(os.path.realpath(own)) for own in (folder, "/proc", "/sys", *exempt)]
+        self._exempt = [Path(os.path.realpath(own)) for own in (folder, Path("/proc"), Path("/sys"), *exempt)]
 
     def keep(self, path: Path) -> None:
         """Ranks may race to write one file, so the others wait until the first has copied it."""
