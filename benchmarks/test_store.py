@@ -51,7 +51,7 @@ def copies(run, package, numbers):
         yield package._replace(entry=entry.labelled(labels), content=source.content)
 
 
-def milliseconds(function, rounds=5):
+def milliseconds(function, rounds=3):
     found = []
     for _ in range(rounds):
         start = perf_counter()
@@ -74,7 +74,7 @@ def test_lists(engine, run, benchmark, figure, tmp_path):
             for name, query in QUERIES.items():
                 figure(f"{way}: {name}, ms", milliseconds(partial(own.find, query)), "under 200")
             figure(f"{way}: facets, ms", milliseconds(own.facets), "under 200")
-            figure(f"{way}: all {RUNS:,} at once, ms", milliseconds(partial(own.find, Query(limit=0)), 3))
+            figure(f"{way}: all {RUNS:,} at once, ms", milliseconds(partial(own.find, Query(limit=0)), 1))
 
 
 def test_refusals(benchmark, figure, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from tests import jobs
-from tricore.cli.profile import BENCHMARKS
+from tricore.cli.store import BENCHMARKS
 from tricore_instrumentation import TricoreError, make_profile
 from tricore_instrumentation.profile import sampler
 from tricore_instrumentation.profile.jobs import parse

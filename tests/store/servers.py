@@ -60,7 +60,7 @@ class Mongod:
 
     def start(self):
         place = ["--dbpath", self._folder, "--bind_ip", "127.0.0.1", "--port", str(self.port), "--nounixsocket"]
-        small = ["--wiredTigerCacheSizeGB", "0.25", "--setParameter", "diagnosticDataCollectionEnabled=false"]
+        small = ["--wiredTigerCacheSizeGB", "1", "--setParameter", "diagnosticDataCollectionEnabled=false"]
         with (self._folder / "log").open("w") as log:
             self._process = subprocess.Popen(["mongod", *place, *small, *self._options], stdout=log, stderr=log)
 

@@ -16,6 +16,7 @@ import pytest
 from tests import jobs
 from tests.store import samples
 from tricore.cli.main import main
+from tricore.cli.store import BENCHMARKS
 from tricore_instrumentation.store import Unavailable, access, open_store, opening
 
 
@@ -89,6 +90,15 @@ def test_a_result_may_be_piped_in_and_a_report_fetched(tricore, monkeypatch, run
     assert "tricore report" in Path("r.html").read_text()
 
 
+@pytest.mark.parametrize("names", [["laplace-jacobi"], pytest.param([], marks=pytest.mark.campaign)], ids=str)
+def test_fill_keeps_real_profiles_of_the_bundled_apps(names, tricore):
+    assert tricore("store", "fill", *names).replace("added", "already had") == tricore("store", "fill", *names)
+    entries = tricore("store", "list", "--tag", "benchmark", "--kind", "profile", "--json")["entries"]
+    assert {own["name"]: own["app"] for own in entries} == {name: BENCHMARKS[name][0] for name in names or BENCHMARKS}
+    for entry in entries:
+        assert sum(share for name, share in entry["metrics"].items() if name[:4] == "mix.") == pytest.approx(100, 1e-3)
+
+
 def test_bad_input_is_named(tricore, run, monkeypatch):
     Path("tokens").write_text("write short\n")
     with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as taken:
@@ -105,6 +115,7 @@ def test_bad_input_is_named(tricore, run, monkeypatch):
             (f"store list --store mongodb://me:hunter2@x@{nobody}", "not a MongoDB URL"),
             (f"store add {run} absent", "Cannot read absent"),
             (f"store add {run} --metric fast", "like gflops=41.5"),
+            ("store fill hpl", "There is no benchmark 'hpl'. There are: wave"),
             ("store list --since monday", "is not a date"),
             ("store list --csv a.txt", "must end in .csv"),
             ("store backup no/b.zip", "there is no folder no"),

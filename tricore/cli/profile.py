@@ -1,33 +1,12 @@
 """`tricore profile`."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from tricore.cli.commands import AsJson, tool
-
-#: The bundled apps, at sizes that show their character within a second or so.
-BENCHMARKS = {
-    "wave-acoustic": ("wave", "--vp", "2000", "--shape", "96,96,96", "--spacing", "10", "--steps", "40"),
-    "wave-tti": (
-        *("wave", "--physics", "tti", "--vp", "2000", "--epsilon", "0.2", "--delta", "0.1", "--theta", "30"),
-        *("--shape", "64,64,64", "--spacing", "10", "--steps", "12"),
-    ),
-    "laplace-multigrid": ("laplace", "--size", "1025"),
-    "laplace-jacobi": ("laplace", "--size", "1025", "--method", "jacobi", "--iterations", "500"),
-    "matmul": ("matmul", "--size", "1536"),
-    "cg": ("cg", "--poisson", "64", "--iterations", "100"),
-    "mhd": ("mhd", "--size", "256", "--steps", "400"),
-}
-
-
-def profile_of(words: Sequence[str]) -> dict[str, Any]:
-    from tricore_instrumentation import make_profile
-
-    return make_profile(words)
 
 
 @tool

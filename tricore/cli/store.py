@@ -1,6 +1,7 @@
 """`tricore store`."""
 
 import json
+import platform
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+import tricore
 from tricore.cli import compare
 from tricore.cli.commands import AsJson, tool
 from tricore.cli.console import inform
@@ -20,6 +22,19 @@ if TYPE_CHECKING:
     from tricore_instrumentation.store import Entry, Labels, Query
 
 Id = Annotated[str, Argument(metavar="ID", help="Its first four digits may do.", show_default=False)]
+#: The bundled apps, at sizes that show their character within a second or so.
+BENCHMARKS = {
+    "wave-acoustic": ("wave", "--vp", "2000", "--shape", "96,96,96", "--spacing", "10", "--steps", "40"),
+    "wave-tti": (
+        *("wave", "--physics", "tti", "--vp", "2000", "--epsilon", "0.2", "--delta", "0.1", "--theta", "30"),
+        *("--shape", "64,64,64", "--spacing", "10", "--steps", "12"),
+    ),
+    "laplace-multigrid": ("laplace", "--size", "1025"),
+    "laplace-jacobi": ("laplace", "--size", "1025", "--method", "jacobi", "--iterations", "500"),
+    "matmul": ("matmul", "--size", "1536"),
+    "cg": ("cg", "--poisson", "64", "--iterations", "100"),
+    "mhd": ("mhd", "--size", "256", "--steps", "400"),
+}
 
 
 def _entries(count: int) -> str:
@@ -28,6 +43,12 @@ def _entries(count: int) -> str:
 
 def _line(verb: str, entry: "Entry") -> str:
     return f"{verb} {entry.id}: {entry.kind}, {plain(entry.name)}"
+
+
+def _added(entry: "Entry", is_new: bool, as_json: bool) -> dict[str, object]:
+    if not as_json:
+        print(_line("added" if is_new else "already had", entry), flush=True)
+    return entry.as_json() | {"new": is_new}
 
 
 @tool
@@ -51,10 +72,7 @@ def add(
         for path in paths:
             is_piped = str(path) == "-"
             source = sources.of_bytes(sys.stdin.buffer.read(sources.MOST_BYTES + 1), "input") if is_piped else path
-            entry, is_new = store.add(source, labels)
-            added.append(entry.as_json() | {"new": is_new})
-            if not as_json:
-                print(_line("added" if is_new else "already had", entry), flush=True)
+            added.append(_added(*store.add(source, labels), as_json))
     if as_json:
         print(json.dumps({"entries": added}))
 
@@ -219,8 +237,38 @@ def restore(
     print(json.dumps({"entries": count, "new": new}) if as_json else f"restored {_entries(new)}{known}")
 
 
+@tool
+def fill(
+    names: Annotated[
+        list[str] | None, Argument(metavar="[BENCHMARK…]", help="By default, all.", show_default=False)
+    ] = None,
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Profile the bundled apps on this machine, and keep them as benchmarks to compare with."""
+    from tricore_instrumentation import make_profile
+    from tricore_instrumentation.store import Labels, Query
+    from tricore_instrumentation.store.entries import BENCHMARK
+
+    if unknown := [name for name in names or () if name not in BENCHMARKS]:
+        raise TricoreError(f"There is no benchmark {unknown[0]!r}. There are: {', '.join(BENCHMARKS)}.")
+    added = []
+    with opened(place, create=True) as store:
+        ours = Query(kind="profile", version=tricore.__version__, host=platform.node(), tags=[BENCHMARK], limit=0)
+        known = {entry.name: entry for entry in store.find(ours).entries}
+        for name in dict.fromkeys(names or BENCHMARKS):
+            if name in known:
+                added.append(_added(known[name], False, as_json))
+                continue
+            inform(f"profiling {name}")
+            labels = Labels(name=name, version=ours.version, host=ours.host, tags=ours.tags)
+            added.append(_added(*store.add(make_profile(BENCHMARKS[name]), labels), as_json))
+    if as_json:
+        print(json.dumps({"entries": added}))
+
+
 commands = Typer(help="Keep runs, profiles and other results, and find them again.")
-for function in (add, list_, show, get, tag, remove, backup, restore):
+for function in (add, list_, show, get, tag, remove, backup, restore, fill):
     commands.command(function.__name__.rstrip("_"))(function)
 for function in compare.COMMANDS:
     commands.command(rich_help_panel="Compare")(function)

@@ -4,10 +4,11 @@ Both keep an entry as a *row* of text: its JSON, and a few columns that are made
 is ever a column or a key, so a new one changes no schema, and none can be taken for an operator.
 """
 
+import hashlib
 import json
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -35,12 +36,22 @@ def _lines(words: Iterable[str]) -> str:
     return "\n".join(["", *words, ""])
 
 
+def _by_line(counts: Counter[str]) -> dict[str, int]:
+    found = Counter[str]()
+    for lines, count in counts.items():
+        found.update(dict.fromkeys(filter(None, lines.split("\n")), count))
+    return dict(sorted(found.items()))
+
+
 def row_of(entry: Entry) -> Row:
+    """The names of the metrics are long, and the same for many entries. Those then have the same `shape`."""
+    metrics = _lines(sorted(entry.metrics))
     words = [entry.id, entry.kind, *(getattr(entry, label) for label in LONGEST), *entry.tags]
     return {column: getattr(entry, column) for column in ("id", *EXACT, "date", "added")} | {
         "tag": _lines(entry.tags),
         "words": _lines(words).casefold(),
-        "metric": _lines(sorted(entry.metrics)),
+        "shape": hashlib.sha256(metrics.encode()).hexdigest()[:16],
+        "metric": metrics,
         "entry": json.dumps(entry.as_json(), separators=(",", ":")),
     }
 
@@ -76,8 +87,8 @@ class Database(Store):
         """The entries' JSON, by date, then time of adding, then id, all descending; and their number with no limit."""
 
     @abstractmethod
-    def _count(self, column: str) -> dict[str, int]:
-        """How many rows have each value."""
+    def _columns(self, columns: Sequence[str], conditions: list[Condition]) -> list[tuple[str, ...]]:
+        """Of the rows that meet the conditions, in any order."""
 
     @abstractmethod
     def _part(self, id: str, part: Part) -> bytes | None: ...
@@ -106,13 +117,14 @@ class Database(Store):
         return Page(list(map(_entry, texts)), total)
 
     def facets(self) -> Facets:
-        found = {}
-        for column in (*EXACT, "tag", "metric"):
-            counts = Counter[str]()
-            for lines, count in self._count(column).items():
-                counts.update(dict.fromkeys(filter(None, lines.split("\n")), count))
-            found[column] = dict(sorted(counts.items()))
-        return found
+        """Counted here, which measured several times quicker than MongoDB's $group."""
+        columns = (*EXACT, "tag", "shape")
+        rows = self._columns([*columns, "id"], [])
+        found = {column: Counter(row[k] for row in rows) for k, column in enumerate(columns)}
+        shapes, examples = found.pop("shape"), {row[-2]: row[-1] for row in rows}
+        names = self._columns(["shape", "metric"], [Condition("id", "among", list(examples.values()))])
+        found["metric"] = Counter({lines: shapes[shape] for shape, lines in names if shape in shapes})
+        return {column: _by_line(counts) for column, counts in found.items()}
 
     def entry(self, id: str) -> Entry:
         id = checked_id(id)

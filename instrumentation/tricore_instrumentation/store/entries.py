@@ -14,6 +14,8 @@ KINDS = ("run", "profile", "probe", "result")
 LONGEST = {"name": 300, "app": 200, "version": 200, "experiment": 200, "host": 255, "notes": 10_000}
 LONGEST_WORD, MOST_TAGS, MOST_METRICS = 200, 100, 1000
 ID_DIGITS = 16
+#: The tag of the entries that others are compared with.
+BENCHMARK = "benchmark"
 _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar
 from urllib.parse import parse_qs
 
@@ -40,6 +41,10 @@ def _test(condition: Condition) -> dict[str, Any]:
             _OPERATORS[relation]: re.escape(str(value)) if relation == "holds" else value
         }
     }
+
+
+def _tests(conditions: list[Condition]) -> dict[str, Any]:
+    return {"$and": list(map(_test, conditions))} if conditions else {}
 
 
 def _is_passing(error: PyMongoError) -> bool:
@@ -126,7 +131,7 @@ class MongoStore(Database):
         return len(batches) - len(unused)
 
     def _select(self, conditions: list[Condition], limit: int, offset: int) -> tuple[list[str], int]:
-        tests = {"$and": list(map(_test, conditions))} if conditions else {}
+        tests = _tests(conditions)
 
         def select() -> tuple[list[str], int]:
             total = self._entries.count_documents(tests)
@@ -136,9 +141,8 @@ class MongoStore(Database):
 
         return self._patiently(select)
 
-    def _count(self, column: str) -> dict[str, int]:
-        grouping = [{"$group": {"_id": f"${column}", "count": {"$sum": 1}}}]
-        return self._patiently(lambda: {own["_id"]: own["count"] for own in self._entries.aggregate(grouping)})
+    def _columns(self, columns: Sequence[str], conditions: list[Condition]) -> list[tuple[str, ...]]:
+        return self._patiently(lambda: list(map(itemgetter(*columns), self._entries.find(_tests(conditions), columns))))
 
     def _part(self, id: str, part: Part) -> bytes | None:
         def read() -> bytes | None:

@@ -27,6 +27,11 @@ _RELATIONS = {
 }
 
 
+def _where(conditions: list[Condition]) -> tuple[str, list[str]]:
+    where = " AND ".join(_RELATIONS[own.relation].format(own.column) for own in conditions) or "1"
+    return where, [own.value if isinstance(own.value, str) else json.dumps(own.value) for own in conditions]
+
+
 def _write(connection: sqlite3.Connection, verb: str, row: Row) -> bool:
     statement = f"{verb} INTO entries ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     return connection.execute(statement, list(row.values())).rowcount > 0
@@ -83,17 +88,17 @@ class SqliteStore(Database):
         return new
 
     def _select(self, conditions: list[Condition], limit: int, offset: int) -> tuple[list[str], int]:
-        where = " AND ".join(_RELATIONS[own.relation].format(own.column) for own in conditions) or "1"
-        values = [own.value if isinstance(own.value, str) else json.dumps(own.value) for own in conditions]
+        where, values = _where(conditions)
         page = f"SELECT entry FROM entries WHERE {where} ORDER BY date DESC, added DESC, id DESC LIMIT ? OFFSET ?"
         with self._transaction() as connection:
             [total] = connection.execute(f"SELECT count(*) FROM entries WHERE {where}", values).fetchone()
             wanted = max(0, min(limit or total, total - offset))  # The search ends at the last one that there is.
             return [text for [text] in connection.execute(page, [*values, wanted, offset])], total
 
-    def _count(self, column: str) -> dict[str, int]:
+    def _columns(self, columns: Sequence[str], conditions: list[Condition]) -> list[tuple[str, ...]]:
+        where, values = _where(conditions)
         with self._transaction() as connection:
-            return dict(connection.execute(f"SELECT {column}, count(*) FROM entries GROUP BY 1"))
+            return connection.execute(f"SELECT {', '.join(columns)} FROM entries WHERE {where}", values).fetchall()
 
     def _part(self, id: str, part: Part) -> bytes | None:
         with self._transaction() as connection:

@@ -4,9 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tricore_instrumentation.store.entries import Entry
-
-BENCHMARK = "benchmark"
+from tricore_instrumentation.store.entries import BENCHMARK, Entry
 
 
 @dataclass(frozen=True)
