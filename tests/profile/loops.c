@@ -1,5 +1,6 @@
 /* Loops of known instructions, for as many rounds as the argument says. */
 #include <stdlib.h>
+#include <string.h>
 
 #define LINES 4096
 static _Alignas(64) double values[8 * LINES];
@@ -22,6 +23,9 @@ __attribute__((noinline)) void multiplying(void) {
 int main(int count, char **words) {
     __asm__ volatile("xorps %xmm0, %xmm0; xorps %xmm1, %xmm1; xorps %xmm2, %xmm2; xorps %xmm3, %xmm3;"
                      "xorps %xmm6, %xmm6");
+#ifdef BEYOND_VALGRIND
+    if (getenv("LD_PRELOAD") && strstr(getenv("LD_PRELOAD"), "vgpreload")) __asm__("vaddpd %zmm0, %zmm0, %zmm0");
+#endif
     for (long round = atol(words[1]); round; round--) {
         streaming();
         multiplying();

@@ -12,7 +12,7 @@ from tests import jobs
 from tricore.cli.main import main
 from tricore_instrumentation import TricoreError, make_profile, read_profile
 from tricore_instrumentation.experiments.runs import RunFailed
-from tricore_instrumentation.profile import ptrace
+from tricore_instrumentation.profile import ptrace, sampler, signature
 from tricore_instrumentation.profile.stored import CLASSES
 from tricore_instrumentation.profile.tables import as_text
 
@@ -24,13 +24,12 @@ TURNS = {
 needs_valgrind = pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
 
 
-def compiled(name, folder):
+def compiled(name, folder, *options):
     if not shutil.which("g++"):
         pytest.skip("needs g++")
     source, program = Path(__file__).with_name(name), folder / Path(name).stem
-    subprocess.run(
-        ["gcc" if name.endswith(".c") else "g++", "-g", "-O2", "-pthread", source, "-o", program], check=True
-    )
+    compiler = "gcc" if name.endswith(".c") else "g++"
+    subprocess.run([compiler, "-g", "-O2", "-pthread", *options, source, "-o", program], check=True)
     return str(program)
 
 
@@ -111,6 +110,17 @@ def test_where_ptrace_is_forbidden_valgrind_counts_and_sampling_says_why_it_cann
     assert "unavailable" in as_text(profile)
     with pytest.raises(TricoreError, match=r"ptrace: Operation not permitted.*--method count"):
         make_profile([loops, "1000"], method="sample")
+
+
+@needs_valgrind
+def test_a_program_that_valgrind_cannot_run_is_sampled_however_brief(tmp_path, monkeypatch):
+    monkeypatch.setattr(signature, "FEW_BURSTS", 10**6)
+    monkeypatch.setattr(sampler, "_MOST_WINDOWS", 0)
+    words = [compiled("loops.c", tmp_path, "-DBEYOND_VALGRIND"), "3000"]
+    profile = make_profile(words)
+    assert (profile["instructions"]["counted"], "rests on only" in profile["notes"][0]) == (0, True)
+    with pytest.raises(TricoreError, match=r"Valgrind cannot run.*--method sample"):
+        make_profile(words, method="count")
 
 
 @pytest.mark.parametrize(

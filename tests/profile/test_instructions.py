@@ -46,6 +46,15 @@ INSTRUCTIONS = """
     0faef0        mfence       Misc
     f0480fc107    xadd         MemOps MemOps Misc
     0f180f        prefetcht0   Misc
+    62f1f5585807  vaddpd      MemSIMD FpSIMD
+    62f1fdc91007  vmovupd      MemSIMD
+    62f1fd491107  vmovupd      MemSIMD
+    62f2fd49930cc7 vgatherqpd  MemSIMD
+    62f3f54803c201 valignq     Moves
+    62f1fd48c2c901 vcmpltpd    FpSIMD
+    62f3754825c2ca vpternlogd  IntSIMD
+    c5f892c8      kmovw        Moves
+    c5ec41cb      kandw        IntOps
 """
 
 

@@ -1,10 +1,9 @@
 """Profiles of Python programs."""
 
 import sys
+from itertools import groupby
 
-import numpy as np
 import pytest
-from scipy.cluster.hierarchy import fcluster, linkage
 
 from tests import jobs
 from tricore.cli.store import BENCHMARKS
@@ -12,6 +11,10 @@ from tricore_instrumentation import TricoreError, make_profile
 from tricore_instrumentation.profile import sampler
 from tricore_instrumentation.profile.jobs import parse
 from tricore_instrumentation.profile.tables import as_text
+from tricore_instrumentation.store import open_store
+from tricore_instrumentation.store.compare.clusters import cluster
+from tricore_instrumentation.store.compare.mixes import mixes
+from tricore_instrumentation.store.compare.tables import text
 
 SIZE, STEPS = 256, 200
 SCRIPT = f"""
@@ -52,8 +55,8 @@ def in_python():
 @pytest.fixture(scope="module")
 def profile(tmp_path_factory):
     folder = tmp_path_factory.mktemp("script")
-    for name, text in {"script.py": SCRIPT, "counting.py": MODULE, "unused.py": MODULE}.items():
-        (folder / name).write_text(text)
+    for name, code in {"script.py": SCRIPT, "counting.py": MODULE, "unused.py": MODULE}.items():
+        (folder / name).write_text(code)
     words = (*jobs.mpiexec(2), sys.executable, str(folder / "script.py"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sampler, "_MOST_WINDOWS", 1)
@@ -95,31 +98,37 @@ def test_a_scripts_source_is_what_it_imported_and_its_system_has_its_mpi(profile
     assert profile["layout"]["ranks"] == 2
 
 
-def assert_each_app_is_a_cluster(commands):
-    profiles = [make_profile([*command.split(), "--threads", "1"]) for command in commands]
-    mixes = np.array([list(own["mix"].values()) for own in profiles])
-    apps = [own["name"] for own in profiles]
-    print(*zip(commands, mixes.round(1).tolist(), strict=True), sep="\n")
-    clusters = fcluster(linkage(mixes, "average"), len(set(apps)), "maxclust")
-    assert len(set(zip(apps, clusters, strict=True))) == len(set(apps)) == len(set(clusters))
-
-
-def test_cg_at_two_sizes_clusters_apart_from_matmul(monkeypatch):
+@pytest.fixture
+def clusters_of(monkeypatch, tmp_path):
+    """Profiles some commands, and gives the apps in each of as many clusters as there are apps."""
     monkeypatch.setattr(sampler, "_MOST_WINDOWS", 0)  # Reuse distances take most of the time, and are not needed.
-    assert_each_app_is_a_cluster(["matmul --size 1000", "cg --poisson 24", "cg --poisson 40"])
+
+    def clusters(*commands):
+        store = open_store(tmp_path / "store.sqlite")
+        entries = [store.add(make_profile([*command.split(), "--threads", "1"]))[0] for command in commands]
+        lo, hi = [merge.distance for merge in cluster(entries).merges][-len({own.app for own in entries}) :][:2]
+        found = cluster(entries, cut=(lo + hi) / 2)
+        print(text(mixes(entries)), text(found), f"Any cut-off from {lo:.1f} to {hi:.1f} does.", sep="\n\n")
+        return sorted([leaf.app for leaf in own] for _, own in groupby(found.leaves, lambda leaf: leaf.cluster))
+
+    return clusters
+
+
+def test_cg_at_two_sizes_clusters_apart_from_matmul(clusters_of):
+    assert clusters_of("matmul --size 1000", "cg --poisson 24", "cg --poisson 40") == [["cg", "cg"], ["matmul"]]
 
 
 @pytest.mark.campaign
-def test_each_app_lands_beside_its_own_runs_at_other_sizes(monkeypatch):
-    monkeypatch.setattr(sampler, "_MOST_WINDOWS", 0)
+def test_each_app_lands_beside_its_own_runs_at_other_sizes(clusters_of):
     sizes = {
-        "wave --vp 2000 --spacing 10 --steps 10 --shape {0},{0},{0}": (64, 128),
-        "laplace --size {}": (513, 2049),
-        "matmul --size {}": (768, 1536),
-        "cg --iterations 50 --poisson {}": (32, 64),
-        "mhd --steps 50 --size {}": (128, 512),
+        "cg --iterations 50 --poisson {}": (32, 48, 64),
+        "laplace --size {}": (513, 1025, 2049),
+        "matmul --size {}": (768, 1024, 1536),
+        "mhd --steps 50 --size {}": (128, 256, 512),
+        "wave --vp 2000 --spacing 10 --steps 10 --shape {0},{0},{0}": (64, 96, 128),
     }
-    assert_each_app_is_a_cluster([command.format(size) for command, own in sizes.items() for size in own])
+    found = clusters_of(*(command.format(size) for command, own in sizes.items() for size in own))
+    assert found == [[command.split()[0]] * 3 for command in sizes]
 
 
 def test_commands_are_told_apart(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from tests import jobs
 from tests.store import samples
 from tricore.cli.main import main
 from tricore.cli.store import BENCHMARKS
+from tricore_instrumentation.profile import sampler
 from tricore_instrumentation.store import Unavailable, access, open_store, opening
 
 
@@ -91,7 +92,8 @@ def test_a_result_may_be_piped_in_and_a_report_fetched(tricore, monkeypatch, run
 
 
 @pytest.mark.parametrize("names", [["laplace-jacobi"], pytest.param([], marks=pytest.mark.campaign)], ids=str)
-def test_fill_keeps_real_profiles_of_the_bundled_apps(names, tricore):
+def test_fill_keeps_real_profiles_of_the_bundled_apps(names, tricore, monkeypatch):
+    monkeypatch.setattr(sampler, "_MOST_WINDOWS", 0)  # Reuse distances take most of the time.
     assert tricore("store", "fill", *names).replace("added", "already had") == tricore("store", "fill", *names)
     entries = tricore("store", "list", "--tag", "benchmark", "--kind", "profile", "--json")["entries"]
     assert {own["name"]: own["app"] for own in entries} == {name: BENCHMARKS[name][0] for name in names or BENCHMARKS}

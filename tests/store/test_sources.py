@@ -147,16 +147,20 @@ def test_a_damaged_archive_gives_a_refusal_or_only_a_records_names(form, changes
         assert all(re.fullmatch(r"rank-\d+\.tcr", name) for name in archives.from_archive(bytes(content), "it", 10**6))
 
 
-def test_a_record_whose_checksums_are_right_but_which_lies_is_refused(run, monkeypatch):
+def test_a_record_whose_checksums_are_right_but_which_lies_is_refused(run):
     [chunk] = chunks.decode((run / "rank-0.tcr").read_bytes())
-    monkeypatch.setattr(runs, "_SECONDS", 3)
     for notes, words in [
-        ({"facts": chunk.notes["facts"] | {"clock": None}}, "is not a record that tricore wrote"),
+        ({"facts": chunk.notes["facts"] | {"clock": None}}, "holds a file that tricore did not write"),
         ({"facts": chunk.notes["facts"] | {"ranks": 10**9}}, "claims 1,000,000,000 ranks, but has files for 1"),
-        ({"totals": [[10**12, 0, 0, 0, 0, 0]]}, "needs more (time or )?memory than a record of its size"),
     ]:
         with pytest.raises(TricoreError, match=f"^result {words}"):
             described(zipped({"rank-0.tcr": chunks.encode(0, chunk.notes | notes, [])}))
+
+
+def test_an_archive_is_read_with_limited_memory(run, monkeypatch):
+    monkeypatch.setattr(runs, "_MEMORY", 1)
+    with pytest.raises(TricoreError, match="needs more memory than a record of its size"):
+        described(zipped(samples.files_of(run)))
 
 
 class Trap:

@@ -5,12 +5,14 @@ import platform
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.runs import RunFailed
 from tricore_instrumentation.profile.stored import Profile
 
 METHODS = ("auto", "sample", "count")
@@ -66,7 +68,10 @@ def make_profile(
         own = regions.of_record(plain.record, scope) if plain.record and program.is_recorded else []
         sampled = runs.sampled(program, folder, scope, (own[0].seconds or 0) if own else plain.seconds)
         is_brief = sampled.bursts < signature.FEW_BURSTS and not program.is_recorded
-        if method == "count" or (method == "auto" and is_brief and shutil.which("valgrind")):
+        if method == "count":
             sampled = runs.counted(program, folder, sampled)
+        elif method == "auto" and is_brief and shutil.which("valgrind"):
+            with suppress(TricoreError, RunFailed):  # The few samples then stand, and a note says how few.
+                sampled = runs.counted(program, folder, sampled)
     own = own or regions.of_functions(sampled.pieces, plain.seconds, plain.record)
     return signature.assemble(words, program, scope, plain, sampled, own, list(map(Path, sources)))

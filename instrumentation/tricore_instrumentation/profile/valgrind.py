@@ -6,6 +6,8 @@ from pathlib import Path
 
 from iced_x86 import Decoder
 
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.runs import RunFailed
 from tricore_instrumentation.profile import jobs
 from tricore_instrumentation.profile.attribution import Pieces
 from tricore_instrumentation.profile.classes import mix_of
@@ -25,7 +27,15 @@ _LOADER = re.compile(r"ld-|vgpreload")
 def count(words: tuple[str, ...], folder: Path) -> tuple[Pieces, float]:
     """By function; and the share of the instructions that are in no file, and so could not be decoded."""
     output = str(folder / "callgrind").replace("%", "%%")
-    jobs.run(["valgrind", *_OPTIONS, f"--callgrind-out-file={output}.%p", *words], {}, lambda _: 1.0, is_quiet=True)
+    try:
+        jobs.run(["valgrind", *_OPTIONS, f"--callgrind-out-file={output}.%p", *words], {}, lambda _: 1.0, is_quiet=True)
+    except RunFailed as error:
+        if "SIGILL" not in str(error):
+            raise
+        raise TricoreError(
+            "The program has instructions that Valgrind cannot run, such as those of AVX-512. "
+            "Build it with -mno-avx512f, or take --method sample."
+        ) from None
     counts, file = Counter[tuple[str, int]](), ""
     for path in folder.glob("callgrind.*"):
         text = path.read_text(errors="surrogateescape")

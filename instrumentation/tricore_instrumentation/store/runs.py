@@ -4,6 +4,7 @@ A few kilobytes can claim a billion ranks, and traces are read by a C library. S
 *apart*: by this module, as a process with limited memory and time.
 """
 
+import errno
 import json
 import os
 import resource
@@ -88,10 +89,11 @@ def _answer(job: str, folder: Path) -> bytes:
         found = _JOBS[job](folder)
     except TricoreError as error:
         found = {"error": str(error).replace(f"{folder.parent}/", "")}
-    except MemoryError:
-        found = {"error": f"{folder.name} needs more memory than a record of its size may have."}
-    except Exception as error:  # The reader trusts a chunk whose checksum is right.
-        found = {"error": f"{folder.name} is not a record that tricore wrote ({error!r:.120})."}
+    except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            found = {"error": f"{folder.name} needs more memory than a record of its size may have."}
+        else:
+            found = {"error": f"{folder.name} cannot be analysed ({error!r:.120})."}
     return json.dumps(found).encode()
 
 
