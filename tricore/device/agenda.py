@@ -10,8 +10,8 @@ from tricore.device.parts import left_out
 from tricore.schedule.plan import Task
 from tricore_instrumentation.record import Site
 
-#: MPI moves large messages only while it is being called, so work stops this often for it. In nanoseconds.
-_POLL = 2_000_000
+#: MPI moves large messages only while it is being called, so work stops for it, at intervals between these nanoseconds.
+_SOONEST_POLL, _LATEST_POLL = 200_000, 2_000_000
 #: With no message under way it stops this often, so that Python can take a signal.
 SLICE = 100_000_000
 
@@ -37,6 +37,8 @@ class Agenda:
                     self._all_blockers[number] += 1
                 last[task.kind, task.peer] = number
         self._first = [number for number, blockers in enumerate(self._all_blockers) if not blockers]
+        #: When the latest send was posted, and how long after one the latest receive ended.
+        self._sent = self._answer = 0
 
     def begin(self, regions: Sequence[Site]) -> None:
         """`regions` has, for each `cause` of a task, the region that issued it."""
@@ -55,12 +57,16 @@ class Agenda:
                 if number in buffers:
                     self.post(number, buffers[number])
                     continue
-                if work(number, _POLL if self.flying else SLICE):
+                if work(number, self._until_poll() if self.flying else SLICE):
                     self.finish(number)
                 else:
                     self.offer(number)
             if self.flying:
                 self.poll(wait=not self.ready)
+
+    def _until_poll(self) -> int:
+        """Each poll costs work, and a message that is noticed late leaves the link idle. So poll when one is due."""
+        return min(max(abs(self._sent + self._answer - perf_counter_ns()) // 2, _SOONEST_POLL), _LATEST_POLL)
 
     def take(self) -> int:
         return heappop(self.ready)[1]
@@ -89,6 +95,8 @@ class Agenda:
         task = self._tasks[number]
         if not self.flying:
             self._flying_since = perf_counter_ns()
+        if task.kind == "send":
+            self._sent = perf_counter_ns()
         start = self._communicator.send if task.kind == "send" else self._communicator.receive
         with self._regions[task.cause].child("waiting", task.kind):
             self._requests.append(start(buffer, task.peer))
@@ -110,4 +118,6 @@ class Agenda:
             if self._tasks[number].kind == "send":
                 flight.count += 1
                 flight.bytes += size
+            else:
+                self._answer = now - self._sent
             self.finish(number)

@@ -70,7 +70,7 @@ class Task:
     cause: int = 0
     """The call that a part of an exchange is charged to."""
     background: bool = False
-    """Whether it is a middle, which gives way to any other task that becomes ready."""
+    """Whether no message waits for it at once, so that it gives way to any other task that becomes ready."""
     in_place: bool = False
     """Whether it is a message whose buffer is its field."""
 

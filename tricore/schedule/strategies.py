@@ -3,11 +3,14 @@ r"""The three strategies: pure functions from a round to a plan.
 Only the points near an *open* side, where a halo is refreshed, have to wait for messages. Over several
 phases, with the open side on the left and time going up:
 
-    |E \       seam       /          |     The edges E advance phase by phase, with an exchange before
-    |E E \              /   middle   |     each. They narrow, so they need nothing but each other.
-    |E E E \          /              |     The middle narrows too, so it needs no halo and no edge,
-    |E E E E \      /                |     and runs as one time tile while the messages travel.
-    |E E E E E \  /                  |     The seam between them comes last, as another time tile.
+    |R \       seam       /          |     The edges advance phase by phase, with an exchange before
+    |R E \              /   middle   |     each. They narrow, so they need nothing but each other.
+    |R E E \          /              |     The middle narrows too, so it needs no halo and no edge,
+    |R E E E \      /                |     and runs as one time tile. The seam between them is another.
+    |R E E E E \  /                  |
+
+Only an edge's *rim* R reads halos and is sent. So messages wait for nothing but rims, and the rest of the edges E,
+the middle and the seam are computed while they travel.
 
 No point is computed twice, and messages are those of untiled steps. With one phase there is no seam.
 `plain` runs the edges first, waiting for each exchange, and then all the rest as one tile.
@@ -71,29 +74,32 @@ class _Planner:
     def overlap(self, edges_together: bool) -> None:
         """Compute the middle while the exchanges go on.
 
-        `edges-first` finds its first halos already there, computes a phase's edges as one task, and ends with
-        the next round's exchange. In `streams` each edge waits only for the messages that it reads.
+        `edges-first` finds its first halos already there, computes a phase's rims as one task, and ends with
+        the next round's exchange. In `streams` each rim waits only for the messages that it reads.
         """
-        insides = self._insides(last=self.reaches[-1] if self.phases[-1].calls else ZERO)
+        block, last = self.decomposition.block, self.reaches[-1] if self.phases[-1].calls else ZERO
+        insides, cores = self._insides(last), [self._shrunk(block, width) for width in (*self.slopes, last)]
+        rims: list[int] = []
         done: list[int] = []
-        for phase, reach, inside in zip(self.phases, self.reaches, insides, strict=True):
-            exchange = self._exchange(phase, done)
-            sides = [side for side in shell(self.decomposition.block, inside) if side.size]
-            edges = [
+        for phase, reach, core, inside in zip(self.phases, self.reaches, cores, insides, strict=True):
+            exchange = self._exchange(phase, rims)
+            sides = [side for side in shell(block, core) if side.size]
+            rims = [
                 task
                 for group in ([sides] if edges_together else [[side] for side in sides])
                 for task in self._compute(self._portions(phase, group), done + self._feeding(exchange, group, reach))
             ]
-            # Keep the earlier tasks where there is no edge to stand for them.
-            done = edges + [t for t in exchange if self.tasks[t].kind != "send"] + ([] if edges else done)
+            # Keep the earlier tasks where there is no rim to stand for them.
+            rims += [t for t in exchange if self.tasks[t].kind != "send"] + ([] if rims else done)
+            if phase.calls:
+                before_last = done
+            done = rims + self._compute(self._portions(phase, shell(core, inside)), done, background=True)
 
         middles = [self._shrunk(insides[0], width) for width in accumulate(self.slopes, plus, initial=ZERO)]
         layers = list(zip(self.phases, insides, middles, strict=True))
-        middle = self._compute([p for phase, _, box in layers for p in self._portions(phase, [box])], [])
-        for task in middle:
-            self.tasks[task] = replace(self.tasks[task], background=True)
+        middle = self._compute([p for phase, _, box in layers for p in self._portions(phase, [box])], [], True)
         seam = [p for phase, outer, inner in layers for p in self._portions(phase, shell(outer, inner))]
-        self._compute(seam, done + middle)
+        self._compute(seam, before_last + middle, background=True)
 
     def _shrunk(self, box: Box, width: Vector) -> Box:
         return Box(plus(box.lo, only(width, self._open_lo)), minus(box.hi, only(width, self._open_hi)))
@@ -111,8 +117,8 @@ class _Planner:
         self.tasks.append(replace(task, after=tuple(sorted(set(after)))))
         return len(self.tasks) - 1
 
-    def _compute(self, portions: list[Portion], after: list[int]) -> list[int]:
-        return [self._add(Task("compute", portions=tuple(portions)), after)] if portions else []
+    def _compute(self, portions: list[Portion], after: list[int], background: bool = False) -> list[int]:
+        return [self._add(Task("compute", portions=tuple(portions), background=background), after)] if portions else []
 
     def _exchange(self, phase: Phase, after: list[int]) -> list[int]:
         incoming = messages(self.decomposition, phase.exchange, self.round.fields, outgoing=False)
