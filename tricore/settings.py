@@ -48,6 +48,11 @@ def hdf5() -> str:
     return _choice("hdf5", None, ["auto", "serial"])
 
 
+def avx512() -> bool:
+    """Whether kernels may use it, where the CPU has it."""
+    return _choice("avx512", None, ["on", "off"]) == "on"
+
+
 def threads(argument: int | None = None) -> int | None:
     """Threads per rank, or None to share out the cores."""
     value, source = _given("threads", argument)

@@ -5,6 +5,8 @@ from functools import cache
 
 import llvmlite.binding as llvm
 
+from tricore import settings
+
 
 @dataclass(frozen=True)
 class Target:
@@ -34,4 +36,7 @@ class Target:
 
 @cache
 def host() -> Target:
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    features = llvm.get_host_cpu_features()
+    if not settings.avx512():
+        features.update({name: False for name in features if name.startswith(("avx512", "avx10"))})
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten())

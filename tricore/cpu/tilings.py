@@ -15,6 +15,8 @@ _MOST_STEPS, _WIDEST = 32, 1 << 14
 _ENOUGH_STEPS, _NARROWEST = 8, {1: 32, 2: 512}
 #: A wave of fewer values, over all its arrays, is dominated by the driver's own work.
 _SMALLEST_WAVE = 3 << 14
+#: Waves are multiples of four planes, which may be computed at once; but not if a plane alone has so many arrays.
+_MANY_ARRAYS = 24
 
 
 def fixed(knobs: Knobs) -> dict[str, int]:
@@ -36,7 +38,8 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
     row_bytes = row * device.layout.itemsize
 
     def wave(width: int) -> int:
-        return max(4, int(_SMALLEST_WAVE / max(3, arrays)) // (min(width, block[axis]) * row) // 4 * 4)
+        planes = int(_SMALLEST_WAVE / max(3, arrays)) // (min(width, block[axis]) * row)
+        return max(4, planes // 4 * 4) if arrays < _MANY_ARRAYS else max(1, planes)
 
     def fits(steps: int, width: int) -> bool:
         planes = min(block[0], (steps + 2) * reach[0] + wave(width))
@@ -73,6 +76,6 @@ def neighbours(tiling: Tiling, extent: int) -> list[Tiling]:
     options = [
         *(tiling._replace(width=w) for w in (2 * width, width // 2) if 4 <= w < 2 * extent),
         *(tiling._replace(steps=s) for s in (steps + -(-steps // 2), 2 * steps // 3) if 1 <= s <= _MOST_STEPS),
-        *(tiling._replace(depth=d) for d in (2 * depth, depth // 8 * 4) if d >= 4),
+        *(tiling._replace(depth=d) for d in (2 * depth, depth // 8 * 4 or depth // 2) if d),
     ]
     return [option for option in options if option != tiling]
