@@ -231,7 +231,7 @@ def main() -> None:
     tally, endings = Counter(), []
     with tempfile.TemporaryDirectory() as name:
         (disk := Path(name, "disk")).mkdir()
-        os.environ.update(TMPDIR=name, MPIR_CVAR_CH4_PROGRESS_THROTTLE="1")
+        os.environ.update(TMPDIR=name, TRICORE_DEVICE="cpu", MPIR_CVAR_CH4_PROGRESS_THROTTLE="1")
         # A killed rank leaves MPI's shared memory behind, so that goes with the namespace too.
         for size, place in (("4m", disk), ("2g", "/dev/shm")):
             subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "faults", place], check=True)

@@ -14,6 +14,7 @@ from tricore_instrumentation.text import settings_in_words
 
 VERSION = 1
 NAME = "tricore-tuned.toml"
+_LARGEST_FILE = 1 << 22
 _HEADING = "# Settings found by `tricore tune`. An entry without `options`, `machine` or `ranks` holds for any.\n"
 #: Options that say how long or where a problem runs, or what is kept of it, and not which problem it is.
 _INCIDENTAL = {
@@ -87,10 +88,12 @@ def read(file: Path) -> list[Entry]:
     import tomllib
 
     try:
+        if file.stat().st_size > _LARGEST_FILE:
+            raise TricoreError(f"{file} is larger than {_LARGEST_FILE >> 20} MiB, which is too much for settings.")
         document = tomllib.loads(file.read_text("utf-8-sig"))
     except OSError as error:
         raise TricoreError(f"Cannot read the tuned settings in {file}: {error.strerror}.") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise TricoreError(f"{file} is not valid TOML: {error}. Mend it, or delete it.") from None
     version, runs = document.pop("version", None), document.pop("run", [])
     if type(version) is int and version > VERSION:

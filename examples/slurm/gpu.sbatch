@@ -13,6 +13,7 @@
 
 # Five minutes before the limit, --signal tells the ranks to save and leave, with status 75.
 # Load your site's MPI module and activate tricore's environment, with its extra 'cuda', here.
+export TRICORE_TIMEOUT=1800  # A rank that is stuck for half an hour ends the job.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit \
   tricore wave --device cuda --physics tti --shape 1200,1200,800 --time 8 --interval 0.004 --output shot.sgy \
   --checkpoint shot-state.h5 --resume --record "record-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}" --record-mode summary

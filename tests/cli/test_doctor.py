@@ -10,9 +10,14 @@ def doctor(*arguments, **options):
     return job.returncode, json.loads(job.stdout)
 
 
-def test_a_healthy_machine_has_no_problems():
+def test_a_healthy_machine_has_no_problems_and_its_sensor_is_named(tmp_path):
     jobs.mpiexec(1)
-    status, findings = doctor()
+    chip = tmp_path / "sys/class/hwmon/hwmon3"
+    chip.mkdir(parents=True)
+    (chip / "name").write_text("power_meter\n")
+    (chip / "power1_average").write_text("1\n")
+    status, findings = doctor(TRICORE_SENSORS=tmp_path)
+    assert findings["sensors"]["facts"] == ["node: hwmon"]
     assert list(findings) == ["mpi", "cores", "vectors", "gpus", "sensors", "cache"]
     assert (status, [problem for finding in findings.values() for problem in finding["problems"]]) == (0, [])
     assert "starts a job of two ranks" in findings["mpi"]["facts"][0]
@@ -36,12 +41,3 @@ def test_it_finds_a_launcher_of_another_mpi_and_a_cache_that_cannot_be_written(t
     assert (job.returncode, job.stdout.count("PROBLEM")) == (1, 2), job.stdout
     assert "does not belong to the library" in job.stdout
     assert "Set TRICORE_CACHE" in job.stdout
-
-
-def test_it_names_the_sensor_of_each_part(tmp_path):
-    jobs.mpiexec(1)
-    chip = tmp_path / "sys/class/hwmon/hwmon3"
-    chip.mkdir(parents=True)
-    (chip / "name").write_text("power_meter\n")
-    (chip / "power1_average").write_text("1\n")
-    assert doctor(TRICORE_SENSORS=tmp_path)[1]["sensors"]["facts"] == ["node: hwmon"]

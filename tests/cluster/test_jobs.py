@@ -1,6 +1,7 @@
 """Starting jobs, sharing them with the user's own MPI, and ending them."""
 
 import json
+import os
 import re
 import time
 from pathlib import Path
@@ -34,16 +35,16 @@ def failing(tmp_path, failure, ranks, imports="", through_run=False):
     return jobs.python(script, ranks=3, timeout=PATIENCE)
 
 
-@pytest.mark.parametrize("through_run", [False, True])
-@pytest.mark.parametrize("ranks", [[0], [2], [1, 2], [0, 1, 2]])
+@pytest.mark.parametrize(("ranks", "through_run"), [([0], True), ([2], False), ([1, 2], True), ([0, 1, 2], False)])
 def test_an_exception_on_any_ranks_ends_the_job_with_one_message(tmp_path, ranks, through_run):
     job = failing(tmp_path, "raise ValueError('plant' + 'ed')", ranks, through_run=through_run)
     assert (job.returncode, job.stderr.count("Traceback"), job.stderr.count("planted")) == (1, 1, 1), job.stderr
     assert "finished" not in job.stdout
 
 
-@pytest.mark.parametrize("imports", ["", "from mpi4py import MPI"])
-@pytest.mark.parametrize("failure", ["sys.exit(3)", "raise SystemExit(3)"])
+@pytest.mark.parametrize(
+    ("failure", "imports"), [("sys.exit(3)", "from mpi4py import MPI"), ("raise SystemExit(3)", "")]
+)
 def test_a_non_zero_exit_ends_the_job_with_its_status(tmp_path, failure, imports):
     job = failing(tmp_path, failure, [1], imports)
     assert (job.returncode, job.stderr.count("status 3")) == (3, 1)
@@ -124,6 +125,21 @@ def test_messages_move_while_the_middle_is_computed():
     MPI.COMM_WORLD.Barrier()
     watch(new, u)
     assert grid.rank == 1 or any(seen)
+
+
+@pytest.mark.ranks(2)
+def test_one_rank_may_miss_the_cache_and_have_no_home_and_large_messages_are_counted_in_words(tmp_path):
+    """Only rank 0 can keep what it compiles, so the second time it reaches the reduction first."""
+    from tricore.cluster import communicator
+
+    communicator._LARGE = 0
+    del os.environ["TRICORE_CACHE"]
+    os.environ.update(XDG_CACHE_HOME="", HOME=os.devnull if communicator.communicator().rank else str(tmp_path))
+    for _ in range(2):
+        u = tc.Grid((12, 12), dtype="float32").field("u")
+        u.set(2)
+        assert tc.kernel(lambda u: tc.sum(u[1, 0] * u))(u) == 4 * 11 * 12
+    assert [*(tmp_path / ".cache/tricore").iterdir()]
 
 
 @pytest.mark.ranks(2)

@@ -1,9 +1,12 @@
+import os
+
 import h5py
 import numpy as np
 import pytest
 
 from tricore import TricoreError
 from tricore.io import check_output, check_writable, open_array, read_positions, read_series, replacing
+from tricore.io.output import new_draft
 
 TABLE = [[100, 20.5], [1250.25, 40]]
 
@@ -151,6 +154,18 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["new"]
     with pytest.raises(TricoreError, match="no folder"):
         check_writable(tmp_path / "absent" / "out.txt")
+
+
+def test_a_write_removes_only_its_own_files_dead_drafts_and_keeps_a_private_file_private(tmp_path):
+    path = tmp_path / "out.txt"
+    dead, living, foreign = new_draft(path), new_draft(path), new_draft(tmp_path / "other.txt")
+    for file in (path, dead, living, foreign):
+        file.touch(0o600)
+    for file in (dead, foreign):
+        os.utime(file, (0, 0))
+    with replacing(path) as draft:
+        draft.write_text("new")
+    assert ({*tmp_path.iterdir()}, path.stat().st_mode & 0o777) == ({path, living, foreign}, 0o600)
 
 
 @pytest.mark.parametrize("dataset", ["", ":b", ":group/b"])

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from tests import jobs
 from tests.mutation import bounded, examples, mutated, survives
-from tricore import TricoreError
+from tricore import TricoreError, tuned
 from tricore.io import Axis, open_array, read_matrix_market, read_positions, read_series, write_rsf, write_segy
 from tricore.io.segy_headers import _FILE, _SEGY_ONLY, _TRACE
 from tricore_apps.wave.job import read_job
+from tricore_instrumentation.profile.stored import read_profile
 
 VALUES = np.arange(24, dtype="f4").reshape(2, 2, 6)
 TABLES = [b"Line 7\r\nx (m);z (m)\r\n100,5;20\r\n1250;40,25\r\n", b"# t, amplitude\n0,0\n0.002,-1.5e-3\n0.004,2\n"]
@@ -81,6 +82,7 @@ def test_job_files(folder, content):
 
 
 READERS = {".csv": read_series, ".rsf": open_array, ".mtx": read_matrix_market, ".toml": lambda p: read_job(p, {})}
+READERS |= {".tuned": tuned.read, ".json": read_profile}
 BEYOND = {
     "lines.csv": (lambda: b"\n" * 5_000_000, "more than 4,194,304 lines"),
     "line.csv": (lambda: b"1" * 70_000, "more than 65,536 characters"),
@@ -97,6 +99,10 @@ BEYOND = {
     "keys.toml": (lambda: b"a." * 1_000_000 + b"a = 1", "nested more than 32"),
     "digits.toml": (lambda: b"steps = " + b"9" * 5000, "thousands of digits"),
     "large.toml": (lambda: b"#" * (2**24 + 1), "larger than 16 MiB"),
+    "large.tuned": (lambda: b"#" * (2**22 + 1), "larger than 4 MiB"),
+    "lists.tuned": (lambda: b"run = " + b"[" * 100_000, "not valid TOML"),
+    "large.json": (lambda: b" " * (2**26 + 1), "larger than 64 MiB"),
+    "lists.json": (lambda: b"[" * 100_000, "not a profile"),
 }
 
 

@@ -84,6 +84,10 @@ def test_a_file_that_is_worth_keeping_is_never_replaced(tmp_path):
     ]:
         with pytest.raises(tc.TricoreError, match=cause):
             waves(checkpoint, steps, crash_at(1), speed=speed)
+    with pytest.raises(tc.TricoreError, match="inside `with checkpoint:`"):
+        tc.Checkpoint(path).start(tc.Grid(12), {})
+    with mock.patch.dict(os.environ, TRICORE_HDF5="mpi"), pytest.raises(tc.TricoreError, match="TRICORE_HDF5"):
+        waves(tc.Checkpoint(path), 20, crash_at(6), speed=0.3)
     full = mock.patch("shutil.disk_usage", return_value=mock.Mock(free=100))
     with full, pytest.raises(tc.TricoreError, match="a checkpoint needs"):
         waves(tc.Checkpoint(tmp_path / "b.h5"), 20, crash_at(1))

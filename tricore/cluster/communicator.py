@@ -164,9 +164,9 @@ class Communicator:
                     results[k] = nan if largest[count + k] else signs[k] * largest[k]
         return results
 
-    def broadcast(self, value: T) -> T:
+    def broadcast(self, value: T, what: str = "a broadcast from the first rank") -> T:
         """Rank 0's value."""
-        self.barrier("a broadcast from the first rank")
+        self.barrier(what)
         return self._timed("broadcast", self._comm.bcast, value) if self.size > 1 else value
 
     def trade(self, values: list[T]) -> list[T]:

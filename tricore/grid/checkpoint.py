@@ -20,7 +20,7 @@ from tricore.grid.grid import Grid
 from tricore.grid.saving import State
 from tricore.io.checkpoints import read_manifest
 from tricore.io.manifests import as_json, differences
-from tricore.io.output import check_writable, on_first, remove_drafts
+from tricore.io.output import check_writable, on_first
 
 #: In seconds: between two looks for a signal, which cost a small reduction; and between checkpoints, by default.
 _LOOK_EVERY, _SAVE_EVERY = 0.2, 600.0
@@ -68,6 +68,7 @@ class Checkpoint:
         self._ranks, self._signals = communicator(comm), ExitStack()
         self._grid: Grid | None = None
         self._kept: Mapping[str, Any] = {}
+        self._is_entered = False
 
     def __enter__(self) -> "Checkpoint":
         self._kept = {}
@@ -81,16 +82,18 @@ class Checkpoint:
                     "remove the file, or choose another name."
                 )
         self._signals.enter_context(stopping.catching())
+        self._is_entered = True
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_entered = False
         self._signals.close()
 
     def _prepare(self) -> bool:
         """Returns whether there is a file."""
         assert self.path
         check_writable(self.path)
-        remove_drafts(self.path)
+        settings.hdf5()  # A bad one is refused now, and not at the first checkpoint.
         return self.path.exists() and self.path.stat().st_size > 0
 
     def start(
@@ -101,6 +104,8 @@ class Checkpoint:
         `steps` is where the run ends, if that is known. `problem` holds whatever else the result depends on: a file
         that was saved with other values is refused.
         """
+        if not self._is_entered:
+            raise TricoreError("Call checkpoint.start inside `with checkpoint:`, which looks for an earlier file.")
         if grid._communicator is not self._ranks:
             raise TricoreError("The grid lives on other ranks than the checkpoint. Give both the same comm.")
         self._grid, self._last, self._problem = grid, steps, as_json("problem", dict(problem or {}))

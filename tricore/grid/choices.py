@@ -41,7 +41,7 @@ def _entry() -> tuned.Entry | None:
 def agreed(ranks: Communicator, strategy: str | None) -> tuple[Knobs, str]:
     """Rank 0's settings and strategy. Only it reads the file, which other nodes may not see."""
     given, knobs = settings.strategy(strategy), settings.knobs(_entry() if ranks.rank == 0 else None)
-    knobs, given = ranks.broadcast((knobs, given))
+    knobs, given = ranks.broadcast((knobs, given), "a new grid")
     own = None if given == "auto" else given
     return knobs, (chosen(knobs, "strategy", own) if strategy else knobs.get("strategy", own)) or "auto"
 

@@ -13,7 +13,7 @@ from tricore.errors import TricoreError
 from tricore.io import collective
 from tricore.io.blocks import Blocks, hdf5_layout
 from tricore.io.manifests import Damaged, Manifest
-from tricore.io.output import on_first, raise_on_all, remove_drafts
+from tricore.io.output import on_first, raise_on_all
 from tricore.io.parallel import ArrayFile
 
 #: Beside the user's datasets: the attributes that are arrays, and the fields again as ParaView wants them.
@@ -30,10 +30,6 @@ class CheckpointFile(ArrayFile):
     def _layout(self) -> Any:
         # From version 1.8 of its format, HDF5 keeps a checksum of each header. Virtual datasets came with 1.10.
         return partial(hdf5_layout, libver=("v108", "v110"), finish=partial(_add_image, manifest=self._manifest))
-
-    def _lay_out(self) -> tuple[Path, dict[str, int]]:
-        remove_drafts(self._path)
-        return super()._lay_out()
 
     def _write_given(self) -> None:
         if not self._is_collective:

@@ -1,8 +1,11 @@
 """Output files appear whole or not at all."""
 
 import os
+import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
@@ -12,6 +15,7 @@ from tricore.errors import TricoreError
 from tricore.io.stored import split_dataset
 
 T = TypeVar("T")
+_BEGUN = time.time()
 
 
 def _draft_prefix(target: Path) -> str:
@@ -24,18 +28,26 @@ def new_draft(path: str | os.PathLike[str]) -> Path:
     return target.with_name(f"{_draft_prefix(target)}{os.urandom(6).hex()}{target.suffix}")
 
 
-def remove_drafts(path: Path) -> None:
-    """Those that killed runs have left of one file."""
-    target = Path(os.path.realpath(path))
-    with suppress(OSError):
-        for draft in target.parent.glob(f"{_draft_prefix(target)}*"):
-            draft.unlink()
+@cache
+def _drafts_found_in(folder: Path) -> list[Path]:
+    """Only those from before this run matter, so a folder, which may be large, is listed once."""
+    return [*folder.glob(".tricore-*")]
+
+
+def _remove_old_drafts(target: Path) -> None:
+    """Those that killed runs have left of one file. One that has changed since this run began has a living writer."""
+    for draft in _drafts_found_in(target.parent):
+        with suppress(OSError):
+            if draft.name.startswith(_draft_prefix(target)) and draft.stat().st_mtime < _BEGUN:
+                draft.unlink()
 
 
 def publish(draft: Path, path: str | os.PathLike[str]) -> None:
     """Whenever the power fails, the name has the old content or the new; and after the return, the new."""
     target = Path(os.path.realpath(path))
     _sync(draft)
+    with suppress(OSError):  # A private file stays private.
+        shutil.copymode(target, draft)
     draft.replace(target)
     with suppress(OSError):  # Some file systems cannot do it for a folder.
         _sync(target.parent)
@@ -54,7 +66,7 @@ def unwritable(path: object, error: OSError) -> TricoreError:
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
-    """Find out before a run, and not after it, that its output could not be written."""
+    """Find out before a run, and not after it, that its output could not be written. Killed runs' drafts of it go."""
     target = Path(os.path.realpath(path))
     try:
         if target.exists() and not target.is_file():
@@ -63,6 +75,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
             raise TricoreError(f"Cannot write {path}: it is read-only.")
         if not target.parent.is_dir():
             raise TricoreError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
+        _remove_old_drafts(target)
         draft = new_draft(target)
         draft.touch(exist_ok=False)
         draft.unlink(missing_ok=True)

@@ -10,6 +10,7 @@ from tricore_instrumentation.errors import TricoreError
 FORMAT, VERSION = "tricore-profile", 1
 CLASSES = ("BrOps", "FpOps", "FpSIMD", "IntOps", "IntSIMD", "MemOps", "MemSIMD", "Moves", "Misc")
 MEASURED, MODELLED, UNAVAILABLE = "measured", "modelled", "unavailable"
+_LARGEST_FILE = 1 << 26
 _PARTS = {"name": str, "command": list, "regions": list} | dict.fromkeys(
     ("mix", "instructions", "memory", "communication", "source", "system"), dict
 )
@@ -35,6 +36,8 @@ def check(data: object, origin: str) -> Profile:
 def read_profile(path: str | os.PathLike[str]) -> Profile:
     """Read the file that `tricore profile --output` wrote."""
     try:
+        if Path(path).stat().st_size > _LARGEST_FILE:
+            raise TricoreError(f"{path} is larger than {_LARGEST_FILE >> 20} MiB, which is too much for a profile.")
         data = json.loads(Path(path).read_bytes())
     except OSError as error:
         raise TricoreError(f"Cannot read the profile {path}: {error.strerror}.") from None
