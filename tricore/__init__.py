@@ -17,7 +17,7 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> object:
     """A record begins at the first use of a name, and not at the import, which a mere launcher makes too."""
     if name in __all__ and "TRICORE_RECORD" in os.environ:
-        from tricore.cluster.measuring import start_recording
+        from tricore.recorder import start_recording
 
         start_recording()
     return _load(name)

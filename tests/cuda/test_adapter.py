@@ -3,6 +3,7 @@
 With no driver, a call that fits CuPy gets as far as CUDA's own error. One that does not is a TypeError.
 """
 
+import re
 from unittest import mock
 
 import pytest
@@ -104,7 +105,7 @@ def refusal(prelude):
 
 
 def test_without_cupy_it_says_what_to_install():
-    assert '".[cuda]"' in refusal("import sys; sys.modules['cupy'] = None")
+    assert re.search("the extra 'cuda': pip install .*cupy", refusal("import sys; sys.modules['cupy'] = None"))
 
 
 @needs_cuda_packages

@@ -54,7 +54,7 @@ def test_each_part_runs_alone_and_only_in_its_region(script):
 
 def test_overlap_compares_the_strategies_of_a_script_and_draws_them(script, tmp_path):
     arguments = ("--repeat", 1, "--json", "--plot", tmp_path / "o.png", "--", "run", "--model-watts", 9, script)
-    job = jobs.tricore("overlap", *arguments)
+    job = jobs.here("overlap", *arguments)
     assert job.returncode == 0, job.stderr
     result = json.loads(job.stdout)
     alone = result["communication"]["seconds"], result["computation"]["seconds"]
@@ -76,7 +76,7 @@ def test_overlap_refuses_what_it_cannot_compare(script):
 
 
 def test_a_runs_own_error_and_status_come_through():
-    job = jobs.tricore("measure", "--sweep", "order=7", "--", "wave")
+    job = jobs.here("measure", "--sweep", "order=7", "--", "wave")
     assert (job.returncode, job.stdout, "--order is 7" in job.stderr, "Traceback" in job.stderr) == (2, "", True, False)
 
 
@@ -107,7 +107,7 @@ def test_scaling_is_worked_out_from_a_program_with_known_times(tmp_path, togethe
         "import json, sys\n"
         "ranks, size = (int(sys.argv[sys.argv.index(flag) + 1]) for flag in ('--ranks', '--size'))\n"
         "energy = dict.fromkeys(['joules', 'watts', 'nj_per_point', 'gflops_per_watt', 'source']) | {'notes': []}\n"
-        "print(json.dumps({'seconds': 1 + (size - 1) / ranks, 'result': {}, 'energy': energy}))"
+        "print(json.dumps({'seconds': 1 + (size - 1) / ranks, 'result': {}, 'share_of_peak': None, 'energy': energy}))"
     )
     command = Command.parse([sys.executable, str(tmp_path / "tricore"), "wave"], ["wave"])
     result = sweeps.measure(command, sweeps.parse_sweeps(["n=1,4", "size=4,16"]), together, 1, 0, steps)
@@ -117,7 +117,7 @@ def test_scaling_is_worked_out_from_a_program_with_known_times(tmp_path, togethe
 def test_measure_sweeps_an_app_into_a_table_a_file_and_a_plot(tmp_path):
     app = ("wave", "--vp", 2000, "--shape", "60,60", "--spacing", 10, "--steps", 20)
     files = ("--output", tmp_path / "m.csv", "--plot", tmp_path / "m.svg")
-    job = jobs.tricore("measure", "--repeat", 2, "--warmup", 0, "--sweep", "threads=1,2", *files, "--", *app)
+    job = jobs.here("measure", "--repeat", 2, "--warmup", 0, "--sweep", "threads=1,2", *files, "--", *app)
     assert job.returncode == 0, job.stderr
     assert ("±" in job.stdout, "GPts/s" in job.stdout, "no energy sensor" in job.stdout or "joules" in job.stdout) == (
         True,
@@ -126,4 +126,5 @@ def test_measure_sweeps_an_app_into_a_table_a_file_and_a_plot(tmp_path):
         one, two = csv.DictReader(file)
     assert (two["threads"], two["runs"]) == ("2", "2")
     assert float(two["speedup"]) == pytest.approx(float(two["GPts/s"]) / float(one["GPts/s"]))
+    assert float(two["share_of_peak"]) > 0
     assert "<svg" in (tmp_path / "m.svg").read_text()

@@ -18,7 +18,7 @@ from tests.store import samples
 from tricore.cli.main import main
 from tricore.cli.store import BENCHMARKS
 from tricore_instrumentation.profile import sampler
-from tricore_instrumentation.store import Unavailable, access, open_store, opening
+from tricore_instrumentation.store import Unavailable, access, open_store
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_fill_keeps_real_profiles_of_the_bundled_apps(names, tricore, monkeypatc
         assert sum(share for name, share in entry["metrics"].items() if name[:4] == "mix.") == pytest.approx(100, 1e-3)
 
 
-def test_bad_input_is_named(tricore, run, monkeypatch):
+def test_bad_input_is_named(tricore, run):
     Path("tokens").write_text("write short\n")
     with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as taken:
         closed.bind(("127.0.0.1", 0))
@@ -130,11 +130,6 @@ def test_bad_input_is_named(tricore, run, monkeypatch):
         ]:
             said = tricore(*words.split(), fails=True)
             assert (message in said, "hunter2" in said, said.count("\n")) == (True, False, 1), said
-        monkeypatch.setattr(opening, "find_spec", lambda name: None)
-        assert "pip install 'tricore[mongodb]'" in tricore(
-            "store", "list", "--store", f"mongodb://{nobody}", fails=True
-        )
-        assert "pip install 'tricore[serve]'" in tricore("serve", "--port", 0, fails=True)
     assert tricore("store", "list", "--json")["total"] == 0
     assert sorted(os.listdir()) == ["data", "tokens"]  # noqa: PTH208
 

@@ -60,7 +60,7 @@ def _mpi() -> Finding:
     if launcher.rank() is not None:
         finding.facts.append(f"started by a launcher, as {communicator().size} rank(s)")
     elif program is None:
-        finding.problems.append(f"There is no mpiexec, so -n cannot start ranks. {launcher.INSTALL_MPI}")
+        finding.problems.append(f"There is no mpiexec, so -n cannot start ranks. {launcher.how_to_get_mpi()}")
     elif failure := _try_two_ranks():
         finding.problems.append(f"{program} cannot start a job of two ranks: {failure}")
     else:

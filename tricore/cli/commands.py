@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import socket
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,11 +14,11 @@ from typer import Option
 
 import tricore
 from tricore import settings
-from tricore.cli import efficiency, job, stopwatch, trial
+from tricore.cli import efficiency, job, trial
 from tricore.cli.console import is_first_rank, warn
 from tricore.cluster import launcher, measuring
 from tricore.errors import TricoreError
-from tricore_instrumentation.record import Summary
+from tricore.recorder import start_recording
 
 Command = Callable[..., Callable[[], None]]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
@@ -63,11 +62,7 @@ def with_job_options(command: Callable[..., None], own: Callable[..., object]) -
             settings.run = settings.Run("".join(sys.argv[1:2]), sys.argv[2:], is_app=True)
         job.start(**{name: options[name] for name in shared})
         trial.join()
-        measuring.start_recording(["tricore", *sys.argv[1:]])
-        if measuring.recorder and is_first_rank():  # The record can then be explained on any machine.
-            from tricore.probes import stored
-
-            measuring.recorder.note(probe=stored.of_host(socket.gethostname()))
+        start_recording(["tricore", *sys.argv[1:]])
         command(options["as_json"], **{name: value for name, value in options.items() if name not in shared})
 
     def parsed(**options: Any) -> Callable[[], None]:
@@ -88,16 +83,6 @@ def tool(function: Callable[..., None]) -> Command:
         function(**options)
 
     return wraps(function)(lambda **options: partial(alone, options))
-
-
-def _efficiency(report: Report, summary: Summary) -> efficiency.Efficiency:
-    """Points and flops are the app's own where its rate counts them, and else those of the solve's kernels."""
-    seconds, rate = measuring.job().everyone((report.seconds, report.rate))[0]
-    points = rate * seconds * {"GPts/s": 1e9, "MLUPS": 1e6}.get(report.unit, 0)
-    counts_flops = report.unit == "GFLOP/s"
-    solves = [region for region in summary.regions if stopwatch.SOLVE not in region.path[:-1]]
-    flops = rate * seconds * 1e9 if counts_flops else sum(r.flops for r in solves if r.path[-1] == stopwatch.SOLVE)
-    return efficiency.of(measuring.energy(stopwatch.used, seconds), seconds, points, flops, with_peak=counts_flops)
 
 
 @contextmanager
@@ -125,7 +110,7 @@ def app(function: Callable[..., Report]) -> Command:
             report = function(**options)
         measuring.end_recording()
         summary, grid = tricore.summary(), report.grid
-        cost = _efficiency(report, summary)
+        cost = efficiency.of_solve(report.seconds, report.rate, report.unit, summary)
         layout = {
             "ranks": grid.ranks,
             "threads": grid.threads,

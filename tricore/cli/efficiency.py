@@ -1,9 +1,12 @@
 """What a run's work cost: in energy, and as a share of what its devices can do."""
 
+import os
 from dataclasses import asdict, dataclass
 
-from tricore import settings
+from tricore.cli import stopwatch
 from tricore.cluster import measuring
+from tricore_instrumentation.experiments.runs import WITH_PEAK
+from tricore_instrumentation.record.summary import SOLVE, Summary, is_outermost
 from tricore_instrumentation.sensors.energy import Energy
 
 
@@ -33,7 +36,7 @@ class Efficiency:
 def of(energy: Energy, seconds: float, points: float, flops: float, with_peak: bool = False) -> Efficiency:
     """Collective over the whole job. Measuring the peak takes a fifth of a second, so it is done on request."""
     peak = None
-    if with_peak or settings.part():
+    if with_peak or WITH_PEAK in os.environ:
         from tricore.probes.peak import of_last_grid
 
         peaks = measuring.job().everyone(of_last_grid(measuring.job().meet))
@@ -46,3 +49,12 @@ def of(energy: Energy, seconds: float, points: float, flops: float, with_peak: b
         flops / max(seconds, 1e-9) / 1e9,
         peak,
     )
+
+
+def of_solve(seconds: float, rate: float, unit: str, summary: Summary) -> Efficiency:
+    """An app's. Points and flops are its own where its rate counts them, and else those of the solve's kernels."""
+    seconds, rate = measuring.job().everyone((seconds, rate))[0]
+    points, counts_flops = rate * seconds * {"GPts/s": 1e9, "MLUPS": 1e6}.get(unit, 0), unit == "GFLOP/s"
+    solves = (region for region in summary.regions if is_outermost(region.path, SOLVE))
+    flops = rate * seconds * 1e9 if counts_flops else sum(region.flops for region in solves)
+    return of(measuring.energy(stopwatch.used, seconds), seconds, points, flops, with_peak=counts_flops)

@@ -3,7 +3,6 @@
 import json
 from dataclasses import asdict
 from importlib.metadata import entry_points
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,6 @@ from typer import Argument, Option
 
 from tricore.cli.commands import AsJson, tool
 from tricore.cli.console import progress
-from tricore.errors import TricoreError
 from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.sensors.energy import MODEL
 from tricore_instrumentation.text import aligned, shown
@@ -31,16 +29,12 @@ def command_of(words: list[str] | None) -> Command:
 
 
 def check_outputs(plot: Path | None, table: Path | None = None) -> None:
-    from tricore.io import check_writable
+    from tricore.io import check_output, check_plot
 
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise TricoreError(f"--plot is {plot}, but must end in .png, .svg or .pdf.")
-    if plot and not find_spec("matplotlib"):
-        raise TricoreError("--plot needs Matplotlib: pip install matplotlib")
-    if table and table.suffix.lower() != ".csv":
-        raise TricoreError(f"--output is {table}, but must end in .csv.")
-    for path in filter(None, (plot, table)):
-        check_writable(path)
+    if plot:
+        check_plot(plot)
+    if table:
+        check_output(table, "--output", [".csv"])
 
 
 @tool
@@ -80,9 +74,11 @@ def _with_interval(figure: "Estimate | None") -> str | None:
 
 
 def _headings(result: "Measurement") -> dict[str, str]:
+    from tricore_instrumentation.experiments.sweeps import ENERGY
+
     modelled = "modelled " * (result.energy_source == MODEL)
     names = {key: {"rate": result.unit or ""}.get(key, key) for case in result.cases for key in case.figures}
-    return {key: modelled * (key not in ("seconds", "rate")) + name for key, name in names.items()}
+    return {key: modelled * (key in ENERGY) + name for key, name in names.items()}
 
 
 def _table(result: "Measurement") -> str:

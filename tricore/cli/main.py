@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer.main import get_command
@@ -46,8 +46,8 @@ def _root(
     """Run stencil programs across MPI ranks and threads, and see where the time went."""
 
 
-def _commands(asked: str) -> typer.Typer:
-    """Only the one that is asked for, if there is one, since loading them all would delay every rank."""
+def command_line(asked: str = "") -> Any:
+    """The commands: only the one that is asked for, if there is one, since loading them all would delay every rank."""
     commands = typer.Typer(add_completion=False)
     commands.callback()(_root)
     tools = [(name, module, panel) for panel, own in _TOOLS.items() for name, module in own.items()]
@@ -65,12 +65,12 @@ def _commands(asked: str) -> typer.Typer:
     for entry in app or apps:
         commands.command(entry.name)(entry.load())
     os.environ.update({"TRICORE_RECORD": record} if record else {})
-    return commands
+    return get_command(commands)
 
 
 def _parse(arguments: list[str]) -> Callable[[], None] | int:
     """The job that the arguments ask for, or the exit status of something like --help."""
-    command = get_command(_commands(arguments[0]))
+    command = command_line(arguments[0])
     try:
         job: Callable[[], None] | int = command(arguments, "tricore", standalone_mode=False)
     except typer.TyperException as error:

@@ -11,6 +11,7 @@ from tricore.cli.commands import AsJson, tool
 from tricore.cli.console import inform, warn
 from tricore.cli.store_options import Place, opened
 from tricore.errors import TricoreError
+from tricore_instrumentation import extras
 
 
 @tool
@@ -28,9 +29,8 @@ def serve(
 ) -> None:
     """Serve a store: a portal for browsers, and a REST API. Ctrl-C ends it."""
     from tricore_instrumentation.store import access
-    from tricore_instrumentation.store.opening import require
 
-    require("serve", "`tricore serve`", "fastapi", "fastapi_offline", "uvicorn")
+    extras.require("serve", "`tricore serve`")
     from tricore_instrumentation.store.server import listening
     from tricore_instrumentation.store.server.app import make_app
 

@@ -8,9 +8,9 @@ import tricore
 from tricore import settings
 from tricore.cluster import measuring
 from tricore_instrumentation.record import totals
+from tricore_instrumentation.record.summary import SOLVE
 from tricore_instrumentation.sensors.meter import Reading
 
-SOLVE = "solve"
 #: What this rank's meter has counted, within all stopwatches.
 used = Reading(0, {})
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tricore.errors import TricoreError
+from tricore_instrumentation import extras
 
 # What MPICH and its relatives, Open MPI, Slurm and Cray PALS tell the processes that they start.
 _RANK = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID")
@@ -22,7 +23,10 @@ _OPEN_MPI_DEFAULTS = {
     "PRTE_MCA_hwloc_default_binding_policy": "none",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
-INSTALL_MPI = "Load your cluster's MPI module, or get one with `pip install mpich`."
+
+
+def how_to_get_mpi() -> str:
+    return f"Load your cluster's MPI module, or use {extras.named('mpich')}"
 
 
 def _number(*names: str) -> int | None:
@@ -66,7 +70,7 @@ def mpiexec() -> str | None:
 def command(ranks: int, arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The command and the environment that run `python arguments…` on several ranks."""
     if (program := mpiexec()) is None:
-        raise TricoreError(f"Running on {ranks} ranks needs mpiexec, and there is none. {INSTALL_MPI}")
+        raise TricoreError(f"Running on {ranks} ranks needs mpiexec, and there is none. {how_to_get_mpi()}")
     return [program, "-n", str(ranks), sys.executable, *arguments], _OPEN_MPI_DEFAULTS | dict(os.environ)
 
 

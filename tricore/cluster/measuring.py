@@ -1,13 +1,10 @@
 """The job's one energy meter, and its recorder if it has one."""
 
-import os
-import sys
-from collections.abc import Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from tricore import settings
-from tricore.cluster import failure, waits
+from tricore.cluster import waits
 from tricore.cluster.startup import whole_job
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.sensors.energy import Energy, combine
@@ -31,17 +28,6 @@ def start_meter() -> Meter:
     global meter
     meter = meter or Meter(job(), settings.sensors(), settings.model_watts())
     return meter
-
-
-def start_recording(command: Sequence[str] = ()) -> None:
-    """Collective over the whole job, if the settings ask for a record."""
-    global recorder
-    if options := settings.recording():
-        from tricore_instrumentation.record.recorder import Recorder
-
-        del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
-        recorder = Recorder(options, job(), start_meter(), command or sys.orig_argv)
-        failure.last_words.append(recorder.abandon)
 
 
 def end_recording() -> None:

@@ -30,7 +30,7 @@ def mpi() -> Any:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise TricoreError(
-            f"Several ranks need an MPI library, and none could be loaded. {launcher.INSTALL_MPI}"
+            f"Several ranks need an MPI library, and none could be loaded. {launcher.how_to_get_mpi()}"
         ) from error
     if not MPI.Is_initialized():
         # MPICH lists the options that it was built with, and one of them lets it talk to that launcher.

@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.errors import TricoreError
+from tricore_instrumentation import extras
 
-INSTALL = 'In a clone of tricore, run `pip install ".[cuda]"`.'
 #: The stream that work goes to when none is named. Non-blocking streams do not wait for it.
 NULL_STREAM = 0
 _OLDEST_DRIVER, _OLDEST_ARCHITECTURE = 13000, 75
@@ -200,8 +200,7 @@ class Gpu:
         try:
             from cupy.cuda import cublas
         except ImportError as error:
-            cause = str(error).splitlines()[0]
-            raise TricoreError(f"Dense products need cuBLAS, which cannot be loaded ({cause}). {INSTALL}") from None
+            raise _missing("cuBLAS", error) from None
         return cublas, cublas.create()
 
     def push_range(self, name: str) -> None:
@@ -210,6 +209,11 @@ class Gpu:
 
     def pop_range(self) -> None:
         self._cupy.cuda.nvtx.RangePop()
+
+
+def _missing(library: str, error: Exception) -> TricoreError:
+    cause = str(error).strip().partition("\n")[0]
+    return TricoreError(f"CUDA needs {library}, which cannot be loaded ({cause}). It is in {extras.named('cuda')}")
 
 
 @cache
@@ -226,7 +230,7 @@ def cards() -> list[Gpu]:
         import cupy
         import cupy.cuda.nvtx
     except ImportError as error:
-        raise TricoreError(f"CUDA needs CuPy, which cannot be imported ({error}). {INSTALL}") from None
+        raise _missing("CuPy", error) from None
     runtime = cupy.cuda.runtime
     version = runtime.driverGetVersion()
     if not version:
@@ -254,9 +258,7 @@ def connect(rank_on_node: int) -> Gpu:
     try:
         nvrtc.version()
     except (ImportError, RuntimeError) as error:
-        raise TricoreError(
-            f"CUDA needs NVRTC, which cannot be loaded ({str(error).splitlines()[0]}). {INSTALL}"
-        ) from None
+        raise _missing("NVRTC", error) from None
     try:
         gpu.use()
     except RuntimeError as error:

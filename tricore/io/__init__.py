@@ -3,7 +3,7 @@
 from tricore.io.arrays import open_array
 from tricore.io.blocks import Blocks
 from tricore.io.market import read_matrix_market
-from tricore.io.output import check_output, check_writable, once, replacing
+from tricore.io.output import check_output, check_plot, check_writable, once, replacing
 from tricore.io.parallel import ArrayFile, write_arrays
 from tricore.io.rsf import check_rsf, write_rsf
 from tricore.io.shots import check_segy, write_segy
@@ -17,6 +17,7 @@ __all__ = [
     "Blocks",
     "StoredArray",
     "check_output",
+    "check_plot",
     "check_rsf",
     "check_segy",
     "check_writable",

@@ -13,9 +13,11 @@ from zlib import crc32
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
 from tricore.io.stored import split_dataset
+from tricore_instrumentation import extras
 
 T = TypeVar("T")
 _BEGUN = time.time()
+_PICTURES = (".png", ".pdf", ".svg")
 
 
 def _draft_prefix(target: Path) -> str:
@@ -83,13 +85,26 @@ def check_writable(path: str | os.PathLike[str]) -> None:
         raise unwritable(path, error) from None
 
 
-def check_output(path: str | os.PathLike[str], called: str, suffixes: Sequence[str], inputs: Iterable[Any]) -> None:
+def check_output(
+    path: str | os.PathLike[str], called: str, suffixes: Sequence[str], inputs: Iterable[Any] = ()
+) -> None:
     """`check_writable`, for a file that must end in one of `suffixes`, and be none of `inputs`, which may be None."""
     if Path(path).suffix.lower() not in suffixes:
         raise TricoreError(f"{called} is {path}, but must end in {' or '.join(suffixes)}.")
     if any(other and os.path.realpath(split_dataset(Path(other))[0]) == os.path.realpath(path) for other in inputs):
         raise TricoreError(f"{called} would overwrite the input {path}. Choose another name.")
     check_writable(path)
+
+
+def check_plot(
+    path: str | os.PathLike[str],
+    called: str = "--plot",
+    suffixes: Sequence[str] = _PICTURES,
+    inputs: Iterable[Any] = (),
+) -> None:
+    """`check_output`, for a picture that Matplotlib is to draw."""
+    check_output(path, called, suffixes, inputs)
+    extras.require("plot", called)
 
 
 @contextmanager

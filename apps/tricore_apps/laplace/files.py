@@ -1,12 +1,10 @@
 """The solution's files."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 import tricore as tc
-from tricore import TricoreError
-from tricore.io import check_output, once, replacing, write_arrays
+from tricore.io import check_output, check_plot, once, replacing, write_arrays
 from tricore_apps.laplace.solver import Solution
 
 FORMAT_VERSION = 1
@@ -21,9 +19,7 @@ def check(output: Path | None, plot: Path | None, inputs: Sequence[str | None]) 
     if output:
         check_output(output, "--output", (".h5", ".hdf5", ".npy"), sources)
     if plot:
-        check_output(plot, "--plot", (".png", ".pdf", ".svg"), sources)
-        if not find_spec("matplotlib"):
-            raise TricoreError("--plot needs matplotlib, from tricore's extra 'plot'. Run `pip install matplotlib`.")
+        check_plot(plot, inputs=sources)
 
 
 def write(output: Path | None, plot: Path | None, solution: Solution) -> None:

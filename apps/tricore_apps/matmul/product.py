@@ -35,7 +35,8 @@ def run(first: str | None, second: str | None, size: str | None, dtype: str, out
     # All three are made before any is filled, so that a lack of memory is found first.
     a, b = (DenseMatrix(shape, dtype) for shape in [file.shape for file in files] or _shapes(size or _DEFAULT_SIZE))
     c = DenseMatrix((a.shape[0], b.shape[1]), dtype)
-    for matrix, values in zip((a, b), files or [_pattern(137), _pattern(569)], strict=True):
+    sources: list[object] = [*files] or [_pattern(137), _pattern(569)]
+    for matrix, values in zip((a, b), sources, strict=True):
         matrix.field.set(values)
     c.field.set(0)  # Its pages are touched now, and not by the timed product.
 

@@ -1,11 +1,10 @@
 """A run's files."""
 
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 
 import tricore as tc
-from tricore.io import check_output, once, replacing, write_arrays
+from tricore.io import check_output, check_plot, once, replacing, write_arrays
 from tricore_apps.mhd.plasma import Plasma
 from tricore_apps.mhd.problem import Problem
 
@@ -17,11 +16,9 @@ _MOST_DRAWN = 1024
 def check(output: Path | None, plot: Path | None) -> None:
     """Find now whatever would stop the files from being written after the run."""
     if output:
-        check_output(output, "--output", (".h5", ".hdf5"), ())
+        check_output(output, "--output", (".h5", ".hdf5"))
     if plot:
-        check_output(plot, "--plot", (".png", ".pdf", ".svg"), ())
-        if not find_spec("matplotlib"):
-            raise tc.TricoreError("--plot needs matplotlib, from tricore's extra 'plot'. Run `pip install matplotlib`.")
+        check_plot(plot)
 
 
 def write(output: Path | None, plot: Path | None, problem: Problem, plasma: Plasma) -> None:

@@ -3,14 +3,13 @@
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from math import prod
 from pathlib import Path
 
 import numpy as np
 
 import tricore as tc
-from tricore.io import check_output, once, replacing
+from tricore.io import check_output, check_plot, once, replacing
 from tricore_apps.wave import gathers
 from tricore_apps.wave.job import Job
 from tricore_apps.wave.snapshots import Film, xdmf
@@ -44,11 +43,10 @@ def check_paths(job: Job, inputs: Sequence[Path]) -> None:
     """Find now whatever would stop the files from being written after the run."""
     written: set[str] = set()
     for name, path in _asked_for(job):
-        check_output(path, f"--{name}", _SUFFIXES[name], inputs)
+        check = check_plot if name in ("plot", "animation") else check_output
+        check(path, f"--{name}", _SUFFIXES[name], inputs)
         if name == "snapshots" and ":" in path.name:
             raise tc.TricoreError(f"--snapshots is {path}, but XDMF cannot refer to a name with a colon.")
-        if name in ("plot", "animation") and not find_spec("matplotlib"):
-            raise tc.TricoreError(f"--{name} needs matplotlib, from the extra 'plot'. Run `pip install matplotlib`.")
         for file in _made(name, path):
             check_output(file, f"--{name}", [file.suffix.lower()], inputs)
             if os.path.realpath(file) in written:

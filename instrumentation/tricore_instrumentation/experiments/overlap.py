@@ -6,7 +6,8 @@ from statistics import median
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.experiments.runs import Command
+from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
+from tricore_instrumentation.record.summary import SOLVE, is_outermost
 
 STRATEGIES = ("plain", "edges-first", "streams")
 _PARTS = ("communication", "computation")
@@ -40,14 +41,14 @@ def hidden(communication: float, computation: float, both: float) -> float:
 
 
 def _regions(run: dict[str, Any], name: str) -> list[dict[str, Any]]:
-    return [r for r in run["summary"]["regions"] if r["path"][-1] == name and name not in r["path"][:-1]]
+    return [region for region in run["summary"]["regions"] if is_outermost(region["path"], name)]
 
 
 def _choose_region(run: dict[str, Any], wanted: str | None) -> str:
     """A script's start-up is neither of the two parts, so only its time loop may be timed."""
     working = [region for region in run["summary"]["regions"] if region["compute"]]
     names, outer = sorted({r["path"][-1] for r in working}), [r["path"][0] for r in working if len(r["path"]) == 1]
-    if (name := wanted or ("solve" if "solve" in names else outer[0] if len(outer) == 1 else "")) in names:
+    if (name := wanted or (SOLVE if SOLVE in names else outer[0] if len(outer) == 1 else "")) in names:
         return name
     if not run["summary"]["kernels"]:
         raise TricoreError("The program runs no tricore kernel, so it has no strategy to vary. Use `tricore measure`.")
@@ -86,7 +87,9 @@ def overlap(command: Command, repeat: int, region: str | None, progress: Progres
 
     def run(name: str) -> dict[str, Any]:
         part, strategy = (name, "plain") if name in _PARTS else ("both", name)
-        return command.with_setting("strategy", strategy).run({"TRICORE_PART": f"{part}:{region or ''}"})
+        return command.with_setting("strategy", strategy).run(
+            {"TRICORE_PART": f"{part}:{region or ''}", WITH_PEAK: "1"}
+        )
 
     first = run("plain")  # It also fills the cache.
     region = _choose_region(first, region if command.script else None)

@@ -17,6 +17,8 @@ from tricore_instrumentation.errors import TricoreError
 #: Flags that `tricore run` takes before the script's name.
 _JOB_FLAGS = ("ranks", "threads", "device", "strategy", "model-watts", "record", "record-mode")
 _TIME_TO_END = 10
+#: With this variable set, any run ends by measuring its devices' peak.
+WITH_PEAK = "TRICORE_WITH_PEAK"
 
 
 class RunFailed(Exception):

@@ -10,9 +10,12 @@ from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.overlap import Progress
-from tricore_instrumentation.experiments.runs import Command
+from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
 
 WORKERS = ("ranks", "threads")
+ENERGY = ("joules", "watts", "nj_per_point", "gflops_per_watt")
+#: The power of the time with which each figure goes.
+_WITHOUT_COMPILING = {"joules": 1, "nj_per_point": 1, "gflops_per_watt": -1, "share_of_peak": -1}
 _SPELLINGS = {"n": "ranks", "rank": "ranks", "thread": "threads", "strategies": "strategy", "devices": "device"}
 _MOST_RUNS = 100_000
 
@@ -31,7 +34,7 @@ class Estimate:
 class Case:
     settings: dict[str, str]
     figures: dict[str, Estimate]
-    """Of `seconds`, `rate`, `joules`, `watts`, `nj_per_point` and `gflops_per_watt`, those that the runs give."""
+    """Of `seconds`, `rate`, `share_of_peak` and those of `ENERGY`, those that the runs give."""
     speedup: float | None = None
     efficiency: float | None = None
 
@@ -71,11 +74,11 @@ def parse_sweeps(texts: Sequence[str]) -> dict[str, list[str]]:
 
 
 def figures(run: Mapping[str, Any]) -> dict[str, float | None]:
-    energy = {key: run["energy"][key] for key in ("joules", "watts", "nj_per_point", "gflops_per_watt")}
+    found = {"share_of_peak": run["share_of_peak"]} | {key: run["energy"][key] for key in ENERGY}
     seconds = run["seconds"] - (0 if "result" in run else run["summary"]["time"]["setup"])
-    for key, power in (("joules", 1), ("nj_per_point", 1), ("gflops_per_watt", -1)):  # They lose the compiling too.
-        energy[key] = energy[key] and energy[key] * (seconds / run["seconds"]) ** power
-    return {"seconds": seconds, "rate": run.get("rate")} | energy
+    for key, power in _WITHOUT_COMPILING.items():
+        found[key] = found[key] and found[key] * (seconds / run["seconds"]) ** power
+    return {"seconds": seconds, "rate": run.get("rate")} | found
 
 
 def workers(case: Case) -> int:
@@ -110,7 +113,8 @@ def measure(
     chosen = zip(*sweeps.values(), strict=True) if together else product(*sweeps.values())
     settings = [dict(zip(sweeps, values, strict=True)) for values in chosen]
     commands = [reduce(lambda own, item: own.with_setting(*item), own.items(), command) for own in settings]
-    runs = [commands[turn % len(commands)].run() for turn in progress((warmup + repeat) * len(commands), "runs")]
+    turns = progress((warmup + repeat) * len(commands), "runs")
+    runs = [commands[turn % len(commands)].run({WITH_PEAK: "1"}) for turn in turns]
 
     cases = []
     for number, own in enumerate(settings):

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from tricore_instrumentation import extras
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.export.order import boundaries
 from tricore_instrumentation.reader import shares
@@ -25,7 +26,7 @@ try:
     from _otf2 import Error as LibraryError
     from otf2 import CollectiveOp, GroupType, LocationType, Paradigm, RegionRole, events
 except ImportError:
-    raise TricoreError("OTF2 needs the package otf2: pip install otf2") from None
+    raise TricoreError(f"OTF2 needs {extras.named('export')}") from None
 
 __all__ = ["CALL_PATH", "KIND", "OPERATION", "OTHER_END", "SIDE_FILE", "LibraryError", "otf2", "quietly", "write"]
 

@@ -12,8 +12,8 @@ from tricore_instrumentation.prediction.machines import Link, Machine, Share
 from tricore_instrumentation.reader.kernels import compiled_kernels
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.record.plans import SPARSE, Plan, Planner, Task, Work, Workload
+from tricore_instrumentation.record.summary import SOLVE
 
-_SOLVE = "solve"
 _KINDS = ("compute", "packing", "waiting", "setup", "mpi", "io")
 PlannerOf = Callable[[Mapping[str, Any], str | None], Planner | None]
 
@@ -152,7 +152,7 @@ def _region(record: Record, asked: str | None) -> str | None:
     if asked is not None and asked not in names:
         known = f"It has: {', '.join(map(repr, names[:12]))}." if names else "It has none: leave out --region."
         raise TricoreError(f"The record has no region {asked!r}. {known}")
-    return asked or (_SOLVE if _SOLVE in names else None)
+    return asked or (SOLVE if SOLVE in names else None)
 
 
 def _totals(record: Record, region: str | None) -> tuple[dict[str, float], dict[tuple[str, str], _Total]]:

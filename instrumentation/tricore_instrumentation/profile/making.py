@@ -7,18 +7,16 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import entry_points
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tricore_instrumentation import extras
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.runs import RunFailed
 from tricore_instrumentation.profile.stored import Profile
+from tricore_instrumentation.record.summary import SOLVE
 
 METHODS = ("auto", "sample", "count")
-_PACKAGES = ("iced_x86", "lizard", "elftools")
-#: The region in which an app solves its problem.
-_SOLVE = "solve"
 
 Place = str | os.PathLike[str]
 
@@ -28,8 +26,7 @@ def _check(method: str, places: Sequence[Place]) -> None:
         raise TricoreError(f"--method is {method!r}, but must be one of: {', '.join(METHODS)}.")
     if sys.platform != "linux" or platform.machine() != "x86_64":
         raise TricoreError(f"A profile needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}.")
-    if not all(map(find_spec, _PACKAGES)):
-        raise TricoreError("A profile needs the extra 'profile': pip install 'tricore[profile]'")
+    extras.require("profile", "A profile")
     if method == "count" and not shutil.which("valgrind"):
         raise TricoreError("--method count needs Valgrind, and there is no `valgrind` on the PATH.")
     if missing := [place for place in places if not Path(place).exists()]:
@@ -60,7 +57,7 @@ def make_profile(
         raise TricoreError(f"--trace and --method count are for executables. {program.name} is recorded and counted.")
     if region is not None and not program.is_recorded:
         raise TricoreError(f"--region is for apps and Python scripts. The regions of {program.name} are its functions.")
-    scope = region if region is not None or program.file else _SOLVE
+    scope = region if region is not None or program.file else SOLVE
     given = read_record(trace) if trace else None
     with TemporaryDirectory(prefix="tricore-profile-") as name:
         plain = runs.plain(program, folder := Path(name), quiet)

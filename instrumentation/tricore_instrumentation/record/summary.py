@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from tricore_instrumentation.record.sites import Total, Totals
 
+#: The region that an app's stopwatch times.
+SOLVE = "solve"
 _KINDS = ("compute", "packing", "waiting", "setup", "copy", "mpi", "io", "in_flight")
 _MOST_LINES = 12
 
@@ -89,6 +91,11 @@ class Summary:
 
     def _shows(self, kind: str) -> bool:
         return bool(self.kernels if kind in _KINDS[:4] else self.time[kind])
+
+
+def is_outermost(path: Sequence[str], name: str) -> bool:
+    """Whether a region has this name, and lies inside no other that has, which would count its work again."""
+    return path[-1] == name and name not in path[:-1]
 
 
 def _kernel(name: str, ranks: dict[int, list[Total]]) -> KernelSummary:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tricore_instrumentation import extras
 from tricore_instrumentation.sensors.sources import Sensor
 
 
@@ -17,7 +18,7 @@ def nvml(root: Path) -> Iterator[Sensor]:
     try:
         import pynvml
     except ImportError:
-        raise ValueError("it needs the package nvidia-ml-py") from None
+        raise ValueError(f"it needs {extras.named('cuda')}") from None
 
     def call(function: Any, *arguments: Any) -> Any:
         try:

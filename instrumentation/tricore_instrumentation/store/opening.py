@@ -2,18 +2,13 @@
 
 import os
 import re
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tricore_instrumentation import extras
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store.interface import Store
 from tricore_instrumentation.store.sqlite import SqliteStore
-
-
-def require(extra: str, called: str, *modules: str) -> None:
-    if not all(map(find_spec, modules)):
-        raise TricoreError(f"{called} needs the extra '{extra}': pip install 'tricore[{extra}]'.")
 
 
 def _default() -> Path:
@@ -67,7 +62,7 @@ def open_store(place: str | os.PathLike[str] | None = None, *, token: str | None
         raise TricoreError(
             f"The store is {shown}, but must be a file's path, or a mongodb://, http:// or https:// URL."
         )
-    require("mongodb", "A store in MongoDB", "pymongo")
+    extras.require("mongodb", "A store in MongoDB")
     from tricore_instrumentation.store.mongo import MongoStore
 
     return MongoStore(text, shown)

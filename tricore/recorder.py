@@ -1,0 +1,23 @@
+"""Begin the job's record: for a command, or at a plain script's first use of tricore."""
+
+import os
+import socket
+import sys
+from collections.abc import Sequence
+
+from tricore import settings
+from tricore.cluster import failure, measuring
+
+
+def start_recording(command: Sequence[str] = ()) -> None:
+    """Collective over the whole job, if the settings ask for a record."""
+    if options := settings.recording():
+        from tricore.probes import stored
+        from tricore_instrumentation.record.recorder import Recorder
+
+        del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
+        job = measuring.job()
+        measuring.recorder = recorder = Recorder(options, job, measuring.start_meter(), command or sys.orig_argv)
+        failure.last_words.append(recorder.abandon)
+        if job.rank == 0:  # The record can then be explained on any machine.
+            recorder.note(probe=stored.of_host(socket.gethostname()))
