@@ -1,17 +1,13 @@
-import inspect
 import os
-import pickle
-import re
-from functools import cache
 
 import pytest
 from hypothesis import settings
 
 from tests import jobs
+from tests.crews import Crews
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-_STARTS_RANKS = re.compile(r'[(, ]ranks=(?!1\b|None)|"-n"| -n \d|mpiexec\(')
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -38,30 +34,10 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("_ranks", counts, ids="{} ranks".format)
 
 
-@cache
-def _starts_ranks(function, depth=3):
-    """By its own words, or those of the tests' functions that it names."""
-    if _STARTS_RANKS.search(inspect.getsource(function)):
-        return True
-    named = [function.__globals__.get(name) for name in function.__code__.co_names]
-    modules = [module for module in named if inspect.ismodule(module) and module is not jobs]
-    named += [vars(module).get(name) for module in modules for name in function.__code__.co_names]
-    own = [f for f in named if inspect.isfunction(f) and f.__code__.co_filename.startswith(str(jobs.ROOT / "tests"))]
-    return depth > 0 and any(_starts_ranks(f, depth - 1) for f in own)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    """`-m mpi` chooses the tests that start several ranks."""
-    for item in items if "mpi" in config.option.markexpr else ():
-        if item.get_closest_marker("ranks"):
-            is_parallel = item.callspec.params["_ranks"] > 1
-        else:
-            fixtures = [own[-1].func for own in item._fixtureinfo.name2fixturedefs.values()]
-            functions = [inspect.unwrap(f) for f in (item.function, *fixtures)]
-            is_parallel = any(_starts_ranks(f) for f in functions if "/tests/" in f.__code__.co_filename)
-        if is_parallel:
-            item.add_marker("mpi")
+@pytest.fixture(autouse=True, scope="session")
+def _crews(_own_settings):
+    with Crews() as crews:
+        yield crews
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -70,11 +46,9 @@ def pytest_pyfunc_call(pyfuncitem):
     ranks = pyfuncitem.callspec.params["_ranks"] if pyfuncitem.get_closest_marker("ranks") else 1
     if ranks == 1:
         return None
-    code = pyfuncitem.function.__code__
-    arguments = pickle.dumps({name: pyfuncitem.funcargs[name] for name in code.co_varnames[: code.co_argcount]})
-    job = jobs.python("-m", "tests.jobs", pyfuncitem.path, pyfuncitem.originalname, arguments.hex(), ranks, ranks=ranks)
-    if job.returncode:
-        pytest.fail(f"on {ranks} ranks:\n{job.stdout}{job.stderr}", pytrace=False)
+    code, module = pyfuncitem.function.__code__, pyfuncitem.path.relative_to(jobs.ROOT).with_suffix("")
+    arguments = {name: pyfuncitem.funcargs[name] for name in code.co_varnames[: code.co_argcount]}
+    pyfuncitem.funcargs["_crews"].call(ranks, ".".join(module.parts), pyfuncitem.originalname, arguments)
     return True
 
 

@@ -1,18 +1,24 @@
-"""Start real processes and MPI jobs. Run as a module, it calls one test function on the rank that it is."""
+"""Start real processes and MPI jobs."""
 
 import os
-import pickle
-import runpy
 import signal
 import subprocess
 import sys
+import warnings
+from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from tricore import settings
+from tricore.cli.main import main
 from tricore.cluster import launcher
 
 ROOT = Path(__file__).parents[1]
+#: Seconds, after which a job is taken to hang.
+PATIENCE = 240
 
 
 def mpiexec(ranks):
@@ -21,7 +27,7 @@ def mpiexec(ranks):
     return [launcher.mpiexec(), "-n", str(ranks)]
 
 
-def run(*command, timeout=240, cwd=None, **environment):
+def run(*command, timeout=PATIENCE, cwd=None, **environment):
     """Run a command to its end. One that hangs is killed, with all that it started, and fails the test."""
     env = os.environ | {"PYTHONPATH": str(ROOT)} | {name: str(value) for name, value in environment.items()}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -44,17 +50,34 @@ def tricore(*arguments, **options):
     return python("-m", "tricore", *arguments, **options)
 
 
+def here(*arguments, cwd="."):
+    """As `tricore`, but in this process, which spares the start-up. It cannot start ranks, or record."""
+    output, errors, status = StringIO(), StringIO(), 0
+    with ExitStack() as stack:
+        for context in (
+            *(chdir(cwd), redirect_stdout(output), redirect_stderr(errors), warnings.catch_warnings()),
+            *(
+                mock.patch.dict(os.environ),
+                mock.patch("sys.argv", ["tricore"]),
+                mock.patch.object(settings, "run", settings.run),
+            ),
+        ):
+            stack.enter_context(context)
+        try:
+            main([*map(str, arguments)])
+        except SystemExit as stop:
+            status = stop.code
+    return subprocess.CompletedProcess(arguments, status, output.getvalue(), errors.getvalue())
+
+
+def app(*arguments, cwd="."):
+    """`here`, unless it asks for ranks or a record."""
+    return (tricore if {"-n", "--record"} & {*arguments} else here)(*arguments, cwd=cwd)
+
+
 def shared_file(name):
     """A public data file, from a folder beside the checkout."""
     path = ROOT.parent / "shared" / "data" / name
     if not path.exists():
         pytest.skip(f"needs ../shared/data/{name}")
     return path
-
-
-if __name__ == "__main__":
-    from tricore.cluster.communicator import communicator
-
-    file, name, arguments, ranks = sys.argv[1:]
-    assert communicator().size == int(ranks)
-    runpy.run_path(file)[name](**pickle.loads(bytes.fromhex(arguments)))

@@ -30,7 +30,7 @@ world.allreduce(1)
 
 def test_each_kind_of_wait_is_measured_and_laid_at_its_door(tmp_path):
     record = recorded(tmp_path, mpi_program(PLANTED), ranks=2)
-    result = json.loads(jobs.tricore("analyze", tmp_path / "record", "--json").stdout)
+    result = json.loads(jobs.here("analyze", tmp_path / "record", "--json").stdout)
     waits = analyze(record).wait_states
     planted = waits[waits["start"] > record.collectives["end"].min()]  # Before the barrier, the ranks are starting.
     seconds = [(planted["end"] - planted["start"])[planted["kind"] == kind].sum() / 1e9 for kind in range(3)]
@@ -130,7 +130,7 @@ def test_score_ps_trace_gives_the_published_values():
     name = "traces/ping-pong-otf2/traces.otf2"
     expected = json.loads(jobs.shared_file("expected.json").read_text())["traces"][name]
     record, tick = read_record(jobs.shared_file(name)), 1 / expected["timer_ticks_per_second"]
-    result = json.loads(jobs.tricore("analyze", jobs.shared_file(name), "--json").stdout)
+    result = json.loads(jobs.here("analyze", jobs.shared_file(name), "--json").stdout)
     assert result["seconds"] == pytest.approx(expected["trace_length_ticks"] * tick, abs=1e-8)
     for rank, own in ((int(rank), own) for rank, own in expected["ranks"].items()):
         assert result["messages"]["count"][rank][1 - rank] == own["messages_sent"]

@@ -314,6 +314,7 @@ def missing():
 def installed(cuda_aware=False):
     """Make `device="cuda"` use the simulated card. MPI's use of a buffer counts as the host's."""
     card = _card()
+    card.ranges.clear()
 
     def watching(post, writes):
         return lambda self, buffer, peer: (card.host_touches(buffer, writes), post(self, buffer, peer))[1]

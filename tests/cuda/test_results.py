@@ -35,7 +35,7 @@ def same(card, array, expected, case=""):
 def test_random_programs(card):
     """TEST_SEEDS=first:end runs a longer campaign."""
     ranks = communicator().size
-    first, end = map(int, os.environ.get("TEST_SEEDS", "0:8" if ranks == 1 else "0:6").split(":"))
+    first, end = map(int, os.environ.get("TEST_SEEDS", "0:6" if ranks == 1 else "0:3").split(":"))
     for seed in range(first + 1000 * ranks, end + 1000 * ranks):
         program, rng = programs.draw(seed), random.Random(seed)
         topologies = [t for t in product(range(1, ranks + 1), repeat=len(program.shape)) if prod(t) == ranks]

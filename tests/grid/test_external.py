@@ -21,7 +21,7 @@ def negate(u):
     u[...] = 1 - u
 
 
-@pytest.mark.ranks(1, 4)
+@pytest.mark.ranks(1, 2, campaign=[4])
 def test_a_numba_function_gets_halos_and_corners_under_every_strategy():
     for strategy in ("plain", "edges-first", "streams"):
         grid = tc.Grid((19, 17), periodic=True, strategy=strategy)
@@ -39,7 +39,7 @@ def test_a_numba_function_gets_halos_and_corners_under_every_strategy():
     assert "window_maximum" in [kernel.name for kernel in tc.summary().kernels]
 
 
-@pytest.mark.parametrize("layer", ["omp", "workqueue"])
+@pytest.mark.parametrize("layer", ["workqueue", pytest.param("omp", marks=pytest.mark.campaign)])
 def test_it_works_under_each_of_numbas_threading_layers(layer):
     test = "test_a_numba_function_gets_halos_and_corners_under_every_strategy"
     script = f"import numba, runpy; runpy.run_path({__file__!r})[{test!r}](); print(numba.threading_layer())"

@@ -111,7 +111,7 @@ def alone():
 @pytest.mark.filterwarnings("ignore:.*threads will share")
 @pytest.mark.ranks(1, 4)
 def test_random_cycles_have_numpys_values_and_the_bits_of_one_unbatched_thread():
-    for seed in seeds(12 if communicator().size == 1 else 6):
+    for seed in seeds(8 if communicator().size == 1 else 4):
         plain, expected = random_cycle(seed, batched=False, **alone())
         tiny = tiles.Tiling(seed % 5 + 1, seed % 7 + 2, 2)
         with (

@@ -1,5 +1,6 @@
 import os
 import threading
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -51,9 +52,8 @@ def test_one_ranks_full_disk_is_an_error_on_all_and_keeps_the_old_file(tmp_path)
         write_arrays(path, {"u": Blocks((3,), "f4")})
     with pytest.raises(tc.TricoreError, match="do not fit"):
         write_arrays(path, {"u": Blocks((3,), "f4", [((u.grid.rank,), [1.0] * (1 + u.grid.rank // 2))])})
-    if u.grid.rank == 1:
-        os.pwrite = full
-    with pytest.raises(tc.TricoreError, match="No space left"):
+    failing = mock.patch("os.pwrite", full if u.grid.rank == 1 else os.pwrite)
+    with failing, pytest.raises(tc.TricoreError, match="No space left"):
         write_arrays(path, {"u": tc.Grid((9, 9)).field("u")})
     assert once(lambda: [file.read_bytes() for file in tmp_path.iterdir()]) == [old]
 

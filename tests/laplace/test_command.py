@@ -14,7 +14,7 @@ from tricore_apps.laplace import files, laplace, picture
 
 
 def run(arguments, folder):
-    return jobs.tricore("laplace", *arguments.split(), cwd=folder)
+    return jobs.app("laplace", *arguments.split(), cwd=folder)
 
 
 def test_with_no_options_it_solves_the_built_in_problem(tmp_path):

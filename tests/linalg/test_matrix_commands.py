@@ -12,25 +12,20 @@ from tests import jobs
 from tests.cuda import simulated
 from tests.cuda.cards import needs_simulation
 from tests.linalg.cases import laplacian
-from tricore.cli.main import main
+from tricore.cluster.communicator import communicator
 from tricore_apps.cg import nas_benchmark
 
 ZETAS = {"S": 8.5971775078648, "W": 10.362595087124, "A": 17.130235054029}
 
 
 @pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
+def command(tmp_path, monkeypatch):
     """Run a command in this process and in an empty folder. Returns its JSON, or its status and message."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("warnings.showwarning", None)
 
     def run(line):
-        try:
-            main([*line.split(), "--json"])
-        except SystemExit as stop:
-            return stop.code, capsys.readouterr().err
-        output, errors = capsys.readouterr()
-        return json.loads(output) | {"stderr": errors}
+        job = jobs.here(*line.split(), "--json")
+        return (job.returncode, job.stderr) if job.returncode else json.loads(job.stdout) | {"stderr": job.stderr}
 
     return run
 
@@ -68,10 +63,12 @@ def test_nas_classes_verify(command):
         assert (result["zeta"], result["iterations"]) == (pytest.approx(zeta, rel=1e-10), 375)
 
 
-@pytest.mark.parametrize(("name", "ranks", "strategy"), [("A", 2, "s1"), ("W", 3, "s2"), ("S", 4, "s3")])
-def test_nas_verifies_on_several_ranks(name, ranks, strategy):
-    found = figures(jobs.tricore("cg", "--nas", name, "-n", ranks, "--strategy", strategy, "--json"))
-    assert found["result"]["zeta"] == pytest.approx(ZETAS[name], rel=1e-10)
+@pytest.mark.ranks(2, 3, 4)
+def test_nas_verifies_on_several_ranks():
+    ranks = communicator()
+    name, strategy = {2: ("A", "s1"), 3: ("W", "s2"), 4: ("S", "s3")}[ranks.size]
+    job = jobs.here("cg", "--nas", name, "--strategy", strategy, "--json")
+    assert ranks.rank or figures(job)["result"]["zeta"] == pytest.approx(ZETAS[name], rel=1e-10)
 
 
 def test_a_wrong_zeta_fails(command, monkeypatch):

@@ -14,6 +14,7 @@ from tests.cuda.cards import needs_cuda_packages, needs_simulation, on_both, usi
 from tests.linalg.cases import STRATEGIES, awkward_matrices, check_dense, check_sparse, laplacian
 from tricore.compiler import nvrtc
 from tricore.cuda import adapter, kernels
+from tricore.cuda.streams import streams_of
 from tricore.linalg import SparseMatrix, cg
 from tricore.linalg.card import LANES, product_source
 
@@ -72,6 +73,7 @@ def test_streams_launches_the_local_block_first_and_a_missing_wait_would_be_seen
             matrix.multiply(x, y)
         with pytest.raises(simulated.Race):
             y.local(), card._reach(np.full(256, 2**32 - 1))
+        streams_of(card)._pending.clear()  # Their ends will never come.
 
 
 @needs_cuda_packages

@@ -10,7 +10,7 @@ from tricore_apps.mhd.problem import pose
 
 
 def mhd(folder, options):
-    return jobs.tricore("mhd", *options.split(), cwd=folder)
+    return jobs.app("mhd", *options.split(), cwd=folder)
 
 
 def test_two_ranks_write_the_fields_and_a_picture_and_report_their_peaks(tmp_path):

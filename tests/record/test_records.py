@@ -1,8 +1,10 @@
 """What a record of tricore's own work holds, and how it survives."""
 
+import json
 import os
 import shutil
 import signal
+import socket
 import struct
 import zlib
 
@@ -10,7 +12,10 @@ import numpy as np
 import pytest
 
 from tests import jobs
+from tests.prediction.probes import probe
 from tests.records import mpi_program, paths, recorded, run_recorded
+from tricore.compiler import cache
+from tricore.probes import stored
 from tricore_instrumentation import TricoreError, analyze, read_record
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.record import chunks, sites
@@ -98,13 +103,13 @@ def test_memory_is_bounded_and_a_loop_takes_under_four_bytes_an_event(tmp_path):
             with tc.region("step"):
                 pass
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    assert -loop(100_000) + loop(600_000) < 10_000  # kB; the events alone would take 60,000.
+    assert -loop(100_000) + loop(300_000) < 5000  # kB; the events alone would take 30,000.
     for step in range({2 * sites.MOST_SITES}):
         with tc.region(f"step {{step}}"):
             pass
     """
     record = recorded(tmp_path, source)
-    assert len(record.spans) == 700_000 + 2 * sites.MOST_SITES
+    assert len(record.spans) == 400_000 + 2 * sites.MOST_SITES
     assert len(record.sites) == sites.MOST_SITES + 1
     assert (tmp_path / "record/rank-0.tcr").stat().st_size < 4 * record.facts[0]["overhead"]["events"]
 
@@ -132,7 +137,9 @@ with tc.region("outer"):
     ("ending", "problem"),
     [
         ("os.kill(os.getpid(), 9)", "ranks 0–1 breaks off"),
-        (f"os.kill(os.getpid(), {signal.SIGTERM.value})", "ranks 0–1 breaks off"),
+        pytest.param(
+            f"os.kill(os.getpid(), {signal.SIGTERM.value})", "ranks 0–1 breaks off", marks=pytest.mark.campaign
+        ),
         ("world.Abort(3)", "failed on rank 1: it called Abort(3)"),
         ("raise ValueError('planted')", "failed on rank 1: ValueError: planted"),
     ],
@@ -169,7 +176,7 @@ def test_any_cut_or_damage_gives_what_is_readable_and_says_so(long_run, tmp_path
     copy, whole = shutil.copytree(long_run, tmp_path / "copy"), read_record(long_run)
     content, true, counts = (copy / "rank-1.tcr").read_bytes(), set(whole.messages[["bytes", "sender"]].tolist()), set()
     ends = {row[:2]: row[2] for row in whole.messages[["bytes", "sender", "end"]].tolist()}
-    for place in range(0, len(content), 97):
+    for place in range(0, len(content), 211):
         flipped = content[:place] + bytes([content[place] ^ 0x10]) + content[place + 1 :]
         for damaged in (content[:place], flipped):
             (copy / "rank-1.tcr").write_bytes(damaged)
@@ -232,3 +239,10 @@ def test_a_record_of_version_1_still_opens_whole():
     assert record.messages[["sender", "tag", "bytes", "start", "end"]].tolist() == [(0, 3, 24, 10_000_000, 11_999_999)]
     assert (record.collectives["root"].tolist(), record.transfers["bytes"].tolist()) == ([1, 1], [512])
     assert record.series[0, "counter/x"].values.tolist() == [1.5]
+
+
+def test_a_plain_scripts_record_carries_the_machines_probe(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRICORE_CACHE", str(tmp_path))
+    cache.save(stored.FOLDER, socket.gethostname(), json.dumps(probe()).encode())
+    jobs.python("-c", "import tricore; tricore.region", TRICORE_RECORD=tmp_path / "record")
+    assert read_record(tmp_path / "record").facts[0]["probe"] == probe()

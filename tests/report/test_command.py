@@ -7,7 +7,7 @@ from tricore_instrumentation import TricoreError, make_report
 
 
 def test_the_command_writes_one_file_named_after_the_run(relay, tmp_path):
-    job = jobs.tricore("report", relay(), "--json", cwd=tmp_path)
+    job = jobs.here("report", relay(), "--json", cwd=tmp_path)
     found = json.loads(job.stdout)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["relay", "relay.html"]
     assert (found["output"], found["bytes"]) == ("relay.html", (tmp_path / "relay.html").stat().st_size)
@@ -27,7 +27,7 @@ def test_the_command_writes_one_file_named_after_the_run(relay, tmp_path):
 )
 def test_bad_input_is_named_and_writes_nothing(relay, tmp_path, arguments, words):
     before = {path: path.read_bytes() for path in relay().iterdir()}
-    job = jobs.tricore("report", *arguments, cwd=tmp_path)
+    job = jobs.here("report", *arguments, cwd=tmp_path)
     assert job.returncode == 2
     assert words in " ".join(job.stderr.split())
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before

@@ -19,7 +19,7 @@ TINY = "--shape 40,30 --spacing 10 --absorb 0 --frequency 12 --dt 0.001"
 
 
 def command(folder, options):
-    return jobs.tricore("wave", *shlex.split(options), cwd=folder)
+    return jobs.app("wave", *shlex.split(options), cwd=folder)
 
 
 def parameters():

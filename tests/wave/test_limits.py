@@ -6,7 +6,7 @@ import pytest
 import tricore as tc
 from tests.wave.shots import medium, shoot
 from tricore import TricoreError
-from tricore_apps.wave.physics import Numerics, examine, stability_limit
+from tricore_apps.wave.physics import Numerics, Propagator, examine, stability_limit
 
 
 def limit(model):

@@ -7,10 +7,11 @@ from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from math import isnan, nan
+from time import sleep
 from typing import Any, TypeVar
 from zlib import crc32
 
-from tricore.cluster import failure, waits, world
+from tricore.cluster import failure, launcher, waits, world
 from tricore.cluster.disagreement import Position, explained
 from tricore.cluster.lines import Line
 from tricore.cluster.startup import mpi, whole_job
@@ -22,6 +23,16 @@ from tricore_instrumentation.record.sites import unrecorded
 T = TypeVar("T")
 _PRIME, _PADDED, _LARGE = 2**31 - 1, 6, 2**31
 _NO_FACTS: Mapping[str, object] = {}
+#: Whether this node has more ranks than CPUs.
+is_crowded = launcher.ranks_on_node() > (os.cpu_count() or 1)
+
+
+def _give_way() -> None:
+    """Linux may not yield to a process of another session, and MPICH's launcher gives each rank its own."""
+    if is_crowded:
+        sleep(1e-5)
+    else:
+        os.sched_yield()
 
 
 def _waiting(name: str) -> record.Site:
@@ -93,7 +104,7 @@ class Communicator:
             return self._wait(requests, Wait(self._line, f"the messages of {self.latest}", self._awaited))
         return done or []
 
-    def _wait(self, requests: Sequence[Any], wait: Wait, meanwhile: Callable[[], object] = os.sched_yield) -> list[int]:
+    def _wait(self, requests: Sequence[Any], wait: Wait, meanwhile: Callable[[], object] = _give_way) -> list[int]:
         """It gives the core to anyone who needs it."""
         while not (done := self._mpi.Request.Testsome(requests)):
             meanwhile()
@@ -113,7 +124,7 @@ class Communicator:
         values: list[float],
         adds: bool = True,
         facts: Mapping[str, object] = _NO_FACTS,
-        meanwhile: Callable[[], object] = os.sched_yield,
+        meanwhile: Callable[[], object] = _give_way,
     ) -> Sequence[float]:
         """Add the values, or take the largest. Every collective starts with this, since it checks where the ranks are.
 
@@ -131,7 +142,7 @@ class Communicator:
             raise TricoreError(explained(self._comm.allgather(mine)))
         return buffer[2:]
 
-    def barrier(self, what: str = "a barrier", meanwhile: Callable[[], object] = os.sched_yield) -> None:
+    def barrier(self, what: str = "a barrier", meanwhile: Callable[[], object] = _give_way) -> None:
         if self.size > 1:
             with _waiting("barrier"):
                 self._combine(what, [], meanwhile=meanwhile)
