@@ -1,6 +1,6 @@
 """Two kernels that prefer opposite storage orders for one field. Which is better depends on how often each runs.
 
-tricore tune -- examples/two_kernels.py --sweeps 10 --walls 2000
+tricore tune -- examples/two_kernels.py --sweeps 10 --walls 400
 """
 
 import argparse
@@ -9,9 +9,9 @@ import numpy as np
 
 import tricore as tc
 
-parser = argparse.ArgumentParser(description="Sixteen species that decay in a channel, and react at its wall.")
-parser.add_argument("--sweeps", type=int, default=200)
-parser.add_argument("--walls", type=int, default=100)
+parser = argparse.ArgumentParser(description="32 species in a channel. One decays, and all react at the wall.")
+parser.add_argument("--sweeps", type=int, default=300)
+parser.add_argument("--walls", type=int, default=10)
 options = parser.parse_args()
 
 
@@ -22,18 +22,17 @@ def decay(species):
     return tc.sum(species[0])
 
 
-@tc.kernel
+@tc.external(reach=0, writes="species")
 def react(species):
     """All components of a few points: it prefers them side by side."""
-    mean = sum(species) / 16
-    for k in range(16):
-        species[k][...] = 0.99 * species[k] + 0.01 * mean
-    return tc.sum(mean)
+    species *= 0.99
+    species += 0.02
 
 
-grid = tc.Grid((8192, 128))
-species = grid.field("species", components=16)
+grid = tc.Grid((8192, 64), device="cpu")
+species = grid.field("species", components=32)
 species.set(1)
+for _ in range(options.walls):
+    react(species, over=np.s_[:, :1])
 left = [decay(species) for _ in range(options.sweeps)]
-at_wall = [react(species, over=np.s_[:, :1]) for _ in range(options.walls)]
-print(f"On average {np.mean(left):.6g} were left, and {np.mean(at_wall):.6g} were at the wall.")
+print(f"On average {np.mean(left):.6g} were left.")

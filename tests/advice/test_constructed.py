@@ -8,9 +8,10 @@ import pytest
 from tests import constructed, jobs
 from tricore_instrumentation import advise, export_record, load_rules, read_record
 from tricore_instrumentation.advice.advice import Judge
-from tricore_instrumentation.advice.expressions import Missing
+from tricore_instrumentation.advice.expressions import Missing, evaluate
 from tricore_instrumentation.advice.metrics import METRICS
 from tricore_instrumentation.record.packing import packing
+from tricore_instrumentation.tuning.solutions import read_solutions
 
 
 def found(record, **options):
@@ -76,6 +77,17 @@ def test_a_storage_order_is_judged_over_every_kernel_that_touches_the_field(tmp_
 
     assert run("seldom", 50) == {}
     assert run("mostly", 900)["storage-order"].seconds == pytest.approx(0.9 * 2 / 3 * 0.8)
+
+
+@pytest.mark.parametrize(("kind", "is_tried"), [("compute", True), ("region", False)])
+def test_another_storage_order_is_tried_where_an_external_function_may_gain_by_it(tmp_path, kind, is_tried):
+    [own] = constructed.ranks(1)
+    own.facts["kernels"] = [report()]
+    own.work("sweep", 10, "compute")
+    own.work("react", 1000, kind)
+    judge = Judge(constructed.stored(tmp_path / "run", [own]))
+    [solution] = (each for each in read_solutions(judge.rules) if each.name == "storage-order")
+    assert evaluate(solution.also_when, judge.metrics(*judge.subjects.of("field"))) == is_tried
 
 
 def test_a_loop_that_is_unrolled_until_it_spills_is_found(tmp_path):
