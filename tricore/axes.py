@@ -50,4 +50,7 @@ def only(vector: Vector, axes: Sequence[bool]) -> Vector:
 
 def widest(vectors: Iterable[Vector]) -> Vector:
     """The largest magnitude on each axis."""
-    return tuple(max(map(abs, column)) for column in zip(ZERO, *vectors, strict=True))
+    x = y = z = 0
+    for a, b, c in vectors:
+        x, y, z = max(x, a, -a), max(y, b, -b), max(z, c, -c)
+    return x, y, z

@@ -1,5 +1,7 @@
 """The `tricore` command."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -78,7 +80,15 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
     return job
 
 
+def _collect_less() -> None:
+    """Searching for cycles, among modules as they load and again at the end, takes a tenth of a short run."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None and sys.argv[1:2] != ["run"]:  # The process holds no code of the user's.
+        _collect_less()
     sys.argv[1:] = sys.argv[1:] if arguments is None else arguments
     try:
         job = _parse(sys.argv[1:] or ["--help"])

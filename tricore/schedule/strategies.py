@@ -110,6 +110,7 @@ class _Planner:
         return [self._shrunk(self.decomposition.block, width) for width in reversed(widths)]
 
     def _portions(self, phase: Phase, boxes: Sequence[Box]) -> list[Portion]:
+        boxes = [box for box in boxes if box.size]
         portions = (Portion(call, box & self.round.calls[call].box) for call in phase.calls for box in boxes)
         return [portion for portion in portions if portion.box.size]
 
