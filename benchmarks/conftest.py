@@ -4,7 +4,10 @@ from statistics import median
 
 import pytest
 
-_lines = []
+from benchmarks import table
+from benchmarks.turns import app
+
+_lines, _rows = [], {}
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -12,6 +15,7 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRICORE_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("TRICORE_DEVICE", "cpu")
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
 
 
@@ -27,7 +31,44 @@ def figure(benchmark):
     return report
 
 
+@pytest.fixture
+def headline(figure):
+    """Report ratios, of which more is better, and give them a row in the manual's table."""
+
+    def report(case, beside, ratios, target, limit=""):
+        figure(f"{case} / {beside}", ratios, f"{target:g} or more")
+        spread = f" ({min(ratios):.2f}–{max(ratios):.2f})" * (len(ratios) > 1)
+        verdict = f"{target:g}" + ", missed" * bool(median(ratios) < target)
+        _rows[case] = [beside, f"**{median(ratios):.2f}**{spread}", verdict, limit]
+
+    return report
+
+
+@pytest.fixture(scope="session")
+def _probed(_own_cache):
+    app("probe")
+
+
+@pytest.fixture
+def limit(_probed, tmp_path):
+    """How near an app's longest kernel comes to the machine's limits, by tricore's own roofline."""
+
+    def share(command, **environment):
+        record = tmp_path / f"record-{len(list(tmp_path.iterdir()))}"
+        app(f"{command} --record {record}", **environment)
+        roofline = app(f"analyze {record}")["roofline"]
+        kernel = max(roofline["kernels"], key=lambda own: own["seconds"])
+        flops = kernel["gflops"] / roofline["peak_gflops"]
+        memory = kernel["gflops"] / kernel["flops_per_byte"] / roofline["gb_per_second"]
+        return f"{memory:.0%} of memory, {flops:.0%} of flops"
+
+    return share
+
+
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("figures: median (range)")
     for line in _lines:
         terminalreporter.line(line)
+    if _rows:
+        table.write(_rows)
+        terminalreporter.line(f"{len(_rows)} rows were written to {table.PAGE}")

@@ -1,80 +1,93 @@
-"""Acoustic waves, order 8, float32, 384³, on two cores: `tricore wave` beside Devito."""
+"""Acoustic waves in float32, on two threads: `tricore wave` beside Devito."""
 
-import json
+import sys
+from functools import partial
+from itertools import product
+from tempfile import mkdtemp
+from time import perf_counter
 
+import h5py
 import numpy as np
 import pytest
 
+from benchmarks.turns import OPENMP, PEERS, THREADS, VECTORS, app, best_setting, in_turns, output, program, resident
 from tests import jobs
 
-SIZE, STEPS, ROUNDS = 384, 72, 9
-BLOCKS = [f"{x}x{y}" for x in (16, 32, 64, 192) for y in (8, 16, 32)]
-SHOT = f"--vp 2000 --shape {SIZE},{SIZE},{SIZE} --spacing 10 --frequency 20 --dt 0.002 --absorb 0 --json"
-LAYOUTS = {"1 rank × 2 threads": "--threads 2", "2 ranks × 1 thread": "-n 2 --threads 1"}
+SHOT = f"wave --vp 2000 --spacing 10 --frequency 20 --dt 0.002 --absorb 0 {THREADS}"
+CUBE = (384,) * 3
+#: Shape, order, steps, and whether it is kept to AVX2.
+CASES = {
+    "acoustic 384³, order 8": (CUBE, 8, 64, False),
+    "acoustic 384³, order 4": (CUBE, 4, 64, False),
+    "acoustic 384³, order 16": (CUBE, 16, 32, False),
+    "acoustic 384³, order 8, AVX2 only": (CUBE, 8, 48, True),
+    "acoustic 4096², order 8": ((4096, 4096), 8, 192, False),
+    "acoustic 64³, order 8": ((64,) * 3, 8, 4000, False),
+    "acoustic 101×203×307, order 8": ((101, 203, 307), 8, 320, False),
+}
+BLOCKS = {2: ["rows", "32x1024", "128x512", "64x2048"], 3: [f"{x}x{y}" for x in (16, 32, 64) for y in (8, 16, 32)]}
 
 
-def output(job):
-    assert job.returncode == 0, job.stderr
-    return json.loads(job.stdout)
-
-
-def tricore_rate(layout, steps=STEPS):
-    return output(jobs.tricore("wave", *SHOT.split(), *layout.split(), "--steps", steps))["rate"]
-
-
-def devito_rates(blocks, steps, levels):
-    python = jobs.ROOT / ".venv-devito" / "bin" / "python"
-    if not python.exists():
-        pytest.skip("needs Devito's environment, which scripts/benchmark makes")
-    options = ["--size", SIZE, "--steps", steps, "--buffers", levels, "--blocks", *blocks]
-    script = jobs.ROOT / "benchmarks" / "peers" / "devito_acoustic.py"
-    return output(jobs.run(python, script, *options, OMP_NUM_THREADS=2, OMP_PROC_BIND="true"))
-
-
-def best_block(levels):
-    """The fastest of all the blocks, and then of the four best again, so that luck does not choose it."""
-    rates = devito_rates(BLOCKS, 16, levels)
-    rates = devito_rates(sorted(rates, key=rates.get)[-4:], 48, levels)
-    return max(rates, key=rates.get)
-
-
-def test_beside_devito(benchmark, figure):
-    in_place, usual = best_block(2), best_block(3)
-    for layout in LAYOUTS.values():
-        tricore_rate(layout, steps=300)  # Compile, and tune the tiles, as Devito has had its blocks tuned.
-    best = f"Devito in place, block {in_place}"
-    contenders = {
-        f"Devito with its default 3 levels, block {usual}": lambda: devito_rates([usual], STEPS, 3)[usual],
-        best: lambda: devito_rates([in_place], STEPS, 2)[in_place],
-        **{name: lambda layout=layout: tricore_rate(layout) for name, layout in LAYOUTS.items()},
-    }
-    rates = {name: [] for name in contenders}
-    benchmark.pedantic(lambda: [rates[name].append(run()) for name, run in contenders.items()], rounds=ROUNDS)
-
+@pytest.mark.parametrize("case", CASES, ids=["order8", "order4", "order16", "avx2", "plane", "small", "odd"])
+def test_beside_devito(benchmark, figure, headline, limit, case):
+    shape, order, steps, only_avx2 = CASES[case]
+    is_main, environment = case == next(iter(CASES)), {"TRICORE_AVX512": "off"} if only_avx2 else {}
+    shot = f"{SHOT} --shape {','.join(map(str, shape))} --order {order} --steps"
+    with resident("devito", "devito_acoustic.py", "--shape", *shape, "--order", order, "--steps", steps) as devito:
+        best = best_setting(product(["avx2"] if only_avx2 else VECTORS, BLOCKS[len(shape)]), devito, steps // 2)
+        app(f"{shot} {5 * steps}", **environment)  # Compile, and tune the tiles, as Devito has had its blocks tuned.
+        contenders = {
+            f"Devito, {', '.join(best)}": lambda: devito(*best, steps),
+            "tricore": lambda: app(f"{shot} {steps}", **environment)["rate"],
+        }
+        rates = in_turns(benchmark, contenders, rounds=7 if is_main else 3)
     for name, samples in rates.items():
-        figure(f"GPts/s: {name}", samples)
-    default, devito, threads, ranks = map(np.array, rates.values())
-    figure("2 threads / Devito in place", threads / devito, "1.5 or more")
-    figure("2 threads / Devito with 3 levels", threads / default)
-    figure("2 ranks / 2 threads", ranks / threads, "0.85 or more")
+        figure(f"{case}, GPts/s: {name}", samples)
+    peer, own = rates.values()
+    headline(case, "Devito", own / peer, 2.2 if is_main else 1, limit(f"{shot} {steps}", **environment))
+
+
+def test_a_whole_shot_over_marmousi(benchmark, figure, headline, tmp_path):
+    """By the clock around each process. A cold one has nothing in its cache of machine code."""
+    np.savetxt(tmp_path / "receivers.csv", [(x, 40) for x in range(0, 10_000, 20)], "%d", ",")
+    model = jobs.shared_file("models/marmousi2/marmousi_II_marine.vp")
+    shot = f"--vp {model} --spacing 20 --frequency 7 --delay 0.2 --dt 0.002 --steps 3000 --receivers receivers.csv"
+    ours = f"wave {shot} --shape 500,174 --source 5000,40 --output tricore.h5 {THREADS}"
+    theirs = f"{shot} --shape 500 174 --source 5000 40 --output devito.h5 --vectors {VECTORS[0]}"
+    commands = {
+        "tricore": [sys.executable, "-m", "tricore", *ours.split()],
+        "Devito": [program("devito"), PEERS / "devito_shot.py", *theirs.split()],
+    }
+
+    def seconds(name, is_cold):
+        folder = mkdtemp(dir=tmp_path) if is_cold else tmp_path
+        caches = {"TMPDIR": folder, "XDG_CACHE_HOME": folder, "TRICORE_CACHE": folder}
+        start = perf_counter()
+        job = jobs.run(*commands[name], cwd=tmp_path, **caches, **OPENMP if name == "Devito" else {})
+        assert job.returncode == 0, job.stderr
+        return perf_counter() - start
+
+    runs = {(name, is_cold): partial(seconds, name, is_cold) for is_cold in (False, True) for name in commands}
+    for name in commands:
+        seconds(name, False)
+    times = in_turns(benchmark, runs, rounds=5)
+    with h5py.File(tmp_path / "tricore.h5") as own, h5py.File(tmp_path / "devito.h5") as peer:
+        assert np.corrcoef(own["traces"][:].ravel(), peer["traces"][:].ravel())[0, 1] > 0.95
+    for is_cold, cache, target in ((False, "warm", 2), (True, "cold", 3)):
+        for name in commands:
+            figure(f"Marmousi-II, {cache}, s: {name}", times[name, is_cold])
+        ratios = times["Devito", is_cold] / times["tricore", is_cold]
+        headline(f"a whole Marmousi-II shot, {cache} cache", "Devito", ratios, target)
 
 
 def test_peak_memory(benchmark, figure, tmp_path):
     """With the model in a file."""
-    np.lib.format.open_memmap(tmp_path / "vp.npy", "w+", np.float32, (SIZE,) * 3)[:] = 2000
-    arguments = ["-m", "tricore", "wave", *SHOT.split(), "--vp", str(tmp_path / "vp.npy"), "--steps", "24"]
+    np.lib.format.open_memmap(tmp_path / "vp.npy", "w+", np.float32, CUBE)[:] = 2000
+    arguments = ["-m", "tricore", *SHOT.split(), "--vp", str(tmp_path / "vp.npy"), "--steps", "24"]
     script = (
         f"import resource, subprocess, sys\n"
         f"subprocess.run([sys.executable, *{arguments}], check=True, capture_output=True)\n"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     kibibytes = benchmark.pedantic(lambda: output(jobs.python("-c", script)), rounds=1)
-    figure("peak memory, MB", [kibibytes * 1024 / 1e6], f"under {1.3 * 3 * 4 * SIZE**3 / 1e6 + 300:.0f}")
-
-
-@pytest.mark.parametrize("strategy", ["plain", "edges-first", "streams"])
-def test_strategies_on_two_ranks(benchmark, figure, strategy):
-    layout, rates = f"-n 2 --threads 1 --strategy {strategy}", []
-    tricore_rate(layout, steps=200)
-    benchmark.pedantic(lambda: rates.append(tricore_rate(layout) / tricore_rate("--threads 2")), rounds=3)
-    figure(f"2 ranks with {strategy} / 2 threads", rates)
+    figure("peak memory, MB", [kibibytes * 1024 / 1e6], f"under {1.3 * 3 * 4 * np.prod(CUBE) / 1e6 + 300:.0f}")

@@ -1,15 +1,11 @@
 """`tricore laplace` on two cores: Jacobi beside Numba, Devito and pystencils; multigrid beside PETSc and PyAMG."""
 
-import json
-
 import numpy as np
 import pytest
 
+from benchmarks.turns import OPENMP, PEERS, THREADS, app, in_turns, output, program
 from tests import jobs
 
-PEERS = jobs.ROOT / "benchmarks" / "peers"
-THREADS = "--threads 2"
-RANKS = {f"2 ranks, {name}": f"-n 2 --threads 1 --strategy {name}" for name in ("plain", "edges-first", "streams")}
 #: Each peer's environment, and the settings from which its best is chosen.
 JACOBI_PEERS = {
     "numba": ("peers", ["rows"]),
@@ -42,59 +38,37 @@ if grid.rank == 0:
 """
 
 
-def output(job):
-    assert job.returncode == 0, job.stderr
-    return json.loads(job.stdout)
-
-
-def program(environment, name="python"):
-    path = jobs.ROOT / f".venv-{environment}" / "bin" / name
-    if not path.exists():
-        pytest.skip(f"needs .venv-{environment}, which scripts/benchmark makes")
-    return path
-
-
-def in_turns(benchmark, contenders, rounds):
-    results = {name: [] for name in contenders}
-    benchmark.pedantic(lambda: [results[name].append(run()) for name, run in contenders.items()], rounds=rounds)
-    return results
-
-
 def sweeps_for(size, points):
     return max(4, int(points / size**2) // 2 * 2)
 
 
-def tricore_jacobi(size, layout, sweeps, *more):
-    options = f"--method jacobi --size {size} --iterations {sweeps} --json {layout}"
-    return output(jobs.tricore("laplace", *options.split(), *more))["rate"]
-
-
 def peer_jacobi(peer, size, settings, sweeps):
     command = program(JACOBI_PEERS[peer][0]), PEERS / "jacobi.py", peer, "--size", size, "--sweeps", sweeps
-    return output(jobs.run(*command, "--settings", *settings, OMP_NUM_THREADS=2, OMP_PROC_BIND="true"))
+    return output(jobs.run(*command, "--settings", *settings, **OPENMP))
 
 
-@pytest.mark.parametrize("size", [1000, 2000, 4000, 8000])
-def test_jacobi(benchmark, figure, size, tmp_path):
+@pytest.mark.parametrize("size", [1000, 4000])
+def test_jacobi(benchmark, figure, headline, limit, size, tmp_path):
     """A peer's rate does not depend on the number of sweeps. tricore's includes its checks of the residual."""
     few, trial = sweeps_for(size, 5e8), sweeps_for(size, 2e8)
-    tricore_jacobi(size, THREADS, trial + 2, "--output", tmp_path / "u.npy")
-    expected, many = np.load(tmp_path / "u.npy").sum(), max(192, sweeps_for(size, 3e9))
+    sweeps = f"laplace --method jacobi --size {size} {THREADS} --iterations"
+    app(f"{sweeps} {trial + 2} --output {tmp_path / 'u.npy'}")
+    expected, many = np.load(tmp_path / "u.npy").sum(), sweeps_for(size, 8e9)
     contenders = {}
     for peer, (_, settings) in JACOBI_PEERS.items():
         tried = peer_jacobi(peer, size, settings, trial)
         assert [found["sum"] for found in tried.values()] == pytest.approx([expected] * len(tried), rel=1e-12)
         best = max(tried, key=lambda setting, tried=tried: tried[setting]["rate"])
         contenders[f"{peer}, {best}"] = lambda peer=peer, best=best: peer_jacobi(peer, size, [best], few)[best]["rate"]
-    for name, layout in {"2 threads": THREADS, **RANKS}.items():
-        contenders[f"tricore, {name}"] = lambda layout=layout: tricore_jacobi(size, layout, many)
-    rates = in_turns(benchmark, contenders, rounds=3 if size == 4000 else 1)
+    app(f"{sweeps} {4 * many}")  # Tune the tiles.
+    contenders["tricore"] = lambda: app(f"{sweeps} {many}")["rate"]
+    rates = in_turns(benchmark, contenders, rounds=3)
 
     for name, samples in rates.items():
         figure(f"Jacobi {size}², GPts/s: {name}", samples)
     fastest = max((rates[name] for name in rates if "tricore" not in name), key=np.median)
-    ratios = np.divide(rates["tricore, 2 threads"], fastest)
-    figure(f"Jacobi {size}²: 2 threads / the fastest peer", ratios, "2 or more" if size == 4000 else "")
+    target, share = 3 if size == 4000 else 1, limit(f"{sweeps} {many}")
+    headline(f"Jacobi {size}²", "the best of Numba, Devito and pystencils", rates["tricore"] / fastest, target, share)
 
 
 @pytest.fixture
@@ -117,7 +91,7 @@ def column(runs, key):
     return np.array([run[key] for run in runs])
 
 
-def test_poisson_beside_petsc(benchmark, figure, rhs):
+def test_poisson_beside_petsc(benchmark, figure, headline, limit, rhs):
     best = min(PETSC_SETTINGS, key=lambda name: petsc_poisson(rhs, PETSC_SETTINGS[name])["seconds"])
     first = tricore_poisson(rhs, TRICORE_CACHE=rhs.parent / "empty")
     tricore_poisson(rhs), tricore_poisson(rhs, ranks=2)  # Fill the cache of compiled kernels.
@@ -136,7 +110,8 @@ def test_poisson_beside_petsc(benchmark, figure, rhs):
     figure("Poisson 2049², s: PETSc's assembly, not counted", column(petsc, "assembly"))
     figure("Poisson 2049², s: 2 threads, with nothing yet compiled", [first["seconds"]])
     figure("Poisson 2049², s: 2 threads, `seconds` alone", column(threads, "solve"))
-    figure("Poisson 2049²: PETSc / 2 threads", column(petsc, "seconds") / column(threads, "seconds"), "4 or more")
+    ratios, share = column(petsc, "seconds") / column(threads, "seconds"), limit(f"laplace --rhs {rhs} {THREADS}")
+    headline("Poisson 2049², with set-up", "PETSc", ratios, 8, share)
     figure("Poisson 2049²: PETSc / 2 threads' `seconds`", column(petsc, "seconds") / column(threads, "solve"))
     figure("Poisson 2049²: PETSc / 2 ranks", column(petsc, "seconds") / column(ranks, "seconds"))
 

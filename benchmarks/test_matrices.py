@@ -1,13 +1,11 @@
 """On two cores: `tricore cg` beside PETSc and SciPy, and `tricore matmul` beside NumPy."""
 
-import json
-
 import numpy as np
 import pytest
 
+from benchmarks.turns import PEERS, RANKS, app, in_turns, output, program
 from tests import jobs
 
-PEERS = jobs.ROOT / "benchmarks" / "peers"
 POINTS, ITERATIONS, SIZE, ROUNDS = 96, 100, 4096, 3
 CG = f"cg --poisson {POINTS} --iterations {ITERATIONS} --json"
 #: The same matrix, kept as single rows: what a matrix with no repeated pattern gets.
@@ -17,24 +15,16 @@ WITHOUT_BANDS = (
 )
 
 
-def output(job):
-    assert job.returncode == 0, job.stderr
-    return json.loads(job.stdout)
-
-
 def peer_cg(*variants):
     options = [PEERS / "petsc_cg.py", "--size", POINTS, "--iterations", ITERATIONS, *variants]
     if variants == ("scipy",):
         return output(jobs.python(*options, OMP_NUM_THREADS=2))
-    tools = jobs.ROOT / ".venv-petsc" / "bin"
-    if not tools.exists():
-        pytest.skip("needs PETSc's environment, which scripts/benchmark makes")
-    launch = [tools / "mpiexec", "-bind-to", "core", "-n", 2, tools / "python"]
+    launch = [program("petsc", "mpiexec"), "-bind-to", "core", "-n", 2, program("petsc")]
     found = output(jobs.run(*launch, *options, OMP_NUM_THREADS=1))
     return {f"PETSc {name}": figures for name, figures in found.items()}
 
 
-def test_cg_beside_petsc(benchmark, figure):
+def test_cg_beside_petsc(benchmark, figure, headline, limit):
     """PETSc's time is that of its quickest storage in each round."""
     times = {}
 
@@ -54,22 +44,24 @@ def test_cg_beside_petsc(benchmark, figure):
     benchmark.pedantic(one_round, rounds=ROUNDS)
     for name, samples in times.items():
         figure(f"CG, ms an iteration: {name}", samples)
-    figure("CG: 2 ranks / PETSc on 2 ranks", np.divide(times["PETSc"], times["2 ranks"]), "1 or more")
+    headline("CG 96³", "PETSc", np.divide(times["PETSc"], times["2 ranks"]), 1.2, limit(f"{CG} {RANKS}"))
     figure("CG: 2 ranks, no bands / PETSc on 2 ranks", np.divide(times["PETSc"], times["2 ranks, no bands"]))
     figure("CG: 2 ranks / SciPy", np.divide(times["scipy"], times["2 ranks"]))
 
 
-@pytest.mark.parametrize("strategy", ["auto", "edges-first", "streams"])
-def test_matmul_beside_numpy(benchmark, figure, strategy):
-    own, numpy = [], []
+def test_matmul_beside_numpy(benchmark, figure, headline, limit):
+    product = f"matmul --size {SIZE} {RANKS}"
 
-    def one_round():
-        numpy.append(output(jobs.python(PEERS / "numpy_matmul.py", SIZE, OMP_NUM_THREADS=2)))
-        found = output(jobs.tricore("matmul", "--size", SIZE, "-n", 2, "--strategy", strategy, "--json"))
+    def rate():
+        found = app(product)
         assert found["result"]["error"] < 1e-12
-        own.append(found["rate"])
+        return found["rate"]
 
-    benchmark.pedantic(one_round, rounds=ROUNDS + 2 * (strategy == "auto"))
-    figure("matmul, GFLOP/s: NumPy on 2 threads", numpy)
-    figure(f"matmul, GFLOP/s: 2 ranks, {strategy}", own)
-    figure(f"matmul: 2 ranks, {strategy} / NumPy", np.divide(own, numpy), "0.9 or more" * (strategy == "auto"))
+    contenders = {
+        "NumPy": lambda: output(jobs.python(PEERS / "numpy_matmul.py", SIZE, OMP_NUM_THREADS=2)),
+        "tricore": rate,
+    }
+    rates = in_turns(benchmark, contenders, ROUNDS)
+    for name, samples in rates.items():
+        figure(f"matmul, GFLOP/s: {name}", samples)
+    headline("matmul 4096², on 2 ranks", "NumPy on 2 threads", rates["tricore"] / rates["NumPy"], 0.9, limit(product))

@@ -1,12 +1,14 @@
-"""Lattice Boltzmann MHD, float64, 2048², on two threads: tricore beside plain Numba, in both storage orders."""
+"""Lattice Boltzmann MHD, float64, 2048², on two threads: tricore beside plain Numba and lbmpy."""
 
 from functools import partial
+from itertools import product
 from time import perf_counter
 
 import numba
 import numpy as np
 
 from benchmarks.peers.numba_mhd import Lattice
+from benchmarks.turns import THREADS, VECTORS, app, best_setting, in_turns, resident
 from tricore_apps.mhd.lattice import fluid_equilibrium, magnetic_equilibrium
 from tricore_apps.mhd.plasma import Plasma
 from tricore_apps.mhd.problem import pose
@@ -31,7 +33,7 @@ def pair(size, storage_order):
     return plasma, Lattice(populations, [1 / tau for tau in problem.relaxation_times], storage_order)
 
 
-def test_beside_numba(benchmark, figure, monkeypatch):
+def test_beside_numba(benchmark, figure, headline, monkeypatch):
     monkeypatch.setenv("TRICORE_THREADS", "2")
     numba.set_num_threads(2)
     contenders = {}
@@ -54,6 +56,21 @@ def test_beside_numba(benchmark, figure, monkeypatch):
     for (name, order), samples in rates.items():
         figure(f"MHD, MLUPS: {name}, {order}", samples)
     better = max((rates["Numba", order] for order in ORDERS), key=np.median)
-    figure(
-        "MHD: tricore, planar / Numba in its better order", np.divide(rates["tricore", "planar"], better), "1.5 or more"
-    )
+    headline("MHD 2048²", "plain Numba", np.divide(rates["tricore", "planar"], better), 1.5)
+
+
+def test_beside_lbmpy(benchmark, figure, headline, limit):
+    """A point has 19 values here, and 9 there."""
+    run = f"mhd --size {SIZE} {THREADS} --steps"
+    with resident("peers", "lbmpy_d2q9.py", "--size", SIZE) as lbmpy:
+        best = best_setting(product(VECTORS, ["whole", "split"]), lbmpy, 32)
+        app(f"{run} 600")  # Tune the tiles.
+        contenders = {
+            f"lbmpy, {', '.join(best)}": lambda: 9 * lbmpy(*best, 64),
+            "tricore": lambda: 19 * app(f"{run} 128")["rate"],
+        }
+        rates = in_turns(benchmark, contenders, ROUNDS)
+    for name, samples in rates.items():
+        figure(f"lattice values, millions a second: {name}", samples)
+    peer, own = rates.values()
+    headline("MHD 2048², in lattice values", "lbmpy's D2Q9 in place", own / peer, 1, limit(f"{run} 128"))

@@ -6,18 +6,24 @@ import sys
 import pytest
 
 from tests import jobs
+from tricore_instrumentation.experiments.overlap import hidden
 
 SLOW = (jobs.ROOT / "scripts/slow-network", "2gbit")
 APP = "wave -n 2 --threads 1 --vp 2000 --shape 384,256,256 --spacing 10 --steps 48 --absorb 0"
 
 
-def test_communication_hidden_on_a_slow_link(benchmark, figure):
+def test_communication_hidden_on_a_slow_link(benchmark, figure, headline):
     if (trial := jobs.run(*SLOW, "true")).returncode:
         pytest.skip(f"needs a network namespace: {trial.stderr}")
-    command = (*SLOW, sys.executable, "-m", "tricore", "overlap", "--json", "--repeat", 5, "--", *APP.split())
+    command = (*SLOW, sys.executable, "-m", "tricore", "overlap", "--json", "--repeat", 9, "--", *APP.split())
     result = json.loads(benchmark.pedantic(jobs.run, command, {"timeout": 900}, rounds=1).stdout)
     for part in ("communication", "computation"):
         figure(f"{part} alone, s", result[part]["samples"])
     for name, row in result["strategies"].items():
         figure(f"{name}, s", row["samples"])
-        figure(f"{name}, % hidden", [100 * row["hidden"]], "about 0" if name == "plain" else "at least 80")
+        turns = zip(result["communication"]["samples"], result["computation"]["samples"], row["samples"], strict=True)
+        shares = [hidden(*turn) for turn in turns]
+        if name == "plain":
+            figure("plain, share hidden", shares, "about 0")
+        else:
+            headline(f"communication hidden at 2 Gbit/s, `{name}`", "all of it", shares, 0.9)

@@ -1,51 +1,52 @@
-"""Devito's side of the acoustic benchmark. It runs in Devito's own environment, and prints one JSON object.
+"""Devito's side of the acoustic benchmark. For each line "VECTORS BLOCK STEPS", it runs a shot and prints GPts/s.
 
-The equation, order, precision, source and receivers are those of `tricore wave --absorb 0`.
+The equation, order, precision, source and receivers are those of `tricore wave --absorb 0`. The field is updated in
+place, which is about a fifth faster than Devito's default of three time levels.
 """
 
 import argparse
-import json
+import sys
+from functools import cache
 
+import devito_tuning
 import numpy as np
-from devito import Buffer, Eq, Function, Grid, Operator, SparseTimeFunction, TimeFunction, configuration
+from devito import Buffer, Eq, Function, Grid, Operator, SparseTimeFunction, TimeFunction
 
 SPACING, VELOCITY, DT, FREQUENCY = 10.0, 2000.0, 0.002, 20.0
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, required=True)
-    parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--blocks", nargs="+", required=True, help="block shapes to time, such as 16x32")
-    parser.add_argument("--buffers", type=int, default=2, help="time levels kept: 2 updates in place")
+    parser.add_argument("--shape", type=int, nargs="+", required=True)
+    parser.add_argument("--order", type=int, required=True)
+    parser.add_argument("--steps", type=int, required=True, help="the most that a line asks for")
     options = parser.parse_args()
-    configuration["language"], configuration["log-level"] = "openmp", "ERROR"
 
-    size, steps = options.size, options.steps
-    grid = Grid(shape=(size,) * 3, extent=((size - 1) * SPACING,) * 3, dtype=np.float32)
-    p = TimeFunction(name="p", grid=grid, time_order=2, space_order=8, save=Buffer(options.buffers))
-    v2dt2 = Function(name="v2dt2", grid=grid, space_order=8)
+    shape, steps = np.array(options.shape), options.steps
+    grid = Grid(shape=tuple(options.shape), extent=tuple((shape - 1) * SPACING), dtype=np.float32)
+    p = TimeFunction(name="p", grid=grid, time_order=2, space_order=options.order, save=Buffer(2))
+    v2dt2 = Function(name="v2dt2", grid=grid, space_order=options.order)
     v2dt2.data[:] = (VELOCITY * DT) ** 2
 
-    middle = size // 2 * SPACING
+    middle = shape // 2 * SPACING
     source = SparseTimeFunction(name="source", grid=grid, npoint=1, nt=steps + 1)
     source.coordinates.data[:] = middle
     a = np.pi * FREQUENCY * (np.arange(steps + 1) * DT - 1.5 / FREQUENCY)
-    source.data[:, 0] = (1 - 2 * a**2) * np.exp(-(a**2)) / SPACING**3
-    receivers = SparseTimeFunction(name="receivers", grid=grid, npoint=size, nt=steps + 1)
-    receivers.coordinates.data[:] = [(k * SPACING, middle, 2 * SPACING) for k in range(size)]
+    source.data[:, 0] = (1 - 2 * a**2) * np.exp(-(a**2)) / SPACING**grid.dim
+    receivers = SparseTimeFunction(name="receivers", grid=grid, npoint=shape[0], nt=steps + 1)
+    receivers.coordinates.data[:] = [(k * SPACING, *middle[1:-1], 2 * SPACING) for k in range(shape[0])]
 
     equations = [Eq(p.forward, 2 * p - p.backward + v2dt2 * p.laplace)]
     equations += source.inject(p.forward, expr=source * v2dt2) + receivers.interpolate(p)
-    operator = Operator(equations, subs=grid.spacing_map, opt=("advanced", {"openmp": True}))
 
-    def rate(block: str, count: int) -> float:
-        x, y = map(int, block.split("x"))
-        summary = operator.apply(time_m=0, time_M=count - 1, x0_blk0_size=x, y0_blk0_size=y)
-        return size**3 * count / sum(section.time for section in summary.values()) / 1e9
+    @cache
+    def operator(vectors: str, blocks_rows: bool) -> Operator:
+        return devito_tuning.operator(equations, grid, vectors, blockinner=blocks_rows)
 
-    rate(options.blocks[0], 2)  # Compile, and touch the pages.
-    print(json.dumps({block: rate(block, steps) for block in options.blocks}))
+    for vectors, block, count in map(str.split, sys.stdin):
+        p.data[:] = 0
+        built = operator(vectors, grid.dim == 2 and block != "rows")
+        print(devito_tuning.rate(built, grid, block, int(count)), flush=True)
 
 
 if __name__ == "__main__":

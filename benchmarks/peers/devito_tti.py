@@ -1,22 +1,23 @@
 """Devito's side of the TTI benchmark. It runs in Devito's own environment.
 
 The equations, unknowns and six coefficient arrays are those of `tricore wave --physics tti --absorb 0`. Building
-the operator takes long, so the process stays: for each line "BLOCK STEPS" that it reads, it runs a shot from rest
+the operator takes long, so the process stays: for each line "OPTIONS VECTORS BLOCK STEPS", it runs a shot from rest
 and prints GPts/s.
 """
 
 import argparse
 import sys
+from functools import cache, partial
 from itertools import combinations
 
+import devito_tuning
 import numpy as np
 import tti_model
-from devito import Buffer, Eq, Function, Grid, Operator, SparseTimeFunction, TimeFunction, configuration
+from devito import Buffer, Eq, Function, Grid, Operator, SparseTimeFunction, TimeFunction
 from tti_model import DT, SPACING
 
 MOST_STEPS = 200
 OPTIONS = {
-    "default": {},
     "uncollected": {"deriv-collect": False},
     "rotating": {"deriv-collect": False, "cire-rotate": True},
 }
@@ -38,15 +39,14 @@ def fields(size: int) -> dict[str, Function]:
     return found
 
 
-def operator(given: dict[str, Function], options: str, inner: str) -> Operator:
+def operator(given: dict[str, Function], options: str, vectors: str) -> Operator:
     p, r, v2dt2, across, anellipticity, *n, source = given.values()
 
     def h1_and_laplacian(f: TimeFunction) -> tuple[object, object]:
         seconds = [getattr(f, f"d{axis}2") for axis in "xyz"]
         h1 = sum(n[a] * n[a] * seconds[a] for a in range(3))
-        for a, b in combinations(range(3), 2):
-            first, second = (a, b) if inner == "slower" else (b, a)
-            h1 += 2 * n[a] * n[b] * getattr(getattr(f, f"d{'xyz'[first]}"), f"d{'xyz'[second]}")
+        for a, b in combinations(range(3), 2):  # With the slower axis inside, which measured faster.
+            h1 += 2 * n[a] * n[b] * getattr(getattr(f, f"d{'xyz'[a]}"), f"d{'xyz'[b]}")
         return h1, sum(seconds)
 
     (h1_p, laplacian_p), (h1_r, laplacian_r) = h1_and_laplacian(p), h1_and_laplacian(r)
@@ -55,30 +55,19 @@ def operator(given: dict[str, Function], options: str, inner: str) -> Operator:
     change_r = anellipticity * (laplacian_p - h1_p) + shear * laplacian_r
     equations = [Eq(f.forward, 2 * f - f.backward + v2dt2 * change) for f, change in ((p, change_p), (r, change_r))]
     equations += source.inject(p.forward, expr=source * v2dt2)
-    return Operator(equations, subs=p.grid.spacing_map, opt=("advanced", {"openmp": True, **OPTIONS[options]}))
-
-
-def shoot(built: Operator, given: dict[str, Function], block: str, steps: int) -> float:
-    """GPts/s, by Devito's own timers around the generated loops."""
-    given["p"].data[:] = given["r"].data[:] = 0
-    x, y = map(int, block.split("x"))
-    summary = built.apply(time_m=0, time_M=steps - 1, x0_blk0_size=x, y0_blk0_size=y, **given)
-    return float(np.prod(given["p"].grid.shape) * steps / sum(section.time for section in summary.values()) / 1e9)
+    return devito_tuning.operator(equations, p.grid, vectors, **OPTIONS[options])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, required=True)
-    parser.add_argument("--options", choices=OPTIONS, default="rotating")
-    parser.add_argument("--inner", choices=["slower", "faster"], default="slower", help="of a cross derivative")
     parser.add_argument("--output", help="a .npy file for the pressure after the last shot")
     options = parser.parse_args()
-    configuration["language"], configuration["log-level"] = "openmp", "ERROR"
     given = fields(options.size)
-    built = operator(given, options.options, options.inner)
-    for line in sys.stdin:
-        block, steps = line.split()
-        print(shoot(built, given, block, int(steps)), flush=True)
+    built = cache(partial(operator, given))
+    for *setting, block, steps in map(str.split, sys.stdin):
+        given["p"].data[:] = given["r"].data[:] = 0
+        print(devito_tuning.rate(built(*setting), given["p"].grid, block, int(steps)), flush=True)
     if options.output:
         np.save(options.output, given["p"].data[int(steps) % 2])
 
