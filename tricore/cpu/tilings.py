@@ -47,7 +47,8 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
         edges = max((steps * reach[a] / block[a] for a in range(3) if device.has_halos[a]), default=0)
         # Edges are not tiled in time, but a few steps always repay the cost of starting a round.
         most_edges = 1 if steps <= 4 else 1 / 8 if steps <= _ENOUGH_STEPS else 1 / 32
-        return planes * across * row_bytes * arrays <= 1.25 * last_level and min(edges, 1) <= most_edges
+        room = last_level * (1.25 if steps <= _ENOUGH_STEPS else 1 / 3)  # More steps gain little, and may lose it.
+        return planes * across * row_bytes * arrays <= room and min(edges, 1) <= most_edges
 
     # The planes that a stencil spans stay in the second level as it marches. Time tiles also pay for their
     # slanted sides, and measure best when wider.
