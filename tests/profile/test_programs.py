@@ -1,14 +1,16 @@
 """Profiles of Python programs."""
 
 import sys
+from collections import namedtuple
 from itertools import groupby
+from types import SimpleNamespace
 
 import pytest
 
 from tests import jobs
 from tricore.cli.store import BENCHMARKS
 from tricore_instrumentation import TricoreError, make_profile
-from tricore_instrumentation.profile import sampler
+from tricore_instrumentation.profile import agent, sampler
 from tricore_instrumentation.profile.jobs import parse
 from tricore_instrumentation.profile.tables import as_text
 from tricore_instrumentation.store import open_store
@@ -83,6 +85,23 @@ def test_the_users_python_is_in_the_mix_and_tricores_own_is_not(profile):
     assert python["FpSIMD"] < 1
     assert region(profile, "long")["mix"] == pytest.approx(region(profile, "long", "polynomial")["mix"], abs=10)
     assert not [own for own in profile["regions"] if "imports" in own["path"]]
+
+
+def test_a_library_works_for_whoever_called_it():
+    def frame(*calls):
+        """The innermost first."""
+        found = None
+        for module, file in reversed(calls):
+            found = SimpleNamespace(
+                f_globals={"__name__": module}, f_code=SimpleNamespace(co_filename=file), f_back=found
+            )
+        return found
+
+    user, engine = ("__main__", "heat.py"), ("tricore.grid.runner", "runner.py")
+    made = namedtuple("Box", "lo").__new__
+    for library in (made.__globals__["__name__"], made.__code__.co_filename), ("numpy", pytest.__file__), ("json", "a"):
+        assert agent._is_ours(frame(library, engine, user))
+        assert not agent._is_ours(frame(library, user, engine))
 
 
 def test_messages_and_collectives_are_told_apart_by_region(profile):

@@ -45,6 +45,11 @@ def _as_setup(module: Any, function: str, name: str) -> None:
     wrap_function_wrapper(module, function, within)
 
 
+def _is_library(module: str, file: str) -> bool:
+    """Code with no file is one that a library has made, such as a named tuple's constructor."""
+    return file.startswith("<") or "-packages" in file or module.partition(".")[0] in sys.stdlib_module_names
+
+
 def _is_ours(frame: FrameType | None) -> bool:
     """Whether tricore is at work, perhaps by way of a library, and not a function of the user's that it has called."""
     while frame:
@@ -52,7 +57,7 @@ def _is_ours(frame: FrameType | None) -> bool:
         if module.startswith(("tricore.", "tricore_apps.", "tricore_instrumentation.")):
             if not module.startswith(_CALLERS):
                 return True
-        elif "-packages" not in frame.f_code.co_filename and module.partition(".")[0] not in sys.stdlib_module_names:
+        elif not _is_library(module, frame.f_code.co_filename):
             break
         frame = frame.f_back
     return False
