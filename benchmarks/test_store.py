@@ -73,6 +73,7 @@ def test_lists(engine, run, benchmark, figure, tmp_path):
         for way, own in ((engine, store), (f"{engine} by HTTP", remote)):
             for name, query in QUERIES.items():
                 figure(f"{way}: {name}, ms", milliseconds(partial(own.find, query)), "under 200")
+            figure(f"{way}: one entry, ms", milliseconds(partial(own.entry, store.find().entries[-1].id[:8])))
             figure(f"{way}: facets, ms", milliseconds(own.facets), "under 200")
             figure(f"{way}: all {RUNS:,} at once, ms", milliseconds(partial(own.find, Query(limit=0)), 1))
 

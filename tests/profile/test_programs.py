@@ -134,7 +134,7 @@ def clusters_of(monkeypatch, tmp_path):
 
 
 def test_cg_at_two_sizes_clusters_apart_from_matmul(clusters_of):
-    assert clusters_of("matmul --size 1000", "cg --poisson 24", "cg --poisson 40") == [["cg", "cg"], ["matmul"]]
+    assert clusters_of("matmul --size 1500", "cg --poisson 24", "cg --poisson 40") == [["cg", "cg"], ["matmul"]]
 
 
 @pytest.mark.campaign
@@ -142,7 +142,7 @@ def test_each_app_lands_beside_its_own_runs_at_other_sizes(clusters_of):
     sizes = {
         "cg --iterations 50 --poisson {}": (32, 48, 64),
         "laplace --size {}": (513, 1025, 2049),
-        "matmul --size {}": (768, 1024, 1536),
+        "matmul --size {}": (1536, 2048, 3072),
         "mhd --steps 50 --size {}": (128, 256, 512),
         "wave --vp 2000 --spacing 10 --steps 10 --shape {0},{0},{0}": (64, 96, 128),
     }

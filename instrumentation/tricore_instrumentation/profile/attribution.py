@@ -106,5 +106,5 @@ def by_site(samples: Sequence[Sample], ranks: list[tuple[int, Rank]]) -> Pieces:
                 shares = {path: ours * share for path, share in called.items()}
                 shares[rank.paths[sample.site]] = shares.get(rank.paths[sample.site], 0) + 1 - ours
             for path, share in shares.items():
-                pieces[path, owner.part].add(tally, share)
+                pieces[path, owner.part].add(tally, share, with_lines=share == max(shares.values()))
     return pieces

@@ -18,9 +18,13 @@ def figure(value: float | None, unit: str, status: str, method: str) -> dict[str
     return {"value": value, "unit": unit, "status": UNAVAILABLE if value is None else status, "method": method}
 
 
+def _logged(tallies: Sequence[Tally]) -> list[Tally]:
+    return [tally for tally in tallies if tally.accesses and tally.reuse.sum() >= min(_FEWEST, tally.accesses / 4)]
+
+
 def reuse(tallies: Sequence[Tally]) -> dict[str, Any]:
     """Each piece weighs as much as it has accesses in the whole run, however many of them were logged."""
-    logged = [tally for tally in tallies if tally.accesses and tally.reuse.sum() >= min(_FEWEST, tally.accesses / 4)]
+    logged = _logged(tallies)
     weight, total = sum(tally.accesses for tally in logged), sum(tally.reuse.sum() for tally in logged)
     shares = sum((own.reuse / own.reuse.sum() * own.accesses / weight for own in logged), np.zeros(BINS))
     *counts, cold = np.rint(shares * total).astype(int).tolist()
@@ -64,4 +68,4 @@ def bandwidth(
 def describe(tallies: Sequence[Tally], seconds: float, cache: int | None, moved: float = 0) -> dict[str, Any]:
     distances = reuse(tallies)
     rate = bandwidth(tallies, distances["miss_rate"], seconds, cache, moved)
-    return {"bandwidth": rate, "footprint": footprint(tallies), "reuse": distances}
+    return {"bandwidth": rate, "footprint": footprint(_logged(tallies)), "reuse": distances}

@@ -14,7 +14,7 @@ from tricore_instrumentation.profile import bursts, ptrace
 from tricore_instrumentation.profile.jobs import family
 from tricore_instrumentation.profile.ptrace import Thread
 from tricore_instrumentation.profile.tallies import Tally
-from tricore_instrumentation.profile.tracee import COMPILER, INTERPRETER, KERNEL, SAMPLED, WAITING, Owner, Tracee
+from tricore_instrumentation.profile.tracee import INTERPRETER, KERNEL, SAMPLED, SETUP, WAITING, Owner, Tracee
 from tricore_instrumentation.profile.windows import Window
 
 #: The scope gets about so many stops, and each so many bursts at most.
@@ -173,7 +173,7 @@ class Sampler:
         except OSError as error:
             self._failed(tracee.number, error)
             return None
-        if owner.part in (WAITING, COMPILER) or self._windows >= _MOST_WINDOWS:
+        if owner.part in (WAITING, SETUP) or self._windows >= _MOST_WINDOWS:
             return None
         self._unseen[place := (site, owner.name)] += progress
         is_due = sum(self._progress > share * self._seconds for share in _WINDOWS) > self._good_windows

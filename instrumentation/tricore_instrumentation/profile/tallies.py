@@ -34,12 +34,12 @@ class Tally:
     def accesses(self) -> float:
         return float(self.mix[_ACCESSES].sum())
 
-    def add(self, other: "Tally", share: float = 1.0) -> None:
+    def add(self, other: "Tally", share: float = 1.0, with_lines: bool = True) -> None:
         self.counted += share * other.counted
         self.sampled += share * other.sampled
         self.seconds += share * other.seconds
         self.reuse += share * other.reuse
-        for window, lines in other.lines.items() if share else ():
+        for window, lines in other.lines.items() if share and with_lines else ():
             self.lines[window] += lines
 
 

@@ -22,14 +22,14 @@ _MMAP, _MPROTECT, _MADVISE, _NO_RESERVE, _SYSCALL = 9, 10, 28, 0x4000, b"\x0f\x0
 _LOW_HALF = (1 << 32) - 1
 
 NATIVE, MATHS, INTERPRETER = "native", "maths", "interpreter"
-KERNEL, WAITING, COMPILER = "kernel", "waiting", "compiler"
+KERNEL, WAITING, SETUP = "kernel", "waiting", "setup"
 #: The parts that bursts count.
 SAMPLED = NATIVE, MATHS, INTERPRETER
 #: What code is, by the name of its file. MPI and OpenMP poll, so their instructions would only measure the waiting.
 _PARTS = {
     KERNEL: rf"memfd:{MAPPING}",
     WAITING: r"lib(mpi|pmi|open-pal|open-rte|fabric|uc[mpst]|psm|[gi]?omp|tbb)|mca_|(ompi_)?mpiexec|hydra",
-    COMPILER: r"libllvmlite|libLLVM",
+    SETUP: r"libllvmlite|libLLVM|ld-|vgpreload",
     MATHS: r"libm(vec)?[-.]",
     INTERPRETER: r"(lib)?python\d",
 }

@@ -13,7 +13,7 @@ from tricore_instrumentation.profile.attribution import Pieces
 from tricore_instrumentation.profile.classes import mix_of
 from tricore_instrumentation.profile.symbols import binary
 from tricore_instrumentation.profile.tallies import Tally
-from tricore_instrumentation.profile.tracee import COMPILER, WAITING, part_of
+from tricore_instrumentation.profile.tracee import SETUP, WAITING, part_of
 
 _OPTIONS = (
     *("--tool=callgrind", "--quiet", "--trace-children=yes", "--skip-plt=no"),
@@ -21,7 +21,6 @@ _OPTIONS = (
 )
 #: An object; or an instruction's address and count. After a call comes a line with all that the callee did.
 _ENTRY = re.compile(r"^ob=(.*)|^calls=.*\n.*|^0x(\w+) (\d+)", re.M)
-_LOADER = re.compile(r"ld-|vgpreload")
 
 
 def count(words: tuple[str, ...], folder: Path) -> tuple[Pieces, float]:
@@ -47,7 +46,7 @@ def count(words: tuple[str, ...], folder: Path) -> tuple[Pieces, float]:
     pieces: Pieces = defaultdict(Tally)
     unknown = 0
     for (file, address), times in (+counts).items():
-        if part_of(file) not in (WAITING, COMPILER) and not _LOADER.match(Path(file).name):
+        if part_of(file) not in (WAITING, SETUP):
             if code := binary(file).code(address, 15):
                 pieces[(binary(file).function(address),), ""].counted += times * mix_of([Decoder(64, code).decode()])
             else:

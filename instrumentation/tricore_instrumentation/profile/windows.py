@@ -13,7 +13,7 @@ from tricore_instrumentation.profile.distances import COLD, LINE_BYTES, Reuse
 from tricore_instrumentation.profile.following import HEADER, SITE
 from tricore_instrumentation.profile.ptrace import Thread
 from tricore_instrumentation.profile.tallies import BINS, Tally, distinct
-from tricore_instrumentation.profile.tracee import COMPILER, KERNEL, LOG_BYTES, WAITING, Owner, Tracee
+from tricore_instrumentation.profile.tracee import KERNEL, LOG_BYTES, SETUP, WAITING, Owner, Tracee
 
 #: A window ends after so many logs, or so many of the profiler's CPU seconds, or when it has stopped finding new lines.
 _FEWEST_LOGS, _MOST_LOGS, _MOST_SECONDS, _FEW_NEW = 4, 16, 2.5, 0.001
@@ -71,9 +71,7 @@ class Window:
         blocks, of_blocks = headers >> 32 & _BLOCK_BITS, self._owner_numbers()
         owners, known = list(self._owners), distinct(pointers := headers & _POINTER_BITS)
         sites = np.array(list(map(self._speaker.site, known.tolist())))[np.searchsorted(known, pointers)]
-        is_work = np.array([owner.part not in (WAITING, COMPILER) for owner in owners])[of_blocks[blocks]] & (
-            sites >= 0
-        )
+        is_work = np.array([owner.part not in (WAITING, SETUP) for owner in owners])[of_blocks[blocks]] & (sites >= 0)
         keys, is_new = np.where(is_work, sites * len(owners) + of_blocks[blocks], -1), np.ones(len(headers), bool)
         is_new[: len(self._header)], self._header = False, headers[-1:]
 
