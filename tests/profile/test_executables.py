@@ -116,7 +116,7 @@ def test_where_ptrace_is_forbidden_valgrind_counts_and_sampling_says_why_it_cann
 def test_a_program_that_valgrind_cannot_run_is_sampled_however_brief(tmp_path, monkeypatch):
     monkeypatch.setattr(signature, "FEW_BURSTS", 10**6)
     monkeypatch.setattr(sampler, "_MOST_WINDOWS", 0)
-    words = [compiled("loops.c", tmp_path, "-DBEYOND_VALGRIND"), "3000"]
+    words = [compiled("loops.c", tmp_path, "-DBEYOND_VALGRIND"), "10000"]
     profile = make_profile(words)
     assert (profile["instructions"]["counted"], "rests on only" in profile["notes"][0]) == (0, True)
     with pytest.raises(TricoreError, match=r"Valgrind cannot run.*--method sample"):
