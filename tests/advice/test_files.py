@@ -215,6 +215,8 @@ CPU1     <not counted>      branches
 {"counter-value" : "<not counted>", "unit" : "", "event" : "branches"}
 """,
     "pairs": "name,value\ntask clock,1234.5\ncycles,4e9\nL1 dcache loads,4000000\n",
+    "a spreadsheet": 'Counts, by hand,\n,,\ntask clock,"1,234.5",\ncycles,"4,000,000,000",\nL1 dcache loads,4E+06,\n',
+    "a German one": "Zähler\ntask clock;1.234,5\ncycles;4 000 000 000\nL1 dcache loads;4.000.000\n",
     "object": '{"task-clock": 1234.5, "cycles": 4e9, "l1_dcache_loads": 4000000, "branches": null}',
 }
 

@@ -86,7 +86,11 @@ def _json(text: str) -> Values | None:
         return None
 
 
-def _cell(text: str) -> float | None:
+def _cell(text: str, group: str) -> float | None:
+    """`group` is the sign between thousands."""
+    text = re.sub(r"[\s'’]", "", text).replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{group}]\d{{3}})+([.,]\d+)?", text):
+        text = text.replace(group, "")
     with suppress(ValueError):
         return value if is_number(value := float(text.replace(",", "."))) else None
     return None
@@ -94,16 +98,20 @@ def _cell(text: str) -> float | None:
 
 def _table(text: str) -> Values | None:
     """Rows of a name and a value; or a column for each name, after one that is headed `subject`."""
-    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")] or [""]
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
+    delimiter = max(";\t,", key=lambda own: sum(own in line for line in lines[-1000:]))
     try:
-        rows = list(csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True))
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return None
-    if rows[0] and key(rows[0][0]) in ("subject", "region", "kernel"):
-        pairs = ((name, row[0], cell) for row in rows[1:] for name, cell in zip(rows[0][1:], row[1:], strict=False))
+    if header := next((row for row in rows if row[1:] and key(row[0]) in ("subject", "region", "kernel")), None):
+        below = rows[rows.index(header) + 1 :]
+        cells = [(name, row[0], cell) for row in below for name, cell in zip(header[1:], row[1:], strict=False)]
     else:
-        pairs = ((row[0], "", row[1]) for row in rows if len(row) == 2)
-    return {(key(name), of.strip()): value for name, of, cell in pairs if (value := _cell(cell)) is not None} or None
+        cells = [(row[0], "", row[1]) for row in rows if row[1:] and not any(row[2:])]
+    group = "." if delimiter == ";" and any(re.search(r"\d,\d|\.\d{3}\.", cell) for *_, cell in cells) else ","
+    found = {(key(name), of.strip()): _cell(cell, group) for name, of, cell in cells}
+    return {place: value for place, value in found.items() if value is not None} or None
 
 
 FORMATS: dict[str, Callable[[str], Values | None]] = {"json": _json, "perf-stat": _perf_stat, "csv": _table}

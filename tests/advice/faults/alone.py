@@ -57,7 +57,7 @@ def unroll_factor(is_faulty):
     grid = tc.Grid((48, 48, 64), dtype="float32", threads=1)
     a, b = grid.fields("a", "b")
     with grid.batch():
-        for _ in range(300 * LENGTH):
+        for _ in range(1000 * LENGTH):
             wide(a, b)
             a, b = b, a
 
@@ -107,9 +107,9 @@ def slow_io(is_faulty):
 
 
 def _sweeps(threads):
-    grid = tc.Grid((512, 512), threads=threads)
+    grid = tc.Grid((2048, 2048), threads=threads)
     a, b = grid.fields("a", "b")
-    for _ in range(1000 * LENGTH):
+    for _ in range(100 * LENGTH):
         heat(a, b)
 
 
