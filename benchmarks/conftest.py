@@ -58,9 +58,7 @@ def limit(_probed, tmp_path):
         app(f"{command} --record {record}", **environment)
         roofline = app(f"analyze {record}")["roofline"]
         kernel = max(roofline["kernels"], key=lambda own: own["seconds"])
-        flops = kernel["gflops"] / roofline["peak_gflops"]
-        memory = kernel["gflops"] / kernel["flops_per_byte"] / roofline["gb_per_second"]
-        return f"{memory:.0%} of memory, {flops:.0%} of flops"
+        return f"{kernel['share_of_roof']:.0%} of {kernel['bound']}"
 
     return share
 

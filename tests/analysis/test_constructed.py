@@ -184,6 +184,14 @@ def test_kernels_are_placed_under_the_roofs_of_the_cores_in_use(run):
     assert run(ranks).roofline.kernels[0].share_of_roof is None
 
 
+def test_a_kernel_tiled_in_time_is_held_against_the_cache(run):
+    [own] = ranks = constructed.ranks(1)
+    own.work("tiled", 1000, "compute", flops=45 * 10**8, bytes=45 * 10**9)
+    own.facts["kernels"] = [{"name": "tiled", "points": 1, "transformations": {"time_tiling": {"applied": True}}}]
+    [point] = run(ranks, PROBE).roofline.kernels
+    assert (point.roof_gflops, point.share_of_roof, point.bound) == (9, 0.5, "cache")
+
+
 def test_lcpi_gives_each_bound_that_has_its_counters(run):
     [own] = ranks = constructed.ranks(1)
     counts = {"cycles": 2e9, "instructions": 1e9, "L1 data accesses": 4e8, "L1 data misses": 1e7, "cache misses": 1e6}

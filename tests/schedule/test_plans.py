@@ -128,6 +128,19 @@ def test_edges_first_sends_its_output_while_the_middle_is_computed():
     assert {(task.after, task.pieces[0].array) for task in packs} == {((0,), Array(1, 0))}
 
 
+@pytest.mark.parametrize("strategy", ["edges-first", "streams"])
+def test_a_message_waits_for_no_more_of_its_step_than_the_rim(strategy):
+    tasks = inner_rank(strategy, steps=4)
+    before = ancestors(tasks)
+    for number, task in enumerate(tasks):
+        if task.kind == "send" and task.cause:
+            portions = [p for t in before[number] for p in tasks[t].portions if p.call == task.cause - 1]
+            assert sum(portion.box.size for portion in portions) == 100**2 - 98**2
+    last_halos = {number for number, task in enumerate(tasks) if task.kind == "unpack" and task.cause >= 3}
+    assert tasks[-1].background
+    assert last_halos - before[-1] == last_halos != set()
+
+
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_most_of_a_round_across_ranks_is_one_time_tile(strategy):
     largest = max(inner_rank(strategy, steps=4), key=lambda task: sum(p.box.size for p in task.portions))

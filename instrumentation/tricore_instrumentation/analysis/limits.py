@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader.kernels import compiled_kernels
 from tricore_instrumentation.reader.model import Record
 
 Probe = Mapping[str, Any]
@@ -46,9 +47,9 @@ class Point:
     gflops: float
     roof_gflops: float | None
     share_of_roof: float | None
-    """Above 1, the data came from the caches, as it does in time tiles."""
+    """Above 1, the data came from nearer than the roof supposes."""
     bound: str | None
-    """"memory" or "compute"."""
+    """"memory", "compute", or "cache" for time tiles, in which most steps do not reach the memory."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class Lcpi:
     bounds: dict[str, float | None]
 
 
-def _roofs(record: Record, probe: Probe) -> tuple[float, float] | None:
+def _roofs(record: Record, probe: Probe, in_cache: bool = False) -> tuple[float, float] | None:
+    """GFLOP/s, and the GB/s of the memory or of the last level of cache."""
     facts = next(iter(record.facts.values()))
     layout, nodes = facts.get("layout", {}), facts.get("nodes", 1)
     dtype = layout.get("dtype", "float64")
@@ -82,17 +84,20 @@ def _roofs(record: Record, probe: Probe) -> tuple[float, float] | None:
     cores = min(team, layout.get("threads", 1) * record.ranks / nodes)
     peaks = {row["threads"]: row["peak_gflops"] for row in probe["flops"] if row["dtype"] == dtype}
     rows = sorted((row for row in probe["bandwidth"] if row["stride"] == 1), key=lambda row: row["bytes"])
-    rates = {row["threads"]: row["gb_per_second"] for row in rows}
+    cached = [row for row in rows if in_cache and 2 * row["bytes"] <= probe["machine"]["cache_bytes"][1]]
+    rates = {row["threads"]: row["gb_per_second"] for row in rows + cached}
     return nodes * min(cores * peaks[1], peaks[team]), nodes * min(cores * rates[1], rates[team])
 
 
 def roofline(record: Record, probe: Probe | None) -> Roofline:
     roofs, points = _roofs(record, probe) if probe else None, []
+    tiled = {own["name"] for own in compiled_kernels(record) if own["transformations"]["time_tiling"]["applied"]}
     for kernel in record.summary.kernels:
         if kernel.gflops_per_second and kernel.gb_per_second:
             rate, intensity = kernel.gflops_per_second, kernel.gflops_per_second / kernel.gb_per_second
-            roof = min(roofs[0], roofs[1] * intensity) if roofs else None
-            bound = roofs and ("compute" if roof == roofs[0] else "memory")
+            own = _roofs(record, probe, kernel.name in tiled) if probe else None
+            roof = min(own[0], own[1] * intensity) if own else None
+            bound = own and ("compute" if roof == own[0] else "cache" if kernel.name in tiled else "memory")
             points.append(Point(kernel.name, kernel.seconds, intensity, rate, roof, roof and rate / roof, bound))
     return Roofline(roofs and roofs[0], roofs and roofs[1], points)
 

@@ -74,7 +74,7 @@ export function roofline(run) {
     ),
     picture("Roofline", FRAME, drawn),
     table(["Kernel", "Time", "Flops per byte", "GFLOP/s", ...(peak ? ["Share of its roof"] : [])], kernels.map(line)),
-    kernels.some((own) => own.share_of_roof > 1) &&
+    kernels.some((own) => own.gflops > bandwidth * own.flops_per_byte && peak) &&
       note("A kernel above the memory roof found its data in the caches."),
   );
 }
