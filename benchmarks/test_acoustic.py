@@ -72,7 +72,8 @@ def test_a_whole_shot_over_marmousi(benchmark, figure, headline, tmp_path):
         seconds(name, False)
     times = in_turns(benchmark, runs, rounds=5)
     with h5py.File(tmp_path / "tricore.h5") as own, h5py.File(tmp_path / "devito.h5") as peer:
-        assert np.corrcoef(own["traces"][:].ravel(), peer["traces"][:].ravel())[0, 1] > 0.95
+        near = np.s_[0, 240:261]  # Further from the source, the echo of Devito's sponge shows.
+        assert np.corrcoef(own["traces"][near].ravel(), peer["traces"][near].ravel())[0, 1] > 0.999
     for is_cold, cache, target in ((False, "warm", 2), (True, "cold", 3)):
         for name in commands:
             figure(f"Marmousi-II, {cache}, s: {name}", times[name, is_cold])

@@ -50,7 +50,7 @@ def main() -> None:
     equations += source.inject(p.forward, expr=source * v2dt2) + receivers.interpolate(p)
     devito_tuning.rate(devito_tuning.operator(equations, grid, options.vectors), grid, "rows", steps + 1)
     with h5py.File(options.output, "w") as file:
-        file["traces"] = receivers.data.T[np.newaxis]
+        file["traces"] = np.array(receivers.data).T[np.newaxis]
 
 
 if __name__ == "__main__":

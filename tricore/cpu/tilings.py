@@ -47,6 +47,8 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
         edges = max((steps * reach[a] / block[a] for a in range(3) if device.has_halos[a]), default=0)
         # Edges are not tiled in time, but a few steps always repay the cost of starting a round.
         most_edges = 1 if steps <= 4 else 1 / 8 if steps <= _ENOUGH_STEPS else 1 / 32
+        if device.threads > 1 and steps > 4 and 2 * steps * reach[0] > block[0]:
+            return False  # A thread would be nearly through before the next could follow it.
         room = last_level * (1.25 if steps <= _ENOUGH_STEPS else 1 / 3)  # More steps gain little, and may lose it.
         return planes * across * row_bytes * arrays <= room and min(edges, 1) <= most_edges
 
