@@ -65,8 +65,7 @@ def test_perfettos_importer_drops_nothing(record, tmp_path):
 
 
 def test_hatchet_loads_the_call_tree(record, tmp_path):
-    import hatchet
-
+    hatchet = pytest.importorskip("hatchet", reason="needs llnl-hatchet, which has wheels up to Python 3.12")
     tree = hatchet.GraphFrame.from_literal(
         json.loads(export_record(record, "hatchet", tmp_path / "t.json").read_text())
     )
