@@ -1,0 +1,1 @@
+"""Three studies that any machine can repeat. `scripts/studies` runs them, and docs/studies.md describes them."""
