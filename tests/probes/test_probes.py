@@ -1,5 +1,6 @@
 import json
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from tests.cuda.cards import needs_cuda_packages, on_both, using
 from tricore.compiler import nvrtc
 from tricore.compiler.target import host
 from tricore.cuda import adapter
-from tricore.probes import cpu, gpu, loops, timing
+from tricore.probes import cpu, gpu, loops, stored, timing
 
 
 @pytest.mark.parametrize("itemsize", [4, 8])
@@ -66,3 +67,10 @@ def test_a_cards_rates_are_measured(card, monkeypatch):
 def test_the_cards_peak_loop_keeps_all_its_multiply_adds(itemsize):
     ptx, _ = nvrtc.compile(gpu.source(itemsize), "compute_90", product="PTX")
     assert ptx.count(b"fma.rn") in range(gpu._CHAINS * gpu._UNROLL, 10_000, gpu._CHAINS * gpu._UNROLL)
+
+
+def test_a_probe_of_version_1_is_still_read():
+    """This file is never made again. A new version gets one of its own."""
+    found = stored.read(Path(__file__).with_name("version-1.json"))
+    assert [row["bytes"] for row in found["network"]["within_node"]] == [8, 64]
+    assert {row["dtype"] for row in found["flops"]} == {"float32", "float64"}

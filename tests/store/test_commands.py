@@ -63,7 +63,7 @@ def test_a_day_with_a_store(engine, tricore, new_place, run, monkeypatch):
         "total": 1,
         "entries": [{k: v for k, v in added[1].items() if k != "new"}],
     }
-    tricore("store", "list", "--csv", "all.csv", "--metric", "mix.FpSIMD")
+    tricore("store", "list", "--output", "all.csv", "--metric", "mix.FpSIMD")
     rows = csv.DictReader(io.StringIO(Path("all.csv").read_text()))
     assert [(row["tags"], row["mix.FpSIMD"]) for row in rows] == [("'=night", "60.0"), ("best", "")]
     assert ["waits.late_sender", "0.09"] in map(str.split, tricore("store", "show", id).splitlines())
@@ -119,7 +119,7 @@ def test_bad_input_is_named(tricore, run):
             (f"store add {run} --metric fast", "like gflops=41.5"),
             ("store fill hpl", "There is no benchmark 'hpl'. There are: wave"),
             ("store list --since monday", "is not a date"),
-            ("store list --csv a.txt", "must end in .csv"),
+            ("store list --output a.txt", "must end in .csv"),
             ("store backup no/b.zip", "there is no folder no"),
             ("store restore tokens --store new.sqlite", "not a whole backup"),
             ("serve --host 0.0.0.0 --port 0", "it needs tokens"),

@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from tests import reference
 from tests.cuda.cards import on_both, using
 from tests.wave.shots import error, exact, medium, ricker, run, shoot, varied
-from tricore_apps.wave.physics import PARAMETERS, Numerics, Propagator, default_dt, examine, stability_limit
+from tricore_apps.wave.physics import Numerics, Propagator, default_dt, examine, stability_limit
+from tricore_apps.wave.physics.medium import PARAMETERS
 
 
 @pytest.mark.parametrize(

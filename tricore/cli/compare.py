@@ -37,7 +37,7 @@ def cluster(
     like: Annotated[str, Option(metavar="ENTRY", help="Say which benchmark is most like this one.")] = "",
     over: Annotated[
         list[str] | None,
-        Option(metavar="METRIC", help="A metric, or the beginning of several. May be repeated. By default, mix."),
+        Option(metavar="METRIC", help="A metric, or the beginning of several. Repeatable. By default, mix."),
     ] = None,
     cut: Annotated[float | None, Option(metavar="DISTANCE", help="By default, in the tree's widest gap.")] = None,
     most: Annotated[int, Option(help="The most entries in the tree.")] = 40,

@@ -27,6 +27,7 @@ def inform(message: str) -> None:
 
 
 def warn(message: str) -> None:
+    """As `inform`, for something that may be a mistake."""
     inform(f"warning: {message}")
 
 

@@ -115,7 +115,7 @@ def measure(
     repeat: Annotated[int, Option(min=1, metavar="N", help="Runs of each case.")] = 5,
     sweep: Annotated[
         list[str] | None,
-        Option(metavar="KEY=A,B,…", help="Try each value as --KEY, or in place of {KEY}. Repeat it for more keys."),
+        Option(metavar="KEY=A,B,…", help="Try each value as --KEY, or in place of {KEY}. Repeatable."),
     ] = None,
     together: Annotated[
         bool, Option("--together", help="Move the sweeps in step, as for weak scaling, and not in every combination.")

@@ -23,10 +23,11 @@ def _option(*names: str, help: str, metavar: str | None = None, panel: str = _PA
 def start(
     ranks: Annotated[
         int | None,
-        _option("--ranks", "-n", help="Start this many MPI ranks. Under mpiexec or srun, leave it out."),
+        _option("--ranks", "-n", metavar="N", help="Start this many MPI ranks. Under mpiexec or srun, leave it out."),
     ] = None,
     threads: Annotated[
-        int | None, _option("--threads", help="Threads per rank. By default, the ranks share out the cores.")
+        int | None,
+        _option("--threads", metavar="N", help="Threads per rank. By default, the ranks share out the cores."),
     ] = None,
     device: Annotated[
         str | None, _option("--device", metavar="auto|cpu|cuda", help="Where kernels run. auto takes a usable GPU.")

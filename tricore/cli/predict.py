@@ -26,8 +26,8 @@ Home = Annotated[
 ]
 
 
-def _instead(help: str, metavar: str, **limits: Any) -> Any:
-    return Option(help=help, metavar=metavar, rich_help_panel="In place of the recorded run's", **limits)
+def _instead(help: str, metavar: str, *names: str, **limits: Any) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="In place of the recorded run's", **limits)
 
 
 def _machine(file: Path) -> "Machine":
@@ -63,7 +63,7 @@ def predict(
     on: Annotated[Path | None, _instead("Another machine's `tricore probe --output`.", "FILE.json")] = None,
     shape: Annotated[str | None, _instead("Of the largest grid or matrix. N is every axis.", "N|NX,NY[,NZ]")] = None,
     ranks: Annotated[
-        int | None, _instead("MPI ranks, on as many nodes as need be.", "N", min=1, max=_MOST_RANKS)
+        int | None, _instead("MPI ranks, on as many nodes as need be.", "N", "--ranks", "-n", min=1, max=_MOST_RANKS)
     ] = None,
     threads: Annotated[int | None, _instead("Threads per rank.", "N", min=1)] = None,
     strategy: Annotated[str | None, _instead("plain, edges-first or streams.", "NAME")] = None,
@@ -128,7 +128,7 @@ def sustained(
     runs: Annotated[
         list[Path] | None, Argument(metavar="[RUN…]", help="Records, in place of the five apps.", show_default=False)
     ] = None,
-    on: Annotated[list[Path] | None, Option(metavar="FILE.json", help="A probe to compare with. Repeat it.")] = None,
+    on: Annotated[list[Path] | None, Option(metavar="FILE.json", help="A probe to compare with. Repeatable.")] = None,
     nodes: Annotated[int, Option(min=1, max=_MOST_RANKS, metavar="N", help="The nodes of each machine.")] = 1,
     probe: Home = None,
     as_json: AsJson = False,

@@ -91,8 +91,10 @@ def _probe(
 
 
 def probe(
-    ranks: Annotated[int | None, Option("--ranks", "-n", help="Ranks for the messages. By default, two.")] = None,
-    threads: Annotated[int | None, Option(help="By default, one for each core.")] = None,
+    ranks: Annotated[
+        int | None, Option("--ranks", "-n", metavar="N", help="Ranks for the messages. By default, two.")
+    ] = None,
+    threads: Annotated[int | None, Option(metavar="N", help="By default, one for each core.")] = None,
     device: Annotated[str | None, Option(metavar="auto|cpu|cuda", help="cpu leaves out the GPU.")] = None,
     refresh: Annotated[bool, Option("--refresh", help="Measure again, even if the result is cached.")] = False,
     output: Annotated[Path | None, Option(metavar="FILE.json", help="Write the result.")] = None,

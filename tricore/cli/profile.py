@@ -20,7 +20,7 @@ def profile(
         str | None, Option(metavar="NAME", help="Profile only this region of a script. An app's is its solve.")
     ] = None,
     source: Annotated[
-        list[Path] | None, Option(metavar="PATH", help="A file or folder of its source. Repeat it for more.")
+        list[Path] | None, Option(metavar="PATH", help="A file or folder of its source. Repeatable.")
     ] = None,
     trace: Annotated[
         Path | None, Option(metavar="FILE.otf2", help="An executable's trace, for its communication.")

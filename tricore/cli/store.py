@@ -81,10 +81,10 @@ def add(
 @matching
 def list_(
     query: "Query",
-    metric: Annotated[list[str] | None, Option(metavar="NAME", help="Show this one. May be repeated.")] = None,
-    limit: Annotated[int | None, Option(min=0, help="By default 50, or all with --csv. 0 is all.")] = None,
+    metric: Annotated[list[str] | None, Option(metavar="NAME", help="Show this one. Repeatable.")] = None,
+    limit: Annotated[int | None, Option(min=0, help="By default 50, or all with --output. 0 is all.")] = None,
     offset: Annotated[int, Option(min=0, help="Skip so many.")] = 0,
-    csv: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the list, with its metrics.")] = None,
+    output: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the list, with its metrics.")] = None,
     place: Place = None,
     as_json: AsJson = False,
 ) -> None:
@@ -92,17 +92,17 @@ def list_(
     from tricore_instrumentation.store import listing
 
     with opened(place) as store:
-        page = store.find(replace(query, limit=(0 if csv else 50) if limit is None else limit, offset=offset))
-    if csv:
+        page = store.find(replace(query, limit=(0 if output else 50) if limit is None else limit, offset=offset))
+    if output:
         from tricore.io.output import check_output, replacing
 
-        check_output(csv, "--csv", [".csv"], [store.place])
-        with replacing(csv) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        check_output(output, "--output", [".csv"], [store.place])
+        with replacing(output) as draft, draft.open("w", newline="", encoding="utf-8") as file:
             listing.write_csv(page.entries, file, metric or ())
     if as_json:
         print(json.dumps(page.as_json()))
-    elif csv:
-        print(f"wrote {csv} ({_entries(len(page.entries))})")
+    elif output:
+        print(f"wrote {output} ({_entries(len(page.entries))})")
     else:
         print(listing.table(page.entries, metric or ()) if page.entries else f"No such entries in {store.place}.")
         if len(page.entries) < page.total:
@@ -168,7 +168,7 @@ def tag(
     labels: "Labels",
     id: Id,
     tags: Annotated[list[str] | None, Argument(metavar="[TAG…]", help="Tags to add.", show_default=False)] = None,
-    remove: Annotated[list[str] | None, Option(metavar="TAG", help="Take this one off. May be repeated.")] = None,
+    remove: Annotated[list[str] | None, Option(metavar="TAG", help="Take this one off. Repeatable.")] = None,
     place: Place = None,
     as_json: AsJson = False,
 ) -> None:

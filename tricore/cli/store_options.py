@@ -33,7 +33,7 @@ def _query(
     app_version: Annotated[str, _choice()] = "",
     experiment: Annotated[str, _choice()] = "",
     host: Annotated[str, _choice()] = "",
-    tag: Annotated[list[str] | None, _choice(help="It has this one. May be repeated.")] = None,
+    tag: Annotated[list[str] | None, _choice(help="It has this one. Repeatable.")] = None,
     since: Annotated[str, _choice(metavar="DATE")] = "",
     until: Annotated[str, _choice(metavar="DATE", help="That day is included.")] = "",
 ) -> "Query":
@@ -51,8 +51,8 @@ def _labels(
     host: Annotated[str | None, _label(help="The machine that it ran on.")] = None,
     notes: Annotated[str | None, _label()] = None,
     date: Annotated[str | None, _label(help="At first when it ran, if that is known.")] = None,
-    tag: Annotated[list[str] | None, _label(help="May be repeated.")] = None,
-    metric: Annotated[list[str] | None, _label(metavar="NAME=VALUE", help="May be repeated.")] = None,
+    tag: Annotated[list[str] | None, _label(help="Repeatable.")] = None,
+    metric: Annotated[list[str] | None, _label(metavar="NAME=VALUE", help="Repeatable.")] = None,
 ) -> "Labels":
     from tricore_instrumentation.store.entries import Labels, parse_metrics
 

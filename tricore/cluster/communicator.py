@@ -30,7 +30,7 @@ is_crowded = launcher.ranks_on_node() > (os.cpu_count() or 1)
 def _give_way() -> None:
     """Linux may not yield to a process of another session, and MPICH's launcher gives each rank its own."""
     if is_crowded:
-        sleep(1e-5)
+        sleep(1e-4)
     else:
         os.sched_yield()
 

@@ -27,9 +27,11 @@ def cg(
         Path | None, _option("Problem", "b, as .npy, HDF5, .mtx or one number a line. By default, A·1.", "FILE")
     ] = None,
     tol: Annotated[
-        float | None, _option("Solver", "The true relative residual to reach: 1e-8, or 1e-5 in float32.", "TOL")
+        float | None, _option("Solver", "The true relative residual to reach: 1e-8, or 1e-5 in float32.", "X")
     ] = None,
-    iterations: Annotated[int | None, _option("Solver", "Run exactly so many; with --tol, at most.", "N")] = None,
+    iterations: Annotated[
+        int | None, _option("Solver", "Run exactly this many; with --tol, at most this many.", "N")
+    ] = None,
     preconditioner: Annotated[str | None, _option("Solver", "By default, jacobi.", "none|jacobi")] = None,
     check: Annotated[
         bool, _option("Solver", "First prove that a file's matrix is definite, which takes about one more solve.")

@@ -64,9 +64,7 @@ def wave(
     free_surface: Annotated[bool | None, _numerics(None, "Reflect at the top, as the sea's surface does.")] = None,
     cross_derivatives: Annotated[Text, _numerics("NAME", "For TTI: staged (the default) or direct.")] = None,
     dtype: Annotated[Text, _numerics("TYPE", "float32 (the default) or float64.")] = None,
-    output: Annotated[
-        list[str] | None, _output("FILE", "The shots, as .h5, .sgy, .su or .rsf. May be repeated.")
-    ] = None,
+    output: Annotated[list[str] | None, _output("FILE", "The shots, as .h5, .sgy, .su or .rsf. Repeatable.")] = None,
     plot: Annotated[Text, _output("FILE.png", "Draw the model, the wavefield and some gathers.")] = None,
     animation: Annotated[Text, _output("FILE.gif", "Animate the wavefield.")] = None,
     snapshots: Annotated[Text, _output("FILE.h5", "Keep the wavefield, with FILE.xdmf for ParaView.")] = None,

@@ -10,7 +10,7 @@ from tricore.cli import warn
 from tricore_apps.wave import values
 from tricore_apps.wave.jobfile import read_job_file
 from tricore_apps.wave.layouts import Layout, layout
-from tricore_apps.wave.physics import PARAMETERS
+from tricore_apps.wave.physics.medium import PARAMETERS
 
 PARAMETER_NAMES = tuple(dict.fromkeys(name for names in PARAMETERS.values() for name in names))
 #: Two ways to say one thing. A flag for either overrides both in the job file.

@@ -12,7 +12,8 @@ from tricore_apps.wave import salt, units
 from tricore_apps.wave.job import PARAMETER_NAMES, Job
 from tricore_apps.wave.memory import check_memory
 from tricore_apps.wave.parameters import Parameter, look_through, open_parameter
-from tricore_apps.wave.physics import PARAMETERS, Medium, Sliceable, Speeds, examine
+from tricore_apps.wave.physics import Medium, Speeds, examine
+from tricore_apps.wave.physics.medium import PARAMETERS, Sliceable
 from tricore_apps.wave.values import listed
 
 _DEFAULT_SPACING = 10.0

@@ -13,7 +13,8 @@ from tricore_apps.wave import physics, resampling
 from tricore_apps.wave.geometry import Geometry, plan_geometry
 from tricore_apps.wave.job import Job
 from tricore_apps.wave.model import Model
-from tricore_apps.wave.physics import Numerics, round_down
+from tricore_apps.wave.physics import Numerics
+from tricore_apps.wave.physics.limits import highest_frequency, points_per_wavelength, round_down
 from tricore_apps.wave.wavelet import BANDWIDTH, Ricker, Wavelet, read_wavelet
 
 _MOST_STEPS, _MOST_SAMPLES = 10**8, 2**32
@@ -84,7 +85,7 @@ def plan_survey(job: Job, model: Model) -> Survey:
 
 
 def _wavelet(job: Job, model: Model) -> Wavelet:
-    highest = physics.highest_frequency(model.medium, model.speeds, job.order)
+    highest = highest_frequency(model.medium, model.speeds, job.order)
     wavelet: Wavelet
     if job.wavelet:
         wavelet = read_wavelet(job.wavelet, job.wavelet_dt, job.delay)
@@ -96,7 +97,7 @@ def _wavelet(job: Job, model: Model) -> Wavelet:
         wavelet = Ricker(frequency, 1.5 / frequency if job.delay is None else job.delay)
         remedy = f"--frequency {round_down(highest):g} or less"
     if wavelet.frequency > highest:
-        needed = physics.points_per_wavelength(job.order)
+        needed = points_per_wavelength(job.order)
         warn(
             f"The grid is too coarse for the {wavelet}, so the traces will show numerical dispersion. Its shortest "
             f"wavelength spans {needed * highest / wavelet.frequency:.1f} points, and order {job.order} needs "

@@ -108,6 +108,7 @@ class Record:
         return max((int(facts["end"]) for facts in self.facts.values()), default=0)
 
     def on_track(self, track: int) -> Table:
+        """The spans of one thread or stream."""
         return self.spans[self._track_starts[track] : self._track_starts[track + 1]]
 
     @cached_property

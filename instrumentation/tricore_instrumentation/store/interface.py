@@ -33,14 +33,16 @@ class Store(ABC):
         """Keep entries as a backup has them, leave alone any that are there, and say how many were new."""
 
     @abstractmethod
-    def find(self, query: Query = LATEST) -> Page: ...
+    def find(self, query: Query = LATEST) -> Page:
+        """The entries that match, the latest first."""
 
     @abstractmethod
     def facets(self) -> Facets:
         """For kind, app, version, experiment, host, tag and metric: how many entries have each value."""
 
     @abstractmethod
-    def entry(self, id: str) -> Entry: ...
+    def entry(self, id: str) -> Entry:
+        """Its labels and metrics."""
 
     @abstractmethod
     def document(self, id: str) -> Document:
@@ -55,10 +57,12 @@ class Store(ABC):
         """A run's report, in HTML."""
 
     @abstractmethod
-    def update(self, id: str, labels: Labels = NO_LABELS, untag: Collection[str] = ()) -> Entry: ...
+    def update(self, id: str, labels: Labels = NO_LABELS, untag: Collection[str] = ()) -> Entry:
+        """Change its labels, add tags and metrics, and take off the tags of `untag`."""
 
     @abstractmethod
-    def remove(self, id: str) -> None: ...
+    def remove(self, id: str) -> None:
+        """Delete an entry for good."""
 
     def close(self) -> None:  # noqa: B027
         """Give up any connections."""

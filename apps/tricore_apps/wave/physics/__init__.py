@@ -1,30 +1,9 @@
 """The wave equations and their boundaries: a medium and numerics in, a propagator out. No files, no options."""
 
-from tricore_apps.wave.physics.limits import (
-    default_absorb,
-    default_dt,
-    highest_frequency,
-    points_per_wavelength,
-    round_down,
-    stability_limit,
-)
-from tricore_apps.wave.physics.medium import PARAMETERS, Medium, Sliceable
+from tricore_apps.wave.physics.limits import default_absorb, default_dt, stability_limit
+from tricore_apps.wave.physics.medium import Medium
 from tricore_apps.wave.physics.numerics import Numerics
 from tricore_apps.wave.physics.propagator import Propagator
 from tricore_apps.wave.physics.speeds import Speeds, examine
 
-__all__ = [
-    "PARAMETERS",
-    "Medium",
-    "Numerics",
-    "Propagator",
-    "Sliceable",
-    "Speeds",
-    "default_absorb",
-    "default_dt",
-    "examine",
-    "highest_frequency",
-    "points_per_wavelength",
-    "round_down",
-    "stability_limit",
-]
+__all__ = ["Medium", "Numerics", "Propagator", "Speeds", "default_absorb", "default_dt", "examine", "stability_limit"]

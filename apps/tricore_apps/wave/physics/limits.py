@@ -73,10 +73,12 @@ def _stiffening(medium: Medium, order: int, dt: float, comm: Any) -> float:
 
 
 def default_dt(limit: float, frequency: float) -> float:
+    """A round time step below the `stability_limit` that is accurate for a wavelet of this peak frequency."""
     return round_down(min(_SHARE_OF_LIMIT * limit, 1 / (_STEPS_PER_PERIOD * frequency)))
 
 
 def default_absorb(medium: Medium, speeds: Speeds, frequency: float, boundary: str = "absorbing") -> int:
+    """The points of boundary layer that `tricore wave` would choose."""
     if boundary == "absorbing" and not medium.is_anisotropic:
         return _THINNEST
     wavelength = speeds.middling / frequency / min(medium.spacing)
