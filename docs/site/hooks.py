@@ -1,0 +1,32 @@
+"""What MkDocs must add to the pages: the README as the first, the files that they link to, and the reference."""
+
+import re
+import runpy
+from pathlib import Path
+
+from mkdocs.structure.files import File
+
+ROOT = Path(__file__).parents[2]
+_OUTSIDE = re.compile(r"\]\(\.\./([^)#]+)")
+
+
+def _readme():
+    """With its links as they would be from the folder of the other pages."""
+    text = re.sub(r"\]\((?!\w+:|#)", "](../", (ROOT / "README.md").read_text())
+    return text.replace("](../docs/", "](")
+
+
+def on_files(files, config):
+    files.append(File.generated(config, "index.md", content=_readme()))
+    linked = {name for page in files.documentation_pages() for name in _OUTSIDE.findall(page.content_string)}
+    for name in linked:
+        if (ROOT / name).is_file():  # As text, it is shown and not downloaded.
+            files.append(File.generated(config, f"checkout/{name}.txt", abs_src_path=str(ROOT / name)))
+    return files
+
+
+def on_page_markdown(markdown, **_):
+    """A comment such as <!-- commands --> stands for what that function of reference.py returns."""
+    markdown = _OUTSIDE.sub(r"](checkout/\1.txt", markdown)
+    reference = str(Path(__file__).with_name("reference.py"))
+    return re.sub(r"^<!-- (\w+) -->$", lambda name: runpy.run_path(reference)[name[1]](), markdown, flags=re.M)

@@ -1,0 +1,67 @@
+site_name: tricore
+site_description: Write a stencil once; run it across MPI ranks, threads and GPUs, and see where the time went.
+use_directory_urls: false # So its pages also open from the disk, with no server.
+strict: true
+validation: { omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn }
+hooks: [docs/site/hooks.py]
+exclude_docs: /site/*.py*
+extra_css: [site/style.css]
+watch: [README.md]
+plugins: [search]
+
+theme:
+  name: material
+  font: false
+  icon: { logo: material/grid }
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey }
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
+
+nav:
+  - Home: index.md
+  - installing.md
+  - tutorial.md
+  - Writing programs:
+      - kernels.md
+      - grids.md
+      - files.md
+      - checkpoints.md
+  - Running them:
+      - running.md
+      - clusters.md
+      - gpu.md
+  - Apps:
+      - wave.md
+      - wave-physics.md
+      - laplace.md
+      - "Matrices: matmul and cg": matrices.md
+      - MHD: mhd.md
+  - Measuring:
+      - recording.md
+      - energy.md
+      - analysis.md
+      - report.md
+      - experiments.md
+      - profiles.md
+      - store.md
+      - portal.md
+  - Getting faster:
+      - advice.md
+      - tuning.md
+      - rewrites.md
+      - prediction.md
+  - Results:
+      - performance.md
+      - studies.md
+  - Reference:
+      - api.md
+      - commands.md
+      - formats.md
+      - limits.md
+      - architecture.md
+      - extending.md
