@@ -12,12 +12,13 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_settings(tmp_path_factory):
-    """The tests neither see the user's settings nor touch their cache."""
+    """The tests neither see the user's settings nor touch their cache or their store."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("TRICORE_")]:
             patch.delenv(name)
         run = tmp_path_factory.getbasetemp()
         patch.setenv("TRICORE_CACHE", str((run.parent if "PYTEST_XDIST_WORKER" in os.environ else run) / "cache"))
+        patch.setenv("XDG_DATA_HOME", str(run / "data"))
         # There are far more ranks and threads than cores, so those that wait must not spin.
         patch.setenv("MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1")
         patch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")
