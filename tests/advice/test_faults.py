@@ -18,7 +18,7 @@ ALONE += ("slow-io",)
 CROWDS = ("oversubscription", "bad-binding")
 #: Where several faults share a run, each is a small part of it. Lower thresholds make the repaired twin's test harder.
 SHARED = dict.fromkeys(["cost_share", "least_share", "communication_share", "io_share"], 0.001)
-SHARED |= {"python_share": 0.02, "least_seconds": 0.001}
+SHARED |= {"python_share": 0.015, "least_seconds": 0.001}
 
 
 @pytest.fixture(scope="module")

@@ -38,4 +38,4 @@ def interrupt() -> None:
 
 
 def facts() -> list[tuple[tuple[str, str, int], Source, int, int]]:
-    return [((name, *source), *loop, size) for (name, source, size), loop in _loops.copy().items()]
+    return [((name, *source), at, calls, size) for (name, source, size), (at, calls) in _loops.copy().items()]

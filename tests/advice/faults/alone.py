@@ -92,14 +92,14 @@ def tiny_kernels(is_faulty):
     """Many small problems, one at a time or side by side."""
     grid = tc.Grid((8, 8 if is_faulty else 8 * 1000), threads=1)
     a, b = grid.fields("a", "b")
-    for _ in range(LENGTH * (5000 if is_faulty else 5)):
+    for _ in range(LENGTH * (20_000 if is_faulty else 20)):
         heat(a, b)  # python-overhead
 
 
 def slow_io(is_faulty):
     import h5py
 
-    rows = np.ones((1000 * LENGTH, 8))
+    rows = np.ones((3000 * LENGTH, 8))
     with h5py.File("rows.h5", "w") as file:
         stored = file.create_dataset("rows", rows.shape, rows.dtype)
         for index in range(len(rows)) if is_faulty else [np.s_[:]]:
