@@ -10,6 +10,7 @@ from tricore_instrumentation import advise, read_record
 
 SLOW = (jobs.ROOT / "scripts/slow-network", "2gbit")
 EXAMPLES = jobs.ROOT / "examples"
+JACOBI = "laplace -n 2 --method jacobi --strategy plain"
 #: For each: whether it runs on the slow link, its budget, its command, its environment, and what should come of it.
 CASES = {
     "mhd": (False, 90, "mhd --size 2048 --steps 50 --storage-order interleaved", {}, "at least 1.2, by planar"),
@@ -18,13 +19,8 @@ CASES = {
         *(False, 25, f"{EXAMPLES}/two_kernels.py --sweeps 300 --walls 10"),
         *({"TRICORE_STORAGE_ORDER": "interleaved"}, "planar"),
     ),
-    "laplace": (
-        True,
-        50,
-        "laplace -n 2 --method jacobi --size 256,256,256 --iterations 100 --strategy plain",
-        {},
-        "not plain",
-    ),
+    "cube": (True, 50, f"{JACOBI} --size 256,256,256 --iterations 100", {}, "not plain"),
+    "square": (True, 40, f"{JACOBI} --size 2000 --iterations 1000", {}, "not plain"),
     "by hand": (True, 50, f"run -n 2 {EXAMPLES}/blocking_jacobi.py", {}, "a change to the source"),
 }
 
