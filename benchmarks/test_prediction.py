@@ -1,6 +1,6 @@
 """Each app's predicted time against its measured one, at a size, threads and a network rate that it was not given.
 
-It takes about six minutes. With PREDICTION_FOLDER set, probes and records are kept there, and are not made again: it
+It takes about five minutes. With PREDICTION_FOLDER set, probes and records are kept there, and are not made again: it
 can then run in pieces, by `-k`.
 """
 
