@@ -13,7 +13,7 @@ _LEVELS, _BITS = 4, 6
 _GROUP = (1 << _BITS) - 1
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(nogil=True)
 def _advance(lines: Any, start: int, end: int, table: Any, latest: Any, distances: Any) -> None:  # pragma: no cover
     """`latest[0, t]` is 1 while access t is the latest of its line, and each further row sums groups of the one before.
 
