@@ -119,8 +119,9 @@ class Sampler:
 
     def _failed(self, process: int, error: OSError) -> None:
         self._forget(process)
-        if isinstance(error, PermissionError):
-            self.refusal = f"ptrace: {error.strerror}"
+        with suppress(OSError):  # A process that has just ended refuses too.
+            if isinstance(error, PermissionError) and ptrace.state(process) not in "ZX":
+                self.refusal = f"ptrace: {error.strerror}"
 
     def _hold(self, elapsed: float) -> tuple[list[_Busy], bool]:
         busy, processes = [], self._in_scope()

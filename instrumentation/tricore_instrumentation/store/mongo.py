@@ -92,7 +92,7 @@ class MongoStore(Database):
             except PyMongoError as error:
                 has_members = any(own.replica_set_name for own in self._client.topology_description.known_servers)
                 if not (has_members and _is_passing(error) and time.monotonic() < deadline):
-                    reason = re.split(r" \(configured timeouts|, Timeout: |, full error: ", str(error))[0]
+                    reason = re.split(r" \(configured timeouts|, Timeout: |, full error: | to execute ", str(error))[0]
                     raise Unavailable(f"Cannot use the store {self.place}: {reason[:300].rstrip('.')}.") from None
                 time.sleep(0.1)
 
