@@ -33,13 +33,13 @@ def figure(benchmark):
 
 @pytest.fixture
 def headline(figure):
-    """Report ratios, of which more is better, and give them a row in the manual's table."""
+    """Give tricore's own samples and their ratios to a peer's, of which more is better, a row in the manual's table."""
 
-    def report(case, beside, ratios, target, limit=""):
+    def report(case, own, unit, beside, ratios, target, limit=""):
         figure(f"{case} / {beside}", ratios, f"{target:g} or more")
         spread = f" ({min(ratios):.2f}–{max(ratios):.2f})" * (len(ratios) > 1)
         verdict = f"{target:g}" + ", missed" * bool(median(ratios) < target)
-        _rows[case] = [beside, f"**{median(ratios):.2f}**{spread}", verdict, limit]
+        _rows[case] = [f"{median(own):.3g} {unit}", beside, f"**{median(ratios):.2f}**{spread}", verdict, limit]
 
     return report
 

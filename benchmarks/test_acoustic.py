@@ -44,7 +44,7 @@ def test_beside_devito(benchmark, figure, headline, limit, case):
     for name, samples in rates.items():
         figure(f"{case}, GPts/s: {name}", samples)
     peer, own = rates.values()
-    headline(case, "Devito", own / peer, 2.2 if is_main else 1, limit(f"{shot} {steps}", **environment))
+    headline(case, own, "GPts/s", "Devito", own / peer, 2.2 if is_main else 1, limit(f"{shot} {steps}", **environment))
 
 
 def test_a_whole_shot_over_marmousi(benchmark, figure, headline, tmp_path):
@@ -78,7 +78,7 @@ def test_a_whole_shot_over_marmousi(benchmark, figure, headline, tmp_path):
         for name in commands:
             figure(f"Marmousi-II, {cache}, s: {name}", times[name, is_cold])
         ratios = times["Devito", is_cold] / times["tricore", is_cold]
-        headline(f"a whole Marmousi-II shot, {cache} cache", "Devito", ratios, target)
+        headline(f"a whole Marmousi-II shot, {cache} cache", times["tricore", is_cold], "s", "Devito", ratios, target)
 
 
 def test_peak_memory(benchmark, figure, tmp_path):

@@ -36,4 +36,4 @@ def test_beside_devito(benchmark, figure, headline, monkeypatch, tmp_path):
     for name, samples in rates.items():
         figure(f"elastic, GPts/s: {name}", samples)
     peer, own = rates.values()
-    headline("elastic 256³, a user's kernels", "Devito", own / peer, 1)
+    headline("elastic 256³, a user's kernels", own, "GPts/s", "Devito", own / peer, 1)

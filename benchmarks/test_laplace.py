@@ -67,8 +67,8 @@ def test_jacobi(benchmark, figure, headline, limit, size, tmp_path):
     for name, samples in rates.items():
         figure(f"Jacobi {size}², GPts/s: {name}", samples)
     fastest = max((rates[name] for name in rates if "tricore" not in name), key=np.median)
-    target, share = 3 if size == 4000 else 1, limit(f"{sweeps} {many}")
-    headline(f"Jacobi {size}²", "the best of Numba, Devito and pystencils", rates["tricore"] / fastest, target, share)
+    own, target, share = rates["tricore"], 3 if size == 4000 else 1, limit(f"{sweeps} {many}")
+    headline(f"Jacobi {size}²", own, "GPts/s", "the fastest of three", own / fastest, target, share)
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_poisson_beside_petsc(benchmark, figure, headline, limit, rhs):
     figure("Poisson 2049², s: 2 threads, with nothing yet compiled", [first["seconds"]])
     figure("Poisson 2049², s: 2 threads, `seconds` alone", column(threads, "solve"))
     ratios, share = column(petsc, "seconds") / column(threads, "seconds"), limit(f"laplace --rhs {rhs} {THREADS}")
-    headline("Poisson 2049², with set-up", "PETSc", ratios, 8, share)
+    headline("Poisson 2049², with set-up", column(threads, "seconds"), "s", "PETSc", ratios, 8, share)
     figure("Poisson 2049²: PETSc / 2 threads' `seconds`", column(petsc, "seconds") / column(threads, "solve"))
     figure("Poisson 2049²: PETSc / 2 ranks", column(petsc, "seconds") / column(ranks, "seconds"))
 

@@ -44,7 +44,10 @@ def test_cg_beside_petsc(benchmark, figure, headline, limit):
     benchmark.pedantic(one_round, rounds=ROUNDS)
     for name, samples in times.items():
         figure(f"CG, ms an iteration: {name}", samples)
-    headline("CG 96³", "PETSc", np.divide(times["PETSc"], times["2 ranks"]), 1.2, limit(f"{CG} {RANKS}"))
+    own = times["2 ranks"]
+    headline(
+        "CG 96³, on 2 ranks", own, "ms a step", "PETSc", np.divide(times["PETSc"], own), 1.2, limit(f"{CG} {RANKS}")
+    )
     figure("CG: 2 ranks, no bands / PETSc on 2 ranks", np.divide(times["PETSc"], times["2 ranks, no bands"]))
     figure("CG: 2 ranks / SciPy", np.divide(times["scipy"], times["2 ranks"]))
 
@@ -64,4 +67,5 @@ def test_matmul_beside_numpy(benchmark, figure, headline, limit):
     rates = in_turns(benchmark, contenders, ROUNDS)
     for name, samples in rates.items():
         figure(f"matmul, GFLOP/s: {name}", samples)
-    headline("matmul 4096², on 2 ranks", "NumPy on 2 threads", rates["tricore"] / rates["NumPy"], 0.9, limit(product))
+    peer, own = rates.values()
+    headline("matmul 4096², on 2 ranks", own, "GFLOP/s", "NumPy", own / peer, 0.9, limit(product))

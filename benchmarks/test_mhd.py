@@ -56,7 +56,8 @@ def test_beside_numba(benchmark, figure, headline, monkeypatch):
     for (name, order), samples in rates.items():
         figure(f"MHD, MLUPS: {name}, {order}", samples)
     better = max((rates["Numba", order] for order in ORDERS), key=np.median)
-    headline("MHD 2048²", "plain Numba", np.divide(rates["tricore", "planar"], better), 1.5)
+    own = rates["tricore", "planar"]
+    headline("MHD 2048²", own, "MLUPS", "Numba", np.divide(own, better), 1.5)
 
 
 def test_beside_lbmpy(benchmark, figure, headline, limit):
@@ -73,4 +74,4 @@ def test_beside_lbmpy(benchmark, figure, headline, limit):
     for name, samples in rates.items():
         figure(f"lattice values, millions a second: {name}", samples)
     peer, own = rates.values()
-    headline("MHD 2048², in lattice values", "lbmpy's D2Q9 in place", own / peer, 1, limit(f"{run} 128"))
+    headline("MHD 2048², in lattice values", own / 1000, "G/s", "lbmpy", own / peer, 1, limit(f"{run} 128"))

@@ -26,4 +26,4 @@ def test_communication_hidden_on_a_slow_link(benchmark, figure, headline):
         if name == "plain":
             figure("plain, share hidden", shares, "about 0")
         else:
-            headline(f"communication hidden at 2 Gbit/s, `{name}`", "all of it", shares, 0.9)
+            headline(f"hidden at 2 Gbit/s, `{name}`", row["samples"], "s", "all communication", shares, 0.9)

@@ -48,4 +48,4 @@ def test_beside_devito(benchmark, figure, headline, limit, tmp_path):
         figure(f"TTI, GPts/s: {name}", samples)
     peer, staged, direct = rates.values()
     figure("TTI: staged / direct", staged / direct)
-    headline("TTI 256³", "Devito", staged / peer, 2.5, limit(shot))
+    headline("TTI 256³", staged, "GPts/s", "Devito", staged / peer, 2.5, limit(shot))
