@@ -16,6 +16,7 @@ _llvm_in_use = Lock()
 def _initialise() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
 
 
 def machine(target: Target) -> llvm.TargetMachine:

@@ -120,6 +120,12 @@ class Rows:
             if self.rings or len(streams) > max(_MOST_STREAMS, 2 * len(fronts)):
                 for row in fronts:
                     self._traffic.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
+            if any(row.holder in self.rings for row in loads):
+                # A stage has too little arithmetic to hide a new plane's misses, so its readers fetch that for it.
+                for row in fronts:
+                    if row.dx > 0 and isinstance(row.holder, Array):
+                        place, plane = address(row, 0), self._strides[row.holder.slot][1][0]
+                        self._traffic.prefetch(place._replace(offset=place.offset + plane), level=2)
             return Step(vectors, z, address, loads, outputs, used, values, is_whole)
 
         position = code.variable(lo & -lanes)

@@ -43,9 +43,10 @@ class Traffic:
     def _lane(self, place: Place, lane: int) -> Value:
         return self._pointer(place, lane * place.group + place.component)
 
-    def prefetch(self, place: Place) -> None:
-        read, keep_in_all_levels, data = INT(0), INT(3), INT(1)
-        self._vectors.code.call("llvm.prefetch.p0", VOID, self._pointer(place), read, keep_in_all_levels, data)
+    def prefetch(self, place: Place, level: int = 1) -> None:
+        """Into a level of the cache."""
+        read, locality, data = INT(0), INT(4 - level), INT(1)
+        self._vectors.code.call("llvm.prefetch.p0", VOID, self._pointer(place), read, locality, data)
 
     def load(self, place: Place) -> Value:
         builder, count = self._builder, self._lanes * place.group

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from tricore.compiler.code import BIT, INT, REALS, WORD, Code, Value
-from tricore.compiler.target import Target
+from tricore.compiler.target import Target, host
 from tricore.language.expression import LIBM
 from tricore.language.graph import Kind
 
@@ -50,6 +50,7 @@ class Vectors:
         self.shuffles_well = target.vector_bytes != 32
         #: Before AVX-512, a masked store is a dozen plain ones' work on AMD's cores, and NEON has none.
         self.masks_well = target.vector_bytes == 64
+        self._has_valign = target.vector_bytes == 64 and host().is_x86  # llvmlite has only the host's assembler.
         self.scalars = {"real": REALS[itemsize], "int": WORD, "bool": BIT}
         self.real = ir.VectorType(REALS[itemsize], self.lanes)
 
@@ -70,6 +71,9 @@ class Vectors:
 
     def window(self, first: Value, second: Value, start: int) -> Value:
         """The vector that begins `start` lanes into `first` and runs on into `second`."""
+        if self._has_valign:  # LLVM would choose a permutation, which takes a register of indices and a copy.
+            text = f"valign{'d' if self.itemsize == 4 else 'q'} $${start}, $1, $2, $0"
+            return self.builder.asm(ir.FunctionType(self.real, [self.real] * 2), text, "=v,v,v", [first, second], False)
         return self.shuffle(first, second, range(start, start + self.lanes))
 
     def shuffle(self, first: Value, second: Value, lanes: Sequence[int]) -> Value:

@@ -39,7 +39,7 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
 
     def wave(width: int) -> int:
         planes = int(_SMALLEST_WAVE / max(3, arrays)) // (min(width, block[axis]) * row)
-        return max(4, planes // 4 * 4) if arrays < _MANY_ARRAYS else max(1, planes)
+        return max(8 if ring_planes else 4, planes // 4 * 4) if arrays < _MANY_ARRAYS else max(1, planes)
 
     def fits(steps: int, width: int) -> bool:
         planes = min(block[0], (steps + 2) * reach[0] + wave(width))
@@ -56,7 +56,9 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
     # slanted sides, and measure best when wider.
     span = min(block[0], 2 * reach[0] + 4) * row_bytes
     width = min(_WIDEST, max(4 if axis == 1 else 64, (4 if batched else 1) * second_level // 2 // span))
-    width = ring_width if ring_planes else width
+    if ring_planes:  # It takes a plane at a time, so all that it reads should stay there. Narrow rings are mostly rim.
+        held = max(sum(2 * r[0] + 1 for r in action.footprint.reaches.values()) for action in actions)
+        width = min(ring_width, max(ring_width // 2, 3 * second_level // 4 // (held * row_bytes) - 2 * reach[axis]))
     if not batched:
         return Tiling(1, width, 16 * wave(width))
 
