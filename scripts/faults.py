@@ -20,6 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import h5py
+import mpi4py
 
 WAVE = "wave --shape 24,18 --spacing 10 --absorb 5 --frequency 12 --delay 0.02 --dt 0.0008 --snapshots frames.h5"
 CASES = {
@@ -153,6 +154,13 @@ def steps_on(job: Job) -> bool:
     return "--sources" not in job.launcher.args or checkpoints(job.folder)[:1] != [job.folder / "state.h5"]
 
 
+def is_open_mpi() -> bool:
+    mpi4py.rc.initialize = False
+    from mpi4py import MPI
+
+    return MPI.get_vendor()[0] == "Open MPI"
+
+
 def strike(job: Job, fault: str, rng: random.Random) -> str:
     ranks = job.rank_ids() or [job.launcher.pid]
     if fault == "kill":
@@ -162,6 +170,8 @@ def strike(job: Job, fault: str, rng: random.Random) -> str:
     elif fault == "signal":
         targets = {"the launcher": [job.launcher.pid], "all ranks": ranks, "one rank": [rng.choice(ranks)]}
         number, target = rng.choice([signal.SIGTERM, signal.SIGUSR1]), rng.choice([*targets])
+        if target == "the launcher" and is_open_mpi():  # After SIGTERM, it kills the ranks within a second.
+            number = signal.SIGUSR1
         send(targets[target], number)
         return f"{number.name} to {target}"
     return fault
@@ -205,6 +215,7 @@ def chain(case: str, faults: list[str], options, disk: Path, rng: random.Random,
         resumed = json.loads(output)["result"]["resumed_steps"]
         job.require(resumed == sum(before) or case == "survey", f"it resumed from step {resumed}, and not {before}")
         job.require(contents(folder) == contents(calm), "its results differ from the undisturbed run's")
+        job.require(not drafts(folder), "it left a killed run's draft behind")
         tally["chain with the same bits"] += 1
     return endings
 

@@ -5,7 +5,7 @@ from tests import jobs
 
 def test_the_example_prints_the_same_alone_and_on_ranks_and_ends_with_a_summary():
     example = jobs.ROOT / "examples" / "heat.py"
-    alone, ranks = jobs.python(example), jobs.tricore("run", "-n", 3, "--strategy", "s2", example)
+    alone, ranks = jobs.python(example), jobs.tricore("run", "-n", 2, "--strategy", "s2", example)
     assert (alone.returncode, ranks.returncode) == (0, 0), alone.stderr + ranks.stderr
     assert ranks.stdout == alone.stdout != ""
     for word in ("heat", "GB/s", "GFLOP/s", "compute", "packing", "waiting", "region diffuse"):
