@@ -25,7 +25,9 @@ with tc.region("loop"), grid.batch():
     for _ in range(20):
         shift(new, u)
         u, new = new, u
-print("largest", u.gather().max(), "messages", tc.summary().messages)
+words = "largest", u.gather().max(), "messages", tc.summary().messages
+if grid.rank == 0:
+    print(*words)
 """
 
 
@@ -49,7 +51,7 @@ def test_each_part_runs_alone_and_only_in_its_region(script):
 
     (both, sent), (quiet, still_sent), (_, few) = map(run, ("both:loop", "communication:loop", "computation:loop"))
     assert (both, quiet, still_sent) == ("20.0", "0.0", sent)
-    assert int(sent.split("l")[0]) >= 20 > 2 >= int(few.split("l")[0])
+    assert int(sent) >= 20 > 2 >= int(few)
 
 
 def test_overlap_compares_the_strategies_of_a_script_and_draws_them(script, tmp_path):
