@@ -20,7 +20,7 @@ class Efficiency:
 
     def keys(self) -> dict[str, object]:
         rates = {"nj_per_point": self.nj_per_point, "gflops_per_watt": self.gflops_per_watt}
-        share = self.peak_gflops and self.gflops / self.peak_gflops
+        share = self.gflops / self.peak_gflops if self.peak_gflops and self.gflops else None
         return {"energy": asdict(self.energy) | rates, "peak_gflops": self.peak_gflops, "share_of_peak": share}
 
     def __str__(self) -> str:
