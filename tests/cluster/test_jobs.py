@@ -5,6 +5,7 @@ import os
 import re
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -130,15 +131,13 @@ def test_messages_move_while_the_middle_is_computed():
 @pytest.mark.ranks(2)
 def test_one_rank_may_miss_the_cache_and_have_no_home_and_large_messages_are_counted_in_words(tmp_path):
     """Only rank 0 can keep what it compiles, so the second time it reaches the reduction first."""
-    from tricore.cluster import communicator
-
-    communicator._LARGE = 0
     del os.environ["TRICORE_CACHE"]
-    os.environ.update(XDG_CACHE_HOME="", HOME=os.devnull if communicator.communicator().rank else str(tmp_path))
+    os.environ.update(XDG_CACHE_HOME="", HOME=os.devnull if tc.Groups(1).rank else str(tmp_path))
     for _ in range(2):
         u = tc.Grid((12, 12), dtype="float32").field("u")
         u.set(2)
-        assert tc.kernel(lambda u: tc.sum(u[1, 0] * u))(u) == 4 * 11 * 12
+        with mock.patch("tricore.cluster.communicator._LARGE", 0):
+            assert tc.kernel(lambda u: tc.sum(u[1, 0] * u))(u) == 4 * 11 * 12
     assert [*(tmp_path / ".cache/tricore").iterdir()]
 
 

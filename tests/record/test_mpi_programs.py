@@ -224,7 +224,10 @@ ODD = """
 import os, threading
 import tricore as tc
 other, space = 1 - rank, np.zeros(4)
-world.Isendrecv(np.ones(2), other, 11, space[:2], other, 11).Wait()
+if MPI.VERSION < 4:
+    world.Sendrecv(np.ones(2), other, 11, space[:2], other, 11)
+else:
+    world.Isendrecv(np.ones(2), other, 11, space[:2], other, 11).Wait()
 world.Sendrecv([np.ones(4), np.array(3), MPI.DOUBLE], float(other), 12, space, other, 12)
 if rank:
     for size in (1, 2, 3):
