@@ -28,7 +28,7 @@ def report(stride=1, used=3, **changes):
         "line": 0,
         "points": 1000,
         "fields": [field | {"storage_order": "interleaved" if stride > 1 else "planar"}],
-        "transformations": dict.fromkeys(["unroll", "jam"], decision),
+        "transformations": dict.fromkeys(["unroll", "jam", "time_tiling"], decision),
         "vectorized": True,
         "vector_width": 4,
         "operations": 20,
