@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import warnings
-from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from unittest import mock
@@ -53,16 +53,15 @@ def tricore(*arguments, **options):
 def here(*arguments, cwd="."):
     """As `tricore`, but in this process, which spares the start-up. It cannot start ranks, or record."""
     output, errors, status = StringIO(), StringIO(), 0
-    with ExitStack() as stack:
-        for context in (
-            *(chdir(cwd), redirect_stdout(output), redirect_stderr(errors), warnings.catch_warnings()),
-            *(
-                mock.patch.dict(os.environ),
-                mock.patch("sys.argv", ["tricore"]),
-                mock.patch.object(settings, "run", settings.run),
-            ),
-        ):
-            stack.enter_context(context)
+    with (
+        chdir(cwd),
+        redirect_stdout(output),
+        redirect_stderr(errors),
+        warnings.catch_warnings(),
+        mock.patch.dict(os.environ),
+        mock.patch("sys.argv", ["tricore"]),
+        mock.patch.object(settings, "run", settings.run),
+    ):
         try:
             main([*map(str, arguments)])
         except SystemExit as stop:

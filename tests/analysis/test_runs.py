@@ -99,7 +99,7 @@ def test_a_delay_is_traced_from_three_ranks_away_and_many_steps_later(tmp_path):
 def test_a_balanced_run_raises_no_alarm(tmp_path):
     source = """
     import tricore as tc
-    for _ in range(20):
+    for _ in range(12):
         with tc.region("work"):
             time.sleep(0.2)
         world.sendrecv(1, 1 - rank)

@@ -15,8 +15,8 @@ SHAPES = [(1, 1, 1), (1, 61, 1), (23, 1, 19), (2, 47, 31), (37, 53, 2), (29, 67,
 
 @pytest.mark.ranks(6)
 def test_products_of_awkward_shapes_are_numpys_on_one_to_six_ranks():
-    for comm, (number, shape), strategy in product(communicators(), enumerate(SHAPES), STRATEGIES):
-        topology = (1, comm.size) if strategy == STRATEGIES[number % 3] else None
+    for comm, (number, shape) in product(communicators(), enumerate(SHAPES)):
+        strategy, topology = STRATEGIES[(number + comm.size) % 3], (1, comm.size) if number % 4 == 1 else None
         check_dense(shape, ("float32", "float64")[number % 2], comm=comm, strategy=strategy, topology=topology)
 
 

@@ -1,6 +1,8 @@
 """`tricore matmul` and `tricore cg`."""
 
 import json
+import os
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -13,6 +15,7 @@ from tests.cuda import simulated
 from tests.cuda.cards import needs_simulation
 from tests.linalg.cases import laplacian
 from tricore.cluster.communicator import communicator
+from tricore.device.parts import left_out
 from tricore_apps.cg import nas_benchmark
 
 ZETAS = {"S": 8.5971775078648, "W": 10.362595087124, "A": 17.130235054029}
@@ -147,13 +150,17 @@ def test_bad_input_is_status_2_with_its_cause(command, line, cause):
     assert cause in message
 
 
-def test_partial_runs_make_the_calls_of_a_whole_one():
-    line, found = "cg --poisson 9 --iterations 8 -n 2 --json", {}
-    for part in ("both", "communication", "computation"):
-        run = figures(jobs.tricore(*line.split(), TRICORE_PART=f"{part}:solve"))
-        found[part] = run["result"]["residual"] is None, run["summary"]["messages"]
+@pytest.mark.ranks(2)
+@pytest.mark.parametrize(("part", "messages"), [("both", 20), ("communication", 20), ("computation", 2)])
+def test_partial_runs_make_the_calls_of_a_whole_one(part, messages):
+    left_out.cache_clear()
+    with mock.patch.dict(os.environ, TRICORE_PART=f"{part}:solve"):
+        job = jobs.here("cg", "--poisson", 9, "--iterations", 8, "--json")
+    left_out.cache_clear()
+    if communicator().rank == 0:
+        run = figures(job)
+        assert (run["result"]["residual"] is None, run["summary"]["messages"]) == (part != "both", messages)
         assert {kernel["name"]: kernel["calls"] for kernel in run["summary"]["kernels"]}["sparse_local"] == 10
-    assert found == {"both": (False, 20), "communication": (True, 20), "computation": (True, 2)}
 
 
 @needs_simulation

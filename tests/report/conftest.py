@@ -6,18 +6,19 @@ from tricore_instrumentation import make_report
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
+def _tab():
+    """Opening one takes longer than most tests do."""
+    with chromium() as browser:
+        yield Reader(browser)
 
 
 @pytest.fixture
-def reader(browser):
+def reader(_tab):
     """No test may leave a message in the console, or have the page ask for anything."""
-    own = Reader(browser)
-    yield own
-    own.page.close()
-    assert (own.errors, own.requests) == ([], [])
+    _tab.errors.clear(), _tab.requests.clear()
+    _tab.page.mouse.move(0, 0)
+    yield _tab
+    assert (_tab.errors, _tab.requests) == ([], [])
 
 
 @pytest.fixture

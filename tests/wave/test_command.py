@@ -6,33 +6,51 @@ import pytest
 from tests import jobs
 from tests.wave import runs
 from tricore import NumericalError, TricoreError
+from tricore.cluster.communicator import communicator
 from tricore_apps.wave import physics
 
+MARMOUSI = "--vp vp --shape 500,174 --spacing 20 --frequency 7 --time 1 --dt 0.002"
+CUBE = "--shape 36,34,30 --absorb 6 --steps 120 --frequency 16 --source 175.5,162,33 --receivers receivers"
 
-def traces(folder, options):
+
+@pytest.fixture(scope="module")
+def marmousi(tmp_path_factory):
+    """A folder with the model, and one rank's traces."""
+    folder = tmp_path_factory.mktemp("marmousi")
+    (folder / "vp").symlink_to(jobs.shared_file("models/marmousi2/marmousi_II_marine.vp"))
+    return folder, runs.traces(folder, MARMOUSI)
+
+
+@pytest.fixture
+def cube(tmp_path):
+    np.savetxt(tmp_path / "receivers", np.random.default_rng(0).uniform(0, 290, (30, 3)))
+    return tmp_path, runs.traces(tmp_path, CUBE)
+
+
+def check_bits(folder, shot, options):
     job = runs.command(folder, f"{options} --output shot.h5")
     assert job.returncode == 0, job.stderr
-    return runs.stored(folder / "shot.h5")
+    assert shot.any()
+    assert runs.stored(folder / "shot.h5").tobytes() == shot.tobytes()
 
 
-def test_marmousi_has_its_water_bottom_and_the_same_bits_in_every_layout(tmp_path):
-    (tmp_path / "vp").symlink_to(jobs.shared_file("models/marmousi2/marmousi_II_marine.vp"))
-    options, dt = "--vp vp --shape 500,174 --spacing 20 --frequency 7 --time 1 --dt 0.002", 0.002
-    shot = runs.traces(tmp_path, options)
+def test_marmousi_has_its_water_bottom(marmousi):
+    """The sea floor is 390 m below the source. Its echo is the first event after the direct wave."""
+    (_, shot), dt = marmousi, 0.002
     assert shot.shape == (1, 500, 501)
-    # The sea floor is 390 m below the source. Its echo is the first event after the direct wave.
     start, end = round(0.55 / dt), round(0.9 / dt)
     assert (start + shot[0, 250, start:end].argmax()) * dt == pytest.approx(1.5 / 7 + 2 * 390 / 1500, abs=0.03)
-    for layout in ("-n 2 --strategy edges-first --threads 2", "-n 3 --strategy streams"):
-        assert traces(tmp_path, f"{options} {layout}").tobytes() == shot.tobytes(), layout
 
 
-def test_a_3d_shot_with_off_grid_points_has_the_same_bits_on_four_ranks(tmp_path):
-    np.savetxt(tmp_path / "receivers", np.random.default_rng(0).uniform(0, 290, (30, 3)))
-    options = "--shape 36,34,30 --absorb 6 --steps 120 --frequency 16 --source 175.5,162,33 --receivers receivers"
-    shot = runs.traces(tmp_path, options)
-    assert shot.any()
-    assert traces(tmp_path, f"{options} -n 4").tobytes() == shot.tobytes()
+@pytest.mark.ranks(2, 3)
+def test_marmousi_has_the_same_bits_in_every_layout(marmousi):
+    layout = {2: "--strategy edges-first --threads 2", 3: "--strategy streams"}[communicator().size]
+    check_bits(*marmousi, f"{MARMOUSI} {layout}")
+
+
+@pytest.mark.ranks(4)
+def test_a_3d_shot_with_off_grid_points_has_the_same_bits_on_four_ranks(cube):
+    check_bits(*cube, CUBE)
 
 
 def test_with_no_arguments_it_shoots_and_sums_up(tmp_path):
