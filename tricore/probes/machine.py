@@ -46,7 +46,7 @@ def probe(refresh: bool) -> tuple[dict[str, Any], bool]:
     if job.everyone(stored is not None)[0]:
         return json.loads(stored or "{}"), True
 
-    found = {"version": VERSION, "date": time.strftime("%Y-%m-%d %H:%M"), **described, "gpu": None}
+    found = {"version": VERSION, "date": time.strftime("%Y-%m-%d %H:%M%z"), **described, "gpu": None}
     if job.rank == 0:
         found |= cpu.probe(threads)
         if card:
