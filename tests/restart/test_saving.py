@@ -92,12 +92,13 @@ def test_a_file_of_version_1_loads_and_is_a_vtk_image():
     assert np.array_equal(open_array(f"{GOLDEN}:u"), VALUES["u"])
 
 
-def test_the_image_for_vtk_has_the_full_fields_with_the_last_axis_as_x(tmp_path):
+def test_the_image_for_vtk_has_the_full_fields_with_the_first_axis_as_z(tmp_path):
     (grid := sample_grid()).save(tmp_path / "a.h5", filled(grid))
     with h5py.File(tmp_path / "a.h5") as file:
         image, arrays = file["VTKHDF"].attrs, {name: data[...] for name, data in file["VTKHDF/PointData"].items()}
-        assert [image[key].tolist() for key in ("WholeExtent", "Origin")] == [[0, 1, 0, 6, 0, 0], [0, 1, 0]]
-        np.testing.assert_equal(arrays, {"u": VALUES["u"], **{f"f[{k}]": VALUES["f"][k] for k in range(3)}})
+        assert [image[key].tolist() for key in ("WholeExtent", "Origin")] == [[0, 0, 0, 1, 0, 6], [0, 0, 1]]
+        expected = {"u": VALUES["u"], **{f"f[{k}]": VALUES["f"][k] for k in range(3)}}
+        np.testing.assert_equal(arrays, {name: plane[..., np.newaxis] for name, plane in expected.items()})
 
 
 @on_both

@@ -44,26 +44,31 @@ class CheckpointFile(ArrayFile):
 
 
 def _add_image(file: Any, manifest: Manifest) -> None:
-    """Make the file a VTKHDF image too, by references to the full fields. Its x axis is the grid's last."""
+    """Make the file a VTKHDF image too, by references to the full fields. Its z axis is the grid's first.
+
+    ParaView 5.11 crashes on an image that is flat in y or z. So a plane is flat in x, and a line gets no image.
+    """
     import h5py
 
-    shape, spacing, origin = (manifest.grid[key][::-1] for key in ("shape", "spacing", "origin"))
-    flat = 3 - len(shape)
+    shape, spacing, origin = (list(manifest.grid[key]) for key in ("shape", "spacing", "origin"))
+    ndim, flat = len(shape), 3 - len(shape)
+    if ndim == 1:
+        return
+    shape, spacing, origin = shape + [1] * flat, spacing + [min(spacing)] * flat, origin + [0.0] * flat
     image = file.create_group(VTK)
     image.attrs.update(Version=[1, 0], Type=np.bytes_("ImageData"), Direction=np.eye(3).ravel())
-    image.attrs["WholeExtent"] = [end for length in [*shape, *[1] * flat] for end in (0, length - 1)]
-    image.attrs.update(Origin=[*origin, *[0.0] * flat], Spacing=[*spacing, *[min(spacing)] * flat])
+    image.attrs["WholeExtent"] = [end for length in shape[::-1] for end in (0, length - 1)]
+    image.attrs.update(Origin=origin[::-1], Spacing=spacing[::-1])
     points = image.create_group("PointData")
     for name in [name for name, entry in manifest.arrays.items() if entry["holds"].startswith("a full field")]:
         dataset = file[name]
-        if dataset.ndim == len(shape):
-            points[name] = h5py.SoftLink(dataset.name)
-            continue
-        for k in range(len(dataset)):
-            component = h5py.VirtualLayout(dataset.shape[1:], dataset.dtype)
-            component[...] = h5py.VirtualSource(".", name.replace("%", "%%"), dataset.shape)[k]
-            if (label := f"{name}[{k}]") not in manifest.arrays:
-                points.create_virtual_dataset(label, component)
+        source = h5py.VirtualSource(".", name.replace("%", "%%"), dataset.shape)
+        parts = {name: source} if dataset.ndim == ndim else {f"{name}[{k}]": source[k] for k in range(len(dataset))}
+        for label, part in parts.items():
+            if label == name or label not in manifest.arrays:
+                layout = h5py.VirtualLayout(tuple(shape), dataset.dtype)
+                layout[...] = part
+                points.create_virtual_dataset(label, layout)
 
 
 @contextmanager
