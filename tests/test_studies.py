@@ -40,7 +40,8 @@ def test_the_cuda_loops_compile_and_on_the_cpu_compute_the_same(tmp_path, monkey
     assert not nvrtc.cubin(by_hand.cuda_source(504), 90).spilled
     indices = 'extern "C" { Index threadIdx, blockIdx, blockDim; }'
     source = "\n".join([(simulated.HERE / "shim.h").read_text(), indices, by_hand.cuda_source(SIZE)])
-    command = ["g++", "-shared", "-fPIC", "-x", "c++", "-", "-o", tmp_path / "loops.so"]
+    own_symbols = "-Wl,-Bsymbolic"  # The simulated card, if it is loaded, has indices of the same names.
+    command = ["g++", "-shared", "-fPIC", own_symbols, "-x", "c++", "-", "-o", tmp_path / "loops.so"]
     subprocess.run(command, input=source, text=True, check=True)
     library = ctypes.CDLL(tmp_path / "loops.so")
     thread, block, width = (ctypes.c_uint.in_dll(library, name) for name in ("threadIdx", "blockIdx", "blockDim"))
