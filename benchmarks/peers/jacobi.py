@@ -71,11 +71,8 @@ def with_devito(size, setting):
     u, (x, y), t = TimeFunction(name="u", grid=grid), grid.dimensions, grid.stepping_dim
     start(u.data[0]), start(u.data[1])
     rule = Eq(u.forward, 0.25 * (u[t, x + 1, y] + u[t, x - 1, y] + u[t, x, y + 1] + u[t, x, y - 1]))
-    block = (
-        {}
-        if setting == "rows"
-        else dict(zip(("x0_blk0_size", "y0_blk0_size"), map(int, setting.split("x")), strict=True))
-    )
+    sizes = [] if setting == "rows" else [min(int(n), size - 2) for n in setting.split("x")]
+    block = dict(zip(("x0_blk0_size", "y0_blk0_size"), sizes, strict=False))
     operator = Operator(rule, opt=("advanced", {"openmp": True, "blockinner": bool(block)}))
 
     def run(sweeps):
