@@ -32,7 +32,7 @@ def test_beside_devito(benchmark, figure, headline, limit, tmp_path):
         resident("devito", "devito_tti.py", "--size", SIZE) as devito,
     ):
         tricore("staged", 96), tricore("direct", 12)  # Compile, and tune the tiles, as Devito has its blocks tuned.
-        best = best_setting(product(OPTIONS, VECTORS, BLOCKS), devito, STEPS // 2)
+        best = best_setting(product(OPTIONS, VECTORS, BLOCKS), devito, STEPS)
         contenders = {
             f"Devito, {', '.join(best)}": lambda: devito(*best, STEPS),
             "staged": lambda: tricore("staged", STEPS),

@@ -52,9 +52,9 @@ def resident(environment, script, *options):
 
 
 def best_setting(settings, rate, steps):
-    """The fastest of all in a short run, and then of the three best again, so that luck does not choose it."""
+    """The fastest of all in a short run, and then of the five best again, so that luck does not choose it."""
     rates = {setting: rate(*setting, max(2, steps // 4)) for setting in settings}
-    return max(sorted(rates, key=rates.get)[-3:], key=lambda setting: rate(*setting, steps))
+    return max(sorted(rates, key=rates.get)[-5:], key=lambda setting: rate(*setting, steps))
 
 
 def in_turns(benchmark, contenders, rounds):
