@@ -84,7 +84,7 @@ def combine(accounts: Mapping[int, Account], seconds: float | None = None, nodes
     components, watts, idle, idle_joules = Counter[str](), 0.0, 0.0, 0.0
     for node in read:
         joules, length = _components(node.joules, cards[node.leader]), node.seconds if seconds is None else seconds
-        components.update({name: value * length / max(node.seconds, 1e-9) for name, value in joules.items()})
+        components.update({name: value * (length / max(node.seconds, 1e-9)) for name, value in joules.items()})
         resting = sum(_components(node.idle_watts or {}, cards[node.leader]).values())
         watts += sum(joules.values()) / max(node.seconds, 1e-9)
         idle, idle_joules = idle + resting, idle_joules + resting * length
