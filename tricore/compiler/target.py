@@ -26,8 +26,12 @@ class Target:
         return self.triple.startswith("x86_64")
 
     @property
+    def has_avx512(self) -> bool:
+        return self._has("avx512f")
+
+    @property
     def vector_bytes(self) -> int:
-        return 64 if self._has("avx512f") else 32 if self._has("avx") else 16
+        return 64 if self.has_avx512 else 32 if self._has("avx") else 16
 
     @property
     def has_fma(self) -> bool:
