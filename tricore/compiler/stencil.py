@@ -45,8 +45,6 @@ class Stencil:
     """For each axis, (r, s): the kernel works at the indices that leave r when divided by s."""
     block: Vector
     stage: bool
-    owns_rows: bool
-    """Whether no other thread writes a row, or within a vector of it, while one does."""
     unroll: int | None = None
     jam: int | None = None
     """Vectors of a row, and planes, in one pass of the inner loop. None leaves it to the compiler."""
@@ -77,7 +75,7 @@ class _Emitter:
         self.code = Routine()
         self.vectors = Vectors(self.code, stencil.itemsize, target)
         self.lanes = self.vectors.lanes
-        self.traffic = Traffic(self.vectors, stencil.owns_rows)
+        self.traffic = Traffic(self.vectors)
         self.scratch_bytes = 0
 
         stages, roots = lowered(stencil, target.has_fma)

@@ -34,6 +34,11 @@ class Target:
         return 64 if self.has_avx512 else 32 if self._has("avx") else 16
 
     @property
+    def masks_well(self) -> bool:
+        """Before AVX-512, a masked store is a dozen plain ones' work on AMD's cores, and NEON has none."""
+        return self.vector_bytes == 64
+
+    @property
     def has_fma(self) -> bool:
         return not self.is_x86 or self._has("fma")
 

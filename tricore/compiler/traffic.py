@@ -31,9 +31,7 @@ def moves_whole(group: int, lanes: int) -> bool:
 
 
 class Traffic:
-    def __init__(self, vectors: Vectors, may_rewrite: bool = False) -> None:
-        """`may_rewrite` says that no other thread writes the lanes that a mask leaves out."""
-        self._blends = may_rewrite and not vectors.masks_well
+    def __init__(self, vectors: Vectors) -> None:
         self._vectors, self._builder, self._itemsize = vectors, vectors.builder, vectors.itemsize
         self._lanes, self._scalar = vectors.lanes, vectors.real.element
 
@@ -83,7 +81,7 @@ class Traffic:
                 self._store_lanes(members, range(self._lanes))
 
     def _store_row(self, value: Value, place: Place, mask: Value | None) -> None:
-        if mask is not None and self._blends:
+        if mask is not None and not self._vectors.masks_well:  # No other thread is writing this vector.
             value, mask = self._builder.select(mask, value, self.load(place)), None
         if mask is None:
             self._builder.store(value, self._pointer(place), align=self._itemsize)

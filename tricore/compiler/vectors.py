@@ -48,8 +48,7 @@ class Vectors:
         self.lanes = target.vector_bytes // itemsize
         #: AVX2 shuffles within halves, so a window takes two or three instructions: more than an unaligned load.
         self.shuffles_well = target.vector_bytes != 32
-        #: Before AVX-512, a masked store is a dozen plain ones' work on AMD's cores, and NEON has none.
-        self.masks_well = target.vector_bytes == 64
+        self.masks_well = target.masks_well
         #: It is written in assembly, and llvmlite has only the host's assembler.
         self._has_valign = target.has_avx512 and target.vector_bytes == 64 and host().is_x86
         self.scalars = {"real": REALS[itemsize], "int": WORD, "bool": BIT}

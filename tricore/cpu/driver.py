@@ -30,9 +30,9 @@ class EntryRow:
 
 
 class TileRow:
-    """PROGRESS counts the entries done, over all waves."""
+    """It runs the entries from FIRST up to END. PROGRESS is where it will go on, among all entries of all waves."""
 
-    LO, HI, FOLLOWS, TOTALS = 0, 3, 6, 7
+    LO, HI, FOLLOWS, FIRST, END, TOTALS = 0, 3, 6, 7, 8, 9
     PROGRESS, SIZE = LINE, 2 * LINE
 
 
@@ -99,8 +99,11 @@ def _work(module: ir.Module, target: Target) -> None:
         tile_lo, tile_hi = tile.vector(TileRow.LO), tile.vector(TileRow.HI)
         end = (tile_hi[0] - tile_lo[0] + depth - 1) // depth * count
         cleared = code.variable(code.choose(tile[TileRow.FOLLOWS] != 0, 0, end))
+        last, skipped = tile[TileRow.END] - 1, count - (tile[TileRow.END] - tile[TileRow.FIRST])
 
-        with code.loop(tile[TileRow.PROGRESS], end) as position:
+        with code.forever() as leave_if:
+            position = tile[TileRow.PROGRESS]
+            leave_if(position >= end)
             with code.when(cleared <= position), code.forever() as go_if:
                 cleared.set(tile.acquire(TileRow.PROGRESS - TileRow.SIZE))
                 go_if(cleared > position)
@@ -122,8 +125,9 @@ def _work(module: ir.Module, target: Target) -> None:
                 busy[call] = busy[call] + (now - clock)
                 clock.set(now)
 
-            tile.release(TileRow.PROGRESS, position + 1)
-            with code.when(position + 1 == end):
+            following = position + 1 + code.choose(position % count == last, skipped, 0)
+            tile.release(TileRow.PROGRESS, following)
+            with code.when(following >= end):
                 sweep.atomic("add", SweepRow.LEFT, -1)
             stop_if(has_points & (clock > deadline))
     _swap_float_mode(code, target, mode)
@@ -137,7 +141,8 @@ def _lead(module: ir.Module, target: Target) -> None:
     with code.when(sweep[SweepRow.LEFT] == 0):
         sweep[SweepRow.LEFT] = sweep[SweepRow.TILE_COUNT]
         with code.loop(0, sweep[SweepRow.TILE_COUNT]) as number:
-            sweep[SweepRow.TILES][number * TileRow.SIZE + TileRow.PROGRESS] = 0
+            tile = sweep[SweepRow.TILES] + number * (8 * TileRow.SIZE)
+            tile[TileRow.PROGRESS] = tile[TileRow.FIRST]
     sweep[SweepRow.NEXT] = 0
     sweep[SweepRow.DEADLINE] = _now(code) + nanoseconds
 

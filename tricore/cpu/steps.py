@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tricore.axes import ZERO
 from tricore.box import Box
 from tricore.compiler.jit import Library
+from tricore.compiler.target import host
 from tricore.cpu import routines
 from tricore.cpu.driver import LINE
 from tricore.cpu.function_sweep import FunctionSweep
@@ -53,7 +54,9 @@ class Steps:
             boxes = [portion.box for portion in task.portions]
             return FunctionSweep(lambda: self.calls[0], boxes, device.threads, in_slabs=task.background)
         calls = sorted({portion.call for portion in task.portions})
-        lags = dict(zip(calls, skews([self._round.calls[call] for call in calls]), strict=True))
+        # Where kernels blend the ends of rows, they rewrite whole vectors, so tiles must meet between vectors.
+        unit = 1 if host().masks_well else host().vector_bytes // device.layout.itemsize
+        lags = dict(zip(calls, skews([self._round.calls[call] for call in calls], unit), strict=True))
         code = {call: device.compiled(self._actions[call]) for call in calls}
         entries = []
         for call, box in task.portions:

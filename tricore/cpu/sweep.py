@@ -61,7 +61,7 @@ class Sweep:
         rows = words(len(entries), EntryRow.SIZE)
         rows[:] = [(e.routine, e.operands, _address(e.table), e.call, *e.box.lo, *e.box.hi, *e.skew) for e in entries]
         tile_rows = words(len(cut), TileRow.SIZE)
-        tile_rows[:, : TileRow.TOTALS] = [(*tile.box.lo, *tile.box.hi, tile.follows) for tile in cut]
+        tile_rows[:, : TileRow.TOTALS] = [(*t.box.lo, *t.box.hi, t.follows, t.leg.start, t.leg.stop) for t in cut]
         tile_rows[:, TileRow.TOTALS] = _row_addresses(self.totals)
         thread_rows = words(len(scratch), ThreadRow.SIZE)
         thread_rows[:, ThreadRow.SCRATCH] = _row_addresses(scratch)

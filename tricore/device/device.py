@@ -22,7 +22,7 @@ from tricore.knobs import Knobs
 from tricore.language.trace import FieldType
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.decomposition import Decomposition
-from tricore.schedule.tiles import Tiling, tile_axis
+from tricore.schedule.tiles import Tiling
 
 #: Halos start deep enough for order 8 and for receivers, so that most programs never widen them.
 _FIRST_HALO = 4
@@ -67,7 +67,6 @@ class Device(ABC):
 
     def stencil(self, action: KernelAction) -> Stencil:
         layout, strides = self.layout, tuple(map(self.layout.strides, action.fields))
-        owns_rows = self.threads == 1 or tile_axis(layout.block) == 1
         return Stencil(
             action.trace,
             action.numbers,
@@ -76,7 +75,6 @@ class Device(ABC):
             action.lattice,
             layout.block,
             action.stage,
-            owns_rows,
             action.unroll,
             action.jam,
         )

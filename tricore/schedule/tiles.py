@@ -7,10 +7,13 @@ dependence points backwards, so a tile is a plain box, and it is enough to run t
          |    \      \      \      \       Tile 1 may run a call on a wave as soon as tile 0 has done so,
          |     \      \      \      \      so threads follow each other with no barrier.
          +---------------------------> axis 1 (axis 2 where there is no axis 1)
+
+Rows that are too short to cut make a *relay*: each tile has all the points, but only a run of the calls.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from tricore.axes import ZERO, Vector, plus, widest
@@ -23,6 +26,8 @@ _SMALLEST_SHARE = 16384
 #: Bounds on the contiguous axis fall on multiples of this, so that they split no vector or cache line.
 _ALIGNMENT = 16
 _TILES_PER_THREAD = 4
+#: Threads form a relay if their parts of a row would be shorter than this, and each gets at least so many calls.
+_SHORTEST_STRIP, _SHORTEST_LEG = 1024, 4
 
 
 class Tiling(NamedTuple):
@@ -41,16 +46,22 @@ class Tile(NamedTuple):
     """In skewed coordinates."""
     follows: bool
     """Whether it must stay behind the tile before it."""
+    leg: range
+    """The boxes that it works on, by number."""
 
 
-def skews(calls: Sequence[Footprint]) -> list[Vector]:
-    """The least lag of each call that keeps its reads after earlier writes, and its writes after all else."""
+def skews(calls: Sequence[Footprint], unit: int) -> list[Vector]:
+    """The least lag of each call that keeps its reads after earlier writes, and its writes after all else.
+
+    Along the rows, it is a multiple of `unit`.
+    """
     written: dict[Array, Vector] = {}
     released: dict[Array, Vector] = {}
     found = []
     for call in calls:
         inputs = [plus(written[array], reach) for array, reach in call.reaches.items() if array in written]
-        skew = widest(inputs + [released.get(array, ZERO) for array in call.writes])
+        x, y, z = widest(inputs + [released.get(array, ZERO) for array in call.writes])
+        skew = x, y, z + -z % unit
         for array, reach in call.reaches.items():
             released[array] = widest([released.get(array, ZERO), plus(skew, reach)])
         for array in call.writes:
@@ -77,10 +88,15 @@ def tiles(
     """
     whole = hull(box.moved(lag) for box, lag in zip(boxes, lags, strict=True))
     skewed = [len({lag[a] for lag in lags}) > 1 for a in range(3)]
-    shares = max(1, weight * sum(box.size for box in boxes) // _SMALLEST_SHARE)
+    done = list(accumulate(box.size for box in boxes))
+    shares = max(1, weight * done[-1] // _SMALLEST_SHARE)
     threads = min(threads, shares)
 
     across = -(-whole.shape[axis] // width)
+    is_narrow = axis == 2 and across == 1 and whole.shape[2] < _SHORTEST_STRIP * threads
+    if is_narrow and skewed[0] and len(boxes) >= _SHORTEST_LEG * threads:
+        ends = {bisect_left(done, done[-1] * (k + 1) // threads) + 1 for k in range(threads)}
+        return [Tile(whole, first > 0, range(first, end)) for first, end in pairwise([0, *sorted(ends)])]
     if skewed[0] or whole.shape[0] == 1:
         # These are all the tiles that there can be, so give each thread as many.
         across, along = -(-across // threads) * threads, 1
@@ -88,7 +104,7 @@ def tiles(
         along = 1 if threads == 1 else -(-min(shares, _TILES_PER_THREAD * threads) // across)
     rows = _cuts(whole.lo[axis], whole.hi[axis], across, _ALIGNMENT if axis == 2 else 1)
     return [
-        Tile(whole.between(0, *planes).between(axis, *row), follows=skewed[axis] and k > 0)
+        Tile(whole.between(0, *planes).between(axis, *row), skewed[axis] and k > 0, range(len(boxes)))
         for planes in _cuts(whole.lo[0], whole.hi[0], along, 4)
         for k, row in enumerate(rows)
     ]
