@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tricore.device.layout import Storage
@@ -10,7 +11,8 @@ from tricore.schedule.plan import Plan, Round
 from tricore_instrumentation.record import Site
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     action: Action
     storages: Sequence[Storage]
     numbers: Sequence[float]

@@ -33,8 +33,8 @@ class External(Operation):
     def __call__(self, *arguments: Any, over: Any = None, **named: Any) -> None:
         grid, call = self._call(arguments, over, named)
         real = grid.dtype.type
-        numbers = [n if isinstance(n, Integral) else real(n) for n in call.numbers]
-        grid._runner.run_alone(call._replace(numbers=numbers))
+        call.numbers = [n if isinstance(n, Integral) else real(n) for n in call.numbers]
+        grid._runner.run_alone(call)
 
     def _analyse(self, binding: Binding) -> tuple[FunctionAction, Captures]:
         ndim, fields = binding.grid.ndim, binding.fields

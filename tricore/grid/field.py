@@ -33,6 +33,8 @@ class Field:
 
     def __init__(self, grid: "Grid", name: str, type: FieldType) -> None:
         self.grid, self.name, self.components, self._type = grid, name, type.components, type
+        #: What all fields of one grid and type share. It is quicker to look up than they are.
+        self._kind = grid._kinds.setdefault(type, object())
         self.axes = tuple(axis for axis, own in enumerate(USED[grid.ndim]) if type.axes[own])
         self.storage_order = "interleaved" if type.interleaved else "planar"
         leading = () if type.components is None else (type.components,)

@@ -136,6 +136,7 @@ class Grid:
         reports.note("grids", shape=self.shape, dtype=self.dtype.name, **layout)
         self._runner = Runner(self._device, self._decomposition, self.strategy, family)
         self._fields: WeakSet[Field] = WeakSet()
+        self._kinds: dict[FieldType, object] = {}
         self._bound: dict[tuple[object, ...], Any] = {}
 
     def _topology(self, given: Sequence[int] | None) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import update_wrapper
 from math import prod
 from numbers import Real
+from operator import attrgetter
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 #: Further than this, a read is more likely an index mistaken for an offset, and its halo would fill the memory.
 LONGEST_REACH = 256
 _MOST_BINDINGS = 1024
+_BOUNDS = attrgetter("start", "stop", "step")
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,18 @@ class Binding:
         return count, count * flops, count * len(full) * self.grid.dtype.itemsize
 
 
+def _spelled(over: Any) -> object:
+    """A key for an index. Slices have no hash, and their bounds are quicker to take than their text."""
+    try:
+        hash(bounds := tuple(map(_BOUNDS, over)))
+    except (TypeError, AttributeError):
+        return repr(over)
+    return bounds
+
+
 def _frozen(value: Any) -> object:
     """A key that is equal only for values that would trace alike."""
-    if isinstance(value, int | str):
+    if isinstance(value, (int, str)) or type(value).__hash__ is object.__hash__:
         return type(value), value
     if isinstance(value, slice):
         return slice, _frozen(value.start), _frozen(value.stop), _frozen(value.step)
@@ -131,20 +142,24 @@ class Operation(ABC):
         if len(arguments) < len(self._positional):
             arguments, constants = self._in_order(arguments, constants)
         slots: dict[Field, int] = {}
-        numbers = []
-        key: list[object] = [self, over if over is None else repr(over)]  # Slices have no hash.
+        numbers, field = [], None
+        key: list[object] = [self, over if over is None else _spelled(over)]
         for argument in arguments:
             if isinstance(argument, Field):
-                key += (slots.setdefault(argument, len(slots)), argument._type)
+                field = argument
+                key += (slots.setdefault(field, len(slots)), field._kind)
             else:
                 key.append(None)
                 numbers.append(argument if isinstance(argument, float) else self._number(argument))
         for name, value in constants.items():
             key += (name, _frozen(value))
-        grid = self._grid(slots)
+        if field is None:
+            raise self._refuse("was given no field, so it has no grid to run on.")
 
+        grid = field.grid
         bound = grid._bound.get(tuple(key))
         if bound is None or bound[1].changed():
+            self._check_one_grid(*slots)
             start = perf_counter_ns()
             if len(grid._bound) >= _MOST_BINDINGS:
                 del grid._bound[next(iter(grid._bound))]
@@ -173,18 +188,13 @@ class Operation(ABC):
         bound.apply_defaults()
         return bound.args, bound.kwargs
 
-    def _grid(self, fields: Mapping[Field, int]) -> "Grid":
-        first = None
-        for field in fields:
-            first = first or field
+    def _check_one_grid(self, first: Field, *others: Field) -> None:
+        for field in others:
             if field.grid is not first.grid:
                 raise self._refuse(
                     f"was given '{first.name}' and '{field.name}', which belong to two different grids. "
                     "Make all the fields of a call from one grid."
                 )
-        if first is None:
-            raise self._refuse("was given no field, so it has no grid to run on.")
-        return first.grid
 
     def _binding(
         self,

@@ -76,18 +76,22 @@ class Runner:
         if family.queueing is not self:
             self.drain()
             family.queueing = self
-        written = {call.storages[slot] for slot in call.action.written}
-        read_afar = {call.storages[slot] for slot in call.action.read_afar}
-        steps = self._steps
-        if not steps or read_afar & self._written or written & self._read_afar or len(steps[-1]) >= _LONGEST_STEP:
-            steps.append([call])
-            self._written, self._read_afar = written, read_afar
-            if len(steps) >= self._wanted + _KEPT:
-                self._round(_KEPT)
-        else:
-            steps[-1].append(call)
-            self._written |= written
-            self._read_afar |= read_afar
+        steps, action, storages = self._steps, call.action, call.storages
+        begins_a_step = not steps or len(steps[-1]) >= _LONGEST_STEP
+        for slot in action.read_afar:
+            begins_a_step |= storages[slot] in self._written
+        for slot in action.written:
+            begins_a_step |= storages[slot] in self._read_afar
+        if begins_a_step:
+            steps.append([])
+            self._written, self._read_afar = set(), set()
+        steps[-1].append(call)
+        for slot in action.read_afar:
+            self._read_afar.add(storages[slot])
+        for slot in action.written:
+            self._written.add(storages[slot])
+        if begins_a_step and len(steps) >= self._wanted + _KEPT:
+            self._round(_KEPT)
 
     def run_alone(self, call: Call) -> list[float]:
         """Run a call now, after all that is queued. Returns this rank's part of its reductions."""
@@ -139,8 +143,11 @@ class Runner:
         for call in calls:
             key.append(call.action)
             for storage in call.storages:
-                key += (slots.setdefault(storage, len(slots)), storage.fresh)
-        built = self.programs.get(tuple(key)) or self._build(tuple(key), calls, count, slots, tiling)
+                if storage not in slots:
+                    slots[storage] = len(slots)
+                    key.append(storage.fresh)
+                key.append(slots[storage])
+        built = self.programs.get(whole := tuple(key)) or self._build(whole, calls, count, slots, tiling)
         program, fresh, checksum, name = built
         self._device.communicator.follow(checksum, count, name)
 

@@ -72,5 +72,5 @@ def overhangs(all: Stamps, axes: Sequence[Axis]) -> list[tuple[int, ...]]:
         owners = np.searchsorted(starts, all.anchors[:, a], side="right") - 1
         below[:, a] = np.minimum(0, all.lo[:, a] - starts[owners])
         above[:, a] = np.maximum(0, all.hi[:, a] - starts[owners + 1])
-    kinds = np.unique(np.stack([below, above], axis=2), axis=0).tolist()
-    return [corner for kind in kinds for corner in product(*kind)]
+    kinds = set(map(tuple, np.hstack([below, above]).tolist()))
+    return [corner for kind in kinds for corner in product(*zip(kind[:3], kind[3:], strict=True))]
