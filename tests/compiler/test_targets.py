@@ -41,7 +41,9 @@ def test_kernels_use_the_targets_widest_vectors(name, dtype, monkeypatch):
     emitted, emit = [], stencil.emit
     monkeypatch.setattr(stencil, "emitted", lambda baked, own: emitted.append(baked) or emit(baked, own))
     everything(*tc.Grid((9, 9, 40), dtype=dtype).fields("new", "u"), 0.5)
-    assert re.search(vector_instruction, assembly(emit(emitted[0], target)[0], target))
+    code = assembly(emit(emitted[0], target)[0], target)
+    assert re.search(vector_instruction, code)
+    assert "vmaskmov" not in code, "AVX2's masked stores are slow"
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -82,7 +82,9 @@ class Traffic:
 
     def _store_row(self, value: Value, place: Place, mask: Value | None) -> None:
         if mask is not None and not self._vectors.masks_well:  # No other thread is writing this vector.
-            value, mask = self._builder.select(mask, value, self.load(place)), None
+            # If LLVM saw that the load is from the same place, it would make a masked store of the three.
+            old = self.load(place._replace(cursor=self._vectors.code.opaque(place.cursor)))
+            value, mask = self._builder.select(mask, value, old), None
         if mask is None:
             self._builder.store(value, self._pointer(place), align=self._itemsize)
             return
