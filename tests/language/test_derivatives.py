@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tricore as tc
+from tricore.compiler import passes, stencil
 
 
 def test_order_8_weights_are_the_published_ones():
@@ -58,3 +59,21 @@ def test_staging_saves_flops_and_changes_no_bit():
         flops.append(round(row.gflops_per_second / row.gpts_per_second))
     assert results[0] == results[1]
     assert flops == [2 * 11, 9 * 11]  # One derivative is four differences, a product and three multiply-adds.
+
+
+@pytest.mark.parametrize(("inner", "outer"), [(0, 1), (0, 2), (1, 0), (2, 0), (1, 2)])
+def test_a_second_derivative_rides_in_the_stage_of_the_first_and_changes_no_bit(inner, outer, monkeypatch):
+    def mixed(new, u, c):
+        new[...] = u * tc.d2(c * u, inner, 8) + tc.d2(u, outer, 8) * tc.d(tc.d(c * u, inner, 8), outer, 8)
+
+    def result(stage):
+        new, u = tc.Grid((20, 45, 37)).fields("new", "u")
+        u.set(np.random.default_rng(0).random(u.shape))
+        tc.kernel(stage=stage)(mixed)(new, u, 0.3, over=np.s_[1:, 2:-1, 3:])
+        return new.gather().tobytes()
+
+    found, riders = [], passes._riders
+    monkeypatch.setattr(stencil, "emitted", stencil.emit)
+    monkeypatch.setattr(passes, "_riders", lambda *given: found.append(riders(*given)) or found[-1])
+    assert result(stage=True) == result(stage=False)
+    assert [len(own) for own in found] == [1]

@@ -7,10 +7,11 @@ shift, so the staged and the inlined form of a kernel have the same bits.
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from tricore.axes import ZERO
 from tricore.box import Box, hull
-from tricore.language.graph import Node, node, rebuilt, rewrite, uses, walk
+from tricore.language.graph import Node, node, rebuilt, replaced, rewrite, uses, walk
 
 
 def along_rows(roots: Sequence[Node]) -> list[Node]:
@@ -43,11 +44,11 @@ def with_reciprocals(roots: Sequence[Node]) -> list[Node]:
 
 def fused(roots: Sequence[Node]) -> list[Node]:
     """Turn each product that feeds only a sum into a fused multiply-add."""
-    count = uses(roots)
+    users = uses(roots)
 
     def rule(old: Node, args: list[Node]) -> Node:
         if old.op in ("add", "subtract") and old.kind == "real":
-            left, right = (arg.op == "multiply" and count[arg] == 1 for arg in old.args)
+            left, right = (arg.op == "multiply" and users[arg] == 1 for arg in old.args)
             signed = (lambda n: n) if old.op == "add" else (lambda n: node("negative", n))
             if right:
                 return node("fma", signed(args[1].args[0]), args[1].args[1], args[0])
@@ -99,6 +100,36 @@ def staged(roots: Sequence[Node]) -> tuple[list[Stage], list[Node]]:
         levels.append(1 + max((levels[other] for other, _ in inputs[ring]), default=0))
         groups[levels[ring], hull(needed[ring])][ring] = body
     return [Stage(groups[key], key[1]) for key in sorted(groups)], final
+
+
+#: A ring costs a store and a load, so a rider must spare at least this many loads.
+_FEWEST_SPARED = 4
+
+
+def with_riders(stages: Sequence[Stage], roots: Sequence[Node]) -> tuple[list[Stage], list[Node]]:
+    """Move into each stage, with rings of their own, the parts of the roots that need little but its loads.
+
+    A second derivative so rides with the first one along the same axis, and their rows are read once.
+    """
+    numbers, found = count(sum(len(stage.rings) for stage in stages)), []
+    for stage in stages:
+        riders = {n: next(numbers) for n in _riders(stage, roots)}
+        roots = replaced(roots, {n: node("ring", value=(number, ZERO)) for n, number in riders.items()})
+        found.append(Stage(stage.rings | {number: n for n, number in riders.items()}, stage.around))
+    return found, list(roots)
+
+
+def _riders(stage: Stage, roots: Sequence[Node]) -> list[Node]:
+    if not (stage.around & Box(ZERO, (1, 1, 1))).size:
+        return []
+    loads = {n for n in walk(stage.rings.values()) if n.op == "load"}
+    at_hand = loads | {node("load", value=n.value._replace(offset=ZERO)) for n in loads}
+    fitting: set[Node] = set()
+    for n in walk(roots):
+        if fitting.issuperset(n.args) if n.args else n in at_hand or n.op in ("const", "number"):
+            fitting.add(n)
+    largest = [n for n in walk(roots, opaque=fitting.__contains__) if n in fitting and n.kind == "real"]
+    return [n for n in largest if len(loads.intersection(walk([n]))) >= _FEWEST_SPARED]
 
 
 _FREE = {"const", "number", "index", "load", "shift", "negative", "absolute", "where", "real"}

@@ -15,7 +15,7 @@ from tricore.compiler.routine import Routine
 from tricore.compiler.step import READS, Row, Step, source
 from tricore.compiler.traffic import Lanes, Place, Traffic
 from tricore.compiler.vectors import Vectors
-from tricore.language.graph import Array, Node, walk
+from tricore.language.graph import Array, Node, walk, walk_by_levels
 
 #: Hardware prefetchers keep up with this many rows at once. A loop over more asks ahead for those that are new,
 #: if they are few enough to repay it. So do the loops of a staged kernel, which interrupt each other.
@@ -98,6 +98,8 @@ class Rows:
         bases = {self._base(row): (code.opaque(start.pointer), self._group(row)) for row, (start, _) in starts.items()}
 
         accesses = Counter(self._base(row) for row in loads.elements())
+        # Staged kernels have several long sums with the same weights. Side by side, they hide each other's latency.
+        order = walk_by_levels if self.rings else walk
 
         def step(z: Word, is_whole: bool) -> Step:
             # Left to itself, LLVM spends an instruction on each row's address.
@@ -126,7 +128,7 @@ class Rows:
                     if row.dx > 0 and isinstance(row.holder, Array):
                         place, plane = address(row, 0), self._strides[row.holder.slot][1][0]
                         self._traffic.prefetch(place._replace(offset=place.offset + plane), level=2)
-            return Step(vectors, z, address, loads, outputs, used, values, is_whole)
+            return Step(vectors, z, address, loads, outputs, used, values, is_whole, order)
 
         position = code.variable(lo & -lanes)
         with code.forever() as leave_if:

@@ -13,7 +13,7 @@ from llvmlite import ir
 from tricore.axes import Vector, along
 from tricore.compiler import cache
 from tricore.compiler.code import BIT, DOUBLE, INT, Value, Word
-from tricore.compiler.passes import Stage, fused, staged
+from tricore.compiler.passes import Stage, fused, staged, with_riders
 from tricore.compiler.routine import Routine
 from tricore.compiler.rows import Ring, Rows
 from tricore.compiler.step import READS, Row, Step, source
@@ -78,7 +78,7 @@ class _Emitter:
         self.traffic = Traffic(self.vectors)
         self.scratch_bytes = 0
 
-        stages, roots = lowered(stencil, target.has_fma)
+        stages, roots = with_riders(*lowered(stencil, target.has_fma))
         bodies = [body for stage in stages for body in stage.rings.values()]
         unroll = unrolling(stencil).factor
         self.rows = Rows(self.code, self.vectors, bodies + roots, stencil.numbers, stencil.strides, unroll)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tricore.compiler.code import Value, Word
 from tricore.compiler.traffic import Lanes, Place, Traffic
 from tricore.compiler.vectors import Vectors
-from tricore.language.graph import Array, Node, walk
+from tricore.language.graph import Array, Node
 
 #: With more loads than this from one row, its neighbours come from shuffles of aligned vectors.
 _MOST_UNALIGNED = 3
@@ -43,6 +43,8 @@ class Step:
     """What was computed before the loop."""
     is_whole: bool
     """Whether it is known to lie wholly within the row."""
+    order: Callable[[Sequence[Node], Callable[[Node], bool]], list[Node]]
+    """`walk`, or another way through the graph."""
     _computed: dict[Node, Value] = field(default_factory=dict, init=False)
     _loaded: dict[tuple[Row, int], Value] = field(default_factory=dict, init=False)
 
@@ -56,7 +58,7 @@ class Step:
 
     def values(self, roots: Sequence[Node]) -> list[Value]:
         known = self.invariants | self._computed
-        for n in walk(roots, opaque=known.__contains__):
+        for n in self.order(roots, known.__contains__):
             if n in known:
                 continue
             if n.op in READS:

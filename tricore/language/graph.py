@@ -11,7 +11,7 @@ Leaves, with their `value`:
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
@@ -71,6 +71,19 @@ def walk(roots: Iterable[Node], opaque: Callable[[Node], bool] = lambda _: False
             if not opaque(current):
                 stack += [(arg, False) for arg in reversed(current.args)]
     return order
+
+
+def walk_by_levels(roots: Iterable[Node], opaque: Callable[[Node], bool]) -> list[Node]:
+    """The same nodes, with those first that are the most operations away from a root."""
+    levels = dict.fromkeys(walk(roots, opaque), 0)
+    for user in reversed(levels):
+        for arg in () if opaque(user) else user.args:
+            levels[arg] = max(levels[arg], levels[user] + 1)
+    return sorted(levels, key=levels.__getitem__, reverse=True)
+
+
+def replaced(roots: Sequence[Node], new: Mapping[Node, Node]) -> list[Node]:
+    return rewrite(roots, lambda old, args: new.get(old) or rebuilt(old, args))
 
 
 def rewrite(roots: Sequence[Node], rule: Callable[[Node, list[Node]], Node]) -> list[Node]:
