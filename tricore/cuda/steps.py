@@ -1,7 +1,7 @@
 """Make each task of a plan into launches and copies."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -68,7 +68,7 @@ class Steps:
             for number, start in self._values.items():
                 values = calls[number].values.view(np.uint8)
                 buffer[start : start + len(values)] = values
-                calls[number] = calls[number]._replace(numbers=(self._on_card.address + start,))
+                calls[number] = replace(calls[number], numbers=(self._on_card.address + start,))
             self._frame.fill(buffer.data, calls)
 
     def message(self, number: int) -> Any:
