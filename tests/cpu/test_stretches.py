@@ -30,3 +30,19 @@ def test_whole_planes_travel_unpacked_unless_another_axis_has_halos():
         work = {site.name for site in sites if sites[site.parent].name == str(periodic)}
         assert "send" in work
         assert ("pack" in work) == periodic
+
+
+@pytest.mark.ranks(2)
+def test_whole_rows_of_a_plane_travel_unpacked():
+    @tc.kernel
+    def slope(new, u):
+        new[...] = u[2, 0] - u[-1, 1]
+
+    u, new = tc.Grid((12, 400), topology=(2, 1)).fields("u", "new")
+    u.set(values := np.random.default_rng(0).random(u.shape))
+    with tc.region("rows"):
+        slope(new, u)
+    wide = np.pad(values, [(1, 2), (0, 1)])
+    np.testing.assert_array_equal(new.gather(), wide[3:, :-1] - wide[:-3, 1:])
+    sites = totals().sites
+    assert {site.name for site in sites if sites[site.parent].name == "rows"} & {"send", "pack"} == {"send"}

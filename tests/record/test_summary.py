@@ -32,7 +32,7 @@ def test_points_bytes_and_flops_are_counted_exactly():
 
 @pytest.mark.ranks(2)
 def test_a_planted_delay_shows_as_the_other_ranks_waiting():
-    grid = tc.Grid((40, 30))
+    grid = tc.Grid((40, 30), periodic=True)
     new, u, v = grid.fields("new", "u", "v")
     blend(new, u, v)
     u.set(1)

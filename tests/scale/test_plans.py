@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.schedule.test_plans import STRATEGIES, messages, swapping
+from tricore.schedule import halo
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
 from tricore.schedule.strategies import plan
 
@@ -70,6 +71,7 @@ def test_every_send_of_every_rank_has_its_receive(part):
 
 def cost(parts, levels):
     """Function calls stand for time, which they follow without its noise."""
+    halo._pieces.cache_clear()
     with cProfile.Profile() as profile:
         tracemalloc.start()
         axes = tuple(Axis(64 * n, n, True) for n in parts)

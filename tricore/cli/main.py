@@ -82,7 +82,7 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
 
 def _collect_less() -> None:
     """Searching for cycles, among modules as they load and again at the end, takes a tenth of a short run."""
-    gc.set_threshold(50_000)
+    gc.set_threshold(250_000)
     atexit.register(gc.freeze)
 
 

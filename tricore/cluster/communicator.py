@@ -147,6 +147,10 @@ class Communicator:
             with _waiting("barrier"):
                 self._combine(what, [], meanwhile=meanwhile)
 
+    def meet(self, what: str) -> None:
+        """A barrier that does not count as waiting, since the caller accounts for its time."""
+        self._combine(what, [])
+
     def agree(self, what: str, facts: Mapping[str, object]) -> None:
         """Raise an error on all ranks, unless they have the same facts."""
         if self.size > 1:

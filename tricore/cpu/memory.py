@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Sequence
 from contextlib import suppress
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def zeros(size: int) -> NDArray[np.uint8]:
 
 def words(*shape: int) -> NDArray[np.int64]:
     """A table of zeros that starts on a cache line."""
-    size = int(np.prod(shape))
+    size = prod(shape)
     padded = np.zeros(size + 16, np.int64)
     return padded[-padded.ctypes.data % 128 // 8 :][:size].reshape(shape)
 

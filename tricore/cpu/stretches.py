@@ -23,7 +23,7 @@ def _length(piece: Piece, strides: tuple[int, ...], itemsize: int) -> int:
 def is_one_stretch(device: Device, fields: Sequence[FieldType], piece: Piece) -> bool:
     """Whether it is whole planes, whose gaps hold zeros on every rank because no other axis has halos."""
     field, layout = fields[piece.array.slot], device.layout
-    if any(device.has_halos[1:]) or field != FieldType(field.components):
+    if any(device.has_halos[1:]) or field != FieldType(field.components, (True, field.axes[1], True)):
         return False
     length = _length(piece, layout.strides(field)[1], layout.itemsize)
     return length <= (1 + _MOST_GAPS) * piece.box.size * layout.itemsize

@@ -192,7 +192,7 @@ class Runner:
         self._device.wait()  # Or work that it is still doing would be taken for set-up.
         places = [tuple(slots[storage] for storage in call.storages) for call in calls]
         name = " and ".join(dict.fromkeys(f"'{call.action.name}'" for call in calls[:count]))
-        checksum = self._agree(name, calls, places, [storage.fresh for storage in slots])
+        checksum, is_new = self._agree(name, calls, places, [storage.fresh for storage in slots])
         start = perf_counter_ns()
         footprints = tuple(call.action.footprint.on(own) for call, own in zip(calls, places, strict=True))
         before = {Array(slot, k): halo for storage, slot in slots.items() for k, halo in storage.fresh}
@@ -209,17 +209,24 @@ class Runner:
             del self.programs[next(iter(self.programs))]
         self.programs[key] = built = _Built(program, after, checksum, name)
         note_round(self._device, calls[:count], tiling)
+        if is_new:  # Or the round's first message would wait for the slowest rank's set-up, and be blamed for it.
+            self._device.communicator.meet(f"the start of {name}")
         calls[0].region.charge("setup", start)
         return built
 
-    def _agree(self, name: str, calls: list[Call], places: Sequence[object], fresh: Sequence[object]) -> int:
-        """Check a new kind of round with the other ranks. One that only a rank's own cache has lost is not new."""
+    def _agree(
+        self, name: str, calls: list[Call], places: Sequence[object], fresh: Sequence[object]
+    ) -> tuple[int, bool]:
+        """Check a new kind of round with the other ranks. One that only a rank's own cache has lost is not new.
+
+        Returns its checksum, and whether it is new.
+        """
         if self._device.communicator.size == 1:
-            return 0
+            return 0, False
         checksums = hash(tuple(call.action.checksum for call in calls)), hash(tuple(places)), hash(tuple(fresh))
-        if (whole := hash(checksums)) not in self._agreed:
+        if is_new := (whole := hash(checksums)) not in self._agreed:
             facts = {f"the checksum of {part}": f"{n % 2**32:08x}" for part, n in zip(_CHECKED, checksums, strict=True)}
             self._device.communicator.agree(f"the start of {name}", facts)
             self._agreed = self._agreed if len(self._agreed) < _MOST_AGREED else set()
             self._agreed.add(whole)
-        return whole
+        return whole, is_new

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 _LIBRARIES = {"numpy", "scipy", "sympy", "tricore"}
+_STANDARD = sysconfig.get_path("stdlib")
 #: What Python looks up without the code naming it.
 _IMPLICIT = {"__call__", "__getitem__", "__getattr__", "__iter__", "__wrapped__"}
 _ABSENT = object()
@@ -39,7 +40,7 @@ def _mentions(code: CodeType) -> tuple[set[str], set[str], set[str]]:
 def _is_library(module: Mapping[str, Any]) -> bool:
     """Whether a module, given by its globals, holds none of the user's values. A user's wave.py does."""
     package, file = module.get("__name__", "").split(".")[0], module.get("__file__")
-    is_standard = package in sys.stdlib_module_names and (not file or file.startswith(sysconfig.get_path("stdlib")))
+    is_standard = package in sys.stdlib_module_names and (not file or file.startswith(_STANDARD))
     return package in _LIBRARIES or is_standard
 
 

@@ -9,6 +9,7 @@ is a copy of a point of the grid. That point may be several blocks away, or in t
 """
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -83,10 +84,11 @@ def _runs(axis: Axis, part: int, depth: int, edge: bool) -> Iterator[_Run]:
         lo = end
 
 
+@lru_cache(maxsize=1024)
 def _pieces(
-    decomposition: Decomposition, array: Array, field: FieldType, extent: Vector, outgoing: bool
-) -> Iterator[tuple[int, Piece]]:
-    """Pieces with the rank at their other end. Between two ranks, both list them in the same order."""
+    decomposition: Decomposition, field: FieldType, extent: Vector, outgoing: bool
+) -> list[tuple[int, Box, Vector, Vector]]:
+    """Any array's pieces, after the rank at their other end. Between two ranks, both list them in the same order."""
     per_axis = []
     position = decomposition.position(decomposition.rank)
     for axis, part, depth, varies in zip(decomposition.axes, position, extent, field.axes, strict=True):
@@ -102,9 +104,8 @@ def _pieces(
         else:
             runs = list(_runs(axis, part, depth, field.edge))
         per_axis.append(runs if varies else [run._replace(hi=run.lo + 1) for run in runs])
-    for combination in product(*per_axis):
-        lo, hi, source, stride, parts = zip(*combination, strict=True)
-        yield decomposition.rank_at(parts), Piece(array, Box(lo, hi), source, stride)
+    columns = (zip(*runs, strict=True) for runs in product(*per_axis))
+    return [(decomposition.rank_at(parts), Box(lo, hi), source, stride) for lo, hi, source, stride, parts in columns]
 
 
 def messages(
@@ -114,6 +115,6 @@ def messages(
     found: dict[int, list[Piece]] = {}
     for array in sorted(halos):
         for extent in sorted(halos[array]):
-            for peer, piece in _pieces(decomposition, array, fields[array.slot], extent, outgoing):
-                found.setdefault(peer, []).append(piece)
+            for peer, box, source, stride in _pieces(decomposition, fields[array.slot], extent, outgoing):
+                found.setdefault(peer, []).append(Piece(array, box, source, stride))
     return {peer: tuple(found[peer]) for peer in sorted(found)}
