@@ -30,6 +30,8 @@ from tricore.schedule.resampling import ResampleAction
 from tricore.schedule.tiles import Tiling, tile_axis
 
 _PAGE = 4096
+#: Fewer bytes than two huge pages live in the caches, wherever their pages lie.
+_SMALLEST_SPREAD = 4 << 20
 #: A round of fewer points, per thread, is not tuned.
 _SMALLEST_TRIAL = 1 << 24
 
@@ -44,8 +46,8 @@ class CpuDevice(Device):
     def memory(self, size: int) -> HostMemory:
         """It is first touched by the team, so that its pages lie near the cores that will use them."""
         memory = HostMemory(size)
-        if self.threads > 1 and (pages := size // _PAGE):
-            itemsize, blank = self.layout.itemsize, words(_PAGE // 8)
+        if self.threads > 1 and size >= _SMALLEST_SPREAD:
+            pages, itemsize, blank = size // _PAGE, self.layout.itemsize, words(_PAGE // 8)
             ends = (memory.address, (_PAGE, 0, itemsize), False), (blank.ctypes.data, (0, 0, itemsize), False)
             library, everything = routines.compiled(routines.copy, itemsize), Box(ZERO, (pages, 1, _PAGE // itemsize))
             entry = Entry(library, blank.ctypes.data, tables.copy_table(*ends), everything)
