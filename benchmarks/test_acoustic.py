@@ -70,7 +70,7 @@ def test_a_whole_shot_over_marmousi(benchmark, figure, headline, tmp_path):
     runs = {(name, is_cold): partial(seconds, name, is_cold) for is_cold in (False, True) for name in commands}
     for name in commands:
         seconds(name, False)
-    times = in_turns(benchmark, runs, rounds=5)
+    times = in_turns(benchmark, runs, rounds=9)
     with h5py.File(tmp_path / "tricore.h5") as own, h5py.File(tmp_path / "devito.h5") as peer:
         near = np.s_[0, 240:261]  # Further from the source, the echo of Devito's sponge shows.
         assert np.corrcoef(own["traces"][near].ravel(), peer["traces"][near].ravel())[0, 1] > 0.999

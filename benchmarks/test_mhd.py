@@ -44,20 +44,18 @@ def test_beside_numba(benchmark, figure, headline, monkeypatch):
             contenders[name, order](STEPS["tricore"])
         plasma.measure()
         np.testing.assert_allclose(plasma.fields["density"].gather(), peer.populations()[:9].sum(axis=0), atol=1e-12)
-    rates = {key: [] for key in contenders}
 
-    def one_round():
-        for (name, order), run in contenders.items():
-            start = perf_counter()
-            run(STEPS[name])
-            rates[name, order].append(SIZE**2 * STEPS[name] / (perf_counter() - start) / 1e6)
+    def rate(name, order):
+        start = perf_counter()
+        contenders[name, order](STEPS[name])
+        return SIZE**2 * STEPS[name] / (perf_counter() - start) / 1e6
 
-    benchmark.pedantic(one_round, rounds=ROUNDS)
+    rates = in_turns(benchmark, {key: partial(rate, *key) for key in contenders}, ROUNDS)
     for (name, order), samples in rates.items():
         figure(f"MHD, MLUPS: {name}, {order}", samples)
     better = max((rates["Numba", order] for order in ORDERS), key=np.median)
     own = rates["tricore", "planar"]
-    headline("MHD 2048²", own, "MLUPS", "Numba", np.divide(own, better), 1.5)
+    headline("MHD 2048²", own, "MLUPS", "Numba", own / better, 1.5)
 
 
 def test_beside_lbmpy(benchmark, figure, headline, limit):

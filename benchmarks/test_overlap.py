@@ -15,7 +15,7 @@ APP = "wave -n 2 --threads 1 --vp 2000 --shape 384,256,256 --spacing 10 --steps 
 def test_communication_hidden_on_a_slow_link(benchmark, figure, headline):
     if (trial := jobs.run(*SLOW, "true")).returncode:
         pytest.skip(f"needs a network namespace: {trial.stderr}")
-    command = (*SLOW, sys.executable, "-m", "tricore", "overlap", "--json", "--repeat", 9, "--", *APP.split())
+    command = (*SLOW, sys.executable, "-m", "tricore", "overlap", "--json", "--repeat", 21, "--", *APP.split())
     result = json.loads(benchmark.pedantic(jobs.run, command, {"timeout": 900}, rounds=1).stdout)
     for part in ("communication", "computation"):
         figure(f"{part} alone, s", result[part]["samples"])

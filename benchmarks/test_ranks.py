@@ -26,7 +26,7 @@ def test_ranks_beside_threads(benchmark, figure, headline, case):
 
     for layout in (THREADS, RANKS):
         seconds(layout, 4 * steps)
-    times = in_turns(benchmark, {layout: partial(seconds, layout) for layout in (THREADS, RANKS)}, rounds=5)
+    times = in_turns(benchmark, {layout: partial(seconds, layout) for layout in (THREADS, RANKS)}, rounds=9)
     for layout, samples in times.items():
         figure(f"{case}, s: {layout}", samples)
     headline(f"{case} on 2 ranks", times[RANKS], "s", "2 threads", times[THREADS] / times[RANKS], 0.95)

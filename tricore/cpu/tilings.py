@@ -26,45 +26,64 @@ def fixed(knobs: Knobs) -> dict[str, int]:
 
 
 def first_guess(device: Device, actions: Collection[Action], batched: bool) -> Tiling:
-    second_level, last_level = cache_sizes()
-    block, axis = device.layout.block, tile_axis(device.layout.block)
-    ring_planes = max((action.ring_planes for action in actions if isinstance(action, KernelAction)), default=0)
-    ring_width = RING_ROWS if axis == 1 else RING_COLUMNS
-    if ring_planes > 1:
+    work = _Work(device, actions)
+    if work.ring_planes > 1:
         # Rings are warmed up again for each wave, so waves are deep, and too large to tile in time.
-        return Tiling(steps=1, width=ring_width, depth=128)
-
-    reach, arrays, row = widest(action.reach for action in actions), _arrays(actions), block[3 - axis]
-    row_bytes = row * device.layout.itemsize
-
-    def wave(width: int) -> int:
-        planes = int(_SMALLEST_WAVE / max(3, arrays)) // (min(width, block[axis]) * row)
-        return max(8 if ring_planes else 4, planes // 4 * 4) if arrays < _MANY_ARRAYS else max(1, planes)
-
-    def fits(steps: int, width: int) -> bool:
-        planes = min(block[0], (steps + 2) * reach[0] + wave(width))
-        across = min(block[axis], width + steps * reach[axis])
-        edges = max((steps * reach[a] / block[a] for a in range(3) if device.has_halos[a]), default=0)
-        # Edges are not tiled in time, but a few steps always repay the cost of starting a round.
-        most_edges = 1 if steps <= 4 else 1 / 8 if steps <= _ENOUGH_STEPS else 1 / 32
-        if device.threads > 1 and steps > 4 and 2 * steps * reach[0] > block[0]:
-            return False  # A thread would be nearly through before the next could follow it.
-        room = last_level * (1.25 if steps <= _ENOUGH_STEPS else 1 / 3)  # More steps gain little, and may lose it.
-        return planes * across * row_bytes * arrays <= room and min(edges, 1) <= most_edges
-
-    # The planes that a stencil spans stay in the second level as it marches. Time tiles also pay for their
-    # slanted sides, and measure best when wider.
-    span = min(block[0], 2 * reach[0] + 4) * row_bytes
-    width = min(_WIDEST, max(4 if axis == 1 else 64, (4 if batched else 1) * second_level // 2 // span))
-    if ring_planes:  # It takes a plane at a time, so all that it reads should stay there. Narrow rings are mostly rim.
-        held = max(sum(2 * r[0] + 1 for r in action.footprint.reaches.values()) for action in actions)
-        width = min(ring_width, max(ring_width // 2, 3 * second_level // 4 // (held * row_bytes) - 2 * reach[axis]))
+        return Tiling(steps=1, width=work.ring_width, depth=128)
+    width = work.width(batched)
     if not batched:
-        return Tiling(1, width, 16 * wave(width))
-
-    widths = [width, *(w for k in range(1, 8) if (w := min(width, block[axis]) >> k) >= _NARROWEST[axis])]
-    options = [Tiling(max((s for s in range(1, _MOST_STEPS + 1) if fits(s, w)), default=1), w, wave(w)) for w in widths]
+        return Tiling(1, width, 16 * work.wave(width))
+    narrower = [w for k in range(1, 8) if (w := min(width, work.block[work.axis]) >> k) >= _NARROWEST[work.axis]]
+    options = [Tiling(work.most_steps(w), w, work.wave(w)) for w in (width, *narrower)]
     return max(options, key=lambda tiling: min(tiling.steps, _ENOUGH_STEPS))
+
+
+class _Work:
+    """Some actions on a rank's block, as the caches see them."""
+
+    def __init__(self, device: Device, actions: Collection[Action]) -> None:
+        self._device, self._actions = device, actions
+        self._second_level, self._last_level = cache_sizes()
+        self.block, self.axis = device.layout.block, tile_axis(device.layout.block)
+        self.ring_planes = max((a.ring_planes for a in actions if isinstance(a, KernelAction)), default=0)
+        self.ring_width = RING_ROWS if self.axis == 1 else RING_COLUMNS
+        self._reach, self._arrays = widest(action.reach for action in actions), _arrays(actions)
+        self._row = self.block[3 - self.axis]
+        self._row_bytes = self._row * device.layout.itemsize
+
+    def width(self, batched: bool) -> int:
+        """The planes that a stencil spans stay in the second level as it marches."""
+        if self.ring_planes:  # It takes a plane at a time, so all that it reads should. Narrow rings are mostly rim.
+            held = max(sum(2 * r[0] + 1 for r in action.footprint.reaches.values()) for action in self._actions)
+            rows = 3 * self._second_level // 4 // (held * self._row_bytes) - 2 * self._reach[self.axis]
+            return min(self.ring_width, max(self.ring_width // 2, rows))
+        # Time tiles also pay for their slanted sides, and measure best when wider.
+        span = min(self.block[0], 2 * self._reach[0] + 4) * self._row_bytes
+        return min(_WIDEST, max(4 if self.axis == 1 else 64, (4 if batched else 1) * self._second_level // 2 // span))
+
+    def wave(self, width: int) -> int:
+        planes = int(_SMALLEST_WAVE / max(3, self._arrays)) // (min(width, self.block[self.axis]) * self._row)
+        return max(8 if self.ring_planes else 4, planes // 4 * 4) if self._arrays < _MANY_ARRAYS else max(1, planes)
+
+    def most_steps(self, width: int) -> int:
+        return next(
+            (steps for steps in range(_MOST_STEPS, 1, -1) if self._suits(steps) and self._fits(steps, width)), 1
+        )
+
+    def _suits(self, steps: int) -> bool:
+        """Whether the block is large enough for so many. A few always repay the cost of starting a round."""
+        device, reach, block = self._device, self._reach, self.block
+        edges = max((steps * reach[a] / block[a] for a in range(3) if device.has_halos[a]), default=0)
+        few_edges = edges <= (1 / 8 if steps <= _ENOUGH_STEPS else 1 / 32)  # They are not tiled in time.
+        can_follow = device.threads == 1 or 2 * steps * reach[0] <= block[0]  # Before the first thread is through.
+        return steps <= 4 or (few_edges and can_follow)
+
+    def _fits(self, steps: int, width: int) -> bool:
+        """Whether a tile stays in the last level. Beyond enough steps, more gain little, and may lose it."""
+        planes = min(self.block[0], (steps + 2) * self._reach[0] + self.wave(width))
+        across = min(self.block[self.axis], width + steps * self._reach[self.axis])
+        room = self._last_level * (1.25 if steps <= _ENOUGH_STEPS else 1 / 3)
+        return planes * across * self._row_bytes * self._arrays <= room
 
 
 def _arrays(actions: Collection[Action]) -> float:

@@ -93,7 +93,7 @@ def _spelled(over: Any) -> object:
 
 def _frozen(value: Any) -> object:
     """A key that is equal only for values that would trace alike."""
-    if isinstance(value, (int, str)) or type(value).__hash__ is object.__hash__:
+    if isinstance(value, int | str):
         return type(value), value
     if isinstance(value, slice):
         return slice, _frozen(value.start), _frozen(value.stop), _frozen(value.step)

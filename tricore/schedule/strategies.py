@@ -48,9 +48,10 @@ class _Planner:
 
         block, axes = decomposition.block, decomposition.axes
         edge = any(round.fields[array.slot].edge for phase in phases for array in phase.exchange)
-        rim = [axis.periodic or edge for axis in axes]
-        self._open_lo = [open_axes[a] and (rim[a] or block.lo[a] > 0) for a in range(3)]
-        self._open_hi = [open_axes[a] and (rim[a] or block.hi[a] < axes[a].length) for a in range(3)]
+        # Whether the halo beyond the grid's own ends is refreshed too.
+        filled = [axis.periodic or edge for axis in axes]
+        self._open_lo = [open_axes[a] and (filled[a] or block.lo[a] > 0) for a in range(3)]
+        self._open_hi = [open_axes[a] and (filled[a] or block.hi[a] < axes[a].length) for a in range(3)]
 
         self.reaches = [
             widest([depth(p.exchange), *(r for call in p.calls for r in round.calls[call].reaches.values())])

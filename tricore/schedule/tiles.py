@@ -57,7 +57,7 @@ def skews(calls: Sequence[Footprint], unit: int) -> list[Vector]:
     """
     written: dict[Array, Vector] = {}
     released: dict[Array, Vector] = {}
-    found = []
+    found: list[Vector] = []
     for call in calls:
         inputs = [plus(written[array], reach) for array, reach in call.reaches.items() if array in written]
         x, y, z = widest(inputs + [released.get(array, ZERO) for array in call.writes])

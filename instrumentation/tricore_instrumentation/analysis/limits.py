@@ -92,10 +92,11 @@ def _roofs(record: Record, probe: Probe, in_cache: bool = False) -> tuple[float,
 def roofline(record: Record, probe: Probe | None) -> Roofline:
     roofs, points = _roofs(record, probe) if probe else None, []
     tiled = {own["name"] for own in compiled_kernels(record) if own["transformations"]["time_tiling"]["applied"]}
+    tiled_roofs = _roofs(record, probe, True) if probe and tiled else None
     for kernel in record.summary.kernels:
         if kernel.gflops_per_second and kernel.gb_per_second:
             rate, intensity = kernel.gflops_per_second, kernel.gflops_per_second / kernel.gb_per_second
-            own = _roofs(record, probe, kernel.name in tiled) if probe else None
+            own = tiled_roofs if kernel.name in tiled else roofs
             roof = min(own[0], own[1] * intensity) if own else None
             bound = own and ("compute" if roof == own[0] else "cache" if kernel.name in tiled else "memory")
             points.append(Point(kernel.name, kernel.seconds, intensity, rate, roof, roof and rate / roof, bound))
