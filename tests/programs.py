@@ -74,7 +74,16 @@ def draw(seed):
         program.calls.insert(rng.randint(0, len(program.calls)), call)
     cells = values.uniform(0, np.subtract(shape, 1 - np.array(periodic)), (rng.randint(1, 5), ndim))
     program.cells = np.where(values.random(cells.shape) < rng.choice([0, 0.5, 1]), np.floor(cells), cells)
+    if rng.random() < 0.4 and program.fields[0].outside == "zero" and not periodic[axis := rng.randrange(ndim)]:
+        program.calls.insert(rng.randint(0, len(program.calls)), _sweep_in_place(ndim, axis))
     return program
+
+
+def _sweep_in_place(ndim, axis):
+    """Every other plane from those beside it, as in red-black relaxation."""
+    beside = [("read", 0, 0, tuple(step * (a == axis) for a in range(ndim))) for step in (-1, 1)]
+    over = tuple(slice(None, None, 2 if a == axis else 1) for a in range(ndim))
+    return KernelSpec([(0, 0, (BINARY[0], *beside))], [], over)
 
 
 def _kernel(rng, program):

@@ -93,3 +93,23 @@ def test_kernels_called_while_editing_see_each_edit():
             shift(out, u)
         block[:] = 3
     assert out.gather().tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_write_waits_for_the_reads_of_a_strided_sweep_in_place(threads):
+    @tc.kernel
+    def relax(u):
+        u[...] = (u[1, 0] + u[-1, 0]) / 2
+
+    @tc.kernel
+    def double(u):
+        u[...] *= 2
+
+    u = tc.Grid((400, 1000), threads=threads).field("u")
+    u.set(values := np.random.default_rng(0).random(u.shape))
+    with u.grid.batch():
+        relax(u, over=np.s_[::2])
+        double(u)
+    wide = np.pad(values, [(1, 1), (0, 0)])
+    values[::2] = (wide[2::2] + wide[:-2:2]) / 2
+    np.testing.assert_array_equal(u.gather(), 2 * values)

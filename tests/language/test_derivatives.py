@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 import tricore as tc
 from tricore.compiler import passes, stencil
+from tricore.language.graph import walk
 
 
 def test_order_8_weights_are_the_published_ones():
@@ -77,3 +78,19 @@ def test_a_second_derivative_rides_in_the_stage_of_the_first_and_changes_no_bit(
     monkeypatch.setattr(passes, "_riders", lambda *given: found.append(riders(*given)) or found[-1])
     assert result(stage=True) == result(stage=False)
     assert [len(own) for own in found] == [1]
+
+
+def test_no_rider_reads_further_than_its_stage(monkeypatch):
+    """This stage reads only the plane before, so the point itself would lie beyond the halo where it runs ahead."""
+
+    @tc.kernel
+    def lopsided(new, u):
+        a, b, c, d = u[-1, -1, 0], u[-1, 1, 0], u[-1, 0, -1], u[-1, 0, 1]
+        new[...] = tc.d(a + b + c + d, 0, 8) * (a * b + c * d + u)
+
+    found, riders = [], passes._riders
+    monkeypatch.setattr(stencil, "emitted", stencil.emit)
+    monkeypatch.setattr(passes, "_riders", lambda *given: found.append(riders(*given)) or found[-1])
+    lopsided(*tc.Grid((8, 9, 10)).fields("new", "u"))
+    [[rider]] = found
+    assert {n.value.offset[0] for n in walk([rider]) if n.op == "load"} == {-1}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from tricore.axes import ZERO
+from tricore.axes import ZERO, minus
 from tricore.box import Box, hull
 from tricore.language.graph import Node, node, rebuilt, replaced, rewrite, uses, walk
 
@@ -123,7 +123,11 @@ def _riders(stage: Stage, roots: Sequence[Node]) -> list[Node]:
     if not (stage.around & Box(ZERO, (1, 1, 1))).size:
         return []
     loads = {n for n in walk(stage.rings.values()) if n.op == "load"}
-    at_hand = loads | {node("load", value=n.value._replace(offset=ZERO)) for n in loads}
+    at_hand = set(loads)
+    for n in loads:  # The point itself is safe to read wherever the stage works, if it reads to both sides.
+        opposite, centre = (node("load", value=n.value._replace(offset=o)) for o in (minus(ZERO, n.value.offset), ZERO))
+        if opposite in loads:
+            at_hand.add(centre)
     fitting: set[Node] = set()
     for n in walk(roots):
         if fitting.issuperset(n.args) if n.args else n in at_hand or n.op in ("const", "number"):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import update_wrapper
 from math import prod
 from numbers import Real
-from operator import attrgetter
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 #: Further than this, a read is more likely an index mistaken for an offset, and its halo would fill the memory.
 LONGEST_REACH = 256
 _MOST_BINDINGS = 1024
-_BOUNDS = attrgetter("start", "stop", "step")
 
 
 @dataclass(frozen=True)
@@ -80,15 +78,6 @@ class Binding:
         )
         full = [a for a in (*footprint.reaches, *footprint.writes) if len(self.fields[a.slot].axes) == self.grid.ndim]
         return count, count * flops, count * len(full) * self.grid.dtype.itemsize
-
-
-def _spelled(over: Any) -> object:
-    """A key for an index. Slices have no hash, and their bounds are quicker to take than their text."""
-    try:
-        hash(bounds := tuple(map(_BOUNDS, over)))
-    except (TypeError, AttributeError):
-        return repr(over)
-    return bounds
 
 
 def _frozen(value: Any) -> object:
@@ -143,7 +132,7 @@ class Operation(ABC):
             arguments, constants = self._in_order(arguments, constants)
         slots: dict[Field, int] = {}
         numbers, field = [], None
-        key: list[object] = [self, over if over is None else _spelled(over)]
+        key: list[object] = [self, over if over is None else repr(over)]  # Slices have no hash.
         for argument in arguments:
             if isinstance(argument, Field):
                 field = argument

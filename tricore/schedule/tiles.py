@@ -65,7 +65,7 @@ def skews(calls: Sequence[Footprint], unit: int) -> list[Vector]:
         for array, reach in call.reaches.items():
             released[array] = widest([released.get(array, ZERO), plus(skew, reach)])
         for array in call.writes:
-            written[array] = released[array] = skew
+            written[array], released[array] = skew, widest([released.get(array, ZERO), skew])
         found.append(skew)
     return found
 
