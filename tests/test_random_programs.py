@@ -26,7 +26,7 @@ def seeds(ranks):
 
 
 def run_in_a_random_layout(program, rng, ranks):
-    """Tiny tiles, rings and slabs give a small grid all the seams of a large one."""
+    """Tiny tiles, strips, rings and slabs give a small grid all the seams of a large one."""
     topologies = [t for t in product(range(1, ranks + 1), repeat=len(program.shape)) if prod(t) == ranks]
     layout = {
         "batched": rng.random() < 0.75,
@@ -49,6 +49,7 @@ def run_in_a_random_layout(program, rng, ranks):
             RING_ROWS=rng.choice([2, 32]),
             RING_COLUMNS=rng.choice([16, 512]),
             _MANY_OUTPUTS=rng.choice([1, 8]),
+            strip_columns=mock.Mock(return_value=rng.choice([None, 16])),
         ),
     ):
         return programs.with_tricore(program, stage=True, **layout), f"{layout}, {tiling}, {knobs}"

@@ -4,6 +4,7 @@ import random
 import re
 from unittest import mock
 
+import numpy as np
 import pytest
 
 import tricore as tc
@@ -67,6 +68,33 @@ def test_each_vector_width_gives_the_same_bits(vector_bytes):
         ):
             other, _ = programs.with_tricore(program, True, True, programs.storage_orders(random.Random(seed)))
         assert [a.tobytes() for a in native] == [a.tobytes() for a in other], seed
+
+
+@pytest.mark.parametrize(
+    ("cpu", "order", "columns", "strip"),
+    [("znver5", 8, 384, 192), ("znver5", 16, 380, 96), ("znver5", 8, 200, None), ("znver4", 8, 384, None)],
+)
+def test_rows_that_overflow_the_first_cache_are_cut_into_strips_with_the_same_bits(cpu, order, columns, strip):
+    """The loops are shaped for that CPU, and compiled for this one."""
+    target, strips, choose = Target(X86, cpu, TARGETS["AVX-512"][0].features), [], stencil.strip_columns
+
+    def chosen(baked, roots, planes, _):
+        strips.append(choose(baked, roots, planes, target))
+        return strips[-1]
+
+    def stepped(choice):
+        @tc.kernel
+        def wave(new, u, c):
+            new[...] = 2 * u - new + c * tc.laplacian(u, order)
+
+        new, u, c = tc.Grid((27, 27, columns), dtype="float32").fields("new", "u", "c")
+        u.set(lambda x, y, z: np.sin(x + 2 * y + 3 * z)), new.set(1), c.set(0.1)
+        with mock.patch.multiple(stencil, emitted=stencil.emit, strip_columns=choice):
+            wave(new, u, c, over=np.s_[:, :, 5:-3])
+            return new.gather().tobytes()
+
+    assert stepped(chosen) == stepped(mock.Mock(return_value=None))
+    assert strips == [strip]
 
 
 def test_llvm_contracts_nothing_by_itself():

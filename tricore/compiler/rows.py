@@ -4,7 +4,7 @@ Vectors start at global indices that are multiples of their length, where every 
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +56,7 @@ class Rows:
     ) -> None:
         """Reads the operands, and computes what is the same at every point."""
         self.rings: dict[int, Ring] = {}
+        self.in_strips = False
         self._code, self._vectors, self._strides, self._unroll = code, vectors, strides, unroll
         self._traffic = Traffic(vectors)
         self._fields = [code.operands[numbers + slot] for slot in range(len(strides))]
@@ -118,16 +119,7 @@ class Rows:
                 offset = starts[row][1] + (dz * group - component) * vectors.itemsize
                 return Place(cursors[self._base(row)], offset, group, component)
 
-            fronts = _fronts(streams, len({row.dx for row in outputs}) or 1)
-            if self.rings or len(streams) > max(_MOST_STREAMS, 2 * len(fronts)):
-                for row in fronts:
-                    self._traffic.prefetch(address(row, _PREFETCH_BYTES // vectors.itemsize))
-            if any(row.holder in self.rings for row in loads):
-                # A stage has too little arithmetic to hide a new plane's misses, so its readers fetch that for it.
-                for row in fronts:
-                    if row.dx > 0 and isinstance(row.holder, Array):
-                        place, plane = address(row, 0), self._strides[row.holder.slot][1][0]
-                        self._traffic.prefetch(place._replace(offset=place.offset + plane), level=2)
+            self._prefetch(streams, outputs, address)
             return Step(vectors, z, address, loads, outputs, used, values, is_whole, order)
 
         position = code.variable(lo & -lanes)
@@ -143,6 +135,25 @@ class Rows:
             leave_if(z >= hi)
             yield step(z, is_whole=False)
             position.set(z + lanes)
+
+    def _prefetch(self, streams: Sequence[Row], outputs: Sequence[Row], address: Callable[[Row, int], Place]) -> None:
+        def next_along(axis: int, row: Row) -> Place:
+            assert isinstance(row.holder, Array)
+            place = address(row, 0)
+            return place._replace(offset=place.offset + self._strides[row.holder.slot][1][axis])
+
+        fronts = _fronts(streams, len({row.dx for row in outputs}) or 1)
+        if self.in_strips:  # Further along the row lies the next strip, which is not wanted yet.
+            for row in fronts:
+                self._traffic.prefetch(next_along(1, row))
+        elif self.rings or len(streams) > max(_MOST_STREAMS, 2 * len(fronts)):
+            for row in fronts:
+                self._traffic.prefetch(address(row, _PREFETCH_BYTES // self._vectors.itemsize))
+        if any(row.holder in self.rings and row not in outputs for row in streams):
+            # A stage has too little arithmetic to hide a new plane's misses, so its readers fetch that for it.
+            for row in fronts:
+                if row.dx > 0:
+                    self._traffic.prefetch(next_along(0, row), level=2)
 
     def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:
         if n.args and all(arg in values for arg in n.args):

@@ -4,7 +4,7 @@ A row's first and last vector are computed whole and stored under a mask, so a p
 the box that it was computed in.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -19,7 +19,7 @@ from tricore.compiler.rows import Ring, Rows
 from tricore.compiler.step import READS, Row, Step, source
 from tricore.compiler.target import Target
 from tricore.compiler.traffic import Traffic
-from tricore.compiler.transformations import jamming, unrolling
+from tricore.compiler.transformations import jamming, strip_columns, unrolling
 from tricore.compiler.vectors import Vectors
 from tricore.language.graph import Node, inlined, moved, walk
 from tricore.language.trace import Trace
@@ -86,7 +86,7 @@ class _Emitter:
         if stages:
             self._staged_sweep(stages, roots)
         else:
-            self._sweep(roots)
+            self._sweep(roots, target)
         self._finish_reductions()
 
     def _first(self, axis: int, lo: Word) -> Word:
@@ -94,14 +94,28 @@ class _Emitter:
         residue, step = self.stencil.lattice[axis]
         return lo if step == 1 else lo + (lo * (step - 1) + residue) % step
 
-    def _sweep(self, roots: list[Node]) -> None:
+    def _sweep(self, roots: list[Node], target: Target) -> None:
         code, step = self.code, self.stencil.lattice[0][1]
         x = code.variable(self._first(0, code.lo[0]))
-        for planes in sorted({jamming(self.stencil, roots, self.stencil.jam).factor, 1}, reverse=True):
+        jam = jamming(self.stencil, roots, self.stencil.jam).factor
+        columns = strip_columns(self.stencil, roots, jam, target)
+        self.rows.in_strips = columns is not None
+        for planes in sorted({jam, 1}, reverse=True):
             with code.forever() as leave_if:
                 leave_if(x + (planes - 1) >= code.hi[0])
-                self._planes(roots, Word(code, x.value), planes, code.lo, code.hi)
+                first = Word(code, x.value)
+                for lo, hi in self._strips(columns):
+                    self._planes(roots, first, planes, lo, hi)
                 x.set(x + planes * step)
+
+    def _strips(self, columns: int | None) -> Iterator[tuple[Sequence[Word], Sequence[Word]]]:
+        """Loop over the box in strips of so many columns, or take it whole. The caller emits the body."""
+        code = self.code
+        if columns is None:
+            yield code.lo, code.hi
+            return
+        with code.loop(code.lo[2] & -self.lanes, code.hi[2], columns) as z:
+            yield [*code.lo[:2], code.most(z, code.lo[2])], [*code.hi[:2], code.least(z + columns, code.hi[2])]
 
     def _staged_sweep(self, stages: list[Stage], roots: list[Node]) -> None:
         """March along axis 0. Each stage runs as many planes ahead as its readers look."""

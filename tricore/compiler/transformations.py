@@ -1,9 +1,10 @@
 """Which transformations a kernel's loops get on a CPU, and why."""
 
 from collections import Counter
-from math import prod
+from math import ceil, prod
 from typing import TYPE_CHECKING, NamedTuple
 
+from tricore.compiler.target import Target
 from tricore.language.graph import Node, walk
 
 if TYPE_CHECKING:
@@ -13,6 +14,10 @@ if TYPE_CHECKING:
 _LARGEST_JAMMED = {4: 32, 2: 120}
 #: On a block of fewer points, that does not repay the time to compile it.
 SMALLEST_JAMMED_BLOCK = 1 << 17
+#: Bytes in the first cache of the CPUs that gain from strips. Zen 4 gains nothing, and Zen 3 loses a tenth.
+_FIRST_CACHE = {"znver5": 48 << 10}
+#: Shorter strips, in bytes, lose more at their ends than the first cache gains.
+_SHORTEST_STRIP = 384
 
 
 class Decision(NamedTuple):
@@ -48,3 +53,20 @@ def jamming(stencil: "Stencil", roots: list[Node], wanted: int | None) -> Decisi
     if planes := max((planes for planes, most in _LARGEST_JAMMED.items() if len(nodes) <= most), default=0):
         return Decision(True, True, planes, "neighbouring planes share loads")
     return Decision(False, True, 1, f"{len(nodes)} operations a plane would crowd the registers")
+
+
+def strip_columns(stencil: "Stencil", roots: list[Node], planes: int, target: Target) -> int | None:
+    """The length of the strips that rows are cut into, if any, so that the next pass finds them in the first cache."""
+    first_cache = _FIRST_CACHE.get(target.cpu)
+    if not first_cache or not target.has_avx512 or any(step > 1 for _, step in stencil.lattice):
+        return None
+    touched = [(n.value.array, *n.value.offset[:2]) for n in walk(roots) if n.op == "load" and n.value.axes[2]]
+    touched += [(array, 0, 0) for array, _ in stencil.trace.stores]
+    rows = {(array, dx + plane, dy) for array, dx, dy in touched for plane in range(planes)}
+    read_again = sum((array, dx, dy - 1) in rows for array, dx, dy in rows)
+    columns, column_bytes = stencil.block[2], len(rows) * stencil.itemsize
+    if 2 * read_again < len(rows) or columns * column_bytes <= 2 * first_cache // 3:
+        return None
+    lanes, strips = target.vector_bytes // stencil.itemsize, ceil(columns * column_bytes / (first_cache // 2))
+    length = ceil(columns / strips / lanes) * lanes
+    return length if length * stencil.itemsize >= _SHORTEST_STRIP else None
