@@ -16,11 +16,11 @@ def cut(shape, steps, threads):
     return tiles([call.box for call in calls], skews(calls, 8), 2, 1 << 14, threads)
 
 
-def test_strips_meet_between_vectors_in_every_call():
-    lags, strips = skews(swapping((500, 1, 9001), 12), 8), cut((500, 1, 9001), 12, 3)
+def test_tiles_meet_between_vectors_in_every_call():
+    lags, tiled = skews(swapping((500, 1, 9001), 12), 8), cut((500, 1, 9001), 12, 3)
     assert [lag[0] for lag in lags] == list(range(0, 36, 3))
-    assert len(strips) == 3
-    assert {(strip.box.lo[2] - lag[2]) % 8 for strip in strips for lag in lags} == {0}
+    assert len(tiled) == 3
+    assert {(tile.box.lo[2] - lag[2]) % 8 for tile in tiled for lag in lags} == {0}
 
 
 @pytest.mark.parametrize("threads", [2, 3, 5])
@@ -32,5 +32,5 @@ def test_a_relay_shares_the_calls_of_a_narrow_plane(threads):
     assert {len(tile.leg) for tile in relay} <= {32 // threads, 32 // threads + 1}
 
 
-def test_too_few_calls_for_a_relay_are_cut_into_strips():
+def test_too_few_calls_for_a_relay_are_tiled_side_by_side():
     assert [tile.leg for tile in cut((500, 1, 200), 3, 2)] == [range(3)] * 2

@@ -87,7 +87,7 @@ def _collect_less() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None and sys.argv[1:2] != ["run"]:  # The process holds no code of the user's.
+    if arguments is None and sys.argv[1:2] != ["run"]:  # A script may count on being finalised as usual.
         _collect_less()
     sys.argv[1:] = sys.argv[1:] if arguments is None else arguments
     try:

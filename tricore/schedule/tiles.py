@@ -27,7 +27,7 @@ _SMALLEST_SHARE = 16384
 _ALIGNMENT = 16
 _TILES_PER_THREAD = 4
 #: Threads form a relay if their parts of a row would be shorter than this, and each gets at least so many calls.
-_SHORTEST_STRIP, _SHORTEST_LEG = 1024, 4
+_SHORTEST_PART, _SHORTEST_LEG = 1024, 4
 
 
 class Tiling(NamedTuple):
@@ -93,7 +93,7 @@ def tiles(
     threads = min(threads, shares)
 
     across = -(-whole.shape[axis] // width)
-    is_narrow = axis == 2 and across == 1 and whole.shape[2] < _SHORTEST_STRIP * threads
+    is_narrow = axis == 2 and across == 1 and whole.shape[2] < _SHORTEST_PART * threads
     if is_narrow and skewed[0] and len(boxes) >= _SHORTEST_LEG * threads:
         ends = {bisect_left(done, done[-1] * (k + 1) // threads) + 1 for k in range(threads)}
         return [Tile(whole, first > 0, range(first, end)) for first, end in pairwise([0, *sorted(ends)])]

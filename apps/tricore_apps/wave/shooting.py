@@ -78,7 +78,8 @@ def shoot(
 ) -> list[Work]:
     """Returns each group's work, once all have finished."""
     mine = groups.share(shots)
-    label = "time steps" if survey.shots == 1 else f"time steps of {counted(len(mine), 'shot')}"
+    whose = "one group's " * (len(mine) < len(shots))
+    label = "time steps" if survey.shots == 1 else f"time steps of {whose}{counted(len(mine), 'shot')}"
     crew = _Crew(survey, films, store, groups.comm, progress(len(mine) * survey.clock.steps, label))
     with groups.together():
         for shot in mine:

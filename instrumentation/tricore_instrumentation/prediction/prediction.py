@@ -69,7 +69,7 @@ class Prediction:
                 before = run.kernels[kernel].seconds / run.layout.ranks if kernel in run.kernels else 0
                 rows.append([f"  {kernel}", f"{before:.3f}", f"{seconds:.3f}"])
         ratios = ", ".join(f"{name} {duration(own)}" for name, own in self.ratios.items() if own is not None)
-        heading = f"{what}\nmeasured: {duration(run.seconds)} on {where(run.layout)}"
+        heading = f"{what}, without set-up\nmeasured: {duration(run.seconds)} on {where(run.layout)}"
         parts = [f"{heading}\nmodelled: {duration(self.time.seconds)} on {where(self.layout)}", aligned(rows)]
         parts += [f"By one metric alone, modelled: {ratios}", *map(_table, self.scaling.items()), *self.notes]
         return "\n\n".join(parts)

@@ -111,7 +111,7 @@ class Outcome:
         lines = []
         for path, change in self.best.sources.items():
             done = (
-                f"Changed {path}."
+                f"This change has been made to {path}."
                 if self.is_applied
                 else f"The gain needs this change, which --apply makes, to {path}."
             )
