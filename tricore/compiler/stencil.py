@@ -118,24 +118,25 @@ class _Emitter:
             yield [*code.lo[:2], code.most(z, code.lo[2])], [*code.hi[:2], code.least(z + columns, code.hi[2])]
 
     def _staged_sweep(self, stages: list[Stage], roots: list[Node]) -> None:
-        """March along axis 0. Each stage runs as many planes ahead as its readers look."""
+        """Cut the box across its planes into parts that fit the rings."""
         code = self.code
         rows = min(RING_ROWS, self.stencil.block[1])
         columns = self._whole_vectors(min(RING_COLUMNS, self.stencil.block[2] + self.lanes))
-        with (
-            code.loop(code.lo[2] & -self.lanes, code.hi[2], columns) as z,
-            code.loop(code.lo[1], code.hi[1], rows) as y,
-        ):
-            self._place_rings(stages, y, z, rows, columns)
-            warm_up = max(stage.around.shape[0] - 1 for stage in stages)
-            with code.loop(code.lo[0] - warm_up, code.hi[0]) as x:
-                lo = [x, y, code.most(z, code.lo[2])]
-                hi = [x + 1, code.least(y + rows, code.hi[1]), code.least(z + columns, code.hi[2])]
-                for stage in stages:
-                    with code.when(x + (stage.around.shape[0] - 1) >= code.lo[0]):
-                        self._stage_plane(stage, lo, hi)
-                with code.when(x >= code.lo[0]), code.when(self._first(0, x) == x):
-                    self._planes(roots, x, 1, lo, hi)
+        for lo, hi in self._strips(columns):
+            with code.loop(lo[1], hi[1], rows) as y:
+                self._place_rings(stages, y, lo[2] & -self.lanes, rows, columns)
+                self._march(stages, roots, [lo[0], y, lo[2]], [hi[0], code.least(y + rows, hi[1]), hi[2]])
+
+    def _march(self, stages: list[Stage], roots: list[Node], lo: Sequence[Word], hi: Sequence[Word]) -> None:
+        """Go along axis 0. Each stage runs as many planes ahead as its readers look."""
+        code, warm_up = self.code, max(stage.around.shape[0] - 1 for stage in stages)
+        with code.loop(lo[0] - warm_up, hi[0]) as x:
+            plane = [x, *lo[1:]], [x + 1, *hi[1:]]
+            for stage in stages:
+                with code.when(x + (stage.around.shape[0] - 1) >= lo[0]):
+                    self._stage_plane(stage, *plane)
+            with code.when(x >= lo[0]), code.when(self._first(0, x) == x):
+                self._planes(roots, x, 1, *plane)
 
     def _whole_vectors(self, count: int) -> int:
         return -(-count // self.lanes) * self.lanes

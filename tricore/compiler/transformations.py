@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _LARGEST_JAMMED = {4: 32, 2: 120}
 #: On a block of fewer points, that does not repay the time to compile it.
 SMALLEST_JAMMED_BLOCK = 1 << 17
-#: Bytes in the first cache of the CPUs that gain from strips. Zen 4 gains nothing, and Zen 3 loses a tenth.
+#: Bytes in the first cache of the CPUs that gain from strips. Zen 3 loses a tenth.
 _FIRST_CACHE = {"znver5": 48 << 10}
 #: Shorter strips, in bytes, lose more at their ends than the first cache gains.
 _SHORTEST_STRIP = 384
