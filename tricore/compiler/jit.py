@@ -9,6 +9,8 @@ from tricore.compiler import cache
 from tricore.compiler.target import Target, host
 
 _FOLDER = "code-1"
+#: The loader puts the addresses of C functions in a writable page, but reserves one only for writable variables.
+_WRITABLE_PAGE = "\n@writable_page = global i64 0"
 _llvm_in_use = Lock()
 
 
@@ -48,10 +50,14 @@ def assembly(text: str, target: Target) -> str:
 
 
 class Library:
-    """Machine code, which stays loaded for as long as this object lives."""
+    """Machine code, which stays loaded for as long as this object lives.
+
+    The small code model reaches constants by 32-bit offsets. LLVM's own memory manager maps each section apart, and
+    aborts if they land more than 2 GB from each other, so llvmlite's is used, which maps them all as one block.
+    """
 
     def __init__(self, text: str) -> None:
-        target = host()
+        target, text = host(), text + _WRITABLE_PAGE
         key = f"{llvm.llvm_version_info} {target}\n{text}"
         code = cache.load(_FOLDER, key)
         with _llvm_in_use:
@@ -59,7 +65,7 @@ class Library:
             if code is None:
                 code = compiler.emit_object(optimised(text, compiler))
                 cache.save(_FOLDER, key, code)
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), compiler)
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), compiler, use_lmm=True)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 
