@@ -15,6 +15,7 @@ import pytest
 from tricore import settings
 from tricore.cli.main import main
 from tricore.cluster import launcher
+from tricore_instrumentation.record import notices
 
 ROOT = Path(__file__).parents[1]
 #: Seconds, after which a job is taken to hang.
@@ -59,6 +60,7 @@ def here(*arguments, cwd="."):
         redirect_stderr(errors),
         warnings.catch_warnings(),
         mock.patch.dict(os.environ),
+        mock.patch.dict(notices._given, clear=True),
         mock.patch("sys.argv", ["tricore"]),
         mock.patch.object(settings, "run", settings.run),
     ):

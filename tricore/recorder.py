@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tricore import settings
 from tricore.cluster import failure, measuring
+from tricore_instrumentation.record import notices
 
 
 def start_recording(command: Sequence[str] = ()) -> None:
@@ -18,6 +19,7 @@ def start_recording(command: Sequence[str] = ()) -> None:
         del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
         job = measuring.job()
         measuring.recorder = recorder = Recorder(options, job, measuring.start_meter(), command or sys.orig_argv)
+        notices.keep_pythons()
         failure.last_words.append(recorder.abandon)
         if job.rank == 0:  # The record can then be explained on any machine.
             recorder.note(probe=stored.of_host(socket.gethostname()))

@@ -1,7 +1,6 @@
 """Make a function into a command with the shared options, and report its run."""
 
 import inspect
-import json
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,10 +14,11 @@ from typer import Option
 import tricore
 from tricore import settings
 from tricore.cli import efficiency, job, trial
-from tricore.cli.console import is_first_rank, warn
+from tricore.cli.console import is_first_rank, print_json, warn
 from tricore.cluster import launcher, measuring
 from tricore.errors import TricoreError
 from tricore.recorder import start_recording
+from tricore_instrumentation.record import notices
 
 Command = Callable[..., Callable[[], None]]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
@@ -97,6 +97,11 @@ def _naming_flags(options: Mapping[str, Any]) -> Iterator[None]:
         raise
 
 
+def warnings_of_job() -> list[str]:
+    """Collective over the whole job. The warnings that any rank has given."""
+    return [message for messages in measuring.job().everyone(notices.given()) for message in messages]
+
+
 def app(function: Callable[..., Report]) -> Command:
     """Make an app of a function whose parameters are Typer options, and which runs on every rank.
 
@@ -117,12 +122,14 @@ def app(function: Callable[..., Report]) -> Command:
             "device": grid.device,
             "strategy": grid.strategy,
         }
+        for message in warnings_of_job():  # Some may have come on other ranks alone.
+            warn(message)
         if not is_first_rank():
             return
         if as_json:
             figures = {"seconds": report.seconds, "rate": report.rate, "unit": report.unit, "layout": layout}
             figures["tuned"] = settings.run.tuning()
-            print(json.dumps(figures | cost.keys() | {"result": report.result, "summary": asdict(summary)}))
+            print_json(figures | cost.keys() | {"result": report.result, "summary": asdict(summary)})
             return
         where = f"{grid.ranks} rank{'s' * (grid.ranks > 1)} × {grid.threads} thread{'s' * (grid.threads > 1)}"
         rate = f"{report.rate:.3g} {report.unit} for {report.seconds:.3g} s on {where} ({grid.device}, {grid.strategy})"

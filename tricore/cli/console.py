@@ -1,12 +1,14 @@
 """Messages for the person at the terminal. Rank 0 alone shows them, on standard error."""
 
+import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO
 
 from tricore.cluster import world
+from tricore_instrumentation.record import notices
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -27,8 +29,19 @@ def inform(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    """As `inform`, for something that may be a mistake."""
-    inform(f"warning: {message}")
+    """Warn of something that may be a mistake. It is shown once, and is kept for --json and the record."""
+    notices.warn(message, is_shown=is_first_rank())
+
+
+def warnings_given() -> list[str]:
+    """This process's warnings so far, each of them once."""
+    return notices.given()
+
+
+def print_json(document: Mapping[str, Any], file: TextIO | None = None) -> None:
+    """Print a command's --json object. The warnings that were given join any that it holds under `warnings`."""
+    warnings = list(dict.fromkeys([*document.get("warnings", ()), *warnings_given()]))
+    print(json.dumps({**document, "warnings": warnings}), file=file, flush=True)
 
 
 def progress(count: int, label: str) -> Iterator[int]:

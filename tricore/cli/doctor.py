@@ -1,11 +1,10 @@
 """`tricore doctor`: what this machine offers tricore, and what is wrong with it."""
 
-import json
 import sys
 from dataclasses import asdict
 
 from tricore.cli.commands import with_job_options
-from tricore.cli.console import is_first_rank
+from tricore.cli.console import is_first_rank, print_json
 
 
 def _signature() -> None:
@@ -19,7 +18,7 @@ def _doctor(as_json: bool) -> None:
     if not is_first_rank():
         return
     if as_json:
-        print(json.dumps({topic: asdict(finding) for topic, finding in findings.items()}))
+        print_json({topic: asdict(finding) for topic, finding in findings.items()})
     else:
         for topic, finding in findings.items():
             lines = [*finding.facts, *(f"PROBLEM: {problem}" for problem in finding.problems)]

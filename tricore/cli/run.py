@@ -1,6 +1,5 @@
 """`tricore run`: any Python program on several ranks."""
 
-import json
 import os
 import sys
 from contextlib import suppress
@@ -16,11 +15,11 @@ from typer import Argument
 import tricore
 from tricore import settings
 from tricore.cli import efficiency, trial
-from tricore.cli.commands import with_job_options
-from tricore.cli.console import is_first_rank
+from tricore.cli.commands import warnings_of_job, with_job_options
+from tricore.cli.console import is_first_rank, print_json
 from tricore.cluster import failure, launcher, measuring, waits, world
 from tricore.errors import TricoreError
-from tricore_instrumentation.record import summarise, totals
+from tricore_instrumentation.record import notices, summarise, totals
 
 
 def _signature(
@@ -83,10 +82,8 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
             return {}, [summary]
         seconds = max(measuring.job().everyone(seconds))
         cost = efficiency.of(measuring.energy(used), seconds, summary.points, summary.flops)
-        return {"seconds": seconds, **cost.keys(), "summary": asdict(summary), "tuned": settings.run.tuning()}, [
-            summary,
-            cost,
-        ]
+        keys = {"seconds": seconds, **cost.keys(), "summary": asdict(summary), "tuned": settings.run.tuning()}
+        return keys | {"warnings": warnings_of_job()}, [summary, cost]
 
     # Reading energy starts MPI, which a plain run leaves to the program.
     meter = measuring.start_meter() if as_json or measuring.recorder or settings.model_watts() else None
@@ -95,6 +92,7 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
 
         before_finalize(figures)
         reading = meter.read()
+    notices.keep_pythons()
     sys.argv = [str(script), *(args or [])]
     sys.path.insert(0, str(script.resolve().parent))
     start, process = perf_counter(), os.getpid()
@@ -108,7 +106,7 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
     keys, lines = figures()
     if first and as_json:
         with output:
-            print(json.dumps(keys), file=output)
+            print_json(keys, output)
     elif first and any(map(str, lines)):
         sys.stdout.flush()
         print(*filter(str, lines), sep="\n", file=sys.stderr)
