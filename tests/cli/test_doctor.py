@@ -7,7 +7,9 @@ from tests import jobs
 
 def doctor(*arguments, **options):
     job = jobs.tricore("doctor", "--json", *arguments, **options)
-    return job.returncode, json.loads(job.stdout)
+    findings = json.loads(job.stdout)
+    assert findings.pop("warnings") == []
+    return job.returncode, findings
 
 
 def test_a_healthy_machine_has_no_problems_and_its_sensor_is_named(tmp_path):
@@ -18,7 +20,7 @@ def test_a_healthy_machine_has_no_problems_and_its_sensor_is_named(tmp_path):
     (chip / "power1_average").write_text("1\n")
     status, findings = doctor(TRICORE_SENSORS=tmp_path)
     assert findings["sensors"]["facts"] == ["node: hwmon"]
-    assert list(findings) == ["mpi", "cores", "vectors", "gpus", "sensors", "cache", "warnings"]
+    assert list(findings) == ["mpi", "cores", "vectors", "gpus", "sensors", "cache"]
     assert (status, [problem for finding in findings.values() for problem in finding["problems"]]) == (0, [])
     assert "starts a job of two ranks" in findings["mpi"]["facts"][0]
 
