@@ -32,27 +32,39 @@ is_stopping = False
 
 def end_job(message: str, status: int) -> NoReturn:
     rank, size = world.rank(), world.size()
-    for speak in last_words:
-        speak(message.strip().rpartition("\n")[2])
+    say_last_words(message.strip().rpartition("\n")[2])
     if size > 1:
-        _flush_open_files()
-    if rank:
-        time.sleep(_SHORTEST_WAIT + (_LONGEST_WAIT - _SHORTEST_WAIT) * rank / size)
+        flush_open_files()
+    give_way_to_lower_ranks()
     with suppress(OSError, ValueError):
         sys.stderr.write(f"{f'[rank {rank}] ' if rank else ''}{message.rstrip()}\n")
         sys.stderr.flush()
     if size == 1:
         sys.exit(status)
-    time.sleep(_DELIVERY)
-    world.abort(status)
+    abort(status)
 
 
-def _flush_open_files() -> None:
+def say_last_words(reason: str) -> None:
+    for speak in last_words:
+        speak(reason)
+
+
+def flush_open_files() -> None:
     """An abort skips the interpreter's own ending, which would do this."""
     for file in gc.get_objects():
         if type(file) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
             with suppress(OSError, ValueError):
                 file.flush()
+
+
+def give_way_to_lower_ranks() -> None:
+    if rank := world.rank():
+        time.sleep(_SHORTEST_WAIT + (_LONGEST_WAIT - _SHORTEST_WAIT) * rank / world.size())
+
+
+def abort(status: int) -> NoReturn:
+    time.sleep(_DELIVERY)
+    world.abort(status)
 
 
 def _is_script(frame: FrameType) -> bool:

@@ -10,12 +10,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tricore.cluster import failure, world
+from tricore.cluster import failure, termination, world
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.cluster.startup import mpi
 from tricore_instrumentation.record.sites import unrecorded
 
-SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
 _IDLE = 0.002
 
 #: The signal that this rank has had and not yet acted on, or 0.
@@ -42,10 +41,10 @@ def _note(number: int, _: object = None) -> None:
 @contextmanager
 def catching() -> Iterator[None]:
     """Inside, the signals are only noted. Python lets the main thread alone arrange that."""
+    termination.watch()
     with ExitStack() as stack:
-        for number in SIGNALS if threading.current_thread() is threading.main_thread() else ():
-            before = signal.signal(number, _note)
-            stack.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
+        for number in termination.SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            stack.callback(termination.restore, number, signal.signal(number, _note))
             signal.siginterrupt(number, False)  # Not every MPI or file system expects a call to be interrupted.
         yield
 

@@ -1,0 +1,151 @@
+"""End the job promptly on SIGTERM or SIGUSR1, where no `Checkpoint` is there to stop it between two steps.
+
+Python runs a handler only on the main thread, and only between bytecodes, which may be minutes away in BLAS or MPI. So
+the handler is machine code, and wakes two threads. One closes the record, removes unfinished files and ends the job.
+The other never needs the GIL, and ends the process a few seconds later if a native call is keeping that to itself.
+"""
+
+import _thread
+import atexit
+import os
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import CFUNCTYPE, PYFUNCTYPE, c_char_p, c_int, c_size_t, c_void_p, pythonapi
+from functools import cache
+from pathlib import Path
+
+from tricore.cluster import failure, world
+from tricore_instrumentation import background
+from tricore_instrumentation.record.native import Library
+
+SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
+#: In seconds: between a recorded rank's looks for another's stop; the longest wait for all records; and the deadline.
+_LOOK_EVERY, _LONGEST_CLOSING, _DEADLINE = 0.5, 2.0, 5
+_TOO_BUSY = b"tricore: The run was stopped by a signal, in a call that holds the GIL. Any record of it breaks off.\n"
+
+_get_handler = PYFUNCTYPE(c_void_p, c_int)(("PyOS_getsig", pythonapi))
+_set_handler = PYFUNCTYPE(c_void_p, c_int, c_void_p)(("PyOS_setsig", pythonapi))
+
+#: Files that are being written, and that a stopped run must not leave behind.
+drafts: set[Path] = set()
+
+
+def watch(record: Path | None = None) -> None:
+    """From now on, the signals end the job, unless the program has its own handler or ignores them.
+
+    The ranks of a job with a `record` use that folder to tell each other, so that all can close their files.
+    """
+    if threading.current_thread() is not threading.main_thread():  # Python lets no other thread set a handler.
+        return
+    watcher = _watcher()
+    if record and world.size() > 1:
+        watcher.share_through(record.absolute() / ".stopping")
+    for number in SIGNALS:
+        if _get_handler(number) is None or signal.getsignal(number) == watcher.on_main_thread:
+            signal.signal(number, watcher.on_main_thread)
+            _set_handler(number, watcher.handler)
+            signal.siginterrupt(number, False)
+
+
+def restore(number: int, handler: Callable[..., object] | int | None) -> None:
+    """Put back a handler that `signal.signal` has returned. Python knows only its own half of this module's."""
+    signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    if isinstance(getattr(handler, "__self__", None), _Watcher):
+        watch()
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        self._process, self._ending = os.getpid(), threading.Lock()
+        self._pipe, writing_end = os.pipe()
+        ends = {"reading_end": self._pipe, "writing_end": writing_end}
+        library = Library("signals.ll", {"process": self._process, **ends})
+        self.handler = library.address("handle")
+        enforce = CFUNCTYPE(None, c_int, c_char_p, c_size_t, c_int)(library.address("enforce_deadline"))
+        _start(lambda: enforce(_DEADLINE, _TOO_BUSY, len(_TOO_BUSY), failure.STOPPED))
+        #: It appears when any rank is stopped. Each then adds a file that names the signal, once its record is closed.
+        self._board: Path | None = None
+        _start(self._wait_for_signal)
+        atexit.register(self._hold_if_ending)
+
+    def share_through(self, board: Path) -> None:
+        self._board = board
+        _start(lambda: self._wait_for_others(board))
+
+    def on_main_thread(self, number: int, _: object) -> None:
+        """Python's own handler. It holds the program still, and serves one that has saved and restored its handlers."""
+        CFUNCTYPE(None, c_int)(self.handler)(number)
+        while True:
+            time.sleep(_DEADLINE)
+
+    def _hold_if_ending(self) -> None:
+        """Keep the interpreter, and with it the thread that is ending the job, alive until that is done."""
+        if os.getpid() == self._process:
+            with self._ending:
+                pass
+
+    def _wait_for_signal(self) -> None:
+        with suppress(OSError, ValueError):  # The program may close every descriptor.
+            [number] = os.read(self._pipe, 1)
+            self._end_job(signal.Signals(number))
+
+    def _wait_for_others(self, board: Path) -> None:
+        while True:
+            time.sleep(_LOOK_EVERY)
+            for name in _listed(board)[:1]:
+                self._end_job(signal.Signals[name.partition("-")[0]])
+
+    def _end_job(self, number: signal.Signals) -> None:
+        self._ending.acquire()  # It is never released.
+        reason, rank, size = f"stopped by {number.name}", world.rank(), world.size()
+        try:
+            failure.say_last_words(f"it was {reason}")
+            failure.flush_open_files()
+            # Only now is the main thread held, since it might hold a lock that the lines above need.
+            _thread.interrupt_main(number)
+            for draft in drafts.copy():
+                with suppress(OSError):
+                    draft.unlink()
+            self._wait_for_records(f"{number.name}-{rank}", rank, size)
+            failure.give_way_to_lower_ranks()
+            message = f"tricore: The run was {reason}. It has no checkpoint here, so what is unfinished is not kept.\n"
+            os.write(2, message.encode())
+        finally:
+            if size > 1:
+                failure.abort(failure.STOPPED)
+            os._exit(failure.STOPPED)
+
+    def _wait_for_records(self, name: str, rank: int, size: int) -> None:
+        """The abort kills every rank, so the first one waits for all to have closed their records."""
+        if not (board := self._board):
+            return
+        with suppress(OSError):
+            board.mkdir(exist_ok=True)
+            (board / name).touch()
+        end = time.monotonic() + _LONGEST_CLOSING
+        while time.monotonic() < end and (rank or len(_listed(board)) < size):
+            time.sleep(0.05)
+        if rank == 0:
+            shutil.rmtree(board, ignore_errors=True)
+
+
+_watcher = cache(_Watcher)
+
+
+def _start(work: Callable[[], None]) -> None:
+    def unsignalled() -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They would interrupt its waits.
+        work()
+
+    background.start(unsignalled)
+
+
+def _listed(folder: Path) -> list[str]:
+    try:
+        return [path.name for path in folder.iterdir()]
+    except OSError:
+        return []
