@@ -211,8 +211,7 @@ def with_numpy(program):
                     reduced.append(getattr(np, name)(value(tree), initial=start))
                 continue
             kind, f, component, scale = call
-            outside = program.fields[f].outside if kind == "record" else "zero"
-            spreads = [reference.spread(cell, program.shape, program.periodic, outside) for cell in program.cells]
+            spreads = [reference.spread(cell, program.shape, program.periodic) for cell in program.cells]
             if kind == "record":
                 samples.append([(spread * state[f][component]).sum() for spread in spreads])
             else:

@@ -29,22 +29,29 @@ def weights(derivative, order, shift=0):
     return found
 
 
-def taps(cell):
-    """The weight that a point at `cell` gives to each index of an axis, as [(index, weight)], unwrapped."""
+def taps(cell, length, wraps):
+    """The weight that a point at `cell` gives to each index of an axis, as [(index, weight)], unwrapped.
+
+    They are fitted to waves at the nodes of a quadrature, with a constant and a slope kept exact.
+    """
     if abs(cell - round(cell)) < 1e-6:
         return [(round(cell), 1.0)]
-    indices = np.arange(-3, 5) + int(np.floor(cell))
-    window = np.i0(6.31 * np.sqrt(1 - ((indices - cell) / 4) ** 2)) / np.i0(6.31)
-    return list(zip(indices.tolist(), np.sinc(indices - cell) * window, strict=True))
+    candidates = range(int(cell) - 9, int(cell) + 9) if wraps else range(length)
+    indices = np.array(sorted(candidates, key=lambda index: abs(index - cell))[:8])
+    nodes, shares = np.polynomial.legendre.leggauss(24)
+    waves = np.sqrt(shares)[:, None] * np.exp(0.5j * np.pi * nodes[:, None] * (indices - cell))
+    moments = np.array([np.ones(len(indices)), indices - cell])
+    exact, free = np.linalg.pinv(moments)[:, 0], np.linalg.svd(moments)[2][2:].T
+    best = np.linalg.pinv(waves @ free) @ (np.sqrt(shares) - waves @ exact)
+    return list(zip(indices.tolist(), exact + free @ best.real, strict=True))
 
 
-def spread(cells, shape, periodic, outside="zero"):
+def spread(cells, shape, periodic):
     """A point's weights on the whole grid."""
     result = np.ones(())
     for cell, length, wraps in zip(cells, shape, periodic, strict=True):
         line = np.zeros(length)
-        for index, weight in taps(cell):
-            if wraps or outside == "edge" or 0 <= index < length:
-                line[index % length if wraps else min(max(index, 0), length - 1)] += weight
+        for index, weight in taps(cell, length, wraps):
+            line[index % length] += weight
         result = np.multiply.outer(result, line)
     return result

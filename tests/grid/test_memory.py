@@ -1,5 +1,8 @@
 """What could never fit is refused before it is allocated, with the amount needed."""
 
+import cProfile
+import gc
+import pstats
 import re
 
 import pytest
@@ -98,3 +101,27 @@ def test_a_limit_on_the_address_space_is_heeded():
     code = "import resource as r; r.setrlimit(r.RLIMIT_AS, (2**33, 2**33)); from tricore.cli.main import main; main()"
     job = jobs.python("-c", code, "matmul", "--size", 20000, OPENBLAS_NUM_THREADS=1)
     assert (job.returncode, "need at least 9.0 GiB" in job.stderr, "Traceback" in job.stderr) == (2, True, False)
+
+
+def test_a_new_field_costs_as_many_calls_beside_many_others_as_beside_few():
+    def calls_for_one_more():
+        with cProfile.Profile() as profile:
+            grid.field("u").set(1)
+        return pstats.Stats(profile).total_calls
+
+    gc.collect()
+    grid = tc.Grid((4, 4))
+    few = [calls_for_one_more() for _ in range(3)][-1]
+    kept = [own.field("kept") for own in (grid, *(tc.Grid(4) for _ in range(20))) for _ in range(10)]
+    assert calls_for_one_more() < few + len(kept) // 4
+
+
+def test_fields_that_are_let_go_of_no_longer_count(monkeypatch):
+    limit_to(monkeypatch, Limit(resident_memory() + 3 * 2**30, "the node has", "node"))
+    grid = tc.Grid((2**13, 2**14))
+    for _ in range(5):
+        grid.fields("a", "b")[0].grid.check_memory()
+    kept = grid.fields("a", "b")
+    grid.check_memory()
+    with pytest.raises(tc.TricoreError, match=rf"{len(kept) + 2} field"):
+        grid.check_memory(2)

@@ -1,4 +1,5 @@
-from contextlib import nullcontext
+import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -58,11 +59,11 @@ def test_traces_grow_until_cleared_and_there_may_be_no_points():
     grid = tc.Grid((6, 6))
     u, one, none = grid.field("u"), grid.points((5, 5)), grid.points([])
     with grid.batch():
-        for _ in range(600):
+        for _ in range(3000):
             one.inject(u, 1), none.inject(u, [])
             one.record(u), none.record(u)
-    assert_array_equal(one.traces(), [np.arange(1, 601)])
-    assert none.traces().shape == (0, 600)
+    assert_array_equal(one.traces(), [np.arange(1, 3001)])
+    assert none.traces().shape == (0, 3000)
     one.clear()
     assert one.traces().shape == (1, 0)
 
@@ -86,7 +87,7 @@ def test_mistakes_are_named():
 @pytest.mark.ranks(2)
 def test_ranks_that_pass_different_points_are_told():
     grid = tc.Grid(8)
-    with pytest.raises(tc.TricoreError, match="other points") if grid.rank else nullcontext():
+    with pytest.raises(tc.TricoreError, match=r"new points: the checksum of the coordinates is .* on rank 1"):
         grid.points([grid.rank])
 
 
@@ -104,3 +105,65 @@ def test_points_by_a_mirror_see_the_odd_continuation_of_a_field():
     assert not injected.gather()[:, 0].any()
     with pytest.raises(tc.TricoreError, match="mirror is 2"):
         grid.points([(1, 1)], mirror=2)
+
+
+@pytest.mark.ranks(1, 3)
+@pytest.mark.parametrize(
+    ("shape", "periodic"), [((30,), False), ((2, 9), False), ((12, 3), (False, True)), ((5, 20, 8), (True, False, False))]
+)
+def test_a_constant_is_sampled_exactly_and_all_that_is_injected_arrives(shape, periodic):
+    grid, rng = tc.Grid(shape, periodic=periodic), np.random.default_rng(2)
+    ones, injected = grid.fields("ones", "injected")
+    ones.set(1)
+    positions = rng.uniform(0, np.subtract(shape, 1) + grid.periodic, (200, grid.ndim))
+    points, values = grid.points(positions), rng.random(200)
+    points.record(ones)
+    points.inject(injected, values)
+    assert_allclose(points.traces(), 1, rtol=1e-13)
+    assert injected.gather().sum() == pytest.approx(values.sum(), rel=1e-13)
+    for axis in np.flatnonzero(np.logical_not(grid.periodic)):
+        assert (injected.gather() * np.indices(shape)[axis]).sum() == pytest.approx(values @ positions[:, axis], 1e-9)
+
+
+@pytest.mark.parametrize("wavelength", [3, 4, 5, 6, 8, 12, 20, 50])
+def test_waves_are_sampled_as_well_as_by_a_windowed_sinc_and_to_a_hundredth_at_a_rim(wavelength):
+    def wave(x):
+        return np.exp(2j * np.pi * x / wavelength)
+
+    grid, x = tc.Grid(20), np.linspace(0, 19, 400)
+    u, points = grid.field("u"), grid.points(x)
+    for part in (np.real, np.imag):
+        u.set(part(wave(np.arange(20))))
+        points.record(u)
+    errors = abs(points.traces() @ [1, 1j] - wave(x))
+    distances = np.arange(-3, 5) - x[:, None] % 1
+    hicks = np.sinc(distances) * np.i0(6.31 * np.sqrt(1 - (distances / 4) ** 2)) / np.i0(6.31)
+    assert errors[(x > 3) & (x < 16)].max() < abs((hicks * wave(distances)).sum(axis=1) - 1).max()
+    assert wavelength < 4 or errors.max() < 0.011
+
+
+@pytest.mark.ranks(1, 2)
+@pytest.mark.parametrize("length", [2, 3, 4, 5, 7, 12])
+def test_a_slope_through_a_mirror_is_sampled_exactly_on_an_axis_of_any_length(length):
+    grid, z = tc.Grid(length), np.linspace(0, length - 1, 40)
+    u, points = grid.field("u"), grid.points(z, mirror=0)
+    u.set(np.arange(length))
+    points.record(u)
+    assert_allclose(points.traces()[:, 0], z, atol=1e-9)
+
+
+def test_the_memory_of_receivers_follows_the_length_of_their_record():
+    grid, count = tc.Grid((50, 50)), 20_000
+    u, positions = grid.field("u"), np.random.default_rng(0).uniform(0, 49, (count, 2))
+    u.set(1)
+    grid.points(positions[:1]).record(u)
+    with mock.patch.object(grid._device, "memory", wraps=grid._device.memory) as mapped:
+        tracemalloc.start()
+        points = grid.points(positions)
+        for _ in range(10):
+            points.record(u)
+        assert_allclose(points.traces(), np.ones((count, 10)))
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert sum(call.args[0] for call in mapped.call_args_list) <= 1.5 * 10 * 8 * count
+    assert peak < 1500 * count

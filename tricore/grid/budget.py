@@ -1,9 +1,11 @@
 """Add up the memory that a process's fields take, or will take once they are used."""
 
 import gc
+import threading
+import weakref
+from collections import Counter
 from math import prod
-from typing import TYPE_CHECKING
-from weakref import WeakSet
+from typing import TYPE_CHECKING, NamedTuple
 
 from tricore.axes import lift
 from tricore.device.layout import Layout
@@ -15,10 +17,61 @@ if TYPE_CHECKING:
     from tricore.grid.field import Field
     from tricore.grid.grid import Grid
 
-#: Those of all grids. One that has been refused no longer counts, unless it is used after all.
-fields: WeakSet["Field"] = WeakSet()
 #: Smaller gathers are not worth a look.
 _LARGE = 1 << 26
+
+
+class _Entry(NamedTuple):
+    device: str
+    needed: int
+    held: int
+    """The bytes that are allocated."""
+
+
+class _Totals:
+    """Running totals over the fields of all grids, by device, so that a check need not visit each field."""
+
+    def __init__(self) -> None:
+        self.fields, self.needed, self.held = Counter[str](), Counter[str](), Counter[str]()
+        self._entries: dict[weakref.ref[Field], _Entry] = {}
+        #: The collector may free a field at any moment, so it only lists it here.
+        self._freed: list[weakref.ref[Field]] = []
+        self._lock = threading.Lock()
+
+    def enter(self, field: "Field", entry: _Entry) -> None:
+        self.forget_freed()
+        with self._lock:
+            self._remove(key := weakref.ref(field, self._freed.append))
+            self._entries[key] = entry
+            self._add(entry, 1)
+
+    def forget_freed(self) -> None:
+        with self._lock:
+            while self._freed:
+                self._remove(self._freed.pop())
+
+    def forget_unallocated(self) -> None:
+        with self._lock:
+            for key in [key for key, entry in self._entries.items() if not entry.held]:
+                self._remove(key)
+
+    def _remove(self, key: "weakref.ref[Field]") -> None:
+        if entry := self._entries.pop(key, None):
+            self._add(entry, -1)
+
+    def _add(self, entry: _Entry, sign: int) -> None:
+        self.fields[entry.device] += sign
+        self.needed[entry.device] += sign * entry.needed
+        self.held[entry.device] += sign * entry.held
+
+
+_totals = _Totals()
+
+
+def count(field: "Field") -> None:
+    """Enter a field's present size. One that has been refused no longer counts, until it is entered again."""
+    held = field._storage.memory.size if field._is_allocated else 0
+    _totals.enter(field, _Entry(field.grid.device, field.grid._device.layout.size(field._type), held))
 
 
 def check(grid: "Grid", layout: Layout, more: float = 0) -> None:
@@ -30,21 +83,18 @@ def check(grid: "Grid", layout: Layout, more: float = 0) -> None:
         try:
             _check(grid, layout, more)
         except TricoreError:
-            fields.difference_update([field for field in fields if not field._is_allocated])
+            _totals.forget_unallocated()
             raise
 
 
 def _check(grid: "Grid", layout: Layout, more: float) -> None:
-    def size(field: "Field") -> int:
-        return (layout if field.grid is grid else field.grid._device.layout).size(field._type)
-
-    near = [field for field in fields if field.grid.device == grid.device]
-    needed = sum(map(size, near)) + more * layout.size(FieldType(axes=lift([True] * grid.ndim, False)))
-    held = sum(field._storage.memory.size for field in near if field._is_allocated)
-    count = round(more) + sum(field.grid is grid for field in near)
-    others = ", with those of other grids," * any(field.grid is not grid for field in near)
-    what = f"{count} field(s) of this {'×'.join(map(str, grid.shape))} grid{others}"
-    grid._device.check_room(what, int(needed), held)
+    _totals.forget_freed()
+    needed = _totals.needed[grid.device] + more * layout.size(FieldType(axes=lift([True] * grid.ndim, False)))
+    if layout != (present := grid._device.layout):
+        needed += sum(layout.size(field._type) - present.size(field._type) for field in grid._fields)
+    others = ", with those of other grids," * (_totals.fields[grid.device] > len(grid._fields))
+    what = f"{round(more) + len(grid._fields)} field(s) of this {'×'.join(map(str, grid.shape))} grid{others}"
+    grid._device.check_room(what, int(needed), _totals.held[grid.device])
 
 
 def check_gather(field: "Field", root: int | None) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from time import perf_counter_ns
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 import numpy as np
@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from tricore.axes import USED, ZERO, only
 from tricore.box import Box
 from tricore.device.calls import Call
-from tricore.device.device import Device
-from tricore.device.layout import Memory
 from tricore.errors import TricoreError
 from tricore.grid import taps
 from tricore.grid.field import Field
+from tricore.grid.samples import Samples
 from tricore.language.graph import Array
 from tricore.schedule.actions import PointsAction
 from tricore.schedule.halo import halo_for
@@ -24,45 +23,6 @@ from tricore_instrumentation.record import current
 
 if TYPE_CHECKING:
     from tricore.grid.grid import Grid
-
-_SAMPLES_PER_PAGE = 1024
-
-
-class _Samples:
-    """This rank's recordings, a row for each sample, in pages that never move: queued calls point into them."""
-
-    def __init__(self, device: Device, points: int) -> None:
-        self.count = 0
-        self._device, self._points, self._row_bytes = device, points, points * device.layout.itemsize
-        self._pages: list[Memory] = []
-        self._loaded: NDArray[Any] = np.empty((0, points), f"f{device.layout.itemsize}")
-
-    def begin_with(self, rows: NDArray[Any]) -> None:
-        """Samples from a checkpoint, which stay on the host."""
-        self._loaded, self.count = rows, len(rows)
-
-    def add(self) -> int:
-        """The address of a new row."""
-        page, row = divmod(self.count - len(self._loaded), _SAMPLES_PER_PAGE)
-        if page == len(self._pages):
-            self._pages.append(self._device.memory(_SAMPLES_PER_PAGE * self._row_bytes))
-        self.count += 1
-        return self._pages[page].address + row * self._row_bytes
-
-    def array(self) -> NDArray[Any]:
-        content = np.concatenate([np.empty(0, np.uint8), *map(self._device.fetch, self._pages)])
-        rows = self.count - len(self._loaded)
-        used = content[: rows * self._row_bytes].view(self._loaded.dtype).reshape(rows, self._points)
-        return np.concatenate([self._loaded, used]) if len(self._loaded) else used
-
-
-class Sample(NamedTuple):
-    """A row that a queued call will fill."""
-
-    samples: _Samples
-
-    def withdraw(self) -> None:
-        self.samples.count -= 1
 
 
 class Points:
@@ -83,13 +43,13 @@ class Points:
             )
         positions = np.zeros((len(cells), 3))
         positions[:, USED[grid.ndim]] = cells
-        self._stamps = taps.stamps(positions, grid._decomposition.axes)
         if mirror is not None:
             if mirror not in range(-grid.ndim, grid.ndim) or grid.periodic[mirror]:
                 raise TricoreError(f"mirror is {mirror!r}, but must be an axis of the grid that is not periodic.")
-            taps.fold(self._stamps, USED[grid.ndim][mirror])
+            mirror = USED[grid.ndim][mirror]
+        self._stamps = taps.stamps(positions, grid._decomposition.axes, mirror)
         self._mine = taps.anchored_in(self._stamps, grid._decomposition.block)
-        self._samples = _Samples(grid._device, len(self._mine.points))
+        self._samples = Samples(grid._device, len(self._mine.points))
         self._actions: dict[tuple[object, ...], PointsAction] = {}
 
     def __len__(self) -> int:
@@ -113,7 +73,8 @@ class Points:
     def record(self, field: Field, component: int | None = None) -> None:
         """Append one sample of a field for each point."""
         action, samples = self._action((field,), component, records=True), self._samples
-        self.grid._runner.submit(Call(action, (field._storage,), (samples.add(),), current(), Sample(samples)))
+        self.grid._runner.submit(Call(action, (field._storage,), (samples.next_row(),), current(), samples))
+        samples.count += 1
 
     def traces(self, root: int | None = None) -> Any:
         """The samples as (point, sample), on every rank; or on `root` alone, with None on the others."""
@@ -127,7 +88,7 @@ class Points:
 
     def clear(self) -> None:
         """Forget the samples."""
-        self._samples = _Samples(self.grid._device, len(self._mine.points))
+        self._samples = Samples(self.grid._device, len(self._mine.points))
 
     def _action(self, fields: tuple[Field, ...], component: int | None, records: bool) -> PointsAction:
         for field in fields:
