@@ -109,7 +109,8 @@ def test_points_by_a_mirror_see_the_odd_continuation_of_a_field():
 
 @pytest.mark.ranks(1, 3)
 @pytest.mark.parametrize(
-    ("shape", "periodic"), [((30,), False), ((2, 9), False), ((12, 3), (False, True)), ((5, 20, 8), (True, False, False))]
+    ("shape", "periodic"),
+    [((30,), False), ((2, 9), False), ((12, 3), (False, True)), ((5, 20, 8), (True, False, False))],
 )
 def test_a_constant_is_sampled_exactly_and_all_that_is_injected_arrives(shape, periodic):
     grid, rng = tc.Grid(shape, periodic=periodic), np.random.default_rng(2)

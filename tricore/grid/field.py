@@ -123,10 +123,12 @@ class Field:
     @cached_property
     def _storage(self) -> Storage:
         """Allocated at first use, when the depth of the halos is more likely to be known."""
-        budget.fields.add(self)
+        budget.count(self)
         budget.check(self.grid, self.grid._device.layout)
         with current().child("setup", "allocate"):
-            return self._allocate()
+            vars(self)["_storage"] = storage = self._allocate()
+        budget.count(self)
+        return storage
 
     def _allocate(self) -> Storage:
         storage = self.grid._device.allocate(self._type)

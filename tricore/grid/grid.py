@@ -22,8 +22,9 @@ from tricore.errors import TricoreError
 from tricore.grid import budget, choices, reports
 from tricore.grid.devices import open_device
 from tricore.grid.field import Field
-from tricore.grid.points import Points, Sample
+from tricore.grid.points import Points
 from tricore.grid.runner import Family, Runner
+from tricore.grid.samples import Samples
 from tricore.language.trace import FieldType
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
 from tricore_instrumentation.record import current
@@ -197,7 +198,7 @@ class Grid:
         interleaved, box = storage_order == "interleaved", self._box(over, len(own))
         field = Field(self, name, FieldType(components, varies, outside == "edge", interleaved, box))
         self._fields.add(field)
-        budget.fields.add(field)
+        budget.count(field)
         return field
 
     def _box(self, over: Any, axes: int) -> Box | None:
@@ -280,8 +281,8 @@ class Grid:
                 runner.drain()
         except BaseException:
             for call in runner.discard():
-                if isinstance(call.values, Sample):
-                    call.values.withdraw()
+                if isinstance(call.values, Samples):
+                    call.values.count -= 1
             raise
         finally:
             runner.family.batches -= 1
@@ -300,4 +301,5 @@ class Grid:
         self._device.widen(halo)
         for field in self._fields:
             field._move()
+            budget.count(field)
         current().charge("setup", start)
