@@ -56,27 +56,30 @@ class Contents:
 
 
 def open_parameter(
-    name: str, path: Path, shape: tuple[int, ...] | None, called: str, byte_order: str | None, transpose: bool
+    name: str, path: Path, shape: tuple[int, ...] | None, called: str, byte_order: str | None, transpose: bool | None
 ) -> Parameter:
-    """`shape` is the model's, if it is known, and `called` says where that came from."""
+    """`shape` is the model's, if it is known, and `called` says where that came from.
+
+    `transpose` is None if the user has not said. A velocity that looks transposed is then refused.
+    """
     try:
         array = open_array(path, None, called, dataset=name, byte_order=byte_order)
     except tc.TricoreError:
         array = None
     if array is None or (shape and array.format != "RSF"):  # It may need the shape, and must agree with it.
         stored = shape and (shape[::-1] if transpose else shape)
-        array = _with_shape(name, path, stored, f"{called}{' reversed' * transpose}", byte_order)
+        array = _with_shape(name, path, stored, f"{called}{' reversed' * bool(transpose)}", byte_order)
     for note in array.notes:
         warn(note)
     if array.ndim not in (2, 3) or not all(array.shape):
         raise tc.TricoreError(f"{array.name} has the shape {array.shape}, but a model is (NX, NZ) or (NX, NY, NZ).")
-    parameter = Parameter(array, _axis_order(array, transpose))
+    parameter = Parameter(array, _axis_order(array, bool(transpose)))
     if shape and parameter.shape != shape:
         raise tc.TricoreError(
             f"{array.name} has the shape {listed(parameter.shape)}, but {called} is {listed(shape)}. They must agree."
         )
-    if name == "vp" and not transpose and (doubt := once(lambda: _doubt_of_axes(parameter))):
-        warn(doubt)
+    if name == "vp" and transpose is None and (doubt := once(lambda: _doubt_of_axes(parameter))):
+        raise tc.TricoreError(f"{doubt} If it is right as it is, give --no-transpose.")
     return parameter
 
 
@@ -99,11 +102,12 @@ def _with_shape(
     if is_double and max(as_little, as_big) <= 0.9:
         return opened("<f4")  # It says that the size is wrong.
     if as_little == as_big == 1 and not np.array_equal(*samples):
-        warn(
-            f"{path} starts with {samples[0][0]:.4g} if it is little-endian, as it is taken to be, and with "
-            f"{samples[1][0]:.4g} if big-endian. Give --byte-order to say which."
+        at = np.flatnonzero(samples[0] != samples[1])[0]
+        raise tc.TricoreError(
+            f"{path} has values such as {samples[0][at]:.4g} if it is little-endian, and {samples[1][at]:.4g} if it "
+            "is big-endian. Give --byte-order little or big."
         )
-    elif array.dtype != "<f4":
+    if array.dtype != "<f4":
         inform(f"{path} is read as {encoding(array)}.")
     return array
 
