@@ -64,6 +64,9 @@ def wave(
     free_surface: Annotated[bool | None, _numerics(None, "Reflect at the top, as the sea's surface does.")] = None,
     cross_derivatives: Annotated[Text, _numerics("NAME", "For TTI: staged (the default) or direct.")] = None,
     dtype: Annotated[Text, _numerics("TYPE", "float32 (the default) or float64.")] = None,
+    allow_dispersion: Annotated[
+        bool | None, _numerics(None, "Run even if the grid is too coarse for the wavelet's peak.")
+    ] = None,
     output: Annotated[list[str] | None, _output("FILE", "The shots, as .h5, .sgy, .su or .rsf. Repeatable.")] = None,
     plot: Annotated[Text, _output("FILE.png", "Draw the model, the wavefield and some gathers.")] = None,
     animation: Annotated[Text, _output("FILE.gif", "Animate the wavefield.")] = None,

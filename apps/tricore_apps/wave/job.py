@@ -33,7 +33,7 @@ class Job:
     origin: Annotated[tuple[float, ...] | None, values.position] = None
     units: Annotated[tuple[str, ...], values.words] = ()
     byte_order: Annotated[str | None, values.word] = None
-    transpose: Annotated[bool, values.switch] = False
+    transpose: Annotated[bool | None, values.switch] = None
 
     source: Annotated[tuple[float, ...] | None, values.position] = None
     sources: Annotated[Layout | None, layout] = None
@@ -58,6 +58,7 @@ class Job:
     free_surface: Annotated[bool, values.switch] = False
     cross_derivatives: Annotated[str, values.word] = "staged"
     dtype: Annotated[str, values.word] = "float32"
+    allow_dispersion: Annotated[bool, values.switch] = False
 
     output: Annotated[tuple[Path, ...], values.paths] = ()
     plot: Annotated[Path | None, values.path] = None
