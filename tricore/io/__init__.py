@@ -6,6 +6,7 @@ from tricore.io.market import read_matrix_market
 from tricore.io.output import check_output, check_plot, check_writable, once, replacing
 from tricore.io.parallel import ArrayFile, write_arrays
 from tricore.io.rsf import check_rsf, write_rsf
+from tricore.io.segy_layout import IrregularTracesError
 from tricore.io.shots import check_segy, write_segy
 from tricore.io.stored import Axis, StoredArray
 from tricore.io.tables import read_positions, read_series
@@ -15,6 +16,7 @@ __all__ = [
     "ArrayFile",
     "Axis",
     "Blocks",
+    "IrregularTracesError",
     "StoredArray",
     "check_output",
     "check_plot",

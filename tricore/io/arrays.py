@@ -4,7 +4,6 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
@@ -16,7 +15,9 @@ from numpy.typing import DTypeLike
 from tricore.errors import TricoreError
 from tricore.io.hdf5 import open_hdf5
 from tricore.io.rsf import open_rsf
-from tricore.io.segy import open_segy, open_su
+from tricore.io.segy import MixedByteOrderError, open_segy, open_su
+from tricore.io.segy_headers import TRACE_HEADER_BYTES
+from tricore.io.segy_layout import IrregularTracesError
 from tricore.io.stored import BYTE_ORDERS, StoredArray, listed, mapped, split_dataset, unreadable
 
 _TELLING_BYTES = 4096
@@ -39,6 +40,7 @@ def open_array(
     dataset: str | None = None,
     raw: DTypeLike = "<f4",
     byte_order: str | None = None,
+    line_bytes: Sequence[int] | None = None,
 ) -> StoredArray:
     """Open a `.npy`, HDF5, RSF, SEG-Y, Seismic Unix or raw file.
 
@@ -56,7 +58,13 @@ def open_array(
         The type of a raw file's values.
     byte_order
         "little" or "big", for the formats that do not state theirs: raw and Seismic Unix.
+    line_bytes
+        Where a cube's inline and crossline numbers start in each trace header, counting from 1, as integers of four
+        bytes. By default, 189 and 193 in SEG-Y.
     """
+    last_byte = TRACE_HEADER_BYTES - 3
+    if line_bytes is not None and not (len(line_bytes) == 2 and all(1 <= byte <= last_byte for byte in line_bytes)):
+        raise TricoreError(f"The line bytes are {listed(line_bytes)}, but must be two numbers from 1 to {last_byte}.")
     if byte_order not in (None, *BYTE_ORDERS):
         raise TricoreError(f"The byte order is {byte_order!r}, but must be little or big.")
     path, named = split_dataset(Path(path))
@@ -72,15 +80,19 @@ def open_array(
             "npy": lambda: _npy(path),
             "HDF5": lambda: open_hdf5(path, named, dataset),
             "RSF": lambda: open_rsf(path),
-            "SEG-Y": lambda: open_segy(path, shape),
-            "SU": lambda: open_su(path, shape, byte_order),
+            "SEG-Y": lambda: open_segy(path, shape, line_bytes),
+            "SU": lambda: open_su(path, shape, byte_order, line_bytes),
             "raw": lambda: _raw(path, start, shape, dtype, called),
         }
         *guesses, last = _formats(path, start, shape and dtype.itemsize * prod(shape))
         for guess in guesses:
-            with suppress(TricoreError):
+            try:
                 array = readers[guess]()
                 break
+            except (IrregularTracesError, MixedByteOrderError):  # The guess was right, and the file is at fault.
+                raise
+            except TricoreError:
+                continue
         else:
             array = readers[last]()
     except OSError as error:

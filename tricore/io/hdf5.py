@@ -36,7 +36,28 @@ def open_hdf5(path: Path, named: str | None, preferred: str | None) -> StoredArr
         raise TricoreError(f"{name} holds {dataset.dtype}, not real numbers.")
     unit = _text(dataset.attrs.get("units", dataset.attrs.get("unit", "")))
     axes = _axes({**file.attrs, **dataset.attrs}, dataset.ndim)
-    return StoredArray(name, dataset.shape, dataset.dtype, "HDF5", dataset.__getitem__, axes, unit, (path,))
+    if not {"scale_factor", "add_offset"} & dataset.attrs.keys():
+        return StoredArray(name, dataset.shape, dataset.dtype, "HDF5", dataset.__getitem__, axes, unit, (path,))
+    scale, offset = _packing(name, dataset.attrs)
+    return StoredArray(
+        name,
+        dataset.shape,
+        np.dtype("f8"),
+        "HDF5",
+        lambda window: dataset[window] * scale + offset,
+        axes,
+        unit,
+        (path,),
+    )
+
+
+def _packing(name: str, attributes: Any) -> tuple[np.float64, np.float64]:
+    """netCDF files may store their values as small integers, with a factor and an offset that restore them."""
+    try:
+        [scale], [offset] = (np.ravel(attributes.get(*pair)) for pair in (("scale_factor", 1), ("add_offset", 0)))
+        return np.float64(scale), np.float64(offset)
+    except (ValueError, TypeError):
+        raise TricoreError(f"{name} has a scale_factor or an add_offset that is not one number.") from None
 
 
 def _text(value: object) -> str:
@@ -50,6 +71,8 @@ def _axes(attributes: dict[str, Any], ndim: int) -> tuple[Axis, ...]:
             for key in ("spacing", "origin")
         )
     except (ValueError, TypeError):
+        return ()
+    if not np.isfinite([*steps, *origins]).all():
         return ()
     unit = _text(attributes.get("spacing_units", ""))
     axes = [Axis(step or None, origin, unit) for step, origin in zip(steps, origins, strict=True)]

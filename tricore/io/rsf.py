@@ -1,5 +1,6 @@
 """Madagascar's regularly sampled format: a text header, and a binary file that it names. Axis 1 is the fastest."""
 
+import filecmp
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -78,9 +79,16 @@ def _dtype(path: Path, header: Mapping[str, str]) -> np.dtype[Any]:
 
 def _find_binary(path: Path, named: str | None) -> tuple[Path, tuple[str, ...]]:
     """Where the header says; else, since files get moved, beside the header or in Madagascar's DATAPATH."""
-    if named and (path.parent / named).is_file():
-        return path.parent / named, ()
     name = PureWindowsPath(named or f"{path.name}@").name  # It splits at either kind of slash.
+    if named and (binary := path.parent / named).is_file():
+        # The copy of a header still names the original's binary, which may have been written again since.
+        beside = path.parent / name
+        if beside.is_file() and not beside.samefile(binary) and not filecmp.cmp(beside, binary):
+            raise TricoreError(
+                f"{path} names the binary {named}, but a different {name} lies beside it. To read that one, add the "
+                f'line in="{name}" to the header; otherwise move it away.'
+            )
+        return binary, ()
     places = [path.parent / name, Path(f"{path}@"), Path(os.environ.get("DATAPATH", "") + name), Path(named or name)]
     for place in filter(Path.is_file, places):
         return place, (f"{path} names the binary {named or 'nowhere'}, which is not there: reading {place}.",)

@@ -3,9 +3,9 @@
 Their headers are often wrong, so a claim is believed only if it accounts for the file's size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from math import hypot, prod
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.errors import TricoreError
-from tricore.io.segy_headers import EBCDIC, FILE_HEADER_BYTES, TEXT_BYTES, TRACE_HEADER_BYTES, file_header, trace
+from tricore.io.segy_headers import (
+    EBCDIC,
+    FILE_HEADER_BYTES,
+    LINE_BYTES,
+    TEXT_BYTES,
+    TRACE_HEADER_BYTES,
+    file_header,
+    scaled,
+    trace,
+)
+from tricore.io.segy_layout import FIELDS, TraceLayout, arrange
 from tricore.io.stored import BYTE_ORDERS, Axis, StoredArray, mapped
 
-_IBM, _MOST_TEXTS = 1, 2**15 - 1
+_IBM, _IEEE, _MOST_TEXTS = 1, 5, 2**15 - 1
 _SAMPLE_TYPES = {
     _IBM: "u4",
     2: "i4",
     3: "i2",
-    5: "f4",
+    _IEEE: "f4",
     6: "f8",
     8: "i1",
     9: "i8",
@@ -31,91 +41,163 @@ _SAMPLE_TYPES = {
     16: "u1",
 }
 _LENGTH_UNITS = {1: "m", 2: "ft"}
+_SCALARS = (10, 100, 1000, 10000)
+_BYTES_AT_ONCE, _TELLING_SAMPLES = 1 << 26, 1 << 16
 
 
-def open_segy(path: Path, shape: Sequence[int] | None) -> StoredArray:
+class MixedByteOrderError(TricoreError):
+    """A file whose headers are sound, but whose samples are in the other byte order."""
+
+
+def open_segy(path: Path, shape: Sequence[int] | None, line_bytes: Sequence[int] | None) -> StoredArray:
     size = path.stat().st_size
     if size < FILE_HEADER_BYTES + TRACE_HEADER_BYTES:
         raise TricoreError(f"{path} has {size:,} bytes, too few for SEG-Y's headers and a trace.")
     # A format code is small in just one byte order.
     order = ">" if 0 <= _at(path, 0, file_header(">"))["format"] < 256 else "<"
     header = _at(path, 0, file_header(order))
-    code, is_recent = int(header["format"]), bool(header["revision"] == 2)
+    code, is_recent = int(header["format"]), _revision(header) == 2
     if code not in _SAMPLE_TYPES:
         raise TricoreError(
             f"{path} is not SEG-Y, or has samples of a kind that is not read: its format code is {code}. "
             "Save it with IEEE or IBM floats, or integers of 1, 2, 4 or 8 bytes."
         )
-    if is_recent and header["extra_trace_headers"]:
+    is_2_0 = (header["revision"], header["minor_revision"]) == (2, 0)
+    if is_recent and (header["extra_trace_headers"] or (is_2_0 and header["survey_type"])):
         raise TricoreError(f"{path} has extended trace headers, which are not read. Save it as SEG-Y revision 1.")
 
-    # Before revision 1 the number of extended text headers was a field free for any use.
-    texts, is_old = int(header["extended_texts"]), bool(header["revision"] == 0)
-    for skipped in [_count_texts(path) if texts == -1 else texts, *[0] * is_old]:
-        start = FILE_HEADER_BYTES + skipped * TEXT_BYTES
-        if FILE_HEADER_BYTES <= start <= size - TRACE_HEADER_BYTES:
-            counts = [int(header["many_samples"]) * is_recent, int(header["samples"])]
-            if (record := _trace_type(path, start, order, _SAMPLE_TYPES[code], counts)) is not None:
-                return _segy(path, header, record, start, shape)
+    end = size - is_recent * max(0, int(header["trailers"])) * TEXT_BYTES
+    counts = [int(header["many_samples"]) * is_recent, int(header["samples"])]
+    for start in _starts(path, header):
+        if FILE_HEADER_BYTES <= start <= end - TRACE_HEADER_BYTES and (
+            count := _sample_count(path, range(start, end), order, _SAMPLE_TYPES[code], counts)
+        ):
+            record = trace(order, _SAMPLE_TYPES[code], count, is_su=False, line_bytes=line_bytes or LINE_BYTES)
+            total = (end - start) // record.itemsize
+            if is_recent and int(header["traces"]) not in (0, total):
+                raise TricoreError(f"{path} holds {total:,} traces, but its header counts {header['traces']:,}.")
+            return _segy(_Traces(path, record, start, total), header, shape, is_numbered=bool(line_bytes))
     raise TricoreError(
         f"{path} is cut short, or its traces differ in length: {size:,} bytes are no whole number of traces of "
-        f"{header['samples']:,} samples, after {texts} extended text headers."
+        f"{header['samples']:,} samples, after {header['extended_texts']} extended text headers."
     )
 
 
-def _trace_type(path: Path, start: int, order: str, sample: str, counts: list[int]) -> np.dtype[Any] | None:
+def _revision(header: Any) -> int:
+    """Some programs write it as one number of two bytes, which puts it in the second."""
+    return int(header["revision"] or header["minor_revision"])
+
+
+def _starts(path: Path, header: Any) -> list[int]:
+    """Where the first trace may be. Before revision 1, the number of extended text headers was a free field."""
+    if _revision(header) == 2 and header["first_trace"]:
+        return [int(header["first_trace"])]
+    texts = _count_texts(path) if header["extended_texts"] == -1 else int(header["extended_texts"])
+    return [FILE_HEADER_BYTES + texts * TEXT_BYTES, *[FILE_HEADER_BYTES] * bool(header["revision"] == 0)]
+
+
+def _sample_count(path: Path, span: range, order: str, sample: str, counts: list[int]) -> int | None:
     """By the file header's `counts` of samples, or the first trace's. A wrong count may divide the size by chance."""
-    size, own = path.stat().st_size - start, int(_at(path, start, trace(order, "u1", 0, is_su=False))["samples"])
+    own = int(_at(path, span.start, trace(order, "u1", 0, is_su=False))["samples"])
     confirmed, doubtful = [], []
     for count in (*counts, own):
         length = TRACE_HEADER_BYTES + count * np.dtype(sample).itemsize
-        if count > 0 and length < 2**31 and size % length == 0:
-            record = trace(order, sample, count, is_su=False)
-            traces = mapped(path, record, [size // length], start)(...)
+        if count > 0 and length < 2**31 and len(span) % length == 0:
+            traces = mapped(path, trace(order, sample, count, is_su=False), [len(span) // length], span.start)(...)
             stated = {*traces[:: 1 + len(traces) // 16]["samples"].tolist(), int(traces[-1]["samples"])}
             if own and stated == {own} and len(traces) > 1:  # The headers are where this count puts them.
-                confirmed.append(record)
+                confirmed.append(count)
             elif count != own or stated <= {own, 0}:  # Else the traces do state their lengths, and those differ.
-                doubtful.append(record)
+                doubtful.append(count)
     # Too long a trace may land on every second header, but too short a one cannot.
-    return min(confirmed, key=lambda record: record.itemsize, default=doubtful[0] if doubtful else None)
+    return min(confirmed, default=doubtful[0] if doubtful else None)
 
 
-def _segy(path: Path, header: Any, record: np.dtype[Any], start: int, shape: Sequence[int] | None) -> StoredArray:
-    traces = mapped(path, record, [(path.stat().st_size - start) // record.itemsize], start)(...)
-    cube = _cube(traces["line_numbers"])
-    if not (cube or shape):
-        raise TricoreError(
-            f"{path} holds 3-D lines that differ in length or in their first trace. Pad them to a cube; or, to read "
-            f"its traces as one line, give the shape {len(traces)},{record['values'].shape[0]}."
-        )
-    lines = _arranged(cube or (len(traces),), record, shape)
-    unit = _LENGTH_UNITS.get(int(header["length_unit"]), "")
-    across = [Axis(_distance(traces, prod(lines[axis + 1 :])), unit=unit) for axis in range(len(lines))]
-    interval = int(header["interval"] or traces[0]["interval"])
-    axes = (*across, Axis(interval / 1e6 or None, int(traces[0]["delay"]) / 1e3, "s"))
+@dataclass(frozen=True)
+class _Traces:
+    """A run of traces in a file."""
 
-    stored, is_ibm, whole = record["values"], header["format"] == _IBM, mapped(path, record, lines, start)
+    path: Path
+    record: np.dtype[Any]
+    start: int
+    total: int
+
+    def __getitem__(self, window: Any) -> Any:
+        return mapped(self.path, self.record, [self.total], self.start)(window)
+
+    def headers(self) -> NDArray[Any]:
+        """The fields that place the traces. The file is mapped a part at a time, so as not to fill the memory."""
+        names = [name for name in (*FIELDS, "delay", "time_scalar") if name in (self.record.names or ())]
+        headers = np.empty(self.total, [(name, self.record[name].newbyteorder("=")) for name in names])
+        at_once = 1 + _BYTES_AT_ONCE // self.record.itemsize
+        for first in range(0, self.total, at_once):
+            headers[first : first + at_once] = self[first : first + at_once][names]
+        return headers
+
+    def layout(self, headers: NDArray[Any], unit: str, shape: Sequence[int] | None, is_numbered: bool) -> TraceLayout:
+        """`is_numbered` says that the user has named the bytes of a cube's line numbers."""
+        if is_numbered and not (np.ptp(headers["inline"]) or np.ptp(headers["crossline"])) and self.total > 1:
+            raise TricoreError(f"All traces of {self.path} have the same numbers at the line bytes that were given.")
+        fits = shape and tuple(shape[-1:]) == self.record["values"].shape
+        return arrange(self.path, headers, unit, shape[:-1] if shape and fits else None)
+
+    def reader(self, numbers: NDArray[np.intp]) -> Callable[[Any], Any]:
+        """It slices the samples of the traces that have these `numbers`, as one array."""
+        if np.array_equal(numbers.ravel(), np.arange(self.total)):
+            return lambda window: mapped(self.path, self.record, numbers.shape, self.start)("values")[window]
+        rows, columns = np.broadcast_arrays(numbers[..., np.newaxis], np.arange(*self.record["values"].shape))
+        return lambda window: self["values"][rows[window], columns[window]]
+
+    def wildness(self) -> tuple[float, float]:
+        """Of some of the float32 samples: in the headers' byte order, and in the other."""
+        values = np.array(self[:: 1 + self.total // 16]["values"][:, :_TELLING_SAMPLES]).ravel()
+        words = values.view(f"{values.dtype.str[0]}u4")
+        return _wildness(words), _wildness(words.byteswap())
+
+    def check_byte_order(self) -> None:
+        own, other = self.wildness()
+        if own > 0.3 and other < own / 3:
+            headers, samples = ("little", "big") if self.record["values"].base.str[0] == "<" else ("big", "little")
+            raise MixedByteOrderError(
+                f"{self.path} has {headers}-endian headers, but its samples make sense only as {samples}-endian. "
+                "Save it again, in one byte order."
+            )
+
+
+def _segy(traces: _Traces, header: Any, shape: Sequence[int] | None, is_numbered: bool) -> StoredArray:
+    if header["format"] == _IEEE:
+        traces.check_byte_order()
+    headers, stored, is_ibm = traces.headers(), traces.record["values"], header["format"] == _IBM
+    layout = traces.layout(headers, _LENGTH_UNITS.get(int(header["length_unit"]), ""), shape, is_numbered)
+    exact = float(header["exact_interval"]) if _revision(header) == 2 else 0
+    interval = exact if 0 < exact < np.inf else int(header["interval"] or traces[0]["interval"])
+    # Before revision 1 the time scalar was a free field, so there only the standard's values count.
+    is_scalar = np.isin(abs(headers["time_scalar"]), _SCALARS) | bool(_revision(header))
+    delays = scaled(headers["delay"], headers["time_scalar"] * is_scalar)
+    read = traces.reader(layout.traces)
     return StoredArray(
-        str(path),
-        (*lines, *stored.shape),
+        str(traces.path),
+        (*layout.traces.shape, *stored.shape),
         np.dtype(f"{stored.base.str[0]}f4") if is_ibm else stored.base,
         "SEG-Y with IBM floats" if is_ibm else "SEG-Y",
-        lambda window: _from_ibm(whole("values")[window]) if is_ibm else whole("values")[window],
-        axes,
-        files=(path,),
+        (lambda window: _from_ibm(read(window))) if is_ibm else read,
+        (*layout.axes, Axis(interval / 1e6 or None, float(delays[0]) / 1e3, "s")),
+        files=(traces.path,),
+        irregular=layout.irregular or _uneven_starts(traces.path, delays),
     )
 
 
-def open_su(path: Path, shape: Sequence[int] | None, byte_order: str | None) -> StoredArray:
+def open_su(
+    path: Path, shape: Sequence[int] | None, byte_order: str | None, line_bytes: Sequence[int] | None
+) -> StoredArray:
     """It has no file header. The byte order is the one in which the traces' lengths add up."""
     size, fits = path.stat().st_size, []
     for order in [BYTE_ORDERS[byte_order]] if byte_order else "<>":
         count = int(_at(path, 0, trace(order, "f4", 0, is_su=True))["samples"]) if size > TRACE_HEADER_BYTES else 0
-        record = trace(order, "f4", count, is_su=True)
+        record = trace(order, "f4", count, is_su=True, line_bytes=line_bytes or ())
         if count and size % record.itemsize == 0:
-            traces = mapped(path, record, [size // record.itemsize])(...)
-            if (traces[:: 1 + len(traces) // 16]["samples"] == count).all():
+            traces = _Traces(path, record, 0, size // record.itemsize)
+            if (traces[:: 1 + traces.total // 16]["samples"] == count).all():
                 fits.append(traces)
     if not fits:
         raise TricoreError(
@@ -123,19 +205,34 @@ def open_su(path: Path, shape: Sequence[int] | None, byte_order: str | None) -> 
             f"differ in length: those that the first header describes do not add up to {size:,} bytes."
         )
     if len(fits) > 1:
-        fits = [traces for traces in fits if _are_ordinary(traces[len(traces) // 2]["values"])]
+        fits = [traces for traces in fits if traces.wildness()[0] < 0.1]
     if len(fits) != 1:
         raise TricoreError(f"{path} could be little-endian or big-endian. Give its byte order.")
     [traces] = fits
-    first, stored = traces[0], traces.dtype["values"]
-    lines = _arranged((len(traces),), traces.dtype, shape)
+    traces.check_byte_order()
+    first, headers, stored = traces[0], traces.headers(), traces.record["values"]
+    layout = traces.layout(headers, "", shape, is_numbered=bool(line_bytes))
     d1, f1, d2, f2 = (float(str(first[name])) if np.isfinite(first[name]) else 0.0 for name in ("d1", "f1", "d2", "f2"))
     along = Axis(d1, f1) if d1 else Axis(int(first["interval"]) / 1e6 or None, int(first["delay"]) / 1e3, "s")
-    axes = (*[Axis()] * (len(lines) - 1), Axis(d2 or _distance(traces, 1), f2), along)
-    whole = mapped(path, traces.dtype, lines)
+    *slower, across = layout.axes
+    if d2 and not (line_bytes or (slower and across.step)):  # A cube's coordinates say more than d2 does.
+        across = Axis(d2, f2)
     return StoredArray(
-        str(path), (*lines, *stored.shape), stored.base, "SU", lambda part: whole("values")[part], axes, files=(path,)
+        str(path),
+        (*layout.traces.shape, *stored.shape),
+        stored.base,
+        "SU",
+        traces.reader(layout.traces),
+        (*slower, across, along),
+        files=(path,),
+        irregular=layout.irregular or _uneven_starts(path, headers["delay"]),
     )
+
+
+def _uneven_starts(path: Path, delays: NDArray[Any]) -> str:
+    if delays.min() == delays.max():
+        return ""
+    return f"The traces of {path} do not start together: their delays run from {delays.min():g} to {delays.max():g}."
 
 
 def _at(path: Path, offset: int, record: np.dtype[Any]) -> Any:
@@ -160,41 +257,8 @@ def _from_ibm(words: NDArray[np.uint32]) -> NDArray[np.float32]:
     return np.where(words >> 31, -size, size)
 
 
-def _are_ordinary(values: NDArray[Any]) -> bool:
-    """Floats in the wrong byte order have wild exponents."""
-    with np.errstate(invalid="ignore"):
-        return bool(((values == 0) | ((abs(values) > 1e-20) & (abs(values) < 1e20))).mean() > 0.9)
-
-
-def _cube(numbers: NDArray[Any]) -> tuple[int, ...] | None:
-    """The traces as (lines, traces in each), if their inline and crossline numbers say so; None if those are ragged.
-
-    Only the first line's headers are read, and those at the ends of the others.
-    """
-    total = len(numbers)
-    if total < 4 or (numbers[0] == numbers[-1]).any() or (numbers[0] == numbers[1]).sum() != 1:
-        return (total,)
-    slow = int((numbers[0] == numbers[1]).argmax())
-    length = next(k for k in range(total) if numbers[k, slow] != numbers[0, slow])
-    starts, ends = numbers[::length], numbers[length - 1 :: length]
-    if total % length or (starts[:, slow] != ends[:, slow]).any() or np.ptp(starts[:, 1 - slow]):
-        return None
-    return total // length, length
-
-
-def _arranged(lines: tuple[int, ...], record: np.dtype[Any], shape: Sequence[int] | None) -> tuple[int, ...]:
-    """A given shape may cut a plain run of traces into lines, or join a cube's."""
-    if shape and (prod(shape[:-1]), shape[-1]) == (prod(lines), *record["values"].shape):
-        return lines if len(lines) == len(shape) - 1 else tuple(shape[:-1])
-    return lines
-
-
-def _distance(traces: NDArray[Any], stride: int) -> float | None:
-    """Between the first trace and a later one, by the first kind of coordinates that tells them apart."""
-    if stride >= len(traces) or traces[0]["coordinate_kind"] > 1:  # The others are angles.
-        return None
-    scalar = int(traces[0]["scalar"])
-    scale = -1 / scalar if scalar < 0 else scalar or 1
-    kinds = [kind for kind in ("midpoint", "receiver", "source") if kind in (traces.dtype.names or ())]
-    distances = (hypot(*traces[stride][kind].astype(float) - traces[0][kind]) for kind in kinds)
-    return next((round(scale * distance, 6) for distance in distances if distance), None)
+def _wildness(words: NDArray[np.uint32]) -> float:
+    """The share of float32 values, zeros aside, that are denormal, not finite, or a millionfold from the one before."""
+    exponents = (words[words != 0] >> 23 & 0xFF).astype(np.int32)
+    jumps = abs(np.diff(exponents, prepend=exponents[:1])) > 20
+    return float((jumps | (exponents == 0) | (exponents == 0xFF)).mean()) if len(exponents) else 0.0

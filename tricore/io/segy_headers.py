@@ -1,12 +1,15 @@
 """The fields of SEG-Y's headers that are read or written, at the byte numbers of the standard."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 TEXT_BYTES, FILE_HEADER_BYTES, TRACE_HEADER_BYTES = 3200, 3600, 240
 EBCDIC = "cp037"
+#: Where the standard puts the inline and the crossline number.
+LINE_BYTES = (189, 193)
 
 _FILE = {
     "traces_per_shot": (3213, "i2"),
@@ -18,10 +21,16 @@ _FILE = {
     "sorting": (3229, "i2"),
     "length_unit": (3255, "i2"),
     "many_samples": (3269, "i4"),
+    "exact_interval": (3273, "f8"),
     "revision": (3501, "u1"),
+    "minor_revision": (3502, "u1"),
     "fixed_length": (3503, "i2"),
     "extended_texts": (3505, "i2"),
-    "extra_trace_headers": (3507, "u4"),
+    "extra_trace_headers": (3507, "u2"),
+    "survey_type": (3509, "u2"),  # In revision 2.0, this is the other half of the field before it.
+    "traces": (3513, "u8"),
+    "first_trace": (3521, "u8"),
+    "trailers": (3529, "i4"),
 }
 _TRACE = {
     "in_line": (1, "i4"),
@@ -44,7 +53,7 @@ _TRACE = {
     "interval": (117, "u2"),
 }
 #: After byte 180, Seismic Unix goes its own way.
-_SEGY_ONLY = {"midpoint": (181, "2i4"), "line_numbers": (189, "2i4")}
+_SEGY_ONLY = {"midpoint": (181, "2i4"), "time_scalar": (215, "i2")}
 _SU_ONLY = {"d1": (181, "f4"), "f1": (185, "f4"), "d2": (189, "f4"), "f2": (193, "f4")}
 
 
@@ -59,8 +68,20 @@ def file_header(order: str) -> np.dtype[Any]:
     return _record({"text": (1, f"S{TEXT_BYTES}"), **_FILE}, FILE_HEADER_BYTES, order)
 
 
-def trace(order: str, sample: str, count: int, is_su: bool) -> np.dtype[Any]:
-    """A trace: its header's fields, and `count` samples as "values"."""
+def trace(order: str, sample: str, count: int, is_su: bool, line_bytes: Sequence[int] = ()) -> np.dtype[Any]:
+    """A trace: its header's fields, with line numbers at `line_bytes` if any, and `count` samples as "values"."""
     values = np.dtype((sample, (count,)))
     fields = {**_TRACE, **(_SU_ONLY if is_su else _SEGY_ONLY), "values": (TRACE_HEADER_BYTES + 1, values)}
+    fields |= {name: (byte, "i4") for name, byte in zip(("inline", "crossline"), line_bytes, strict=False)}
     return _record(fields, TRACE_HEADER_BYTES + values.itemsize, order)
+
+
+def byte_of(name: str) -> int:
+    """Where a field of the trace header starts."""
+    return _TRACE[name][0]
+
+
+def scaled(values: ArrayLike, scalars: ArrayLike) -> NDArray[np.float64]:
+    """A positive scalar multiplies, a negative one divides, and zero stands for one."""
+    factors = np.asarray(scalars, np.float64)
+    return np.asarray(np.asarray(values) * np.maximum(factors, 1) / np.maximum(-factors, 1))

@@ -44,6 +44,8 @@ class StoredArray:
     """Those that it is read from."""
     notes: tuple[str, ...] = ()
     """What the user should be told of how it was found."""
+    irregular: str = ""
+    """A sentence, if the headers of its traces show that its values are not on a regular grid of this shape."""
 
     @property
     def ndim(self) -> int:
