@@ -8,6 +8,7 @@ from tests import jobs
 from tricore_instrumentation import TricoreError
 from tricore_instrumentation.experiments import sweeps
 from tricore_instrumentation.experiments.overlap import hidden, overlap
+from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import Command
 
 SCRIPT = """
@@ -73,8 +74,8 @@ def test_overlap_refuses_what_it_cannot_compare(script):
         (["wave", "--output", "shot.h5"], "nonsense"),
         (["run", "-n", "1", str(script)], "no message"),
     ]:
-        with pytest.raises(TricoreError, match=cause):
-            overlap(Command.parse(words, ["wave"]), 1, None, steps)
+        with Runner(unprotected=True) as runner, pytest.raises(TricoreError, match=cause):
+            overlap(Command.parse(words, ["wave"]), runner, 1, None, steps)
 
 
 def test_a_runs_own_error_and_status_come_through():
@@ -109,10 +110,12 @@ def test_scaling_is_worked_out_from_a_program_with_known_times(tmp_path, togethe
         "import json, sys\n"
         "ranks, size = (int(sys.argv[sys.argv.index(flag) + 1]) for flag in ('--ranks', '--size'))\n"
         "energy = dict.fromkeys(['joules', 'watts', 'nj_per_point', 'gflops_per_watt', 'source']) | {'notes': []}\n"
-        "print(json.dumps({'seconds': 1 + (size - 1) / ranks, 'result': {}, 'share_of_peak': None, 'energy': energy}))"
+        "print(json.dumps({'seconds': 1 + (size - 1) / ranks, 'result': {}, 'share_of_peak': None, 'energy': energy,"
+        " 'warnings': []}))"
     )
     command = Command.parse([sys.executable, str(tmp_path / "tricore"), "wave"], ["wave"])
-    result = sweeps.measure(command, sweeps.parse_sweeps(["n=1,4", "size=4,16"]), together, 1, 0, steps)
+    with Runner() as runner:
+        result = sweeps.measure(command, runner, sweeps.parse_sweeps(["n=1,4", "size=4,16"]), together, 1, 0, steps)
     assert (result.scaling, [case.efficiency for case in result.cases]) == (scaling, pytest.approx(efficiencies))
 
 

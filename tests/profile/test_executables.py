@@ -4,6 +4,7 @@ import errno
 import json
 import shutil
 import subprocess
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -125,7 +126,9 @@ def test_a_program_that_valgrind_cannot_run_is_sampled_however_brief(tmp_path, m
 
 @pytest.mark.parametrize("rounds", [1000, *(pytest.param(n, marks=pytest.mark.campaign) for n in (100, 4000))])
 def test_threads_signals_exceptions_forks_and_changing_code_compute_the_same_while_sampled(tmp_path, rounds):
-    profile = make_profile([compiled("awkward.cpp", tmp_path), str(rounds), str(tmp_path / "results")], method="sample")
+    words = [compiled("awkward.cpp", tmp_path), str(rounds), str(tmp_path / "results")]
+    with chdir(tmp_path):
+        profile = make_profile(words, method="sample", unprotected=True)
     plain, followed = (tmp_path / "results").read_text().splitlines()
     assert followed == plain
     assert region(profile, "work(void*)")["operations"]
@@ -136,5 +139,5 @@ def test_threads_signals_exceptions_forks_and_changing_code_compute_the_same_whi
 def test_a_command_that_fails_is_reported_with_its_words(tmp_path):
     with pytest.raises(RunFailed, match=r"status 3\.\nno such mesh"):
         make_profile(["sh", "-c", "echo no such mesh; exit 3"])
-    with pytest.raises(RunFailed, match="second time"):
-        make_profile(["mkdir", str(tmp_path / "once")])
+    with chdir(tmp_path), pytest.raises(RunFailed, match="second time"):
+        make_profile(["mkdir", str(tmp_path / "once")], unprotected=True)

@@ -1,18 +1,14 @@
 """Real trials, and the command."""
 
 import json
-import os
 import re
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
 
 from tests import jobs
 from tricore import tuned
 from tricore.cli.main import main
+from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.tuning.results import differences
 from tricore_instrumentation.tuning.trials import Bench, Variant
@@ -49,17 +45,16 @@ if MPI.COMM_WORLD.rank == 0:
     os.makedirs("new/deep")
     np.save("new/deep/u.npy", values)
     print("more", file=open("link", "a"))
-    os.rename("folder", "moved")
+    shutil.move("folder", "moved")
     shutil.rmtree("doomed")
     print(f"{values.sum():.3f}")
 """
 
 
 def contents(folder):
-    paths = (path for path in folder.rglob("*") if "trial" not in path.parts)
     return {
         path: (path.read_bytes(), path.stat().st_mtime_ns, path.is_symlink()) if path.is_file() else ()
-        for path in paths
+        for path in folder.rglob("*")
     }
 
 
@@ -71,10 +66,12 @@ def test_trials_compare_fields_and_files_in_any_layout_and_leave_all_as_it_was(t
         (tmp_path / name).write_text(f"the user's {name}\n")
     (tmp_path / "link").symlink_to("log.txt")
     (tmp_path / "own.py").write_text(WRITER)
-    before, bench = contents(tmp_path), Bench(Command.parse(["own.py"], []), tmp_path / "trial", "time")
-    first = bench.examine(Variant())
-    other = bench.examine(Variant({"ranks": 2, "threads": 1, "topology": "1x2", "storage_order": "interleaved"}))
-    rounded = bench.examine(Variant({"reciprocals": True}))
+    before = contents(tmp_path)
+    with Runner() as runner:
+        bench = Bench(Command.parse(["own.py"], []), runner, "time")
+        first = bench.examine(Variant())
+        other = bench.examine(Variant({"ranks": 2, "threads": 1, "topology": "1x2", "storage_order": "interleaved"}))
+        rounded = bench.examine(Variant({"reciprocals": True}))
     assert contents(tmp_path) == before
     assert other.record.facts[0]["grids"][0]["topology"] == [1, 2]
     assert other.displaced == [("storage_order", "own.py", 15)]
@@ -144,16 +141,6 @@ def test_an_illegal_change_is_declined_with_the_reason(tmp_path):
     assert re.search(r"Declined overlap-exchange: On line 8, .*`(halo|out)", job.stdout)
     assert "Nothing is changed" in job.stdout
     assert (tmp_path / "own.py").read_text() == ILLEGAL
-
-
-def test_a_stopped_tuning_puts_files_back(tmp_path):
-    (tmp_path / "own.py").write_text("import pathlib, time\npathlib.Path('out').write_text('new')\ntime.sleep(200)")
-    (out := tmp_path / "out").write_text("old")
-    with subprocess.Popen([sys.executable, "-m", "tricore", "tune", "--", "own.py"], cwd=tmp_path) as job:
-        while out.read_text() != "new" and job.poll() is None:
-            time.sleep(0.05)
-        job.send_signal(signal.SIGTERM)
-    assert (job.returncode, out.read_text(), sorted(os.listdir(tmp_path))) == (130, "old", ["out", "own.py"])  # noqa: PTH208
 
 
 def test_a_run_takes_its_ranks_from_the_file_and_says_so(tmp_path):

@@ -1,6 +1,5 @@
 """`tricore overlap` and `tricore measure`."""
 
-import json
 from dataclasses import asdict
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from tricore.cli.commands import AsJson, tool
-from tricore.cli.console import progress
+from tricore.cli.console import print_json, progress, warn
+from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.sensors.energy import MODEL
 from tricore_instrumentation.text import aligned, shown
@@ -22,6 +22,10 @@ Words = Annotated[
     Argument(metavar="-- APP…", help="An app or a script, with its options, as in `-- wave -n 2`.", show_default=False),
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE.png", help="Draw the result, as PNG, SVG or PDF.")]
+Unprotected = Annotated[
+    bool,
+    Option("--unprotected", help="Let every run change your real files. It is for where no sandbox can be made."),
+]
 
 
 def command_of(words: list[str] | None) -> Command:
@@ -43,6 +47,7 @@ def overlap(
     repeat: Annotated[int, Option(min=1, metavar="N", help="Runs of each kind, of which medians are taken.")] = 3,
     region: Annotated[str | None, Option(metavar="NAME", help="The region that holds a script's time loop.")] = None,
     plot: Plot = None,
+    unprotected: Unprotected = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure how much communication each strategy hides, against communication and computation alone."""
@@ -51,7 +56,8 @@ def overlap(
 
     command = command_of(words)
     check_outputs(plot)
-    result = overlap(command, repeat, region, progress)
+    with Runner(unprotected, warn) as runner:
+        result = overlap(command, runner, repeat, region, progress)
     rows = {"communication alone": result.communication, "computation alone": result.computation} | result.strategies
     table: list[list[str | None]] = [["", "seconds", "range", "hidden", "of peak"]]
     table[0].append("modelled J" if result.energy_source == MODEL else result.energy_source and "joules")
@@ -59,7 +65,10 @@ def overlap(
         shares = shown(row.hidden, ".0%"), shown(row.share_of_peak, ".1%")
         spread = f"{min(row.samples):.3g}–{max(row.samples):.3g}"
         table.append([name, f"{row.seconds:.3f}", spread, *shares, shown(row.joules, ".4g")])
-    print(json.dumps(asdict(result)) if as_json else "\n".join([aligned(table), *result.notes]))
+    if as_json:
+        print_json(asdict(result))
+    else:
+        print(aligned(table), *result.notes, sep="\n")
     if plot:
         from tricore_instrumentation.experiments.plots import plot_overlap
 
@@ -123,6 +132,7 @@ def measure(
     warmup: Annotated[int, Option(min=0, metavar="N", help="Earlier runs of each case, which are not counted.")] = 1,
     output: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the table.")] = None,
     plot: Plot = None,
+    unprotected: Unprotected = False,
     as_json: AsJson = False,
 ) -> None:
     """Repeat a run for means with 95% intervals, and sweep its sizes, ranks, threads, strategies or devices."""
@@ -131,8 +141,12 @@ def measure(
 
     command, sweeps = command_of(words), parse_sweeps(sweep or [])
     check_outputs(plot, output)
-    result = measure(command, sweeps, together, repeat, warmup, progress)
-    print(json.dumps(asdict(result)) if as_json else _table(result))
+    with Runner(unprotected, warn) as runner:
+        result = measure(command, runner, sweeps, together, repeat, warmup, progress)
+    if as_json:
+        print_json(asdict(result))
+    else:
+        print(_table(result))
     if output:
         with replacing(output) as draft:
             _write_table(result, draft)

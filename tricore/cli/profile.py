@@ -7,6 +7,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tricore.cli.commands import AsJson, tool
+from tricore.cli.console import print_json
+from tricore.cli.experiments import Unprotected
 
 
 @tool
@@ -28,6 +30,7 @@ def profile(
     method: Annotated[
         str, Option(metavar="auto|sample|count", help="For an executable's mix. count is exact and slow, by Valgrind.")
     ] = "auto",
+    unprotected: Unprotected = False,
     as_json: AsJson = False,
 ) -> None:
     """Give a program's signature: instruction mix, memory, communication, source and system. It runs twice."""
@@ -37,8 +40,19 @@ def profile(
 
     if output:
         check_writable(output)
-    found = make_profile(words or [], method=method, region=region, sources=source or [], trace=trace, quiet=False)
+    found = make_profile(
+        words or [],
+        method=method,
+        region=region,
+        sources=source or [],
+        trace=trace,
+        quiet=False,
+        unprotected=unprotected,
+    )
     if output:
         with replacing(output) as draft:
             draft.write_text(json.dumps(found, indent=1) + "\n")
-    print(json.dumps(found) if as_json else as_text(found))
+    if as_json:
+        print_json(found)
+    else:
+        print(as_text(found))

@@ -1,4 +1,4 @@
-"""A run that `tricore tune` has started: it takes the settings on trial, and leaves its fields' fingerprints."""
+"""A run that another command has started. Under `tune` it takes the settings on trial, and fingerprints its fields."""
 
 import atexit
 import os
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tricore import settings
 from tricore.cluster import launcher
 from tricore.knobs import checked
+from tricore_instrumentation.experiments.runs import SANDBOX
 from tricore_instrumentation.record import current
 from tricore_instrumentation.tuning.inside import VARIABLE, Trial
 
@@ -26,12 +27,16 @@ active: Trial | None = None
 def join() -> None:
     """Processes that the program starts are not part of it."""
     global active
+    if SANDBOX in os.environ:
+        from tricore_instrumentation.experiments.sandbox import check_inside
+
+        check_inside()
     if folder := os.environ.pop(VARIABLE, None):
         from wrapt import register_post_import_hook
 
         active = trial = Trial(Path(folder), launcher.rank() or 0)
         settings.run.on_trial = {key: checked(key, value, key) for key, value in trial.orders.settings.items()}
-        trial.begin(settings.cache())
+        trial.begin()
         if trial.orders.examine:
             register_post_import_hook(lambda module: module.observers.append(_Examiner(trial)), "tricore.grid.field")
             register_post_import_hook(

@@ -1,12 +1,6 @@
 """`tricore tune`."""
 
-import json
-import os
 import re
-import shutil
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 from math import inf
@@ -18,11 +12,12 @@ from typer import Option
 from tricore import settings, tuned
 from tricore.cli.advise import RuleFiles, Thresholds, rule_base
 from tricore.cli.commands import AsJson, tool
-from tricore.cli.console import inform
-from tricore.cli.experiments import Words, command_of
+from tricore.cli.console import inform, print_json, warn
+from tricore.cli.experiments import Unprotected, Words, command_of
 from tricore.errors import TricoreError
 from tricore.knobs import checked
-from tricore_instrumentation.experiments.runs import Command
+from tricore_instrumentation.experiments.runner import Runner
+from tricore_instrumentation.experiments.runs import Command, is_python
 from tricore_instrumentation.text import plain
 
 if TYPE_CHECKING:
@@ -34,7 +29,7 @@ if TYPE_CHECKING:
 def _command(words: list[str]) -> Command:
     """`mpiexec -n 4 python heat.py` is taken too."""
     for k, word in enumerate(words[:-1]):
-        if re.fullmatch(r"python[\d.]*", Path(word).name) and words[k + 1].endswith(".py"):
+        if is_python(word) and words[k + 1].endswith(".py"):
             return command_of(
                 [*([*words[: k + 1], "-m", "tricore"] if k or "/" in word else []), "run", *words[k + 1 :]]
             )
@@ -57,26 +52,6 @@ def _check_values(rules: "RuleBase") -> None:
                 checked(solution.how, value, f"a value of {solution.how}")
             except TricoreError as error:
                 raise solution.entry.error(str(error), "values") from None
-
-
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    """It lies in the working folder, which ranks on other nodes see. It stays if it holds files to put back."""
-    folder = Path(f".tricore-tune-{os.urandom(4).hex()}").absolute()
-    try:
-        folder.mkdir()
-    except OSError as error:
-        raise TricoreError(f"Trials need a folder in {folder.parent}: {error.strerror}. Work somewhere else.") from None
-    usual = {own: signal.signal(own, signal.default_int_handler) for own in (signal.SIGTERM, signal.SIGHUP)}
-    try:
-        yield folder
-    finally:
-        for own, handler in usual.items():
-            signal.signal(own, handler)
-        if any(folder.glob("journal/*/path")):
-            inform(f"warning: some files could not be put back. Their originals are in {folder / 'journal'}.")
-        else:
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 class _Entries:
@@ -133,8 +108,9 @@ def tune(
     ] = None,
     writes: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="A file that the program writes through a C library or a subprocess. Repeatable."),
+        Option(metavar="FILE", help="With --unprotected, an output file to compare. Repeatable."),
     ] = None,
+    unprotected: Unprotected = False,
     rules: RuleFiles = None,
     thresholds: Thresholds = None,
     as_json: AsJson = False,
@@ -164,8 +140,8 @@ def tune(
     tolerance = (tolerance or DEFAULT_TOLERANCE) if allow_rounding else None
     wishes = tuning.Wishes(aim, budget, tolerance, _patterns(ignore or []), writes or (), cores)
     wishes = replace(wishes, earlier=entries.earlier) if entries else wishes
-    with _scratch() as folder:
-        outcome = tuning.tune(command, base, folder, wishes, lambda message: inform(plain(message)))
+    with Runner(unprotected, warn) as runner:
+        outcome = tuning.tune(command, base, runner, wishes, lambda message: inform(plain(message)))
     try:
         if entries and outcome.best.settings and not dry_run:
             entries.save(outcome)
@@ -174,4 +150,7 @@ def tune(
             change.write()
         outcome = replace(outcome, is_applied=apply)
     finally:  # What was found is not lost with a file that cannot be written.
-        print(json.dumps(outcome.as_json()) if as_json else outcome)
+        if as_json:
+            print_json(outcome.as_json())
+        else:
+            print(outcome)

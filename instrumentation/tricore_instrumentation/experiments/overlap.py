@@ -1,11 +1,14 @@
 """How much of its communication each strategy hides, by the definition of the Intel MPI Benchmarks."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
 from tricore_instrumentation.record.summary import SOLVE, is_outermost
 
@@ -78,24 +81,36 @@ def _outcome(runs: list[dict[str, Any]], region: str, peak: float, alone: tuple[
     )
 
 
-def overlap(command: Command, repeat: int, region: str | None, progress: Progress) -> Overlap:
+def _has_outputs(command: Command) -> bool:
+    """Whether an app is told to write files, by a flag or by a job file."""
+    job_files = (Path(word) for word in command.job if word.lower().endswith(".toml") and Path(word).is_file())
+    keys = r"(?m)^[^#\n]*\b(output|plot|animation|checkpoint|snapshots)\b"
+    has_flag = command.has("--output", "--plot", "--animation", "--record", "--checkpoint", "--snapshots")
+    return has_flag or any(re.search(keys, file.read_text("utf-8", "replace")) for file in job_files)
+
+
+def overlap(command: Command, runner: Runner, repeat: int, region: str | None, progress: Progress) -> Overlap:
     """The five kinds of run take turns, so that a drift in the machine's speed favours none."""
-    if command.has("--output", "--plot", "--record", "--checkpoint", "--snapshots"):
-        raise TricoreError("Leave out the app's output files: runs of one part alone would fill them with nonsense.")
+    if runner.unprotected and _has_outputs(command):
+        raise TricoreError(
+            "With --unprotected, leave out the app's output files: the partial runs would fill them with nonsense."
+        )
     if not command.has("-n", "--ranks") and len(command.launcher) < 2:
         command = command.with_setting("ranks", "2")
 
     def run(name: str) -> dict[str, Any]:
         part, strategy = (name, "plain") if name in _PARTS else ("both", name)
-        return command.with_setting("strategy", strategy).run(
-            {"TRICORE_PART": f"{part}:{region or ''}", WITH_PEAK: "1"}
-        )
+        variables = {"TRICORE_PART": f"{part}:{region or ''}", WITH_PEAK: "1"}
+        report = runner.report(command.with_setting("strategy", strategy), variables)
+        if part == "both":  # The others' warnings are about values that mean nothing.
+            runner.pass_on(report["warnings"])
+        return report
 
     first = run("plain")  # It also fills the cache.
     region = _choose_region(first, region if command.script else None)
     if not first["summary"]["messages"]:
         raise TricoreError("This run sends no message, so there is nothing to hide. Give it more ranks, with -n.")
-    names = [*_PARTS, *STRATEGIES]  # Whatever a script writes is right in the end.
+    names = [*_PARTS, *STRATEGIES]
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     for turn in progress(repeat * len(names), "runs"):
         runs[name := names[turn % len(names)]].append(latest := run(name))
@@ -109,7 +124,7 @@ def overlap(command: Command, repeat: int, region: str | None, progress: Progres
     parts = _outcome(runs["communication"], region, 0), _outcome(runs["computation"], region, peak)
     alone = tuple(part.seconds for part in parts)
     strategies = {name: _outcome(runs[name], region, peak, alone) for name in STRATEGIES}
-    notes = list(first["energy"]["notes"])
+    notes = [*first["energy"]["notes"], *runner.notes()]
     spread = max(max(own.samples) - min(own.samples) for own in (*parts, *strategies.values()))
     if spread > min(alone) / 2:
         notes.append("Runs vary by more than half of the shorter part, so the fractions are uncertain: repeat more.")

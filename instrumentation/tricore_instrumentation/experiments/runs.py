@@ -1,24 +1,22 @@
-"""A tricore command line that can be varied, and what one run of it gives."""
+"""A tricore command line that can be varied, and the words that start it."""
 
-import json
-import os
 import re
 import shlex
-import subprocess
 import sys
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
 
 #: Flags that `tricore run` takes before the script's name.
 _JOB_FLAGS = ("ranks", "threads", "device", "strategy", "model-watts", "record", "record-mode")
-_TIME_TO_END = 10
+TRICORE = ("-P", "-m", "tricore")
 #: With this variable set, any run ends by measuring its devices' peak.
 WITH_PEAK = "TRICORE_WITH_PEAK"
+#: It names the gate of the sandbox that a run must be in. Open MPI passes on to other nodes what has this prefix.
+SANDBOX = "OMPI_TRICORE_SANDBOX"
 
 
 class RunFailed(Exception):
@@ -29,20 +27,16 @@ class RunFailed(Exception):
         self.status = status
 
 
-def _finished(words: list[str], environment: dict[str, str], limit: float | None) -> subprocess.CompletedProcess[str]:
-    """However this ends, the job's ranks have ended too, since they hold its pipes."""
-    pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(words, env=environment, text=True, errors="replace", **pipes) as job:
-        try:
-            output, errors = job.communicate(timeout=limit)
-        except BaseException:
-            for stop in (job.terminate, job.kill):  # A launcher passes the first on.
-                stop()
-                with suppress(subprocess.TimeoutExpired):
-                    job.communicate(timeout=_TIME_TO_END)
-                    break
-            raise
-    return subprocess.CompletedProcess(words, job.returncode, output, errors)
+class Invocation(NamedTuple):
+    words: tuple[str, ...]
+    name: str
+    """The command as the user knows it."""
+    program: int = 0
+    """The index of the word that names the program. Any words before it are a launcher's."""
+
+
+def is_python(word: str) -> bool:
+    return bool(re.fullmatch(r"python[\d.]*", Path(word).name))
 
 
 @dataclass(frozen=True)
@@ -86,18 +80,10 @@ class Command:
     def __str__(self) -> str:
         return shlex.join([*(self.launcher or ["tricore"]), *self.job, *self.script])
 
-    def run(self, environment: Mapping[str, str] | None = None, limit: float | None = None) -> dict[str, Any]:
-        """What it prints with --json. It is stopped after `limit` seconds."""
-        start = self.launcher if self.launcher not in ((), ("tricore",)) else (sys.executable, "-P", "-m", "tricore")
-        inherited = {name: value for name, value in os.environ.items() if name != "TRICORE_RECORD"}
-        try:
-            job = _finished([*start, *self.job, "--json", *self.script], inherited | {**(environment or {})}, limit)
-        except subprocess.TimeoutExpired:
-            raise RunFailed(f"`{self}` failed:\nIt was stopped after {limit:.0f} s.", 1) from None
-        except OSError as error:
-            raise TricoreError(f"Cannot start {start[0]}: {error.strerror}.") from None
-        lines = [line for line in job.stdout.splitlines() if line.startswith("{")]  # A launcher may add its own.
-        if job.returncode or not lines:
-            raise RunFailed(f"`{self}` failed:\n{job.stderr.strip() or job.stdout.strip()}", job.returncode)
-        result: dict[str, Any] = json.loads(lines[-1])
-        return result
+    def invocation(self, *flags: str) -> Invocation:
+        """`flags` are added to the job's own."""
+        start = self.launcher if self.launcher not in ((), ("tricore",)) else (sys.executable, *TRICORE)
+        program = len(start) - 1
+        if program and (start[program - 1] == "-m" or is_python(start[program - 1])):
+            program = max((k for k, word in enumerate(start) if is_python(word)), default=0)
+        return Invocation((*start, *self.job, *flags, *self.script), str(self), program)

@@ -10,6 +10,7 @@ from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.overlap import Progress
+from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
 
 WORKERS = ("ranks", "threads")
@@ -101,11 +102,17 @@ def _scaled(case: Case, cases: Sequence[Case], is_weak: bool) -> Case:
 
 
 def measure(
-    command: Command, sweeps: Mapping[str, list[str]], together: bool, repeat: int, warmup: int, progress: Progress
+    command: Command,
+    runner: Runner,
+    sweeps: Mapping[str, list[str]],
+    together: bool,
+    repeat: int,
+    warmup: int,
+    progress: Progress,
 ) -> Measurement:
     """Sweeps give every combination or, `together`, move in step. The cases take turns."""
     if command.has("--record"):
-        raise TricoreError("Leave out --record: a record is never overwritten, so the second run would be refused.")
+        raise TricoreError("Leave out --record: what the runs write is not kept. Record a run by itself.")
     if together and len({len(values) for values in sweeps.values()}) != 1:
         raise TricoreError("With --together, give sweeps that have the same number of values.")
     if (1 if together else prod(map(len, sweeps.values()))) * (repeat + warmup) > _MOST_RUNS:
@@ -114,7 +121,10 @@ def measure(
     settings = [dict(zip(sweeps, values, strict=True)) for values in chosen]
     commands = [reduce(lambda own, item: own.with_setting(*item), own.items(), command) for own in settings]
     turns = progress((warmup + repeat) * len(commands), "runs")
-    runs = [commands[turn % len(commands)].run({WITH_PEAK: "1"}) for turn in turns]
+    runs = []
+    for turn in turns:
+        runs.append(runner.report(commands[turn % len(commands)], {WITH_PEAK: "1"}))
+        runner.pass_on(runs[-1]["warnings"])
 
     cases = []
     for number, own in enumerate(settings):
@@ -130,5 +140,6 @@ def measure(
     notes = [
         *energy["notes"],
         *(f"Runs took settings from {file}. TRICORE_TUNED=off leaves them out." for file in files),
+        *runner.notes(),
     ]
     return Measurement(str(command), cases, runs[-1].get("unit"), scaling, energy["source"], notes)

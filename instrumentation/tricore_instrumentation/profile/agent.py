@@ -17,7 +17,7 @@ from typing import Any
 
 from wrapt import register_post_import_hook, wrap_function_wrapper
 
-from tricore_instrumentation.record import machine_code, sites
+from tricore_instrumentation.record import machine_code, notices, sites
 
 #: It holds, as JSON, a folder to report in, the region that is wanted or null, and whether this run is sampled.
 SETTING = "TRICORE_PROFILE"
@@ -129,9 +129,21 @@ class _Agent:
             self._place.with_suffix(".json").write_text(json.dumps(report))
 
 
+def _leave_warnings(folder: Path) -> None:
+    if given := notices.given():
+        (folder / f"{os.urandom(8).hex()}.warnings").write_text(json.dumps(given))
+
+
+def warnings(folder: Path) -> list[str]:
+    """Those that the processes of the undisturbed run gave."""
+    return sorted({message for file in folder.glob("*.warnings") for message in json.loads(file.read_text())})
+
+
 def start() -> None:
     folder, scope, is_sampled = json.loads(os.environ.pop(SETTING))
     _as_setup(sys.modules["_frozen_importlib"], "_find_and_load", "imports")
     register_post_import_hook(lambda own: _as_setup(own, "Dispatcher.compile", "Numba"), "numba.core.dispatcher")
     if is_sampled:
         _Agent(Path(folder), scope)
+    else:
+        atexit.register(_leave_warnings, Path(folder))

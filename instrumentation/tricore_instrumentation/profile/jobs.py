@@ -1,42 +1,44 @@
-"""The command that is profiled: what kind it is, and running it under watch."""
+"""The command that is profiled: what kind it is, and how much memory it takes."""
 
-import os
 import re
 import resource
-import select
 import shlex
 import shutil
-import signal
-import stat
-import subprocess
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
 from time import monotonic
 from typing import NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.experiments.runs import Command, RunFailed
+from tricore_instrumentation.experiments.runner import descendants
+from tricore_instrumentation.experiments.runs import TRICORE, Command, Invocation, is_python
 
-_LAUNCHERS = re.compile(r"mpiexec.*|mpirun.*|srun|aprun|jsrun|env|nice|numactl|taskset|timeout")
-_TRICORE, _SHOWN_BYTES = ("-P", "-m", "tricore"), 4000
+_LAUNCHERS = re.compile(r"mpiexec.*|mpirun.*|srun|aprun|jsrun|ibrun|ssh|env|nice|numactl|taskset|timeout")
 #: Looks at a process's memory that it takes to trust its peak.
 _FEWEST_LOOKS = 3
 
 
 class Program(NamedTuple):
     name: str
-    words: tuple[str, ...]
+    invocation: Invocation
     file: Path | None
     """The script or the executable. An app has none."""
     is_recorded: bool
 
 
 def _is_this_python(word: str) -> bool:
-    found = re.fullmatch(r"python[\d.]*", Path(word).name) and shutil.which(word)
+    found = is_python(word) and shutil.which(word)
     return bool(found) and Path(str(found)).absolute().parent.samefile(Path(sys.executable).parent)
+
+
+def _program_index(words: Sequence[str]) -> int:
+    """Where the program stands, after any launchers. The value of an option, as in `-p batch`, may name one too."""
+    found = [k for k, word in enumerate(words) if shutil.which(word) and not _LAUNCHERS.fullmatch(Path(word).name)]
+    if not found:
+        raise TricoreError(f"`{shlex.join(words)}` names no program that is on this machine. Give its path.")
+    return next((k for k in found if not k or "/" in words[k] or not words[k - 1].startswith("-")), found[0])
 
 
 def parse(words: Sequence[str], apps: Collection[str]) -> Program:
@@ -52,71 +54,18 @@ def parse(words: Sequence[str], apps: Collection[str]) -> Program:
             command = Command.parse(words, apps)
             if command.has("--record", "--record-mode"):
                 raise TricoreError("A profile makes its own record. Leave out --record and --record-mode.")
-            start = command.launcher if command.launcher not in ((), ("tricore",)) else (sys.executable, *_TRICORE)
             file = Path(command.script[0]) if command.script else None
-            return Program(file.name if file else command.job[0], (*start, *command.job, *command.script), file, True)
+            return Program(file.name if file else command.job[0], command.invocation(), file, True)
         script = next((j for j in range(k + 1, len(words)) if not re.fullmatch(r"-[uBOsq]+", words[j])), 0)
         if script and _is_this_python(word) and Path(words[script]).is_file():
             file = Path(words[script])
-            return Program(file.name, (*words[:script], *_TRICORE, "run", *words[script:]), file, True)
-    programs = (shutil.which(word) for word in words if not _LAUNCHERS.fullmatch(Path(word).name))
+            recorded = (*words[:script], *TRICORE, "run", *words[script:])
+            return Program(file.name, Invocation(recorded, shlex.join(words), k), file, True)
     if not shutil.which(words[0]):
         hint = f" Did you mean ./{words[0]}?" if shutil.which(f"./{words[0]}") else ""
         raise TricoreError(f"{words[0]} is not an app ({', '.join(sorted(apps))}), a script or a program.{hint}")
-    file = Path(next(filter(None, programs), words[0]))
-    return Program(file.name, tuple(words), file, False)
-
-
-def family(process: int) -> dict[int, int]:
-    """It and its descendants, each with its parent, which comes before it."""
-    parents, waiting = {process: 0}, [process]
-    while waiting:
-        with suppress(OSError):
-            for thread in Path(f"/proc/{(parent := waiting.pop())}/task").iterdir():
-                children = [int(child) for child in (thread / "children").read_bytes().split()]
-                parents |= dict.fromkeys(children, parent)
-                waiting += children
-    return parents
-
-
-@contextmanager
-def _rewound_input() -> Iterator[int]:
-    """Each run must read the same, so only a file can be its standard input."""
-    start = None
-    with suppress(OSError):
-        start = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(os.fstat(0).st_mode) else None
-    yield subprocess.DEVNULL if start is None else 0
-    if start is not None:
-        os.lseek(0, start, os.SEEK_SET)
-
-
-def run(words: Sequence[str], settings: Mapping[str, str], watch: Callable[[int], float], is_quiet: bool) -> float:
-    """Returns its seconds. `watch` gets the process's number, and says how long to wait until it is called again."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("TRICORE_RECORD")}
-    with TemporaryFile() as log, _rewound_input() as source:
-        try:
-            output = log if is_quiet else 2
-            job = subprocess.Popen(words, stdin=source, stdout=output, stderr=output, env=environment | {**settings})
-        except OSError as error:
-            raise TricoreError(f"Cannot start {words[0]}: {error.strerror}.") from None
-        start, end = monotonic(), os.pidfd_open(job.pid)
-        try:
-            while not select.select([end], [], [], watch(job.pid))[0]:
-                pass
-        except BaseException:
-            for process in family(job.pid):
-                with suppress(OSError):
-                    os.kill(process, signal.SIGKILL)
-            raise
-        finally:
-            seconds, status = monotonic() - start, job.wait()
-            os.close(end)
-        if status:
-            log.seek(max(0, log.tell() - _SHOWN_BYTES))
-            ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-            shown = shlex.join(words).replace(shlex.join((sys.executable, *_TRICORE)), "tricore")
-            raise RunFailed(f"`{shown}` {ending}.\n{log.read().decode(errors='replace')}".strip(), status)
-    return seconds
+    file = Path(str(shutil.which(words[index := _program_index(words)])))
+    return Program(file.name, Invocation(tuple(words), shlex.join(words), index), file, False)
 
 
 class Peak:
@@ -128,7 +77,7 @@ class Peak:
 
     def __call__(self, job: int) -> float:
         total = 0
-        for process in family(job):
+        for process in descendants(job):
             with suppress(OSError):
                 total += sum(map(int, re.findall(rb"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_bytes())))
         self._most, self._looks = max(self._most, total), self._looks + 1

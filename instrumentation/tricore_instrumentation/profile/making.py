@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tricore_instrumentation import extras
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import RunFailed
 from tricore_instrumentation.profile.stored import Profile
 from tricore_instrumentation.record.summary import SOLVE
@@ -41,12 +41,14 @@ def make_profile(
     sources: Sequence[Place] = (),
     trace: Place | None = None,
     quiet: bool = True,
+    unprotected: bool = False,
 ) -> Profile:
     """Run a command twice, and return its signature as data that suits JSON.
 
     `words` is an app or a script with its options, or any command. `region` limits the profile to the regions of
     that name; an app's is its solve. `sources` are files or folders, and `trace` is an executable's OTF2 trace.
-    Unless it is `quiet`, the first run's output goes to standard error.
+    Unless it is `quiet`, the first run's output goes to standard error. What the runs write to files is discarded,
+    unless they are `unprotected`.
     """
     _check(method, sources)
     from tricore_instrumentation.profile import jobs, regions, runs, signature
@@ -59,16 +61,18 @@ def make_profile(
         raise TricoreError(f"--region is for apps and Python scripts. The regions of {program.name} are its functions.")
     scope = region if region is not None or program.file else SOLVE
     given = read_record(trace) if trace else None
-    with TemporaryDirectory(prefix="tricore-profile-") as name:
-        plain = runs.plain(program, folder := Path(name), quiet)
+    with Runner(unprotected) as runner:
+        plain = runs.plain(program, runner, quiet)
+        runner.pass_on(plain.warnings if quiet else ())
         plain = plain._replace(record=given or plain.record)
         own = regions.of_record(plain.record, scope) if plain.record and program.is_recorded else []
-        sampled = runs.sampled(program, folder, scope, (own[0].seconds or 0) if own else plain.seconds)
+        sampled = runs.sampled(program, runner, scope, (own[0].seconds or 0) if own else plain.seconds)
         is_brief = sampled.bursts < signature.FEW_BURSTS and not program.is_recorded
         if method == "count":
-            sampled = runs.counted(program, folder, sampled)
+            sampled = runs.counted(program, runner, sampled)
         elif method == "auto" and is_brief and shutil.which("valgrind"):
             with suppress(TricoreError, RunFailed):  # The few samples then stand, and a note says how few.
-                sampled = runs.counted(program, folder, sampled)
+                sampled = runs.counted(program, runner, sampled)
     own = own or regions.of_functions(sampled.pieces, plain.seconds, plain.record)
-    return signature.assemble(words, program, scope, plain, sampled, own, list(map(Path, sources)))
+    profile = signature.assemble(words, program, scope, plain, sampled, own, list(map(Path, sources)))
+    return profile | {"notes": profile["notes"] + runner.notes(), "warnings": plain.warnings}

@@ -8,6 +8,7 @@ from pathlib import Path
 from time import time
 from typing import NamedTuple
 
+from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import RunFailed
 from tricore_instrumentation.profile import agent, attribution, jobs, valgrind
 from tricore_instrumentation.profile.attribution import Pieces
@@ -22,6 +23,7 @@ class Plain(NamedTuple):
     seconds: float
     peak_bytes: int | None
     record: Record | None
+    warnings: list[str]
 
 
 class Sampled(NamedTuple):
@@ -44,21 +46,30 @@ def _settings(program: Program, folder: Path, scope: str | None, is_sampled: boo
     }
 
 
-def plain(program: Program, folder: Path, is_quiet: bool) -> Plain:
-    """An executable's record is the OTF2 trace that it writes in the working folder, if it is built with Score-P."""
-    start, peak = time(), jobs.Peak()
-    seconds = jobs.run(program.words, _settings(program, folder, None, False), peak, is_quiet)
-    traces = [] if program.is_recorded else [own for own in Path().glob("*/*.otf2") if own.stat().st_mtime >= start]
-    place = folder / "record" if program.is_recorded else traces[0] if len(traces) == 1 else None
+def _trace(runner: Runner, start: float) -> Path | None:
+    """The OTF2 trace that an executable writes in the working folder, if it is built with Score-P."""
+    if runner.unprotected:
+        traces = [path for path in Path().glob("*/*.otf2") if path.stat().st_mtime >= start]
+    else:
+        written = runner.written().items()
+        traces = [copy for path, copy in written if path.suffix == ".otf2" and path.is_relative_to(Path.cwd())]
+    return traces[0] if len(traces) == 1 else None
+
+
+def plain(program: Program, runner: Runner, is_quiet: bool) -> Plain:
+    start, peak, settings = time(), jobs.Peak(), _settings(program, runner.folder, None, False)
+    seconds = runner.run(program.invocation, settings, watch=peak, show=not is_quiet).seconds
+    place = runner.folder / "record" if program.is_recorded else _trace(runner, start)
     started = datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds")
-    return Plain(started, seconds, peak.bytes(), read_record(place) if place else None)
+    return Plain(started, seconds, peak.bytes(), read_record(place) if place else None, agent.warnings(runner.folder))
 
 
-def sampled(program: Program, folder: Path, scope: str | None, seconds: float) -> Sampled:
+def sampled(program: Program, runner: Runner, scope: str | None, seconds: float) -> Sampled:
     """The scope took `seconds` in the plain run."""
+    folder = runner.folder
     with closing(Sampler(seconds, folder if program.is_recorded else None)) as own:
         try:
-            jobs.run(program.words, _settings(program, folder, scope, True), own.step, is_quiet=True)
+            runner.run(program.invocation, _settings(program, folder, scope, True), watch=own.step)
         except RunFailed as error:
             raise RunFailed(f"A profile runs its command twice, and the second time, {error}", error.status) from None
     if not program.is_recorded:
@@ -68,9 +79,9 @@ def sampled(program: Program, folder: Path, scope: str | None, seconds: float) -
     return Sampled(attribution.by_site(own.samples, ranks), own.bursts, own.refusal, files)
 
 
-def counted(program: Program, folder: Path, before: Sampled) -> Sampled:
+def counted(program: Program, runner: Runner, before: Sampled) -> Sampled:
     """Valgrind's counts take the place of the sampled mix. The functions' times and reuse distances stay."""
-    pieces, undecoded = valgrind.count(program.words, folder)
+    pieces, undecoded = valgrind.count(program.invocation, runner)
     for key, tally in before.pieces.items():
         pieces[key].add(replace(tally, sampled=0 * tally.sampled))
     return before._replace(pieces=pieces, undecoded=undecoded)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tricore_instrumentation.experiments.runner import descendants
 from tricore_instrumentation.profile import bursts, ptrace
-from tricore_instrumentation.profile.jobs import family
 from tricore_instrumentation.profile.ptrace import Thread
 from tricore_instrumentation.profile.tallies import Tally
 from tricore_instrumentation.profile.tracee import INTERPRETER, KERNEL, SAMPLED, SETUP, WAITING, Owner, Tracee
@@ -100,7 +100,7 @@ class Sampler:
 
     def _in_scope(self) -> list[tuple[int, Tracee, int]]:
         """Each process that is in the scope, the one whose agent speaks for it, and its site."""
-        parents, speakers, found = family(self._job), {0: 0}, []
+        parents, speakers, found = descendants(self._job), {0: 0}, []
         for process in self._tracees.keys() - parents.keys():
             self._forget(process)
         for greeting in self._folder.glob("*.at-*") if self._folder else ():

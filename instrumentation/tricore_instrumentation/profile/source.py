@@ -1,6 +1,5 @@
 """What a program's source says of it: languages, size, complexity and parallel models."""
 
-import codecs
 import os
 import re
 from collections import Counter, defaultdict
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import lizard
+import webencodings
 
 from tricore_instrumentation.profile.stored import MEASURED, UNAVAILABLE
 
@@ -62,9 +62,7 @@ def _files(place: Path) -> Iterator[Path]:
 
 
 def _text(file: Path) -> str:
-    content = file.read_bytes()
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = re.sub(r"\r\n?", "\n", content.decode("utf-16" if is_wide else "utf-8-sig", "replace"))
+    text = re.sub(r"\r\n?", "\n", webencodings.decode(file.read_bytes(), "utf-8")[0])
     return re.sub(_FIXED_FORM_COMMENT, "!", text) if file.suffix.lower() in (".f", ".for", ".f77", ".ftn") else text
 
 

@@ -2,13 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from pathlib import Path
 
 from iced_x86 import Decoder
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.experiments.runs import RunFailed
-from tricore_instrumentation.profile import jobs
+from tricore_instrumentation.experiments.runner import Runner
+from tricore_instrumentation.experiments.runs import Invocation, RunFailed
 from tricore_instrumentation.profile.attribution import Pieces
 from tricore_instrumentation.profile.classes import mix_of
 from tricore_instrumentation.profile.symbols import binary
@@ -23,11 +22,13 @@ _OPTIONS = (
 _ENTRY = re.compile(r"^ob=(.*)|^calls=.*\n.*|^0x(\w+) (\d+)", re.M)
 
 
-def count(words: tuple[str, ...], folder: Path) -> tuple[Pieces, float]:
+def count(invocation: Invocation, runner: Runner) -> tuple[Pieces, float]:
     """By function; and the share of the instructions that are in no file, and so could not be decoded."""
-    output = str(folder / "callgrind").replace("%", "%%")
+    output = str(runner.folder / "callgrind").replace("%", "%%")
+    valgrind = ("valgrind", *_OPTIONS, f"--callgrind-out-file={output}.%p")
+    program = invocation.program and len(valgrind) + invocation.program
     try:
-        jobs.run(["valgrind", *_OPTIONS, f"--callgrind-out-file={output}.%p", *words], {}, lambda _: 1.0, is_quiet=True)
+        runner.run(Invocation((*valgrind, *invocation.words), f"valgrind {invocation.name}", program), {})
     except RunFailed as error:
         if "SIGILL" not in str(error):
             raise
@@ -36,7 +37,7 @@ def count(words: tuple[str, ...], folder: Path) -> tuple[Pieces, float]:
             "Build it with -mno-avx512f, or take --method sample."
         ) from None
     counts, file = Counter[tuple[str, int]](), ""
-    for path in folder.glob("callgrind.*"):
+    for path in runner.folder.glob("callgrind.*"):
         text = path.read_text(errors="surrogateescape")
         if (command := re.search(r"^cmd: *(\S+)", text, re.M)) and part_of(command[1]) != WAITING:  # Not a launcher.
             for name, address, times in _ENTRY.findall(text):

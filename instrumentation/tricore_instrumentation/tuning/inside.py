@@ -32,12 +32,7 @@ class Trial:
         self.folder, self._rank, self._process = folder, rank, os.getpid()
         self.orders = Orders(**json.loads((folder / _ORDERS).read_text()))
 
-    def begin(self, *caches: Path) -> None:
-        from tricore_instrumentation.tuning.journal import Journal
-
-        home = Path(os.path.expanduser("~"))  # noqa: PTH111
-        of_libraries = home / ".cache/matplotlib", home / ".cache/fontconfig", home / ".cupy", home / ".nv"
-        Journal(self.folder / "journal", (self.folder, *caches, *of_libraries)).watch()
+    def begin(self) -> None:
         if self.orders.sources:
             self._replace_imports()
 

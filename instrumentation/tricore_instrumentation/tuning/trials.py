@@ -1,4 +1,4 @@
-"""Run a command with some changes, and leave the user's files as they were."""
+"""Run a command with some changes, and take its cost or its results."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.runner import Runner, short_name
 from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.experiments.sweeps import figures
 from tricore_instrumentation.reader.folder import read_record
@@ -18,7 +19,6 @@ from tricore_instrumentation.rewrites import Change
 from tricore_instrumentation.text import settings_in_words
 from tricore_instrumentation.tuning import results
 from tricore_instrumentation.tuning.inside import VARIABLE, Orders
-from tricore_instrumentation.tuning.journal import Journal
 
 #: A changed run is stopped after this many times the first run's length, and these seconds more.
 _PATIENCE, _GRACE = 4, 20
@@ -70,12 +70,14 @@ class Examined:
     displaced: list[tuple[str, str, int]]
     """The program's own arguments that a setting overrode: the setting, the file and the line."""
     energy_source: str | None
+    warnings: list[str]
 
 
 class Bench:
-    def __init__(self, command: Command, folder: Path, aim: str, writes: Sequence[Path] = ()) -> None:
-        """`folder` is seen by all ranks. The program changes the files `writes` in ways that cannot be followed."""
-        self.command, self._folder, self._aim, self._writes = command, folder, aim, writes
+    def __init__(self, command: Command, runner: Runner, aim: str, writes: Sequence[Path] = ()) -> None:
+        """The files `writes` are compared even if the runner cannot tell that they were written."""
+        self.command, self._runner, self._aim, self._writes = command, runner, aim, writes
+        self._folder = runner.folder / "trial"
         #: The seconds that the latest run of each variant took, from start to end.
         self._lengths: dict[str, float] = {}
         self._limit: float | None = None
@@ -86,7 +88,7 @@ class Bench:
 
     def cost(self, variant: Variant) -> float:
         """Seconds or joules, without compiling."""
-        return self._cost(self._run(variant, examine=False)[0])
+        return self._cost(self._run(variant, examine=False))
 
     def _cost(self, run: Mapping[str, Any]) -> float:
         if (cost := figures(run)["joules" if self._aim == "energy" else "seconds"]) is None:
@@ -98,14 +100,18 @@ class Bench:
 
     def examine(self, variant: Variant) -> Examined:
         """Record a run, and take its results. That slows it, so it is not timed."""
-        run, found = self._run(variant, examine=True)
+        run, found = self._run(variant, examine=True), results.Results()
         self._cost(run)
+        named = {path.resolve(): path for path in self._writes if path.is_file()}
+        for path, copy in (named | self._runner.written()).items():
+            found |= results.of_file(copy, short_name(path))
         notes = [json.loads(line) for path in self._left("notes") for line in path.read_text().splitlines()]
         printed = "".join(path.read_text(errors="replace") for path in self._left("printed"))
         said = results.of_app(run["result"]) if "result" in run else results.of_text(printed, "printed", "printed")
         displaced = sorted({tuple(own) for note in notes for own in note.get("displaced", ())})
         record = read_record(self._folder / "record")
-        return Examined(record, results.of_fields(notes) | found | said, displaced, run["energy"]["source"])
+        found = results.of_fields(notes) | found | said
+        return Examined(record, found, displaced, run["energy"]["source"], run["warnings"])
 
     def _left(self, kind: str) -> list[Path]:
         return sorted(self._folder.glob(f"{kind}-*"))
@@ -122,19 +128,12 @@ class Bench:
             command = command.with_setting(key, str(value))
         return command
 
-    def _run(self, variant: Variant, examine: bool) -> tuple[dict[str, Any], results.Results]:
-        command, journal, found = self._prepare(variant, examine), Journal(self._folder / "journal"), results.Results()
+    def _run(self, variant: Variant, examine: bool) -> dict[str, Any]:
+        command = self._prepare(variant, examine)
         environment = {**variant.environment, VARIABLE: str(self._folder), "TRICORE_TUNED": "off"}
         environment |= {"TRICORE_RECORD": str(self._folder / "record")} if examine else {}
         start, self.runs = monotonic(), self.runs + 1
-        try:
-            for path in self._writes:
-                journal.keep_target(path)
-            run = command.run(environment, self._limit)
-            for path in journal.written() if examine else ():
-                found |= results.of_file(path, os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path))
-        finally:
-            journal.undo()
+        run = self._runner.report(command, environment, self._limit)
         self._lengths[repr(variant)] = length = monotonic() - start
         self._limit = self._limit or _PATIENCE * length + _GRACE
-        return run, found
+        return run

@@ -11,6 +11,7 @@ from typing import Any
 
 from tricore_instrumentation.advice.advice import Judge
 from tricore_instrumentation.advice.rules import RuleBase
+from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.sensors.energy import MODEL
 from tricore_instrumentation.tuning.checks import Check
@@ -39,13 +40,6 @@ class Wishes:
     """The settings that were found before, for a run like this."""
 
 
-def _stamps() -> dict[str, tuple[int, int]]:
-    """Of the files in the working folder, but those that this process's own output goes to."""
-    own = {os.fstat(descriptor).st_ino for descriptor in (1, 2)}
-    files = ((entry.name, entry.stat()) for entry in os.scandir() if entry.is_file())
-    return {name: (found.st_mtime_ns, found.st_size) for name, found in files if found.st_ino not in own}
-
-
 def _complete(best: Variant, state: State) -> Variant:
     """A flag that interleaved several fields may be left out now, so those that stay so must be named."""
     if "storage_order" not in best.settings:
@@ -54,12 +48,13 @@ def _complete(best: Variant, state: State) -> Variant:
     return replace(best, settings={**best.settings, "storage_order": staying | best.settings["storage_order"]})
 
 
-def tune(command: Command, rules: RuleBase, folder: Path, wishes: Wishes, tell: Callable[[str], None]) -> Outcome:
-    """`folder` is for the trials alone, in a place that all ranks can write to."""
+def tune(command: Command, rules: RuleBase, runner: Runner, wishes: Wishes, tell: Callable[[str], None]) -> Outcome:
+    """`tell` is given the progress. The warnings of the user's own command and of each kept change are passed on."""
     start, solutions, has_launcher = monotonic(), read_solutions(rules), len(command.launcher) > 1
     has_launcher &= not command.has("-n", "--ranks")
 
     def diagnose(examined: Examined, variant: Variant) -> Diagnosis:
+        runner.pass_on(examined.warnings)
         judge, state = Judge(examined.record, rules=rules), State(examined.record, wishes.cores, has_launcher)
         findings = judge.advice().findings
         tell(f"found {', '.join(dict.fromkeys(own.rule for own in findings))}" if findings else "no rule finds a fault")
@@ -71,10 +66,9 @@ def tune(command: Command, rules: RuleBase, folder: Path, wishes: Wishes, tell: 
             speedup = f" ({attempt.speedup:.2f}×)" if attempt.speedup else ""
             tell(f"{attempt.change or attempt.solution}: {attempt.verdict}{speedup}")
 
-    bench, stamps = Bench(command, folder, wishes.aim, wishes.writes), _stamps()
+    bench = Bench(command, runner, wishes.aim, wishes.writes)
     tell(f"measuring `{command}`; tuning ends within {wishes.budget:g} s")
     first = diagnose(bench.examine(Variant()), Variant())
-    unseen = sorted({name for name, _ in _stamps().items() ^ stamps.items()})
     check = Check(first.examined.results, lambda: bench.examine(Variant()).results, wishes.tolerance, wishes.ignored)
     search = Search(bench, check, diagnose, first, start + wishes.budget, wishes.tolerance is not None, announce)
     whole, last, notes = search.run(Variant(wishes.earlier(first.state))), search.diagnosis, []
@@ -82,11 +76,6 @@ def tune(command: Command, rules: RuleBase, folder: Path, wishes: Wishes, tell: 
     if search.duels and whole.speedup < LEAST_GAIN:
         notes.append(f"The changes together gave {whole.speedup:.2f}× when measured again, so none is kept.")
         whole, best, last = Duel(), Variant(), first
-    if unseen:
-        notes.append(
-            f"{', '.join(unseen[:5])} changed during the first run, in a way that cannot be followed. If the program "
-            "writes such a file, name it with --writes, for it to be compared and put back."
-        )
     for setting, file, line in last.examined.displaced:
         if "tricore_apps" not in Path(file).parts:
             notes.append(f"{file}:{line} gives `{setting}` itself, which wins over tuned settings. Remove it there.")
@@ -109,5 +98,5 @@ def tune(command: Command, rules: RuleBase, folder: Path, wishes: Wishes, tell: 
         state=last.state,
         runs=bench.runs,
         seconds=monotonic() - start,
-        notes=notes,
+        notes=notes + runner.notes(),
     )

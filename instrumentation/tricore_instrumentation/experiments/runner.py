@@ -1,0 +1,245 @@
+"""The one way in which `overlap`, `measure`, `tune` and `profile` run the user's program."""
+
+import ctypes
+import json
+import os
+import select
+import signal
+import stat
+import subprocess
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from time import monotonic
+from typing import IO, Any, NamedTuple, Self
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.runs import SANDBOX, Command, Invocation, RunFailed
+from tricore_instrumentation.experiments.sandbox import Sandbox
+from tricore_instrumentation.text import plain
+
+#: It gets the job's process id, and returns the seconds until it is to be called again.
+Watch = Callable[[int], float]
+
+_TIME_TO_END, _SHOWN_CHARACTERS, _MOST_NAMES = 10, 8000, 3
+_PR_SET_PDEATHSIG = 1
+
+
+class Finished(NamedTuple):
+    seconds: float
+    output: str
+
+
+def descendants(process: int) -> dict[int, int]:
+    """The process and its descendants, each with its parent, which comes before it."""
+    parents, waiting = {process: 0}, [process]
+    while waiting:
+        with suppress(OSError):
+            for thread in Path(f"/proc/{(parent := waiting.pop())}/task").iterdir():
+                children = [int(child) for child in (thread / "children").read_bytes().split()]
+                parents |= dict.fromkeys(children, parent)
+                waiting += children
+    return parents
+
+
+def short_name(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+@contextmanager
+def _rewound_input() -> Iterator[int]:
+    """Each run must read the same, so only a file can be its standard input."""
+    start = None
+    with suppress(OSError):
+        start = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(os.fstat(0).st_mode) else None
+    try:
+        yield subprocess.DEVNULL if start is None else 0
+    finally:
+        if start is not None:
+            os.lseek(0, start, os.SEEK_SET)
+
+
+def _wait(job: subprocess.Popen[bytes], limit: float | None, watch: Watch | None) -> None:
+    if watch:
+        with os.fdopen(os.pidfd_open(job.pid), "rb", buffering=0) as end:
+            while not select.select([end], [], [], watch(job.pid))[0]:
+                pass
+    job.wait(limit)
+
+
+def _stop(job: subprocess.Popen[bytes]) -> None:
+    """A launcher passes SIGTERM on to ranks that are elsewhere. Whatever is then left here is killed."""
+    processes = descendants(job.pid)
+    try:
+        job.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            job.wait(_TIME_TO_END)
+    finally:
+        for process in processes.keys() - ({job.pid} if job.returncode is not None else set()):
+            with suppress(OSError):
+                os.kill(process, signal.SIGKILL)
+        job.wait()
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")
+
+
+class Runner:
+    """Runs commands in a sandbox, so that they change none of the user's files. Use it in a `with` statement.
+
+    If it is `unprotected`, they run as they would by themselves. `warn` is given each of their warnings once.
+    """
+
+    def __init__(self, unprotected: bool = False, warn: Callable[[str], None] = warnings.warn) -> None:
+        self.unprotected, self._warn, self._stack = unprotected, warn, ExitStack()
+        self._sandbox: Sandbox | None = None
+        self._warned: set[str] = set()
+        self._discarded: set[Path] = set()
+        #: Whether the latest run added to a compiler's cache. Only a sandbox can tell.
+        self.was_cold = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGTERM, signal.SIGHUP):
+                    if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
+                        stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+            if not self.unprotected:
+                folder = TemporaryDirectory(prefix="tricore-runs-", ignore_cleanup_errors=True)
+                self._scratch = Path(stack.enter_context(folder)).resolve()
+                self._sandbox = Sandbox(self._scratch)
+                stack.callback(self._sandbox.close)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @cached_property
+    def folder(self) -> Path:
+        """An empty folder that this process shares with all ranks. Ranks on other nodes see the working folder."""
+        place = self._scratch if self._sandbox else Path.cwd()
+        try:
+            folder = TemporaryDirectory(prefix=".tricore-", dir=place, ignore_cleanup_errors=True)
+        except OSError as error:
+            raise TricoreError(f"The runs need a folder in {place}: {error.strerror}. Work somewhere else.") from None
+        return Path(self._stack.enter_context(folder))
+
+    def written(self) -> dict[Path, Path]:
+        """For each file that the latest run wrote, where to read it. Only a sandbox can tell."""
+        return self._sandbox.written() if self._sandbox else {}
+
+    def notes(self) -> list[str]:
+        names = [plain(short_name(path)) for path in sorted(self._discarded)]
+        listed = ", ".join(names[:_MOST_NAMES]) + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
+        return [f"What the runs wrote to {listed} was discarded. To keep it, run the command by itself."] * bool(names)
+
+    def pass_on(self, messages: Iterable[str]) -> None:
+        """Give those of a run's warnings that are new."""
+        for message in messages:
+            if message not in self._warned:
+                self._warned.add(message)
+                self._warn(message)
+
+    def run(
+        self,
+        invocation: Invocation,
+        variables: Mapping[str, str],
+        *,
+        limit: float | None = None,
+        watch: Watch | None = None,
+        show: bool = False,
+    ) -> Finished:
+        """Run to the end, or for `limit` seconds. With `show`, all that it prints goes to standard error.
+
+        Raises RunFailed if it fails, and TricoreError if it cannot be run safely.
+        """
+        with TemporaryFile() as output, TemporaryFile() as errors, _rewound_input() as source:
+            cached = self._sandbox and self._sandbox.cached()
+            job, start = self._start(invocation, variables, source, output, errors), monotonic()
+            try:
+                with _echoed(output, errors) if show else ExitStack():
+                    _wait(job, limit, watch)
+                    seconds = monotonic() - start
+            except subprocess.TimeoutExpired:
+                raise RunFailed(f"`{invocation.name}` failed:\nIt was stopped after {limit:.0f} s.", 1) from None
+            finally:
+                if job.returncode is None:
+                    _stop(job)
+            if job.returncode:
+                raise self._failure(invocation, job.returncode, _text(output), _text(errors), show)
+            self._discarded |= self.written().keys()
+            self.was_cold = cached != (self._sandbox and self._sandbox.cached())
+            return Finished(seconds, _text(output))
+
+    def report(self, command: Command, variables: Mapping[str, str], limit: float | None = None) -> dict[str, Any]:
+        """What a tricore command prints with --json."""
+        output = self.run(command.invocation("--json"), variables, limit=limit).output
+        if not (lines := [line for line in output.splitlines() if line.startswith("{")]):  # A launcher may add its own.
+            raise RunFailed(f"`{command}` ended without its figures.\n{output[-_SHOWN_CHARACTERS:]}".strip(), 1)
+        report: dict[str, Any] = json.loads(lines[-1])
+        return report
+
+    def _start(
+        self, invocation: Invocation, variables: Mapping[str, str], source: int, output: IO[bytes], errors: IO[bytes]
+    ) -> subprocess.Popen[bytes]:
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("TRICORE_RECORD")}
+        words, environment, box = list(invocation.words), inherited | {**variables}, self._sandbox
+        if box:
+            box.renew()
+            environment[SANDBOX] = str(box.gate)
+            if invocation.program:
+                words.insert(invocation.program, str(box.gate))
+        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+        def prepare() -> None:
+            if box:
+                box.enter()
+            if prctl:  # The job ends with this process, even if that is killed.
+                prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+        try:
+            return subprocess.Popen(
+                words, stdin=source, stdout=output, stderr=errors, env=environment, preexec_fn=prepare
+            )
+        except subprocess.SubprocessError:
+            if box:
+                raise box.refusal() from None
+            raise
+        except OSError as error:
+            raise TricoreError(f"Cannot start {words[0]}: {error.strerror}.") from None
+
+    def _failure(self, invocation: Invocation, status: int, output: str, errors: str, was_shown: bool) -> RunFailed:
+        ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+        said = "" if was_shown else (errors.strip() or output.strip())[-_SHOWN_CHARACTERS:]
+        advice = self._sandbox.explain(output + errors) if self._sandbox else ""
+        message = "\n".join(filter(None, [f"`{invocation.name}` {ending}.", said, advice]))
+        return RunFailed(message, 2 if advice else status)
+
+
+@contextmanager
+def _echoed(*files: IO[bytes]) -> Iterator[None]:
+    """Copy what is added to the files to standard error, as it comes."""
+    ended, done = threading.Event(), dict.fromkeys((file.fileno() for file in files), 0)
+
+    def copy() -> None:
+        is_last = False
+        while not is_last:
+            is_last = ended.wait(0.2)
+            for descriptor in done:
+                while data := os.pread(descriptor, 1 << 16, done[descriptor]):
+                    done[descriptor] += os.write(2, data)
+
+    (thread := threading.Thread(target=copy, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

@@ -1,0 +1,134 @@
+"""A sandbox for runs of the user's program: each sees the user's files as they are, and writes only to copies."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments import mounts
+from tricore_instrumentation.experiments.runs import SANDBOX
+
+_GATE = '#!/bin/sh\ncommand -v "$1" >/dev/null || { echo "$1: not found" >&2; exit 127; }\nexec "$@"\n'
+_WAY_OUT = "If the program writes no file that matters, or works on a copy, add --unprotected before the --."
+#: What a program meets where the sandbox cannot do as the real file system does.
+_LIMITS = {
+    errno.EROFS: "write to a place of which the sandbox can make no copy",
+    errno.EXDEV: "rename a folder, or move a file between top-level folders, which the sandbox cannot do",
+    errno.EOVERFLOW: "change a file of another group, which the sandbox can copy only after `newgrp GROUP`",
+    errno.ELOOP: "reach a folder that is mounted on demand, which needs an `ls` of it beforehand",
+}
+
+
+def check_inside() -> None:
+    """Stop a rank that belongs to a sandboxed run, but that its launcher has started outside the sandbox."""
+    if (gate := os.environ.get(SANDBOX)) and not Path(gate).exists():
+        raise TricoreError(f"This rank cannot see {gate}.")
+
+
+def _caches(working: Path) -> list[Path]:
+    """The folders in which tricore and common libraries keep what they compile."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    names = [usual / name for name in ("tricore", "numba", "matplotlib", "fontconfig")] + [
+        Path("~/.cupy"),
+        Path("~/.nv"),
+    ]
+    variables = "TRICORE_CACHE", "NUMBA_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "PYTHONPYCACHEPREFIX"
+    names += [Path(os.environ[name]) for name in variables if os.environ.get(name)]
+    folders = (Path(os.path.realpath(os.path.expanduser(name))) for name in names)  # noqa: PTH111
+    return [folder for folder in folders if not working.is_relative_to(folder)]
+
+
+class Sandbox:
+    """Each run starts from the real files. Only what earlier runs added to compilers' caches is carried over."""
+
+    def __init__(self, scratch: Path) -> None:
+        if sys.platform != "linux":
+            raise TricoreError(f"Only on Linux can your files be protected from the repeated runs. {_WAY_OUT}")
+        self._scratch, self._working = scratch, Path.cwd()
+        self._caches = _caches(self._working)
+        self._run: TemporaryDirectory[str] | None = None
+        self._private, self._refusal = scratch / "inside", scratch / "refusal"
+        self._private.mkdir()
+        #: A program that only runs its arguments. It exists only inside, so that nothing can start through it outside.
+        self.gate = self._private / "sandbox-gate"
+
+    @property
+    def _changes(self) -> Path:
+        assert self._run
+        return Path(self._run.name, "changes")
+
+    def _walk(self) -> Iterator[tuple[Path, Path, bool]]:
+        """The real path and the copy of each cache and each other file, and whether it is a cache."""
+        for folder, folders, files in os.walk(self._changes) if self._run else ():
+            real = "/" / Path(folder).relative_to(self._changes)
+            caches = [name for name in folders if real / name in self._caches or name == "__pycache__"]
+            folders[:] = [name for name in folders if name not in caches]
+            yield from ((real / name, Path(folder, name), name in caches) for name in (*caches, *files))
+
+    def written(self) -> dict[Path, Path]:
+        """For each file that the latest run wrote, its copy."""
+        return {real: copy for real, copy, is_cache in sorted(self._walk()) if not is_cache and _is_regular(copy)}
+
+    def cached(self) -> set[Path]:
+        """The files that the runs so far have added to the caches."""
+        caches = ((real, copy) for real, copy, is_cache in self._walk() if is_cache)
+        return {real / file.relative_to(copy) for real, copy in caches for file in copy.rglob("*") if file.is_file()}
+
+    def renew(self) -> None:
+        """Discard the latest run's changes, and get ready for another."""
+        caches = [(real, copy) for real, copy, is_cache in self._walk() if is_cache]
+        previous, self._run = self._run, TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
+        for name in ("changes", "work"):
+            Path(self._run.name, name).mkdir()
+        # A user's overlay cannot copy a folder that belongs to somebody else, as those above the user's own may.
+        for folder in (self._working, self._scratch.parent, *(cache.parent for cache in self._caches)):
+            mounts.mirror(next(filter(os.path.isdir, (folder, *folder.parents))), self._changes)
+        for real, copy in caches:
+            if real in self._caches or real.parent.is_dir():
+                with suppress(OSError):
+                    copy.rename(mounts.mirror(real.parent, self._changes) / real.name)
+        if previous:
+            previous.cleanup()
+
+    def enter(self) -> None:
+        """For the child process, before it becomes the program."""
+        with self._refusal.open("w") as refusal:
+            try:
+                mounts.enter(
+                    mounts.Layout(self._scratch, self._changes, self._changes.with_name("work"), self._private)
+                )
+                self.gate.write_text(_GATE)
+                self.gate.chmod(0o700)
+            except OSError as error:
+                refusal.write(f"{error.filename}: {error.strerror}")
+                raise
+
+    def refusal(self) -> TricoreError:
+        """Why `enter` failed."""
+        return TricoreError(
+            f"Your files cannot be protected from the repeated runs here ({self._refusal.read_text()}). That takes "
+            f"Linux 5.14, user namespaces, and a TMPDIR on a local file system; yours is {self._scratch.parent}. "
+            f"Nothing has been run. {_WAY_OUT}"
+        )
+
+    def explain(self, errors: str) -> str:
+        """If a run that failed with these messages did so because of the sandbox, what the user can do."""
+        if str(self.gate) in errors:
+            return (
+                "Its launcher starts ranks on other nodes or through a service, where your files cannot be protected "
+                f"from the repeated runs. They were stopped before they began. {_WAY_OUT}"
+            )
+        attempts = (attempt for code, attempt in _LIMITS.items() if os.strerror(code) in errors)
+        return next((f"It seems to {attempt}. Your files are unchanged. {_WAY_OUT}" for attempt in attempts), "")
+
+    def close(self) -> None:
+        if self._run:
+            self._run.cleanup()
+
+
+def _is_regular(path: Path) -> bool:
+    return not path.is_symlink() and path.is_file()
