@@ -1,7 +1,9 @@
 """What a user waits for besides the computation: compiling, starting, and each call."""
 
 from itertools import count
+from time import perf_counter
 
+import numpy as np
 import pytest
 
 import tricore as tc
@@ -34,6 +36,24 @@ def test_a_repeated_call(benchmark, figure):
     kernel, (u, new) = tc.kernel(heat), tc.Grid((8, 8), dtype="float32").fields("u", "new")
     benchmark.pedantic(lambda: kernel(new, u, 0.2), rounds=50, iterations=1000, warmup_rounds=1)
     figure("a repeated call, µs", [1e6 * seconds for seconds in benchmark.stats.stats.data], "under 20")
+
+
+def test_a_captured_value_among_others(figure):
+    """A kernel reads one item of a dict, which is alone, or lies beside a large array, a counter and a growing list."""
+
+    def seconds(params):
+        kernel = tc.kernel(lambda new, u: heat(new, u, params["alpha"]))
+        u, new = tc.Grid((8, 8), dtype="float32").fields("u", "new")
+        kernel(new, u)
+        history, start = params.get("history", []), perf_counter()
+        counter = params if "step" in params else {}
+        for counter["step"] in range(5000):
+            history.append(kernel(new, u))
+        return perf_counter() - start
+
+    others = {"model": np.ones(10**6), "step": 0}
+    ratios = [seconds({"alpha": 0.2, "history": [], **others}) / seconds({"alpha": 0.2}) for _ in range(9)]
+    figure("a call that reads a crowded dict, over one that reads a bare one", ratios, "under 1.1")
 
 
 def test_a_small_program_with_a_warm_cache(benchmark, figure):

@@ -16,7 +16,7 @@ def tuner_for(shape):
     """No field is touched, so the grid may be large."""
     grid = tc.Grid(shape, dtype="float32", threads=1)
     fields = grid.fields("new", "u")
-    action, _ = diffuse._analyse(Operation._binding(diffuse, grid, list(fields), fields, None, {}))
+    action = diffuse._variant(Operation._binding(diffuse, grid, list(fields), fields, None, {}), []).action
     return grid._device.tuner([action], grid.strategy), first_guess(grid._device, [action], batched=True), grid
 
 

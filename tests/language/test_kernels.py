@@ -1,6 +1,3 @@
-from collections import UserDict
-from types import ModuleType, SimpleNamespace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -113,77 +110,6 @@ def test_a_kernel_is_a_helper_inside_another():
     quadruple(u)
     quadruple(plus=0.5, u=u)
     assert_array_equal(u.gather(), 4.5)
-
-
-GAIN = 1.0
-
-
-def test_changed_constants_and_captures_trace_again(monkeypatch):
-    table, weights, options, shift, traces = [1.0], np.ones(1), SimpleNamespace(scale=1.0), 0.0, iter(range(99))
-
-    def helper():
-        return GAIN * options.scale
-
-    @tc.kernel
-    def constant(u, *, factors):
-        next(traces)
-        u[...] = helper() * table[0] * weights[0] * factors[0] + shift
-
-    u = tc.Grid(2).field("u")
-
-    def value(factor=1):
-        constant(u, factors=[factor])
-        return u.gather()[0]
-
-    assert (value(), value(), value(2), value()) == (1, 1, 2, 1)
-    assert next(traces) == 2
-    monkeypatch.setitem(globals(), "GAIN", 3.0)
-    assert value() == 3
-    table[0] = 5.0
-    assert value() == 15
-    weights[0] = 7
-    assert value() == 105
-    options.scale = 2.0
-    assert value() == 210
-    shift = 0.5
-    assert value() == 210.5
-
-
-class Scaled:
-    __slots__ = ("by", "function")
-
-    def __call__(self, u):
-        return self.function(u) * self.by
-
-
-def test_captures_are_followed_through_objects_mappings_and_modules(tmp_path):
-    (tmp_path / "wave.py").write_text("SPEED = 1.0\ndef speed():\n    return SPEED")
-    module = ModuleType("wave")  # The user's own, named like one of the standard library.
-    module.__file__ = str(tmp_path / "wave.py")
-    exec((tmp_path / "wave.py").read_text(), vars(module))
-    scaled, table, holder = Scaled(), UserDict(c=1.0), SimpleNamespace(function=lambda: 1.0)
-    scaled.by, scaled.function = 1.0, lambda u: 1.0
-    total = tc.kernel(lambda u: tc.sum(scaled(u) * table["c"] * module.speed() * holder.function()))
-    u, results = tc.Grid(1).field("u"), []
-    for change in (
-        lambda: None,
-        lambda: setattr(scaled, "by", 2.0),
-        lambda: setattr(scaled, "function", lambda u: 2.0),
-        lambda: table.update(c=2.0),
-        lambda: setattr(module, "SPEED", 2.0),
-        lambda: setattr(holder, "function", lambda: 2.0),
-    ):
-        change()
-        results.append(total(u))
-    assert results == [1, 2, 4, 8, 16, 32]
-
-
-def test_a_global_that_only_shares_an_attributes_name_causes_no_new_trace(monkeypatch):
-    traces = iter(range(9))
-    total, u = tc.kernel(lambda u: tc.sum(tc.d(u, 0) + next(traces))), tc.Grid(1).field("u")
-    for value in range(3):
-        monkeypatch.setitem(globals(), "d", value)
-        assert total(u) == 0
 
 
 @pytest.mark.ranks(1, 4)

@@ -29,8 +29,8 @@ def smoothed():
     new, u = grid.fields("new", "u")
     u.set(np.random.default_rng(1).random(grid.shape))
     smooth(new, u, 3.0)
-    [(action, _)] = grid._bound.values()
-    return new.gather(), stencil.emitted(grid._device.stencil(action), host())[0]
+    [[variant]] = grid._bound.values()
+    return new.gather(), stencil.emitted(grid._device.stencil(variant.action), host())[0]
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from tricore.axes import ZERO, lift, only
-from tricore.grid.operation import LONGEST_REACH, Binding, Operation
-from tricore.language.captures import Captures
+from tricore.grid.operation import LONGEST_REACH, Binding, Operation, Variant
 from tricore.language.graph import Array
 from tricore.language.trace import definition
 from tricore.schedule.actions import FunctionAction
@@ -36,7 +35,7 @@ class External(Operation):
         call.numbers = [n if isinstance(n, Integral) else real(n) for n in call.numbers]
         grid._runner.run_alone(call)
 
-    def _analyse(self, binding: Binding) -> tuple[FunctionAction, Captures]:
+    def _variant(self, binding: Binding, earlier: Sequence[Variant]) -> Variant:
         ndim, fields = binding.grid.ndim, binding.fields
         if np.shape(self._reach) not in ((), (ndim,)):
             raise self._refuse(f"declares reach={self._reach!r}, but the grid has {ndim} axes.")
@@ -79,7 +78,7 @@ class External(Operation):
         if action.needs_host and binding.grid.device != "cpu":
             reason = "is compiled for the CPU, so each call copies its fields from the GPU and back."
             warnings.warn(f"'{self._name}' {reason}", RuntimeWarning, stacklevel=4)
-        return action, Captures([])
+        return Variant(action)
 
 
 def external(*, reach: int | Sequence[int], writes: str | Sequence[str]) -> Callable[[Callable[..., object]], External]:

@@ -1,6 +1,7 @@
 """`@tc.kernel`: a Python function that says what happens at one grid point."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any, overload
@@ -9,12 +10,27 @@ from tricore.axes import ZERO, lift, lower
 from tricore.compiler.passes import divisions, flops, fused, with_reciprocals
 from tricore.grid.choices import chosen
 from tricore.grid.field import Field
-from tricore.grid.operation import LONGEST_REACH, Binding, Operation
+from tricore.grid.operation import LONGEST_REACH, Binding, Operation, Variant
 from tricore.language.access import Reads, lands_on, reads
 from tricore.language.captures import Captures
 from tricore.language.graph import inlined
+from tricore.language.guards import Guard, Unguardable
 from tricore.language.trace import FieldArgument, Trace, definition, is_tracing, number, trace
 from tricore.schedule.actions import KernelAction
+
+
+def _trace(function: Callable[..., object], binding: Binding, constants: Mapping[str, object]) -> Trace:
+    numbers, grid = count(), binding.grid
+    arguments = [
+        number(next(numbers)) if slot is None else FieldArgument(name, slot, binding.fields[slot]._type)
+        for name, slot in zip(binding.names, binding.slots, strict=True)
+    ]
+    return trace(function, arguments, constants, grid.ndim, lift(grid.spacing, 1.0))
+
+
+def _never(_: Mapping[str, object]) -> bool:
+    """In place of a guard, this has a kernel traced at every call."""
+    return False
 
 
 class Kernel(Operation):
@@ -36,16 +52,35 @@ class Kernel(Operation):
         results = grid._communicator.reduce(action.reductions, grid._runner.run_alone(call))
         return tuple(results) if isinstance(action, KernelAction) and action.trace.returns_tuple else results[0]
 
-    def _analyse(self, binding: Binding) -> tuple[KernelAction, Captures]:
+    def _variant(self, binding: Binding, earlier: Sequence[Variant]) -> Variant:
         for name, value in binding.constants.items():
             if isinstance(value, Field):
                 raise self._refuse(f"was given a field for '{name}', a keyword-only constant. Make it positional.")
-        numbers, grid = count(), binding.grid
-        arguments = [
-            number(next(numbers)) if slot is None else FieldArgument(name, slot, binding.fields[slot]._type)
-            for name, slot in zip(binding.names, binding.slots, strict=True)
-        ]
-        traced = trace(self._function, arguments, binding.constants, grid.ndim, lift(grid.spacing, 1.0))
+        traced = _trace(self._function, binding, binding.constants)
+        if variant := next((known for known in earlier if known.trace == traced), None):
+            variant.misses += 1
+            if variant.misses.bit_count() == 1:  # Guards that keep failing are written ever more rarely.
+                variant.guard = self._guard(binding, traced) or _never
+            return variant
+        guard = self._guard(binding, traced)
+        if guard is None and _trace(self._function, binding, binding.constants) != traced:
+            raise self._refuse(
+                "comes out differently each time that it is traced, as with a random number, a clock or a counter in "
+                "it. Such a value would be one constant for all points. Pass it as a positional number, or put one "
+                "for each point into a field."
+            )
+        return Variant(self._action(binding, traced), guard or _never, traced)
+
+    def _guard(self, binding: Binding, traced: Trace) -> Guard | None:
+        """A guard that holds for as long as the kernel would give this trace, if one can be written."""
+        captures = Captures(self._function, binding.constants)
+        with suppress(Exception, Unguardable):
+            if _trace(captures.run, binding, {}) == traced and (guard := captures.guard())(binding.constants):
+                return guard
+        return None
+
+    def _action(self, binding: Binding, traced: Trace) -> KernelAction:
+        grid = binding.grid
         offsets = reads(traced.roots)
         self._check_collisions(binding, traced, offsets)
         footprint = binding.footprint(offsets, [array for array, _ in traced.stores])
@@ -60,7 +95,7 @@ class Kernel(Operation):
             tuple(field._type for field in binding.fields),
             binding.cost(footprint, flops(roots if stage else inlined(roots))),
             traced,
-            next(numbers),
+            binding.slots.count(None),
             tuple((points.start % points.step, points.step) for points in binding.points),
             stage,
             knobs.get("unroll", name=self._name),
@@ -72,7 +107,7 @@ class Kernel(Operation):
         )
         if max(action.reach) > LONGEST_REACH:
             raise self._refuse(f"reads {max(action.reach)} points away. Offsets may be at most {LONGEST_REACH}.")
-        return action, Captures([self._function, *binding.constants.values()])
+        return action
 
     def _check_collisions(self, binding: Binding, traced: Trace, offsets: Reads) -> None:
         """Refuse a read that could see a point either before or after it is written."""

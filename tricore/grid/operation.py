@@ -18,9 +18,9 @@ from tricore.device.calls import Call
 from tricore.errors import KernelError
 from tricore.grid.field import Field
 from tricore.language.access import Reads
-from tricore.language.captures import Captures
 from tricore.language.graph import Array
-from tricore.language.trace import definition
+from tricore.language.guards import Guard
+from tricore.language.trace import Trace, definition
 from tricore.schedule.actions import Action
 from tricore.schedule.halo import halo_for
 from tricore.schedule.plan import Footprint
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 #: Further than this, a read is more likely an index mistaken for an offset, and its halo would fill the memory.
 LONGEST_REACH = 256
-_MOST_BINDINGS = 1024
+_MOST_BINDINGS, _MOST_VARIANTS = 1024, 256
 
 
 @dataclass(frozen=True)
@@ -80,25 +80,24 @@ class Binding:
         return count, count * flops, count * len(full) * self.grid.dtype.itemsize
 
 
-def _frozen(value: Any) -> object:
-    """A key that is equal only for values that would trace alike."""
-    if isinstance(value, int | str):
-        return type(value), value
-    if isinstance(value, slice):
-        return slice, _frozen(value.start), _frozen(value.stop), _frozen(value.step)
-    if isinstance(value, tuple | list):
-        return (type(value), *map(_frozen, value))
-    if isinstance(value, dict):
-        return dict, _frozen(list(value.items()))
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, float):
-        return value.hex()
+@dataclass
+class Variant:
+    """An action, which serves a kind of call for as long as its guard holds."""
+
+    action: Action
+    guard: Guard = lambda _: True
+    trace: Trace | None = None
+    misses: int = 0
+    """How often the guard has failed though the trace came out the same."""
+
+
+def _key(constant: object) -> object:
+    """It only narrows the search, since guards tell constants apart."""
     try:
-        hash(value)
-    except TypeError:
-        return id(value)  # Its captures keep it alive, and notice changes inside it.
-    return type(value), value
+        hash(constant)
+    except (TypeError, ValueError):
+        return type(constant)
+    return constant
 
 
 class Operation(ABC):
@@ -121,8 +120,8 @@ class Operation(ABC):
     def __call__(self, *arguments: Any, over: Any = None, **named: Any) -> Any: ...
 
     @abstractmethod
-    def _analyse(self, binding: Binding) -> tuple[Action, Captures]:
-        """The action for a kind of call, and what it depends on besides the arguments."""
+    def _variant(self, binding: Binding, earlier: Sequence[Variant]) -> Variant:
+        """What serves a call for which no guard holds. It may be one of the earlier variants of that kind of call."""
 
     def _refuse(self, reason: str) -> KernelError:
         return definition(self._source).refuse(self._name, reason)
@@ -141,22 +140,26 @@ class Operation(ABC):
                 key.append(None)
                 numbers.append(argument if isinstance(argument, float) else self._number(argument))
         for name, value in constants.items():
-            key += (name, _frozen(value))
+            key += (name, _key(value))
         if field is None:
             raise self._refuse("was given no field, so it has no grid to run on.")
 
         grid = field.grid
-        bound = grid._bound.get(tuple(key))
-        if bound is None or bound[1].changed():
+        variants = grid._bound.get(tuple(key), ())
+        for variant in variants:
+            if variant.guard(constants):
+                break
+        else:
             self._check_one_grid(*slots)
             start = perf_counter_ns()
-            if len(grid._bound) >= _MOST_BINDINGS:
-                del grid._bound[next(iter(grid._bound))]
-            bound = self._analyse(self._binding(grid, list(slots), arguments, over, constants))
+            variant = self._variant(self._binding(grid, list(slots), arguments, over, constants), variants)
             current().charge("setup", start)
-            grid._make_room(bound[0].reach)
-            grid._bound[tuple(key)] = bound
-        return grid, Call(bound[0], [field._storage for field in slots], numbers, current())
+            grid._make_room(variant.action.reach)
+        if not variants or variant is not variants[0]:  # The latest comes first, and the oldest are forgotten.
+            grid._bound[tuple(key)] = [variant, *(other for other in variants if other is not variant)][:_MOST_VARIANTS]
+            if len(grid._bound) > _MOST_BINDINGS:
+                del grid._bound[next(iter(grid._bound))]
+        return grid, Call(variant.action, [field._storage for field in slots], numbers, current())
 
     def _number(self, argument: Any) -> Any:
         """An argument's value now, since the call may be queued."""

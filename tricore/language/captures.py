@@ -1,140 +1,236 @@
-"""Notice when something that a kernel captured has changed, so that it is traced again."""
+"""Find out what a kernel reads besides its arguments, so that a guard can notice when any of it changes.
 
-import dis
+The kernel is traced a second time, as a twin that has the same code, but can reach nothing that is mutable. Its
+globals, closure, defaults and constants hold proxies, and so does whatever it gets from those. A proxy hands each
+operation on to its object, and has it written into the guard. So the guard holds every read, whatever the type that
+was read, and nothing else. The user's helpers and methods run as twins too. Pure functions, such as `sum` and
+`np.exp`, are called as they are, and any other call is repeated by the guard.
+
+A proxy that gives itself away does no harm: the twin then fails, or gives another graph than the kernel did, and the
+kernel has no guard and is traced at every call.
+"""
+
+import builtins
+import operator
 import sys
-import sysconfig
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache, partial
-from inspect import getattr_static
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-_LIBRARIES = {"numpy", "scipy", "sympy", "tricore"}
-_STANDARD = sysconfig.get_path("stdlib")
-#: What Python looks up without the code naming it.
-_IMPLICIT = {"__call__", "__getitem__", "__getattr__", "__iter__", "__wrapped__"}
+from tricore.language.expression import Expression
+from tricore.language.guards import Guard, GuardWriter, Unguardable, is_value
+from tricore.language.libraries import is_pure, is_users
+
 _ABSENT = object()
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
-
-
-@lru_cache(maxsize=1024)
-def _mentions(code: CodeType) -> tuple[set[str], set[str], set[str]]:
-    """The globals, the modules imported, and all names and strings, any of which may be an attribute."""
-    named = [(i.opname, i.argval) for i in _instructions(code) if isinstance(i.argval, str)]
-    return (
-        {name for op, name in named if op in ("LOAD_GLOBAL", "LOAD_NAME")},
-        {name for op, name in named if op == "IMPORT_NAME"},
-        {name for op, name in named if "FAST" not in op and name.isidentifier()},
-    )
-
-
-def _is_library(module: Mapping[str, Any]) -> bool:
-    """Whether a module, given by its globals, holds none of the user's values. A user's wave.py does."""
-    package, file = module.get("__name__", "").split(".")[0], module.get("__file__")
-    is_standard = package in sys.stdlib_module_names and (not file or file.startswith(_STANDARD))
-    return package in _LIBRARIES or is_standard
-
-
-def _contents(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _ABSENT
-
-
-def _items(container: Any) -> list[object]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+def _from_class(value: object, name: str) -> Any:
+    return next((vars(kind)[name] for kind in type(value).__mro__ if name in vars(kind)), _ABSENT)
 
 
 class Captures:
-    """Everything that some functions and values lead to: globals, closures, helpers, attributes and items."""
+    """One trace of a kernel's twin: call `run` where the kernel would be called, and then take the `guard`."""
 
-    def __init__(self, roots: Iterable[object]) -> None:
-        self._references: list[tuple[Callable[[], object], object]] = []
-        self._contents: list[tuple[Callable[[], object], object]] = []
-        self._reached: dict[int, object] = {}  # Keeps the objects alive, so that their ids stay theirs.
-        self._attributes = set(_IMPLICIT)
-        self._pending = list(roots)
-        holders: list[object] = []
-        looked_up: set[tuple[int, str]] = set()
-        while self._pending:
-            while self._pending:
-                value = self._pending.pop()
-                if id(value) not in self._reached:
-                    self._reached[id(value)] = value
-                    if self._open(value):
-                        holders.append(value)
-            # Any function may use any object, so look for every name that was met on each of them.
-            for holder in holders:
-                for name in self._attributes:
-                    if (id(holder), name) not in looked_up:
-                        looked_up.add((id(holder), name))
-                        self._follow_attribute(holder, name)
+    def __init__(self, function: Callable[..., object], constants: Mapping[str, object]) -> None:
+        self._function, self._constants, self._writer = function, constants, GuardWriter(constants)
+        self._proxies: dict[str, _Proxy] = {}
+        self._twins: dict[str, FunctionType] = {}
+        self._globals: dict[int, _Globals] = {}
+        self._reads: dict[str, Any] = {}
 
-    def changed(self) -> bool:
-        for look, seen in self._references:
-            if look() is not seen:
-                return True
-        for look, seen in self._contents:  # noqa: SIM110 (a generator would double the time of this hot check)
-            if look() != seen:
-                return True
-        return False
+    def run(self, *arguments: object) -> object:
+        writer = self._writer
+        constants = {name: self._result(f"{writer.CONSTANTS}[{writer.known(name)}]") for name in self._constants}
+        return self.call(self.known(self._function), *arguments, **constants)
 
-    def _follow(self, look: Callable[[], object]) -> None:
-        value = look()
-        self._references.append((look, value))
-        self._pending.append(value)
+    def guard(self) -> Guard:
+        return self._writer.finish()
 
-    def _follow_attribute(self, holder: object, name: str) -> None:
-        found = getattr_static(holder, name, _ABSENT)
-        if found is _ABSENT:
-            return
-        is_computed = hasattr(type(found), "__get__") and not isinstance(found, MemberDescriptorType)
-        if is_computed and getattr(holder, "__dict__", {}).get(name) is not found:
-            # A method or property gives a new object at each look-up, so follow the function behind it.
-            self._pending += [getattr(found, link, found) for link in ("fget", "__func__", "func")]
-        elif is_computed:
-            self._follow(partial(vars(holder).get, name))
-            self._pending.append(getattr(found, "__func__", None))
-        else:
-            self._follow(partial(getattr, holder, name, _ABSENT))
+    def known(self, value: object) -> "_Proxy":
+        """The proxy of an object that the guard need not look up."""
+        return self._proxy(self._writer.known(value), value)
 
-    def _open(self, value: object) -> bool:
-        """Watch what is inside a value. Say whether its attributes matter too."""
-        match value:
-            case FunctionType() if not _is_library(value.__globals__):
-                globals_, modules, names = _mentions(value.__code__)
-                self._attributes |= names
-                for name in globals_ & value.__globals__.keys():
-                    self._follow(partial(value.__globals__.get, name))
-                for cell in value.__closure__ or ():
-                    self._follow(partial(_contents, cell))
-                self._pending += [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-                self._pending += map(sys.modules.get, modules)
-            case MethodType():
-                self._pending += [value.__func__, value.__self__]
-            case partial():
-                self._pending += [value.func, value.args, value.keywords]
-            case np.ndarray():
-                self._contents.append((value.tobytes, value.tobytes()))
-            case list() | dict() | set() | deque():
-                self._contents.append((lambda: list(map(id, _items(value))), list(map(id, _items(value)))))
-                self._pending += _items(value)
-            case Mapping():
-                self._pending += getattr(value, "__dict__", {}).values()
-            case tuple() | frozenset():
-                self._pending += value
-            case ModuleType():
-                return not _is_library(vars(value))
-            case _:
-                return hasattr(value, "__dict__") or hasattr(value, "__slots__")
-        return False
+    def _proxy(self, name: str, value: object) -> "_Proxy":
+        return self._proxies.setdefault(name, _Proxy(self, name, value))
+
+    def _result(self, source: str) -> Any:
+        """Evaluate an expression, have the guard check it, and give what the twin may see of it."""
+        variable, value = self._writer.evaluate(source)
+        if is_value(value):
+            self._writer.require_value(variable)
+            return value
+        if isinstance(value, type | ModuleType | FunctionType) or is_pure(value):
+            name = self._writer.require_identity(variable)
+            return self._super if value is super else value if is_pure(value) else self._proxy(name, value)
+        return self._proxy(self._writer.require_type(variable), value)
+
+    def _source(self, value: Any) -> str:
+        """An expression for something that the twin hands to an operation."""
+        kind = type(value)
+        if kind is _Proxy:
+            return _parts(value)[1]
+        if is_value(value) or is_pure(value):
+            return self._writer.known(value)
+        if kind in (tuple, list):
+            return f"{kind.__name__}([{', '.join(map(self._source, value))}])"
+        if kind is dict:
+            return f"dict({self._source(list(value.items()))})"
+        if kind is np.ndarray and not value.dtype.hasobject:
+            return f"{self._writer.known(value.copy())}.copy()"
+        raise Unguardable
+
+    def _call_source(self, function: object, arguments: tuple[object, ...], named: Mapping[str, object]) -> str:
+        callee = self._source(function) if type(function) is _Proxy else self._writer.known(function)
+        return f"{callee}({', '.join([*map(self._source, arguments), *[f'**{self._source(named)}'] * bool(named)])})"
+
+    def read(self, function: Callable[..., object], *arguments: object) -> Any:
+        """An operation that changes nothing, so that the guard needs it only once."""
+        source = self._call_source(function, arguments, {})
+        if source not in self._reads:
+            self._reads[source] = self._result(source)
+        return self._reads[source]
+
+    def repeat(self, function: Callable[..., object], /, *arguments: object, **named: object) -> Any:
+        """Any other operation, which the guard repeats each time that it comes."""
+        if function is not iter and function is not next:
+            self._reads.clear()
+        return self._result(self._call_source(function, arguments, named))
+
+    def call(self, callee: Any, /, *arguments: object, **named: object) -> Any:
+        if type(callee) is not _Proxy:
+            return callee(*arguments, **named)
+        value = _parts(callee)[2]
+        if is_users(value):
+            return self._twin(callee)(*arguments, **named)
+        if type(value) is MethodType:
+            return self.call(callee.__func__, callee.__self__, *arguments, **named)
+        if type(value) is partial:
+            return self.call(callee.func, *callee.args, *arguments, **{**callee.keywords, **named})
+        if method := self.method(callee, "__call__"):
+            return method(*arguments, **named)
+        return self.repeat(callee, *arguments, **named)
+
+    def method(self, proxy: "_Proxy", name: str) -> Callable[..., Any] | None:
+        """The twin of a special method or of a property's getter, bound to the proxy; or None, if it has none."""
+        value = _parts(proxy)[2]
+        found = _from_class(value, name)
+        is_property = type(found) is property
+        if not is_users(found.fget if is_property else found):
+            return None
+        found = self.read(getattr, self.known(type(value)), name)
+        return partial(self.call, found.fget if is_property else found, proxy)
+
+    def _twin(self, proxy: "_Proxy") -> FunctionType:
+        _, name, function = _parts(proxy)
+        if name not in self._twins:
+            self._writer.require_identity(self._writer.evaluate(f"{name}.__code__")[0])  # Reloading may replace it.
+            if id(function.__globals__) not in self._globals:
+                self._globals[id(function.__globals__)] = _Globals(self, function.__globals__)
+            code, cells = function.__code__, tuple(map(self._cell, function.__closure__ or ()))
+            twin = FunctionType(code, self._globals[id(function.__globals__)], closure=cells)
+            twin.__defaults__ = function.__defaults__ and tuple(proxy.__defaults__)
+            twin.__kwdefaults__ = function.__kwdefaults__ and dict(proxy.__kwdefaults__)
+            self._twins[name] = twin
+        return self._twins[name]
+
+    def _cell(self, cell: CellType) -> CellType:
+        with suppress(ValueError):  # The variable has no value yet.
+            return CellType(self.known(cell).cell_contents)
+        return CellType()
+
+    def _super(self, *arguments: object) -> Any:
+        """With no arguments, `super` finds its own in the caller's frame."""
+        frame = sys._getframe(1)
+        arguments = arguments or (frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]])
+        return self.read(super, *arguments)
+
+
+class _Globals(dict[str, Any]):
+    """The globals of a module's twins, which are read as they are asked for."""
+
+    def __init__(self, captures: Captures, real: dict[str, Any]) -> None:
+        self._captures, self._real = captures, captures.known(real)
+        special = {"__import__": self._import, "__build_class__": builtins.__build_class__}
+        super().__init__(__name__=real.get("__name__", ""), __builtins__=special)
+
+    def __missing__(self, name: str) -> Any:
+        self[name] = self._captures.read(dict.get, self._real, name, self._captures.known(vars(builtins).get(name)))
+        return self[name]
+
+    def _import(self, name: str, _globals: object, _locals: object, members: object, level: int) -> Any:
+        return self._captures.read(__import__, name, self._real, None, members, level)
+
+
+class _Proxy:
+    """Stands in for a mutable object. `isinstance` takes it for that object."""
+
+    __slots__ = ("_parts",)
+
+    def __init__(self, captures: Captures, name: str, value: object) -> None:
+        object.__setattr__(self, "_parts", (captures, name, value))
+
+    def __getattribute__(self, name: str) -> Any:
+        captures, _, value = _parts(self)
+        if name == "__class__":
+            return type(value)
+        if name == "__array__":
+            return partial(_as_array, self)
+        if name.startswith("__array_"):  # These would lead NumPy to the object's memory.
+            raise AttributeError(name)
+        if type(_from_class(value, name)) is property and (getter := captures.method(self, name)):
+            return getter()
+        return captures.read(getattr, self, name)
+
+    def __call__(self, /, *arguments: object, **named: object) -> Any:
+        return _parts(self)[0].call(self, *arguments, **named)
+
+
+def _parts(proxy: _Proxy) -> tuple[Captures, str, Any]:
+    """Whose the proxy is, its object's name in the guard, and that object."""
+    parts: tuple[Captures, str, Any] = object.__getattribute__(proxy, "_parts")
+    return parts
+
+
+def _as_array(proxy: _Proxy, dtype: object = None, copy: object = None) -> Any:
+    """NumPy takes the object whole, so all of its values are checked."""
+    array = _parts(proxy)[0].read(np.asarray, proxy)
+    if array.dtype.hasobject:
+        raise Unguardable
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape).copy()
+
+
+def _forward(name: str, operation: Callable[..., object], *, is_read: bool = True) -> None:
+    """Give proxies a special method."""
+
+    def forwarded(self: _Proxy, *operands: object) -> Any:
+        captures = _parts(self)[0]
+        if method := captures.method(self, name):
+            return method(*operands)
+        if hasattr(Expression, name.replace("__i", "__")) and any(isinstance(x, Expression) for x in operands[:1]):
+            return NotImplemented  # The expression's own operator takes over.
+        return (captures.read if is_read else captures.repeat)(operation, self, *operands)
+
+    setattr(_Proxy, name, forwarded)
+
+
+def _reflected(operation: Callable[[Any, Any], object]) -> Callable[[Any, Any], object]:
+    return lambda right, left: operation(left, right)
+
+
+for _name in ("bool", "int", "float", "complex", "str", "repr", "format", "hash", "len", "round"):
+    _forward(f"__{_name}__", getattr(builtins, _name))
+for _name in ("iter", "next", "reversed", "setattr", "delattr"):
+    _forward(f"__{_name}__", getattr(builtins, _name), is_read=False)
+for _name in ("getitem", "contains", "index", "neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge"):
+    _forward(f"__{_name}__", getattr(operator, _name))
+for _name in ("setitem", "delitem"):
+    _forward(f"__{_name}__", getattr(operator, _name), is_read=False)
+for _name in ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+    _forward(f"__{_name}__", getattr(operator, f"__{_name}__"))
+    _forward(f"__r{_name}__", _reflected(getattr(operator, f"__{_name}__")))
+    _forward(f"__i{_name}__", getattr(operator, f"__i{_name}__"), is_read=False)
+_forward("__instancecheck__", _reflected(isinstance))
