@@ -6,12 +6,13 @@ import sys
 from collections.abc import Sequence
 
 from tricore import settings
-from tricore.cluster import failure, measuring
+from tricore.cluster import failure, measuring, termination
 from tricore_instrumentation.record import notices
 
 
 def start_recording(command: Sequence[str] = ()) -> None:
     """Collective over the whole job, if the settings ask for a record."""
+    termination.watch()
     if options := settings.recording():
         from tricore.probes import stored
         from tricore_instrumentation.record.recorder import Recorder
@@ -21,5 +22,6 @@ def start_recording(command: Sequence[str] = ()) -> None:
         measuring.recorder = recorder = Recorder(options, job, measuring.start_meter(), command or sys.orig_argv)
         notices.keep_pythons()
         failure.last_words.append(recorder.abandon)
+        termination.watch(options.folder)
         if job.rank == 0:  # The record can then be explained on any machine.
             recorder.note(probe=stored.of_host(socket.gethostname()))

@@ -197,7 +197,8 @@ class Operation(ABC):
         constants: dict[str, Any],
     ) -> Binding:
         self._in_order(arguments, constants)
-        slots = [fields.index(argument) if isinstance(argument, Field) else None for argument in arguments]
+        places = {field: slot for slot, field in enumerate(fields)}
+        slots = [places[argument] if isinstance(argument, Field) else None for argument in arguments]
         extra = [getattr(argument, "name", "") for argument in arguments[len(self._positional) :]]
         return Binding(grid, fields, slots, self._positional + extra, constants, self._points(grid, over))
 
