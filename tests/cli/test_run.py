@@ -22,6 +22,30 @@ def test_a_script_gets_its_own_arguments_folder_and_settings(tmp_path):
     assert job.stdout == "__main__ ['-n', '5', '--help'] 1 streams\n"
 
 
+def test_a_module_runs_as_python_would_run_it(tmp_path):
+    (tmp_path / "solver").mkdir()
+    (tmp_path / "solver/__init__.py").write_text("ANSWER = 42")
+    (tmp_path / "solver/__main__.py").write_text(
+        "import sys\nfrom . import ANSWER\nprint(__name__, __spec__.name, __file__, sys.argv, ANSWER)"
+    )
+    expected = jobs.python("-m", "solver", "-n", 5, cwd=tmp_path).stdout
+    assert "42" in expected
+    assert jobs.tricore("run", "-n", 2, "-m", "solver", "-n", 5, cwd=tmp_path).stdout.count(expected.strip()) == 2
+    for absent in ("solver.absent", "absent.main", "solver/main.py"):
+        job = jobs.tricore("run", "-m", absent, cwd=tmp_path)
+        assert (job.returncode, job.stderr) == (2, f"tricore: There is no Python module {absent} to run.\n")
+
+
+def test_any_ranks_warnings_are_in_the_json_once(tmp_path):
+    (tmp_path / "warns.py").write_text(
+        "import warnings\nfrom mpi4py import MPI\n"
+        "warnings.warn('On all.')\nif MPI.COMM_WORLD.rank:\n    warnings.warn('On one.')"
+    )
+    job = jobs.tricore("run", "-n", 2, "--json", tmp_path / "warns.py")
+    assert json.loads(job.stdout)["warnings"] == ["On all.", "On one."]
+    assert "On one." in job.stderr
+
+
 def test_a_plain_mpi4py_program_may_start_and_end_mpi_itself(tmp_path):
     (tmp_path / "own.py").write_text(
         "import mpi4py\nmpi4py.rc.initialize = False\nfrom mpi4py import MPI\n"

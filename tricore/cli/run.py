@@ -5,12 +5,14 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from time import perf_counter
 from types import ModuleType
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import tricore
 from tricore import settings
@@ -25,18 +27,36 @@ from tricore_instrumentation.record import notices, summarise, totals
 def _signature(
     script: Annotated[Path, Argument(help="A Python program, with or without tricore in it.", show_default=False)],
     args: Annotated[list[str] | None, Argument(help="The program's own arguments.", show_default=False)] = None,
+    is_module: Annotated[bool, Option("-m", help="SCRIPT is the name of a module, as for `python -m`.")] = False,
 ) -> None:
     """Run a Python program on ranks and threads. It ends with a summary of its kernels, on standard error."""
 
 
-def _execute(script: Path) -> None:
-    """Run a script as `python` would. Unlike runpy's, its `__main__` outlasts it, for `atexit` and pickles."""
-    module = sys.modules["__main__"] = ModuleType("__main__")
-    module.__file__ = str(script.absolute())
+def _find_module(name: str) -> ModuleSpec:
+    """What `python -m` would run. The packages around it are imported."""
     try:
-        exec(
-            compile(trial.active.source(script) if trial.active else script.read_bytes(), script, "exec"), vars(module)
-        )
+        spec = find_spec(name) if all(name.split(".")) else None
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):  # One of those packages needs another that is missing.
+            raise
+        spec = None
+    if spec and spec.submodule_search_locations is not None:
+        return _find_module(f"{name}.__main__")
+    if not spec or not str(spec.origin).endswith(".py"):
+        raise TricoreError(f"There is no Python module {name} to run.")
+    return spec
+
+
+def _execute(script: Path, is_module: bool) -> None:
+    """Run a program as `python` would. Unlike runpy's, its `__main__` outlasts it, for `atexit` and pickles."""
+    sys.path.insert(0, str(Path.cwd() if is_module else script.resolve().parent))
+    try:
+        module = module_from_spec(_find_module(str(script))) if is_module else ModuleType("__main__")
+        if is_module:
+            sys.argv[0] = str(script := Path(str(module.__file__)))
+        module.__name__, module.__file__, sys.modules["__main__"] = "__main__", str(script.absolute()), module
+        source = trial.active.source(script) if trial.active else script.read_bytes()
+        exec(compile(source, script, "exec"), vars(module))
     except SystemExit as exit:
         if exit.code not in (None, 0):
             raise
@@ -56,8 +76,8 @@ def _meet_at_end() -> None:
         waits.leave()
 
 
-def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
-    if not script.is_file():
+def _run(as_json: bool, script: Path, args: list[str] | None, is_module: bool) -> None:
+    if not is_module and not script.is_file():
         raise TricoreError(f"There is no file {script} to run.")
     first = is_first_rank()
     if as_json:
@@ -94,9 +114,8 @@ def _run(as_json: bool, script: Path, args: list[str] | None) -> None:
         reading = meter.read()
     notices.keep_pythons()
     sys.argv = [str(script), *(args or [])]
-    sys.path.insert(0, str(script.resolve().parent))
     start, process = perf_counter(), os.getpid()
-    _execute(script)
+    _execute(script, is_module)
     if os.getpid() != process:  # A forked child has run to the script's end.
         if meter:  # It would wait for ever in the MPI_Finalize of an MPI that it never asked for.
             sys.stdout.flush()
