@@ -84,6 +84,11 @@ class Rank:
     def write(self, file, end, size):
         self._call("h5py.write", end, [((Mark.WRITE, self._text(file), size), (Mark.DONE,))], kind="io")
 
+    def hang(self, name, end, kind="mpi"):
+        """A call that has not returned when the record breaks off."""
+        self.spans[0] += (2 * self._site(kind, name), self.now)
+        self.now, self.facts["closed"] = round(end * MS), False
+
     def sample(self, series, value):
         self._mark(Mark.SAMPLE, self.now, 0, self._text(series), *struct.unpack("q", struct.pack("d", value)))
 

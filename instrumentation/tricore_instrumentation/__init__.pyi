@@ -2,12 +2,14 @@ from .advice.advice import advise
 from .advice.findings import Advice, Finding
 from .advice.rules import RuleBase, load_rules
 from .analysis.analysis import Analysis, analyze
+from .analysis.windows import select_window
 from .errors import TricoreError
 from .export.formats import export_record
 from .profile.making import make_profile
 from .profile.stored import read_profile
 from .reader.folder import read_record
 from .reader.model import Record
+from .reader.window import Window
 from .report.page import HtmlReport
 from .report.runs import make_report
 
@@ -19,6 +21,7 @@ __all__ = [
     "Record",
     "RuleBase",
     "TricoreError",
+    "Window",
     "advise",
     "analyze",
     "export_record",
@@ -27,4 +30,5 @@ __all__ = [
     "make_report",
     "read_profile",
     "read_record",
+    "select_window",
 ]

@@ -1,13 +1,13 @@
 """The command that finds a run's bottlenecks."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from tricore.cli.commands import AsJson, tool
-from tricore.cli.records import ProbeFile, probe_for
+from tricore.cli.console import print_json
+from tricore.cli.records import End, ProbeFile, Region, Start, probe_for
 from tricore.errors import TricoreError
 
 if TYPE_CHECKING:
@@ -47,6 +47,9 @@ def advise(
         Path | None,
         Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.", show_default=False),
     ] = None,
+    region: Region = None,
+    start: Start = None,
+    end: End = None,
     rules: RuleFiles = None,
     thresholds: Thresholds = None,
     metrics: MetricFiles = None,
@@ -61,11 +64,18 @@ def advise(
 
     base = rule_base(rules, thresholds)
     if wants_list:
-        print(json.dumps(catalogue(base)) if as_json else listing(base))
+        if as_json:
+            print_json(catalogue(base))
+        else:
+            print(listing(base))
         return
     if run is None:
         raise TricoreError("`tricore advise` needs a run: the folder that --record made. --list shows the rules.")
     record = instrumentation.read_record(run)
-    advice = instrumentation.advise(record, probe_for(record, probe), base, metrics or ())
+    window = instrumentation.select_window(record, region, start, end)
+    advice = instrumentation.advise(record, probe_for(record, probe), base, metrics or (), window)
     advice = with_solutions(advice, base)
-    print(json.dumps(advice.as_json()) if as_json else advice)
+    if as_json:
+        print_json(advice.as_json())
+    else:
+        print(advice)

@@ -1,6 +1,5 @@
 """The `tricore store` commands that compare entries."""
 
-import json
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from tricore.cli.commands import AsJson, tool
+from tricore.cli.console import print_json
 from tricore.cli.store_options import Place, matching, opened
 
 if TYPE_CHECKING:
@@ -26,7 +26,10 @@ def _say(place: str | None, as_json: bool, question: Callable[["Store"], "Compar
 
     with opened(place) as store:
         found = question(store)
-    print(json.dumps(asdict(found)) if as_json else text(found))
+    if as_json:
+        print_json(asdict(found))
+    else:
+        print(text(found))
 
 
 @tool

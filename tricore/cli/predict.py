@@ -1,6 +1,5 @@
 """`tricore predict` and `tricore sustained`."""
 
-import json
 import re
 import socket
 from dataclasses import asdict, replace
@@ -11,7 +10,7 @@ from typer import Argument, Option
 
 from tricore import settings
 from tricore.cli.commands import AsJson, tool
-from tricore.cli.console import progress
+from tricore.cli.console import print_json, progress
 from tricore.cli.experiments import Plot, check_outputs, command_of
 from tricore.cli.records import probe_for, read
 from tricore.errors import TricoreError
@@ -99,7 +98,10 @@ def predict(
     )
     layout = recorded[0].moved(machine, ranks, threads, lengths, strategy)
     result = prediction.predict(recorded, layout, shares, most_ranks if scaling or plot else 0, strategy)
-    print(json.dumps(result.as_json()) if as_json else result)
+    if as_json:
+        print_json(result.as_json())
+    else:
+        print(result)
     if plot:
         from tricore_instrumentation.prediction.plots import plot_scaling
 
@@ -138,4 +140,7 @@ def sustained(
 
     others = list(map(_machine, on or []))
     found = scores([_run(folder, probe) for folder in runs] if runs else _suite(probe), others, nodes)
-    print(json.dumps({"machines": list(map(asdict, found))}) if as_json else table(found))
+    if as_json:
+        print_json({"machines": list(map(asdict, found))})
+    else:
+        print(table(found))

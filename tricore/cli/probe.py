@@ -10,7 +10,7 @@ from typer import Option
 
 from tricore.cli import job
 from tricore.cli.commands import AsJson
-from tricore.cli.console import is_first_rank
+from tricore.cli.console import is_first_rank, print_json
 from tricore.cluster import launcher
 from tricore_instrumentation.text import aligned, size
 
@@ -85,9 +85,10 @@ def _probe(
             draft.write_text(json.dumps(found, indent=1))
     machine, when = found["machine"], f"measured {found['date']}" + "; --refresh measures again" * is_cached
     parts = _memory(found), _arithmetic(found), _network(found["network"]), _gpu(found["gpu"])
-    print(
-        json.dumps(found) if as_json else "\n\n".join([f"{machine['host']}: {machine['processor']} ({when})", *parts])
-    )
+    if as_json:
+        print_json(found)
+    else:
+        print(f"{machine['host']}: {machine['processor']} ({when})", *parts, sep="\n\n")
 
 
 def probe(

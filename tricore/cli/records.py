@@ -1,13 +1,12 @@
 """The commands that read a record."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from tricore.cli.commands import AsJson, tool
-from tricore.cli.console import warn
+from tricore.cli.console import print_json, warn
 from tricore.errors import TricoreError
 from tricore_instrumentation.text import plain
 
@@ -22,6 +21,11 @@ ProbeFile = Annotated[
     Path | None,
     Option("--probe", metavar="FILE.json", help="`tricore probe --output` of the run's machine, for the roofline."),
 ]
+Region = Annotated[
+    str | None, Option(metavar="NAME", help="Judge only the time in this region. By default, the main loop is found.")
+]
+Start = Annotated[float | None, Option("--from", metavar="S", help="Judge only from this second of the record on.")]
+End = Annotated[float | None, Option("--to", metavar="S", help="Judge only up to this second.")]
 
 
 def probe_for(record: "Record", file: Path | None) -> dict[str, Any] | None:
@@ -33,13 +37,24 @@ def probe_for(record: "Record", file: Path | None) -> dict[str, Any] | None:
 
 
 @tool
-def analyze(run: Run, probe: ProbeFile = None, as_json: AsJson = False) -> None:
+def analyze(
+    run: Run,
+    region: Region = None,
+    start: Start = None,
+    end: End = None,
+    probe: ProbeFile = None,
+    as_json: AsJson = False,
+) -> None:
     """Say where a run's time and energy went, who waited for whom, and why."""
     import tricore_instrumentation as instrumentation
 
     record = instrumentation.read_record(run)
-    analysis = instrumentation.analyze(record, probe_for(record, probe))
-    print(json.dumps(analysis.as_json()) if as_json else analysis)
+    window = instrumentation.select_window(record, region, start, end)
+    analysis = instrumentation.analyze(record, probe_for(record, probe), window)
+    if as_json:
+        print_json(analysis.as_json())
+    else:
+        print(analysis)
 
 
 def read(run: Path) -> "Record":
@@ -67,4 +82,7 @@ def export(
         raise TricoreError(f"--format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
     record = read(run)
     written = export_record(record, format, output or run.resolve().name + FORMATS[format][1])
-    print(json.dumps({"output": str(written), "problems": record.problems}) if as_json else f"wrote {written}")
+    if as_json:
+        print_json({"output": str(written), "problems": record.problems})
+    else:
+        print(f"wrote {written}")

@@ -1,6 +1,5 @@
 """The command that writes a report."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,8 @@ from typer import Argument, Option
 
 from tricore.cli.advise import MetricFiles, RuleFiles, Thresholds, rule_base
 from tricore.cli.commands import AsJson, tool
-from tricore.cli.records import ProbeFile, probe_for
+from tricore.cli.console import print_json
+from tricore.cli.records import End, ProbeFile, Region, Start, probe_for
 from tricore.errors import TricoreError
 from tricore_instrumentation.text import plain, size
 
@@ -33,6 +33,9 @@ def report(
     focus: Annotated[
         str | None, Option(metavar="FROM,TO", help="Open on these seconds, and keep most detail there.")
     ] = None,
+    region: Region = None,
+    start: Start = None,
+    end: End = None,
     probe: ProbeFile = None,
     rules: RuleFiles = None,
     thresholds: Thresholds = None,
@@ -46,10 +49,19 @@ def report(
     target = checked_name(output or runs[-1].resolve().name + ".html")
     stretch = None if focus is None else _stretch(focus)
     base = rule_base(rules, thresholds)
-    made = make_report(*runs, focus=stretch, probe=lambda own: probe_for(own, probe), rules=base, sources=metrics or ())
+    made = make_report(
+        *runs,
+        focus=stretch,
+        probe=lambda own: probe_for(own, probe),
+        rules=base,
+        sources=metrics or (),
+        region=region,
+        start=start,
+        end=end,
+    )
     length = made.save(target).stat().st_size
     if as_json:
         found = {"output": str(target), "bytes": length, "headlines": made.headlines, "reductions": made.reductions}
-        print(json.dumps(found))
+        print_json(found)
     else:
         print(*map(plain, [*made.headlines, *made.reductions, f"wrote {target} ({size(length)})"]), sep="\n")

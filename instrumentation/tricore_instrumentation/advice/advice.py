@@ -1,7 +1,8 @@
 """Judge a record by the rules."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from tricore_instrumentation.advice.definitions import SEVERITIES, Rule
@@ -14,15 +15,16 @@ from tricore_instrumentation.advice.rules import RuleBase, load_rules
 from tricore_instrumentation.advice.sources import Given, read_values
 from tricore_instrumentation.advice.subjects import Subject, Subjects
 from tricore_instrumentation.advice.survey import Survey
-from tricore_instrumentation.analysis.analysis import Analysis
+from tricore_instrumentation.analysis.analysis import Analysis, analyze
 from tricore_instrumentation.analysis.limits import Probe
 from tricore_instrumentation.reader.model import Record
+from tricore_instrumentation.reader.window import Window
 
 _NONE = {"kernel": "a kernel", "call": "an MPI or I/O call", "field": NO_REPORT}
 
 
 class Judge:
-    """The metrics of one record's subjects, and the rules' verdicts on them."""
+    """The metrics of one record's subjects, and the rules' verdicts on them, within the window of an analysis."""
 
     def __init__(
         self,
@@ -34,7 +36,9 @@ class Judge:
     ) -> None:
         self.rules = rules or load_rules()
         parts = [*(source.values() for source in self.rules.sources.values()), *map(read_values, sources)]
-        self._survey = Survey(record, probe, {k: v for own in parts for k, v in own.items()}, analysis)
+        self._survey = Survey(
+            analysis or analyze(record, probe), probe, {k: v for own in parts for k, v in own.items()}
+        )
         self.subjects = Subjects(self._survey)
         self._known: dict[tuple[object, ...], Value | Missing] = {}
 
@@ -126,6 +130,7 @@ class Judge:
             severity=severity,
             seconds=seconds,
             share=seconds / max(whole, 1e-9),
+            part=self._survey.analysis.window.name,
             gain=gain,
             scope=subject.scope,
             subject=subject.name,
@@ -158,8 +163,9 @@ class Judge:
             elif len(findings) == before:
                 passed.append(rule.name)
         findings.sort(key=lambda own: -own.seconds)
+        run = self._survey.analysis
         return Advice(
-            self._survey.seconds, findings, passed, unjudged, self._survey.record.problems, list(self._doubts())
+            run.seconds, findings, passed, unjudged, run.problems, list(self._doubts()), run.warnings, run.window
         )
 
     def _doubts(self) -> Iterator[str]:
@@ -171,12 +177,36 @@ class Judge:
                 )
 
 
+def judge(analysis: Analysis, probe: Probe | None, rules: RuleBase | None, sources: Sequence[Given]) -> Advice:
+    """The main loop's findings, and then those that only the whole run has, such as faults of its set-up."""
+    rules = rules or load_rules()
+    advice = Judge(analysis.record, probe, rules, sources, analysis).advice()
+    if not analysis.main_loop:
+        return advice
+    loop = Judge(analysis.record, probe, rules, sources, analysis.main_loop).advice()
+    known = {(own.rule, own.subject, own.path): own for own in loop.findings}
+    # A fault that costs far more over the whole run than in the loop is there outside the loop as well.
+    others = [
+        own
+        for own in advice.findings
+        if not (same := known.get((own.rule, own.subject, own.path))) or own.seconds > 2 * same.seconds
+    ]
+    passed = [rule for rule in advice.passed if all(own.rule != rule for own in loop.findings)]
+    doubts = loop.doubts or advice.doubts
+    return replace(advice, findings=loop.findings + others, passed=passed, doubts=doubts, main_loop=loop.window)
+
+
 def advise(
-    record: Record, probe: Probe | None = None, rules: RuleBase | None = None, sources: Iterable[Given] = ()
+    record: Record,
+    probe: Probe | None = None,
+    rules: RuleBase | None = None,
+    sources: Iterable[Given] = (),
+    window: Window | None = None,
 ) -> Advice:
     """Find a run's bottlenecks, the costliest first.
 
     `probe` is what `tricore probe` found on the run's machine, and `rules` is what `load_rules` gives. Each of the
     `sources` is another tool's file, or a mapping from a name to a number, or to a number for each subject's name.
+    `window` is what `select_window` gives. With none, the main loop is judged apart, and its findings come first.
     """
-    return Judge(record, probe, rules, sources).advice()
+    return judge(analyze(record, probe, window), probe, rules, list(sources))

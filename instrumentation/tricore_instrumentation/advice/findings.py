@@ -6,6 +6,8 @@ from typing import Any
 
 from tricore_instrumentation.advice.expressions import Lookup, Value
 from tricore_instrumentation.advice.templates import shown
+from tricore_instrumentation.analysis.windows import WHOLE_RUN
+from tricore_instrumentation.reader.window import Window
 from tricore_instrumentation.text import duration, plain
 
 _WIDTH, _MOST_SHOWN = 110, 12
@@ -20,6 +22,8 @@ class Finding:
     seconds: float
     """What it costs the run."""
     share: float
+    part: str
+    """What `share` is a share of: "the run", "the main loop", or the window that was asked for."""
     gain: float | None
     """The seconds that its remedy should save. It is an estimate."""
     scope: str
@@ -74,7 +78,7 @@ class Unjudged:
 class Advice:
     seconds: float
     findings: list[Finding]
-    """Largest first. Two may have a cause in common, so their seconds do not add up."""
+    """The main loop's come first, and then the largest. Two may share a cause, so their seconds do not add up."""
     passed: list[str]
     """The rules that were judged, and found nothing."""
     unjudged: list[Unjudged]
@@ -82,15 +86,24 @@ class Advice:
     """What is missing from a damaged record."""
     doubts: list[str]
     """Why the findings may mislead."""
+    warnings: list[str]
+    """Those that the program gave while it ran."""
+    window: Window
+    main_loop: Window | None = None
+    """If it was judged apart from the rest."""
 
     @property
     def headline(self) -> str:
+        where = f"this run of {duration(self.seconds)}"
+        if self.window.name != WHOLE_RUN:
+            where = f"{self.window.name}, which takes {duration(self.seconds)}"
+        loop = self.main_loop
+        apart = f" {loop.name.capitalize()}, of {duration(loop.seconds)}, was judged apart" if loop else ""
         if not self.findings:
-            return (
-                f"No finding in this run of {duration(self.seconds)}, by the {len(self.passed)} rules that were judged."
-            )
+            return f"No finding in {where}, by the {len(self.passed)} rules that were judged.{apart}" + "." * bool(loop)
         count = f"{len(self.findings):,} finding{'s' * (len(self.findings) > 1)}"
-        return f"{count} in this run of {duration(self.seconds)}{', the costliest first' * (len(self.findings) > 1)}."
+        first = ", the costliest first" * (len(self.findings) > 1)
+        return f"{count} in {where}{first}.{apart}" + ", and its findings lead." * bool(loop)
 
     @property
     def notes(self) -> list[str]:
@@ -105,10 +118,12 @@ class Advice:
 
     def as_json(self) -> dict[str, Any]:
         found = {"findings": [own.as_json() for own in self.findings], "unjudged": list(map(vars, self.unjudged))}
-        return {own.name: getattr(self, own.name) for own in fields(self)} | found
+        windows = {"window": self.window.as_json(), "main_loop": self.main_loop and self.main_loop.as_json()}
+        return {own.name: getattr(self, own.name) for own in fields(self)} | found | windows
 
     def __str__(self) -> str:
-        blocks = ["\n".join(map(paragraph, [*self.problems, *self.doubts, self.headline]))]
+        warned = [f"The program warned: {text}" for text in self.warnings]
+        blocks = ["\n".join(map(paragraph, [*self.problems, *warned, *self.doubts, self.headline]))]
         blocks += [_described(number, own) for number, own in enumerate(self.findings[:_MOST_SHOWN], 1)]
         last = [f"--json gives the {len(self.findings) - _MOST_SHOWN:,} others."] * (len(self.findings) > _MOST_SHOWN)
         return "\n\n".join(filter(None, [*blocks, "\n".join(map(paragraph, last + self.notes))]))
@@ -130,7 +145,7 @@ def _solution(own: dict[str, Any]) -> str:
 
 
 def _described(number: int, own: Finding) -> str:
-    cost = f"{duration(own.seconds)}, {shown(own.share, 'percent')} of the run"
+    cost = f"{duration(own.seconds)}, {shown(own.share, 'percent')} of {own.part}"
     parts = {
         "where": ", ".join(filter(None, [own.place, own.source])),
         "what": own.explanation,

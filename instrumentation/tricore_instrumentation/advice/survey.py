@@ -1,6 +1,7 @@
 """What the metrics share: a record's figures by site, each worked out when it is first asked for."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property
 from math import ceil
 from pathlib import Path
@@ -11,11 +12,11 @@ import numpy as np
 from tricore_instrumentation.advice.expressions import Missing
 from tricore_instrumentation.advice.sources import Values, key
 from tricore_instrumentation.analysis.activity import Activity
-from tricore_instrumentation.analysis.analysis import Analysis, analyze
+from tricore_instrumentation.analysis.analysis import Analysis
 from tricore_instrumentation.analysis.limits import Probe
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.kernels import compiled_kernels
-from tricore_instrumentation.reader.model import Integers, Record, Table
+from tricore_instrumentation.reader.model import Integers, Table
 from tricore_instrumentation.reader.shares import Reals, sums
 
 #: So many of a site's longest stretches are taken to be what comes before and after its loop.
@@ -36,12 +37,14 @@ class Waits(NamedTuple):
 
 
 class Survey:
-    def __init__(self, record: Record, probe: Probe | None, outside: Values, analysis: Analysis | None = None) -> None:
-        self.record, self.outside, self._analysis = record, outside, analysis
+    """It covers the window of its analysis."""
+
+    def __init__(self, analysis: Analysis, probe: Probe | None, outside: Values) -> None:
+        self.analysis, self.outside = analysis, outside
+        self.record = record = analysis.record
         self.facts = next(iter(record.facts.values()))
         self.probe: Probe | None = probe or self.facts.get("probe")
-        self.ranks, self.seconds = len(record.facts), record.nanoseconds / 1e9
-        self.has_timeline = bool(record.main_tracks) and all(facts["timeline"] for facts in record.facts.values())
+        self.ranks, self.seconds, self.has_timeline = len(record.facts), analysis.seconds, record.has_timeline
         self.kinds = np.array([site.kind for site in record.sites])
         self._sums: dict[tuple[object, ...], Reals] = {}
 
@@ -53,10 +56,6 @@ class Survey:
         return str(Path(self.facts.get("folder", ""), file)) if file and not file.startswith("<") else file
 
     @cached_property
-    def analysis(self) -> Analysis:
-        return self._analysis or analyze(self.record, self.probe)
-
-    @cached_property
     def own(self) -> Reals:
         """Seconds by rank and site: the main thread's, and those of a GPU's streams."""
         record, rows = self.record, {rank: shares.own_seconds(self.record, rank) for rank in self.record.facts}
@@ -64,6 +63,15 @@ class Survey:
             if track.kind == "stream" and record.facts[track.rank]["timeline"]:
                 rows[track.rank][1:] += shares.own_share(record, number)[1:] / 1e9
         return np.array(list(rows.values()))
+
+    @cached_property
+    def beyond_window(self) -> Reals:
+        """Each site's own seconds on the mean rank, in the rest of the run."""
+        if not self.record.window:
+            return np.zeros(len(self.kinds))
+        whole = replace(self.record, window=None)
+        by_rank = [shares.own_seconds(whole, rank) - shares.own_seconds(self.record, rank) for rank in whole.facts]
+        return np.asarray(np.mean(by_rank, axis=0))
 
     @cached_property
     def mean(self) -> Reals:
@@ -96,8 +104,10 @@ class Survey:
     @cached_property
     def waits(self) -> Waits:
         self.need_timeline()
+        if self.analysis.waits is None:
+            raise Missing("the events of all ranks")
         rows, count = self.analysis.wait_states, len(self.kinds)
-        seconds = (rows["end"] - rows["start"]) / 1e9 / self.ranks
+        seconds = rows["counted"] / 1e9 / self.ranks
         first = np.where(rows["passed_on"] < 0, np.arange(len(rows)), rows["passed_on"])
         for _ in range(len(rows).bit_length()):  # Each pass doubles how far back a chain of waits is followed.
             first = first[first]
@@ -115,9 +125,10 @@ class Survey:
         """Seconds by rank and site, without each site's few longest stretches."""
         self.need_timeline()
         activity, found = self._activity, []
+        clock = activity.inside(self.analysis.window).covered(activity.starts)
         for track in self.record.main_tracks.values():
             first, stop = np.searchsorted(activity.starts, activity.place([track, track + 1], 0))
-            sites, lengths = activity.sites[first : stop - 1], np.diff(activity.starts[first:stop])
+            sites, lengths = activity.sites[first : stop - 1], np.diff(clock[first:stop])
             order = np.lexsort((-lengths, sites))
             repeated = order[np.arange(len(order)) - np.searchsorted(sites[order], sites[order]) >= _ONCE]
             found.append(sums(sites[repeated], lengths[repeated], len(self.kinds)) / 1e9)

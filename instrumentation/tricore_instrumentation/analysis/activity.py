@@ -8,15 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 from tricore_instrumentation.reader.model import Integers, Record
+from tricore_instrumentation.reader.window import Intervals, Window, ragged
 
 IN_MPI = ("mpi", "waiting")
-
-
-def ragged(firsts: Integers, stops: Integers) -> tuple[Integers, Integers]:
-    """All numbers of some ranges, one after another, with the range that each belongs to."""
-    counts = np.maximum(stops - firsts, 0)
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) + (firsts - np.cumsum(counts) + counts)[owners]
 
 
 class Stretches(NamedTuple):
@@ -53,6 +47,11 @@ class Activity:
 
     def place(self, tracks: ArrayLike, times: ArrayLike) -> Integers:
         return np.asarray(tracks, np.int64) * self._stride + np.clip(times, 0, self._stride - 1)  # type: ignore[no-any-return]
+
+    def inside(self, window: Window) -> Intervals:
+        """The places of a window, on all tracks."""
+        parts = [self.place(number, window.intervals[track.rank]) for number, track in enumerate(self.record.tracks)]
+        return Intervals(*np.concatenate([np.zeros((2, 0), np.int64), *parts], axis=1))
 
     def is_kind(self, *kinds: str) -> NDArray[np.bool_]:
         """For each site."""
@@ -93,11 +92,3 @@ class Activity:
         """A clock that stands still in MPI. Only differences on one track mean anything."""
         (before, is_useful), pieces = self._useful_before, self.piece_at(places)
         return np.asarray(before[pieces] + (places - self.starts[pieces]) * is_useful[pieces])
-
-
-def union(lo: Integers, hi: Integers) -> tuple[Integers, Integers]:
-    """The same places, as stretches that do not overlap."""
-    order = np.argsort(lo, kind="stable")
-    lo, hi = lo[order], np.maximum.accumulate(hi[order])
-    is_first = np.append(True, lo[1:] > hi[:-1])[: len(lo)]
-    return lo[is_first], hi[np.roll(is_first, -1)]

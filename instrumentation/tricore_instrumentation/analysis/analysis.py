@@ -1,26 +1,29 @@
 """All that can be said of one run."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tricore_instrumentation.analysis import efficiency, limits, traffic, waits, words
+from tricore_instrumentation.analysis import efficiency, limits, traffic, waits, windows, words
 from tricore_instrumentation.analysis.activity import IN_MPI, Activity
-from tricore_instrumentation.analysis.causes import Cause, root_causes
-from tricore_instrumentation.analysis.critical import CriticalPath, critical_path
-from tricore_instrumentation.analysis.efficiency import Efficiency, Overlap
+from tricore_instrumentation.analysis.causes import Blame, Cause
+from tricore_instrumentation.analysis.critical import CriticalPath, critical_path, path_stretches
+from tricore_instrumentation.analysis.efficiency import Efficiency, Overlap, RankEfficiency
 from tricore_instrumentation.analysis.profiles import Entry, Profiles
 from tricore_instrumentation.analysis.replay import ideal_nanoseconds
+from tricore_instrumentation.analysis.restriction import restricted
+from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Record, Table
-from tricore_instrumentation.reader.shares import sums
+from tricore_instrumentation.reader.shares import Reals, sums
+from tricore_instrumentation.reader.window import Window
 from tricore_instrumentation.sensors.energy import Energy
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """What needs a timeline is None or empty for a record that has only totals."""
+    """The figures of one window of a run. What needs a timeline is None or empty for a record of totals alone."""
 
     ranks: int
     seconds: float
@@ -32,9 +35,9 @@ class Analysis:
     collectives: list[traffic.Collective]
     io: list[traffic.File]
     waits: dict[str, float] | None
-    """Seconds over all ranks."""
+    """Seconds over all ranks. They are unknown if the record lacks a rank, or some of a rank's events."""
     wait_states: Table
-    """One row for each. See `waits.Found` and the picture in `causes`."""
+    """One row for each of the whole run's. See `waits.Found` and the picture in `causes`."""
     root_causes: list[Cause]
     untraced_seconds: float
     """Waiting that was not followed to a cause."""
@@ -49,7 +52,19 @@ class Analysis:
     problems: list[str]
     unfinished: dict[int, str]
     """For each rank whose record ends inside something, the innermost call path, with its source line."""
+    warnings: list[str]
+    """Those that the program gave while it ran."""
+    window: Window
+    record: Record = field(repr=False)
+    """Restricted to the window."""
+    main_loop: "Analysis | None" = None
+    """The same figures for the main loop, where no window was asked for and the loop is not nearly all of the run."""
     headlines: list[str] = field(default_factory=list)
+
+    @property
+    def judged(self) -> "Analysis":
+        """The part that matters: the main loop if it stands apart, and else this."""
+        return self.main_loop or self
 
     def as_json(self) -> dict[str, Any]:
         """As lists, dictionaries and numbers, without the tables that have a row for each event."""
@@ -64,7 +79,7 @@ class Analysis:
 
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
-        pairs = ((own.name, getattr(value, own.name)) for own in fields(value))
+        pairs = ((own.name, getattr(value, own.name)) for own in fields(value) if own.repr)
         return {name: _plain(own) for name, own in pairs if not (isinstance(own, np.ndarray) and own.dtype.names)}
     if isinstance(value, dict):
         return {key: _plain(own) for key, own in value.items()}
@@ -88,50 +103,86 @@ def _unfinished(record: Record) -> dict[int, str]:
     return found
 
 
-def analyze(record: Record, probe: limits.Probe | None = None) -> Analysis:
-    """`probe` is what `tricore probe` found on the run's machine. By default it is the one in the record, if any."""
-    probe = probe or next(iter(record.facts.values())).get("probe")
-    has_timeline = bool(record.main_tracks) and all(facts["timeline"] for facts in record.facts.values())
-    activity, seconds, ranks = Activity(record), record.nanoseconds / 1e9, len(record.facts)
-    found = waits.find(activity)
-    lengths = (found.waits["end"] - found.waits["start"]) / 1e9
-    waiting = sums(found.waits["site"], lengths, len(record.sites)) / ranks
-    with ThreadPoolExecutor(1) as aside:  # It is mostly NumPy, and so runs beside the rest.
-        blaming = aside.submit(root_causes, activity, found)
+class _Run:
+    """What is worked out once for a whole record, and then counted within each window."""
+
+    def __init__(self, record: Record, probe: limits.Probe | None, aside: Executor) -> None:
+        self._record, self._probe, self._activity = record, probe, Activity(record)
+        self._found = waits.find(self._activity)
+        self._blame = aside.submit(
+            Blame, self._activity, self._found
+        )  # It is mostly NumPy, so it runs beside the rest.
+        self._path = path_stretches(self._activity, self._found.waits) if record.has_timeline else None
+        self._in_mpi = self._activity.is_kind(*IN_MPI)
+        is_damaged = any("sure_until" in facts for facts in record.facts.values())
+        self._is_complete = len(record.facts) == record.ranks and not is_damaged
+
+    def _efficiency(self, window: Window, own: Reals) -> Efficiency:
+        """`own` is the window's seconds by rank and site."""
+        record, activity = self._record, self._activity
+        if (running := windows.between_init_and_finalize(record, window)) is not window:
+            own = np.array([shares.own_seconds(replace(record, window=running), rank) for rank in record.facts])
+        useful = own[:, ~self._in_mpi].sum(axis=1)
+        ideal = ideal_nanoseconds(activity, running, *self._found.needs) / 1e9 if record.has_timeline else None
+        return Efficiency(
+            efficiency.of_ranks(useful, running.seconds, ideal) if self._is_complete else RankEfficiency(),
+            efficiency.of_threads(activity, running, dict(zip(record.facts, useful, strict=True))),
+            efficiency.of_gpus(activity, running),
+        )
+
+    def within(self, chosen: Window | None) -> Analysis:
+        activity, rows, has_timeline = self._activity, self._found.waits, self._record.has_timeline
+        record = restricted(activity, chosen) if chosen else self._record
+        window = chosen or windows.whole_run(record)
+        inside = activity.inside(window)
+        counted = inside.overlaps(*(activity.place(rows["track"], rows[name]) for name in ("start", "end")))
+        waiting = sums(rows["site"], counted / 1e9, len(record.sites)) / len(record.facts)
+        by_kind = sums(rows["kind"], counted / 1e9, len(waits.KINDS)).tolist()
         profiles = Profiles(record, waiting)
-        mean, in_mpi = profiles.own.mean(axis=0), activity.is_kind(*IN_MPI)
-        overlap = efficiency.overlap(activity, float(mean[in_mpi].sum())) if has_timeline else None
-        path = critical_path(activity, found.waits, mean - waiting) if has_timeline else None
-        messages, collectives = traffic.messages(record) if has_timeline else None, traffic.collectives(record)
-        ideal = ideal_nanoseconds(activity, *found.needs) / 1e9 if has_timeline else None
-    causes, untraced = blaming.result()
-    useful = profiles.own[:, ~in_mpi].sum(axis=1)
-    kinds = dict.fromkeys(site.kind for site in record.sites if site.kind != "in_flight")
-    result = Analysis(
-        record.ranks,
-        seconds,
-        {kind: float(mean[activity.is_kind(kind)].sum()) for kind in kinds},
-        profiles.flat(),
-        profiles.call_paths(),
-        messages,
-        collectives,
-        traffic.files(record),
-        dict(zip(waits.KINDS, sums(found.waits["kind"], lengths, 3).tolist(), strict=True)) if has_timeline else None,
-        found.waits,
-        causes,
-        untraced,
-        path,
-        Efficiency(
-            efficiency.of_ranks(useful, seconds, ideal),
-            efficiency.of_threads(activity, dict(zip(record.facts, useful, strict=True))),
-            efficiency.of_gpus(activity),
-        ),
-        overlap,
-        record.energy,
-        limits.roofline(record, probe),
-        limits.lcpi(record, probe),
-        _overhead(record),
-        record.problems,
-        _unfinished(record),
-    )
+        mean, efficiencies = profiles.own.mean(axis=0), self._efficiency(window, profiles.own)
+        path = None if self._path is None else critical_path(activity, self._path, inside, mean - waiting)
+        overlap = efficiency.overlap(activity, window, float(mean[self._in_mpi].sum())) if has_timeline else None
+        causes, untraced = self._blame.result().root_causes(counted)
+        wait_states = rows.copy()
+        wait_states["counted"] = counted
+        kinds = dict.fromkeys(site.kind for site in record.sites if site.kind != "in_flight")
+        return Analysis(
+            ranks=record.ranks,
+            seconds=window.seconds,
+            time={kind: float(mean[activity.is_kind(kind)].sum()) for kind in kinds},
+            profile=profiles.flat(),
+            call_paths=profiles.call_paths(),
+            messages=traffic.messages(record) if has_timeline else None,
+            collectives=traffic.collectives(record),
+            io=traffic.files(record),
+            waits=dict(zip(waits.KINDS, by_kind, strict=True)) if has_timeline and self._is_complete else None,
+            wait_states=wait_states,
+            root_causes=causes,
+            untraced_seconds=untraced,
+            critical_path=path,
+            efficiency=efficiencies,
+            overlap=overlap,
+            energy=record.energy,
+            roofline=limits.roofline(record, self._probe),
+            lcpi=limits.lcpi(record, self._probe),
+            overhead=_overhead(record),
+            problems=record.problems,
+            unfinished=_unfinished(record),
+            warnings=record.warnings,
+            window=window,
+            record=record,
+        )
+
+
+def analyze(record: Record, probe: limits.Probe | None = None, window: Window | None = None) -> Analysis:
+    """Say where a run's time and energy went, who waited for whom, and why.
+
+    `probe` is what `tricore probe` found on the run's machine. By default it is the one in the record, if any.
+    `window` is what `select_window` gives. With none, the figures are the whole run's, and `main_loop` has the loop's.
+    """
+    with ThreadPoolExecutor(1) as aside:
+        run = _Run(record, probe or next(iter(record.facts.values())).get("probe"), aside)
+        result = run.within(window)
+        if loop := None if window else windows.main_loop(record):
+            result = replace(result, main_loop=run.within(loop))
     return replace(result, headlines=words.headlines(result))

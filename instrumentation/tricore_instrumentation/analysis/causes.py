@@ -16,10 +16,11 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import spsolve_triangular
 
-from tricore_instrumentation.analysis.activity import Activity, Stretches, ragged
+from tricore_instrumentation.analysis.activity import Activity, Stretches
 from tricore_instrumentation.analysis.waits import Found
 from tricore_instrumentation.reader.model import Integers, Record, Table
 from tricore_instrumentation.reader.shares import Reals, sums
+from tricore_instrumentation.reader.window import ragged
 
 #: Pieces that are compared at a time, which bounds the memory; and in all, for each of the record's, or of a few.
 _BLOCK, _MOST_PASSES, _FEW = 1 << 18, 4, 1 << 21
@@ -85,38 +86,52 @@ def _compare(waits: Table, lengths: Integers, late: _Side, own: _Side, rows: Int
     return rows[whose], sites, amounts, rows[owners], earlier
 
 
-def _with_consequences(waits: Table, lengths: Integers, later: Integers, earlier: Integers, shares: Reals) -> Reals:
-    """Each wait's length, and its `shares` of the costs of `later` ones. In order of time, that is triangular."""
-    order = np.argsort(waits["end"], kind="stable")
-    turn, costs = np.argsort(order), np.empty(len(waits))
-    system = csr_array((-shares, (turn[earlier], turn[later])), (len(waits),) * 2) + eye_array(len(waits), format="csr")
-    system.indices, system.indptr = system.indices.astype(np.intc), system.indptr.astype(np.intc)
-    costs[order] = spsolve_triangular(system, lengths[order].astype(float), lower=False)
-    return costs
+class Blame:
+    """The delays behind each of a run's waits. Making it fills in the waits' chief causes."""
 
+    def __init__(self, activity: Activity, found: Found) -> None:
+        self._record, self._waits = record, waits = activity.record, found.waits
+        if not len(waits):
+            return
+        beginnings = np.array([record.facts[track.rank]["start"] for track in record.tracks])
+        waits["since"] = _last_met(waits, found.meetings, beginnings)
+        lengths, ends = waits["end"] - waits["start"], activity.place(waits["track"], waits["end"])
+        late, own = _Side(activity, waits, ends, "late_track", "end"), _Side(activity, waits, ends, "track", "start")
 
-def root_causes(activity: Activity, found: Found) -> tuple[list[Cause], float]:
-    """The largest causes, and the seconds of waiting that were not followed. It fills in the waits' causes too."""
-    record, waits = activity.record, found.waits
-    if not len(waits):
-        return [], 0.0
-    beginnings = np.array([record.facts[track.rank]["start"] for track in record.tracks])
-    waits["since"] = _last_met(waits, found.meetings, beginnings)
-    lengths, ends = waits["end"] - waits["start"], activity.place(waits["track"], waits["end"])
-    late, own = _Side(activity, waits, ends, "late_track", "end"), _Side(activity, waits, ends, "track", "start")
+        # Ranks that seldom meet have long pasts to compare. If that is too much, the shortest waits are not followed.
+        rows, sizes = np.argsort(-lengths), late.sizes + own.sizes
+        rows = np.sort(rows[np.cumsum(sizes[rows]) <= _MOST_PASSES * max(_FEW, len(activity.starts))])
+        blocks = np.split(rows, np.flatnonzero(np.diff(np.cumsum(sizes[rows]) // _BLOCK)) + 1)
+        parts = (_compare(waits, lengths, late, own, block) for block in blocks)
+        whose, sites, amounts, later, earlier = map(np.concatenate, zip(*parts, strict=True))
 
-    # Ranks that seldom meet have long pasts to compare. If there is too much of that, the shortest waits go without.
-    rows, sizes = np.argsort(-lengths), late.sizes + own.sizes
-    rows = np.sort(rows[np.cumsum(sizes[rows]) <= _MOST_PASSES * max(_FEW, len(activity.starts))])
-    blocks = np.split(rows, np.flatnonzero(np.diff(np.cumsum(sizes[rows]) // _BLOCK)) + 1)
-    parts = (_compare(waits, lengths, late, own, block) for block in blocks)
-    whose, sites, amounts, later, earlier = map(np.concatenate, zip(*parts, strict=True))
+        blame = sums(whose, amounts, len(waits)) + sums(later, lengths[earlier], len(waits))
+        #: For each delay: its wait, its site, and its share of that wait's cost.
+        self._delays = whose, sites, amounts / blame[whose]
+        #: For each pair of a wait and an earlier one of its late rank's, the share of the cost that is passed on.
+        self._passed_on = later, earlier, lengths[earlier] / blame[later]
 
-    blame = sums(whose, amounts, len(waits)) + sums(later, lengths[earlier], len(waits))
-    costs = _with_consequences(waits, lengths, later, earlier, lengths[earlier] / blame[later])
-    whole, direct = (amounts / blame[whose] * column[whose] / 1e9 for column in (costs, lengths))
-    ranks, total = record.track_ranks[waits["late_track"][whose]], int(lengths.sum()) / 1e9
-    return _largest(record, ranks, sites, whole, direct, total), max(0.0, round(total - whole.sum(), 6))
+    def _with_consequences(self, lengths: Integers) -> Reals:
+        """Each wait's length, and its shares of the costs of later ones. In order of time, that is triangular."""
+        (later, earlier, shares), count = self._passed_on, len(lengths)
+        order = np.argsort(self._waits["end"], kind="stable")
+        turn, costs = np.argsort(order), np.empty(count)
+        system = csr_array((-shares, (turn[earlier], turn[later])), (count, count)) + eye_array(count, format="csr")
+        system.indices, system.indptr = system.indices.astype(np.intc), system.indptr.astype(np.intc)
+        costs[order] = spsolve_triangular(system, lengths[order].astype(float), lower=False)
+        return costs
+
+    def root_causes(self, counted: Integers) -> tuple[list[Cause], float]:
+        """The largest causes of so many nanoseconds of each wait, and the seconds that were not followed.
+
+        A cause may lie before the window in which its waits are counted.
+        """
+        if not len(counted):
+            return [], 0.0
+        whose, sites, shares = self._delays
+        whole, direct = (shares * column[whose] / 1e9 for column in (self._with_consequences(counted), counted))
+        ranks, total = self._record.track_ranks[self._waits["late_track"][whose]], int(counted.sum()) / 1e9
+        return _largest(self._record, ranks, sites, whole, direct, total), max(0.0, round(total - whole.sum(), 6))
 
 
 def _largest(

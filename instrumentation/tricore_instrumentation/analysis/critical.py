@@ -9,6 +9,7 @@ from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.analysis.causes import OUTSIDE
 from tricore_instrumentation.reader.model import Table, columns, table
 from tricore_instrumentation.reader.shares import Reals, sums
+from tricore_instrumentation.reader.window import Intervals
 
 STRETCHES = columns("track", "start end")
 
@@ -33,7 +34,7 @@ class CriticalPath:
     """In order of time."""
 
 
-def _stretches(activity: Activity, waits: Table) -> Table:
+def path_stretches(activity: Activity, waits: Table) -> Table:
     """From the end of the run backwards. Wherever a wait ends, the path goes on with the rank that was late."""
     record = activity.record
     rank = max(record.main_tracks, key=lambda rank: record.facts[rank]["end"])
@@ -48,10 +49,13 @@ def _stretches(activity: Activity, waits: Table) -> Table:
     return table(STRETCHES, len(found), track=tracks, start=starts, end=stops)
 
 
-def critical_path(activity: Activity, waits: Table, mean_seconds: Reals) -> CriticalPath:
-    """`mean_seconds` is each site's own time on the mean rank, without its waits."""
-    record, stretches = activity.record, _stretches(activity, waits)
-    lo, hi = (activity.place(stretches["track"], stretches[name]) for name in ("start", "end"))
+def critical_path(activity: Activity, whole: Table, inside: Intervals, mean_seconds: Reals) -> CriticalPath:
+    """The part of the whole run's path inside a window. `mean_seconds` is each site's own time without its waits."""
+    record = activity.record
+    owners, lo, hi = inside.cut(*(activity.place(whole["track"], whole[name]) for name in ("start", "end")))
+    tracks = whole["track"][owners]
+    origins = activity.place(tracks, 0)
+    stretches = table(STRETCHES, len(tracks), track=tracks, start=lo - origins, end=hi - origins)
     seconds = activity.by_site(activity.stretches(lo, hi)).sum(axis=0) / 1e9
     shares = [
         Share(

@@ -5,20 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tricore_instrumentation.analysis.activity import Activity, union
+from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.reader.model import Integers
 from tricore_instrumentation.reader.shares import Reals
+from tricore_instrumentation.reader.window import Window, union
 
 
 @dataclass(frozen=True)
 class RankEfficiency:
-    """Useful time is the time outside MPI. parallel = load_balance × communication."""
+    """Useful time is the time outside MPI. parallel = load_balance × communication.
 
-    parallel: float
-    load_balance: float
-    communication: float
-    serialisation: float | None
-    transfer: float | None
+    All are None if the record lacks a rank, or some of a rank's events.
+    """
+
+    parallel: float | None = None
+    load_balance: float | None = None
+    communication: float | None = None
+    serialisation: float | None = None
+    transfer: float | None = None
     """communication = serialisation × transfer. They need a timeline, which is replayed on a perfect network."""
 
 
@@ -57,15 +61,16 @@ def _ratio(part: float, whole: float) -> float:
 
 def of_ranks(useful: Reals, seconds: float, ideal: float | None) -> RankEfficiency:
     most = useful.max()
+    ideal = None if ideal is None else min(max(ideal, most), seconds)
     split = (None, None) if ideal is None else (_ratio(most, ideal), _ratio(ideal, seconds))
     return RankEfficiency(_ratio(useful.mean(), seconds), _ratio(useful.mean(), most), _ratio(most, seconds), *split)
 
 
-def _busy(activity: Activity, tracks: list[int], *kinds: str) -> int:
-    """The nanoseconds for which any of some tracks is in a site of these kinds."""
+def _busy(activity: Activity, window: Window, tracks: list[int], *kinds: str) -> int:
+    """The nanoseconds of a window for which any of a rank's tracks is in a site of these kinds."""
     is_wanted, spans = activity.is_kind(*kinds), np.concatenate([activity.record.on_track(t) for t in tracks])
-    lo, hi = union(*(spans[name][is_wanted[spans["site"]]] for name in ("start", "end")))
-    return int((hi - lo).sum())
+    busy = union(*(spans[name][is_wanted[spans["site"]]] for name in ("start", "end")))
+    return (busy & window.intervals[activity.record.tracks[tracks[0]].rank]).length
 
 
 def _tracks(activity: Activity, kind: str) -> dict[int, list[int]]:
@@ -76,28 +81,28 @@ def _tracks(activity: Activity, kind: str) -> dict[int, list[int]]:
     return found
 
 
-def of_threads(activity: Activity, useful: dict[int, float]) -> WorkerEfficiency | None:
+def of_threads(activity: Activity, window: Window, useful: dict[int, float]) -> WorkerEfficiency | None:
     record, rows = activity.record, []
     for rank, team in _tracks(activity, "team").items():
-        busy = [_busy(activity, [track], "compute") for track in team]
+        busy = [_busy(activity, window, [track], "compute") for track in team]
         threads = max(len(team), record.facts[rank].get("layout", {}).get("threads", 0))
-        sweeps = _busy(activity, [record.main_tracks[rank]], "compute")
+        sweeps = _busy(activity, window, [record.main_tracks[rank]], "compute")
         rows.append((sum(busy) / threads, max(busy), sweeps, useful[rank] * 1e9))
     return _chain(*np.sum(rows, axis=0)) if rows else None
 
 
-def of_gpus(activity: Activity) -> WorkerEfficiency | None:
+def of_gpus(activity: Activity, window: Window) -> WorkerEfficiency | None:
     streams = _tracks(activity, "stream").values()
-    computing = [_busy(activity, own, "compute") for own in streams]
-    busy = [_busy(activity, own, "compute", "packing", "copy") for own in streams]
-    return _chain(float(np.mean(computing)), max(computing), max(busy), activity.record.nanoseconds) if busy else None
+    computing = [_busy(activity, window, own, "compute") for own in streams]
+    busy = [_busy(activity, window, own, "compute", "packing", "copy") for own in streams]
+    return _chain(float(np.mean(computing)), max(computing), max(busy), window.seconds * 1e9) if busy else None
 
 
 def _chain(mean: float, most: float, busy: float, whole: float) -> WorkerEfficiency:
     return WorkerEfficiency(_ratio(mean, whole), _ratio(mean, most), _ratio(most, busy), _ratio(busy, whole))
 
 
-def overlap(activity: Activity, in_mpi: float) -> Overlap:
+def overlap(activity: Activity, window: Window, in_mpi: float) -> Overlap:
     record, rows = activity.record, activity.record.messages
     main = np.array([record.main_tracks.get(rank, 0) for rank in range(record.ranks)])
     out, back = np.flatnonzero((rows["start"] >= 0) & (rows["sent"] >= 0)), np.flatnonzero(rows["end"] >= 0)
@@ -106,6 +111,7 @@ def overlap(activity: Activity, in_mpi: float) -> Overlap:
     def places(sends: Integers, receives: Integers) -> Integers:
         return activity.place(tracks, np.append(sends[out], receives[back]))
 
-    lo, hi = union(places(rows["start"], np.maximum(rows["start"], rows["posted"])), places(rows["sent"], rows["end"]))
+    flying = union(places(rows["start"], np.maximum(rows["start"], rows["posted"])), places(rows["sent"], rows["end"]))
+    lo, hi = flying & activity.inside(window)
     working, scale = activity.useful_until(hi) - activity.useful_until(lo), 1e-9 / len(record.facts)
     return Overlap(int((hi - lo).sum()) * scale, int(working.sum()) * scale, in_mpi)

@@ -82,7 +82,10 @@ class Profiles:
         )
 
     def _timed(self) -> list[int]:
-        return [number for number, site in enumerate(self._record.sites) if site.kind != "in_flight"]
+        """A window leaves out the sites that it never sees."""
+        is_seen = shares.inclusive(self._record, self.own.sum(axis=0) + self._aside + self._calls) > 0
+        is_seen |= self._record.window is None
+        return [n for n, site in enumerate(self._record.sites) if site.kind != "in_flight" and (is_seen[n] or not n)]
 
     def call_paths(self) -> list[Entry]:
         """The tree, depth first, with the longest child first."""

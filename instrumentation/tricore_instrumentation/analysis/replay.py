@@ -9,6 +9,7 @@ import numpy as np
 from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.analysis.gates import Gates
 from tricore_instrumentation.reader.model import Integers
+from tricore_instrumentation.reader.window import Window
 
 
 def _before(keys: Integers, places: Integers, wanted: Integers, at: Integers) -> Integers:
@@ -18,13 +19,14 @@ def _before(keys: Integers, places: Integers, wanted: Integers, at: Integers) ->
     return np.where(np.append(keys, -1)[rows] == wanted, rows, -1)
 
 
-def ideal_nanoseconds(activity: Activity, messages: Gates, collectives: Gates) -> int:
-    record, tracks = activity.record, np.arange(len(activity.record.tracks))
-    starts, ends = (np.array([record.facts[own.rank][name] for own in record.tracks]) for name in ("start", "end"))
-    zero = activity.useful_until(activity.place(tracks, starts)) - starts
+def ideal_nanoseconds(activity: Activity, window: Window, messages: Gates, collectives: Gates) -> int:
+    """How long the work in a window would take. Work outside it takes no time."""
+    record, tracks, inside = activity.record, np.arange(len(activity.record.tracks)), activity.inside(window)
+    ends = np.array([record.facts[own.rank]["end"] for own in record.tracks])
+    zero = inside.covered(activity.place(tracks, 0), activity.useful_until)
 
     def useful(track: Integers, time: Integers) -> Integers:
-        return np.asarray(activity.useful_until(activity.place(track, time)) - zero[track])
+        return np.asarray(inside.covered(activity.place(track, time), activity.useful_until) - zero[track])
 
     # The steps are the receives, the ends of collectives, and then their starts, each of which makes its gate later.
     on, at = (np.append(one, other) for one, other in zip(messages.passers[1:], collectives.passers[1:], strict=True))

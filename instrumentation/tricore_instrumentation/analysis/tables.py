@@ -43,12 +43,13 @@ def _profiles(run: "Analysis") -> Iterator[str]:
         ]
         + ([seconds(e.imbalance), e.slowest_rank] if seconds(e.imbalance) else [None, None])
         for e in run.profile[:_ROWS]
+        if e.path or e.seconds
     ]
     header = ["", "kind", "calls", "own", "aside", "waiting", "imbalance", "slowest rank"]
     yield from _section("Flat profile, in seconds on the mean rank", header, rows, 2)
     paths = [
         [
-            *("  " * len(e.path) + (e.name if e.path else "(the whole run)"), _source(e)),
+            *("  " * len(e.path) + (e.name if e.path else f"(all of {run.window.name})"), _source(e)),
             *(f"{e.calls:,}" if e.path else None, f"{e.inclusive_seconds:.3f}", f"{e.seconds:.3f}"),
             *(
                 e.joules and f"{sum(e.joules.values()):.4g}",
@@ -111,7 +112,9 @@ def _traffic(run: "Analysis") -> Iterator[str]:
 def _limits(run: "Analysis") -> Iterator[str]:
     keys = ("parallel", "load_balance", "communication", "serialisation", "transfer", "orchestration")
     rows = [
-        [name, *(shown(own.get(key), ".0%") for key in keys)] for name, own in asdict(run.efficiency).items() if own
+        [name, *(shown(own.get(key), ".0%") for key in keys)]
+        for name, own in asdict(run.efficiency).items()
+        if own and own["parallel"] is not None
     ]
     yield from _section("Efficiency", ["", *(key.replace("_", " ") for key in keys)], rows)
     rows = [
@@ -141,5 +144,8 @@ def text(run: "Analysis") -> str:
             f"recording: {cost['events']:,} events, which cost a rank up to {duration(cost['events_seconds'])}; "
             f"sampling and writing took up to {duration(cost['background_seconds'])} of CPU time"
         )
-    parts = [*_profiles(run), *_waits(run), *_traffic(run), *_limits(run)]
-    return "\n\n".join(["\n".join(map(plain, run.headlines)), *parts, "\n".join(ending)])
+    parts = [part for section in (_profiles, _waits, _traffic, _limits) for part in section(run.judged)]
+    if run.main_loop:
+        parts.insert(0, f"The tables cover {run.main_loop.window.name}. For the whole run's, add --from 0.")
+    opening = [*run.headlines, *(f"The program warned: {text}" for text in run.warnings)]
+    return "\n\n".join(["\n".join(map(plain, opening)), *parts, "\n".join(ending)])

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tricore_instrumentation.analysis.activity import union
 from tricore_instrumentation.analysis.gates import instances
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader.model import Integers, Record, Table
+from tricore_instrumentation.reader.window import union
 
 #: Below this many bytes, a parallel file system spends longer on the request than on the data.
 SMALL_TRANSFER = 1 << 16
@@ -75,8 +75,7 @@ def _seconds(rows: Table) -> float:
 
 
 def _elapsed(rows: Table) -> float:
-    lo, hi = union(rows["start"], np.maximum(rows["start"], rows["end"]))
-    return int((hi - lo).sum()) / 1e9
+    return union(rows["start"], np.maximum(rows["start"], rows["end"])).length / 1e9
 
 
 def collectives(record: Record) -> list[Collective]:

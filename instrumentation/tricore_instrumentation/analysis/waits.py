@@ -11,12 +11,15 @@ from tricore_instrumentation.analysis.gates import Gates
 from tricore_instrumentation.reader.model import Integers, Table, columns, table
 
 KINDS = ("late_sender", "collective", "late_receiver")
-WAITS = columns("track kind site late_track cause_site passed_on", "start end since")
+WAITS = columns("track kind site late_track cause_site passed_on", "start end since counted")
 
 
 class Found(NamedTuple):
     waits: Table
-    """By track and time. `kind` indexes KINDS, and `late_track` is where the operation that was waited for began."""
+    """By track and time. `kind` indexes KINDS, and `late_track` is where the operation that was waited for began.
+
+    In an analysis, `counted` is the nanoseconds of each that lie in its window.
+    """
     needs: tuple[Gates, Gates]
     """Receives and collectives, which even a perfect network would have to respect."""
     meetings: Integers

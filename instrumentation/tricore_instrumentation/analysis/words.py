@@ -33,6 +33,10 @@ def _and(words: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def _capital(words: str) -> str:
+    return words[0].upper() + words[1:]
+
+
 def named(name: str, place: Entry | Cause | Site) -> str:
     if name == OUTSIDE:
         return "the code outside any region"
@@ -48,52 +52,90 @@ def _unfinished(run: "Analysis") -> Iterator[str]:
         yield f"The record ends with {_and(parts)}."
 
 
-def _time(run: "Analysis") -> Iterator[str]:
-    total = sum(run.time.values()) or 1
-    shares = {words: sum(run.time.get(kind, 0) for kind in kinds) / total for words, kinds in _ACTIVITIES.items()}
-    parts = [f"{share:.0%} {words}" for words, share in sorted(shares.items(), key=lambda p: -p[1]) if share >= 0.01]
-    yield (
-        f"The run took {duration(run.seconds)} on {run.ranks:,} rank{'s' * (run.ranks > 1)}"
-        + f": {_and(parts)}." * bool(parts)
+def _shares(run: "Analysis") -> str:
+    """Like all shares, they are of the window's length."""
+    seconds = {words: sum(run.time.get(kind, 0) for kind in kinds) for words, kinds in _ACTIVITIES.items()}
+    absent = (
+        "outside it, on ranks that are in it for less" if run.record.window else "before a rank starts or after it ends"
     )
+    seconds[absent] = run.seconds - sum(seconds.values())
+    shares = {words: own / max(run.seconds, 1e-9) for words, own in seconds.items()}
+    parts = [f"{share:.0%} {words}" for words, share in sorted(shares.items(), key=lambda p: -p[1]) if share >= 0.01]
+    return f": {_and(parts)}." if parts else "."
+
+
+def _time(run: "Analysis") -> Iterator[str]:
+    name = _capital(run.window.name)
+    yield f"{name} took {duration(run.seconds)} on {run.ranks:,} rank{'s' * (run.ranks > 1)}{_shares(run)}"
+    if loop := run.main_loop:
+        name, window = loop.window.name.capitalize(), loop.window
+        where = f"{name} took {duration(loop.seconds)}, between {window.start:.4g} s and {window.end:.4g} s"
+        yield f"{where}, and is what is judged below{_shares(loop)} {_costliest(loop)}"
+    else:
+        yield _costliest(run)
+
+
+def _costliest(run: "Analysis") -> str:
     working = [entry for entry in run.profile if entry.kind not in ("mpi", "waiting")]
-    # What is outside all regions is mostly starting up, so it gives way to anything notable that has a name.
-    named_work = [entry for entry in working if entry.path and entry.seconds + entry.aside_seconds >= NOTABLE * total]
-    top = max(named_work or working, key=lambda entry: entry.seconds + entry.aside_seconds)
-    seconds = top.seconds + top.aside_seconds
-    sentence = f"The costliest work is {named(top.name, top)}, at {duration(seconds)} a rank"
+    top = max(working, key=lambda entry: entry.seconds + entry.aside_seconds)
+    # In a whole run, what is outside all regions includes starting up, so it gives way to anything notable.
+    is_whole = run.record.window is None
+    named_work = [own for own in working if own.path and own.seconds + own.aside_seconds >= NOTABLE * run.seconds]
+    top = named_work[0] if named_work and is_whole else top
+    sentence = f"The costliest work is {named(top.name, top)}, at {duration(top.seconds + top.aside_seconds)} a rank"
     for point in run.roofline.kernels:
         if point.kernel == top.name and point.share_of_roof:
             sentence += f": {point.gflops:.3g} GFLOP/s, which is {point.share_of_roof:.0%} of its {point.bound} roof"
-    yield sentence + (", which includes starting up." if top.name == OUTSIDE else ".")
+    return sentence + (", which includes starting up." if top.name == OUTSIDE and is_whole else ".")
+
+
+def _chief_cause(run: "Analysis", total: float) -> str:
+    top = run.root_causes[0] if run.root_causes else None
+    rivals = [cause.seconds for cause in run.root_causes[1:] if top and cause.path == top.path]
+    if top and top.seconds >= _CLEAR * total and top.seconds > 2 * sum(rivals) / (run.ranks - 1):
+        passed = ", much of it passed on by other ranks" * (top.direct_seconds < 0.7 * top.seconds)
+        cost = f"which costs {duration(top.seconds)} of waiting{passed}"
+        return f"The chief cause is rank {top.rank} in {named(top.region, top)}, {cost}."
+    return "No one rank is the cause: the ranks take turns to be late, as with noise, or with work that goes in turn."
 
 
 def _waiting(run: "Analysis") -> Iterator[str]:
+    if run.ranks > 1 and run.efficiency.ranks.parallel is None:
+        yield "With part of the job missing, its waiting and its efficiencies are unknown."
     if run.waits is None or run.ranks == 1:
         return
-    total = sum(run.waits.values())
+    total, balance = sum(run.waits.values()), run.efficiency.ranks.load_balance or 0
     share = total / max(run.ranks * run.seconds, 1e-9)
     unjudged = [entry for entry in run.profile if entry.kind == "mpi" and _UNJUDGED.search(entry.name)]
     unknown = sum(entry.seconds - entry.waiting_seconds for entry in unjudged) / max(run.seconds, 1e-9)
-    if share < NOTABLE and unknown < NOTABLE and not run.problems:
-        yield f"The ranks are well balanced: they wait for each other for {share:.1%} of the time."
-    elif share >= NOTABLE:
+    if share >= NOTABLE:
         kind = _WAITS[max(run.waits, key=run.waits.__getitem__)]
-        yield f"Ranks wait for each other for {share:.0%} of the time, {duration(total)} in all, mostly for {kind}."
-        top = run.root_causes[0] if run.root_causes else None
-        rivals = [cause.seconds for cause in run.root_causes[1:] if top and cause.path == top.path]
-        if top and top.seconds >= _CLEAR * total and top.seconds > 2 * sum(rivals) / (run.ranks - 1):
-            passed = ", much of it passed on by other ranks" * (top.direct_seconds < 0.7 * top.seconds)
-            cost = f"which costs {duration(top.seconds)} of waiting{passed}"
-            yield f"The chief cause is rank {top.rank} in {named(top.region, top)}, {cost}."
-        else:
-            yield "No one rank is the cause: the delays are spread, as with noise or with more ranks than cores."
+        yield (
+            f"Ranks wait for each other for {share:.0%} of the time, {duration(total)} in all, mostly for {kind}. "
+            f"Parallel efficiency is {run.efficiency.ranks.parallel:.0%}, and load balance {balance:.0%}."
+        )
+        if run.untraced_seconds < total / 2:
+            yield _chief_cause(run, total)
+    elif balance < 1 - 2 * NOTABLE and not run.problems:
+        yield f"Load balance is {balance:.0%}, though ranks are seen to wait for only {share:.1%} of the time."
+    elif unknown < NOTABLE and not run.problems:
+        yield f"The ranks are well balanced: they wait for each other for {share:.1%} of the time."
     moving = (run.time.get("mpi", 0) + run.time.get("waiting", 0)) / max(run.seconds, 1e-9) - share - unknown
     if unknown >= NOTABLE:
         names = _and([entry.name for entry in unjudged[:3]])
         yield f"{unknown:.0%} of the time is in calls whose waiting cannot be told from their work: {names}."
     if moving >= 2 * NOTABLE and not run.problems:
         yield f"Another {moving:.0%} of the time is in MPI with no rank late: that is the cost of moving the data."
+
+
+def _waiting_outside_the_loop(run: "Analysis") -> Iterator[str]:
+    if run.waits and run.main_loop and run.main_loop.waits:
+        total = sum(run.waits.values())
+        outside = total - sum(run.main_loop.waits.values())
+        if (share := outside / (run.ranks * run.seconds)) >= NOTABLE:
+            yield f"Outside that part, ranks wait for {duration(outside)} in all, or {share:.0%} of the whole run."
+            if outside > total / 2 > run.untraced_seconds:
+                yield f"Over the whole run, {(cause := _chief_cause(run, total))[0].lower()}{cause[1:]}"
 
 
 def _files(run: "Analysis") -> Iterator[str]:
@@ -109,8 +151,9 @@ def _files(run: "Analysis") -> Iterator[str]:
 
 
 def headlines(run: "Analysis") -> list[str]:
-    found = [*run.problems, *_unfinished(run), *_time(run), *_waiting(run), *_files(run)]
+    found = [*run.problems, *_unfinished(run), *_time(run), *_waiting(run.judged)]
+    found += [*_waiting_outside_the_loop(run), *_files(run)]
     if (energy := run.energy).joules is not None:
         how = "by a model from CPU time" if energy.modelled else f"as measured by {energy.source}"
-        found.append(f"It used {energy.joules:,.4g} J, at {energy.watts:,.4g} W, {how}.")
+        found.append(f"{_capital(run.window.name)} used {energy.joules:,.4g} J, at {energy.watts:,.4g} W, {how}.")
     return found

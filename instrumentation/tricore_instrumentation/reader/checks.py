@@ -60,6 +60,7 @@ _FACTS = {
     "settings?": {str: str},
     "versions?": {str: str},
     "command?": [str],
+    "warnings?": [str],
     "costs?": {"spans": float, "marks": float},
     "affinity?": OrNone([_SMALL]),
     "unrecorded_calls?": {str: COUNT},

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tricore_instrumentation.reader.window import Window
 from tricore_instrumentation.record.summary import Summary
 from tricore_instrumentation.sensors.energy import Energy
 
@@ -91,6 +92,17 @@ class Record:
     """For each rank that can be read: the command, settings, versions, machine, start, end and overhead."""
     problems: list[str] = field(default_factory=list)
     """What is missing, in words."""
+    window: Window | None = None
+    """The part of the run that the tables have been restricted to, if any."""
+
+    @property
+    def has_timeline(self) -> bool:
+        return bool(self.main_tracks) and all(facts["timeline"] for facts in self.facts.values())
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those that any rank gave while it ran, each once."""
+        return list(dict.fromkeys(text for facts in self.facts.values() for text in facts.get("warnings", ())))
 
     @cached_property
     def track_ranks(self) -> Integers:
@@ -104,7 +116,7 @@ class Record:
 
     @property
     def nanoseconds(self) -> int:
-        """From the first rank's start to the last one's end."""
+        """When the last rank ends."""
         return max((int(facts["end"]) for facts in self.facts.values()), default=0)
 
     def on_track(self, track: int) -> Table:

@@ -1,6 +1,9 @@
 """Share time, energy and counters among the sites."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,11 +22,14 @@ def sums(keys: ArrayLike, values: ArrayLike, count: int) -> Reals:
 def own_share(record: Record, track: int, growth: Series | None = None) -> Reals:
     """For each site, how much a rising series, by default the time, grew while the track was in it and no deeper.
 
-    The root has what fell outside all spans.
+    The root has what fell outside all spans. Only what lies in the record's window counts.
     """
     spans, facts = record.on_track(track), record.facts[record.tracks[track].rank]
     starts, ends = np.append(spans["start"], facts["start"]), np.append(spans["end"], facts["end"])
-    amounts = growth.at(ends) - growth.at(starts) if growth else (ends - starts).astype(np.float64)
+    clock: Callable[[Any], Any] = growth.at if growth else np.asarray
+    if record.window:
+        clock = partial(record.window.intervals[record.tracks[track].rank].covered, growth=clock)
+    amounts = (clock(ends) - clock(starts)).astype(np.float64)
     outer = np.where(spans["parent"] < 0, 0, record.spans["site"][spans["parent"]])
     count = len(record.sites)
     return sums(np.append(spans["site"], 0), amounts, count) - sums(outer, amounts[:-1], count)

@@ -45,6 +45,11 @@ def _split() -> Callable[..., None]:
     return PYFUNCTYPE(None, c_void_p, c_int64, c_int64, c_int64, c_void_p)(address)
 
 
+def prepare() -> None:
+    """Load the machine code that `encode` needs, which takes a tenth of a second."""
+    _split()
+
+
 def _planes(kind: str, words: Sequence[int]) -> Iterator[memoryview]:
     """One column at a time, in one buffer, since fresh pages cost more than the work does."""
     (columns, differenced), table = TABLES[kind], words if isinstance(words, array) else array("q", words)

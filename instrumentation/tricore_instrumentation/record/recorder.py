@@ -12,7 +12,7 @@ from typing import Any
 
 from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.record import chunks, costs, facts, loops, packing, timeline
+from tricore_instrumentation.record import chunks, costs, facts, loops, notices, packing, timeline
 from tricore_instrumentation.record.interpreter import Interpreter
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
@@ -66,7 +66,8 @@ class Recorder:
         timeline.switch(options.has_timeline)
         timeline.text.cache_clear()
         intercept.start_libraries()
-        self._clock = [job.read_clock()]
+        # All that is slow comes before the clock starts, or the recorder's own start would be blamed on the program.
+        chunks.prepare()
         writer.note(
             run=job.everyone(os.urandom(8).hex())[0],
             rank=job.rank,
@@ -75,16 +76,17 @@ class Recorder:
             nodes=len(set(job.leaders)),
             timeline=options.has_timeline,
             command=list(command),
-            clock=self._clock,
             costs=costs.measure(has_mpi=job.size > 1),
-            start=perf_counter_ns(),
             **facts.of_process(),
         )
+        self._clock = [job.read_clock()]
+        job.meet()
+        writer.note(clock=self._clock, start=perf_counter_ns())
         self._first_reading, self._noted = meter.read(), dict[str, Any]()
         self._sample()
         self._flush()
         self._stopped = background.start(self._watch)
-        job.meet()  # Or the ranks would start out of step, and the recorder would be blamed on the program.
+        job.meet()
         intercept.start_python(options.functions, options.allocations)
         if "TRICORE_PROFILE" in os.environ:
             from tricore_instrumentation.profile import agent
@@ -123,6 +125,7 @@ class Recorder:
         now = facts.of_program() | {
             "unrecorded_calls": dict(intercept.failures),
             "interpreting": self._interpreter.facts(),
+            "warnings": notices.given(),
             "unbatched": loops.facts(),
             "process": self._process.totals(),
             "energy": self._meter.account(self._reading.since(self._first_reading))._asdict(),

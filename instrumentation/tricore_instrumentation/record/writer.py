@@ -1,13 +1,12 @@
 """Move what has been recorded to this rank's file."""
 
-import sys
 import threading
 from array import array
 from pathlib import Path
 from time import perf_counter_ns, thread_time_ns
 from typing import Any, Final
 
-from tricore_instrumentation.record import chunks, timeline
+from tricore_instrumentation.record import chunks, notices, timeline
 from tricore_instrumentation.record.sites import Total, totals
 
 #: So many of a site's fields never change.
@@ -103,4 +102,4 @@ class Writer:
         except OSError as error:
             self._is_broken = True
             timeline.switch(False)
-            print(f"tricore: warning: {self._path} ends here ({error.strerror}). The run goes on.", file=sys.stderr)
+            notices.warn(f"{self._path} ends here ({error.strerror}). The run goes on.")

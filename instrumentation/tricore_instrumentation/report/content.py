@@ -58,7 +58,19 @@ def _about(record: Record, analysis: Analysis) -> list[tuple[str, str]]:
 
 
 def _advice(advice: Advice) -> dict[str, Any]:
-    words = ("rule", "title", "severity", "seconds", "share", "gain", "place", "explanation", "readings", "remedy")
+    words = (
+        "rule",
+        "title",
+        "severity",
+        "seconds",
+        "share",
+        "part",
+        "gain",
+        "place",
+        "explanation",
+        "readings",
+        "remedy",
+    )
     findings = [
         {key: getattr(own, key) for key in words}
         | {"source": f"{PurePath(own.file).name}:{own.line}" if own.file else ""}
@@ -68,11 +80,10 @@ def _advice(advice: Advice) -> dict[str, Any]:
 
 
 def content(name: str, record: Record, analysis: Analysis, advice: Advice, detail: Detail) -> dict[str, Any]:
-    path, numbers = (
-        analysis.critical_path,
-        {(site.path, site.file, site.line): n for n, site in enumerate(record.sites)},
-    )
-    has_timeline = path is not None
+    """The timeline is the whole run's. Efficiencies, causes and the roofline are those of the part that is judged."""
+    judged, path, has_timeline = analysis.judged, analysis.critical_path, record.has_timeline
+    numbers = {(site.path, site.file, site.line): n for n, site in enumerate(record.sites)}
+    waiting = judged.waits and sum(judged.waits.values())
     return pieces.tracks_and_pieces(record, has_timeline, detail) | {
         "name": name,
         "ranks": record.ranks,
@@ -81,19 +92,22 @@ def content(name: str, record: Record, analysis: Analysis, advice: Advice, detai
         "focus": detail.focus,
         "headlines": [line for line in analysis.headlines if line not in analysis.problems],
         "problems": analysis.problems,
+        "warnings": analysis.warnings,
+        "window": judged.window.as_json(),
         "advice": _advice(advice),
         "about": _about(record, analysis),
         "sites": _sites(record),
         "messages": events.messages(record, detail),
         "waits": events.waits(analysis.wait_states, detail),
         "wait_kinds": KINDS,
-        "waiting_seconds": analysis.waits and sum(analysis.waits.values()),
-        "causes": [asdict(c) | {"site": numbers[c.path, c.file, c.line]} for c in analysis.root_causes],
+        "waiting_seconds": waiting,
+        "waiting_share": waiting and waiting / (record.ranks * judged.seconds),
+        "causes": [asdict(c) | {"site": numbers[c.path, c.file, c.line]} for c in judged.root_causes],
         "stretches": path and events.stretches(path.stretches, detail),
         "charts": curves.charts(record, detail) if has_timeline else [],
         "energy": asdict(analysis.energy),
-        "efficiency": asdict(analysis.efficiency),
-        "roofline": asdict(analysis.roofline),
+        "efficiency": asdict(judged.efficiency),
+        "roofline": asdict(judged.roofline),
         "tables": {
             "critical_path": list(map(asdict, path.regions[:_MOST_ROWS])) if path and record.ranks > 1 else [],
             "collectives": list(map(asdict, analysis.collectives[:_MOST_ROWS])),

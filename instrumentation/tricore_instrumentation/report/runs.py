@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tricore_instrumentation.advice.advice import Judge
+from tricore_instrumentation.advice.advice import judge
 from tricore_instrumentation.advice.rules import RuleBase
 from tricore_instrumentation.advice.sources import Given
 from tricore_instrumentation.analysis.analysis import analyze
 from tricore_instrumentation.analysis.limits import Probe
+from tricore_instrumentation.analysis.windows import select_window
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader.folder import read_record
 from tricore_instrumentation.reader.model import Record
@@ -48,12 +49,16 @@ def make_report(
     probe: Probe | Callable[[Record], Probe | None] | None = None,
     rules: RuleBase | None = None,
     sources: Sequence[Given] = (),
+    region: str | None = None,
+    start: float | None = None,
+    end: float | None = None,
 ) -> HtmlReport:
     """Explain some runs, each a record or its path, and compare the later ones with the first.
 
     The page opens on the `focus`, in seconds, and keeps most detail there if it cannot keep all. `probe` gives the
     roofline its roofs: it is what `tricore probe` found, or a function that finds that for a record. The
-    findings come from the `rules` and `sources`, as in `advise`.
+    findings come from the `rules` and `sources`, as in `advise`. `region`, `start` and `end` choose the part of each
+    run that is judged, as in `select_window`; the page then opens on it.
     """
     if not runs:
         raise TricoreError("A report needs at least one run: the folder that --record made.")
@@ -62,10 +67,13 @@ def make_report(
     names, analyses, contents, reductions = _names(runs), [], [], []
     for name, run in zip(names, runs, strict=True):
         record = run if isinstance(run, Record) else read_record(run)
-        detail = Detail(1 / len(runs), record.nanoseconds, _focus(focus, name, record))
+        window = select_window(record, region, start, end)
+        detail = Detail(
+            1 / len(runs), record.nanoseconds, _focus(focus or (window and (window.start, window.end)), name, record)
+        )
         own_probe = probe(record) if callable(probe) else probe
-        analyses.append(analysis := analyze(record, own_probe))
-        advice = Judge(record, own_probe, rules, sources, analysis).advice()
+        analyses.append(analysis := analyze(record, own_probe, window))
+        advice = judge(analysis, own_probe, rules, sources)
         contents.append(content(name, record, analysis, advice, detail))
         reductions += [f"{name}: " * (len(runs) > 1) + note for note in detail.notes]
     changes = [compare((names[0], names[k]), analyses[0], analyses[k]) for k in range(1, len(runs))]

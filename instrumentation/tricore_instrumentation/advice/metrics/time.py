@@ -149,7 +149,11 @@ def interpreted_lines(subject: Subject) -> dict[tuple[str, int], float] | None:
 def interpreted_seconds(subject: Subject) -> float | None:
     """The least time for which the program's own Python ran with no native code to do the work. It is sampled."""
     lines = interpreted_lines(subject)
-    return None if lines is None else min(sum(lines.values()), own_seconds(subject))
+    if lines is None:
+        return None
+    # The samples have no times, so as many of them as could lie outside the window are taken to.
+    elsewhere = float(subject.survey.beyond_window[subject.of_kind(*REGIONS)].sum())
+    return min(max(0.0, sum(lines.values()) - elsewhere), own_seconds(subject))
 
 
 @metric()
