@@ -45,7 +45,7 @@ def test_every_key_is_a_flag():
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace("\n", "\r").encode("cp1252"),
         CLEAN.encode("utf-16"),
-        CLEAN.replace(" = ", "\N{NO-BREAK SPACE}=\t").replace("[model]", "[Model]").replace("vp", "VP", 1),
+        CLEAN.replace(" = ", "  =\t").replace("[model]", "[Model]").replace("vp", "VP", 1),
         'vp = "models/vp.bin"\nspacing = "12.5"\nshape = "500x174"\nfree_surface = true\nsources = "100:200:50,10"',
         CLEAN.replace("step = [50, 0]", "step = 50"),
         CLEAN.split("[sources]")[0] + "sources = [[100, 10], [150, 10], [200, 10]]\nfree-surface = true",
@@ -67,20 +67,23 @@ def test_a_job_reads_the_same_however_it_was_saved(tmp_path, content):
         ("[sources]\nfirst = [0, 0]\nstep = 5\ncuont = 3", "Did you mean 'count'"),
         ("[sources]\nfirst = [0, 0]\ncount = 3", "a line with first"),
         ("threads = 2", "only a flag"),
-        ("\nspacing = 12,5", "line 2.*decimals with a point"),
+        ("\nspacing = 12,5", "line 2, column 13.*'spacing = 12,5'"),
         ('spacing = "12,5"', r"12.5 or \[12, 5\]"),
         ('vp = "1500,5"', "decimal point"),
-        ("source = [100,5; 20]", "by commas"),
-        ("frequency = 7 Hz", "Leave out the unit"),
-        ("dt = .001", "digit on each side"),
-        ("vp = “vp.bin”", "plain quotes"),
-        ('vp = "C:\\models\\vp.bin"', "single quotes"),
+        ("source = [100,5; 20]", "Unclosed array.*100,5; 20"),
+        ("frequency = 7 Hz", "column 15.*7 Hz"),
+        ("dt = .001", "Invalid value.*dt = .001"),
+        ("vp = “vp.bin”", "Invalid value.*“vp.bin”"),
+        ('vp = "C:\\models\\vp.bin"', "Unescaped.*models"),
         ('vp = "data\\new.bin"', "single quotes"),
-        ("vp = vp.bin", "in quotes"),
-        ("free-surface = True", "small letters"),
+        ("vp = vp.bin", "Invalid value.*vp = vp.bin"),
+        ("free-surface = True", "Invalid value.*True"),
         ("free-surface = 'no'", "true or false"),
-        ("Survey 7\nvp = 2000", "line 1.*key = value"),
-        ("vp = 1\nvp = 2", "twice"),
+        ("Survey 7\nvp = 2000", "Expected '='.*line 1.*Survey 7"),
+        ("vp = 1\nvp = 2", "Cannot overwrite.*vp = 2"),
+        ("vp\N{NO-BREAK SPACE}= 1", r"column 3.*vp\\xa0"),
+        ('output = "Küste.sgy"'.encode("cp1252"), "output is .* not UTF-8"),
+        ('[model]\nvp = "Küste.sgy"'.encode("cp1252"), "vp is .* not UTF-8"),
         ("vp = 1\n[model]\nvp = 2", "vp twice"),
         ("steps = 2.5", "whole number"),
         ("time = nan", "plain number"),
@@ -107,3 +110,9 @@ def test_ranges_make_lines_and_patches_with_x_fastest():
     assert runs.job("--streamer -100:-125:12.5,8").streamer.tolist() == [[-100, 8], [-112.5, 8], [-125, 8]]
     patch = runs.job("--receivers 0:0.3:0.1,5:29:20,7").receivers
     np.testing.assert_allclose(patch, [[x, y, 7] for y in (5, 25) for x in (0, 0.1, 0.2, 0.3)])
+
+
+def test_a_job_file_of_another_name_keeps_the_parsers_message(tmp_path):
+    (tmp_path / "job.txt").write_text("vp = 2000\ntime = 4 s\n")
+    with pytest.raises(TricoreError, match=r"line 2.*time = 4 s.*Is a flag missing"):
+        runs.job(shlex.quote(str(tmp_path / "job.txt")))

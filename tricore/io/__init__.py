@@ -9,7 +9,7 @@ from tricore.io.rsf import check_rsf, write_rsf
 from tricore.io.segy_layout import IrregularTracesError
 from tricore.io.shots import check_segy, write_segy
 from tricore.io.stored import Axis, StoredArray
-from tricore.io.tables import read_positions, read_series
+from tricore.io.tables import read_positions, read_series, read_vector
 from tricore.io.text import read_text
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "read_positions",
     "read_series",
     "read_text",
+    "read_vector",
     "replacing",
     "write_arrays",
     "write_rsf",

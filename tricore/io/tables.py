@@ -1,192 +1,291 @@
 """Tables of positions and of samples, as people type them and spreadsheets save them."""
 
-import csv
 import os
 import re
-from collections.abc import Sequence
-from itertools import dropwhile
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tricore.errors import TricoreError
-from tricore.io.text import LONGEST_LINE, read_text
+from tricore.io import table_headers as headers
+from tricore.io.table_cells import Line, Sheet, is_number, read_sheet, to_numbers
+from tricore.io.table_headers import AMPLITUDE, TIME, VALUE, Header, Quantity, X, Y, Z, find_header, is_named
 
-_MOST_LINES = 1 << 22
-_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d+)([ed][+-]?\d+)?", re.IGNORECASE)
-_STARTS_LIKE_A_NUMBER = re.compile(r"[+-]?([.,]?\d|nan\b|inf\b)", re.IGNORECASE)
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-#: A spreadsheet's #N/A, #REF! or #DIV/0! is a broken value, and not the start of a comment.
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
-_AXES = {"x": "x", "y": "y", "z": "z", "depth": "z"}
-_SEPARATORS = (",", ";", "\t", None)
-_OTHER_UNITS = {"km", "cm", "mm", "ft", "feet"}
-_SERIES = {"t": "time", "time": "time", "amplitude": "amplitude", "amp": "amplitude", "value": "amplitude"}
-_SERIES_AXES = ("time", "amplitude")
-_TIME_UNITS = {"ms": 1e-3, "msec": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "microseconds": 1e-6}
+_AXES = {"x": X, "y": Y, "z": Z}
+_SHOT = ".*shot.*|sp|ffid|fldr|source|src"
+_ROW_NUMBER = "i|k|n|no|nr|id|index|row|samples?|node|unnamed"
+_PLAIN = "as plain numbers, with no unit or thousands separator"
+_SPOILED_VALUE = re.compile(r'""|-|\S+ [+-]?[\d.,]+\S*')
+_SUMMARY = re.compile(
+    r"(?i)\b((sub)?total[se]?|sum|summe|somme|gesamt|average|mean|median|count|std|m(in|ax)(imum)?)\b"
+)
 
 
-class _Line(NamedTuple):
-    number: int
-    text: str
+@dataclass(frozen=True)
+class _Rows:
+    lines: list[Line]
+    cells: list[list[str]]
+    """Those of every column, used or not."""
+    values: NDArray[np.float64]
+    """(row, quantity), in metres and seconds."""
 
 
-def read_positions(path: str | os.PathLike[str], axes: str) -> NDArray[np.float64]:
-    """Read one position in metres from each line, with a column for each of `axes`, such as "xz".
+def read_positions(
+    path: str | os.PathLike[str], axes: str, *, of: Literal["sources", "receivers", "streamer"] | None = None
+) -> NDArray[np.float64]:
+    """Read one position from each row of a table, as an array (row, axis) in metres.
 
-    Commas, semicolons, tabs or spaces may separate the numbers, and a decimal comma is read where the separator
-    is not a comma. Blank lines, # comments and titles are skipped. Under a header that names the axes, they may
-    come in any order, among other columns. Anything that could be read in two ways is refused.
+    Commas, semicolons, tabs or spaces may separate the numbers. Blank lines, # comments and titles are skipped.
+    A header gives the columns' order and units; without one they are `axes`, in metres.
+
+    Parameters
+    ----------
+    axes
+        Some of x, y and z, such as "xz". z is depth.
+    of
+        What the positions are. Only a streamer's may be offsets, sources must each have a shot of their own, and
+        receivers must all have the same one.
+
+    Raises
+    ------
+    TricoreError
+        If anything could be read in two ways. The message names the line.
+
+    Examples
+    --------
+    >>> Path("line.csv").write_text("Depth (m);x (km)\\n20;0,1\\n20;0,3")
+    >>> read_positions("line.csv", "xz").tolist()
+    [[100.0, 20.0], [300.0, 20.0]]
     """
-    return _table(path, _lines(path), axes)[0]
+    if not axes or len(_AXES.keys() & set(axes)) != len(axes):
+        raise TricoreError(f"The axes are {axes!r}, but must be some of x, y and z. For one column, use read_vector.")
+    quantities = [_AXES[axis] for axis in axes]
+    sheet = read_sheet(path, len(axes))
+    header = find_header(sheet, [X, Y, Z])
+    places = {q: _place(sheet, header, q, quantities) for q in quantities} if header else _in_order(sheet, quantities)
+    rows = _rows(sheet, header, places)
+    if header:
+        _check_meaning(sheet, header, places, of)
+        _check_shots(sheet, header, places, rows, of)
+    else:
+        _check_first_row(sheet, rows)
+    _check_last_row(sheet, places, rows)
+    return rows.values
 
 
 def read_series(path: str | os.PathLike[str]) -> tuple[NDArray[np.float64] | None, NDArray[np.float64]]:
-    """Read (times, amplitudes) from a table like those of `read_positions`; with one column, (None, amplitudes).
+    """Read (times in seconds, amplitudes) from a table like those of `read_positions`.
 
-    Times are in seconds, unless a header says that they are in ms or µs.
+    The times are None if the table has none. They must rise, and are in seconds unless the header gives a unit.
     """
-    lines = _lines(path)
-    try:
-        table, above = _table(path, lines, _SERIES_AXES)
-        if len(table) > 1 and (np.diff(table[:, 0]) > 0).all():
-            words = _words(above.replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u"))
-            return table[:, 0] * next((_TIME_UNITS[word] for word in words if word in _TIME_UNITS), 1), table[:, 1]
-        trouble = TricoreError(f"{path} has two columns, but the first is not a rising series of times.")
-    except TricoreError as error:
-        trouble = error
-    if any(_names(line, separator, _SERIES_AXES) for line in lines[:100] for separator in _SEPARATORS):
-        raise trouble
-    try:  # One column with decimal commas looks like two.
-        return None, _table(path, lines, ("amplitude",))[0][:, 0]
-    except TricoreError:
-        if max(_count_numbers(re.split(r"[,;\s]+", line.text)) for line in lines[-3:] or [_Line(0, "")]) < 2:
-            raise
-        raise trouble from None
-
-
-def _lines(path: str | os.PathLike[str]) -> list[_Line]:
-    text = read_text(path).replace("\N{MINUS SIGN}", "-")
-    if sum(map(text.count, "\n\v\f\x1c\x1d\x1e\x85\u2028\u2029")) > _MOST_LINES:
-        raise TricoreError(f"{path} has more than {_MOST_LINES:,} lines, which is too many for a table.")
-    lines = text.splitlines()
-    if max(map(len, lines), default=0) > LONGEST_LINE:
-        raise TricoreError(f"{path} has a line of more than {LONGEST_LINE:,} characters. Give one row on each line.")
-    return [_Line(n, line.strip()) for n, line in enumerate(lines, start=1)]
-
-
-def _table(path: object, everything: list[_Line], axes: Sequence[str]) -> tuple[NDArray[np.float64], str]:
-    """The columns for `axes`, and the header or other line of text above them."""
-    uncommented = (_Line(n, _COMMENT.sub("", text).strip()) for n, text in everything)
-    lines = [line for line in uncommented if line.text.strip(",;\t\"' ")]
-    separator = _separator([line.text for line in lines[:1000]], len(axes))
-
-    first = next((n for n, text in lines if _count_numbers(_cells(text, separator)) >= len(axes)), 0)
-    header = next((line for line in everything[:first][::-1] if _names(line, separator, axes)), None)
-    if header:
-        names = _checked_names(path, header, separator, axes)
-        lines = [line for line in lines if line.number > header.number]
+    sheet = read_sheet(path, 1)
+    header = find_header(sheet, [TIME, AMPLITUDE])
+    if not header:
+        places = _in_order(sheet, [TIME, AMPLITUDE] if sheet.width > 1 else [AMPLITUDE])
+    elif not header.places(TIME):
+        places = {AMPLITUDE: _only_column(sheet, header, AMPLITUDE, [TIME, AMPLITUDE])}
     else:
-        names = list(axes)
-    lines = list(dropwhile(lambda line: _is_title(_cells(line.text, separator), len(names)), lines))
+        time = _place(sheet, header, TIME, [TIME, AMPLITUDE])
+        other = 1 - time if len(header.cells) == 2 else _place(sheet, header, AMPLITUDE, [TIME, AMPLITUDE])
+        places = {TIME: time, AMPLITUDE: other}
+    rows = _rows(sheet, header, places)
+    if TIME not in places:
+        return None, rows.values[:, 0]
+    times, amplitudes = rows.values.T
+    for row in np.flatnonzero(np.diff(times) <= 0)[:1]:
+        raise sheet.error(
+            rows.lines[row + 1], "is no later than the row above, so this is not a rising series of times."
+        )
+    return times, amplitudes
+
+
+def read_vector(path: str | os.PathLike[str]) -> NDArray[np.float64]:
+    """Read one value from each row of a table like those of `read_positions`. No unit is converted."""
+    sheet = read_sheet(path, 1)
+    header = find_header(sheet, [VALUE])
+    places = {VALUE: _only_column(sheet, header, VALUE, [VALUE])} if header else _in_order(sheet, [VALUE])
+    values = _rows(sheet, header, places).values[:, 0]
+    is_index = is_named(sheet.lines[0].text, _ROW_NUMBER) and sheet.width == 1
+    if is_index and len(values) > 1 and (np.diff(values) == 1).all():
+        raise sheet.error(sheet.lines[0], "is the only column, and just numbers the rows. Add a column named value.")
+    return values
+
+
+def _names(quantities: Sequence[Quantity] | Mapping[Quantity, int]) -> str:
+    return ",".join(quantity.name for quantity in quantities)
+
+
+def _in_order(sheet: Sheet, quantities: Sequence[Quantity]) -> dict[Quantity, int]:
+    """The columns of a table without a header. Empty ones at the left are passed over."""
+    first = sheet.cells(sheet.lines[sheet.first_row]) if sheet.first_row < len(sheet.lines) else []
+    margin = next((place for place, cell in enumerate(first) if cell), 0)
+    return {quantity: place for place, quantity in enumerate(quantities, start=margin)}
+
+
+def _place(sheet: Sheet, header: Header, quantity: Quantity, wanted: Sequence[Quantity]) -> int:
+    places = header.places(quantity)
+    if len(places) > 1:
+        rivals = " and ".join(repr(header.cells[place][:40]) for place in places[:2])
+        raise sheet.error(header.line, f"has both {rivals} for {quantity.name}. Keep one of those columns.")
+    if not places:
+        raise sheet.error(
+            header.line,
+            f"names no column for {quantity.name}. Name the columns {_names(wanted)}, in any order. "
+            "If this line is a title, start it with #.",
+        )
+    return places[0]
+
+
+def _only_column(sheet: Sheet, header: Header, quantity: Quantity, wanted: Sequence[Quantity]) -> int:
+    """The one column that does more than number the rows."""
+    others = [place for place, cell in enumerate(header.cells) if cell.strip("#") and not is_named(cell, _ROW_NUMBER)]
+    if len(others) == 1:
+        return others[0]
+    place = _place(sheet, header, quantity, wanted)
+    # Another column of numbers could be the times under an unknown name, or the decimals after a comma.
+    first = sheet.cells(sheet.lines[sheet.first_row]) if sheet.first_row < len(sheet.lines) else []
+    for other in (other for other in others if other != place and other < len(first) and is_number(first[other])):
+        raise sheet.error(
+            header.line, f"has the unknown column {header.cells[other][:40]!r}. Keep only {_names(wanted)}."
+        )
+    return place
+
+
+def _rows(sheet: Sheet, header: Header | None, places: Mapping[Quantity, int]) -> _Rows:
+    """Every line below the header and the titles is a row, and is refused if it is anything else."""
+    start = header.end if header else _end_of_titles(sheet)
+    lines = [line for line in sheet.lines[start:] if line.text]
     if not lines:
-        raise TricoreError(f"{path} has no rows of numbers. Give one {','.join(axes)} on each line.")
+        raise TricoreError(f"{sheet.path} has no rows of numbers. Give one {_names(places)} on each line, {_PLAIN}.")
+    if len(set(places.values())) < len(places) and header:
+        raise sheet.error(header.line, f"must name {_names(places)} in columns of their own.")
+    cells = [sheet.cells(line) for line in lines]
+    used = [_used_cells(sheet, header, places, line, row) for line, row in zip(lines, cells, strict=True)]
+    _check_no_summary(sheet, lines, cells, len(places))
 
-    rows, places = [], [names.index(axis) for axis in axes]
-    for number, text in lines:
-        cells = _cells(text, separator)
-        rows.append((number, [cells[place] if place < len(cells) else "" for place in places]))
-        if len(cells) > len(names) or _count_numbers(rows[-1][1]) < len(axes):
-            commas = separator == "," and _count_numbers(cells) > len(names)
-            raise TricoreError(
-                f"{path}, line {number}, is {text[:80]!r}, but must hold just {','.join(axes)} as plain numbers."
-                + " With decimal commas, separate them by semicolons." * commas
-            )
-    _check_marks(path, rows, separator)
-    if len(axes) == 1:
-        _check_not_numbered(path, [cells[0] for _, cells in rows])
-    table = np.array([[float(re.sub("[dD]", "e", cell.replace(",", "."))) for cell in cells] for _, cells in rows])
-    if not np.isfinite(table).all():
-        raise TricoreError(f"{path}, line {rows[np.isfinite(table).all(axis=1).argmin()][0]}, has too large a number.")
-    above = header.text if header else next((text for _, text in everything[: rows[0][0] - 1][::-1] if text), "")
-    return table, above if _count_numbers(above.split()) == 0 or header else ""
-
-
-def _cells(text: str, separator: str | None) -> list[str]:
-    if separator and '"' in text and len(text) < csv.field_size_limit():
-        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+    above = [line for line in sheet.lines[:start] if not header or line.number < header.line.number]
+    for line in above:
+        numbers = list(map(is_number, sheet.cells(line)))
+        if sum(numbers) > 1 or numbers == [True]:
+            raise sheet.error(line, "has numbers, but is above the header. Remove it, or start it with #.")
+    comments = [line._replace(text="") for line in sheet.lines[len(above) :] if line.comment]
+    notes = above + [line for line in comments if not header or line != header.line]
+    if header:
+        notes += _unit_cells(header, lines, cells)
     else:
-        cells = text.split(separator)
-    cells = [cell.strip().strip("\"'").strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+        headers.check_order(sheet, [quantity for quantity in places if quantity in _AXES.values()], above)
+
+    with np.errstate(over="ignore"):
+        values = to_numbers(sheet, lines, used) * headers.scales(sheet, header, places, notes)
+    for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1]:
+        raise sheet.error(lines[row], "has too large a number.")
+    return _Rows(lines, cells, values)
 
 
-def _count_numbers(cells: Sequence[str]) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+def _end_of_titles(sheet: Sheet) -> int:
+    """The index of the first line that is a row, or a row with a mistake in it."""
+    for index, line in enumerate(sheet.lines[: sheet.first_row]):
+        cells = sheet.cells(line)
+        if any(map(headers.is_broken_number, cells if len(cells) <= sheet.width else cells[:1])):
+            return index
+        # Right above a single column, "about 5" or an empty cell may be its first value. Dropping it shifts the rest.
+        is_last = index + 1 == sheet.first_row < len(sheet.lines) and sheet.lines[index + 1].number == line.number + 1
+        follows_title = index > 0 and not cells
+        if sheet.width == 1 and is_last and not follows_title and _SPOILED_VALUE.fullmatch(line.text.strip()):
+            return index
+    return sheet.first_row
 
 
-def _separator(lines: Sequence[str], count: int) -> str | None:
-    """The one that turns the most lines into rows of numbers. None stands for any white space."""
-
-    def fit(separator: str | None) -> tuple[int, int]:
-        rows = [_cells(line, separator) for line in lines]
-        exact = sum(len(cells) == _count_numbers(cells) == count for cells in rows)
-        return exact, sum(_count_numbers(cells) >= count for cells in rows)
-
-    return max(_SEPARATORS, key=fit)
-
-
-def _is_title(cells: Sequence[str], width: int) -> bool:
-    """Whether a row is text, and not numbers with a mistake in them."""
-    telling = cells if len(cells) <= width else cells[:1]
-    return not any(map(_STARTS_LIKE_A_NUMBER.match, telling))
-
-
-def _words(text: str) -> list[str]:
-    return re.findall("[a-z]+", text.lower())
+def _used_cells(
+    sheet: Sheet, header: Header | None, places: Mapping[Quantity, int], line: Line, cells: Sequence[str]
+) -> list[str]:
+    used = [cells[place] if place < len(cells) else "" for place in places.values()]
+    width = len(header.cells) if header else max(places.values()) + 1
+    has_strays = len(cells) > width or (not header and any(cells[: -len(places)]))
+    # Among spaces, nothing shows which cell of a short row is missing.
+    is_shifted = sheet.separator is None and len(cells) < width
+    if not has_strays and not is_shifted and all(map(is_number, used)):
+        return used
+    advice = " Name any other columns in a header." if has_strays else ""
+    if has_strays and sheet.separator == ",":
+        advice += " With decimal commas, separate the numbers by semicolons."
+    if line.number < sheet.lines[min(sheet.first_row, len(sheet.lines) - 1)].number:
+        advice += " If this line is a title, start it with #."
+    in_columns = f"a row of {width} columns, with " if header and width > len(places) else "just "
+    raise sheet.error(line, f"must be {in_columns}{_names(places)} {_PLAIN}.{advice}")
 
 
-def _names(line: _Line, separator: str | None, axes: Sequence[str]) -> list[str]:
-    """If a line is a header, with cells like "x", "rec_x" or "Depth (m)": each column's axis, or "" for others."""
-    cells = _cells(re.sub(r"\([^()]*\)|\[[^][]*\]", "", line.text.lstrip("# ")), separator)
-    known = _SERIES if "amplitude" in axes else _AXES
-    names = [next((known[word] for word in _words(cell) if word in known), "") for cell in cells]
-    is_prose = separator is None and line.text.startswith("#") and "" in names
-    return names if all(names.count(axis) == 1 for axis in axes) and not is_prose else []
+def _unit_cells(header: Header, lines: Sequence[Line], cells: Sequence[Sequence[str]]) -> list[Line]:
+    """The entries of a column of units, each as a note."""
+    places = [place for place, name in enumerate(header.cells) if is_named(name, "units?|uom")]
+    entries = {row[k]: line for k in places for line, row in zip(lines, cells, strict=True) if row[k:] and row[k]}
+    return [Line(line.number, f"units: {entry}", "") for entry, line in entries.items()]
 
 
-def _checked_names(path: object, header: _Line, separator: str | None, axes: Sequence[str]) -> list[str]:
-    names, where = _names(header, separator, axes), f"{path}, line {header.number},"
-    if "amplitude" in axes:
-        return names
-    if units := _OTHER_UNITS.intersection(_words(header.text)):
-        raise TricoreError(f"{where} gives positions in {min(units)}. Convert them to metres.")
-    if extra := set(names) - {"", *axes}:
-        raise TricoreError(f"{where} has a column for {min(extra)}, but positions here are {','.join(axes)}.")
-    return names
+def _check_no_summary(sheet: Sheet, lines: Sequence[Line], cells: Sequence[Sequence[str]], used: int) -> None:
+    """Refuse a row with a label like "Total". A word that every row has, as in "total station", is no such label."""
+    labelled = [
+        line for line, row in zip(lines, cells, strict=True) if len(row) > used and _SUMMARY.search(" ".join(row))
+    ]
+    if 0 < len(labelled) < len(lines):
+        raise sheet.error(labelled[0], "looks like a summary of other rows. Remove it, or give it another label.")
 
 
-def _check_marks(path: object, rows: Sequence[tuple[int, Sequence[str]]], separator: str | None) -> None:
-    """Refuse 1,500, and 1.500 among semicolons, unless another number shows that the mark is a decimal one."""
-    marked = [(n, cell) for n, cells in rows for cell in cells if "," in cell or "." in cell]
-    decimal = {"," if "," in cell else "." for _, cell in marked if not _MAYBE_THOUSANDS.fullmatch(cell)}
-    for n, cell in marked:
-        mark = "," if "," in cell else "."
-        in_doubt = mark == "," or separator == ";" or "," in decimal
-        if in_doubt and mark not in decimal:
-            raise TricoreError(
-                f"{path}, line {n}: {cell} could be {float(cell.replace(',', '.')):g} or {cell.replace(mark, '')}. "
-                "Write it without a thousands separator, or with other than three decimals."
+def _check_meaning(sheet: Sheet, header: Header, places: Mapping[Quantity, int], of: str | None) -> None:
+    for quantity in _AXES.values():
+        if quantity not in places and header.places(quantity):
+            raise sheet.error(
+                header.line, f"has a column for {quantity.name}, but positions here are {_names(places)}."
+            )
+    if of in ("sources", "receivers") and any(is_named(header.cells[place], "offsets?") for place in places.values()):
+        raise sheet.error(
+            header.line,
+            f"gives offsets, which may count from the source or from the model's origin. For positions in the model, "
+            f"name the columns {_names(places)}." + " For offsets from the source, use --streamer." * (of != "sources"),
+        )
+
+
+def _check_shots(sheet: Sheet, header: Header, places: Mapping[Quantity, int], rows: _Rows, of: str | None) -> None:
+    """Refuse a column of shots that groups the rows otherwise than the survey would."""
+    for place, name in enumerate(header.cells):
+        if place in places.values() or not is_named(name, _SHOT):
+            continue
+        shots = len({"".join(row[place : place + 1]) for row in rows.cells})
+        if of == "sources" and shots < len(rows.cells):
+            raise sheet.error(
+                header.line, f"has several rows with the same {name[:40]!r}, but a shot has one source. Give each once."
+            )
+        if shots > 1 and of != "sources" and (of or shots < len(rows.cells)):
+            raise sheet.error(
+                header.line,
+                f"gives positions for {shots:,} values of {name[:40]!r}, but all shots share one spread. Use "
+                "--streamer for one that moves with the source, or --max-offset, or run each shot with its own table.",
             )
 
 
-def _check_not_numbered(path: object, column: Sequence[str]) -> None:
-    """Refuse 0,5 then 1,12 then 2,7: whole numbers after their row's number look like decimals."""
-    if len(column) > 2 and any(all(cell.startswith(f"{n},") for n, cell in enumerate(column, k)) for k in (0, 1)):
-        raise TricoreError(
-            f"{path}: {column[1]:.80} could be one number, or a row's number and its value. "
-            "Write decimals with a point, and leave out the rows' numbers."
+def _check_first_row(sheet: Sheet, rows: _Rows) -> None:
+    """Refuse the header 0,1 that pandas writes for columns without names."""
+    is_numbering = rows.cells[0] in (["0", "1"], ["0", "1", "2"])
+    if is_numbering and len(rows.cells) > 1 and rows.cells[1][-1] != rows.cells[0][-1]:
+        raise sheet.error(rows.lines[0], "could be a position or the columns' numbers. Name the columns in a header.")
+
+
+def _check_last_row(sheet: Sheet, places: Mapping[Quantity, int], rows: _Rows) -> None:
+    """Refuse a row of totals whose label is missing, or is in a language that `_SUMMARY` lacks."""
+    count, last = len(rows.lines) - 1, rows.values[-1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_sum = np.allclose(rows.values[:-1].sum(axis=0), last, rtol=1e-6, atol=0)
+    numbered = [bool(re.search(r"\d", row[0])) for row in rows.cells]
+    has_labels = min(places.values()) > 0
+    is_odd = has_labels and all(numbered[:-1]) and not numbered[-1]
+    # Among a few positions on a slope, one is easily the sum of the others, as the last of 0, 100, 200, 300 is.
+    is_level = (rows.values[:-1, -1] == rows.values[0, -1]).all()
+    is_telling = last.any() if has_labels and not numbered[-1] else last.all() and (count > 3 or is_level)
+    if count > 1 and (is_odd or (is_sum and is_telling)):
+        raise sheet.error(
+            rows.lines[-1],
+            "looks like a summary of the rows above. Remove it, or if it is a position, move it to another row.",
         )

@@ -1,8 +1,9 @@
 """Text files, however an editor or a spreadsheet saved them."""
 
-import codecs
 import os
 from pathlib import Path
+
+import webencodings
 
 from tricore.cluster import world
 from tricore.errors import TricoreError
@@ -12,7 +13,11 @@ LONGEST_LINE = 1 << 16
 
 
 def read_text(path: str | os.PathLike[str], most_bytes: int = 1 << 28) -> str:
-    """A file's text, from UTF-8, UTF-16 or Windows' Western code page, with plain line ends and no byte-order mark."""
+    """A file's text, with plain line ends. It is UTF-8, or UTF-16 with a byte-order mark.
+
+    A byte that does not fit becomes U+FFFD, so an accent in a comment does no harm. The caller must refuse that
+    character in any value that it uses.
+    """
     path = Path(path)
     try:
         if world.size() > 1 and path.exists() and not (path.is_file() or path.is_dir()):
@@ -26,14 +31,10 @@ def read_text(path: str | os.PathLike[str], most_bytes: int = 1 << 28) -> str:
         raise TricoreError(f"{path} is larger than {most_bytes / 2**20:g} MiB, which is too much for such a file.")
     text = decoded(content)
     if "\0" in text:
-        raise TricoreError(f"{path} is not a text file. Save it as plain text, such as CSV for a table.")
+        raise TricoreError(f"{path} is not a text file. Save it as UTF-8 text, such as CSV for a table.")
     return text
 
 
 def decoded(content: bytes) -> str:
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    text: str = webencodings.decode(content, "utf-8")[0]
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")

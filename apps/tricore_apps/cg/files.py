@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tricore as tc
-from tricore.io import check_output, open_array, read_matrix_market, read_positions, write_arrays
+from tricore.io import check_output, open_array, read_matrix_market, read_vector, write_arrays
 from tricore.linalg import SparseMatrix
 
 FORMAT_VERSION = 1
@@ -27,7 +27,7 @@ def _values(path: Path, size: int) -> Any:
     if ".mtx" in name or name.endswith(".mm"):
         column = read_matrix_market(path)
         return column.toarray() if min(column.shape) == 1 and max(column.shape) == size else column
-    return open_array(path, dataset="b") if _ARRAY_FILE.search(str(path)) else read_positions(path, "b")
+    return open_array(path, dataset="b") if _ARRAY_FILE.search(str(path)) else read_vector(path)
 
 
 def read_rhs(path: Path, matrix: SparseMatrix) -> tc.Field:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,13 +60,13 @@ def plan_geometry(job: Job, model: Model) -> Geometry:
     cells = [n // 2 for n in medium.shape[:-1]] + [min(_DEPTH, medium.shape[-1] - 1)]
     middle = medium.origin + np.multiply(cells, medium.spacing)
     if job.sources is not None:
-        sources = _positions("--sources", job.sources, medium)
+        sources = _positions("--sources", "sources", job.sources, medium)
     else:
-        sources = _positions("--source", np.array([job.source or middle]), medium)
+        sources = _positions("--source", "sources", np.array([job.source or middle]), medium)
     if job.streamer is not None:
-        spread = _positions("--streamer", job.streamer, medium)
+        spread = _positions("--streamer", "streamer", job.streamer, medium)
     elif job.receivers is not None:
-        spread = _positions("--receivers", job.receivers, medium)
+        spread = _positions("--receivers", "receivers", job.receivers, medium)
     else:
         spread = np.tile(middle, (medium.shape[0], 1))
         spread[:, 0] = medium.origin[0] + np.arange(medium.shape[0]) * medium.spacing[0]
@@ -80,8 +81,10 @@ def plan_geometry(job: Job, model: Model) -> Geometry:
     return geometry
 
 
-def _positions(flag: str, layout: Layout, medium: Medium) -> NDArray[np.float64]:
-    positions = read_positions(layout, medium.axes) if isinstance(layout, Path) else layout
+def _positions(
+    flag: str, of: Literal["sources", "receivers", "streamer"], layout: Layout, medium: Medium
+) -> NDArray[np.float64]:
+    positions = read_positions(layout, medium.axes, of=of) if isinstance(layout, Path) else layout
     if positions.shape[1] != len(medium.axes):
         raise TricoreError(
             f"{flag} gives {listed(positions[0])}, but a position in this model is "
@@ -121,5 +124,8 @@ def _check_surface(geometry: Geometry, medium: Medium) -> None:
     top = medium.origin[-1] + _SLACK * medium.spacing[-1]
     for source in geometry.sources[geometry.sources[:, -1] <= top][:1]:
         raise TricoreError(f"The source at {listed(source)} is on the free surface, where it is silent. Put it deeper.")
-    if count := np.count_nonzero(geometry.spread[:, -1] <= top):
+    count = np.count_nonzero(geometry.spread[:, -1] <= top)
+    if count == len(geometry.spread):
+        raise TricoreError("All the receivers are on the free surface, where the pressure is zero. Put them deeper.")
+    if count:  # Their traces of zeros are right, as at the top of a well.
         warn(f"{count:,} of the receivers are on the free surface, where the pressure is zero. Put them deeper.")

@@ -34,31 +34,21 @@ _ALSO_CALLED = {
     "shots": "sources",
 }
 _FLAGS_ONLY = ("ranks", "threads", "device", "strategy", "json", "record", "restart", "resume")
-#: What a line that is not TOML may look like, and the remedy.
-_SLIPS = [
-    (r"[“”‘’]", 'Use plain quotes, "like these".'),
-    (r'".*\\', "Put a path with backslashes in single quotes, or use forward slashes."),
-    (r"=\s*[-+]?[\d.]+\s*[,;]\s*[-+\d]", "Write decimals with a point, as 12.5, and lists in brackets, as [500, 174]."),
-    (r"\[.*;", "Separate the numbers in a list by commas, and write decimals with a point."),
-    (r"=\s*(?i:true|false|yes|no)\s*(#|$)", "Write true or false, in small letters."),
-    (r"[=,\[]\s*[-+]?(\.\d|\d+\.(?!\d))", "A decimal point needs a digit on each side, as in 0.5."),
-    (r"=\s*[-+]?[\d.]+\s*[a-zA-Z/]+\s*(#|$)", "Leave out the unit: numbers are in metres, seconds and hertz."),
-    (r"=\s*[^\s\"'\[{\d]", "Put words and file names in quotes."),
-    (r"^[^=\[]*$", "Each line is key = value, a [section], or a comment after #."),
-]
 
 
 def read_job_file(path: Path, names: Sequence[str]) -> dict[str, Any]:
     try:
         document = _parsed(path)
-    except TricoreError:
+    except TricoreError as error:
         if path.suffix.lower() == ".toml":
             raise
-        raise TricoreError(f"{path} is given as the job file, but is not TOML. Is a flag missing before it?") from None
+        raise TricoreError(f"{error} It is given as the job file. Is a flag missing before it?") from None
     settings: dict[str, Any] = {}
     for name, value in _flattened(path, document, names):
         if name in settings:
             raise TricoreError(f"{path} gives {name} twice. Remove one of them.")
+        if "\N{REPLACEMENT CHARACTER}" in str(value):
+            raise TricoreError(f"In {path}, {name} is {value!r:.200}, which is not UTF-8 text. Save the file as UTF-8.")
         if name == "spacing" and isinstance(value, str) and (pair := re.fullmatch(r"\s*(\d+),(\d+)\s*", value)):
             raise TricoreError(f"In {path}, spacing is {value!r}. Write {pair[1]}.{pair[2]} or [{pair[1]}, {pair[2]}].")
         settings[name] = value
@@ -68,7 +58,7 @@ def read_job_file(path: Path, names: Sequence[str]) -> dict[str, Any]:
 
 
 def _parsed(path: Path) -> dict[str, Any]:
-    text = read_text(path, _LARGEST_FILE).replace("\N{NO-BREAK SPACE}", " ")
+    text = read_text(path, _LARGEST_FILE)
     if _TOO_DEEP.search(text):
         raise _too_deep(path)
     try:
@@ -76,13 +66,9 @@ def _parsed(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise _too_deep(path) from None
     except tomllib.TOMLDecodeError as error:
-        lines, place = text.rstrip().split("\n"), re.search(r"at line (\d+)", str(error))
-        number = min(int(place[1]), len(lines)) if place else len(lines)
-        line, cause = lines[number - 1].strip(), str(error).partition(" (at ")[0]
-        remedy = next((remedy for slip, remedy in _SLIPS if re.search(slip, line[:500])), "")
-        if "overwrite" in cause or "twice" in cause:
-            remedy = "It is given twice."
-        raise TricoreError(f"{path}, line {number}, {line[:80]!r}, is not TOML ({cause:.200}). {remedy}") from None
+        place = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+        raise TricoreError(f"{path} is not TOML: {error!s:.200}, in {line[:80]!r}.") from None
     except ValueError:
         raise TricoreError(f"{path} has a number with thousands of digits.") from None
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tricore import TricoreError
 from tricore.cli import inform, warn
-from tricore.io import open_array, read_series
+from tricore.io import StoredArray, open_array, read_series
 from tricore_apps.wave import units
 from tricore_apps.wave.resampling import resample
 
@@ -20,6 +20,8 @@ BANDWIDTH = 2.5
 _FAINT = BANDWIDTH**2 * np.exp(1 - BANDWIDTH**2)
 #: A longer sample interval is more likely to be in milliseconds, or a count, than in seconds.
 _LONGEST_INTERVAL = 0.05
+#: Samples below this share of the strongest may fall before time 0, where they are lost.
+_NEGLIGIBLE = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Signature:
     values: NDArray[np.float64]
     interval: float
     start: float
+    files: tuple[Path, ...] = ()
+    """Those that it was read from, which no output may replace."""
 
     def __str__(self) -> str:
         return f"wavelet {self.name}, up to {BANDWIDTH * self.frequency:.3g} Hz"
@@ -73,9 +77,10 @@ class Signature:
 Wavelet = Ricker | Signature
 
 
-def read_wavelet(path: Path, interval: float | None, delay: float | None) -> Signature:
+def read_wavelet(path: Path, interval: float | None, delay: float | None, byte_order: str | None = None) -> Signature:
     """`interval` overrides the file's own. `delay` is added to its times."""
-    values, step, first = _table(path) if _is_text(path) else _trace(path)
+    array = _open_trace(path, byte_order)
+    values, step, first = _table(path) if array is None else _trace(array)
     if len(values) < 2 or not np.isfinite(values).all() or not values.any():
         raise TricoreError(f"{path} is no wavelet: it must have two or more samples, all finite, and not all zero.")
     if interval is None and not (step and 0 < step <= _LONGEST_INTERVAL):
@@ -89,16 +94,25 @@ def read_wavelet(path: Path, interval: float | None, delay: float | None) -> Sig
     if delay is None and start < 0:
         inform(f"{path} starts at {start:g} s, so it is delayed by {-start:g} s.")
         delay = -start
-    return Signature(path.name, values, interval or step, start + (delay or 0))
+    files = (path,) if array is None else tuple(array.files)
+    wavelet = Signature(path.name, values, interval or step, start + (delay or 0), files)
+    onset = wavelet.start + (abs(values) > _NEGLIGIBLE * abs(values).max()).argmax() * wavelet.interval
+    if onset < -wavelet.interval / 2:
+        raise TricoreError(
+            f"{path} starts at {start:g} s, so --delay {delay:g} would cut off its part before time 0. "
+            f"Give --delay {-start:g}, or leave it out."
+        )
+    return wavelet
 
 
-def _is_text(path: Path) -> bool:
-    """Tables have any name, and so the other formats go first."""
+def _open_trace(path: Path, byte_order: str | None) -> StoredArray | None:
+    """Returns None for a table. Tables may have any name, so the other formats are tried first."""
     try:
-        open_array(path, dataset="wavelet")
+        return open_array(path, dataset="wavelet", byte_order=byte_order)
     except TricoreError:
-        return not path.suffix.lower().startswith((".npy", ".h5", ".hdf", ".rsf", ".sgy", ".segy", ".su"))
-    return False
+        if path.suffix.lower().startswith((".npy", ".h5", ".hdf", ".rsf", ".sgy", ".segy", ".su")):
+            raise
+        return None
 
 
 def _table(path: Path) -> tuple[NDArray[np.float64], float, float]:
@@ -112,10 +126,11 @@ def _table(path: Path) -> tuple[NDArray[np.float64], float, float]:
     return values, float(step), float(times[0])
 
 
-def _trace(path: Path) -> tuple[NDArray[np.float64], float, float]:
-    array = open_array(path, dataset="wavelet")
+def _trace(array: StoredArray) -> tuple[NDArray[np.float64], float, float]:
     if sum(n > 1 for n in array.shape) != 1:
         raise TricoreError(f"{array.name} has the shape {array.shape}, but a wavelet is one trace.")
+    for note in array.notes:
+        inform(note)
     values = np.asarray(array, np.float64).ravel()
     if not array.axes:
         return values, 0, 0

@@ -1,6 +1,5 @@
 """TOML files of named entries, whose mistakes are reported with their file and line."""
 
-import codecs
 import difflib
 import os
 import re
@@ -10,6 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
+
+import webencodings
 
 from tricore_instrumentation.advice.expressions import Expression, ExpressionError, parse
 from tricore_instrumentation.advice.templates import Template
@@ -30,7 +31,7 @@ def read_text(path: Path, most_bytes: int) -> str:
             data = file.read(most_bytes + 1)
         if len(data) > most_bytes:
             raise TricoreError(f"{path} is larger than {most_bytes >> 10:,} KiB, which is the most for such a file.")
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8-sig")
+        text: str = webencodings.decode(data, "utf-8", "strict")[0]
     except OSError as error:
         raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
