@@ -41,7 +41,10 @@ def fields(start, *tables):
 
 
 PLACES = {
-    "sample.sgy": fields(0, _FILE) * 4 + fields(3600, _TRACE, _SEGY_ONLY) + fields(3864, _TRACE, _SEGY_ONLY),
+    "sample.sgy": fields(0, _FILE) * 4
+    + fields(3600, _TRACE, _SEGY_ONLY)
+    + fields(3864, _TRACE, _SEGY_ONLY)
+    + [3788, 3792, 4052, 4056],  # The first two traces' line numbers.
     "sample.su": fields(0, _TRACE, _SEGY_ONLY) + fields(264, _TRACE),
 }
 

@@ -1,11 +1,13 @@
 import json
 import shutil
+import struct
 
 import numpy as np
 import pytest
 import segyio
 
 from tests import jobs
+from tests.io import cubes
 from tricore import TricoreError
 from tricore.io import Axis, open_array, write_rsf, write_segy
 
@@ -79,6 +81,110 @@ def test_faulty_segy_is_refused_with_the_cause(tmp_path):
         open_array(tmp_path / "good.sgy", (3, 4, 7))
 
 
+@pytest.mark.parametrize("order", ["inline", "crossline", "backwards", "shuffled"])
+@pytest.mark.parametrize("line_bytes", [None, (221, 21)])
+def test_a_cube_is_by_inline_and_crossline_however_it_is_sorted(tmp_path, order, line_bytes):
+    path = cubes.write(tmp_path / "a.sgy", CUBE, order, place=cubes.rotated, line_bytes=line_bytes or (189, 193))
+    array = open_array(path, line_bytes=line_bytes)
+    for window in (..., np.s_[1:3, ::-1, 2:6], np.s_[2], np.s_[..., 3], np.s_[1, 2, 3], np.s_[[0, 3], 1]):
+        assert np.array_equal(array[window], CUBE[window])
+    assert [axis.step for axis in array.axes[:2]] == pytest.approx([20, 12.5], abs=0.05)
+    assert not array.irregular
+
+
+@pytest.mark.parametrize("missing", [[(0, 0), (0, 2)], [(1, 1)], [(3, 1), (3, 2)], [(0, 0), (1, 0), (2, 2), (3, 2)]])
+@pytest.mark.parametrize("without", ["numbers", "place"])
+def test_a_ragged_cube_is_refused_unless_a_shape_asks_for_its_traces(tmp_path, missing, without):
+    path = cubes.write(tmp_path / "no suffix", CUBE, missing=missing, **{without: None})
+    with pytest.raises(TricoreError, match="span an area" if without == "numbers" else "ragged"):
+        open_array(path)
+    kept = [CUBE[place] for place in np.ndindex(4, 3) if place not in missing]
+    assert np.array_equal(open_array(path, (len(kept), 7)), kept)
+
+
+def test_a_crooked_line_through_a_survey_is_a_line(tmp_path):
+    def place(i, _):
+        return 1000 * np.sin(i / 40), 1000 * np.cos(i / 40)
+
+    earth = cubes.values((100, 1, 3))
+    array = open_array(
+        cubes.write(tmp_path / "a.sgy", earth, place=place, numbers=lambda *at: np.divide(place(*at), 25))
+    )
+    assert (array.shape, array.irregular, array.axes[0].step) == ((100, 3), "", pytest.approx(25, abs=0.01))
+
+
+@pytest.mark.parametrize("name", ["a.sgy", "a.su"])
+def test_a_shot_into_a_patch_of_receivers_stays_a_list_of_traces(tmp_path, name):
+    patch = [(30 * i, 20 * j, 5) for j in range(4) for i in range(3)]
+    write_segy(tmp_path / name, [CUBE.reshape(12, 7)], 0.002, [(0, 0, 5)], [patch])
+    array = open_array(tmp_path / name)
+    assert np.array_equal(array, CUBE.reshape(12, 7))
+    assert "span an area" in array.irregular
+
+
+def patched(path, changes):
+    """Change a file at the byte numbers of the standard."""
+    content = bytearray(path.read_bytes())
+    for byte, new in changes.items():
+        content[byte - 1 : byte - 1 + len(new)] = new
+    path.write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("revision", "scalar", "start"), [(1, -10, 0.02), (1, 10, 2), (1, 0, 0.2), (0, -100, 0.002), (0, 8224, 0.2)]
+)
+def test_the_time_scalar_scales_the_delay_and_not_the_interval(tmp_path, revision, scalar, start):
+    path = patched(cubes.write(tmp_path / "a.sgy", CUBE, fields={109: 200, 215: scalar}), {3501: bytes([revision])})
+    assert open_array(path).axes[-1] == Axis(0.01, start, "s")
+
+
+@pytest.mark.parametrize(("revision", "step"), [(b"\2\0", 62.5e-6), (b"\2\1", 62.5e-6), (b"\1\0", 62e-6)])
+def test_revision_2_has_an_exact_interval(tmp_path, revision, step):
+    changes = {3217: b"\0\x3e", 3273: struct.pack(">d", 62.5), 3501: revision}
+    assert open_array(patched(cubes.write(tmp_path / "a.sgy", CUBE), changes)).axes[-1].step == step
+
+
+def test_revision_2_1_has_a_survey_type_where_2_0_counts_extended_trace_headers(tmp_path):
+    path = cubes.write(tmp_path / "a.sgy", CUBE)
+    assert np.array_equal(open_array(patched(path, {3501: b"\2\1", 3507: b"\0\0\0\x12"})), CUBE)
+    for revision, count in [(b"\2\1", b"\0\1\0\0"), (b"\2\0", b"\0\0\0\1")]:
+        with pytest.raises(TricoreError, match="extended trace headers"):
+            open_array(patched(path, {3501: revision, 3507: count}))
+
+
+def test_revision_2_says_where_its_traces_start_and_end(tmp_path):
+    earth = cubes.values((5, 1, 20))  # A trailer is as long as ten of these traces.
+    path = patched(cubes.write(tmp_path / "a.sgy", earth), {3501: b"\2\0", 3513: struct.pack(">QQi", 5, 3920, 1)})
+    content = path.read_bytes()
+    path.write_bytes(content[:3600] + bytes(320) + content[3600:] + bytes(3200))
+    assert np.array_equal(open_array(path), earth[:, 0])
+    path.write_bytes(path.read_bytes()[:-320])
+    with pytest.raises(TricoreError, match="4 traces, but its header counts 5"):
+        open_array(path)
+
+
+T = np.linspace(-12, 12, 300)
+
+
+@pytest.mark.parametrize(
+    "values", [(1 - 2 * T**2) * np.exp(-(T**2)), np.arange(300), np.eye(300)[7], 1e-25 * np.sin(T)]
+)
+@pytest.mark.parametrize(("order", "other"), ["<>", "><"])
+def test_su_whose_samples_are_in_another_byte_order_than_its_headers_is_refused(tmp_path, values, order, other):
+    path, header = tmp_path / "a.su", bytes(114) + struct.pack(f"{order}HH", 300, 2000) + bytes(122)
+    path.write_bytes(header + values.astype(f"{order}f4").tobytes())
+    assert np.array_equal(open_array(path)[0], values.astype("f4"))
+    path.write_bytes(header + values.astype(f"{other}f4").tobytes())
+    with pytest.raises(TricoreError, match="one byte order"):
+        open_array(path)
+
+
+def test_segy_whose_samples_are_in_another_byte_order_than_its_headers_is_refused(tmp_path):
+    with pytest.raises(TricoreError, match=r"big-endian headers.* only as little-endian"):
+        open_array(cubes.write(tmp_path / "a.sgy", CUBE.byteswap()))
+
+
 def test_su_whose_length_reads_the_same_both_ways_goes_by_its_samples_or_asks(tmp_path):
     def su(values):
         (tmp_path / "a.su").write_bytes(bytes(114) + b"\1\1" + bytes(124) + values.astype(">f4").tobytes())
@@ -140,6 +246,18 @@ def test_written_rsf_has_axis_1_fastest_and_survives_a_move(tmp_path):
     assert (tmp_path / "old" / "a.rsf@").read_bytes() == CUBE.tobytes()
     shutil.move(tmp_path / "old", tmp_path / "new")
     assert np.array_equal(open_array(tmp_path / "new" / "a.rsf"), CUBE)
+
+
+def test_a_copy_of_an_rsf_file_does_not_take_the_original_s_new_values(tmp_path):
+    (tmp_path / "run").mkdir()
+    write_rsf(tmp_path / "run" / "a.rsf", CUBE, [Axis()] * 3)
+    copy = shutil.copytree(tmp_path / "run", tmp_path / "copy") / "a.rsf"
+    assert np.array_equal(open_array(copy), CUBE)
+    write_rsf(tmp_path / "run" / "a.rsf", 2 * CUBE, [Axis()] * 3)
+    with pytest.raises(TricoreError, match="add the line in="):
+        open_array(copy)
+    copy.write_text(copy.read_text() + 'in="a.rsf@"')
+    assert np.array_equal(open_array(copy), CUBE)
 
 
 @pytest.mark.parametrize("name", ["a.sgy", "a.su"])

@@ -83,7 +83,7 @@ def _find_binary(path: Path, named: str | None) -> tuple[Path, tuple[str, ...]]:
     if named and (binary := path.parent / named).is_file():
         # The copy of a header still names the original's binary, which may have been written again since.
         beside = path.parent / name
-        if beside.is_file() and not beside.samefile(binary) and not filecmp.cmp(beside, binary):
+        if beside.is_file() and not beside.samefile(binary) and not filecmp.cmp(beside, binary, shallow=False):
             raise TricoreError(
                 f"{path} names the binary {named}, but a different {name} lies beside it. To read that one, add the "
                 f'line in="{name}" to the header; otherwise move it away.'

@@ -34,10 +34,18 @@ def wave(
     phi: Annotated[Text, _model("DEG|FILE", "Its azimuth, from x towards y.")] = None,
     shape: Annotated[Text, _model("NX,[NY,]NZ", "Points per axis, depth last and fastest.")] = None,
     spacing: Annotated[Text, _model("M", "Metres between points: one value, or one per axis.")] = None,
-    origin: Annotated[Text, _model("X,[Y,]Z", "The position of the first point. By default, 0.")] = None,
-    units: Annotated[Text, _model("LIST", "Any of m/s, km/s, ft/s; kg/m3, g/cm3; deg, rad.")] = None,
+    origin: Annotated[
+        Text, _model("X,[Y,]Z", "The position of the first point. By default, the header's, or 0.")
+    ] = None,
+    units: Annotated[Text, _model("LIST", "Any of m/s, km/s, ft/s, kft/s; kg/m3, g/cm3; deg, rad; m.")] = None,
     byte_order: Annotated[Text, _model("little|big", "Of raw and SU files. By default, recognised.")] = None,
     transpose: Annotated[bool | None, _model(None, "The files have their axes in reverse: depth first.")] = None,
+    line_bytes: Annotated[
+        Text, _model("INLINE,CROSSLINE", "Where a cube's trace headers have its line numbers. By default, 189,193.")
+    ] = None,
+    ignore_coordinates: Annotated[
+        bool | None, _model(None, "Disregard the steps, origins and trace positions in the files' headers.")
+    ] = None,
     source: Annotated[Text, _survey("X,[Y,]Z", "One shot, in metres. By default, in the middle near the top.")] = None,
     sources: Annotated[Text, _survey("FILE|RANGES", "Many shots: a table, or such as 1000:9000:400,10.")] = None,
     receivers: Annotated[Text, _survey("FILE|RANGES", "A fixed spread. By default, a line near the top.")] = None,

@@ -17,6 +17,17 @@ PARAMETER_NAMES = tuple(dict.fromkeys(name for names in PARAMETERS.values() for 
 _RIVALS = [("time", "steps"), ("source", "sources"), ("receivers", "streamer"), ("frequency", "wavelet")]
 
 
+def _line_bytes(value: Any) -> tuple[int, ...]:
+    wanted = values.Unfit("two byte numbers in the trace header, of the inline and the crossline, such as 9,21")
+    try:
+        numbers = tuple(map(values.count, value if isinstance(value, list) else str(value).split(",")))
+    except values.Unfit:
+        raise wanted from None
+    if len(numbers) != 2:
+        raise wanted
+    return numbers
+
+
 @dataclass(frozen=True)
 class Job:
     """Each setting, with the function that reads it. None leaves a choice to the app."""
@@ -34,6 +45,8 @@ class Job:
     units: Annotated[tuple[str, ...], values.words] = ()
     byte_order: Annotated[str | None, values.word] = None
     transpose: Annotated[bool | None, values.switch] = None
+    line_bytes: Annotated[tuple[int, ...] | None, _line_bytes] = None
+    ignore_coordinates: Annotated[bool, values.switch] = False
 
     source: Annotated[tuple[float, ...] | None, values.position] = None
     sources: Annotated[Layout | None, layout] = None

@@ -1,7 +1,8 @@
-"""Open the file of one parameter of the model: find its number type and its axes, and look it through."""
+"""Open the file of one parameter of the model: find its axes, and look it through."""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,22 @@ from numpy.typing import NDArray
 
 import tricore as tc
 from tricore.cli import inform, warn
-from tricore.io import Axis, StoredArray, once, open_array
+from tricore.io import Axis, IrregularTracesError, StoredArray, once, open_array
+from tricore_apps.wave.job import Job
+from tricore_apps.wave.raw import open_raw
 from tricore_apps.wave.values import listed
 
 _SLAB_VALUES, _SAMPLE_PLANES = 1 << 21, 16
-#: Sizes that a parameter has in any unit, apart from zero. Bytes in the wrong order fall anywhere from 1e-38 to 1e38.
-_LIKELY = {"vp": (0.01, 1e5), "rho": (0.01, 1e5)}
-_LIKELY_OTHERS = (1e-30, 1e3)
-#: A smooth parameter may fade away to nothing, but is unlikely to stay under this everywhere.
-_TINY = 1e-4
 _AXIS_WORDS = {"x": "x", "distance": "x", "y": "y", "z": "z", "depth": "z"}
+_NOT_A_GRID = (
+    "A model needs a trace at each point of a regular grid. If its inline and crossline numbers are not at bytes 189 "
+    "and 193, give --line-bytes. If its headers are wrong, give --ignore-coordinates and --shape."
+)
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """A file as the model sees it: with depth last, and in the model's units."""
+    """A file as the model sees it: with depth last, with x and y rising, and in the model's units."""
 
     array: StoredArray
     order: tuple[int, ...]
@@ -38,12 +40,32 @@ class Parameter:
         return tuple(self.array.shape[axis] for axis in self.order)
 
     @property
+    def has_traces(self) -> bool:
+        return _has_traces(self.array)
+
+    @property
+    def mirrored(self) -> tuple[int, ...]:
+        """The model's horizontal axes along which the file runs backwards."""
+        return tuple(k for k, axis in enumerate(self._stored_axes[:-1]) if (axis.step or 0) < 0)
+
+    @property
     def axes(self) -> tuple[Axis, ...]:
+        axes = [*self._stored_axes]
+        for k in self.mirrored:
+            step = axes[k].step or 0
+            axes[k] = replace(axes[k], step=-step, origin=axes[k].origin + (self.shape[k] - 1) * step)
+        return tuple(axes)
+
+    @property
+    def _stored_axes(self) -> tuple[Axis, ...]:
         return tuple(self.array.axes[axis] if self.array.axes else Axis() for axis in self.order)
 
     def __getitem__(self, window: tuple[slice, ...]) -> NDArray[Any]:
-        parts = dict(zip(self.order, window, strict=False))
-        values = self.array[tuple(parts.get(axis, slice(None)) for axis in sorted(self.order))].transpose(self.order)
+        parts = dict.fromkeys(self.order, slice(None)) | dict(zip(self.order, window, strict=False))
+        for k in self.mirrored:  # HDF5 cannot be read backwards, so the same points are read forwards and turned.
+            points = range(self.shape[k])[::-1][parts[self.order[k]]][::-1]
+            parts[self.order[k]] = slice(points.start, points.stop, points.step)
+        values = np.flip(self.array[tuple(parts[axis] for axis in sorted(parts))].transpose(self.order), self.mirrored)
         return values if self.scale == 1 else self.scale * values.astype(np.float64)
 
 
@@ -55,97 +77,80 @@ class Contents:
     checksum: int
 
 
-def open_parameter(
-    name: str, path: Path, shape: tuple[int, ...] | None, called: str, byte_order: str | None, transpose: bool | None
-) -> Parameter:
-    """`shape` is the model's, if it is known, and `called` says where that came from.
-
-    `transpose` is None if the user has not said. A velocity that looks transposed is then refused.
-    """
+def open_parameter(name: str, path: Path, shape: tuple[int, ...] | None, called: str, job: Job) -> Parameter:
+    """`shape` is the model's, if it is known, and `called` says where that came from."""
     try:
-        array = open_array(path, None, called, dataset=name, byte_order=byte_order)
-    except tc.TricoreError:
-        array = None
-    if array is None or (shape and array.format != "RSF"):  # It may need the shape, and must agree with it.
-        stored = shape and (shape[::-1] if transpose else shape)
-        array = _with_shape(name, path, stored, f"{called}{' reversed' * bool(transpose)}", byte_order)
+        array = _opened(name, path, shape, called, job)
+    except IrregularTracesError as error:
+        raise tc.TricoreError(f"{error.cause} {_NOT_A_GRID}") from None
+    if array.irregular:
+        raise tc.TricoreError(f"{array.irregular} {_NOT_A_GRID}")
     for note in array.notes:
         warn(note)
     if array.ndim not in (2, 3) or not all(array.shape):
         raise tc.TricoreError(f"{array.name} has the shape {array.shape}, but a model is (NX, NZ) or (NX, NY, NZ).")
-    parameter = Parameter(array, _axis_order(array, bool(transpose)))
+    labelled = _labelled_order(array)
+    parameter = Parameter(array, labelled or tuple(range(array.ndim))[:: -1 if job.transpose else 1])
     if shape and parameter.shape != shape:
+        hint = "If its depth is first, give --transpose." if parameter.shape == shape[::-1] else "They must agree."
         raise tc.TricoreError(
-            f"{array.name} has the shape {listed(parameter.shape)}, but {called} is {listed(shape)}. They must agree."
+            f"{array.name} has the shape {listed(parameter.shape)}, but {called} is {listed(shape)}. {hint}"
         )
-    if name == "vp" and transpose is None and (doubt := once(lambda: _doubt_of_axes(parameter))):
+    if labelled:
+        if labelled != tuple(range(array.ndim)):
+            names = ", ".join(_axis_names(array)[::-1])
+            how = "has, by its coordinates, the" if parameter.has_traces else "labels its"
+            inform(f"{array.name} {how} axes {names}, fastest first, and is read accordingly.")
+    elif job.transpose is None and (doubt := once(lambda: _doubt_of_axes(name, parameter))):
         raise tc.TricoreError(f"{doubt} If it is right as it is, give --no-transpose.")
     return parameter
 
 
-def _with_shape(
-    name: str, path: Path, shape: tuple[int, ...] | None, called: str, byte_order: str | None
-) -> StoredArray:
-    """A raw file is little-endian float32, unless its size or its values show otherwise."""
+def _opened(name: str, path: Path, shape: tuple[int, ...] | None, called: str, job: Job) -> StoredArray:
+    """The shape is imposed only on a file that needs it: a raw one, or traces that are to be cut into lines."""
 
-    def opened(raw: str) -> StoredArray:
-        return open_array(path, shape, called, dataset=name, raw=raw, byte_order=byte_order)
-
-    is_double = shape is not None and path.is_file() and path.stat().st_size == 8 * prod(shape)
-    little = opened("<f8" if is_double else "<f4")
-    if little.format != "raw":
-        return little
-    big = opened(f">f{little.dtype.itemsize}")
-    samples = _sample(little), _sample(big)
-    as_little, as_big = (_likelihood(name, sample) for sample in samples)
-    array = big if as_big > 0.9 and as_big > as_little else little
-    if is_double and max(as_little, as_big) <= 0.9:
-        return opened("<f4")  # It says that the size is wrong.
-    if as_little == as_big == 1 and not np.array_equal(*samples):
-        at = np.flatnonzero(samples[0] != samples[1])[0]
-        raise tc.TricoreError(
-            f"{path} has values such as {samples[0][at]:.4g} if it is little-endian, and {samples[1][at]:.4g} if it "
-            "is big-endian. Give --byte-order little or big."
+    def opened(stored: tuple[int, ...] | None, called: str, raw: str = "<f4") -> StoredArray:
+        array = open_array(
+            path, stored, called, dataset=name, raw=raw, byte_order=job.byte_order, line_bytes=job.line_bytes
         )
-    if array.dtype != "<f4":
-        inform(f"{path} is read as {encoding(array)}.")
-    return array
+        if not job.ignore_coordinates:
+            return array
+        axes = () if _has_traces(array) else tuple(Axis(label=axis.label) for axis in array.axes)
+        return replace(array, axes=axes, irregular="")
+
+    if shape is None:
+        return opened(None, called)
+    with suppress(tc.TricoreError):
+        array = opened(None, called)
+        if not _has_traces(array) or array.ndim == len(shape):
+            return array
+    stored, called = (shape[::-1], f"{called} reversed") if job.transpose else (shape, called)
+    is_double = path.is_file() and path.stat().st_size == 8 * prod(shape)
+    array = opened(stored, called, "<f8" if is_double else "<f4")
+    return open_raw(name, path, stored, called, job.byte_order) if array.format == "raw" else array
 
 
-def encoding(array: StoredArray) -> str:
-    return {"<": "little-endian ", ">": "big-endian "}.get(array.dtype.str[0], "") + array.dtype.name
+def _has_traces(array: StoredArray) -> bool:
+    return array.format.startswith(("SEG-Y", "SU"))
 
 
-def _sample(array: StoredArray) -> NDArray[Any]:
-    """Some traces from all over the model."""
-    return array[tuple(slice(None, None, 1 + n // _SAMPLE_PLANES) for n in array.shape[:-1])].ravel()
-
-
-def _likelihood(name: str, values: NDArray[Any]) -> float:
-    low, high = _LIKELY.get(name, _LIKELY_OTHERS)
-    with np.errstate(invalid="ignore"):
-        sizes = values[values != 0] if name in _LIKELY else abs(values[values != 0])
-        if not len(sizes):
-            return 1.0
-        share = float(((low < sizes) & (sizes < high)).mean())
-        return share / 2 if sizes.max() < _TINY else share
-
-
-def _axis_order(array: StoredArray, transpose: bool) -> tuple[int, ...]:
-    """By the labels, where they name every axis."""
-    plain, wanted = tuple(range(array.ndim)), "xz" if array.ndim == 2 else "xyz"
+def _axis_names(array: StoredArray) -> list[str]:
+    """For each axis of the file, x, y or z if its label says so. Traces run downwards."""
     words = [re.findall("[a-z]+", axis.label.lower()) for axis in array.axes]
     names = [next((_AXIS_WORDS[word] for word in label if word in _AXIS_WORDS), "") for label in words]
-    if sorted(names) != sorted(wanted):
-        return plain[::-1] if transpose else plain
-    order = tuple(map(names.index, wanted))
-    if order != plain:
-        inform(f"{array.name} labels its axes {', '.join(names[::-1])}, fastest first, and is read accordingly.")
-    return order
+    return [*names[:-1], "z"] if names and _has_traces(array) else names
 
 
-def _doubt_of_axes(velocity: Parameter) -> str | None:
-    array, shape = velocity.array, velocity.shape
+def _labelled_order(array: StoredArray) -> tuple[int, ...] | None:
+    """The file's axis for each of the model's, if the labels name them all."""
+    names, wanted = _axis_names(array), "xz" if array.ndim == 2 else "xyz"
+    return tuple(map(names.index, wanted)) if sorted(names) == sorted(wanted) else None
+
+
+def _doubt_of_axes(name: str, parameter: Parameter) -> str | None:
+    array, shape = parameter.array, parameter.shape
+    if "z" in _axis_names(array)[:-1]:
+        return f"By its labels, depth is not the fastest axis of {array.name}. If it is the slowest, give --transpose."
     with np.errstate(all="ignore"):
         if array.format == "raw":  # Read with the right row length, a model's neighbouring rows are alike.
             start = array[: 1 + _SLAB_VALUES // prod(shape[1:])].ravel().astype(np.float64)
@@ -156,10 +161,14 @@ def _doubt_of_axes(velocity: Parameter) -> str | None:
                         f"{array.name} is much smoother with --shape {listed(shape[::-1])}. Depth must be the last and "
                         "fastest axis; if it is the slowest, give --transpose."
                     )
-        sample = velocity[tuple(slice(None, None, 1 + n // _SAMPLE_PLANES) for n in shape)].astype(np.float64)
+        if name != "vp" or (parameter.has_traces and array.ndim == 3):
+            return None
+        sample = parameter[tuple(slice(None, None, 1 + n // _SAMPLE_PLANES) for n in shape)].astype(np.float64)
         along_x, along_z = (sample.swapaxes(0, axis).reshape(sample.shape[axis], -1).mean(1) for axis in (0, -1))
-        if along_x[-1] - along_x[0] > max(4 * np.ptp(along_z), 0.2 * along_x[0]):
-            return f"{array.name} gets faster along x, and hardly with depth. If its depth is first, give --transpose."
+        if along_x[-1] - along_x[0] > max(3 * np.ptp(along_z), 0.2 * along_x[0]):
+            return (
+                f"{array.name} gets faster along x, and much less with depth. If its depth is first, give --transpose."
+            )
     return None
 
 
@@ -174,4 +183,5 @@ def look_through(parameter: Parameter, ranks: tc.Groups) -> Contents:
         found[start] = (telling.min(initial=np.inf), telling.max(initial=-np.inf), crc32(slab.data))
     slabs = sorted(item for share in ranks.gather(found) for item in share.items())
     least, most, checksums = zip(*(figures for _, figures in slabs), strict=True)
-    return Contents(float(min(least)), float(max(most)), crc32(repr((checksums, parameter.order)).encode()))
+    checksum = crc32(repr((checksums, parameter.order, *parameter.mirrored)).encode())
+    return Contents(float(min(least)), float(max(most)), checksum)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tricore as tc
 from tricore.cli import Report
-from tricore_apps.wave.parameters import encoding
+from tricore_apps.wave.raw import encoding
 from tricore_apps.wave.shooting import Work
 from tricore_apps.wave.survey import Survey
 from tricore_apps.wave.values import counted, listed
