@@ -231,6 +231,8 @@ def test_a_header_shows_that_whole_numbers_are_two_columns(saved):
         (f"time(min) amplitude\n{SECONDS}", "unit is not clear"),
         (f"t/µs amplitude\n{SECONDS}".encode("cp1252"), "unit is not clear.*UTF-8"),
         (f"# the first column is in µs\n{SECONDS}".encode("cp1252"), "mentions a unit"),
+        ("ms,Pa\n0.00,1\n0.02,3\n", "mentions a unit"),
+        (f"# time us\n{SECONDS}", "mentions a unit"),
         (f"# the first column is in ms\n{SECONDS}", "mentions a unit"),
     ],
 )

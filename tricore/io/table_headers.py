@@ -37,7 +37,7 @@ _TIMES = {
     **dict.fromkeys(["us", "usec", "microsecond", "microseconds"], 1e-6),
     **dict.fromkeys(["ns", "nsec", "nanoseconds"], 1e-9),
 }
-#: In a note, these count as units only after "in", a bracket or a slash. "MS Excel" and "dd/mm/yyyy" give none.
+#: In a note, these count as units only at its start, or after "in", "time" or punctuation. "Sent to us" gives none.
 _ALSO_WORDS = ("ms", "us", "ns", "mm", "mi", "um")
 #: Beside a quantity's name, these words change neither its meaning nor its unit.
 _HARMLESS = re.compile(
@@ -242,7 +242,9 @@ def _declared_size(sheet: Sheet, units: Mapping[str, float], notes: Sequence[Lin
 def _mentioned_sizes(note: str, units: Mapping[str, float]) -> set[float]:
     """The sizes of the units in a note, but for those of a number, as in "dt = 2 ms", or of a speed."""
     note = re.sub(r"\d\s?[^\W\d]++|\b\w++/(s|h|yy|yyyy|dd)\b|\b(MS|US)[ -](?=Excel|Office|DOS)", " ", note)
-    introduced = words(" ".join(re.findall(r"(?i)(?:\bin |[(\[/_:=] ?)([\w\ufffd]+)", note)))
+    introduced = words(
+        " ".join(re.findall(r"(?i)(?:^\s*+|\b(?:in|time) |[(\[/_:=,;] ?)(?=((?:[^\W_]|\ufffd)++))", note))
+    )
     found = [word for word in words(note) if word not in _ALSO_WORDS] + introduced
     # A µ that was not saved as UTF-8 has been replaced.
     return {units[word] for word in (word.replace("\ufffd", "u") for word in found) if len(word) > 1 and word in units}
