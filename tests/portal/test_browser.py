@@ -169,6 +169,25 @@ def test_names_and_tags_stay_text_in_every_view(team, visitor):
         assert page.frame.locator("img").count() == 0
 
 
+def test_the_printed_address_opens_the_portal_and_its_token_goes_into_no_request(visitor, tmp_path):
+    from tests.store.servers import serve_command
+
+    with open_store(place := str(tmp_path / "own.sqlite")) as store, serve_command(place) as (_, printed):
+        store.add({"n": 1}, Labels(name="mine"))
+        url, _, token = printed.partition("#token=")
+        seen = []
+        visitor.page.on("request", lambda request: seen.extend([request.url, request.headers.get("referer", "")]))
+        assert visitor.visit(url).text("h1") == "This portal needs a token"
+        for before in (url, "about:blank"):  # It is pasted into the open page, and into a new one.
+            visitor.page.evaluate("localStorage.clear()")
+            visitor.page.goto(before)
+            assert (visitor.visit(printed).names, visitor.page.url) == (["mine"], f"{url}#/")
+        visitor.page.evaluate("sessionStorage.clear()")  # As in another tab.
+        visitor.page.reload()
+        assert visitor.settled().names == ["mine"]
+        assert token not in "".join(seen)
+
+
 def test_a_token_is_asked_for_and_an_empty_store_says_what_to_do(visitor, tmp_path):
     from tests.store.servers import serving
 

@@ -2,6 +2,7 @@
 
 import json
 from importlib.resources import files
+from unittest.mock import ANY
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
@@ -36,7 +37,7 @@ def say(capsys):
 def test_a_file_a_remote_portal_and_its_routes_give_the_same_answers(team, say):
     for line, route, words in QUESTIONS:
         with urlopen(f"{team.url}/api/compare/{route}") as response:
-            assert json.loads(say(f"{line} --json", team.url)) == json.load(response)
+            assert json.loads(say(f"{line} --json", team.url)) == json.load(response) | {"warnings": ANY}
         assert words in say(line, team.store.place)
     with urlopen(f"{team.url}/openapi.json") as response:
         assert "/api/compare/cluster" in json.load(response)["paths"]

@@ -31,11 +31,11 @@ def serving(store, tokens=None, **options):
 
 @contextmanager
 def serve_command(place):
-    """Yields the process of a `tricore serve`, and its address."""
+    """Yields the process of a `tricore serve`, and its address, which carries its token."""
     command = [sys.executable, "-m", "tricore", "serve", "--store", place, "--port", "0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
-            yield process, json.loads(process.stdout.readline())["url"]
+            yield process, json.loads(process.stdout.readline())["login_url"]
         finally:
             process.kill()
 

@@ -57,7 +57,7 @@ def test_a_damaged_or_newer_backup_restores_nothing(new_store):
     for content, words in [
         (whole[:-100], "not a whole backup"),
         (samples.zipped({"rank-0.tcr": b""}), "not a whole backup"),
-        (changed("backup.json", version=2), "version 2 of the backup format. Read it with a newer tricore"),
+        (changed("backup.json", version=3), "version 3 of the backup format. Read it with a newer tricore"),
         (samples.zipped({name: own for name, own in files.items() if name != f"{last}/document.json"}), "is damaged"),
         (samples.zipped(files | {f"{last}/content": b"other"}), f"content of {last} is not what was added"),
         (changed(f"{last}/entry.json", file="../../a"), "is damaged"),
@@ -95,10 +95,10 @@ def test_version_1_of_each_format_is_read_and_a_newer_one_refused(new_store, new
             with open_store(place) as store:
                 assert (everything(store), store.facets()) == (everything(restored), restored.facets())
                 assert store.add({"new": 1})[1]
-        client.get_database().tricore_format.update_one({}, {"$set": {"version": 2}})
-    change(path, "PRAGMA user_version = 2")
+        client.get_database().tricore_format.update_one({}, {"$set": {"version": 3}})
+    change(path, "PRAGMA user_version = 3")
     for place in (path, url):
-        with pytest.raises(TricoreError, match=r"version 2 of the store format\. Read it with a newer tricore"):
+        with pytest.raises(TricoreError, match=r"version 3 of the store format\. Read it with a newer tricore"):
             open_store(place)
 
 

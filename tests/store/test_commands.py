@@ -36,7 +36,11 @@ def tricore(capsys, monkeypatch, tmp_path):
             status = end.code
         output, errors = capsys.readouterr()
         assert status == 2 * fails, errors
-        return errors if fails else json.loads(output) if "--json" in words else output
+        if fails or "--json" not in words:
+            return errors if fails else output
+        found = json.loads(output)
+        del found["warnings"]
+        return found
 
     return command
 
@@ -125,6 +129,9 @@ def test_bad_input_is_named(tricore, run):
             ("serve --host 0.0.0.0 --port 0", "it needs tokens"),
             ("serve --host :: --port 0", "it needs tokens"),
             (f"serve --port {taken.getsockname()[1]}", "Address already in use"),
+            ("serve --host 0.0.0.0 --port 0 --no-token", "it needs tokens"),
+            ("serve --port 0 --no-token --tokens tokens", "and not both"),
+            (f"store list --store http://{nobody}/?token=hunter2", "A token goes in TRICORE_TOKEN"),
             ("serve --port 0 --tokens tokens", "tokens:1: a line must be"),
             ("serve --port 0 --certificate tokens", "Cannot use the certificate"),
         ]:
@@ -134,9 +141,31 @@ def test_bad_input_is_named(tricore, run):
     assert sorted(os.listdir()) == ["data", "tokens"]  # noqa: PTH208
 
 
-def test_tokens_are_read_as_people_save_them(tmp_path):
+def test_a_backup_replaces_only_a_backup_of_the_same_store(tricore, run):
+    Path("run.zip").write_bytes(archive := samples.zipped(samples.files_of(run)))
+    Path("a.json").write_text('{"n": 1}')
+    tricore("store", "add", "a.json", "--store", "team.sqlite")
+    assert "is no backup" in tricore("store", "backup", "run.zip", "--store", "team.sqlite", fails=True)
+    for _ in range(2):
+        tricore("store", "backup", "b.zip", "--store", "team.sqlite")
+    backup = Path("b.zip").read_bytes()
+    assert "Check --store" in tricore("store", "backup", "b.zip", fails=True)
+    assert (Path("run.zip").read_bytes(), Path("b.zip").read_bytes()) == (archive, backup)
+
+
+def test_the_default_store_and_backups_are_closed_to_other_users(tricore):
+    tricore("store", "backup", "b.zip")
+    store = Path("data/tricore/store.sqlite")
+    assert [path.stat().st_mode & 0o777 for path in (store.parent, store, Path("b.zip"))] == [0o700, 0o600, 0o600]
+    store.chmod(0o644)
+    tricore("store", "list")
+    assert store.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_tokens_are_read_as_people_save_them(encoding, tmp_path):
     (path := tmp_path / "tokens").write_bytes(
-        f"\ufeff# Team\r\n\r\nread {'a' * 16}  # CI\r\n write\t{'b' * 20}".encode()
+        f"\ufeff# Team\r\n\r\nread {'a' * 16}  # CI\r\n write\t{'b' * 20}".encode(encoding)
     )
     assert access.read_tokens(path) == {"a" * 16: "read", "b" * 20: "write"}
 

@@ -86,7 +86,8 @@ def test_a_server_killed_during_uploads_keeps_all_that_it_confirmed_and_no_part_
         remote = open_store(url)
         confirmed.append(remote.add(b"before", labels)[0])
         half = stack.enter_context(socket.create_connection(("127.0.0.1", urlsplit(url).port)))
-        half.sendall(b"POST /api/entries?metric=n=1 HTTP/1.1\r\nHost: localhost\r\nContent-Length: 8\r\n\r\nhalf")
+        headers = f"Host: localhost\r\nAuthorization: Bearer {url.partition('#token=')[2]}\r\nContent-Length: 8"
+        half.sendall(f"POST /api/entries?metric=n=1 HTTP/1.1\r\n{headers}\r\n\r\nhalf".encode())
         if engine == "mongodb":
             database = stack.enter_context(MongoClient(place)).get_database()
 

@@ -32,8 +32,8 @@ def test_a_run_comes_back_whole_and_is_stored_once_however_it_is_packed(store, r
     deep = {f"./x/y/{name}": content for name, content in reversed(files.items())} | {"x/y/report.html": b"<p>"}
     for again in (run, run / "rank-1.tcr", samples.zipped(deep), samples.tarred(deep), samples.tarred(files, mode="w")):
         assert store.add(again) == (entry, False)
-    relabelled, _ = store.add(run, Labels(tags=["c"], version="1.3"))
-    assert (relabelled.tags, relabelled.version, relabelled.notes) == (("a", "b", "c"), "1.3", "two\nlines")
+    relabelled, _ = store.add(run, Labels(tags=["c"], version="1.2"))
+    assert (relabelled.tags, relabelled.id, relabelled.notes) == (("a", "b", "c"), entry.id, "two\nlines")
     assert store.find().entries == [relabelled]
 
 
@@ -69,6 +69,7 @@ def test_lists_agree_with_a_search_by_hand(store):
     cases = [
         ({}, lambda e: True),
         ({"kind": "run"}, lambda e: False),
+        ({"name": "Job1"}, lambda e: e.name == "Job1"),
         ({"app": "p", "kind": "result"}, lambda e: e.app == "p"),
         ({"version": "pq", "experiment": "p"}, lambda e: (e.version, e.experiment) == ("pq", "p")),
         ({"host": "pq", "tags": ["x"]}, lambda e: e.host == "pq" and "x" in e.tags),
@@ -91,7 +92,7 @@ def test_tags_and_names_stay_text_in_queries(store):
     for word in ["axb", "100ab", *TRICKY]:
         store.add({word: 1}, Labels(name=word, app=word, tags=[word], notes=word))
     for word in TRICKY:
-        for conditions in ({"tags": [word]}, {"app": word}, {"text": word}, {"metric": word}):
+        for conditions in ({"tags": [word]}, {"name": word}, {"app": word}, {"text": word}, {"metric": word}):
             assert names(store, **conditions) == [word]
         assert names(store, ids=[word]) == []
     assert store.facets()["tag"] == dict.fromkeys(["axb", "100ab", *TRICKY], 1)

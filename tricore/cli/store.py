@@ -1,8 +1,9 @@
 """`tricore store`."""
 
-import json
 import platform
 import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +14,7 @@ from typer import Argument, Option, Typer
 import tricore
 from tricore.cli import compare
 from tricore.cli.commands import AsJson, tool
-from tricore.cli.console import inform
+from tricore.cli.console import inform, print_json, warn
 from tricore.cli.store_options import Place, labelling, matching, opened
 from tricore.errors import TricoreError
 from tricore_instrumentation.text import plain, size
@@ -45,9 +46,18 @@ def _line(verb: str, entry: "Entry") -> str:
     return f"{verb} {entry.id}: {entry.kind}, {plain(entry.name)}"
 
 
+def _say(as_json: bool, document: Mapping[str, object], words: str) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        print(words)
+
+
 def _added(entry: "Entry", is_new: bool, as_json: bool) -> dict[str, object]:
     if not as_json:
         print(_line("added" if is_new else "already had", entry), flush=True)
+    if entry.incomplete:
+        warn(f"{entry.id} is incomplete, so comparisons leave it out. {plain(entry.incomplete)}")
     return entry.as_json() | {"new": is_new}
 
 
@@ -62,7 +72,7 @@ def add(
     place: Place = None,
     as_json: AsJson = False,
 ) -> None:
-    """Keep runs, profiles, probes and other tools' results. What is there already is not stored again."""
+    """Keep runs, profiles, probes and other tools' results. What is there under this app and version is kept once."""
     from tricore_instrumentation.store import sources
 
     if missing := [path for path in paths if str(path) != "-" and not path.exists()]:
@@ -74,7 +84,7 @@ def add(
             source = sources.of_bytes(sys.stdin.buffer.read(sources.MOST_BYTES + 1), "input") if is_piped else path
             added.append(_added(*store.add(source, labels), as_json))
     if as_json:
-        print(json.dumps({"entries": added}))
+        print_json({"entries": added})
 
 
 @tool
@@ -100,7 +110,7 @@ def list_(
         with replacing(output) as draft, draft.open("w", newline="", encoding="utf-8") as file:
             listing.write_csv(page.entries, file, metric or ())
     if as_json:
-        print(json.dumps(page.as_json()))
+        print_json(page.as_json())
     elif output:
         print(f"wrote {output} ({_entries(len(page.entries))})")
     else:
@@ -116,9 +126,8 @@ def show(id: Id, place: Place = None, as_json: AsJson = False) -> None:
 
     with opened(place) as store:
         entry = store.entry(id)
-        print(
-            json.dumps(entry.as_json() | {"document": store.document(entry.id)}) if as_json else listing.details(entry)
-        )
+        document = store.document(entry.id) if as_json else None
+    _say(as_json, entry.as_json() | {"document": document}, listing.details(entry))
 
 
 def _unpack(content: bytes, entry: "Entry", target: Path) -> None:
@@ -159,7 +168,7 @@ def get(
     else:
         with replacing(target) as draft:
             draft.write_bytes(content)
-    print(json.dumps({"id": entry.id, "output": str(target)}) if as_json else f"wrote {target}")
+    _say(as_json, {"id": entry.id, "output": str(target)}, f"wrote {target}")
 
 
 @tool
@@ -175,11 +184,7 @@ def tag(
     """Change an entry's tags, notes and other labels, or give it more metrics."""
     with opened(place) as store:
         entry = store.update(id, replace(labels, tags=[*labels.tags, *(tags or ())]), remove or ())
-    print(
-        json.dumps(entry.as_json())
-        if as_json
-        else f"{_line('labelled', entry)}\ntags: {plain(', '.join(entry.tags) or 'none')}"
-    )
+    _say(as_json, entry.as_json(), f"{_line('labelled', entry)}\ntags: {plain(', '.join(entry.tags) or 'none')}")
 
 
 @tool
@@ -187,15 +192,14 @@ def remove(
     ids: Annotated[list[str], Argument(metavar="ID…", show_default=False)], place: Place = None, as_json: AsJson = False
 ) -> None:
     """Delete entries for good. If an id is not known, nothing is deleted."""
+    from tricore_instrumentation.store import NotFound
+
     with opened(place) as store:
         entries = {entry.id: entry for entry in map(store.entry, ids)}
         for id in entries:
-            store.remove(id)
-    print(
-        json.dumps({"removed": list(entries)})
-        if as_json
-        else "\n".join(_line("removed", own) for own in entries.values())
-    )
+            with suppress(NotFound):  # Someone else has just removed it.
+                store.remove(id)
+    _say(as_json, {"removed": list(entries)}, "\n".join(_line("removed", own) for own in entries.values()))
 
 
 @tool
@@ -206,14 +210,17 @@ def backup(
 ) -> None:
     """Write all entries to one file, which any store can restore. Others may use the store meanwhile."""
     from tricore.io.output import check_output, replacing
-    from tricore_instrumentation.store.backups import back_up
+    from tricore_instrumentation.store.backups import back_up, check_replaceable
 
     with opened(place) as store:
         check_output(output, "The backup", [".zip"], [store.place])
-        with replacing(output) as draft, draft.open("wb") as file:
-            count = back_up(store, file)
+        check_replaceable(output, store)
+        with replacing(output) as draft:
+            draft.touch(0o600)  # It holds all that the store does. A backup that it replaces passes on its own mode.
+            with draft.open("wb") as file:
+                count = back_up(store, file)
     found = {"output": str(output), "entries": count, "bytes": (length := output.stat().st_size)}
-    print(json.dumps(found) if as_json else f"wrote {output} ({_entries(count)}, {size(length)})")
+    _say(as_json, found, f"wrote {output} ({_entries(count)}, {size(length)})")
 
 
 @tool
@@ -234,7 +241,7 @@ def restore(
         with opened(place, create=True) as store:
             count, new = len(whole.ids), whole.restore(store)
     known = f"; {count - new:,} of the backup's {count:,} were there already" * (new < count)
-    print(json.dumps({"entries": count, "new": new}) if as_json else f"restored {_entries(new)}{known}")
+    _say(as_json, {"entries": count, "new": new}, f"restored {_entries(new)}{known}")
 
 
 @tool
@@ -264,7 +271,7 @@ def fill(
             labels = Labels(name=name, version=ours.version, host=ours.host, tags=ours.tags)
             added.append(_added(*store.add(make_profile(BENCHMARKS[name]), labels), as_json))
     if as_json:
-        print(json.dumps({"entries": added}))
+        print_json({"entries": added})
 
 
 commands = Typer(help="Keep runs, profiles and other results, and find them again.")

@@ -1,11 +1,14 @@
 """Options that several `tricore store` commands share."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+from tricore.cli.console import warn
 
 if TYPE_CHECKING:
     from tricore_instrumentation.store import Labels, Query, Store
@@ -23,11 +26,15 @@ _label = partial(Option, rich_help_panel="Labels")
 def opened(place: str | None, create: bool = False) -> "Store":
     from tricore_instrumentation.store import open_store
 
-    return open_store(place, create=create)
+    store = open_store(place, create=create)
+    if place and re.search(r"://.*(:.*@|#token=)", place):
+        warn("other users can see a command's words, and --store holds a secret. Give it in TRICORE_STORE instead.")
+    return store
 
 
 def _query(
     search: Annotated[str, _choice(metavar="WORDS", help="All are in its id, labels or tags.")] = "",
+    name: Annotated[str, _choice()] = "",
     kind: Annotated[str, _choice(metavar="run|profile|probe|result")] = "",
     app: Annotated[str, _choice()] = "",
     app_version: Annotated[str, _choice()] = "",
@@ -40,7 +47,7 @@ def _query(
     from tricore_instrumentation.store import Query
 
     labels = {"kind": kind, "app": app, "version": app_version, "experiment": experiment, "host": host}
-    return Query(text=search, tags=tag or (), since=since, until=until, limit=0, offset=0, **labels)
+    return Query(text=search, name=name, tags=tag or (), since=since, until=until, limit=0, offset=0, **labels)
 
 
 def _labels(

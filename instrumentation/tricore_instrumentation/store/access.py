@@ -4,9 +4,12 @@ import hmac
 import os
 import re
 import secrets
+import stat
 from collections.abc import Mapping
 from ipaddress import ip_address
 from pathlib import Path
+
+import webencodings
 
 from tricore_instrumentation.errors import TricoreError
 
@@ -29,22 +32,31 @@ def right_of(given: str, tokens: Tokens) -> str | None:
     return matches[0] if matches else None
 
 
+def new_token() -> str:
+    return secrets.token_hex(24)
+
+
 def make_tokens(path: Path) -> None:
     """One for reading and one for writing, in a new file that only its owner can read."""
     try:
         with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.writelines(f"{right} {secrets.token_hex(24)}\n" for right in ("read", "write"))
+            file.writelines(f"{right} {new_token()}\n" for right in ("read", "write"))
     except OSError as error:
         raise TricoreError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def _is_public(path: Path) -> bool:
+    path = path.resolve()
+    return bool(path.stat().st_mode & stat.S_IROTH) and all(own.stat().st_mode & stat.S_IXOTH for own in path.parents)
+
+
 def read_tokens(path: Path) -> Tokens:
     try:
-        lines = path.read_text("utf-8-sig", "replace").splitlines()
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8")
     except OSError as error:
         raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
     tokens: dict[str, str] = {}
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if not line.partition("#")[0].strip():
             continue
         if not (found := re.fullmatch(r"\s*(read|write)\s+([\w.~+/=-]{16,})\s*(\s#.*)?", line, re.ASCII)):
@@ -55,4 +67,6 @@ def read_tokens(path: Path) -> Tokens:
             raise TricoreError(f"{path}:{number}: the same token is given for reading and for writing.")
     if not tokens:
         raise TricoreError(f"{path} holds no token. Delete it, and `tricore serve` writes a new one.")
+    if _is_public(path):
+        raise TricoreError(f"Every user of this machine can read the tokens in {path}. Run `chmod o= {path}`.")
     return tokens

@@ -7,18 +7,19 @@ backup.json                                     the format, its version, and the
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store import archives, documents, sources
-from tricore_instrumentation.store.entries import Entry
+from tricore_instrumentation.store import archives, documents, sources, upgrading
+from tricore_instrumentation.store.entries import Entry, checked_id
 from tricore_instrumentation.store.errors import NotFound, check_size, check_version
 from tricore_instrumentation.store.interface import Store
 from tricore_instrumentation.store.queries import Query
 from tricore_instrumentation.store.sources import MOST_BYTES, Package
 
-FORMAT, VERSION = "tricore-backup", 1
+FORMAT, VERSION = "tricore-backup", 2
 #: Entries are restored in groups, which share a wait for the disk.
 _GROUP, _GROUP_BYTES = 500, 8_000_000
 
@@ -37,7 +38,7 @@ def write(packages: Iterable[Package], file: IO[bytes]) -> int:
 
 def _check_content(entry: Entry, content: bytes) -> None:
     source = sources.of_bytes(content, f"the content of {entry.id}")
-    if (source.id, len(content), isinstance(source.held, dict)) != (entry.id, entry.bytes, entry.kind == "run"):
+    if (source.id, len(content), isinstance(source.held, dict)) != (entry.digest, entry.bytes, entry.kind == "run"):
         raise TricoreError(f"the content of {entry.id} is not what was added.")
 
 
@@ -55,6 +56,22 @@ def back_up(store: Store, file: IO[bytes]) -> int:
                 yield package
 
     return write(packages(), file)
+
+
+def check_replaceable(path: Path, store: Store) -> None:
+    """A backup takes the place of no file but an earlier backup of the same store."""
+    if not (path.exists() and path.stat().st_size):
+        return
+    try:
+        with ZipFile(path) as archive:
+            ids = list(map(checked_id, json.loads(archive.read("backup.json"))["entries"]))
+    except (*archives.DAMAGE, LookupError, TypeError, AttributeError, OSError, TricoreError):
+        raise TricoreError(f"Cannot write {path}: it exists, and is no backup. Give another name.") from None
+    if ids and set(ids).isdisjoint(entry.id for entry in store.find(Query(limit=0)).entries):
+        raise TricoreError(
+            f"Cannot write {path}: it is a backup of entries of which {store.place} has none, so they would be lost. "
+            "Check --store, or give another name."
+        )
 
 
 @contextmanager
@@ -82,9 +99,8 @@ class Backup:
         with _reading(f"{called} is damaged"):
             self.ids: list[str] = list(dict.fromkeys(index["entries"]))
             for id in self.ids:
-                entry, _, content = self._package(id)
-                entry.check()
-                _check_content(entry, content)
+                (entry := Entry.from_json(self._json(f"{id}/entry.json"))).check()
+                _check_content(entry, self._package(id).content)
 
     def _read(self, name: str) -> bytes:
         check_size(name, (member := self._archive.getinfo(name)).file_size, MOST_BYTES)
@@ -96,8 +112,9 @@ class Backup:
         return found
 
     def _package(self, id: str) -> Package:
-        entry = Entry.from_json(self._json(f"{id}/entry.json"))
-        return Package(entry, self._json(f"{id}/document.json"), self._read(f"{id}/content"))
+        document = self._json(f"{id}/document.json")
+        entry = upgrading.current(self._json(f"{id}/entry.json"), lambda: document)
+        return Package(entry, document, self._read(f"{id}/content"))
 
     def restore(self, store: Store) -> int:
         """Add the entries that the store lacks, and return their number."""

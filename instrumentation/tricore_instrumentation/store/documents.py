@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.profile import stored as profiles
 from tricore_instrumentation.store.entries import LONGEST, Labels, fitted, is_number, moment
-from tricore_instrumentation.store.errors import check_size, check_version
+from tricore_instrumentation.store.errors import check_version
 
 Document = dict[str, Any]
 MOST_JSON_BYTES = 64_000_000
@@ -34,13 +34,15 @@ def _finite(text: str) -> float | None:
 
 
 def parse(content: bytes, called: str, most: int = MOST_JSON_BYTES) -> Document | None:
-    """None if it is not JSON. NaN and infinity become null, and a list becomes {"rows": […]}."""
-    if content[:1000].decode(json.detect_encoding(content), "ignore").lstrip()[:1] not in ("{", "["):
-        return None
-    check_size(f"As JSON, {called}", len(content), most)
+    """None if it is no JSON object or list of `most` bytes at most.
+
+    NaN and infinity become null, and a list becomes {"rows": […]}.
+    """
     try:
-        found = json.loads(content, parse_float=_finite, parse_constant=_finite)
+        found = json.loads(content, parse_float=_finite, parse_constant=_finite) if len(content) <= most else None
     except (ValueError, RecursionError):
+        return None
+    if not isinstance(found, dict | list):
         return None
     level = [found]
     for _ in range(_DEEPEST):
@@ -81,13 +83,18 @@ def command_line(words: Sequence[str]) -> str:
     return shlex.join(word for word in kept if word != "--json")
 
 
+def app_of(program: str) -> str:
+    """A program's file gives the same name to its records and to its profiles."""
+    return program.rpartition("/")[2].removesuffix(".py")
+
+
 def _profile(found: Document) -> Labels:
     figures = {key: own for key, own in found.items() if key not in ("version", "regions")}
     curve = {point["bytes"]: point["rate"] for point in found["memory"]["reuse"]["miss_rate"]}
     rates = {name: curve[max(fit)] for name, most in _CACHES.items() if (fit := [n for n in curve if n <= most])}
     figures["memory"] = found["memory"] | {"miss_rate": rates}
     name, host = command_line(found["command"]), found["system"].get("host")
-    return labels_of(figures, found.get("started"), name=name, app=found["name"], host=host)
+    return labels_of(figures, found.get("started"), name=name, app=app_of(found["name"]), host=host)
 
 
 def _probe(found: Document) -> Labels:

@@ -79,7 +79,10 @@ def parse_metrics(assignments: Collection[str]) -> dict[str, float]:
 
 @dataclass(frozen=True, kw_only=True)
 class Labels:
-    """What to say of an entry. None leaves a label as it is, and tags and metrics join those that it has."""
+    """What to say of an entry. None leaves a label as it is, and tags and metrics join those that it has.
+
+    Spaces around a label are dropped. An entry always has a name, so an empty one leaves the name as it is.
+    """
 
     name: str | None = None
     app: str | None = None
@@ -112,7 +115,7 @@ class Entry:
     """A run, a profile, a probe or a result, without its document and its content."""
 
     id: str
-    """A digest of the content, and so the same in every store."""
+    """It never changes, whatever becomes of the labels."""
     kind: str
     name: str = ""
     app: str = ""
@@ -127,6 +130,10 @@ class Entry:
     bytes: int
     file: str
     """A safe name for the content."""
+    digest: str = ""
+    """Of the content, and so the same in every store. Entries that share it differ in app or version."""
+    incomplete: str = ""
+    """Why a run's figures are not those of a whole run, or else empty. Comparisons leave such a run out."""
     metrics: Mapping[str, float] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
@@ -134,6 +141,7 @@ class Entry:
 
     @staticmethod
     def from_json(found: Mapping[str, Any]) -> "Entry":
+        found = {"digest": found["id"], "incomplete": "", **found}  # Version 1 has neither.
         known: dict[str, Any] = {name: found[name] for name in _FIELDS} | {"tags": tuple(found["tags"])}
         return Entry(**known)
 
@@ -143,15 +151,19 @@ class Entry:
         metrics = {**self.metrics, **{name: float(value) for name, value in labels.metrics.items()}}
         check_words("tag", tags, MOST_TAGS)
         check_words("metric", metrics, MOST_METRICS)
-        texts: dict[str, Any] = labels.texts() | {"date": moment(labels.date or self.date)}
+        texts = {label: text if label == "notes" else text.strip() for label, text in labels.texts().items()}
+        texts |= {"name": texts.get("name") or self.name, "date": moment(labels.date or self.date)}
         return replace(self, **texts, tags=tuple(sorted(tags)), metrics=metrics)
 
     def check(self) -> None:
         """For one that comes from outside, as in a backup."""
         Labels(tags=self.tags, metrics=self.metrics, **{label: getattr(self, label) for label in LONGEST})
+        check_text("The reason why it is incomplete", self.incomplete, LONGEST["notes"])
         is_whole = self.kind in KINDS and all(isinstance(getattr(self, label), str) for label in LONGEST)
+        has_id = re.fullmatch(rf"[0-9a-f]{{{ID_DIGITS}}}", self.id)
         is_named = re.fullmatch(rf"{re.escape(f'{self.kind}-{self.id}')}(\.[a-z0-9]{{1,10}})?", self.file)
-        if not (is_whole and is_named and (moment(self.date), moment(self.added)) == (self.date, self.added)):
+        is_dated = (moment(self.date), moment(self.added)) == (self.date, self.added)
+        if not (is_whole and has_id and is_named and is_dated):
             raise TricoreError("its labels are not those of an entry.")
 
 

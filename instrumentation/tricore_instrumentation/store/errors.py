@@ -24,6 +24,6 @@ def check_size(called: str, count: int, most: int) -> None:
         raise TooLarge(f"{called} is too large: the limit is {size(most)}.")
 
 
-def check_version(called: str, version: object, known: int, form: str) -> None:
-    if version != known:
+def check_version(called: str, version: object, newest: int, form: str) -> None:
+    if version not in range(1, newest + 1):
         raise TricoreError(f"{called} has version {version!r:.20} of the {form} format. Read it with a newer tricore.")

@@ -25,12 +25,16 @@ class Store(ABC):
     def add(self, source: Addable | Source, labels: Labels = NO_LABELS) -> tuple[Entry, bool]:
         """Keep a record, a trace, an archive of either, or another file: by its path, its bytes, or as a dictionary.
 
-        Also says whether it is new. If it is not, the entry that is there takes the labels.
+        Also says whether it is new. It is not if the store has this content under the app and the version that the
+        labels give, and that entry then takes the other labels.
         """
 
     @abstractmethod
     def put(self, packages: Sequence[Package]) -> int:
-        """Keep entries as a backup has them, leave alone any that are there, and say how many were new."""
+        """Keep entries as a backup has them, and say how many were new.
+
+        One is left out if the store has its content under its app and version. It gets a new id if its own is taken.
+        """
 
     @abstractmethod
     def find(self, query: Query = LATEST) -> Page:

@@ -23,7 +23,7 @@ def table(entries: Sequence[Entry], metrics: Sequence[str] = ()) -> str:
     """Without the labels that no entry has."""
     columns = {
         "id": [own.id for own in entries],
-        "kind": [own.kind for own in entries],
+        "kind": [own.kind + " (incomplete)" * bool(own.incomplete) for own in entries],
         "date (UTC)": [_day(own.date) for own in entries],
         **{label: [_cut(getattr(own, label)) for own in entries] for label in _COLUMNS[3:8]},
         "tags": [_cut(", ".join(own.tags)) for own in entries],
@@ -36,6 +36,7 @@ def table(entries: Sequence[Entry], metrics: Sequence[str] = ()) -> str:
 def details(entry: Entry) -> str:
     labels = {label: getattr(entry, label) for label in _COLUMNS[:-1]} | {"date": f"{_day(entry.date)} UTC"}
     labels |= {"added": f"{_day(entry.added)} UTC", "size": size(entry.bytes), "tags": ", ".join(entry.tags)}
+    labels |= {"incomplete": entry.incomplete}
     rows = [[label, text] for label, text in labels.items() if text]
     rows += [["notes" * (number == 0), line] for number, line in enumerate(entry.notes.splitlines())]
     figures = [[name, format(value, ".6g")] for name, value in sorted(entry.metrics.items())]

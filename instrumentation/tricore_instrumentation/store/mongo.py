@@ -30,21 +30,29 @@ PIECE_BYTES = 4 * 2**20
 PATIENCE = 60
 _DEFAULTS: dict[str, Any] = {"serverSelectionTimeoutMS": 3000, "connectTimeoutMS": 5000, "appname": "tricore"}
 _ABANDONED = timedelta(days=1)
+_UPGRADED_AT_ONCE = 500
 _LATEST = [("date", -1), ("added", -1), ("_id", -1)]
-_OPERATORS = {"is": "$eq", "among": "$in", "holds": "$regex", "from": "$gte", "to": "$lte"}
+_RELATIONS: dict[str, Callable[[Any], dict[str, Any]]] = {
+    "is": lambda text: {"$regex": f"^ *{re.escape(text)} *$"},
+    "among": lambda texts: {"$in": texts},
+    "holds": lambda text: {"$regex": re.escape(text)},
+    "from": lambda text: {"$gte": text},
+    "to": lambda text: {"$lte": text},
+}
 
 
 def _test(condition: Condition) -> dict[str, Any]:
     column, relation, value = condition
-    return {
-        "_id" if column == "id" else column: {
-            _OPERATORS[relation]: re.escape(str(value)) if relation == "holds" else value
-        }
-    }
+    return {"_id" if column == "id" else column: _RELATIONS[relation](value)}
 
 
 def _tests(conditions: list[Condition]) -> dict[str, Any]:
     return {"$and": list(map(_test, conditions))} if conditions else {}
+
+
+def _revised(found: dict[str, Any], row: Row) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The filter and the update that replace a row, unless it has changed since it was found."""
+    return {"_id": found["_id"], "revision": found["revision"]}, {"$set": row | {"revision": os.urandom(8).hex()}}
 
 
 def _is_passing(error: PyMongoError) -> bool:
@@ -71,18 +79,31 @@ class MongoStore(Database):
             raise TricoreError(f"{place} is not a MongoDB URL that can be used{why.rstrip('.')}.") from None
         self._entries, self._pieces = self._database.tricore_entries, self._database.tricore_pieces
         try:
-            check_version(place, self._patiently(self._version), VERSION, "store")
+            self._version = self._patiently(self._stored_version)
+            check_version(place, self._version, VERSION, "store")
         except TricoreError:
             self.close()
             raise
 
-    def _version(self) -> object:
+    def _stored_version(self) -> Any:
         if found := self._database.tricore_format.find_one({"_id": "store"}):
             return found.get("version")
         self._entries.create_index(_LATEST)
+        self._entries.create_index("digest")
         self._pieces.create_index([("batch", 1), ("part", 1), ("number", 1)])
         self._database.tricore_format.update_one({"_id": "store"}, {"$setOnInsert": {"version": VERSION}}, upsert=True)
         return VERSION
+
+    def _upgrade(self, change: Callable[[str], Row]) -> None:
+        """The version is marked last, so an upgrade that is interrupted is taken up again by the next writer."""
+
+        def attempt() -> None:
+            self._entries.create_index("digest")
+            while old := list(self._entries.find({"digest": None}, ["entry", "revision"], limit=_UPGRADED_AT_ONCE)):
+                self._entries.bulk_write([UpdateOne(*_revised(own, change(own["entry"]))) for own in old])
+            self._database.tricore_format.update_one({"_id": "store"}, {"$max": {"version": VERSION}})
+
+        self._patiently(attempt)
 
     def _patiently(self, operation: Callable[[], T]) -> T:
         deadline = time.monotonic() + PATIENCE
@@ -108,9 +129,7 @@ class MongoStore(Database):
             self._pieces.delete_many({"batch": {"$in": list(batches)}})
         self._is_swept = True
 
-    def put(self, packages: Sequence[Package]) -> int:
-        if not packages:
-            return 0
+    def _insert(self, packages: Sequence[Package]) -> int:
         if not self._is_swept:
             self._patiently(self._sweep)
         pieces, rows, batches = [], [], [ObjectId() for _ in packages]
@@ -160,8 +179,7 @@ class MongoStore(Database):
     def _change(self, id: str, change: Callable[[str], Row]) -> Row | None:
         def attempt() -> Row | None:
             while found := self._entries.find_one({"_id": id}, ["entry", "revision"]):
-                row, unchanged = change(found["entry"]), {"_id": id, "revision": found["revision"]}
-                if self._entries.update_one(unchanged, {"$set": row | {"revision": os.urandom(8).hex()}}).matched_count:
+                if self._entries.update_one(*_revised(found, row := change(found["entry"]))).matched_count:
                     return row
             return None
 

@@ -7,17 +7,9 @@ from urllib.parse import urlsplit
 
 from tricore_instrumentation import extras
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store import home
 from tricore_instrumentation.store.interface import Store
 from tricore_instrumentation.store.sqlite import SqliteStore
-
-
-def _default() -> Path:
-    path = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "tricore", "store.sqlite")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise TricoreError(f"Cannot make {path.parent}: {error.strerror}. Name a store with --store.") from None
-    return path
 
 
 def _file(path: Path, create: bool) -> Store:
@@ -33,29 +25,36 @@ def _file(path: Path, create: bool) -> Store:
 def _portal(url: str, place: str, token: str | None) -> Store:
     from tricore_instrumentation.store.remote import RemoteStore
 
+    address, _, fragment = url.partition("#")
+    carried = re.fullmatch(r"token=(.+)", fragment)
     try:
-        parts = urlsplit(url)
-        is_address = bool(parts.hostname) and parts.port != 0 and url == place and not parts.fragment
+        parts = urlsplit(address)
+        is_address = bool(parts.hostname) and parts.port != 0 and address == place and bool(carried or not fragment)
     except ValueError:
         is_address = False
     if not is_address:
         raise TricoreError(
             f"{place} must be a portal's address alone, as `tricore serve` prints it. A token goes in TRICORE_TOKEN."
         )
-    return RemoteStore(url, (token or os.environ.get("TRICORE_TOKEN", "")).strip())
+    if given := token or (carried and carried[1]) or os.environ.get("TRICORE_TOKEN"):
+        return RemoteStore(address, given.strip())
+    # The name localhost may also lead to ::1, where another user could listen, so the token goes by number alone.
+    own = re.sub(r"(?<=://)localhost(?=:)", "127.0.0.1", address.rstrip("/"))
+    return RemoteStore(own, left) if (left := home.token_left_for(own)) else RemoteStore(address, None)
 
 
 def open_store(place: str | os.PathLike[str] | None = None, *, token: str | None = None, create: bool = True) -> Store:
     """Open a SQLite file, a `mongodb://` URL, or a portal's `http://` or `https://` address.
 
-    The place is by default TRICORE_STORE, or else a file of the user's own. A portal's `token` is by default
-    TRICORE_TOKEN. Without `create`, a file that is named must exist.
+    The place is by default TRICORE_STORE, or else a file of the user's own. A portal's `token` is by default the one
+    that its address carries, or TRICORE_TOKEN, or the one that the user's own `tricore serve` made for that address.
+    Without `create`, a file that is named must exist.
     """
     if not (text := os.fspath(place or os.environ.get("TRICORE_STORE", ""))):
-        return SqliteStore(_default())
+        return SqliteStore(home.default_store())
     if not (scheme := re.match(r"([a-z][a-z0-9+]*)://", text)):
         return _file(Path(text).expanduser(), create)
-    shown = re.sub(r"(?<=://).*@", "", text, flags=re.S).partition("?")[0]
+    shown = re.split(r"[?#]", re.sub(r"(?<=://).*@", "", text, flags=re.S))[0]
     if scheme[1] in ("http", "https"):
         return _portal(text, shown, token)
     if scheme[1] not in ("mongodb", "mongodb+srv"):

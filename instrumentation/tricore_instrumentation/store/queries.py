@@ -17,6 +17,7 @@ class Query:
 
     text: str = ""
     """Words that are all in its id, labels or tags, in any case."""
+    name: str = ""
     kind: str = ""
     app: str = ""
     version: str = ""
@@ -35,7 +36,7 @@ class Query:
     offset: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("text", "metric", *EXACT):
+        for name in ("text", "name", "metric", *EXACT):
             check_text(f"The {name} to look for", getattr(self, name), 1000)
         check_words("tag", self.tags, MOST_TAGS)
         check_words("id", self.ids, len(self.ids))

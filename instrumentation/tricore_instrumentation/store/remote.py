@@ -1,4 +1,4 @@
-"""A store that `tricore serve` keeps. It needs only the standard library, and so no extra on a cluster's nodes."""
+"""A store that `tricore serve` keeps. It needs no extra, as on a cluster's nodes."""
 
 import json
 from collections.abc import Collection, Sequence

@@ -7,6 +7,7 @@ A few kilobytes can claim a billion ranks, and traces are read by a C library. S
 import errno
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -22,13 +23,21 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.record import chunks
 from tricore_instrumentation.store import archives, documents
 from tricore_instrumentation.store.documents import Description, Document
-from tricore_instrumentation.store.entries import Labels
+from tricore_instrumentation.store.entries import LONGEST, Labels, fitted
 
 _MOST_KERNELS = 8
 #: Apart, a reader has so many seconds of CPU and bytes of memory, and more for each megabyte that it reads.
 _SECONDS, _SECONDS_MORE, _MEMORY, _MEMORY_MORE = 20, 10, 2_000_000_000, 300_000_000
 #: The analysis grows with the ranks that a record claims. Above so many, it must have files for a tenth of them.
 _FEW_RANKS = 1024
+#: These problems concern single events. With any other, a record does not hold a whole run.
+_MINOR_PROBLEMS = re.compile(r"Some events could not be recorded|The clocks cannot be|On rank.* a wildcard receive")
+
+
+def what_is_missing(analysis: Document) -> str:
+    """The problems of a run that failed or is still going, or of a record that was cut short or damaged."""
+    grave = (problem for problem in analysis.get("problems", ()) if not _MINOR_PROBLEMS.match(problem))
+    return fitted(" ".join(grave), LONGEST["notes"])
 
 
 def _app(command: list[str]) -> str:

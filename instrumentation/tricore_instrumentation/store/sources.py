@@ -16,6 +16,7 @@ from tricore_instrumentation.store import archives, documents, runs
 from tricore_instrumentation.store.documents import Description, Document
 from tricore_instrumentation.store.entries import ID_DIGITS, Entry, Labels, moment
 from tricore_instrumentation.store.errors import check_size
+from tricore_instrumentation.text import size
 
 #: What one entry's content may take, packed or unpacked.
 MOST_BYTES = 256_000_000
@@ -48,7 +49,7 @@ class Source:
 
     @cached_property
     def id(self) -> str:
-        """It does not depend on how a run was packed or named, nor on how JSON was laid out."""
+        """The content's digest. It does not depend on how a run was packed or named, nor on how JSON was laid out."""
         if isinstance(self.held, bytes):
             whole = self.held if self.document is None else json.dumps(self.document, sort_keys=True).encode()
         else:
@@ -63,6 +64,8 @@ class Source:
         found = documents.describe(self.document or {}, self.called)
         if not (found.labels.metrics or labels.metrics):
             what = "is not a record, an archive of one, or whole JSON" if self.document is None else "holds no number"
+            if len(self.held) > documents.MOST_JSON_BYTES:
+                what = f"is not a record, and is over the {size(documents.MOST_JSON_BYTES)} that are read as JSON"
             raise TricoreError(f"{self.called} {what}. To keep another tool's output, give it a --metric NAME=VALUE.")
         suffix = re.search(r"\.[a-z0-9]{1,10}\Z|\Z", self.called.lower())
         return found, suffix[0] if suffix and self.document is None else ".json"
@@ -70,7 +73,17 @@ class Source:
     def package(self, labels: Labels) -> Package:
         (found, suffix), now = self._description(labels), moment()
         file = f"{found.kind}-{self.id}{suffix}"
-        entry = Entry(id=self.id, kind=found.kind, date=now, added=now, bytes=len(self.content), file=file)
+        entry = Entry(
+            id=self.id,
+            kind=found.kind,
+            name=file,
+            date=now,
+            added=now,
+            bytes=len(self.content),
+            file=file,
+            digest=self.id,
+            incomplete=runs.what_is_missing(found.document) if found.kind == "run" else "",
+        )
         return Package(entry.labelled(found.labels).labelled(labels), found.document, self.content)
 
 

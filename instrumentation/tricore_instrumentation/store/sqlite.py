@@ -19,7 +19,7 @@ from tricore_instrumentation.store.sources import Package
 _APPLICATION = int.from_bytes(b"tric")
 _PATIENCE = 120
 _RELATIONS = {
-    "is": "{} = ?",
+    "is": "trim({}) = ?",
     "among": "{} IN (SELECT value FROM json_each(?))",
     "holds": "instr({}, ?)",
     "from": "{} >= ?",
@@ -41,26 +41,40 @@ class SqliteStore(Database):
     def __init__(self, path: Path) -> None:
         self._path, self.place = path.absolute(), str(path)
         with self._transaction() as connection:
-            is_made = self._is_made(connection)
-        if not is_made:
-            self._make()
+            version = self._stored_version(connection)
+        self._version = version or self._make()
 
-    def _is_made(self, connection: sqlite3.Connection) -> bool:
+    def _stored_version(self, connection: sqlite3.Connection) -> int:
+        """0 if the file is still empty."""
         if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-            return False
+            return 0
         if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
             raise TricoreError(f"{self.place} is another program's database, and not a store.")
-        check_version(self.place, connection.execute("PRAGMA user_version").fetchone()[0], VERSION, "store")
-        return True
+        [version] = connection.execute("PRAGMA user_version").fetchone()
+        check_version(self.place, version, VERSION, "store")
+        return int(version)
 
-    def _make(self) -> None:
+    def _make(self) -> int:
         # The file is to shrink when entries are removed. That must be said before its first transaction.
         with self._transaction("PRAGMA auto_vacuum = FULL", "BEGIN IMMEDIATE") as connection:
-            if not self._is_made(connection):
+            if not self._stored_version(connection):
                 for statement in (files(__package__) / "sqlite.sql").read_text().split(";"):
                     connection.execute(statement)
                 connection.execute(f"PRAGMA application_id = {_APPLICATION}")
                 connection.execute(f"PRAGMA user_version = {VERSION}")
+            return self._stored_version(connection)
+
+    def _upgrade(self, change: Callable[[str], Row]) -> None:
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            if self._stored_version(connection) == VERSION:
+                return
+            # All rows are made before any is written: `change` reads by another connection, which a write may block.
+            rows = [change(text) for [text] in connection.execute("SELECT entry FROM entries")]
+            connection.execute("ALTER TABLE entries ADD COLUMN digest TEXT")
+            connection.execute("CREATE INDEX same_content ON entries (digest)")
+            for row in rows:
+                _write(connection, "REPLACE", row)
+            connection.execute(f"PRAGMA user_version = {VERSION}")
 
     @contextmanager
     def _transaction(self, *opening: str) -> Iterator[sqlite3.Connection]:
@@ -76,7 +90,7 @@ class SqliteStore(Database):
                 raise TricoreError(f"{self.place} is not a store. If it is a backup, use `store restore`.") from None
             raise Unavailable(f"Cannot use the store {self.place}: {error}.") from None
 
-    def put(self, packages: Sequence[Package]) -> int:
+    def _insert(self, packages: Sequence[Package]) -> int:
         new = 0
         with self._transaction("BEGIN IMMEDIATE") as connection:
             for package in packages:

@@ -1,7 +1,7 @@
 """What every request passes before it is routed, and before its body is read.
 
 With tokens, a request must carry one. Browsers never add one by themselves, so no other site can borrow it.
-Without them the server is on loopback, where the danger is a page in the user's own browser:
+With --no-token the server is on loopback, where the danger is a page in the user's own browser:
 
 - it may send a request here, which browsers mark with `Origin` or `Sec-Fetch-Site`;
 - or it may point its own name at 127.0.0.1, which then shows in `Host`.
@@ -55,7 +55,7 @@ class Guard:
 
     def _right(self, scope: Scope, headers: Headers) -> str | None:
         if self._tokens is None and not _is_addressed_here(headers):
-            raise HTTPException(403, "Without --tokens, this server answers only to localhost, and through no proxy.")
+            raise HTTPException(403, "With --no-token, this server answers only to localhost, and through no proxy.")
         if not scope["path"].startswith("/api/") or scope["path"] == "/api/health":
             return None
         if self._tokens is None:

@@ -13,10 +13,10 @@ from tricore_instrumentation.store.access import is_loopback
 _LONGEST_HEAD = 1_000_000
 
 
-def listen(host: str, port: int, has_tokens: bool) -> socket.socket:
-    if not (has_tokens or is_loopback(host)):
+def listen(host: str, port: int, has_token_file: bool) -> socket.socket:
+    if not (has_token_file or is_loopback(host)):
         raise TricoreError(
-            f"On {host or 'every address'} others can reach the store, so it needs tokens. "
+            f"On {host or 'every address'} others can reach the store, so it needs tokens to hand out. "
             "Add --tokens FILE, which is written if it does not exist."
         )
     try:

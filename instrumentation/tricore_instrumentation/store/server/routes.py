@@ -103,7 +103,7 @@ def facets(store: Served) -> Facets:
 async def upload(request: Request, store: Served, labels: Labelling, file: str = "upload") -> Response:
     """The body is a zip, tar or tar.gz archive of a run, or JSON; or any other file, if it is given a metric.
 
-    If the store has it already, the status is 200, and that entry takes the labels.
+    If the store has it already, under this app and version, the status is 200, and that entry takes the labels.
     """
     called, most = fitted(file) or "upload", request.app.state.most_bytes
     entry, is_new = await _uploaded(

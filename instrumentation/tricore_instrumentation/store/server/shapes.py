@@ -57,6 +57,7 @@ def _store(request: Request) -> Store:
 def _matching(
     text: Annotated[str, fastapi.Query(description="Words that are all in its id, labels or tags.")] = "",
     kind: Annotated[str, fastapi.Query(description="run, profile, probe or result.")] = "",
+    name: str = "",
     app: str = "",
     version: str = "",
     experiment: str = "",
@@ -69,7 +70,7 @@ def _matching(
     limit: Annotated[int, fastapi.Query(description="0 is no limit.")] = 100,
     offset: int = 0,
 ) -> Query:
-    labels = {"kind": kind, "app": app, "version": version, "experiment": experiment, "host": host}
+    labels = {"name": name, "kind": kind, "app": app, "version": version, "experiment": experiment, "host": host}
     return Query(
         text=text, tags=tag, metric=metric, ids=id, since=since, until=until, limit=limit, offset=offset, **labels
     )

@@ -1,4 +1,4 @@
-// Talk to the server. The token stays in this browser, and is never part of an address.
+// Talk to the server. The token stays in this browser, and is never part of a request's address.
 
 import { html } from "dom.js";
 
@@ -18,6 +18,14 @@ export function keepToken(text, lasting) {
   for (const storage of [sessionStorage, localStorage]) storage.removeItem(KEY);
   if (text) (lasting ? localStorage : sessionStorage).setItem(KEY, text);
   known = null;
+}
+
+/** `tricore serve` prints its token after a #, which browsers send to no server. Keep it, and clear the address. */
+export function takeTokenFromAddress() {
+  const found = /^#token=([!-~]+)$/.exec(location.hash);
+  if (!found) return;
+  keepToken(found[1], true);
+  history.replaceState(null, "", "#/");
 }
 
 async function reason(response) {

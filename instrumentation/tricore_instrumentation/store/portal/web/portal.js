@@ -1,7 +1,7 @@
 // Show the view that the address names. A view is a function of its parameters and the store's overview.
 
 import { address, filtersOf, here, refresh } from "address.js";
-import { keepToken, overview, Refusal } from "api.js";
+import { keepToken, overview, Refusal, takeTokenFromAddress } from "api.js";
 import { browse } from "browse.js";
 import { clusters } from "clusters.js";
 import { communication } from "communication.js";
@@ -75,6 +75,7 @@ async function content(view, params) {
 }
 
 async function show() {
+  takeTokenFromAddress();
   const [{ view, params }, ticket] = [here(), ++latest];
   showTabs(view, params);
   const [nodes, known] = await content(view, params);

@@ -7,12 +7,12 @@ import { controls, empty, form, labelled } from "parts.js";
 
 export function tokenForm() {
   const wasRefused = token() !== null;
-  keepToken(null);
   const enter = ({ secret, lasting }) => (keepToken(secret.value.trim(), lasting.checked), refresh());
   const field = { type: "password", name: "secret", "aria-label": "Token", placeholder: "Token", size: 36 };
   return empty(
     "This portal needs a token",
-    "Ask whoever runs `tricore serve`. One kind of token reads, and the other also writes.",
+    "Open the address that `tricore serve` printed when it last started, which carries one. " +
+      "For a team's portal, ask whoever runs it.",
     form(
       enter,
       controls(

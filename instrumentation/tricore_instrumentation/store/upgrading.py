@@ -1,0 +1,23 @@
+"""Read an entry of version 1, from a store or a backup."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tricore_instrumentation.store.documents import Document
+from tricore_instrumentation.store.entries import Entry, Labels
+from tricore_instrumentation.store.runs import what_is_missing
+
+
+def current(found: Mapping[str, Any], document: Callable[[], Document]) -> Entry:
+    """An entry from its JSON of any version.
+
+    In version 1 the id was always the digest, and only the `document` said whether a run was whole. Labels could
+    have spaces around them, and the name could be empty.
+    """
+    entry = Entry.from_json(found)
+    if "digest" in found:
+        return entry
+    labels = Labels(name=entry.name, app=entry.app, version=entry.version, experiment=entry.experiment, host=entry.host)
+    incomplete = what_is_missing(document()) if entry.kind == "run" else ""
+    return replace(entry, name=entry.file, incomplete=incomplete).labelled(labels)
