@@ -30,6 +30,7 @@ nav:
       - kernels.md
       - grids.md
       - files.md
+      - tables.md
       - checkpoints.md
   - Running them:
       - running.md
