@@ -22,7 +22,13 @@ def test_faulty_arrays_are_refused_with_a_hint(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((3, 4)))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:-8])
     np.savetxt(tmp_path / "text", np.ones((9, 9)), "%.1f")  # Four bytes a value.
+    (tmp_path / "words").write_text(("n/a," * 8 + "1.0\n") * 9)
+    (tmp_path / "wide").write_text("1 2 3 4\n" * 4 + "5", "utf-16")
+    (tmp_path / "old.csv").write_bytes(b"H\xf6he\n1.0\n2.0\n3.0")
     for name, shape, cause in [
+        ("words", (9, 9), "table of text"),
+        ("wide", (17,), "table of text"),
+        ("old.csv", (4,), "table of text"),
         ("text", (9, 9), "table of text"),
         ("raw", (500, 175), r"87,000 float32 values, but shape 500,175 needs 87,500. Did you mean 500,174\?"),
         ("raw", (500, 87), "float64"),

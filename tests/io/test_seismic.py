@@ -120,6 +120,8 @@ def test_a_shot_into_a_patch_of_receivers_stays_a_list_of_traces(tmp_path, name)
     array = open_array(tmp_path / name)
     assert np.array_equal(array, CUBE.reshape(12, 7))
     assert "span an area" in array.irregular
+    write_segy(tmp_path / name, CUBE.reshape(12, 1, 7), 0.002, patch, np.reshape(patch, (12, 1, 3)))  # Zero offset.
+    assert np.array_equal(open_array(tmp_path / name), CUBE.reshape(12, 7))
 
 
 def patched(path, changes):

@@ -281,6 +281,12 @@ def test_traces_that_are_no_regular_grid_are_not_a_model(tmp_path, cube, options
         load(tmp_path, f"--vp vp.sgy --spacing 10 {options}")
 
 
+def test_a_raw_file_that_happens_to_pass_for_su_is_raw(tmp_path):
+    values = np.full((6, 2953), 2000, "f4")  # Bytes 115 and 116 count 17,658 samples, which is all the rest.
+    values.tofile(tmp_path / "vp")
+    assert np.array_equal(load(tmp_path, "--vp vp --shape 6,2953 --spacing 10")[1]["vp"], values)
+
+
 def test_wrong_coordinates_can_be_ignored(tmp_path):
     cubes.write(tmp_path / "vp.sgy", EARTH, numbers=None, place=lambda i, j: (7 * i * j % 5, 9 * i))
     values = load(tmp_path, "--vp vp.sgy --spacing 10 --shape 24,5 --ignore-coordinates --no-transpose")[1]

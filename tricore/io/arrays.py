@@ -1,6 +1,5 @@
 """Open an array in any format. Nothing is read until it is sliced, so that a rank touches only its own block."""
 
-import codecs
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -19,6 +18,7 @@ from tricore.io.segy import MixedByteOrderError, open_segy, open_su
 from tricore.io.segy_headers import TRACE_HEADER_BYTES
 from tricore.io.segy_layout import IrregularTracesError
 from tricore.io.stored import BYTE_ORDERS, StoredArray, listed, mapped, split_dataset, unreadable
+from tricore.io.text import decoded
 
 _TELLING_BYTES = 4096
 _MAGIC = {b"\x93NUMPY": "npy", b"\x89HDF\r\n\x1a\n": "HDF5"}
@@ -130,7 +130,7 @@ def _npy(path: Path) -> StoredArray:
 
 
 def _raw(path: Path, start: bytes, shape: Sequence[int] | None, dtype: np.dtype[Any], called: str) -> StoredArray:
-    if _is_table(start):
+    if path.suffix.lower() in (".csv", ".tsv", ".txt") or _is_text(start):
         raise TricoreError(f"{path} is a table of text. Save it as .npy, as with np.save(name, np.loadtxt(path)).")
     if shape is None or path.stat().st_size != dtype.itemsize * prod(shape):
         for magic, kind in _OTHER_FORMATS.items():
@@ -142,11 +142,11 @@ def _raw(path: Path, start: bytes, shape: Sequence[int] | None, dtype: np.dtype[
     return StoredArray(str(path), tuple(shape), dtype, "raw", mapped(path, dtype, shape), files=(path,))
 
 
-def _is_table(start: bytes) -> bool:
-    """Text with numbers in it. Its size may be just that of the raw values."""
-    text = start.removeprefix(codecs.BOM_UTF8)
-    is_plain = not text.translate(None, bytes(range(32, 127)) + b"\t\r\n")
-    return is_plain and bool(re.search(rb"[,;\s][-+]?\d[-+.\deE]*[,;\s]+[-+.]*\d", text))
+def _is_text(start: bytes) -> bool:
+    """Lines of text, or numbers in a row. Its size may be just that of the raw values."""
+    text = decoded(start).removesuffix("\ufffd")  # The last character may have been cut in two.
+    is_plain = "\ufffd" not in text and "".join(text.split()).isprintable()
+    return is_plain and bool(re.search(r"\n|[,;\s][-+]?\d[-+.\deE]*[,;\s]+[-+.]*\d", text))
 
 
 def _check_size(path: Path, shape: Sequence[int], dtype: np.dtype[Any], called: str) -> None:

@@ -20,6 +20,7 @@ _OTHER_NUMBERS = ("in_file", "shot", "channel", "source_point", "cdp")
 FIELDS = (
     *_OTHER_NUMBERS,
     "offset",
+    "source_depth",
     "scalar",
     "source",
     "receiver",
@@ -67,7 +68,7 @@ def arrange(path: Path, headers: NDArray[Any], unit: str, lines: Sequence[int] |
     in_order, numbers = np.arange(total), _line_numbers(headers)
     if lines and prod(lines) != total:
         lines = None
-    are_gathers = bool((headers["offset"] != headers["offset"][0]).any())
+    are_gathers = bool((headers["offset"] != headers["offset"][0]).any() or headers["source_depth"].any())
     cube = _cube(numbers)
     if cube is None and positions and not are_gathers:
         cube = _cube(positions.points)

@@ -122,7 +122,7 @@ def _opened(name: str, path: Path, shape: tuple[int, ...] | None, called: str, j
         return opened(None, called)
     with suppress(tc.TricoreError):
         array = opened(None, called)
-        if not _has_traces(array) or array.ndim == len(shape):
+        if not _has_traces(array) or sorted(array.shape) == sorted(shape):
             return array
     stored, called = (shape[::-1], f"{called} reversed") if job.transpose else (shape, called)
     is_double = path.is_file() and path.stat().st_size == 8 * prod(shape)
