@@ -36,6 +36,33 @@ def test_what_scipy_writes_is_read_back(read, symmetry, form, field):
     np.testing.assert_array_equal(read(file.getvalue()), values)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.coo_array])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint32, np.uint64, np.int16, np.float32])
+def test_every_real_type_that_scipy_writes_is_read_back(read, form, dtype):
+    scipy.io.mmwrite(file := io.BytesIO(), form(np.array([[4, 1], [1, 3]], dtype)))
+    assert read(file.getvalue()).tolist() == [[4, 1], [1, 3]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "array real general\n3\n1\n0\n1",
+        "coordinate integer general\n3 2\n3 1\n1 1",
+        "coordinate pattern general\n3 2\n1\n3",
+    ],
+)
+def test_a_vector_is_a_column(read, text):
+    assert read(f"%%MatrixMarket vector {text}\n").tolist() == [[1], [0], [1]]
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_line_numbers_hold_across_the_pieces_of_a_long_file(read, end):
+    text = HEAD + "1 1 70001\n" + "1 1 1\n" * 70000
+    assert read((text + "1 1 1").replace("\n", end)).tolist() == [[70001]]
+    with pytest.raises(TricoreError, match="line 70003 is"):
+        read((text + "1 1 1\xb5").replace("\n", end).encode("latin-1"))
+
+
 def test_a_pattern_has_ones(read):
     assert read(HEAD.replace("real", "pattern") + "2 2 2\n1 1\n2 1\n").tolist() == [[1, 1], [1, 0]]
 

@@ -1,7 +1,6 @@
 """Matrix Market files. SciPy's reader takes both 1,5 and 1.5D+02 for other numbers without a word, hence this one."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -9,13 +8,15 @@ import os
 import re
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import numpy as np
+import webencodings
 from numpy.typing import NDArray
 
 from tricore.device.machine import total_memory
@@ -28,15 +29,16 @@ _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\
 _SPARE_LINES, _BYTES_AN_ENTRY = 1 << 20, 32
 _BANNER = "%%MatrixMarket matrix coordinate real symmetric"
 _CHOICES = {
-    "object": ("matrix",),
+    "object": ("matrix", "vector"),
     "format": ("coordinate", "array"),
-    "field": ("real", "double", "integer", "pattern"),
+    "field": ("real", "double", "integer", "unsigned-integer", "pattern"),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
 _NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d+)([ed][+-]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
 class _Header(NamedTuple):
+    is_vector: bool
     is_array: bool
     is_pattern: bool
     mirror: int
@@ -46,14 +48,19 @@ class _Header(NamedTuple):
     lines: int
 
     @property
+    def indices(self) -> tuple[str, ...]:
+        return () if self.is_array else ("row",) if self.is_vector else ("row", "column")
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return ("value",) if self.is_array else ("row", "column", "value")[: 3 - self.is_pattern]
+        return self.indices if self.is_pattern else (*self.indices, "value")
 
 
 def read_matrix_market(path: str | os.PathLike[str]) -> Any:
     """Read a real matrix, whole, as a SciPy `coo_array` of float64. It is not collective.
 
-    The file may be compressed, of any field but complex, and of any symmetry. Duplicate entries add up.
+    The file may be compressed, of any field but complex, and of any symmetry. Duplicate entries add up. A `vector`
+    is read as one column.
     """
     file = _File(Path(path))
     try:
@@ -62,6 +69,15 @@ def read_matrix_market(path: str | os.PathLike[str]) -> Any:
         if reason := getattr(error, "strerror", None):
             raise TricoreError(f"Cannot read {path}: {reason}.") from None
         raise file.malformed(f"its compressed data is cut short or damaged ({error}). Fetch it again.") from None
+
+
+def _split(pieces: Iterable[str]) -> Iterator[list[str]]:
+    """The lines of a text that comes in pieces, a batch at a time, whichever line ends it has."""
+    newlines, unfinished = io.IncrementalNewlineDecoder(None, translate=True), ""
+    for piece in pieces:
+        *lines, unfinished = (unfinished + newlines.decode(piece)).split("\n")
+        yield lines
+    yield [unfinished]
 
 
 class _File:
@@ -100,7 +116,7 @@ class _File:
         return coo_array((np.ascontiguousarray(values), (rows, columns)), header.shape)
 
     @contextmanager
-    def _text(self) -> Iterator[TextIO]:
+    def _text(self) -> Iterator[Iterator[str]]:
         with self._path.open("rb") as file:
             start = file.read(8)
         opener = next((way for magic, way in _COMPRESSIONS.items() if start.startswith(magic)), open)
@@ -113,8 +129,8 @@ class _File:
                 raise TricoreError(f"{self._path} is an archive. {advice}")
             stream.seek(0)
             bounded = io.BufferedReader(Bounded(stream, self._most_lines, self.malformed), 1 << 16)
-            wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            yield io.TextIOWrapper(bounded, "utf-16" if wide else "utf-8-sig", errors="replace")
+            pieces, _ = webencodings.iter_decode(iter(partial(bounded.read, 1 << 16), b""), "utf-8")
+            yield chain.from_iterable(_split(pieces))
 
     def _lines(self, after: int) -> Iterator[tuple[int, list[str]]]:
         """The number and the words of each later line that has any, outside of comments."""
@@ -140,15 +156,17 @@ class _File:
             raise self.malformed("its header says both array and pattern. An array must have values.")
 
         number, sizes = next(self._lines(0), (0, []))
-        names = ["rows", "columns"] + ["entries"] * (not is_array)
+        is_vector = words[0] == "vector"
+        names = ["rows"] + ["columns"] * (not is_vector) + ["entries"] * (not is_array)
         if len(sizes) != len(names) or not all(re.fullmatch("[0-9]{1,15}", size) for size in sizes):
             found = f"line {number} is {' '.join(sizes)[:60]!r}" if sizes else "it ends there"
             raise self.malformed(f"the header must be followed by the numbers of {', '.join(names)}, but {found}.")
-        rows, columns, *entries = map(int, sizes)
+        counts = dict(zip(names, map(int, sizes), strict=True))
+        rows, columns = counts["rows"], counts.get("columns", 1)
         if mirror and rows != columns:
             raise self.malformed(f"its header says {words[3]}, but line {number} gives it {rows:,} × {columns:,}.")
-        stored = entries[0] if entries else rows * (rows + mirror) // 2 if mirror else rows * columns
-        return _Header(is_array, words[2] == "pattern", mirror, (rows, columns), stored, number)
+        stored = counts.get("entries", rows * (rows + mirror) // 2 if mirror else rows * columns)
+        return _Header(is_vector, is_array, words[2] == "pattern", mirror, (rows, columns), stored, number)
 
     def _table(self) -> NDArray[np.float64]:
         """By NumPy's quick and strict parser; and what that refuses, line by line."""
@@ -177,10 +195,11 @@ class _File:
             raise self.malformed(f"line {number} is {' '.join(words)[:60]!r}, and {reason}")
 
     def _places(self, table: NDArray[np.float64]) -> list[NDArray[np.int64]]:
-        for index, name, count in zip(table.T, ("row", "column"), self._header.shape, strict=False):
+        for index, name, count in zip(table.T, self._header.indices, self._header.shape, strict=False):
             wrong = (index < 1) | (index > count) | (index != np.floor(index))
             self._refuse_any(wrong, f"its {name} must be a whole number from 1 to {count:,}.")
-        return [index.astype(np.int64) - 1 for index in table.T[:2]]
+        columns = np.ones(len(table)) if self._header.is_vector else table[:, 1]
+        return [index.astype(np.int64) - 1 for index in (table[:, 0], columns)]
 
     def _array_places(self) -> list[NDArray[np.int64]]:
         """An array is stored column by column; a symmetric one from the diagonal down."""
