@@ -58,6 +58,12 @@ def check_sparse(given, dtype="float64", **settings):
     return y.gather()
 
 
+def penalised(penalty):
+    """On 20 × 20 points, with the sides i = 0 and i = 19 held at 0 and 1 by a penalty. Returns A, b and x = i / 19."""
+    i = np.repeat(np.arange(20), 20)
+    return laplacian(20, rim=1) + sparse.diags_array(float(penalty) * (i % 19 == 0)), float(penalty) * (i == 19), i / 19
+
+
 def laplacian(size, rim=2.0):
     """In 2-D. With a rim of 1 its rows sum to zero."""
     line = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(size, size)).tolil()

@@ -9,7 +9,8 @@ from scipy.sparse import linalg
 
 import tricore as tc
 from tests import jobs
-from tests.linalg.cases import laplacian
+from tests.linalg.cases import laplacian, penalised
+from tricore.cluster.communicator import communicator
 from tricore.linalg import SingularError, SparseMatrix, cg, check_definite
 
 SCALED = sparse.diags_array(np.logspace(0, 1, 400)) @ laplacian(20) @ sparse.diags_array(np.logspace(0, 1, 400))
@@ -63,6 +64,26 @@ def test_no_convergence_reports_the_true_residual(settings, advice):
     with pytest.raises(tc.NumericalError, match=advice) as error:
         cg(matrix, B, x, **settings)
     assert 0.5 < float(re.search(r"true residual is (\S+),", str(error.value))[1]) / residual(SCALED, x, B) < 2
+
+
+@pytest.mark.ranks(1, 3)
+@pytest.mark.parametrize("preconditioner", ["jacobi", "none"])
+def test_boundary_values_that_a_penalty_imposes_do_not_hide_the_other_rows(preconditioner):
+    for dtype, penalties, close in (("float64", [1e8, 1e12, 1e16, 1e30, 1e100], 1e-6), ("float32", [1e8, 1e30], 1e-3)):
+        for penalty in penalties if communicator().size == 1 else penalties[-1:]:
+            given, b, exact = penalised(penalty)
+            for sign, offset in ((1, 0), (-1, 0.7)):
+                loads = sign * (b + offset * penalty * (given.diagonal() > 9))
+                found = cg(SparseMatrix(sign * given, dtype=dtype), loads, preconditioner=preconditioner)
+                np.testing.assert_allclose(found.x.gather(), exact + offset, atol=close, err_msg=f"{penalty} {dtype}")
+
+
+def test_a_guess_or_a_limit_does_not_pass_off_the_penalised_rows_as_the_solution():
+    given, b, exact = penalised(1e12)
+    matrix = SparseMatrix(given)
+    np.testing.assert_allclose(cg(matrix, b, matrix.vector(b / 1e12)).x.gather(), exact, atol=1e-6)
+    with pytest.raises(tc.NumericalError, match=r"after 5 iterations .* divided by its diagonal.* more iterations"):
+        cg(matrix, b, tol=1e-8, iterations=5)
 
 
 def changed(row, column, value):

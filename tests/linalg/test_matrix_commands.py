@@ -13,7 +13,7 @@ from scipy import sparse
 from tests import jobs
 from tests.cuda import simulated
 from tests.cuda.cards import needs_simulation
-from tests.linalg.cases import laplacian
+from tests.linalg.cases import laplacian, penalised
 from tricore.cluster.communicator import communicator
 from tricore.device.parts import left_out
 from tricore_apps.cg import nas_benchmark
@@ -51,13 +51,62 @@ def test_matmul_multiplies_files_on_three_ranks(tmp_path):
     assert found["result"]["error"] < 1e-13
 
 
-def test_matmul_takes_three_sizes_and_says_if_the_product_is_not_finite(command):
+def test_matmul_takes_three_sizes(command):
     assert command("matmul --size 7,9,3 --dtype float32 --output c.h5")["result"]["error"] < 1e-5
     with h5py.File("c.h5") as file:
         assert (file["product"].shape, file["product"].dtype) == ((7, 3), np.float32)
-    np.save("a.npy", [[1, np.nan], [0, 1]])
-    found = command("matmul a.npy a.npy")
-    assert (found["result"]["error"], "not finite" in found["stderr"]) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "status", "cause"),
+    [
+        (1e200, "float64", 1, "overflows float64"),
+        (1e30, "float32", 1, "overflows float32"),
+        (1e-30, "float32", 1, "underflows float32"),
+        (1e60, "float32", 2, "float32"),
+        (1e-60, "float32", 2, "float32"),
+        (np.nan, "float64", 2, "a.npy holds NaN"),
+        (-np.inf, "float32", 2, "a.npy holds NaN or infinity"),
+    ],
+)
+def test_matmul_writes_no_product_that_its_type_cannot_hold(command, tmp_path, value, dtype, status, cause):
+    np.save("a.npy", np.diag([0, value, 0]))
+    found, message = command(f"matmul a.npy a.npy --dtype {dtype} --output c.npy")
+    assert (found, cause in message, (tmp_path / "c.npy").exists()) == (status, True, False), message
+
+
+def test_cg_solves_a_system_with_penalties(command):
+    given, b, exact = penalised(1e12)
+    scipy.io.mmwrite("a.mtx", given)
+    np.savetxt("b.txt", b)
+    assert command("cg a.mtx --rhs b.txt --output x.npy")["result"]["residual"] < 1e-8
+    np.testing.assert_allclose(np.load("x.npy"), exact, atol=1e-6)
+
+
+def test_cg_does_not_call_an_x_solved_that_an_ill_conditioned_matrix_leaves_wrong(command, tmp_path):
+    """A penalty ties two unknowns 1 apart. Scaling the rows cannot show that their mean is still wrong."""
+    tie = np.zeros(36)
+    tie[[7, 28]] = 1, -1
+    given, b = laplacian(6) + 1e12 * np.outer(tie, tie), 1e12 * tie + (tie != 0)
+    scipy.io.mmwrite("a.mtx", given)
+    np.save("b.npy", b)
+    status, message = command("cg a.mtx --rhs b.npy --output x.npy")
+    assert (status, "smaller --tol" in message, (tmp_path / "x.npy").exists()) == (1, True, False), message
+
+
+def test_a_matrix_that_cannot_be_shown_definite_needs_no_check(command):
+    scipy.io.mmwrite("a.mtx", laplacian(6))
+    with mock.patch("tricore.linalg.solvers._MISS", 0):
+        status, message = command("cg a.mtx")
+        assert (status, "--no-check" in message) == (2, True)
+        assert command("cg a.mtx --no-check")["result"]["error"] < 1e-7
+
+
+def test_a_matrix_that_only_float32_makes_singular_is_refused(command):
+    scipy.io.mmwrite("a.mtx", laplacian(3, rim=1) + 1e-9 * sparse.eye_array(9))
+    np.save("b.npy", np.arange(9) - 4 + 1e-8)
+    status, message = command("cg a.mtx --rhs b.npy --dtype float32")
+    assert (status, "Use float64" in message) == (2, True)
 
 
 def test_nas_classes_verify(command):
@@ -107,7 +156,8 @@ def test_a_singular_file_is_refused_unless_the_users_b_allows_a_solution(command
     scipy.io.mmwrite("a.mtx", laplacian(3, rim=1))
     status, message = command("cg a.mtx")
     assert (status, "a.mtx is singular" in message) == (2, True)
-    assert "a.mtx is singular" in command("cg a.mtx --iterations 3")["stderr"]
+    status, message = command("cg a.mtx --iterations 3")
+    assert (status, "--rhs" in message) == (2, True)
     np.save("b.npy", np.arange(9) - 4)
     found = command("cg a.mtx --rhs b.npy")
     assert (found["result"]["residual"] < 1e-8, "one of many" in found["stderr"]) == (True, True)

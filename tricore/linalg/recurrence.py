@@ -32,6 +32,28 @@ def cg_difference(r: Any, b: Any, q: Any) -> Any:
 
 
 @kernel
+def cg_significant_difference(r: Any, b: Any, q: Any, rounding: Any) -> Any:
+    r[...] = tc.where(abs(b - q) <= rounding * abs(b), 0, b - q)
+    return tc.max(abs(r))
+
+
+@kernel
+def cg_largest_ratio(v: Any, d: Any) -> Any:
+    return tc.max(abs(v / d))
+
+
+@kernel
+def cg_squared_ratios(v: Any, d: Any, largest: Any) -> Any:
+    return tc.sum((v / d / largest) ** 2)
+
+
+def scaled_norm(v: Field, d: Field | float) -> float:
+    """‖v / d‖₂, whatever the size of the numbers."""
+    largest: float = cg_largest_ratio(v, d)
+    return largest and largest * sqrt(cg_squared_ratios(v, d, largest))
+
+
+@kernel
 def cg_start(p: Any, r: Any, weight: Any, scale: Any) -> Any:
     r[...] = scale * r
     p[...] = weight * r
@@ -64,14 +86,25 @@ class Recurrence:
         if jacobi:
             cg_jacobi(self._weight, matrix.diagonal)
 
-    def start(self, b: Field, x: Field | None) -> float:
-        """Begin afresh at x, by default zero. Returns the true ‖b − A x‖."""
+    def start(self, b: Field, x: Field | None, drop_rounding: bool = False) -> float:
+        """Begin afresh at x, by default zero. Returns the true ‖b − A x‖.
+
+        With `drop_rounding`, rows that hold to the last digits of b count as exact. In a row with a huge penalty,
+        those digits alone would drown all other rows.
+        """
         if x:
             self._matrix.multiply(x, self._q)
-        largest = cg_difference(self._r, b, self._q if x else 0)
+        if drop_rounding:
+            largest = cg_significant_difference(self._r, b, self._q, _ROUNDINGS * float(self._limits.eps))
+        else:
+            largest = cg_difference(self._r, b, self._q if x else 0)
         self._scale = 2.0 ** -min(max(frexp(largest)[1], self._limits.minexp), self._limits.maxexp - 3)
         rr, self._rz = cg_start(self._p, self._r, self._weight, self._scale)
         return sqrt(rr) / self._scale
+
+    def scaled_residual(self) -> float:
+        """‖D⁻¹ r‖ for the diagonal D, which no scaling of the rows changes. After `start`, it is the true one."""
+        return scaled_norm(self._r, self._matrix.diagonal) / self._scale
 
     def steps(self, x: Field) -> Iterator[tuple[float, float]]:
         """Improve x. Yields the recurrence's ‖r‖, and the share of the preconditioned residual that is left.

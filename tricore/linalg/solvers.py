@@ -13,13 +13,17 @@ from tricore.device.parts import left_out
 from tricore.errors import NumericalError, TricoreError
 from tricore.grid.field import Field
 from tricore.grid.kernel import kernel
-from tricore.linalg.recurrence import Recurrence
+from tricore.linalg.recurrence import Recurrence, scaled_norm
 from tricore.linalg.sparse import SparseMatrix
 from tricore_instrumentation.record import current
 
 _DEFAULT_TOLERANCES = {"float64": 1e-8, "float32": 1e-5}
 #: About the chance that a random vector has too little of a bad eigenvector for `check_definite` to find it.
 _MISS = 1e-5
+#: With rows scaled to a unit diagonal, the residual may be this many times `tol`. Stiffness matrices reach 100.
+_SCALED_SLACK = 200
+#: A scaled residual of so many roundings of x cannot be reduced further.
+_FLOOR = 4
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Solution:
     iterations: int
     residual: float
     """The true ‖b − A x‖ / ‖b‖, computed afresh from x. It is NaN in the partial runs of `tricore overlap`."""
+    scaled_iterations: int = 0
+    """Of the iterations, those that were run on scaled rows after `residual` had reached the tolerance."""
 
 
 def _most_iterations(matrix: SparseMatrix) -> int:
@@ -52,7 +58,8 @@ def cg(
     x
         A vector to start from, which is overwritten. By default, a new one of zeros.
     tol
-        The true residual to reach, relative to ‖b‖. By default 1e-8, or 1e-5 in float32.
+        The true residual to reach, relative to ‖b‖. By default 1e-8, or 1e-5 in float32. If a few huge rows, such as
+        penalties, meet it alone, CG goes on until the rows also meet it when each is divided by its diagonal.
     iterations
         Alone, exactly how many to run, whatever the residual. With `tol`, the most that may be run.
     preconditioner
@@ -99,16 +106,59 @@ def cg(
         residual = recurrence.start(b, x)
         if not isfinite(residual):
             raise NumericalError(f"CG diverged: after {done:,} iterations, x has left the range of {matrix.dtype}.")
+    scaled = 0
+    if tol is not None and size and residual <= tol * size and _has_uneven_rows(matrix):
+        scaled = _converge_scaled(matrix, recurrence, b, x, tol, done, limit)
+        done, residual = done + scaled, recurrence.start(b, x) if scaled else residual
     relative = size and residual / size
-    if tol is not None and relative > tol:
-        advice = "Allow more iterations, or a looser tolerance."
-        if done < limit:
-            advice = f"Rounding in {matrix.dtype} keeps it from falling further: loosen the tolerance."
-        raise NumericalError(
-            f"CG did not converge: after {done:,} iterations the true residual is {relative:.3e}, "
-            f"above the tolerance {tol:g}. {advice}"
-        )
-    return Solution(x, done, relative)
+    if tol is not None and not relative <= tol:
+        raise _unconverged(matrix, done, limit, f"the true residual is {relative:.3e}, above the tolerance {tol:g}")
+    return Solution(x, done, relative, scaled)
+
+
+def _has_uneven_rows(matrix: SparseMatrix) -> bool:
+    """If not, scaling the rows cannot raise the relative residual by more than the slack."""
+    least, most = sorted(map(abs, matrix._traits.diagonal))
+    return most > _SCALED_SLACK * least
+
+
+def _converge_scaled(
+    matrix: SparseMatrix, finished: Recurrence, b: Field, x: Field, tol: float, done: int, limit: int
+) -> int:
+    """Go on from a recurrence that has met `tol`, if its small rows are still unsolved. Returns the iterations.
+
+    A row with a penalty of 10¹² makes up all of ‖b‖, so one iteration meets any usual tolerance. Divided by its
+    diagonal it weighs as much as the others. CG on rows that are scaled so is CG with Jacobi's preconditioner.
+    """
+    size, scaled_size = scaled_norm(b, 1.0), scaled_norm(b, matrix.diagonal)
+
+    def allowed(share: float) -> float:
+        return max(share * scaled_size, _FLOOR * float(np.finfo(matrix.dtype).eps) * scaled_norm(x, 1.0))
+
+    if finished.scaled_residual() <= allowed(_SCALED_SLACK * tol):
+        return 0
+    recurrence, more, before = Recurrence(matrix, jacobi=True), 0, inf
+    while True:
+        residual, scaled = recurrence.start(b, x, drop_rounding=True), recurrence.scaled_residual()
+        excess = max(residual / (tol * size), scaled / allowed(tol))
+        if done + more == limit or not 1 < excess < before / 2:
+            break
+        before = excess
+        for estimate, _ in islice(recurrence.steps(x), limit - done - more):
+            more += 1
+            if estimate <= tol * size / 2 and recurrence.scaled_residual() <= tol * scaled_size / 2:
+                break
+    if not scaled <= allowed(_SCALED_SLACK * tol):
+        found = f"the residual is {scaled / scaled_size:.3e} with each row divided by its diagonal"
+        raise _unconverged(matrix, done + more, limit, f"{found}, far above the tolerance {tol:g}")
+    return more
+
+
+def _unconverged(matrix: SparseMatrix, done: int, limit: int, found: str) -> NumericalError:
+    advice = "Allow more iterations, or a looser tolerance."
+    if done < limit:
+        advice = f"Rounding in {matrix.dtype} keeps it from falling further: loosen the tolerance."
+    return NumericalError(f"CG did not converge: after {done:,} iterations {found}. {advice}")
 
 
 def _settings(matrix: SparseMatrix, tol: Any, iterations: Any, preconditioner: str) -> tuple[float | None, int]:

@@ -34,7 +34,7 @@ def cg(
     ] = None,
     preconditioner: Annotated[str | None, _option("Solver", "By default, jacobi.", "none|jacobi")] = None,
     check: Annotated[
-        bool, _option("Solver", "First prove that a file's matrix is definite, which takes about one more solve.")
+        bool, _option("Solver", "For a file, prove that it is definite and estimate x's error: about two more solves.")
     ] = True,
     dtype: Annotated[str, _option("Solver", "float32 or float64.", "TYPE")] = "float64",
     output: Annotated[Path | None, _option("Output", "Write x as .npy or .h5.", "FILE")] = None,

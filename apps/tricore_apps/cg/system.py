@@ -1,5 +1,6 @@
 """Solve one system A x = b."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
@@ -7,11 +8,13 @@ from typing import Any
 
 import tricore as tc
 from tricore.cli import Report, Stopwatch, warn
-from tricore.linalg import SingularError, SparseMatrix, cg, check_definite
+from tricore.linalg import SingularError, Solution, SparseMatrix, cg, check_definite
 from tricore_apps.cg import files
 from tricore_apps.cg.poisson import poisson
 
 _DEFAULT_SIZE = 64
+#: With the default tolerance, the share of its largest value by which x may be off.
+_MOST_ERROR = 0.01
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,16 @@ def distance_from_one(x: Any) -> Any:
     return tc.max(abs(x - 1))
 
 
+@tc.kernel
+def largest(x: Any) -> Any:
+    return tc.max(abs(x))
+
+
+@tc.kernel
+def subtract_from(product: Any, b: Any) -> None:
+    product[...] = b - product
+
+
 def run(
     path: Path | None, size: int | None, rhs: Path | None, solver: Solver, dtype: str, output: Path | None
 ) -> Report:
@@ -44,20 +57,23 @@ def run(
     matrix = SparseMatrix(path, dtype=dtype) if path else poisson(size, dtype)
     b = files.read_rhs(rhs, matrix) if rhs else matrix @ 1
     is_fixed = solver.tol is None and solver.iterations is not None
-    if path and solver.checks and not is_fixed:
-        _check(matrix, may_be_singular=rhs is not None)
+    is_definite = bool(path and solver.checks and not is_fixed and _check(matrix, path, rhs is not None))
 
     with Stopwatch() as watch:
         solution = cg(matrix, b, tol=solver.tol, iterations=solver.iterations, preconditioner=solver.preconditioner)
 
     count, residual = solution.iterations, solution.residual
     error = None if rhs else known(distance_from_one(solution.x))
-    if error == 1 and residual == 0:  # Only a run that skips the check comes here.
-        warn(f"{path} is singular: its rows sum to zero. So b = A·1 is zero, and so is x. Give another b with --rhs.")
+    if error == 1 and residual == 0 and not watch.is_partial:  # Only a run that skips the check comes here.
+        raise SingularError(f"{path} is singular: its rows sum to zero, so b = A·1 is zero. Give another b with --rhs.")
+    if is_definite and solver.tol is None:
+        _check_error(matrix, b, solution)
     name = path or f"27-point Poisson on {size}³ points"
+    scaled = f" (the last {solution.scaled_iterations:,} on scaled rows)" * bool(solution.scaled_iterations)
     lines = [
         f"matrix: {name}, {matrix.shape[0]:,} rows, {matrix.entries:,} entries, {matrix.dtype}",
-        f"solved: {count:,} iteration(s) with preconditioner {solver.preconditioner}, true residual {residual:.3g}"
+        f"{'ran, to no tolerance' if is_fixed else 'solved'}: {count:,} iteration(s) with preconditioner "
+        f"{solver.preconditioner}{scaled}, true residual {residual:.3g}"
         + ("" if error is None else f", x within {error:.3g} of 1"),
         files.write(output, solution.x, iterations=count, residual=residual),
     ]
@@ -67,12 +83,44 @@ def run(
 
 
 @tc.region("check")
-def _check(matrix: SparseMatrix, may_be_singular: bool) -> None:
-    """A singular system can be solved if b allows it, as in a Neumann problem. CG fails by itself if b does not."""
+def _check(matrix: SparseMatrix, path: Path, may_be_singular: bool) -> bool:
+    """Returns whether the matrix is definite, and not singular.
+
+    A singular system can be solved if b allows it, as in a Neumann problem. CG fails by itself if b does not.
+    """
     try:
-        if not check_definite(matrix):
-            warn("The matrix is too ill-conditioned to prove that it is definite. x may be far from the solution.")
+        is_settled = check_definite(matrix)
     except SingularError as error:
-        if not may_be_singular:
+        if not may_be_singular or (matrix.dtype != "float64" and not _is_singular(SparseMatrix(path))):
             raise
         warn(f"{error} Going on with your b: if there is a solution, x will be one of many.")
+        return False
+    if not is_settled:
+        raise tc.TricoreError(
+            f"{path} is too ill-conditioned for CG to show that it is definite, so x could be far from the solution. "
+            f"{'Use --dtype float64, or add' if matrix.dtype != 'float64' else 'Add'} --no-check to solve regardless."
+        )
+    return True
+
+
+def _is_singular(matrix: SparseMatrix) -> bool:
+    try:
+        check_definite(matrix)
+    except SingularError:
+        return True
+    return False
+
+
+@tc.region("check")
+def _check_error(matrix: SparseMatrix, b: tc.Field, solution: Solution) -> None:
+    """An ill-conditioned matrix hides a large error e behind a small residual r. Solving A e = r finds it."""
+    residual, error = matrix @ solution.x, matrix.vector(0, "error")
+    subtract_from(residual, b)
+    with suppress(tc.NumericalError):  # The last iterate is estimate enough.
+        cg(matrix, residual, error)
+    if (share := largest(error) / (largest(solution.x) or 1)) > _MOST_ERROR:
+        remedy = "Use --dtype float64" if matrix.dtype != "float64" else "Give a smaller --tol"
+        raise tc.NumericalError(
+            f"The matrix is ill-conditioned: the true residual is {solution.residual:.3g}, but x is still off by about "
+            f"{100 * share:.3g}% of its largest value. {remedy}, or add --no-check to accept that."
+        )

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import tricore as tc
-from tricore.cli import Report, Stopwatch, warn
-from tricore.io import check_output, open_array
+from tricore.cli import Report, Stopwatch
+from tricore.io import StoredArray, check_output, open_array
 from tricore.linalg import DenseMatrix, matmul
 
 _DEFAULT_SIZE = "2048"
@@ -38,14 +38,15 @@ def run(first: str | None, second: str | None, size: str | None, dtype: str, out
     sources: list[object] = [*files] or [_pattern(137), _pattern(569)]
     for matrix, values in zip((a, b), sources, strict=True):
         matrix.field.set(values)
+    largest = [_largest_entry(matrix, file) for matrix, file in zip((a, b), files, strict=False)]
     c.field.set(0)  # Its pages are touched now, and not by the timed product.
 
     with Stopwatch() as watch:
         matmul(a, b, out=c)
 
+    if files and not watch.is_partial:
+        _check_range(c, *largest)
     error = _error(a, b, c)
-    if error is None:
-        warn(f"The product holds values that are not finite: so do the factors, or it is too large for {c.dtype}.")
     if output:
         c.save(output, "product")
     (m, k), n, topology = a.shape, b.shape[1], c.grid.topology
@@ -78,6 +79,38 @@ def _shapes(size: str) -> list[tuple[int, ...]]:
         raise tc.TricoreError(f"--size is {size!r}, but must be a positive whole number N, or three as M,K,N.")
     m, k, n = sizes * (3 // len(sizes))
     return [(m, k), (k, n)]
+
+
+@tc.kernel
+def find_largest(matrix: Any) -> Any:
+    return tc.max(abs(matrix))
+
+
+@tc.region("check")
+def _largest_entry(factor: DenseMatrix, file: StoredArray) -> float:
+    """Refuses a factor that is not finite, or that its dtype cannot hold."""
+    largest: float = find_largest(factor.field)
+    if not float(np.finfo(factor.dtype).tiny) <= largest < inf and factor.dtype != "float64":
+        in_full = find_largest(DenseMatrix(file).field)
+        if 0 < in_full < inf:
+            raise tc.TricoreError(
+                f"The entries of {file.name} reach {in_full:.3g}, which float32 cannot hold. Use --dtype float64."
+            )
+    if not isfinite(largest):
+        raise tc.TricoreError(f"{file.name} holds NaN or infinity. Replace them.")
+    return largest
+
+
+@tc.region("check")
+def _check_range(product: DenseMatrix, largest_in_a: float, largest_in_b: float) -> None:
+    limits, largest = np.finfo(product.dtype), find_largest(product.field)
+    has_vanished = min(largest_in_a, largest_in_b) > 0 and largest_in_a * largest_in_b < float(limits.tiny)
+    if has_vanished or not isfinite(largest):
+        raise tc.NumericalError(
+            f"The product {'underflows' if has_vanished else 'overflows'} {product.dtype}: its factors' entries reach "
+            f"{largest_in_a:.3g} and {largest_in_b:.3g}. "
+            f"{'Use --dtype float64, or scale' if product.dtype != 'float64' else 'Scale'} them."
+        )
 
 
 @tc.region("check")
