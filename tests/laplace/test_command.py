@@ -73,6 +73,7 @@ def test_no_convergence_is_status_1_with_the_true_residual_a_picture_and_no_outp
         ("--rhs missing.npy", "Cannot read missing.npy"),
         ("--rhs in.h5 --size 8", "but --size asks for 8,8"),
         ("--boundary in.h5:u --output in.h5", "would overwrite the input"),
+        ("--size 9 --rhs 4.6 --boundary -1 --neumann all", "add --balance"),
         ("--plot u.txt", "must end in .png"),
     ],
 )
@@ -82,6 +83,12 @@ def test_bad_input_is_status_2_with_one_line(arguments, message, tmp_path):
     job = run(arguments, tmp_path)
     assert (job.returncode, job.stdout, job.stderr.count("\n")) == (2, "", 1)
     assert message in job.stderr
+
+
+def test_balance_lets_an_unbalanced_problem_be_solved(tmp_path):
+    job = run("--size 9 --rhs 4.6 --boundary -1 --neumann all --balance --output u.npy", tmp_path)
+    assert (job.returncode, job.stderr) == (0, "")
+    assert np.ptp(np.load(tmp_path / "u.npy")) == pytest.approx(0.5)
 
 
 def test_a_large_solution_is_thinned_and_drawn_with_x_across(tmp_path, monkeypatch):

@@ -90,11 +90,57 @@ def test_neumann_sides_alone_give_a_paraboloid_of_mean_zero_whatever_the_corners
     assert_allclose(found, exact - np.trapezoid(np.trapezoid(exact)) / (8 * 11), atol=1e-9)
 
 
-def test_sources_that_fluxes_do_not_balance_are_refused_and_a_slight_imbalance_is_named():
-    with pytest.raises(TricoreError, match="100% of their magnitude"):
-        laplace(9, rhs=1, neumann="all")
-    with pytest.warns(RuntimeWarning, match=r"1\.62% of their magnitude"):
-        assert laplace(9, rhs=4.1, boundary=-1, neumann="all").residual < 1e-8
+def wells(size, sink):
+    rhs = np.zeros((size, size))
+    rhs[size // 4, size // 4], rhs[size // 2, size // 2] = 1, -sink
+    return rhs
+
+
+@pytest.mark.parametrize(
+    ("rhs", "boundary"),
+    [
+        (1, 0),
+        (4.6, -1),
+        (4.04, -1),
+        (wells(33, 0.85), 0),
+        (wells(33, 0.97), 0),
+        (lambda x, y: np.cos(np.pi * x) + 0.1, 0),
+        (lambda x, y: np.sign(x - 0.5) + 0.15, 0),
+    ],
+)
+def test_sources_that_fluxes_do_not_balance_are_refused(rhs, boundary):
+    with pytest.raises(TricoreError, match=r"must cancel.*--balance"):
+        laplace(33, rhs=rhs, boundary=boundary, neumann="all")
+
+
+def test_balance_takes_what_is_left_off_the_right_hand_side():
+    x, y = mesh((17, 17))
+    exact = x * (1 - x) + y * (1 - y)
+    found = laplace(17, rhs=4.6, boundary=-1, neumann="all", balance=True, tol=1e-12).u.gather()
+    assert_allclose(found - found[0, 0], exact, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("size", "rhs", "integral"),
+    [
+        (9, lambda x, y: np.sin(np.pi * x) * np.sin(np.pi * y), 4 / np.pi**2),
+        (7, lambda x, y: np.exp(3 * x + y), (np.e**3 - 1) / 3 * (np.e - 1)),
+        (33, lambda x, y: 1.0 * (np.hypot(x - 0.5, y - 0.5) < 0.25), np.pi / 16),
+        (65, lambda x, y: 1.0 * (abs(x - 0.5) <= 0.25) * (abs(y - 0.5) <= 0.25), 1 / 4),
+    ],
+)
+def test_a_balanced_problem_is_solved_though_its_samples_do_not_cancel(size, rhs, integral):
+    with pytest.warns(RuntimeWarning, match="within the error of sampling"):
+        assert laplace(size, rhs=rhs, boundary=-integral / 4, neumann="all").residual < 1e-8
+
+
+def test_boundary_values_do_not_hide_jacobis_error_behind_a_small_residual(monkeypatch):
+    settings = {"boundary": 1, "method": "jacobi", "dtype": "float32", "threads": 1}
+    assert_allclose(laplace(65, **settings).u.gather(), 1, atol=3e-3)
+    for name in ("_WANTED_ERROR", "_WORST_ERROR"):  # Rounding reaches the real limits only on far larger grids.
+        monkeypatch.setattr(f"tricore_apps.laplace.solver.{name}", 1e-7)
+    with pytest.raises(NotConverged, match=r"may still be off .* --method multigrid"):
+        laplace(65, **settings)
 
 
 def test_the_built_in_problem_is_never_refused_as_unbalanced():

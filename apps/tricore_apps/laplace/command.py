@@ -33,6 +33,14 @@ def laplace(
         list[str] | None,
         _option(_PROBLEM, "SIDES", "Where those are outward derivatives: x0 (x = 0), x1, y0, y1, z0, z1, or all."),
     ] = None,
+    balance: Annotated[
+        bool,
+        Option(
+            "--balance",
+            help="With --neumann all, take what sources and fluxes leave uncancelled evenly off the right-hand side.",
+            rich_help_panel=_PROBLEM,
+        ),
+    ] = False,
     method: Annotated[str, _option(_SOLVER, "NAME", "multigrid, cg, sor or jacobi.")] = "multigrid",
     tol: Annotated[
         float | None,
@@ -68,6 +76,7 @@ def laplace(
                     rhs=rhs,
                     boundary=boundary,
                     neumann=",".join(neumann or []),
+                    balance=balance,
                     dimensions=dimensions,
                     method=method,
                     tol=tol,

@@ -14,7 +14,11 @@ Monitor = Callable[[int, float], object]
 
 
 class Iteration:
-    def __init__(self, method: Method, checkpoint: tc.Checkpoint | None, watch: Stopwatch) -> None:
+    def __init__(
+        self, method: Method, checkpoint: tc.Checkpoint | None, watch: Stopwatch, most_error: float | None
+    ) -> None:
+        """With `most_error`, a tolerance is met only once the problem's error bound is that small too."""
+        self._most_error = most_error
         self._method, self._checkpoint, self._watch = method, checkpoint, watch
         self.done = self.resumed = 0
         #: The iteration and the residual at each check.
@@ -62,10 +66,13 @@ class Iteration:
         has_stalled = self.done - self._halved[0] > method.patience
         if not isfinite(residual) or (tol is not None and (residual <= tol or has_stalled)):
             true = method.problem.finish()
-            if tol is None or true <= tol or has_stalled or not isfinite(residual):
+            if tol is None or has_stalled or not isfinite(residual) or (true <= tol and self._is_accurate(true)):
                 return true
             method.restart()
         return None
+
+    def _is_accurate(self, residual: float) -> bool:
+        return self._most_error is None or self._method.problem.error_bound(residual) <= self._most_error
 
     def _save(self, checkpoint: tc.Checkpoint, is_last: bool = False) -> None:
         method, history = self._method, np.array(self.history)

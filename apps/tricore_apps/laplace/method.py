@@ -12,6 +12,8 @@ class Method(ABC):
     """Iterations between checks, unless the user says otherwise."""
     patience: float
     """Iterations that in exact arithmetic would more than halve the residual."""
+    has_smooth_error = False
+    """Whether what it leaves is the smoothest error, of which the residual shows least."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.A = problem, problem.A

@@ -11,8 +11,10 @@ import tricore as tc
 from tricore import Expression, TricoreError
 from tricore_apps.laplace.stencil import Operator, Side, copy, sum_squares
 
-#: With Neumann sides alone, the shares by which sources and fluxes may fail to cancel: unremarked, and at all.
-_SLIGHT_IMBALANCE, _MOST_IMBALANCE = 1e-3, 0.25
+#: With Neumann sides alone, the shares by which sources and fluxes may fail to cancel: always, and on a coarse grid.
+_SLIGHT_IMBALANCE, _MOST_IMBALANCE = 1e-3, 0.05
+#: Values whose sum is less certain than this share are no samples of a function, but point sources or noise.
+_UNRESOLVED = 0.5
 #: The share of the floating-point range that b may take. Iterations pass through larger values.
 _HEADROOM = 1e-6
 #: The next value of a polynomial through the last one, two or three.
@@ -46,6 +48,19 @@ def integrate(u: Expression, *, A: Operator) -> Any:
 
 
 @tc.kernel
+def bound_quadrature_error(u: Expression, *, A: Operator) -> Any:
+    """A quarter of the second differences: the trapezoidal rule's worst error at a jump, and thrice that on a curve.
+
+    Those that reach a wall are left out, since the values there include its flux.
+    """
+    bends = []
+    for a, axis in enumerate(A.axes):
+        is_inner = (tc.index(a) >= 2) & (tc.index(a) < axis.points - 2)
+        bends.append(tc.where(is_inner, abs(A.second_difference(u, a)), 0))
+    return tc.sum(A.weighted(sum(bends) / 4))
+
+
+@tc.kernel
 def shift(u: Expression, amount: Expression) -> None:
     u[...] += amount
 
@@ -65,7 +80,7 @@ class Problem:
     """A u = b, from u = 0 at the unknowns."""
 
     def __init__(
-        self, grid: tc.Grid, A: Operator, rhs: Any, boundary: Any, is_builtin: bool, identify: bool = False
+        self, grid: tc.Grid, A: Operator, rhs: Any, boundary: Any, is_builtin: bool, balance: bool, identify: bool
     ) -> None:
         self.grid, self.A = grid, A
         #: Its rim holds the Dirichlet values. A method that swaps fields leaves the latest here.
@@ -79,10 +94,10 @@ class Problem:
             self._impose(boundary)
         #: What a checkpoint must have been made from. It is taken before any sum, which would depend on the ranks.
         self.identity = self._identity(is_builtin) if identify else {}
-        if A.is_singular and is_builtin:  # It has a solution, however badly a few points may sum its fluxes.
+        if A.is_singular:
+            if not (balance or is_builtin):  # The latter has a solution, however badly a few points may sum its fluxes.
+                self._check_balance()
             self._remove_mean(self.rhs)
-        elif A.is_singular:
-            self._balance()
 
         squares, largest = self._measure(1.0)
         if not largest < _HEADROOM * float(np.finfo(grid.dtype).max):
@@ -110,6 +125,11 @@ class Problem:
         squares = sum_squares(self.u, self.scale * self.A.diagonal, over=self.A.unknowns)
         return float(np.finfo(self.grid.dtype).eps) * self.relative(squares)
 
+    def error_bound(self, residual: float) -> float:
+        """The most by which u can be off, as a share of ‖u‖₂, at this relative residual."""
+        squares = sum_squares(self.u, self.scale * self.A.gap * self.A.diagonal, over=self.A.unknowns)
+        return residual and residual / (self.relative(squares) or residual)
+
     def twin(self) -> tc.Field:
         """A second field with the same rim, for sweeps to write to."""
         twin = self.grid.field("new")
@@ -121,11 +141,9 @@ class Problem:
             return dict.fromkeys(["rhs", "boundary"], "built in")
         return {"rhs": self.rhs if isinstance(self.rhs, float) else self.rhs.checksum(), "boundary": self.u.checksum()}
 
-    def _remove_mean(self, field: tc.Field) -> float:
-        """Returns the share of the values that did not cancel."""
-        total, magnitude = integrate(field, A=self.A)
+    def _remove_mean(self, field: tc.Field) -> None:
+        total, _ = integrate(field, A=self.A)
         shift(field, -total / prod(points - 1 for points in self.grid.shape))
-        return float(abs(total) / (magnitude or 1))
 
     def _measure(self, scale: float) -> Any:
         return measure_residual(self.u, self.rhs, scale, A=self.A, over=self.A.unknowns)
@@ -140,16 +158,23 @@ class Problem:
         if not isfinite(find_largest(self.u)):
             raise self._not_finite("The rim of --boundary")
 
-    def _balance(self) -> None:
-        share = self._remove_mean(self.rhs)
+    def _check_balance(self) -> None:
+        """Only as much may be left over as sampling a balanced problem on this grid can explain."""
+        total, magnitude = integrate(self.rhs, A=self.A)
+        if not (share := abs(total) / (magnitude or 1)) > _SLIGHT_IMBALANCE:
+            return
+        uncertainty = bound_quadrature_error(self.rhs, A=self.A) / magnitude
         fault = (
-            f"With Neumann sides alone, the integrals of --rhs and of the outward derivative must cancel, but "
-            f"{100 * share:.3g}% of their magnitude is left."
+            f"With Neumann sides alone, the integrals of --rhs and of the outward derivative must cancel, but they sum "
+            f"to {total / prod(points - 1 for points in self.grid.shape):.3g}, {100 * share:.3g}% of their magnitude."
         )
-        if share > _MOST_IMBALANCE:
-            raise TricoreError(f"{fault} Check their signs, or make one side Dirichlet.")
-        if share > _SLIGHT_IMBALANCE:
-            warnings.warn(f"{fault} It is spread evenly and taken off the right-hand side.", RuntimeWarning, 4)
+        if share > min(uncertainty, _MOST_IMBALANCE) or uncertainty > _UNRESOLVED:
+            raise TricoreError(
+                f"{fault} Check their signs and units, or make one side Dirichlet. To take that sum evenly off the "
+                "right-hand side, add --balance (balance=True)."
+            )
+        remark = "That is within the error of sampling them on this grid, and is taken evenly off the right-hand side."
+        warnings.warn(f"{fault} {remark}", RuntimeWarning, 4)
 
     def _not_finite(self, what: str) -> TricoreError:
         return TricoreError(f"{what} holds NaN, infinity, or values too large for {self.grid.dtype}. Replace them.")

@@ -27,6 +27,7 @@ def jacobi_and_check(new: Expression, u: Expression, rhs: Expression, scale: Exp
 
 class Jacobi(Method):
     period = 256
+    has_smooth_error = True
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)

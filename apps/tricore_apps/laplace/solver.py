@@ -24,6 +24,9 @@ METHODS: dict[str, type[Method]] = {"jacobi": Jacobi, "sor": Sor, "cg": Conjugat
 DEFAULT_TOLERANCES = {"float64": 1e-8, "float32": 1e-4}
 #: Rounding may excuse a residual above the default, but not one so near to that of u = 0.
 _WORST_DEFAULT = 0.1
+#: Boundary values weigh 1/h² in ‖b‖, so a small residual can hide a large smooth error. With the default tolerance, a
+#: method that leaves such errors aims for the first share of u, and fails if rounding keeps it above the second.
+_WANTED_ERROR, _WORST_ERROR = 1e-3, 1e-2
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ def laplace(
     rhs: Any = None,
     boundary: Any = None,
     neumann: str | Iterable[str] | None = None,
+    balance: bool = False,
     dimensions: int | None = None,
     method: str = "multigrid",
     tol: float | None = None,
@@ -88,6 +92,9 @@ def laplace(
     neumann
         The sides on which `boundary` is the outward derivative and not the value: "x0" for x = 0, "x1", "y0", …,
         or "all".
+    balance
+        With Neumann sides alone, take whatever the sources and fluxes leave uncancelled evenly off `rhs`. Without it,
+        more than the grid's own error is refused.
     method
         "multigrid", "cg", "sor" or "jacobi".
     tol, iterations
@@ -125,10 +132,11 @@ def laplace(
     if is_builtin:
         boundary = builtin.boundary(A)
     rhs, boundary = (0.0 if given is None else given for given in (rhs, boundary))
-    problem = Problem(grid, A, rhs, boundary, is_builtin, identify=bool(checkpoint and checkpoint.path))
+    problem = Problem(grid, A, rhs, boundary, is_builtin, balance, identify=bool(checkpoint and checkpoint.path))
 
+    bounds_error = is_default and METHODS[method].has_smooth_error
     with Stopwatch(comm) as watch, grid.batch():
-        run = Iteration(METHODS[method](problem), checkpoint, watch)
+        run = Iteration(METHODS[method](problem), checkpoint, watch, _WANTED_ERROR if bounds_error else None)
         run.resume(
             iterations, {"app": "laplace", "shape": shape, "method": method, "neumann": sides} | problem.identity
         )
@@ -141,6 +149,12 @@ def laplace(
     has_failed = not isfinite(residual) or (tol is not None and residual > tol)
     if has_failed and not watch.is_partial:
         raise NotConverged(_failure(solution, iterations), solution)
+    if bounds_error and not watch.is_partial and (bound := problem.error_bound(residual)) > _WORST_ERROR:
+        raise NotConverged(
+            f"{method} did not converge: rounding in {grid.dtype} has stopped it while u may still be off by "
+            f"{100 * bound:.2g}%. Use {'--dtype float64 or ' * (grid.dtype != 'float64')}--method multigrid.",
+            solution,
+        )
     return solution
 
 

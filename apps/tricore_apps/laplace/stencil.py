@@ -95,7 +95,10 @@ class Operator:
 
     def laplacian(self, u: Expression) -> Expression:
         """−A u. Differences of neighbours come first, since they are all but exact."""
-        return reduce(add, [axis.coupling * self._neighbours(u, a, less=u) for a, axis in enumerate(self.axes)])
+        return reduce(add, [axis.coupling * self.second_difference(u, a) for a, axis in enumerate(self.axes)])
+
+    def second_difference(self, u: Expression, a: int) -> Expression:
+        return self._neighbours(u, a, less=u)
 
     def weighted(self, term: Expression) -> Expression:
         """Times the share of the point's cell that lies inside. A is symmetric in sums with these weights."""
