@@ -44,6 +44,26 @@ def test_a_lattice_that_diverges_exits_1_and_writes_nothing(tmp_path):
     assert "larger --size" in job.stderr
 
 
+def test_an_unresolved_current_exits_1_unless_it_is_accepted(tmp_path):
+    job = mhd(tmp_path, "--size 32 --output o.h5")
+    assert (job.returncode, "--max-divergence" in job.stderr, list(tmp_path.iterdir())) == (1, True, [])
+    job = mhd(tmp_path, "--size 32 --max-divergence 0.1 --json")
+    assert json.loads(job.stdout)["result"]["peak_current"] < 0.8 * 18.27  # The spectral solution's.
+
+
+def test_a_large_diffusivity_is_refused_with_a_lattice_speed_at_which_it_is_right(tmp_path):
+    line = "--case alfven --size 32 --viscosity 10 --resistivity 10 --time 0.1"
+    job = mhd(tmp_path, line)
+    assert (job.returncode, "Use --lattice-speed 0.01 or less" in job.stderr) == (2, True)
+    result = json.loads(mhd(tmp_path, f"{line} --lattice-speed 0.01 --json").stdout)["result"]
+    assert result["amplitude"] == pytest.approx(np.exp(-1) * np.cos(0.2), rel=0.03)
+
+
+def test_steps_that_float32_would_round_away_are_refused(tmp_path):
+    job = mhd(tmp_path, "--case alfven --size 16 --time 0.5 --dtype float32 --lattice-speed 0.001")
+    assert (job.returncode, "--dtype float64" in job.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -25,6 +25,8 @@ class Case:
     """From x and y, the pressure about its mean, u and B."""
     size: int
     time: float
+    amplitude: float = SPEED
+    """Of the part of u and B that changes."""
 
 
 def _orszag_tang(x: Any, y: Any) -> list[Any]:
@@ -46,5 +48,5 @@ def alfven_amplitude(time: float, viscosity: float, resistivity: float) -> float
 
 CASES = {
     "orszag-tang": Case("Orszag–Tang vortex", _orszag_tang, size=256, time=0.5),
-    "alfven": Case("Alfvén wave", _alfven, size=64, time=2 * np.pi / SPEED),
+    "alfven": Case("Alfvén wave", _alfven, size=64, time=2 * np.pi / SPEED, amplitude=RIPPLE),
 }

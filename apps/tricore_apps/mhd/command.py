@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from tricore import TricoreError
 from tricore.cli import CheckpointEvery, CheckpointFile, Report, Resume, app, checkpointing
 
 _PROBLEM, _LATTICE, _OUTPUT = "Problem", "Lattice", "Output"
@@ -29,6 +30,9 @@ def mhd(
     lattice_speed: Annotated[
         float, _option(_LATTICE, "X", "The flow's amplitude in cells a step. Lower is more accurate, and slower.")
     ] = 0.05,
+    max_divergence: Annotated[
+        float, _option(_LATTICE, "X", "Fail if div B exceeds this share of the peak current, which is then unresolved.")
+    ] = 0.05,
     storage_order: Annotated[
         str | None, _option(_LATTICE, "NAME", "planar, the default, or interleaved. Only the speed depends on it.")
     ] = None,
@@ -40,15 +44,18 @@ def mhd(
     resume: Resume = False,
 ) -> Report:
     """Magnetohydrodynamics by lattice Boltzmann, in a periodic box of side 2π. By default, the Orszag–Tang vortex."""
+    if not max_divergence > 0:
+        raise TricoreError(f"--max-divergence is {max_divergence:g}, but must be positive.")
     # NumPy and LLVM load here, and not for --help.
     from tricore_apps.mhd import files, run
     from tricore_apps.mhd.plasma import Plasma
-    from tricore_apps.mhd.problem import pose
+    from tricore_apps.mhd.problem import check_precision, pose
 
     files.check(output, plot)
     problem = pose(case, size, steps, time, viscosity, resistivity, lattice_speed)
     with checkpointing(checkpoint, checkpoint_every, resume, [output, plot]) as keeper:
         plasma = Plasma(problem, dtype, storage_order)
-        course = run.advance(problem, plasma, keeper)
+        check_precision(problem, lattice_speed, plasma.grid.dtype)
+        course = run.advance(problem, plasma, keeper, max_divergence)
         files.write(output, plot, problem, plasma)
     return run.describe(problem, plasma, course, [path for path in (output, plot) if path])

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from math import ceil, pi
+from typing import Any
+
+import numpy as np
 
 from tricore import TricoreError
 from tricore_apps.mhd.cases import CASES, SPEED
@@ -10,6 +13,9 @@ _SIZES = range(8, 1 << 20)
 _MOST_STEPS = 10**9
 #: The lattice's sound speed is 0.577, and the flows reach more than twice their amplitude.
 _FASTEST = 0.2
+#: The most that a diffusivity times the lattice speed may be. That product sets the mean free path, whatever the size,
+#: and populations that fly too far between collisions do not diffuse. At this limit the error is a few per cent.
+_MOST_FREE_FLIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,12 @@ def pose(
     ):
         if value is not None and not 1e-9 <= value <= most:
             raise TricoreError(f"{flag} is {value}, but must be positive, from 1e-09 to {most:g}.")
+    for flag, value in (("--viscosity", viscosity), ("--resistivity", resistivity)):
+        if lattice_speed > (fastest := _MOST_FREE_FLIGHT / value) * 1.01:
+            raise TricoreError(
+                f"{flag} {value:g} is more than the lattice can model at --lattice-speed {lattice_speed:g}: the flow "
+                f"would decay too slowly. Use --lattice-speed {fastest:.3g} or less."
+            )
 
     dt = 2 * pi / size * lattice_speed / SPEED
     if steps:  # The step does not depend on their number, so a run can be resumed with more of them.
@@ -67,3 +79,13 @@ def pose(
     if steps > _MOST_STEPS:
         raise TricoreError(f"--time {time:g} would take over {_MOST_STEPS:,} steps of {dt:.3g}. Use a shorter one.")
     return Problem(case, size, steps, time, viscosity, resistivity, time / steps)
+
+
+def check_precision(problem: Problem, lattice_speed: float, dtype: np.dtype[Any]) -> None:
+    """The populations are near 1, so a step that changes them by less than one rounding changes nothing."""
+    change = CASES[problem.case].amplitude / SPEED * lattice_speed**2 * problem.dx
+    if change < np.finfo(dtype).eps:
+        raise TricoreError(
+            f"At --size {problem.size} and --lattice-speed {lattice_speed:g}, a step changes the lattice by less than "
+            f"the rounding of {dtype}. Use {'--dtype float64 or ' * (dtype != 'float64')}a larger --lattice-speed."
+        )

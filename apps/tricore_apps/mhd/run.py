@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tricore import Checkpoint, NumericalError
-from tricore.cli import Report, Stopwatch, inform, progress, warn
+from tricore.cli import Report, Stopwatch, inform, progress
 from tricore_apps.mhd.cases import CASES, SPECTRAL_DIFFUSIVITY, SPECTRAL_PEAKS, alfven_amplitude
 from tricore_apps.mhd.plasma import Measures, Plasma
 from tricore_apps.mhd.problem import Problem
@@ -16,8 +16,6 @@ from tricore_apps.mhd.problem import Problem
 _CHECK_EVERY = 512
 #: Energy can only fall, but for the little that the pressure holds.
 _MOST_GAIN = 1.1
-#: A div B above this share of the peak current shows current sheets that are thinner than the lattice.
-_MOST_DIVERGENCE = 0.05
 
 
 class Course(NamedTuple):
@@ -28,7 +26,8 @@ class Course(NamedTuple):
     seconds: float
 
 
-def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint) -> Course:
+def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint, max_divergence: float) -> Course:
+    """Raises `NumericalError` if the energy grows, or if div B exceeds `max_divergence` times the peak current."""
     first, watch = plasma.measure(), Stopwatch()
     identity = {name: value for name, value in asdict(problem).items() if name not in ("steps", "time")}
     checkpoint.start(plasma.grid, plasma.state, problem.steps, {"app": "mhd", **identity})
@@ -42,6 +41,13 @@ def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint) -> Course:
                 f"The lattice has diverged by step {step:,}, at t = {step * problem.dt:.3g}. Its cells are too large "
                 "for the flow: use a larger --size, or more --viscosity and --resistivity."
             )
+        # Current sheets that are thinner than a cell show as div B. Checkpoints must not decide whether that is seen.
+        share = now.peak_divergence / max(first.peak_current, now.peak_current)
+        if share > max_divergence and (step == problem.steps or not step % _CHECK_EVERY) and not watch.is_partial:
+            raise NumericalError(
+                f"The current is not resolved: at t = {step * problem.dt:.3g}, div B is {share:.2g} of its peak. Use a "
+                f"larger --size or more --resistivity; or, to accept that, a --max-divergence above {max_divergence:g}."
+            )
         return now
 
     with watch, plasma.grid.batch():
@@ -52,10 +58,7 @@ def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint) -> Course:
             if is_due:
                 with watch.paused():
                     checkpoint.save(step, plasma.state, time=step * problem.dt)
-    last = checked(problem.steps)
-    if not watch.is_partial and last.peak_divergence > _MOST_DIVERGENCE * max(first.peak_current, last.peak_current):
-        warn(f"div B has reached {last.peak_divergence:.3g}, so the current is not resolved. Use a larger --size.")
-    return Course(first, last, resumed, watch.seconds)
+    return Course(first, checked(problem.steps), resumed, watch.seconds)
 
 
 def describe(problem: Problem, plasma: Plasma, course: Course, written: Sequence[Path]) -> Report:
