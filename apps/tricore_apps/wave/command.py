@@ -41,7 +41,7 @@ def wave(
     byte_order: Annotated[Text, _model("little|big", "Of raw and SU files. By default, recognised.")] = None,
     transpose: Annotated[bool | None, _model(None, "The files have their axes in reverse: depth first.")] = None,
     line_bytes: Annotated[
-        Text, _model("INLINE,CROSSLINE", "Where a cube's trace headers have its line numbers. By default, 189,193.")
+        Text, _model("IL,XL", "Where a cube's trace headers have its line numbers. By default, 189,193.")
     ] = None,
     ignore_coordinates: Annotated[
         bool | None, _model(None, "Disregard the steps, origins and trace positions in the files' headers.")
