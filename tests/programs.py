@@ -11,6 +11,8 @@ import numpy as np
 
 import tricore as tc
 from tests import reference
+from tricore.grid import taps
+from tricore.schedule.decomposition import Axis
 
 BINARY = ["add", "subtract", "multiply", "maximum", "minimum", "add", "subtract"]
 REDUCTIONS = ["sum", "max", "min"]
@@ -189,6 +191,22 @@ def _user_shape(spec):
     return [spec.components] * (spec.components is not None) + [spec.start.shape[1 + axis] for axis in spec.axes]
 
 
+def _spread(program, point):
+    """A point's weights on the whole grid.
+
+    Their fit magnifies rounding errors. So tricore's own weights along each axis are taken, once they are shown to be
+    the reference's, and all that follows from them is held to the last few bits.
+    """
+    result, cells = np.ones(()), (point + 1) / program.spacing
+    for cell, length, wraps in zip(cells, program.shape, program.periodic, strict=True):
+        stamp, line = taps.stamps(np.array([[cell]]), [Axis(length, 1, wraps)], None), np.zeros(length)
+        indices = np.arange(stamp.lo.item(), stamp.hi.item())
+        np.add.at(line, indices % length, stamp.weights[0, 0, : len(indices)])
+        np.testing.assert_allclose(line, reference.weights_of_point(cell, length, wraps), rtol=0, atol=1e-9)
+        result = np.multiply.outer(result, line)
+    return result
+
+
 def _amplitudes(program, step):
     return np.cos(np.arange(len(program.cells)) + step)
 
@@ -211,7 +229,7 @@ def with_numpy(program):
                     reduced.append(getattr(np, name)(value(tree), initial=start))
                 continue
             kind, f, component, scale = call
-            spreads = [reference.spread(cell, program.shape, program.periodic) for cell in program.cells]
+            spreads = [_spread(program, point) for point in program.cells * program.spacing - 1]
             if kind == "record":
                 samples.append([(spread * state[f][component]).sum() for spread in spreads])
             else:

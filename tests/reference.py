@@ -39,19 +39,17 @@ def taps(cell, length, wraps):
     candidates = range(int(cell) - 9, int(cell) + 9) if wraps else range(length)
     indices = np.array(sorted(candidates, key=lambda index: abs(index - cell))[:8])
     nodes, shares = np.polynomial.legendre.leggauss(24)
-    waves = np.sqrt(shares)[:, None] * np.exp(0.5j * np.pi * nodes[:, None] * (indices - cell))
+    nodes, shares = np.r_[0.51 * nodes, 0.3 * nodes], np.r_[shares, 2 * shares]
+    waves = np.sqrt(shares)[:, None] * np.exp(1j * np.pi * nodes[:, None] * (indices - cell))
     moments = np.array([np.ones(len(indices)), indices - cell])
     exact, free = np.linalg.pinv(moments)[:, 0], np.linalg.svd(moments)[2][2:].T
     best = np.linalg.pinv(waves @ free) @ (np.sqrt(shares) - waves @ exact)
     return list(zip(indices.tolist(), exact + free @ best.real, strict=True))
 
 
-def spread(cells, shape, periodic):
-    """A point's weights on the whole grid."""
-    result = np.ones(())
-    for cell, length, wraps in zip(cells, shape, periodic, strict=True):
-        line = np.zeros(length)
-        for index, weight in taps(cell, length, wraps):
-            line[index % length] += weight
-        result = np.multiply.outer(result, line)
-    return result
+def weights_of_point(cell, length, wraps):
+    """A point's weights along a whole axis."""
+    line = np.zeros(length)
+    for index, weight in taps(cell, length, wraps):
+        line[index % length] += weight
+    return line

@@ -120,6 +120,92 @@ def test_ranks_that_disagree_are_told_how():
     assert set(u.gather().flat) == {0, 1, 2}
 
 
+@pytest.mark.ranks(2)
+def test_ranks_that_give_different_arguments_are_told_which():
+    grid, other = tc.Grid((12, 12)), tc.Grid((12, 12))
+    fields, profile = grid.fields("u", "v"), grid.field("profile", axes=(1,))
+    points, rank = [grid.points([(k, 1)]) for k in (1, 9)], grid.rank
+    u, mine, elsewhere = fields[0], fields[rank], (fields[0], other.field("u"))[rank]
+    total = tc.kernel(lambda u: tc.sum(u))
+    many = tc.kernel(lambda u: tuple(tc.sum(k * u) for k in range(40)))
+    u.set(1)
+    assert many(u) == tuple(144 * k for k in range(40))
+    total(u), points[0].record(u), points[1].record(u)
+
+    def edit():
+        with mine.edit():
+            pass
+        u.gather()
+
+    u_and_v = r"'u' \(field 1 of grid \d+\) on rank 0, but 'v' \(field 2 of grid \d+\) on rank 1"
+    for mistake, words in [
+        (mine.gather, f"a gather: the field is {u_and_v}"),
+        (elsewhere.gather, "a gather: the field is 'u' .* but 'u'"),
+        (lambda: u.gather(root=rank), "root is 0 on rank 0, but 1 on rank 1"),
+        (lambda: u.gather(root=[None, 5][rank]), "root is None on rank 0, but 5 on rank 1"),
+        (lambda: mine.set(1), f"set: the field is {u_and_v}"),
+        (lambda: u.set(np.ones((12, 12 + rank))), r"was given \(12, 13\)"),
+        (lambda: profile.set(np.arange(12) * rank), "Ranks 0 and 1 gave different values .* 'profile'"),
+        (mine.max, f"the field is {u_and_v}"),
+        (lambda: total(mine), f"'<lambda>' was given {u_and_v}"),
+        (lambda: tc.kernel(lambda u: tc.max(u))(mine), f"its field number 1 is {u_and_v}"),
+        (lambda: (total, many)[rank](u), "'<lambda>' had other constants"),
+        (edit, rf"edit\(\) was given {u_and_v}"),
+        (points[rank].traces, "the set of points is number 1 of .* but number 2 of"),
+        (lambda: (points[rank].record(u), u.gather()), "'record' had other constants, points"),
+        (points[0].traces, "the count of samples is 2 on rank 0, but 1 on rank 1"),
+        (lambda: grid.points([(1, 1)], mirror=rank), "mirror is 0 on rank 0, but 1 on rank 1"),
+        ((grid, other)[rank].coarsen, "the grid that it coarsens is"),
+        (lambda: tc.Groups(1 + rank), "count is 1 on rank 0, but 2 on rank 1"),
+    ]:
+        with pytest.raises(tc.TricoreError, match=words):
+            mistake()
+    assert u.gather(root=[0, np.int64(0)][rank]) is not None or rank
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [
+        (
+            "for pair in [(new, u), (u, new), [(new, u), (u, new)][rank]]:\n"
+            "    u.set(1); new.set(1); smooth(*pair)\nsys.exit()",
+            "Before the end of the program, the ranks have made different calls: 'smooth' was given 'new'",
+        ),
+        (
+            "@tc.kernel\ndef look(new, u, *, by): new[...] = u[by, 0]\n"
+            "for by in (1, -1, 1, -1, 1 - 2 * rank): u.set(1); look(new, u, by=by)",
+            "'look' had other constants, points or over= on rank 1 than on rank 0",
+        ),
+    ],
+)
+def test_different_calls_end_the_job_even_if_no_collective_follows(tmp_path, second, words):
+    job = run(tmp_path, second=second)
+    assert (job.returncode, job.stderr.count(words)) == (2, 1), job.stderr
+
+
+BATCH = """
+try:
+    with u.grid.batch():
+        for step in range(1000):
+            smooth(new, u); smooth(u, new)
+            if step == 50 and rank in {ranks}: raise ValueError("plant" + "ed")
+except {caught}:
+    if rank == 0: print("local", u.local().shape)
+    sys.exit()
+"""
+
+
+@pytest.mark.parametrize("ranks", [[1], later([0])])
+def test_an_exception_in_a_batch_on_one_rank_ends_the_job_with_its_own_message(tmp_path, ranks):
+    job = run(tmp_path, second=BATCH.format(ranks=ranks, caught="KeyError"))
+    assert (job.returncode, job.stderr.count("planted"), job.stderr.count("tricore: ")) == (1, 1, 0), job.stderr
+
+
+def test_a_rank_that_catches_an_exception_and_ends_still_serves_the_others_queues(tmp_path):
+    job = run(tmp_path, second=BATCH.format(ranks=[0, 1], caught="ValueError"), TRICORE_THREADS=2)
+    assert (job.returncode, job.stdout) == (0, "local (15, 30)\n"), job.stderr
+
+
 @pytest.mark.parametrize(
     ("waiter", "other", "is_expected"),
     [

@@ -1,6 +1,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -38,6 +39,61 @@ def test_any_number_of_threads_gives_the_same_bits(shape):
 def test_grids_may_be_used_from_several_python_threads():
     with ThreadPoolExecutor(3) as pool:
         assert set(pool.map(diffused, [2] * 6)) == {diffused(1)}
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_python_threads_take_turns_on_one_grid(batched):
+    @tc.kernel
+    def grow(new, u, amount, *, reach):
+        new[...] = amount + (u[reach, 0] + u[-reach, 0]) / 2
+
+    def work(amount):
+        u, new = grid.fields("u", "new")
+        for reach in (1, 4 + amount):  # The second widens the halos, under the other threads.
+            with grid.batch() if batched else nullcontext():
+                for _ in range(200):
+                    grow(new, u, amount, reach=reach)
+                    u, new = new, u
+                    shared.record(u)
+        return np.unique(u.local()).tolist()
+
+    grid = tc.Grid((64, 200), periodic=True)
+    shared = grid.points([(1, 1)])
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(work, [1, 2, 3])) == [[400], [800], [1200]]
+    assert sorted(shared.traces()[0]) == sorted(np.outer([1, 2, 3], np.arange(1, 401)).flat)
+
+
+@pytest.mark.ranks(2)
+def test_ranks_may_hand_a_grid_from_thread_to_thread_and_give_threads_their_own_communicators():
+    from mpi4py import MPI
+
+    def count(grid):
+        u = grid.field("u")
+        u.set(1)
+        return sum(total(u) for _ in range(30))
+
+    total, grid = tc.kernel(lambda u: tc.sum(u[1, 0])), tc.Grid((8, 8))
+    with grid.batch():
+        for _ in range(3):
+            with ThreadPoolExecutor(1) as pool:
+                assert pool.submit(count, grid).result() == count(grid) == 30 * 56
+    comms = [MPI.COMM_WORLD.Dup() for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda comm: count(tc.Grid((8, 8), comm=comm)), comms)) == [30 * 56] * 2
+
+
+def test_two_threads_at_once_on_the_same_ranks_end_the_job():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+import tricore as tc
+def work(size):
+    while True:
+        tc.Grid(size).field("u").gather()
+list(ThreadPoolExecutor(2).map(work, [8, 8]))
+"""
+    job = jobs.python("-c", program, ranks=2, timeout=60)
+    assert (job.returncode, job.stderr.count("two Python threads")) == (2, 1), job.stderr
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

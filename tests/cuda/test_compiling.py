@@ -25,7 +25,7 @@ pytestmark = [needs_cuda_packages, needs_simulation]
 
 
 WAVE, LAPLACE = "wave --steps 1 --spacing 10 --shape", "laplace --iterations 2 --size"
-TTI = "--physics tti --epsilon {varying} --delta {varying} --theta {varying} --phi {varying}"
+TTI = "--physics tti --units deg --epsilon {varying} --delta {varying} --theta {varying} --phi {varying}"
 #: Between them, these commands call every bundled kernel.
 COMMANDS = [
     *(

@@ -58,7 +58,8 @@ def test_a_halo_that_one_rank_has_made_stale_is_stale_for_all_or_they_are_told()
     assert below(u) == 1
 
     if grid.rank == 1:
-        u.set(5)
+        with u.edit() as block:
+            block[...] = 5
     with pytest.raises(tc.TricoreError, match="which fields were changed"):
         tc.kernel(lambda u: tc.sum(u[-1]))(u)
 

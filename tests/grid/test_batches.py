@@ -1,9 +1,14 @@
+import itertools
+import signal
 import weakref
+from contextlib import suppress
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import tricore as tc
+from tricore.cpu.sweep import Sweep
 
 
 @tc.kernel
@@ -31,22 +36,105 @@ def test_calls_that_need_values_see_the_queued_work():
     assert u.local()[0] == 23
 
 
-def test_an_exception_discards_the_queue_and_its_samples():
-    grid = tc.Grid(10)
-    u, points = grid.field("u"), grid.points([3])
-    points.record(u)
+@tc.kernel
+def advance(new, u):
+    new[...] = 1 + (u[1, 0] + u[-1, 0]) / 2
 
-    def interrupted():
-        with grid.batch():
-            add(u, 1)
-            points.record(u)
-            raise KeyError
 
-    with pytest.raises(KeyError):
-        interrupted()
-    add(u, 5)
-    points.record(u)
-    assert points.traces().tolist() == [[0, 5]]
+class Counting:
+    """After k steps, every point of `u` holds k, and the receiver has recorded 1 to k."""
+
+    def __init__(self, shape=(16, 8)):
+        self.grid = tc.Grid(shape, periodic=True)
+        self.u, self.new = self.grid.fields("u", "new")
+        self.receiver, self.done = self.grid.points([(3, 3)]), 0
+
+    def steps(self, count):
+        for _ in range(count):
+            advance(self.new, self.u)
+            self.u, self.new, self.done = self.new, self.u, self.done + 1
+            self.receiver.record(self.u)
+
+    def check(self):
+        assert (self.u.gather() == self.done).all()
+        assert self.receiver.traces().tolist() == [[*range(1, self.done + 1)]]
+
+
+@pytest.mark.ranks(1, 2)
+@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt, SystemExit])
+def test_the_calls_before_an_exception_take_effect(error):
+    run = Counting()
+    for look in (run.check, lambda: run.steps(1), lambda: np.testing.assert_equal(run.u.local(), run.done)):
+        with suppress(error), run.grid.batch():
+            run.steps(20)
+            with suppress(error), run.grid.batch():
+                run.steps(3)
+                raise error
+            run.steps(27)
+            raise error
+        look()
+    run.check()
+
+
+@pytest.mark.ranks(1, 2)
+def test_the_calls_of_a_closed_generator_take_effect_and_are_in_the_summary():
+    def frames():
+        with tc.region("generator"), run.grid.batch():
+            while True:
+                yield run.steps(25)
+
+    def calls():
+        return sum(kernel.calls for kernel in tc.summary().kernels if kernel.name == "advance")
+
+    run, before = Counting(), calls()
+    generator = frames()
+    next(generator), next(generator), generator.close()
+    assert calls() - before == 50
+    run.check()
+
+
+@pytest.mark.ranks(2)
+def test_one_rank_alone_may_raise_and_catch_at_the_end_of_a_batch():
+    run, other = Counting(), Counting()
+    for afterwards in (tc.summary, lambda: other.steps(1), other.check, lambda: None, lambda: None):
+        with suppress(OSError), run.grid.batch():
+            run.steps(11)
+            if run.grid.rank == 1:
+                raise OSError
+        afterwards()
+    run.check()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGALRM])
+@pytest.mark.parametrize("sweeps", [1, 2, 5, 9])
+def test_ctrl_c_while_the_queue_runs_leaves_the_calls_that_returned(monkeypatch, number, sweeps):
+    def interrupted(sweep, nanoseconds):
+        if next(numbers) == sweeps:
+            signal.raise_signal(number)
+        return run_sweep(sweep, nanoseconds)
+
+    run, run_sweep, numbers = Counting(), Sweep.run, itertools.count(1)
+    monkeypatch.setattr(Sweep, "run", interrupted)
+    before = signal.signal(number, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), run.grid.batch():
+            run.steps(10_000)
+        assert signal.getsignal(number) is signal.default_int_handler
+    finally:
+        signal.signal(number, before)
+    assert run.done < 10_000
+    run.check()
+    assert (run.new.gather() == run.done - 1).all()
+
+
+def test_fields_are_refused_once_a_round_has_been_broken_off(monkeypatch):
+    run = Counting()
+    with monkeypatch.context() as patch, suppress(MemoryError), run.grid.batch():
+        patch.setattr(Sweep, "run", mock.Mock(side_effect=MemoryError))
+        run.steps(100)
+    for use in (run.u.gather, run.u.local, run.receiver.traces, lambda: run.steps(1)):
+        with pytest.raises(tc.TricoreError, match="lost: MemoryError broke off"):
+            use()
 
 
 def test_a_long_batch_runs_as_it_goes():

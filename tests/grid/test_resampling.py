@@ -214,7 +214,7 @@ def test_values_and_exceptions_on_one_grid_see_the_others_queue():
 
     with pytest.raises(KeyError):
         interrupted()
-    assert_array_equal(fine.gather(), 2)
+    assert_array_equal(fine.gather(), 4)
 
 
 def test_they_are_timed_and_counted_as_kernels_are():

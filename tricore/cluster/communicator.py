@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 import weakref
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,17 +12,20 @@ from time import sleep
 from typing import Any, TypeVar
 from zlib import crc32
 
-from tricore.cluster import failure, launcher, waits, world
-from tricore.cluster.disagreement import Position, explained
+from tricore.cluster import launcher, postponed, waits
+from tricore.cluster.disagreement import SAME_CALLS, History, Label, explained
 from tricore.cluster.lines import Line
 from tricore.cluster.startup import mpi, whole_job
+from tricore.cluster.threads import OneThread
 from tricore.cluster.waits import Wait
 from tricore.errors import TricoreError
 from tricore_instrumentation import record
 from tricore_instrumentation.record.sites import unrecorded
 
 T = TypeVar("T")
-_PRIME, _PADDED, _LARGE = 2**31 - 1, 6, 2**31
+#: The values that travel with a collective's check, and the bytes that a count of 32 bits can hold.
+_PADDED, _LARGE = 30, 2**31
+_PADDING = array("d", [0] * _PADDED)
 _NO_FACTS: Mapping[str, object] = {}
 #: Whether this node has more ranks than CPUs.
 is_crowded = launcher.ranks_on_node() > (os.cpu_count() or 1)
@@ -42,13 +46,15 @@ def _waiting(name: str) -> record.Site:
 class Communicator:
     """A duplicate of the user's communicator, so that their messages and tricore's never meet."""
 
-    def __init__(self, comm: Any = None) -> None:
+    def __init__(self, comm: Any = None, lock: OneThread | None = None) -> None:
         self.rank: int = comm.rank if comm else 0
         self.size: int = comm.size if comm else 1
         self.rank_on_node, self.ranks_on_node = 0, 1
-        #: What its messages are for, should a rank have to say why it waits.
-        self.latest = ""
-        self._history = self._calls = 0
+        #: Held by whichever thread talks to the other ranks.
+        self.lock = lock or OneThread()
+        #: How many grids have been made on it.
+        self.grids = 0
+        self._history = History()
         if self.size > 1:
             from mpi4py.util import pkl5
 
@@ -60,11 +66,12 @@ class Communicator:
                 self._comm = pkl5.Intracomm(comm.Dup())  # It sends arrays of any size, and does not copy them.
                 self._node = comm.Split_type(self._mpi.COMM_TYPE_SHARED)
                 with unrecorded():
-                    self._line = Line(comm.Dup())
+                    self._line = Line(comm.Dup(), self._history)
             self.rank_on_node, self.ranks_on_node = self._node.rank, self._node.size
-            _free_abandoned()
-            waits.lines.append(self._line)
-            _handles.append((weakref.ref(self), self._line, self._comm, self._node))
+            with _registering:
+                _free_abandoned()
+                waits.lines.append(self._line)
+                _handles.append((weakref.ref(self), self._line, self._comm, self._node))
 
     @property
     def comm(self) -> Any:
@@ -100,8 +107,16 @@ class Communicator:
 
     def finished(self, requests: Sequence[Any], wait: bool) -> list[int]:
         """Let MPI move the messages, and say which are done."""
-        if not (done := self._mpi.Request.Testsome(requests)) and wait:
-            return self._wait(requests, Wait(self._line, f"the messages of {self.latest}", self._awaited))
+        try:
+            if not (done := self._mpi.Request.Testsome(requests)) and wait:
+                return self._wait(requests, Wait(self._line, f"the messages of {self._history.latest}", self._awaited))
+        except self._mpi.Exception as error:
+            if error.Get_error_class() not in (self._mpi.ERR_TRUNCATE, self._mpi.ERR_IN_STATUS):
+                raise
+            raise TricoreError(
+                f"A message for {self._history.latest} failed on rank {self.rank} ({error.Get_error_string()[:60]}). "
+                f"This happens when a neighbour runs other calls. {SAME_CALLS}"
+            ) from error
         return done or []
 
     def _wait(self, requests: Sequence[Any], wait: Wait, meanwhile: Callable[[], object] = _give_way) -> list[int]:
@@ -113,10 +128,9 @@ class Communicator:
 
     # Collectives
 
-    def follow(self, checksum: int, calls: int, name: str) -> None:
-        """Note calls that every rank must be making. The next collective finds out if they were not."""
-        self._history, self.latest = (self._history * 1_000_003 + checksum) % _PRIME, name
-        self._calls += calls
+    def follow(self, checksum: int, calls: int, name: str, labels: tuple[Label, ...] = ()) -> None:
+        """Note calls that every rank must be making. The next collective, or the program's end, finds out if not."""
+        self._history.add(checksum, calls, name, labels)
 
     def _combine(
         self,
@@ -128,19 +142,28 @@ class Communicator:
     ) -> Sequence[float]:
         """Add the values, or take the largest. Every collective starts with this, since it checks where the ranks are.
 
-        The buffer is padded, so that ranks at different calls get as far as the check.
+        The first message has one size, so that ranks at different calls get as far as the check.
         """
-        check = self._history + crc32(f"{what}{len(values)}{facts or ''}".encode())
-        buffer = array("d", [check, -check, *values, *[0] * (_PADDED - len(values))])
+        with self.lock:
+            if postponed.queues:
+                postponed.run()
+            check = self._history.checksum + crc32(f"{what}{len(values)}{facts or ''}".encode())
+            buffer = array("d", [check, -check, *values[:_PADDED]]) + _PADDING[len(values) :]
+            self._allreduce(what, buffer, adds, meanwhile)
+            if not buffer[0] == -buffer[1] == check * (self.size if adds else 1):
+                mine = self._history.position(what, facts)
+                self._history.restart()
+                self._wait([self._comm.Ibarrier()], Wait(self._line, what))
+                raise TricoreError(explained(self._comm.allgather(mine)))
+            if len(values) > _PADDED:
+                self._allreduce(what, rest := array("d", values[_PADDED:]), adds, meanwhile)
+                return buffer[2:] + rest
+        return buffer[2:]
+
+    def _allreduce(self, what: str, buffer: "array[float]", adds: bool, meanwhile: Callable[[], object]) -> None:
         self._line.collectives += 1
         request = self._comm.Iallreduce(self._mpi.IN_PLACE, buffer, self._mpi.SUM if adds else self._mpi.MAX)
         self._wait([request], Wait(self._line, what), meanwhile)
-        if not buffer[0] == -buffer[1] == check * (self.size if adds else 1):
-            mine = Position(world.rank(), what, failure.place(), {**facts}, self._history, self._calls, self.latest)
-            self._history = 0
-            self._wait([self._comm.Ibarrier()], Wait(self._line, what))
-            raise TricoreError(explained(self._comm.allgather(mine)))
-        return buffer[2:]
 
     def barrier(self, what: str = "a barrier", meanwhile: Callable[[], object] = _give_way) -> None:
         if self.size > 1:
@@ -162,53 +185,66 @@ class Communicator:
         with _waiting(name):
             return collective(*arguments)
 
-    def reduce(self, ops: Sequence[str], values: Sequence[float]) -> list[float]:
+    def reduce(
+        self,
+        ops: Sequence[str],
+        values: Sequence[float],
+        what: str = "a reduction",
+        facts: Mapping[str, object] = _NO_FACTS,
+    ) -> list[float]:
         """Combine each value over the ranks by its "add", "maximum" or "minimum". NaN propagates."""
         if self.size == 1:
             return list(values)
         signs = [-1.0 if op == "minimum" else 1.0 for op in ops]
         mine, count = [sign * value for sign, value in zip(signs, values, strict=True)], len(ops)
-        with _waiting("reduce"):
-            results = list(self._combine("a reduction", mine)[:count]) if "add" in ops else mine
+        with self.lock, _waiting("reduce"):
+            results = list(self._combine(what, mine, True, facts)[:count]) if "add" in ops else mine
             if ops.count("add") < count:
                 # MPI_MAX may drop a NaN, so whether there is one travels beside the value.
-                largest = self._combine(
-                    "a reduction", [0 if isnan(v) else v for v in mine] + [*map(isnan, mine)], False
-                )
+                largest = self._combine(what, [0 if isnan(v) else v for v in mine] + [*map(isnan, mine)], False, facts)
                 for k in (k for k, op in enumerate(ops) if op != "add"):
                     results[k] = nan if largest[count + k] else signs[k] * largest[k]
         return results
 
     def broadcast(self, value: T, what: str = "a broadcast from the first rank") -> T:
         """Rank 0's value."""
-        self.barrier(what)
-        return self._timed("broadcast", self._comm.bcast, value) if self.size > 1 else value
+        with self.lock:
+            self.barrier(what)
+            return self._timed("broadcast", self._comm.bcast, value) if self.size > 1 else value
 
     def trade(self, values: list[T]) -> list[T]:
         """Give each rank its own item of `values`, and return the item that each has for this rank."""
-        self.barrier("an exchange among all ranks")
-        return self._timed("trade", self._comm.alltoall, values) if self.size > 1 else values
+        with self.lock:
+            self.barrier("an exchange among all ranks")
+            return self._timed("trade", self._comm.alltoall, values) if self.size > 1 else values
 
     def on_node(self, value: T) -> list[T]:
         """The values of the ranks that share this node."""
-        self.barrier("a gather on each node")
-        return self._timed("gather", self._node.allgather, value) if self.size > 1 else [value]
+        with self.lock:
+            self.barrier("a gather on each node")
+            return self._timed("gather", self._node.allgather, value) if self.size > 1 else [value]
 
-    def collect(self, value: T, root: int | None = None) -> Iterator[T]:
-        """Each rank's value in turn, on the root or on all ranks. Only one of them is in memory at a time."""
-        if root is not None and root not in range(self.size):
-            raise TricoreError(f"root is {root!r}, but must be None or a rank from 0 to {self.size - 1}.")
-        self.barrier("a gather")
-        if root not in (None, self.rank):
-            self._timed("gather", self._comm.send, value, root)
-            return
-        for rank in range(self.size):
-            if root is None and self.size > 1:
-                yield self._timed("gather", self._comm.bcast, value, rank)
-            else:
-                yield value if rank == self.rank else self._timed("gather", self._comm.recv, None, rank)
+    def collect(self, value: T, root: int | None = None, facts: Mapping[str, object] = _NO_FACTS) -> Iterator[T]:
+        """Each rank's value in turn, on the root or on all ranks. Only one of them is in memory at a time.
+
+        All ranks must give the same root and facts.
+        """
+        is_rank = root is not None and root in range(self.size)
+        with self.lock:
+            self.agree("a gather", {**facts, "root": range(self.size).index(root or 0) if is_rank else root})
+            if root is not None and not is_rank:
+                raise TricoreError(f"root is {root!r}, but must be None or a rank from 0 to {self.size - 1}.")
+            if root not in (None, self.rank):
+                self._timed("gather", self._comm.send, value, root)
+                return
+            for rank in range(self.size):
+                if root is None and self.size > 1:
+                    yield self._timed("gather", self._comm.bcast, value, rank)
+                else:
+                    yield value if rank == self.rank else self._timed("gather", self._comm.recv, None, rank)
 
 
+_registering = threading.RLock()
 #: MPI has only about two thousand communicators, and a finaliser may not free one.
 _handles: list[tuple[weakref.ref[Communicator], Line, Any, Any]] = []
 
@@ -231,21 +267,40 @@ def library() -> tuple[str, bool]:
 
 
 @cache
-def _key() -> int:
-    return int(mpi().Comm.Create_keyval())
+def _keys() -> tuple[int, int]:
+    """Under these, one of mpi4py's communicators keeps its lock and its `Communicator`."""
+    return mpi().Comm.Create_keyval(), mpi().Comm.Create_keyval()
 
 
 _ALONE = Communicator()
+#: All communicators share it, where MPI takes calls from only one thread at a time.
+_ALL_OF_MPI = OneThread(threading.RLock())
+
+
+def _lock_of(comm: Any) -> OneThread:
+    if comm.size == 1:
+        return _ALONE.lock
+    level = mpi().Query_thread()
+    if level < mpi().THREAD_SERIALIZED and not mpi().Is_thread_main():
+        raise TricoreError("MPI was started for its main thread alone. Use that thread, or MPI_THREAD_MULTIPLE.")
+    with _registering:
+        if comm.Get_attr(key := _keys()[0]) is None:
+            comm.Set_attr(key, OneThread(threading.RLock()) if level == mpi().THREAD_MULTIPLE else _ALL_OF_MPI)
+        lock: OneThread = comm.Get_attr(key)
+    return lock
 
 
 def communicator(comm: Any = None) -> Communicator:
     """The cached communicator for one of mpi4py's, by default the whole job."""
-    if comm is None and (comm := whole_job()) is None:
-        return _ALONE
-    if not isinstance(comm, mpi().Intracomm) or not comm:
-        raise TricoreError(f"comm must be an mpi4py intracommunicator that this rank belongs to, not {comm!r}.")
-    found: Communicator | None = comm.Get_attr(_key())
-    if found is None:
-        found = Communicator(comm)
-        comm.Set_attr(_key(), found)
+    with _registering:
+        if comm is None and (comm := whole_job()) is None:
+            return _ALONE
+        if not isinstance(comm, mpi().Intracomm) or not comm:
+            raise TricoreError(f"comm must be an mpi4py intracommunicator that this rank belongs to, not {comm!r}.")
+        lock, key = _lock_of(comm), _keys()[1]
+    with lock:
+        found: Communicator | None = comm.Get_attr(key)
+        if found is None:
+            found = Communicator(comm, lock)
+            comm.Set_attr(key, found)
     return found

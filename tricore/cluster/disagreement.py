@@ -1,23 +1,92 @@
-"""Put into words how ranks that should be at the same call differ."""
+"""What each rank has done, and words for how ranks that should be at the same call differ."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tricore.cluster.waits import SAME_CALLS
+from tricore.cluster import failure, world
+
+SAME_CALLS = "Every rank must make the same calls of tricore, in the same order, with the same arguments."
+_PRIME, _REMEMBERED = 2**31 - 1, 64
+
+
+class Label(int):
+    """Which field or points a call is given. Ranks compare the number, and messages show the text."""
+
+    text: str
+
+    @classmethod
+    def of(cls, grid: int, number: int, text: str) -> "Label":
+        label = cls(grid << 32 | number)
+        label.text = text
+        return label
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Work(NamedTuple):
+    checksum: int
+    """Of this work and of all before it."""
+    name: str
+    labels: tuple[Label, ...]
 
 
 class Position(NamedTuple):
-    """A rank at a collective."""
+    """A rank at a collective, or in a wait."""
 
     rank: int
     what: str
     place: str
     facts: Mapping[str, object]
     """What all ranks must have alike there."""
-    history: int
-    """A checksum of the calls that it has run."""
+    checksum: int
     calls: int
-    latest: str
+    recent: Mapping[int, Work]
+    """The latest work, by its place in the history."""
+
+
+class History:
+    """The work that a rank has done with no check. Its checksum travels with the next collective."""
+
+    def __init__(self) -> None:
+        self.checksum = self._calls = self._length = 0
+        #: What messages are for, should a rank have to say why it waits.
+        self.latest = ""
+        self._recent: deque[tuple[int, str, tuple[Label, ...]]] = deque(maxlen=_REMEMBERED)
+
+    def add(self, checksum: int, calls: int, name: str, labels: tuple[Label, ...]) -> None:
+        self.checksum, self.latest = hash((self.checksum, checksum, labels)) % _PRIME, name
+        self._recent.append((self.checksum, name, labels))
+        self._calls += calls
+        self._length += 1
+
+    def restart(self) -> None:
+        """After a disagreement. Places are not used again, so that an old note is not compared with new work."""
+        self.checksum, self._calls, self._length = 0, 0, ((self._length >> 48) + 1) << 48
+        self._recent.clear()
+
+    def position(self, what: str, facts: Mapping[str, object] | None = None) -> Position:
+        works = [Work(*work) for work in self._recent.copy()]
+        recent = dict(enumerate(works, self._length - len(works)))
+        return Position(world.rank(), what, failure.place(), {**(facts or {})}, self.checksum, self._calls, recent)
+
+
+def first_difference(a: Position, b: Position) -> str:
+    """Where two ranks' histories part, if both remember that far back; or else nothing."""
+    a, b = (a, b) if a.rank < b.rank else (b, a)
+    pairs = [(work, b.recent[place]) for place, work in a.recent.items() if place in b.recent]
+    for k, (ours, theirs) in enumerate(pairs):
+        if ours.checksum == theirs.checksum:
+            continue
+        if ours.name != theirs.name:
+            return f"rank {a.rank} has run {ours.name} where rank {b.rank} has run {theirs.name}"
+        if ours.labels != theirs.labels:
+            given = [", ".join(map(str, work.labels)) for work in (ours, theirs)]
+            return f"{ours.name} was given {given[0]} on rank {a.rank}, but {given[1]} on rank {b.rank}"
+        if k or len(pairs) < _REMEMBERED // 2:
+            return f"{ours.name} had other constants, points or over= on rank {b.rank} than on rank {a.rank}"
+    return ""
 
 
 def explained(positions: Sequence[Position]) -> str:
@@ -30,8 +99,13 @@ def explained(positions: Sequence[Position]) -> str:
         for name in (name for name in a.facts if repr(a.facts[name]) != repr(b.facts.get(name))):
             return (
                 f"The ranks disagree at {a.what}: {name} is {a.facts[name]} on rank {a.rank}, but "
-                f"{b.facts.get(name)} on rank {b.rank}. Nothing that defines a grid or a kernel may depend on the rank."
+                f"{b.facts.get(name)} on rank {b.rank}. {SAME_CALLS}"
             )
-    b = next((b for b in positions if b.history != a.history), positions[-1])
-    ran = [f"rank {p.rank} has run {p.calls:,} call(s){f', the last of {p.latest}' * bool(p.calls)}" for p in (a, b)]
-    return f"Before {a.what}, the ranks have run different kernels: {ran[0]}, and {ran[1]}. {SAME_CALLS}"
+    b = next((b for b in positions if b.checksum != a.checksum), positions[-1])
+    how = first_difference(a, b) or f"{_progress(a)}, and {_progress(b)}"
+    return f"Before {a.what}, the ranks have made different calls: {how}. {SAME_CALLS}"
+
+
+def _progress(position: Position) -> str:
+    last = [f", the last of {work.name}" for work in position.recent.values()][-1:]
+    return f"rank {position.rank} has run {position.calls:,} call(s){''.join(last)}"

@@ -37,6 +37,7 @@ class Groups:
         if not isinstance(count, Integral) or count < 1:
             raise TricoreError(f"count is {count!r}, but must be a positive whole number.")
         self._all = everyone = communicator(comm)
+        everyone.agree("new groups", {"count": int(count)})
         self._whole = comm
         self.count = min(int(count), everyone.size)
         self.index, self.comm = everyone.rank * self.count // everyone.size, comm

@@ -4,15 +4,20 @@ A note is sent synchronously, and a rank reads notes only while it waits too. So
 late. One that is read may show, by counts that only ever grow, that the wait can never end.
 """
 
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any, NamedTuple
 
+from tricore.cluster import failure
+from tricore.cluster.disagreement import History, Position, explained
 from tricore.cluster.world import running_mpi
 
 #: In a collective, each rank watches so many that follow it. All of them would take a message for every pair.
 _WATCHED = 8
+_NOTE, _LAST_POSITION = 0, 1
+THE_END = "the end of the program"
 
 
 class Standing(NamedTuple):
@@ -41,9 +46,9 @@ def is_hopeless(waiter: Standing, other: Standing) -> bool:
 
 
 class Line:
-    def __init__(self, comm: Any) -> None:
+    def __init__(self, comm: Any, history: History) -> None:
         """`comm` becomes its own."""
-        self._comm = comm
+        self._comm, self.history = comm, history
         self.collectives = 0
         self.sent, self.received = defaultdict[int, int](int), defaultdict[int, int](int)
         self.is_closing = self.is_quiet = False
@@ -71,12 +76,12 @@ class Line:
             del self._unread[peer]
         return monotonic() - self._unread[peer][1] if peer in self._unread else 0
 
-    def tell(self, peer: int, standing: Standing, doing: str) -> None:
+    def tell(self, peer: int, standing: Standing, position: Position) -> None:
         if not self.is_quiet and not self.unread_for(peer):
-            self._unread[peer] = self._comm.issend((self._comm.rank, standing, doing), peer), monotonic()
+            self._unread[peer] = self._comm.issend((self._comm.rank, standing, position), peer, _NOTE), monotonic()
 
-    def notes(self) -> Iterator[tuple[int, Standing, str]]:
-        while message := self._comm.improbe():
+    def notes(self) -> Iterator[tuple[int, Standing, Position]]:
+        while message := self._comm.improbe(tag=_NOTE):
             yield message.recv()
 
     def has_closed(self) -> bool:
@@ -85,11 +90,28 @@ class Line:
 
     def _close(self) -> Iterator[bool]:
         """Once all ranks are closing, none sends another note. Once all notes are read, it can be freed."""
-        for _ in range(2):
-            barrier = self._comm.Ibarrier()
-            while not barrier.Test():
-                yield False
-            self.is_quiet = True
-            while any(map(self.unread_for, list(self._unread))):
-                yield False
+        rank, size, mpi = self._comm.rank, self._comm.size, running_mpi()
+        mine = self.history.checksum * size + rank
+        extremes = array("q", [-mine, mine])
+        yield from _until(self._comm.Iallreduce(mpi.IN_PLACE, extremes, mpi.MAX).Test)
+        (least, reporter), (most, other) = divmod(-extremes[0], size), divmod(extremes[1], size)
+        if least != most:
+            yield from self._report(*sorted((reporter, other)))
+        self.is_quiet = True
+        yield from _until(lambda: not any(map(self.unread_for, list(self._unread))))
+        yield from _until(self._comm.Ibarrier().Test)
         self._comm.Free()
+
+    def _report(self, reporter: int, other: int) -> Iterator[bool]:
+        """End the job, since two ranks have made different calls after their last collective."""
+        mine = self.history.position(THE_END)
+        if self._comm.rank == other:
+            yield from _until(self._comm.isend(mine, reporter, _LAST_POSITION).Test)
+        yield from _until(lambda: self._comm.iprobe(other, _LAST_POSITION))  # Only the reporter gets past this.
+        theirs = self._comm.recv(None, other, _LAST_POSITION)
+        failure.end_job(f"tricore: {explained([mine, theirs])}", failure.BAD_INPUT)
+
+
+def _until(is_done: Callable[[], object]) -> Iterator[bool]:
+    while not is_done():
+        yield False

@@ -5,7 +5,6 @@ The end of the program is a wait too. A rank that simply left would be waiting i
 
 import atexit
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -14,13 +13,17 @@ from time import monotonic
 from typing import Any
 
 from tricore import settings
-from tricore.cluster import failure, world
-from tricore.cluster.lines import Line, is_hopeless
+from tricore.cluster import failure, postponed, world
+from tricore.cluster.disagreement import SAME_CALLS, first_difference
+from tricore.cluster.interrupts import HeldInterrupts
+from tricore.cluster.lines import THE_END, Line, is_hopeless
+from tricore_instrumentation.record import notices
 from tricore_instrumentation.record.sites import unrecorded
 
-SAME_CALLS = "Every rank must make the same calls of tricore, in the same order."
 #: In seconds: between looks; and what a rank that can name no late one leaves to those that can.
 _PERIOD, _PRECEDENCE = 0.5, 5.0
+#: After so many seconds of one wait, Ctrl-C is no longer held back.
+_LONGEST_HOLD = 2.0
 
 lines: list[Line] = []
 _listening = threading.Lock()
@@ -30,13 +33,18 @@ def listen(has_ended: bool = False, waiting: Line | None = None, collective: str
     """Read the other ranks' notes, while this one is in a `collective` of the line `waiting`, or at its end."""
     with _listening, unrecorded():
         for line in lines.copy():
-            for peer, theirs, doing in line.notes():
+            for peer, theirs, position in line.notes():
                 mine = line.standing(peer, collective if line is waiting else None, has_ended or line.is_closing)
                 if is_hopeless(theirs, mine):
                     state = "has finished" if mine.has_ended else f"is at {collective}{failure.place()}"
-                    trouble = (
-                        f"rank {world.rank()} {state}, while rank {line.in_job([peer])[0]} waits for it, at {doing}"
+                    trouble = f"rank {world.rank()} {state}, while rank {position.rank} waits for it, at "
+                    failure.end_job(
+                        f"tricore: {trouble}{position.what}{position.place}. {SAME_CALLS}", failure.BAD_INPUT
                     )
+                # Ranks that wait for the messages of different calls may never reach a collective, which would tell.
+                both_want_messages = line is waiting and not (mine.collective or theirs.collective)
+                if both_want_messages and (how := first_difference(position, line.history.position(""))):
+                    trouble = f"The ranks have made different calls{failure.place()}: {how}"
                     failure.end_job(f"tricore: {trouble}. {SAME_CALLS}", failure.BAD_INPUT)
             if line.has_closed():
                 lines.remove(line)
@@ -55,14 +63,17 @@ class Wait:
         if (now := monotonic()) < self._due:
             return
         self._due, collective = now + _PERIOD, None if self._peers else self._what
+        if now - self._start > _LONGEST_HOLD:
+            HeldInterrupts.give_up()
         listen(False, self.line, collective)
         doing, late, awaited = f"{self._what}{failure.place()}", [], []
         if (line := self.line) in lines and line:
             with _listening, unrecorded():
                 peers = self._peers() if self._peers else line.followers()
                 silent = [peer for peer in peers if line.unread_for(peer) > 1.5 * _PERIOD]
+                position = line.history.position(self._what)
                 for peer in peers:
-                    line.tell(peer, line.standing(peer, collective, line.is_closing), doing)
+                    line.tell(peer, line.standing(peer, collective, line.is_closing), position)
             # Of the ranks that watch a late one, only the nearest speaks.
             late = line.in_job(silent) if self._peers or peers[0] in silent else []
             awaited = line.in_job(peers) if self._peers else []
@@ -77,13 +88,13 @@ class Wait:
             failure.end_job(f"tricore: {message} TRICORE_TIMEOUT ends the job.", failure.FAILED)
         if seconds > settings.patience() * 2**self._warnings and (late or world.rank() == 0 or self.line is None):
             self._warnings += 1
-            sys.stderr.write(f"tricore: warning: {message}\n")
-            sys.stderr.flush()
+            notices.warn(message)
 
 
 def leave() -> None:
     """Wait until all ranks have done with their communicators, or one turns out to need this rank."""
-    wait = Wait(None, "the end of the program")
+    postponed.run_at_end()
+    wait = Wait(None, THE_END)
     for line in lines:
         line.is_closing = True
     while lines:

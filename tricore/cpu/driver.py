@@ -2,7 +2,7 @@
 
 Tiles are taken in order from a shared counter, and a tile waits only for the one before it. So the earliest
 unfinished tile can always go on, and a late or missing thread holds nobody up. A tile's progress is its
-whole state, so a sweep can stop at a deadline, to let MPI or Ctrl-C in, and be taken up again.
+whole state, so a sweep can stop at a deadline, to let MPI in, and be taken up again.
 """
 
 import time

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tricore.compiler.stencil import IDENTITIES
 from tricore.cpu.steps import Steps
 from tricore.cpu.stretches import is_one_stretch, stretch
-from tricore.device.agenda import SLICE, Agenda
+from tricore.device.agenda import Agenda
 from tricore.device.calls import Bound, Call, count
 from tricore.device.parts import left_out
 from tricore.device.reductions import fold
@@ -18,6 +18,9 @@ from tricore_instrumentation.record import draw_sweeps, timeline
 
 if TYPE_CHECKING:
     from tricore.cpu.device import CpuDevice
+
+#: A sweep that never paused cannot be left half done by Ctrl-C.
+_TO_THE_END = 1 << 62
 
 
 class Program:
@@ -55,7 +58,7 @@ class Program:
             self._agenda.run([call.region for call in calls], self._buffers | stretches, self._sweep)
         else:
             for number in self._sweeps:
-                while not self._sweep(number, SLICE):
+                while not self._sweep(number, _TO_THE_END):
                     pass
         self._charge(calls)
         self._steps.calls = ()  # A cached program must not keep fields alive.

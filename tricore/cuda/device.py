@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.box import Box
+from tricore.cluster.threads import Lock, OneThread
 from tricore.cuda import kernels
 from tricore.cuda.adapter import Gpu
 from tricore.cuda.program import Program
@@ -56,6 +57,11 @@ class CudaDevice(Device):
         self.is_small = prod(self.layout.block) < _SMALL
         self._shapes = BLOCK_SHAPES[tile_axis(self.layout.block)]
         self._channels: dict[tuple[int, bool], Channel] = {}
+
+    def new_lock(self) -> Lock:
+        """All grids on a card share its streams."""
+        ranks = self.communicator
+        return OneThread(*ranks.lock.locks, self.streams.lock) if ranks.size > 1 else self.streams.lock
 
     def memory(self, size: int) -> Memory:
         self.gpu.use()

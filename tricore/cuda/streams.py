@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from threading import RLock
 from time import perf_counter_ns
 from typing import NamedTuple
 
@@ -42,6 +43,8 @@ class Streams:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
+        #: Held by the Python thread that is giving work to the card.
+        self.lock = RLock()
         self._handles = {MAIN: gpu.stream(urgent=False)}
         self._marks: dict[int, int] = {}
         self._pending: deque[_Pending] = deque()

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from threading import RLock
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from tricore.axes import Vector, lift
 from tricore.box import Box
 from tricore.cluster.communicator import Communicator
+from tricore.cluster.threads import Lock
 from tricore.compiler.stencil import Stencil
 from tricore.device.calls import Bound, Call
 from tricore.device.layout import Layout, Memory, Storage
@@ -56,6 +58,10 @@ class Device(ABC):
         self.layout = Layout(decomposition.largest_block.shape, halo, itemsize, self._line)
         self.has_halos = tuple(axis.parts > 1 or axis.periodic for axis in decomposition.axes)
         self._compiled: WeakKeyDictionary[Action, Any] = WeakKeyDictionary()
+
+    def new_lock(self) -> Lock:
+        """What keeps Python threads apart on a grid and its coarser grids."""
+        return self.communicator.lock if self.communicator.size > 1 else RLock()
 
     def widen(self, halo: Vector) -> None:
         """Change the layout. The caller moves the fields and drops its programs."""

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from tricore.axes import Vector, dot, minus, only
 from tricore.box import Box
+from tricore.cluster.disagreement import Label
 from tricore.language.trace import FieldType
 from tricore.schedule.halo import Halo
 
@@ -72,6 +73,9 @@ class Layout:
 
 class Storage:
     """One field's block and halo on this rank, addressed by global indices."""
+
+    label: Label
+    """That of its field."""
 
     def __init__(self, layout: Layout, field: FieldType, block: Box, allocate: Callable[[int], Memory]) -> None:
         self.type, self.dtype, self.strides = field, f"f{layout.itemsize}", layout.strides(field)

@@ -13,6 +13,7 @@ from tricore.cluster import measuring, world
 from tricore.cluster.communicator import Communicator
 from tricore.cluster.startup import whole_job
 from tricore.knobs import ALL, Knobs
+from tricore_instrumentation.record import notices
 
 #: Each argument that a setting on trial has displaced: the setting, the file and the line.
 displaced: set[tuple[str, str, int]] = set()
@@ -22,6 +23,10 @@ displaced: set[tuple[str, str, int]] = set()
 def say(message: str) -> None:
     if world.rank() == 0:
         print(f"tricore: {message}", file=sys.stderr, flush=True)
+
+
+def _warn(message: str) -> None:
+    notices.warn(message, is_shown=world.rank() == 0)
 
 
 def _entry() -> tuned.Entry | None:
@@ -34,7 +39,7 @@ def _entry() -> tuned.Entry | None:
     elif run.entries:
         say(f"not using {run.file}: this program was tuned for other options, other ranks or another machine.")
     elif run.file and run.file.name != tuned.NAME and not run.file.exists():
-        say(f"warning: TRICORE_TUNED names {run.file}, which does not exist.")
+        _warn(f"TRICORE_TUNED names {run.file}, which does not exist.")
     return run.used
 
 
@@ -62,6 +67,6 @@ def topology(knobs: Knobs, argument: Sequence[int] | None, ndim: int, ranks: int
     if argument is not None or parts is None or len(parts) != ndim:
         return argument
     if prod(parts) != ranks:
-        say(f"warning: the topology {'x'.join(map(str, parts))} is not used for a grid on {ranks} rank(s).")
+        _warn(f"the topology {'x'.join(map(str, parts))} is not used for a grid on {ranks} rank(s).")
         return None
     return parts

@@ -1,77 +1,64 @@
 """Fill a rank's block from a number, an array or a function, with little memory beside it."""
 
-import inspect
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tricore.box import Box
+from tricore.cluster.disagreement import SAME_CALLS
 from tricore.errors import TricoreError
+from tricore.grid.pointwise import PointwiseFunction
+from tricore.grid.values import real_numbers
 
 if TYPE_CHECKING:
     from tricore.grid.field import Field
 
 
 def fill(field: "Field", value: Any) -> None:
-    source = value if callable(value) or hasattr(value, "shape") else _numbers(field, value)
-    if not callable(source) and tuple(source.shape) not in ((), field.shape):
-        raise TricoreError(f"'{field.name}' has the global shape {field.shape}, but was given {tuple(source.shape)}.")
-    device, storage = field.grid._device, field._storage
-    components = (slice(None),) * (field.components is not None)
+    """Collective. What is refused on one rank is refused on all."""
+    ranks, storage = field.grid._communicator, field._storage
+    axes = zip(field.grid._decomposition.axes, field._type.axes, strict=True)
+    is_replicated = any(axis.parts > 1 and not varies for axis, varies in axes)
+    checksum, trouble = 0, None
+    try:
+        for slab, values in _slabs(field, value):
+            field.grid._device.write(storage, slab, values)
+            if is_replicated:
+                checksum = crc32(np.ascontiguousarray(values, field.grid.dtype).data, checksum)
+    except TricoreError as error:
+        trouble = error
+    if ranks.reduce(["maximum"], [trouble is not None], "a field's set", {"the field": field.label})[0]:
+        messages = list(ranks.collect(trouble and str(trouble)))
+        raise trouble or TricoreError(next(filter(None, messages)))
+    if is_replicated:
+        _check_replicas(field, checksum)
+
+
+def _slabs(field: "Field", value: Any) -> Iterator[tuple[Box, NDArray[Any]]]:
+    storage = field._storage
+    values_on = PointwiseFunction(field, value).on if callable(value) else _reader(field, value)
     for slab in storage.slabs(storage.block):
-        shape, window = storage.shape(slab), field._slices(slab)[1:]
-        if callable(source):
-            values = _evaluate(field, source, shape, window)
-        else:
-            values = _spread(field, source[(*components, *window) if source.shape else ()], shape)
-        device.write(storage, slab, values)
+        yield slab, np.broadcast_to(values_on(field._slices(slab)[1:]), storage.shape(slab))
 
 
-def _numbers(field: "Field", value: Any) -> NDArray[Any]:
-    if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
-        value = value.get()
-    with suppress(ValueError):
-        if (array := np.asarray(value)).dtype.kind in "biuf":
-            return array
-    kind = getattr(value, "dtype", type(value).__name__)
-    raise TricoreError(f"'{field.name}' holds real numbers, but was given {kind}.")
+def _reader(field: "Field", value: Any) -> Callable[[tuple[slice, ...]], NDArray[Any]]:
+    source = value if hasattr(value, "shape") else real_numbers(field.name, value)
+    if tuple(source.shape) not in ((), field.shape):
+        raise TricoreError(f"'{field.name}' has the global shape {field.shape}, but was given {tuple(source.shape)}.")
+    components = (slice(None),) * (field.components is not None)
+    return lambda window: real_numbers(field.name, source[(*components, *window) if source.shape else ()])
 
 
-def _spread(field: "Field", value: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-    values = _numbers(field, value)
-    try:
-        return np.broadcast_to(values, shape)
-    except ValueError:
-        raise TricoreError(
-            f"'{field.name}' was given the shape {values.shape} for a slab of {shape}. "
-            "A function must work point by point on the coordinates that it is given."
-        ) from None
-
-
-def _takes(function: Callable[..., Any], count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*range(count))
-    except TypeError:
-        return False
-    except ValueError:  # Some built-in functions have no signature.
-        pass
-    return True
-
-
-def _evaluate(
-    field: "Field", function: Callable[..., Any], shape: tuple[int, ...], window: tuple[slice, ...]
-) -> NDArray[Any]:
-    grid = field.grid
-    indices = dict(zip(field.axes, np.ix_(*(np.arange(part.start, part.stop) for part in window)), strict=True))
-    # A profile's function may take just the coordinates that it varies along.
-    axes = next((own for own in (field.axes, range(grid.ndim)) if _takes(function, len(own))), None)
-    if axes is None:
-        raise TricoreError(f"The function for '{field.name}' must take {len(field.axes)} coordinate(s).")
-    result = function(*(grid.origin[axis] + grid.spacing[axis] * indices.get(axis, np.float64(0)) for axis in axes))
-    if field.components is None or not isinstance(result, list | tuple):
-        return _spread(field, result, shape)
-    if len(result) != field.components:
-        raise TricoreError(f"'{field.name}' has {field.components} components, but its function gave {len(result)}.")
-    return np.stack([_spread(field, component, shape[1:]) for component in result])
+def _check_replicas(field: "Field", checksum: int) -> None:
+    """Several ranks hold the same points of a profile, and must have the same values for them."""
+    block, holders = field._storage.block, dict[str, tuple[int, int]]()
+    mine = (repr(field._slices(block)), checksum) if block.size else None
+    for rank, held in enumerate(list(field.grid._communicator.collect(mine))):
+        if held and (first := holders.setdefault(held[0], (rank, held[1])))[1] != held[1]:
+            raise TricoreError(
+                f"Ranks {first[0]} and {rank} gave different values to the same points of the profile "
+                f"'{field.name}'. {SAME_CALLS} Give random numbers a seed."
+            )

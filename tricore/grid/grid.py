@@ -1,15 +1,14 @@
 """The grid: a shape, shared among ranks."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from copy import copy
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import count
 from math import isfinite, prod
 from numbers import Integral, Real
 from pathlib import Path
-from time import perf_counter_ns
-from typing import Any
+from typing import Any, NoReturn
 from weakref import WeakSet
 
 import numpy as np
@@ -17,14 +16,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tricore.axes import USED, Vector, lift, lower, widest
 from tricore.box import Box
+from tricore.cluster import postponed, termination
 from tricore.cluster.communicator import communicator
+from tricore.cluster.interrupts import HeldInterrupts
 from tricore.errors import TricoreError
 from tricore.grid import budget, choices, reports
 from tricore.grid.devices import open_device
 from tricore.grid.field import Field
 from tricore.grid.points import Points
 from tricore.grid.runner import Family, Runner
-from tricore.grid.samples import Samples
 from tricore.language.trace import FieldType
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
 from tricore_instrumentation.record import current
@@ -98,6 +98,7 @@ class Grid:
         *,
         _cuts: tuple[int, ...] = (),  # Of the last axis, for the rows of a sparse matrix.
     ) -> None:
+        termination.watch()
         self._communicator = ranks = communicator(comm)
         self.rank, self.ranks = ranks.rank, ranks.size
         self.shape = _counts("shape", shape)
@@ -108,19 +109,22 @@ class Grid:
         self.origin = _per_axis("origin", origin, self.ndim)
         self.periodic = tuple(map(bool, _per_axis("periodic", periodic, self.ndim)))
         self.dtype = _real_type(dtype)
-        self._knobs, strategy = choices.agreed(ranks, strategy)
-        self.topology = self._topology(choices.topology(self._knobs, topology, self.ndim, self.ranks))
-
-        axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False), ((), (), _cuts))
         self._finer: Grid | None = None
-        self._open(tuple(axes), device, threads, strategy, Family())
+        with ranks.lock:
+            postponed.run()
+            self._knobs, strategy = choices.agreed(ranks, strategy)
+            self.topology = self._topology(choices.topology(self._knobs, topology, self.ndim, self.ranks))
+            axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False), ((), (), _cuts))
+            self._open(tuple(axes), device, threads, strategy)
 
-    def _open(
-        self, axes: tuple[Axis, ...], device: str | None, threads: int | None, strategy: str, family: Family
-    ) -> None:
+    def _open(self, axes: tuple[Axis, ...], device: str | None, threads: int | None, strategy: str) -> None:
         """Take up this rank's block, with no fields yet."""
         ranks, self._decomposition = self._communicator, Decomposition(axes, self.rank)
-        ranks.agree("a new grid", {name: getattr(self, name) for name in _DEFINITION})
+        finer = {"the number of the grid that it coarsens": self._finer._number} if self._finer else {}
+        ranks.agree("a new grid", {name: getattr(self, name) for name in _DEFINITION} | finer)
+        #: Its place among the grids of its ranks, and the numbers for its next field and points. Ranks compare them.
+        self._number: int = ranks.grids + 1
+        ranks.grids, self._field_numbers, self._points_numbers = self._number, count(1), count(1)
         #: This rank's part of the grid, as slices of global indices.
         self.block = lower(self._decomposition.block.slices, self.ndim)
         self._device = open_device(
@@ -135,7 +139,8 @@ class Grid:
         self.strategy = strategy
         layout = {"topology": self.topology, "strategy": strategy, "on_one_node": ranks.ranks_on_node == ranks.size}
         reports.note("grids", shape=self.shape, dtype=self.dtype.name, **layout)
-        self._runner = Runner(self._device, self._decomposition, self.strategy, family)
+        family: Family = self._finer._runner.family if self._finer else Family(self._device.new_lock())
+        self._runner: Runner = Runner(self._device, self._decomposition, self.strategy, family)
         self._fields: WeakSet[Field] = WeakSet()
         self._kinds: dict[FieldType, object] = {}
         self._bound: dict[tuple[object, ...], Any] = {}
@@ -162,6 +167,16 @@ class Grid:
 
     def __repr__(self) -> str:
         return f"Grid({self.shape}, dtype='{self.dtype}', topology={self.topology})"
+
+    def __copy__(self) -> "Grid":
+        """A grid never changes, so it is its own copy."""
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Grid":
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TricoreError(f"{self!r} belongs to the ranks of this job, and cannot be pickled. Make it anew.")
 
     def field(
         self,
@@ -196,9 +211,13 @@ class Grid:
             storage_order = choices.chosen(self._knobs, "storage_order", storage_order, name) or "planar"
             reports.note("fields", name=name, components=int(components), storage_order=storage_order)
         interleaved, box = storage_order == "interleaved", self._box(over, len(own))
-        field = Field(self, name, FieldType(components, varies, outside == "edge", interleaved, box))
-        self._fields.add(field)
-        budget.count(field)
+        return self._new_field(name, FieldType(components, varies, outside == "edge", interleaved, box))
+
+    def _new_field(self, name: str, type: FieldType) -> Field:
+        with self._runner.lock:
+            field = Field(self, name, type)
+            self._fields.add(field)
+            budget.count(field)
         return field
 
     def _box(self, over: Any, axes: int) -> Box | None:
@@ -223,7 +242,8 @@ class Grid:
         """Refuse now, and not when they are first used, if the fields made so far and so many more cannot fit."""
         if not (isinstance(fields, Real) and 0 <= fields < 2**63):
             raise TricoreError(f"fields is {fields!r}, but must be a number, zero or more.")
-        budget.check(self, self._device.layout, fields)
+        with self._runner.lock:
+            budget.check(self, self._device.layout, fields)
 
     def points(self, coordinates: ArrayLike, mirror: int | None = None) -> Points:
         """Off-grid points, one in each row of `coordinates`. Every rank passes all of them.
@@ -261,45 +281,34 @@ class Grid:
         old = self._decomposition.axes
         new = tuple(axis.coarser() if a in chosen else axis for a, axis in enumerate(old))
         ratios = [a.intervals / b.intervals if b.intervals else 1 for a, b in zip(old, new, strict=True)]
-        coarse = copy(self)
+        coarse = object.__new__(type(self))
+        vars(coarse).update(vars(self))
         coarse._finer, coarse.shape = self, lower([axis.length for axis in new], self.ndim)
         coarse.spacing = tuple(h * ratio for h, ratio in zip(self.spacing, lower(ratios, self.ndim), strict=True))
-        coarse._open(new, self.device, self.threads, self.strategy, self._runner.family)
+        with self._runner.lock:
+            coarse._open(new, self.device, self.threads, self.strategy)
         return coarse
 
-    @contextmanager
-    def batch(self) -> Iterator[None]:
-        """Let the calls inside be queued and tiled in time. The results are the same.
+    def batch(self) -> AbstractContextManager[None]:
+        """Let the calls inside this `with` be queued and tiled in time. The results are the same.
 
-        A call that needs values runs the queue first. An exception discards what is still queued.
+        A call that needs values runs the queue first. If an exception leaves the batch, the calls that were made
+        before it still take effect: what is queued runs at the next call of tricore.
         """
-        runner = self._runner
-        runner.family.batches += 1
-        try:
-            yield
-            if runner.family.batches == 1:
-                runner.drain()
-        except BaseException:
-            for call in runner.discard():
-                if isinstance(call.values, Samples):
-                    call.values.count -= 1
-            raise
-        finally:
-            runner.family.batches -= 1
+        return self._runner.batch()
 
     def _make_room(self, reach: Vector) -> None:
         """Widen the halos of all fields, one field at a time, if they are too shallow."""
-        halo = widest([self._device.layout.halo, reach])
-        if halo == self._device.layout.halo:
-            return
-        if self._runner.editing:
-            raise TricoreError("This call must widen the halos, which moves the fields. Make it outside of edit().")
-        budget.check(self, replace(self._device.layout, halo=halo))
-        self._runner.drain()
-        start = perf_counter_ns()
-        self._runner.programs.clear()
-        self._device.widen(halo)
-        for field in self._fields:
-            field._move()
-            budget.count(field)
-        current().charge("setup", start)
+        with self._runner.lock:
+            halo = widest([self._device.layout.halo, reach])
+            if halo == self._device.layout.halo:
+                return
+            if self._runner.editing:
+                raise TricoreError("This call must widen the halos, which moves the fields. Make it outside of edit().")
+            budget.check(self, replace(self._device.layout, halo=halo))
+            self._runner.drain()
+            with HeldInterrupts(), current().child("setup"):
+                self._runner.programs.clear()
+                self._device.widen(halo)
+                for field in self._fields:
+                    field._move()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from time import perf_counter_ns
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 from zlib import crc32
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tricore.axes import USED, ZERO, only
 from tricore.box import Box
+from tricore.cluster.disagreement import Label
 from tricore.device.calls import Call
 from tricore.errors import TricoreError
 from tricore.grid import taps
@@ -31,8 +32,18 @@ class Points:
     def __init__(self, grid: "Grid", coordinates: ArrayLike, mirror: int | None = None) -> None:
         self.grid = grid
         self.coordinates = _table(coordinates, grid.ndim)
-        if (digest := crc32(self.coordinates.tobytes())) != grid._communicator.broadcast(digest):
-            raise TricoreError(f"Rank {grid.rank} was given other points than rank 0. Every rank must pass them all.")
+        self.coordinates.flags.writeable = False  # The taps would not follow a change.
+        self._checksum = crc32(self.coordinates.tobytes())
+        self._mirror, number = mirror, next(grid._points_numbers)
+        #: What ranks compare, to be sure that they all mean these points.
+        self.label = Label.of(grid._number, number, f"number {number} of grid {grid._number}")
+        facts = {
+            "the set of points": self.label,
+            "the count of points": len(self),
+            "the checksum of the coordinates": f"{self._checksum:08x}",
+            "mirror": str(mirror),
+        }
+        grid._communicator.agree("new points", facts)
         cells = (self.coordinates - grid.origin) / grid.spacing
         inside = (cells >= -taps.ON_GRID) & (cells <= np.subtract(grid.shape, 1) + taps.ON_GRID)
         for point, axis in np.argwhere(~(inside | (np.isfinite(cells) & grid.periodic)))[:1].tolist():
@@ -55,6 +66,26 @@ class Points:
     def __len__(self) -> int:
         return len(self.coordinates)
 
+    def __repr__(self) -> str:
+        return f"Points({len(self)}, samples={self._samples.count})"
+
+    def __copy__(self) -> "Points":
+        """The same positions, with a record of their own that starts with these samples."""
+        twin = Points(self.grid, self.coordinates, self._mirror)
+        with self.grid._runner.lock:
+            self.grid._runner.drain()
+            twin._samples.begin_with(self._samples.array())
+        return twin
+
+    def __deepcopy__(self, memo: object) -> "Points":
+        return self.__copy__()
+
+    def __reduce__(self) -> NoReturn:
+        raise TricoreError("Points cannot be pickled. Pickle their coordinates and traces(), or use grid.save.")
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise TricoreError("Points are not an array. Use their coordinates, or their traces().")
+
     def inject(self, field: Field, values: ArrayLike, scale: Field | None = None, component: int | None = None) -> None:
         """Add one value for each point to a field, in point order, times the field `scale` at each tap.
 
@@ -72,18 +103,22 @@ class Points:
 
     def record(self, field: Field, component: int | None = None) -> None:
         """Append one sample of a field for each point."""
-        action, samples = self._action((field,), component, records=True), self._samples
-        self.grid._runner.submit(Call(action, (field._storage,), (samples.next_row(),), current(), samples))
-        samples.count += 1
+        action, runner = self._action((field,), component, records=True), self.grid._runner
+        with runner.lock:
+            samples = self._samples
+            runner.submit(Call(action, (field._storage,), (samples.next_row(),), current(), samples))
+            samples.count += 1
 
     def traces(self, root: int | None = None) -> Any:
         """The samples as (point, sample), on every rank; or on `root` alone, with None on the others."""
         grid = self.grid
-        grid._runner.drain()
-        whole = np.empty((len(self), self._samples.count), grid.dtype) if root in (None, grid.rank) else None
-        for points, samples in grid._communicator.collect((self._mine.points, self._samples.array()), root):
-            if whole is not None:
-                whole[points] = samples.T
+        with grid._runner.lock:
+            grid._runner.drain()
+            whole = np.empty((len(self), self._samples.count), grid.dtype) if root in (None, grid.rank) else None
+            facts = {"the set of points": self.label, "the count of samples": self._samples.count}
+            for points, samples in grid._communicator.collect((self._mine.points, self._samples.array()), root, facts):
+                if whole is not None:
+                    whole[points] = samples.T
         return whole
 
     def clear(self) -> None:
@@ -121,7 +156,7 @@ class Points:
         footprint = Footprint(_bounds(everywhere.lo, everywhere.hi), reads, {}, frozenset([array]))
         mine = taps.cut_to(self._stamps, self.grid._decomposition.block, axes)
         types = tuple(field._type for field in fields)
-        return PointsAction("inject", footprint, types, (0, 0, 0), mine, array.component, scaled)
+        return PointsAction("inject", footprint, types, (0, 0, 0), mine, array.component, scaled, self._checksum)
 
     def _recording(self, fields: tuple[Field, ...], array: Array) -> PointsAction:
         stamps, type, axes = self._stamps, fields[0]._type, self.grid._decomposition.axes
@@ -129,7 +164,7 @@ class Points:
         halo = halo_for([only(offset, type.axes) for offset in taps.overhangs(stamps, axes)], type, axes)
         footprint = Footprint(_bounds(stamps.anchors, stamps.anchors + 1), {array: reach}, {array: halo}, frozenset())
         mine = replace(self._mine, points=np.arange(len(self._mine.points)))
-        return PointsAction("record", footprint, (type,), (0, 0, 0), mine, array.component, False)
+        return PointsAction("record", footprint, (type,), (0, 0, 0), mine, array.component, False, self._checksum)
 
 
 def _bounds(lo: NDArray[np.int64], hi: NDArray[np.int64]) -> Box:

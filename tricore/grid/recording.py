@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tricore.cluster import postponed
 from tricore.cluster.communicator import communicator
 from tricore_instrumentation.record import Summary, counter, region, summarise, totals
 
@@ -14,5 +15,6 @@ def summary(comm: Any = None) -> Summary:
     It is collective over `comm`, by default the whole job, and the same on every rank.
     """
     ranks = communicator(comm)
+    postponed.run()
     everyone = list(ranks.collect(totals(), root=0))
     return ranks.broadcast(summarise(everyone or [totals()]))

@@ -36,6 +36,11 @@ def prolong(fine: Field, coarse: Field, *, add: bool = False) -> None:
 
 def _resample(name: str, fine: Field, coarse: Field, adds: bool) -> None:
     _check(name, fine, coarse)
+    with fine.grid._runner.lock:
+        _submit(name, fine, coarse, adds)
+
+
+def _submit(name: str, fine: Field, coarse: Field, adds: bool) -> None:
     fields = (coarse, fine) if name == "restrict" else (fine, coarse)
     known, key = coarse.grid._bound, (name, adds, fine._type, coarse._type, coarse.grid._device.layout)
     if key not in known:

@@ -1,15 +1,20 @@
 """Turn calls into rounds, and rounds into cached programs that run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from threading import get_ident
 from time import perf_counter_ns
 from typing import NamedTuple
 
-from tricore.cluster import measuring
+from tricore.cluster import measuring, postponed
+from tricore.cluster.interrupts import HeldInterrupts
+from tricore.cluster.threads import Lock
 from tricore.device.calls import Bound, Call
 from tricore.device.device import Device, Program
 from tricore.device.layout import Storage
 from tricore.device.tuner import Tuner
+from tricore.errors import TricoreError
 from tricore.grid import tally
 from tricore.grid.reports import note_round
 from tricore.language.graph import Array
@@ -27,7 +32,11 @@ _LONGEST_STEP = 16
 _KEPT = 2
 
 _MOST_AGREED = 10_000
-_CHECKED = ("its operations, constants, field types and over=", "which fields it is given", "which fields were changed")
+_CHECKED = (
+    "its operations, constants, points, field types and over=",
+    "which fields it is given",
+    "which fields were changed",
+)
 
 
 class _Built(NamedTuple):
@@ -38,14 +47,22 @@ class _Built(NamedTuple):
     name: str
 
 
-@dataclass
+@dataclass(eq=False)
 class Family:
     """What a grid shares with its coarser grids. One of them at a time has a queue, which keeps program order."""
 
-    batches: int = 0
+    lock: Lock
+    """Held during every call that touches the queue, the plans or the fields' memory."""
+    batches: list[int] = field(default_factory=list)
+    """The thread of each batch that is open."""
     editing: list[Storage] = field(default_factory=list)
     """Fields that the user holds views of, which may change or be looked at between any two calls."""
     queueing: "Runner | None" = None
+    listeners: list[Callable[[Call], None]] = field(default_factory=list)
+    """Each is told of every call as it is made."""
+    is_running: bool = False
+    failure: str = ""
+    """What broke off a round of queued calls. The fields are then somewhere between two calls."""
 
 
 class Runner:
@@ -58,24 +75,77 @@ class Runner:
         self._device, self._decomposition, self._strategy = device, decomposition, strategy
         self.programs: dict[tuple[object, ...], _Built] = {}
         self._agreed: set[int] = set()
-        self.family, self.editing = family, family.editing
+        self.family, self.editing, self.lock = family, family.editing, family.lock
+        self._has_peers = device.communicator.size > 1
         self._tuners: dict[frozenset[object], Tuner] = {}
         self._steps: list[list[Call]] = []
         self._wanted = 1
         self._written: set[Storage] = set()
         self._read_afar: set[Storage] = set()
 
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        family, thread = self.family, get_ident()
+        with self.lock:
+            self._catch_up()
+        try:
+            family.batches.append(thread)
+            yield
+            if len(family.batches) == 1:
+                self.drain()
+        finally:
+            # The garbage collector may get here, by closing a generator, so it must neither wait nor run anything.
+            family.batches.remove(thread)
+            if family.queueing and not family.batches:
+                postponed.add(family, self._run_postponed)
+
+    def _catch_up(self) -> None:
+        """Run what exceptions have left queued, on this grid and on others."""
+        if postponed.queues:
+            postponed.run()
+        if self.family.queueing and not self.family.batches:
+            self.drain()
+
+    def _run_postponed(self) -> None:
+        with self.lock:
+            if not self.family.is_running:
+                self.drain()
+
     def submit(self, call: Call) -> None:
         """Run a call now or, in a batch, by the end of it."""
-        family = self.family
-        if not family.batches or self.editing:
-            if not self.editing:
-                loops.unbatched(call.action.name, call.action.source, call.action.cost[2])
-            self._run([call], (), None)
-            return
-        if family.queueing is not self:
-            self.drain()
-            family.queueing = self
+        with self.lock:
+            family = self.family
+            for listen in family.listeners:
+                listen(call)
+            if not family.batches or self.editing:
+                if family.queueing or postponed.queues or family.failure:
+                    self.drain()
+                if not self.editing:
+                    loops.unbatched(call.action.name, call.action.source, call.action.cost[2])
+                self._run([call], (), None)
+                return
+            if family.queueing is not self:
+                self.drain()
+                family.queueing = self
+            try:
+                self._queue(call)
+            except BaseException:
+                self._withdraw(call)
+                raise
+
+    def _withdraw(self, call: Call) -> None:
+        """A call that raises has no effect. It cannot have run yet, since the last steps always stay queued."""
+        steps = self._steps
+        if steps and steps[-1] and steps[-1][-1] is call:
+            steps[-1].pop()
+        if steps and not steps[-1]:
+            steps.pop()
+            self._written, self._read_afar = set(), set()
+            for earlier in steps[-1] if steps else ():
+                self._written.update(earlier.storages[slot] for slot in earlier.action.written)
+                self._read_afar.update(earlier.storages[slot] for slot in earlier.action.read_afar)
+
+    def _queue(self, call: Call) -> None:
         steps, action, storages = self._steps, call.action, call.storages
         begins_a_step = not steps or len(steps[-1]) >= _LONGEST_STEP
         for slot in action.read_afar:
@@ -96,27 +166,53 @@ class Runner:
     def run_alone(self, call: Call) -> list[float]:
         """Run a call now, after all that is queued. Returns this rank's part of its reductions."""
         loops.interrupt()
-        if self.family.queueing:
-            self.drain([call])
-        return self._run([call], (), None)
+        with self.lock:
+            for listen in self.family.listeners:
+                listen(call)
+            if self.family.queueing or postponed.queues or self.family.failure:
+                self.drain([call])
+            return self._run([call], (), None)
 
     def drain(self, then: Sequence[Call] = ()) -> None:
         """Run what is queued, on any grid of the family."""
         loops.interrupt()
-        runner = self.family.queueing or self
-        while runner._steps:
-            runner._round(0, then if runner is self else ())
-        self.discard()
+        with self.lock:
+            self._require_sound()
+            if postponed.queues:
+                postponed.run()
+                postponed.queues.pop(self.family, None)
+            runner = self.family.queueing or self
+            while runner._steps:
+                runner._round(0, then if runner is self else ())
+            runner._clear()
 
-    def discard(self) -> list[Call]:
-        """Empty the queue, and let go of its fields. Returns what had not run."""
-        runner, self.family.queueing = self.family.queueing or self, None
-        runner._written, runner._read_afar = set(), set()
-        calls = [call for step in runner._steps for call in step]
-        runner._steps.clear()
-        return calls
+    def _clear(self) -> None:
+        """Empty the queue, and let go of its fields."""
+        self._steps.clear()
+        self._written, self._read_afar, self.family.queueing = set(), set(), None
+
+    def _require_sound(self) -> None:
+        if self.family.failure:
+            raise TricoreError(
+                f"The fields of this grid are lost: {self.family.failure} broke off its queued calls half way. "
+                "Make a new grid."
+            )
 
     def _round(self, steps_to_keep: int, then: Sequence[Call] = ()) -> None:
+        """Run the first steps of the queue. Ctrl-C waits for them, since their tiles are at different times."""
+        family = self.family
+        with HeldInterrupts():
+            try:
+                family.is_running = True
+                self._run_first_steps(steps_to_keep, then)
+            except BaseException as error:
+                family.failure = type(error).__name__
+                self._clear()
+                raise
+            finally:
+                family.is_running = False
+
+    def _run_first_steps(self, steps_to_keep: int, then: Sequence[Call]) -> None:
         steps = self._steps
         actions = {call.action for step in steps for call in step}
         key = frozenset((action.name, action.reach, action.fields) for action in actions)
@@ -149,7 +245,8 @@ class Runner:
                 key.append(slots[storage])
         built = self.programs.get(whole := tuple(key)) or self._build(whole, calls, count, slots, tiling)
         program, fresh, checksum, name = built
-        self._device.communicator.follow(checksum, count, name)
+        if self._has_peers:
+            self._device.communicator.follow(checksum, count, name, tuple([storage.label for storage in slots]))
 
         if measuring.recorder:
             self._tally(program, calls[:count], list(slots))
@@ -192,7 +289,7 @@ class Runner:
         self._device.wait()  # Or work that it is still doing would be taken for set-up.
         places = [tuple(slots[storage] for storage in call.storages) for call in calls]
         name = " and ".join(dict.fromkeys(f"'{call.action.name}'" for call in calls[:count]))
-        checksum, is_new = self._agree(name, calls, places, [storage.fresh for storage in slots])
+        checksum, is_new = self._agree(name, calls, places, list(slots))
         start = perf_counter_ns()
         footprints = tuple(call.action.footprint.on(own) for call, own in zip(calls, places, strict=True))
         before = {Array(slot, k): halo for storage, slot in slots.items() for k, halo in storage.fresh}
@@ -215,17 +312,19 @@ class Runner:
         return built
 
     def _agree(
-        self, name: str, calls: list[Call], places: Sequence[object], fresh: Sequence[object]
+        self, name: str, calls: list[Call], places: Sequence[object], storages: Sequence[Storage]
     ) -> tuple[int, bool]:
         """Check a new kind of round with the other ranks. One that only a rank's own cache has lost is not new.
 
         Returns its checksum, and whether it is new.
         """
-        if self._device.communicator.size == 1:
+        if not self._has_peers:
             return 0, False
+        fresh = [storage.fresh for storage in storages]
         checksums = hash(tuple(call.action.checksum for call in calls)), hash(tuple(places)), hash(tuple(fresh))
         if is_new := (whole := hash(checksums)) not in self._agreed:
-            facts = {f"the checksum of {part}": f"{n % 2**32:08x}" for part, n in zip(_CHECKED, checksums, strict=True)}
+            sums = {f"the checksum of {part}": f"{n % 2**32:08x}" for part, n in zip(_CHECKED, checksums, strict=True)}
+            facts = {f"its field number {k}": storage.label for k, storage in enumerate(storages, 1)} | sums
             self._device.communicator.agree(f"the start of {name}", facts)
             self._agreed = self._agreed if len(self._agreed) < _MOST_AGREED else set()
             self._agreed.add(whole)

@@ -20,8 +20,9 @@ from tricore.device.tables import TAPS
 from tricore.schedule.actions import Stamps
 from tricore.schedule.decomposition import Axis
 
-#: The highest wavenumber that the weights are fitted to, as a share of the Nyquist wavenumber.
-_BAND = 0.5
+#: The weights are fitted to the waves up to these shares of the Nyquist wavenumber, with these emphases. They then err
+#: less than the Kaiser-windowed sinc of Hicks (2002, Geophysics 67, 156-165) at every wavelength.
+_BANDS = ((0.51, 1), (0.3, 2))
 #: A point this close to a grid point, in cells, is on it.
 ON_GRID = 1e-6
 
@@ -57,18 +58,23 @@ def stamps(positions: NDArray[np.float64], axes: Sequence[Axis], mirror: int | N
     return Stamps(np.arange(len(positions)), lo, hi, anchors, weights)
 
 
+def _correlation(distances: NDArray[Any]) -> Any:
+    """That of the waves to be fitted, between points so many cells apart."""
+    return sum(emphasis * np.sinc(band * distances) for band, emphasis in _BANDS)
+
+
 @cache
 def _fit(count: int) -> NDArray[Any]:
     """The inverse of the normal equations, with the constraints on a constant and a slope as their last two rows."""
     taps = np.arange(count)
     constraints = np.stack([np.ones(count), taps])
-    products = np.sinc(_BAND * (taps[:, None] - taps))
+    products = _correlation(taps[:, None] - taps)
     return np.linalg.inv(np.block([[products, constraints.T], [constraints, np.zeros((2, 2))]]))[:count]
 
 
 def _weights(offsets: NDArray[np.float64], count: int) -> NDArray[Any]:
     """As (point, tap), for points that lie `offsets` cells beyond the first of `count` taps."""
-    sides = [*(np.sinc(_BAND * (tap - offsets)) for tap in range(count)), 1.0, offsets]
+    sides = [*(_correlation(tap - offsets) for tap in range(count)), 1.0, offsets]
     # The product is written out, since the bits of BLAS's may depend on its threads.
     weights = np.column_stack([sum(c * side for c, side in zip(row, sides, strict=True)) for row in _fit(count)])
     weights /= weights.sum(axis=1, keepdims=True)  # This removes the rounding error of the fit.

@@ -126,3 +126,9 @@ class PointsAction(Action):
     stamps: Stamps
     component: int
     scaled: bool
+    positions: int
+    """A checksum of where all the points lie."""
+
+    @property
+    def _operations(self) -> object:
+        return self.positions, self.component

@@ -1,0 +1,184 @@
+"""Evaluate the user's function of the coordinates slab by slab, and refuse one that is not pointwise.
+
+A function that uses other points, as `x - x.mean()` does, would give values that depend on the slabs and the ranks.
+No list of forbidden operations could be whole, so its behaviour is tested: some points of every slab are evaluated
+again alone, and among points from all over the grid, and must keep their values.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.errors import TricoreError
+from tricore.grid.values import real_numbers
+
+if TYPE_CHECKING:
+    from tricore.grid.field import Field
+
+Mesh = Sequence[NDArray[Any]]
+"""Rising indices for each axis that the field varies along. It stands for all their combinations."""
+
+#: Where a span is sampled. They are uneven, so that a symmetry or a period hides nothing.
+_SHARES = (0, 0.07, 0.19, 0.37, 0.5, 0.61, 0.83, 1)
+#: Values may differ in the last two fifths of their digits, since a matrix product rounds by its size.
+_DIGITS_KEPT = 0.6
+
+
+class PointwiseFunction:
+    def __init__(self, field: "Field", function: Callable[..., Any]) -> None:
+        self._field, self._function = field, function
+        self._lengths = [field.grid.shape[axis] for axis in field.axes]
+        # A profile's function may take just the coordinates that it varies along.
+        axes = next((own for own in (field.axes, range(field.grid.ndim)) if _takes(function, len(own))), None)
+        if axes is None:
+            raise TricoreError(f"The function for '{field.name}' must take {len(field.axes)} coordinate(s).")
+        self._axes = axes
+        self._try_first_points()
+
+    def on(self, window: Sequence[slice]) -> NDArray[Any]:
+        """The checked values of a slab."""
+        mesh = [np.arange(part.start, part.stop) for part in window]
+        try:
+            values = self._values(mesh)
+        except ValueError as error:
+            if "broadcast" not in str(error):
+                raise
+            raise self._refusal(f"its arrays do not fit a slab of {tuple(map(len, mesh))} points ({error})") from error
+        with np.errstate(all="ignore"):
+            self._check(mesh, values)
+        return values
+
+    def _coordinates(self, mesh: Mesh) -> list[Any]:
+        grid, indices = self._field.grid, dict(zip(self._field.axes, np.ix_(*mesh), strict=True))
+        return [grid.origin[axis] + grid.spacing[axis] * indices.get(axis, np.float64(0)) for axis in self._axes]
+
+    def _values(self, mesh: Mesh) -> NDArray[Any]:
+        field, shape = self._field, tuple(map(len, mesh))
+        result, count = self._function(*self._coordinates(mesh)), field.components
+        if count is None or not isinstance(result, list | tuple):
+            return self._spread(result, shape if count is None else (count, *shape))
+        if len(result) != count:
+            raise TricoreError(f"'{field.name}' has {count} components, but its function gave {len(result)}.")
+        return np.stack([self._spread(component, shape) for component in result])
+
+    def _spread(self, result: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+        if isinstance(result, type(self._field)):
+            raise self._refusal(f"it gives the whole field '{result.name}'")
+        values = real_numbers(self._field.name, result)
+        try:
+            return np.broadcast_to(values, shape)
+        except ValueError:
+            raise self._refusal(f"it gives the shape {values.shape} for points of the shape {shape}") from None
+
+    def _check(self, mesh: Mesh, values: NDArray[Any]) -> None:
+        # An axis along which the values are only broadcast need not be searched.
+        distinct = values[tuple(slice(None if stride else 1) for stride in values.strides)]
+        extremes = [np.unravel_index(place, distinct.shape) for place in (distinct.argmin(), distinct.argmax())]
+        places: list[tuple[Any, ...]] = [
+            (0,) * len(mesh),
+            (-1,) * len(mesh),
+            *(place[-len(mesh) :] for place in extremes),
+        ]
+        points = dict.fromkeys(tuple(int(axis[k]) for axis, k in zip(mesh, place, strict=True)) for place in places)
+        trials = [self._alone(point) for point in points]
+        scattered = [
+            np.unique([*_sampled(0, length - 1), *_sampled(axis[0], axis[-1]), *chosen])
+            for length, axis, chosen in zip(self._lengths, mesh, zip(*points, strict=True), strict=True)
+        ]
+        with suppress(Exception):  # It may be defined on this rank's block alone.
+            trials.append((scattered, self._values(scattered)))
+
+        sizes = np.abs(np.concatenate([found.ravel() for _, found in trials], dtype=float))
+        rounding = np.finfo(values.dtype if values.dtype.kind == "f" else float).eps
+        tolerance = float(rounding) ** _DIGITS_KEPT * sizes[np.isfinite(sizes)].max(initial=0)
+        for other, found in trials:
+            self._compare(mesh, values, other, found, tolerance)
+
+    def _alone(self, point: Sequence[int]) -> tuple[Mesh, NDArray[Any]]:
+        mesh = [np.array([index]) for index in point]
+        try:
+            with np.errstate(all="ignore"):
+                return mesh, self._values(mesh)
+        except TricoreError:
+            raise
+        except Exception as error:
+            raise self._refusal(f"it fails on a single point ({type(error).__name__}: {error})") from error
+
+    def _compare(self, mesh: Mesh, values: NDArray[Any], other: Mesh, found: NDArray[Any], tolerance: float) -> None:
+        """At the points of another mesh that lie in the slab."""
+        inside = [(theirs >= ours[0]) & (theirs <= ours[-1]) for ours, theirs in zip(mesh, other, strict=True)]
+        shared = [theirs[is_inside] for theirs, is_inside in zip(other, inside, strict=True)]
+        first = values[..., *np.ix_(*(own - ours[0] for own, ours in zip(shared, mesh, strict=True)))].astype(float)
+        again = found[..., *np.ix_(*inside)].astype(float)
+        is_same = (first == again) | (abs(first - again) <= tolerance) | (np.isnan(first) & np.isnan(again))
+        if not is_same.all():
+            place = tuple(np.argwhere(~is_same)[0])
+            index = ", ".join(str(axis[k]) for axis, k in zip(shared, place[-len(mesh) :], strict=True))
+            raise self._refusal(
+                f"at the index [{index}] it gave {first[place]:.12g}, and among other points {again[place]:.12g}"
+            )
+
+    def _try_first_points(self) -> None:
+        """Trials can miss a narrow feature that is placed by `x.mean()` or `x.max()`, so these are also watched for."""
+        reductions: list[str] = []
+        works = False
+        coordinates = self._coordinates([np.arange(min(length, 2)) for length in self._lengths])
+        with suppress(Exception), np.errstate(all="ignore"):  # A true error comes again, on plain arrays.
+            self._function(*(_Watched.of(x, reductions) if x.ndim else x for x in coordinates))
+            works = True
+        if reductions:
+            raise self._refusal(f"it takes a {reductions[0]} over its points")
+        if works:  # A slab may be one point thick, and the error there would not say why.
+            self._alone((0,) * len(self._lengths))
+
+    def _refusal(self, reason: str) -> TricoreError:
+        return TricoreError(
+            f"The function for '{self._field.name}' is not pointwise: {reason}. It is called on one part of the grid "
+            "after another, so a point's value may depend only on that point's coordinates. Take the grid's extent "
+            "from its origin, spacing and shape; and give random numbers or other global values to set as an array."
+        )
+
+
+class _Watched(np.ndarray[Any, Any]):
+    """Coordinates, and what is computed from them point by point. It notes each reduction to one number."""
+
+    reductions: list[str] | None = None
+    """None in a view, which may be of one point alone."""
+
+    @classmethod
+    def of(cls, array: NDArray[Any], reductions: list[str]) -> "_Watched":
+        watched = array.view(cls)
+        watched.reductions = reductions
+        return watched
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        options = {name: tuple(map(_plain, own)) if name == "out" else _plain(own) for name, own in options.items()}
+        result = getattr(ufunc, method)(*map(_plain, inputs), **options)
+        if self.reductions is None or not isinstance(result, np.ndarray | np.generic):
+            return result
+        if method == "reduce" and result.size == 1 < self.size and result.dtype != bool:
+            self.reductions.append({"add": "sum or mean", "multiply": "product"}.get(ufunc.__name__, ufunc.__name__))
+        is_pointwise = method == "__call__" and isinstance(result, np.ndarray) and result.ndim == self.ndim
+        return _Watched.of(np.asarray(result), self.reductions) if is_pointwise else result
+
+
+def _plain(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, _Watched) else value
+
+
+def _sampled(first: int, last: int) -> list[int]:
+    return [first + round((last - first) * share) for share in _SHARES]
+
+
+def _takes(function: Callable[..., Any], count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # Some built-in functions have no signature.
+        pass
+    return True

@@ -1,0 +1,20 @@
+"""`u.sum()`, `u.max()` and `u.min()`, in which each rank goes through its own points, slab by slab."""
+
+from math import prod
+
+import numpy as np
+
+from tricore.compiler.stencil import IDENTITIES
+from tricore.grid.field import Field
+from tricore.grid.parts import FieldArray
+
+
+def reduced(field: Field, op: str) -> float:
+    """Combine all values by "add", "maximum" or "minimum", in float64."""
+    array, combine = FieldArray(field), getattr(np, op)
+    total = IDENTITIES[op] if prod(array.shape) == prod(field.shape) else 0.0  # Outside its box, a field is zero.
+    with np.errstate(invalid="ignore"):
+        for _, values in array.parts():
+            total = combine(total, combine.reduce(values, axis=None, dtype=np.float64))
+    facts = {"the field": field.label, "the operation": op}
+    return field.grid._communicator.reduce([op], [float(total)], "a reduction of a field", facts)[0]

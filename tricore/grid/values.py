@@ -1,0 +1,22 @@
+"""Take the user's values as real numbers."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.errors import TricoreError
+
+
+def real_numbers(name: str, value: Any) -> NDArray[Any]:
+    """`value` as a host array, for the field of this name."""
+    if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
+        value = value.get()
+    if np.ma.is_masked(value):
+        raise TricoreError(f"'{name}' was given an array with masked values. Say what they are, with its filled().")
+    with suppress(ValueError):
+        if (array := np.asarray(value)).dtype.kind in "biuf":
+            return array
+    kind = getattr(value, "dtype", type(value).__name__)
+    raise TricoreError(f"'{name}' holds real numbers, but was given {kind}.")
