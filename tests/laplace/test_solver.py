@@ -223,6 +223,8 @@ def test_inputs_may_be_functions_and_a_monitor_sees_each_check():
         ({"rhs": np.ones(7)}, "2 or 3 axes"),
         ({"rhs": 1j}, "real number"),
         ({"rhs": np.full((7, 7), np.inf)}, "^--rhs holds NaN"),
+        ({"size": 9, "rhs": 1e-60, "dtype": "float32"}, "zero in float32"),
+        ({"boundary": np.full((5, 5), 1e-60), "dtype": "float32"}, "--boundary reaches only 1e-60"),
         ({"size": 9, "rhs": 1e308}, "too large for float64"),
         ({"boundary": np.diag([np.nan, 0, 0, 0])}, "rim of --boundary holds NaN"),
     ],

@@ -75,6 +75,14 @@ def test_matmul_writes_no_product_that_its_type_cannot_hold(command, tmp_path, v
     assert (found, cause in message, (tmp_path / "c.npy").exists()) == (status, True, False), message
 
 
+def test_a_right_hand_side_that_is_zero_only_in_float32_is_refused(command):
+    np.save("b.npy", np.full(8, 1e-60))
+    status, message = command("cg --poisson 2 --rhs b.npy --dtype float32")
+    assert (status, "zero in float32" in message) == (2, True)
+    np.save("b.npy", np.zeros(8))
+    assert command("cg --poisson 2 --rhs b.npy --dtype float32")["result"]["residual"] == 0
+
+
 def test_cg_solves_a_system_with_penalties(command):
     given, b, exact = penalised(1e12)
     scipy.io.mmwrite("a.mtx", given)

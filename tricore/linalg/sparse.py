@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+import tricore as tc
+from tricore.cluster import termination
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.device.room import Room
 from tricore.errors import TricoreError
 from tricore.grid.field import Field
 from tricore.grid.grid import Grid, _real_type
+from tricore.grid.kernel import kernel
 from tricore.io import read_matrix_market
 from tricore.linalg import rows
 from tricore.linalg.fields import working_on
@@ -28,6 +31,11 @@ from tricore_instrumentation.record import current
 _BYTES_A_ROW, _BYTES_AN_ENTRY = 64, 24
 #: A function's entries are estimated from this many stretches of so many rows.
 _SAMPLES = 8
+
+
+@kernel
+def largest_entry(vector: Any) -> Any:
+    return tc.max(abs(vector))
 
 
 class SparseMatrix:
@@ -64,6 +72,7 @@ class SparseMatrix:
         threads: int | None = None,
         strategy: str | None = None,
     ) -> None:
+        termination.watch()  # A file is read before there is a grid.
         ranks, self.dtype = communicator(comm), _real_type(dtype)
         self._name = str(source) if isinstance(source, str | os.PathLike) else "The matrix"
         self._room = Room(ranks)
@@ -88,6 +97,10 @@ class SparseMatrix:
         """A new field of `grid`, set to a number, an array or a function of the row."""
         field = self.grid.field(name)
         field.set(value)
+        if self.dtype == np.float32 and not callable(value):
+            tiny = float(np.finfo(self.dtype).tiny)
+            if largest_entry(field) < tiny and 0 < (largest := float(np.abs(value).max())) < tiny:
+                raise TricoreError(f"{name} reaches only {largest:.3g}, which is zero in float32. Use float64.")
         return field
 
     def multiply(self, x: Field, out: Field) -> None:

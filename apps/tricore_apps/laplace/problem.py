@@ -1,7 +1,7 @@
 """The linear system on the ranks: boundary values in the rim of u, and fluxes folded into the right-hand side."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import isfinite, prod, sqrt
 from typing import Any
 
@@ -102,6 +102,8 @@ class Problem:
         squares, largest = self._measure(1.0)
         if not largest < _HEADROOM * float(np.finfo(grid.dtype).max):
             raise self._not_finite("--rhs or --boundary" if has_boundary else "--rhs")
+        if not largest:
+            self._check_not_vanished({"--rhs": rhs, "--boundary": boundary})
         #: Residuals are multiplied by this before they are squared, so that no units can overflow or vanish.
         self.scale = 1 / (largest or 1)
         self.first_squares = squares * self.scale**2 if 1e-12 < largest < 1e12 else self._measure(self.scale)[0]
@@ -175,6 +177,16 @@ class Problem:
             )
         remark = "That is within the error of sampling them on this grid, and is taken evenly off the right-hand side."
         warnings.warn(f"{fault} {remark}", RuntimeWarning, 4)
+
+    def _check_not_vanished(self, inputs: Mapping[str, Any]) -> None:
+        for flag, given in inputs.items():
+            if not callable(given) and 0 < (largest := float(np.abs(given).max())) < float(
+                np.finfo(self.grid.dtype).tiny
+            ):
+                raise TricoreError(
+                    f"{flag} reaches only {largest:.3g}, which is zero in {self.grid.dtype}. Scale the problem up"
+                    f"{', or use --dtype float64' * (self.grid.dtype != 'float64')}."
+                )
 
     def _not_finite(self, what: str) -> TricoreError:
         return TricoreError(f"{what} holds NaN, infinity, or values too large for {self.grid.dtype}. Replace them.")
