@@ -92,12 +92,12 @@ class Recurrence:
         With `drop_rounding`, rows that hold to the last digits of b count as exact. In a row with a huge penalty,
         those digits alone would drown all other rows.
         """
-        if x:
+        if x is not None:
             self._matrix.multiply(x, self._q)
         if drop_rounding:
             largest = cg_significant_difference(self._r, b, self._q, _ROUNDINGS * float(self._limits.eps))
         else:
-            largest = cg_difference(self._r, b, self._q if x else 0)
+            largest = cg_difference(self._r, b, 0 if x is None else self._q)
         self._scale = 2.0 ** -min(max(frexp(largest)[1], self._limits.minexp), self._limits.maxexp - 3)
         rr, self._rz = cg_start(self._p, self._r, self._weight, self._scale)
         return sqrt(rr) / self._scale

@@ -87,9 +87,9 @@ def cg(
         return Solution(x, limit, nan)
 
     size = residual = recurrence.start(b, None)
-    if guess and size:
+    if guess is not None and size:
         residual = recurrence.start(b, x)
-    elif guess:
+    elif guess is not None:
         x.set(0)
     if not isfinite(size + residual):
         raise TricoreError(f"{'x' if isfinite(size) else 'b'} holds a value that is not a finite {matrix.dtype}.")

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from math import isfinite, prod, sqrt
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -57,7 +59,7 @@ def bound_quadrature_error(u: Expression, *, A: Operator) -> Any:
     for a, axis in enumerate(A.axes):
         is_inner = (tc.index(a) >= 2) & (tc.index(a) < axis.points - 2)
         bends.append(tc.where(is_inner, abs(A.second_difference(u, a)), 0))
-    return tc.sum(A.weighted(sum(bends) / 4))
+    return tc.sum(A.weighted(reduce(add, bends) / 4))
 
 
 @tc.kernel
