@@ -72,11 +72,11 @@ class Rank:
         )
 
     def receive(self, source, end, size=8, tag=0, blocks=True):
-        marks = (Mark.POST,), (Mark.RECEIVE, 0, source, tag, size)
+        marks = (Mark.POST, 0, source, tag), (Mark.RECEIVE, 0, source, tag, size)
         return self._call("Recv" if blocks else "Irecv", end, [marks], blocks=blocks)
 
-    def wait(self, requests, end):
-        self._call("Waitall", end, ends=requests)
+    def wait(self, requests, end, name="Waitall"):
+        self._call(name, end, ends=requests)
 
     def collective(self, name, end, root=-1, size=8):
         self._call(name, end, [((Mark.COLLECTIVE, 0, self._text(name), root, size, size), (Mark.DONE,))])

@@ -244,3 +244,17 @@ def test_the_real_perf_stat_is_read(tmp_path, flags):
     assert 0.01 < found["task_clock", ""] < 1e9  # Milliseconds; in some versions, nanoseconds.
     if not flags:
         assert 0.12 <= found["time_elapsed", ""] < 60
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("name;value\nmisses;1.250\naccesses;2.000\n", "'misses' is 1.250, where the point could mark"),
+        ("misses,1\nMisses,2\n", "'Misses' is given twice"),
+        ("subject,misses\nsolve,1\nsweep,about 2.5\n", "'misses' of 'sweep' is 'about 2.5', which is not a number"),
+    ],
+)
+def test_a_table_of_values_that_could_be_misread_is_refused(tmp_path, text, words):
+    (tmp_path / "values.csv").write_text(text)
+    with pytest.raises(TricoreError, match=words):
+        read_values(tmp_path / "values.csv")

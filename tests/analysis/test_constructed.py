@@ -153,7 +153,8 @@ def test_overlap_is_the_work_done_while_messages_fly(run):
     for own in ranks:
         requests = own.receive(1 - own.rank, 0.000001, blocks=False) + own.send(1 - own.rank, 1, blocks=False)
         own.work("middle", 21), own.wait(requests, 30), own.work("edge", 40)
-    assert vars(run(ranks).overlap) == {"in_flight": ms(30), "in_flight_while_working": ms(20), "in_mpi": ms(10)}
+    seen = {"in_flight": ms(30), "in_flight_while_working": ms(20), "in_mpi": ms(10)}
+    assert vars(run(ranks).overlap) == seen | {"exposed": ms(10), "stalled": 0}
 
 
 PROBE = {

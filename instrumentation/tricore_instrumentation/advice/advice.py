@@ -17,6 +17,7 @@ from tricore_instrumentation.advice.subjects import Subject, Subjects
 from tricore_instrumentation.advice.survey import Survey
 from tricore_instrumentation.analysis.analysis import Analysis, analyze
 from tricore_instrumentation.analysis.limits import Probe
+from tricore_instrumentation.analysis.words import hang
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.window import Window
 
@@ -169,6 +170,7 @@ class Judge:
         )
 
     def _doubts(self) -> Iterator[str]:
+        yield from hang(self._survey.analysis)
         with suppress(Missing, ValueError):
             if (share := float(self.metrics()("disturbed_share"))) > float(self.metrics()("disturbance")):
                 yield (

@@ -33,6 +33,11 @@ _PERF_CSV = re.compile(
     rf"\s*(?:\d+\.\d{{9}}{_SEPARATOR})?{_PLACES.format(_SEPARATOR)}({_UNCOUNTED}|\d+(?:[.,]\d+)?)"
     rf"({_SEPARATOR})([A-Za-z]*)\2(\w+/[^/]*/\w*|[A-Za-z][^,;\t|]*)\2"
 )
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+
+
+class _Misread(ValueError):
+    """A table of values has a cell that cannot be taken for certain."""
 
 
 def key(name: str) -> str:
@@ -110,8 +115,25 @@ def _table(text: str) -> Values | None:
     else:
         cells = [(row[0], "", row[1]) for row in rows if row[1:] and not any(row[2:])]
     group = "." if delimiter == ";" and any(re.search(r"\d,\d|\.\d{3}\.", cell) for *_, cell in cells) else ","
-    found = {(key(name), of.strip()): _cell(cell, group) for name, of, cell in cells}
-    return {place: value for place, value in found.items() if value is not None} or None
+    values = [_cell(cell, group) for *_, cell in cells]
+    if all(value is None for value in values):
+        return None
+    numbers = [cell.strip() for (*_, cell), value in zip(cells, values, strict=True) if value is not None]
+    is_point_clear = any("." in cell and not _THOUSANDS.fullmatch(cell) for cell in numbers)
+    found: Values = {}
+    for (name, of, cell), value in zip(cells, values, strict=True):
+        what = repr(name) + f" of {of!r}" * bool(of)
+        if value is None:
+            # Only a header may come before the first value, and have digits in it.
+            if (found or header) and any(map(str.isdigit, cell)):
+                raise _Misread(f"{what} is {cell!r}, which is not a number")
+        elif delimiter == ";" and group == "," and not is_point_clear and _THOUSANDS.fullmatch(cell.strip()):
+            raise _Misread(f"{what} is {cell}, where the point could mark thousands or decimals. Write it without one")
+        elif (place := (key(name), of.strip())) in found:
+            raise _Misread(f"{what} is given twice")
+        else:
+            found[place] = value
+    return found
 
 
 FORMATS: dict[str, Callable[[str], Values | None]] = {"json": _json, "perf-stat": _perf_stat, "csv": _table}
@@ -122,8 +144,11 @@ def read_values(given: Given, format: str = "") -> Values:
         return _of_mapping(given) or {}
     text = read_text(Path(given), _MOST_BYTES)
     for name in [format] if format else FORMATS:
-        if (found := FORMATS[name](text)) is not None:
-            return found
+        try:
+            if (found := FORMATS[name](text)) is not None:
+                return found
+        except _Misread as error:
+            raise TricoreError(plain(f"In {given}, {error!s:.300}.")) from None
     what = format or "the output of `perf stat`, a JSON object of numbers, or CSV rows of a name and a number"
     raise TricoreError(plain(f"{given} holds no values. It must be {what}."))
 

@@ -113,7 +113,8 @@ class Survey:
             first = first[first]
         causes = rows["cause_site"][first]
         extra = self._useful(rows, "late_track", "end") - self._useful(rows, "track", "start")
-        explained = np.clip(extra / (rows["end"] - rows["start"]), 0, 1)
+        # Better communication would not end a call that never returns.
+        explained = np.maximum(np.clip(extra / (rows["end"] - rows["start"]), 0, 1), rows["unfinished"])
         return Waits(
             sums(rows["kind"] * count + rows["site"], seconds, 3 * count).reshape(3, count),
             sums(rows["site"], seconds * np.maximum(explained, explained[first]), count),

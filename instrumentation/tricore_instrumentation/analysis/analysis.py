@@ -11,6 +11,8 @@ from tricore_instrumentation.analysis.activity import IN_MPI, Activity
 from tricore_instrumentation.analysis.causes import Blame, Cause
 from tricore_instrumentation.analysis.critical import CriticalPath, critical_path, path_stretches
 from tricore_instrumentation.analysis.efficiency import Efficiency, Overlap, RankEfficiency
+from tricore_instrumentation.analysis.hangs import Stuck, open_call, stuck_ranks
+from tricore_instrumentation.analysis.polling import with_polls_merged
 from tricore_instrumentation.analysis.profiles import Entry, Profiles
 from tricore_instrumentation.analysis.replay import ideal_nanoseconds
 from tricore_instrumentation.analysis.restriction import restricted
@@ -52,6 +54,10 @@ class Analysis:
     problems: list[str]
     unfinished: dict[int, str]
     """For each rank whose record ends inside something, the innermost call path, with its source line."""
+    stuck: list[Stuck]
+    """Those of them that had been in an MPI call for long, with the ranks that they were waiting for."""
+    running: bool
+    """Whether the job was still going when its record was read."""
     warnings: list[str]
     """Those that the program gave while it ran."""
     window: Window
@@ -95,10 +101,9 @@ def _overhead(record: Record) -> dict[str, float] | None:
 
 def _unfinished(record: Record) -> dict[int, str]:
     found = {}
-    for rank, track in record.main_tracks.items() if record.problems else ():
-        spans = record.on_track(track)
-        if len(left := spans["site"][~spans["finished"] & (spans["end"] == spans["end"].max(initial=0))]):
-            site = record.sites[left[-1]]
+    for rank in record.main_tracks if record.problems else ():
+        if (span := open_call(record, rank)) is not None:
+            site = record.sites[span["site"]]
             found[rank] = words.named("/".join(site.path), site)
     return found
 
@@ -108,7 +113,8 @@ class _Run:
 
     def __init__(self, record: Record, probe: limits.Probe | None, aside: Executor) -> None:
         self._record, self._probe, self._activity = record, probe, Activity(record)
-        self._found = waits.find(self._activity)
+        self._stuck = stuck_ranks(record)
+        self._found = waits.find(self._activity, self._stuck)
         self._blame = aside.submit(
             Blame, self._activity, self._found
         )  # It is mostly NumPy, so it runs beside the rest.
@@ -141,7 +147,8 @@ class _Run:
         profiles = Profiles(record, waiting)
         mean, efficiencies = profiles.own.mean(axis=0), self._efficiency(window, profiles.own)
         path = None if self._path is None else critical_path(activity, self._path, inside, mean - waiting)
-        overlap = efficiency.overlap(activity, window, float(mean[self._in_mpi].sum())) if has_timeline else None
+        in_mpi, stalled = float(mean[self._in_mpi].sum()), int(counted[rows["stalled"]].sum()) / 1e9 / len(record.facts)
+        overlap = efficiency.overlap(activity, window, rows, in_mpi, stalled) if has_timeline else None
         causes, untraced = self._blame.result().root_causes(counted)
         wait_states = rows.copy()
         wait_states["counted"] = counted
@@ -168,6 +175,8 @@ class _Run:
             overhead=_overhead(record),
             problems=record.problems,
             unfinished=_unfinished(record),
+            stuck=self._stuck,
+            running=record.is_running,
             warnings=record.warnings,
             window=window,
             record=record,
@@ -181,7 +190,7 @@ def analyze(record: Record, probe: limits.Probe | None = None, window: Window | 
     `window` is what `select_window` gives. With none, the figures are the whole run's, and `main_loop` has the loop's.
     """
     with ThreadPoolExecutor(1) as aside:
-        run = _Run(record, probe or next(iter(record.facts.values())).get("probe"), aside)
+        run = _Run(record := with_polls_merged(record), probe or next(iter(record.facts.values())).get("probe"), aside)
         result = run.within(window)
         if loop := None if window else windows.main_loop(record):
             result = replace(result, main_loop=run.within(loop))

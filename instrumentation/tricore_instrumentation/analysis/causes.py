@@ -9,6 +9,7 @@ wait's cost is shared among those in proportion. What falls on the late rank's o
 so waits are settled from the last to the first.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,8 @@ from tricore_instrumentation.reader.window import ragged
 _BLOCK, _MOST_PASSES, _FEW = 1 << 18, 4, 1 << 21
 _MOST_CAUSES, _LEAST_SHARE, _LEAST_SECONDS = 20, 0.01, 0.001
 OUTSIDE = "(outside any region)"
+#: Waits are passed on to their causes, so what is left of a call that is named for waiting is the transfer itself.
+MOVING_DATA, _WAITING_CALL = "(moving data)", re.compile(r"(^|[._])(wait|test)", re.I)
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ class Blame:
 
         # Ranks that seldom meet have long pasts to compare. If that is too much, the shortest waits are not followed.
         rows, sizes = np.argsort(-lengths), late.sizes + own.sizes
+        # In a deadlock no rank is at work, so there is none to blame.
+        rows = rows[~(waits["unfinished"] & np.isin(waits["late_track"], waits["track"][waits["unfinished"]]))[rows]]
         rows = np.sort(rows[np.cumsum(sizes[rows]) <= _MOST_PASSES * max(_FEW, len(activity.starts))])
         blocks = np.split(rows, np.flatnonzero(np.diff(np.cumsum(sizes[rows]) // _BLOCK)) + 1)
         parts = (_compare(waits, lengths, late, own, block) for block in blocks)
@@ -144,6 +149,7 @@ def _largest(
         rank, number, seconds = int(summed.row[k]), int(summed.col[k]), float(summed.data[k])
         if seconds >= max(_LEAST_SECONDS, _LEAST_SHARE * total):
             site = record.sites[number]
-            name = site.path[-1] if number else OUTSIDE
+            is_wait = site.kind == "waiting" or (site.kind == "mpi" and _WAITING_CALL.search(site.name))
+            name = MOVING_DATA if is_wait else site.path[-1] if number else OUTSIDE
             causes.append(Cause(rank, name, site.path, site.file, site.line, seconds, float(own[rank, number])))
     return causes

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tricore_instrumentation.analysis.activity import Activity
-from tricore_instrumentation.reader.model import Integers
+from tricore_instrumentation.reader.model import Integers, Table
 from tricore_instrumentation.reader.shares import Reals
-from tricore_instrumentation.reader.window import Window, union
+from tricore_instrumentation.reader.window import Intervals, Window, union
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Overlap:
     """While any message of the rank's was sent and not yet complete."""
     in_flight_while_working: float
     in_mpi: float
+    exposed: float
+    """In MPI with a message in flight and no rank late. It is the most that more overlap could save."""
+    stalled: float
+    """Waiting for a peer that had begun its side of a message and then stayed out of MPI, so that it did not move."""
 
 
 def _ratio(part: float, whole: float) -> float:
@@ -102,7 +106,7 @@ def _chain(mean: float, most: float, busy: float, whole: float) -> WorkerEfficie
     return WorkerEfficiency(_ratio(mean, whole), _ratio(mean, most), _ratio(most, busy), _ratio(busy, whole))
 
 
-def overlap(activity: Activity, window: Window, in_mpi: float) -> Overlap:
+def overlap(activity: Activity, window: Window, waits: Table, in_mpi: float, stalled: float) -> Overlap:
     record, rows = activity.record, activity.record.messages
     main = np.array([record.main_tracks.get(rank, 0) for rank in range(record.ranks)])
     out, back = np.flatnonzero((rows["start"] >= 0) & (rows["sent"] >= 0)), np.flatnonzero(rows["end"] >= 0)
@@ -112,6 +116,11 @@ def overlap(activity: Activity, window: Window, in_mpi: float) -> Overlap:
         return activity.place(tracks, np.append(sends[out], receives[back]))
 
     flying = union(places(rows["start"], np.maximum(rows["start"], rows["posted"])), places(rows["sent"], rows["end"]))
-    lo, hi = flying & activity.inside(window)
-    working, scale = activity.useful_until(hi) - activity.useful_until(lo), 1e-9 / len(record.facts)
-    return Overlap(int((hi - lo).sum()) * scale, int(working.sum()) * scale, in_mpi)
+    flying &= activity.inside(window)
+    unblamed = flying & ~union(*(activity.place(waits["track"], waits[name]) for name in ("start", "end")))
+
+    def working(during: Intervals) -> int:
+        return int((activity.useful_until(during.hi) - activity.useful_until(during.lo)).sum())
+
+    scale, exposed = 1e-9 / len(record.facts), unblamed.length - working(unblamed)
+    return Overlap(flying.length * scale, working(flying) * scale, in_mpi, exposed * scale, stalled)

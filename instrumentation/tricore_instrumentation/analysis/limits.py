@@ -72,14 +72,23 @@ class Lcpi:
     bounds: dict[str, float | None]
 
 
-def _roofs(record: Record, probe: Probe, in_cache: bool = False) -> tuple[float, float] | None:
-    """GFLOP/s, and the GB/s of the memory or of the last level of cache."""
+def _cards(record: Record) -> int:
+    """Ranks that share a GPU share its roof. Where a rank's card is not known, it is taken to have its own."""
+    named = [[(own.get("leader", 0), card) for card in own["energy"]["cards"]] for own in record.facts.values()]
+    return min(record.ranks, len({card for own in named for card in own}) + record.ranks - sum(map(bool, named)))
+
+
+def _roofs(record: Record, probe: Probe, kernel: Mapping[str, Any], in_cache: bool) -> tuple[float, float] | None:
+    """GFLOP/s, and the GB/s of the memory or of the last level of cache, for a kernel in the compiler's report.
+
+    What the report does not say is taken from the run's last grid.
+    """
     facts = next(iter(record.facts.values()))
     layout, nodes = facts.get("layout", {}), facts.get("nodes", 1)
-    dtype = layout.get("dtype", "float64")
-    if layout.get("device") == "cuda":
-        gpu = probe["gpu"]
-        return (gpu["peak_gflops"][dtype] * record.ranks, gpu["memory_gb_per_second"] * record.ranks) if gpu else None
+    dtype = kernel.get("dtype") or layout.get("dtype", "float64")
+    if (kernel.get("device") or layout.get("device")) == "cuda":
+        gpu, cards = probe["gpu"], _cards(record)
+        return (gpu["peak_gflops"][dtype] * cards, gpu["memory_gb_per_second"] * cards) if gpu else None
     team = probe["layout"]["threads"]
     cores = min(team, layout.get("threads", 1) * record.ranks / nodes)
     peaks = {row["threads"]: row["peak_gflops"] for row in probe["flops"] if row["dtype"] == dtype}
@@ -90,16 +99,18 @@ def _roofs(record: Record, probe: Probe, in_cache: bool = False) -> tuple[float,
 
 
 def roofline(record: Record, probe: Probe | None) -> Roofline:
-    roofs, points = _roofs(record, probe) if probe else None, []
+    """Each kernel has the roofs of its own device and dtype. The run's are those of its longest kernel."""
+    kernels, points = record.summary.kernels, []
+    largest = {own["name"]: own for own in reversed(compiled_kernels(record))}
     tiled = {own["name"] for own in compiled_kernels(record) if own["transformations"]["time_tiling"]["applied"]}
-    tiled_roofs = _roofs(record, probe, True) if probe and tiled else None
-    for kernel in record.summary.kernels:
+    for kernel in kernels:
         if kernel.gflops_per_second and kernel.gb_per_second:
             rate, intensity = kernel.gflops_per_second, kernel.gflops_per_second / kernel.gb_per_second
-            own = tiled_roofs if kernel.name in tiled else roofs
+            own = _roofs(record, probe, largest.get(kernel.name, {}), kernel.name in tiled) if probe else None
             roof = min(own[0], own[1] * intensity) if own else None
             bound = own and ("compute" if roof == own[0] else "cache" if kernel.name in tiled else "memory")
             points.append(Point(kernel.name, kernel.seconds, intensity, rate, roof, roof and rate / roof, bound))
+    roofs = _roofs(record, probe, largest.get(kernels[0].name, {}) if kernels else {}, False) if probe else None
     return Roofline(roofs and roofs[0], roofs and roofs[1], points)
 
 

@@ -33,7 +33,7 @@ class Entry:
     """The slowest rank's seconds less the mean."""
     waiting_seconds: float
     joules: dict[str, float] | None
-    """Inclusive, by component."""
+    """By component. Those of the flat profile are its own, and add up to the run's. A call path's are inclusive."""
     peak_allocation: int | None
 
 
@@ -48,11 +48,12 @@ class Profiles:
         for number, track in enumerate(record.tracks):
             if track.kind != "team" and record.main_tracks.get(track.rank) != number:
                 self._aside[1:] += shares.own_share(record, number)[1:] / 1e9 / len(self._ranks)
-        self._joules = {name: shares.inclusive(record, own) for name, own in shares.own_joules(record).items()}
+        self._own_joules = shares.own_joules(record)
+        self._inclusive_joules = {name: shares.inclusive(record, own) for name, own in self._own_joules.items()}
         self._peaks = np.full(count, -1)
         np.maximum.at(self._peaks, record.allocations["site"], record.allocations["peak"])
 
-    def _entry(self, numbers: list[int]) -> Entry:
+    def _entry(self, numbers: list[int], joules: dict[str, Reals]) -> Entry:
         """Of some sites together. One that lies inside another of them is already in its inclusive figures."""
         sites, chosen = self._record.sites, set(numbers)
 
@@ -77,7 +78,7 @@ class Profiles:
             self._ranks[by_rank.argmax()],
             float(by_rank.max() - by_rank.mean()),
             float(self._waiting[numbers].sum()),
-            {name: float(joules[outer].sum()) for name, joules in self._joules.items()} or None,
+            {name: float(own[numbers].sum()) for name, own in joules.items()} or None,
             int(peak) if (peak := self._peaks[numbers].max()) >= 0 else None,
         )
 
@@ -93,7 +94,7 @@ class Profiles:
         for number in sorted(self._timed()[1:], key=self._inclusive.__getitem__):
             children[self._record.sites[number].parent].append(number)
         while stack:
-            found.append(self._entry([number := stack.pop()]))
+            found.append(self._entry([number := stack.pop()], self._inclusive_joules))
             stack += children[number]
         return found
 
@@ -102,4 +103,5 @@ class Profiles:
         named = defaultdict(list)
         for number in self._timed():
             named[self._record.sites[number].kind, self._record.sites[number].path[-1:]].append(number)
-        return sorted(map(self._entry, named.values()), key=lambda entry: -entry.seconds - entry.aside_seconds)
+        entries = [self._entry(numbers, self._own_joules) for numbers in named.values()]
+        return sorted(entries, key=lambda entry: -entry.seconds - entry.aside_seconds)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tricore_instrumentation.analysis.causes import Cause
+from tricore_instrumentation.analysis.causes import MOVING_DATA, Cause
 from tricore_instrumentation.analysis.profiles import Entry
 from tricore_instrumentation.text import aligned, duration, plain, shown, size
 
@@ -42,24 +42,32 @@ def _profiles(run: "Analysis") -> Iterator[str]:
             seconds(e.waiting_seconds),
         ]
         + ([seconds(e.imbalance), e.slowest_rank] if seconds(e.imbalance) else [None, None])
+        + [e.joules and f"{sum(e.joules.values()):.4g}"]
         for e in run.profile[:_ROWS]
         if e.path or e.seconds
     ]
-    header = ["", "kind", "calls", "own", "aside", "waiting", "imbalance", "slowest rank"]
+    header = [
+        "",
+        "kind",
+        "calls",
+        "own",
+        "aside",
+        "waiting",
+        "imbalance",
+        "slowest rank",
+        f"{'modelled ' * run.energy.modelled}joules",
+    ]
     yield from _section("Flat profile, in seconds on the mean rank", header, rows, 2)
     paths = [
         [
             *("  " * len(e.path) + (e.name if e.path else f"(all of {run.window.name})"), _source(e)),
             *(f"{e.calls:,}" if e.path else None, f"{e.inclusive_seconds:.3f}", f"{e.seconds:.3f}"),
-            *(
-                e.joules and f"{sum(e.joules.values()):.4g}",
-                None if e.peak_allocation is None else size(e.peak_allocation),
-            ),
+            None if e.peak_allocation is None else size(e.peak_allocation),
         ]
         for e in run.call_paths
         if e.inclusive_seconds + e.aside_seconds >= _LEAST * run.seconds
     ]
-    header = ["", "source", "calls", "seconds", "own", f"{'modelled ' * run.energy.modelled}joules", "allocates"]
+    header = ["", "source", "calls", "seconds", "own", "allocates"]
     yield from _section("Call paths", header, paths[: 4 * _ROWS], 2)
 
 
@@ -71,7 +79,13 @@ def _waits(run: "Analysis") -> Iterator[str]:
         run.untraced_seconds > 0.001
     )
     rows = [
-        ["/".join(c.path) or c.region, _source(c), c.rank, f"{c.seconds:.3f}", f"{c.direct_seconds:.3f}"]
+        [
+            ("/".join(c.path) or c.region) + f" {MOVING_DATA}" * (c.region == MOVING_DATA),
+            _source(c),
+            c.rank,
+            f"{c.seconds:.3f}",
+            f"{c.direct_seconds:.3f}",
+        ]
         for c in run.root_causes
     ]
     yield from _section("Root causes", ["", "source", "rank", "waiting", "direct"], rows[:_ROWS], 2)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from tricore_instrumentation.analysis.causes import OUTSIDE, Cause
+from tricore_instrumentation.analysis.causes import MOVING_DATA, OUTSIDE, Cause
+from tricore_instrumentation.analysis.hangs import Stuck
 from tricore_instrumentation.analysis.profiles import Entry
 from tricore_instrumentation.reader.model import Site
 from tricore_instrumentation.text import duration, listed
@@ -25,7 +26,7 @@ _ACTIVITIES = {
     "setting up": ("setup",),
     "reading and writing files": ("io",),
 }
-_UNJUDGED = re.compile(r"scan|neighbor|win[._]|test|i(m?)probe", re.I)
+_UNJUDGED = re.compile(r"scan|neighbor|win[._]|i(m?)probe", re.I)
 _WAITS = {"late_sender": "late senders", "late_receiver": "late receivers", "collective": "late ranks at collectives"}
 
 
@@ -37,7 +38,7 @@ def _capital(words: str) -> str:
     return words[0].upper() + words[1:]
 
 
-def named(name: str, place: Entry | Cause | Site) -> str:
+def named(name: str, place: Entry | Cause | Site | Stuck) -> str:
     if name == OUTSIDE:
         return "the code outside any region"
     return f"'{name}'" + (f" ({PurePath(place.file).name}:{place.line})" if place.file else "")
@@ -49,7 +50,26 @@ def _unfinished(run: "Analysis") -> Iterator[str]:
         places.setdefault(place, []).append(rank)
     if places:  # The odd ones out come first, since the others are likely waiting for them.
         parts = [f"{listed(ranks)} in {place}" for place, ranks in sorted(places.items(), key=lambda p: len(p[1]))[:4]]
-        yield f"The record ends with {_and(parts)}."
+        yield f"{'So far, the' if run.running else 'The'} record ends with {_and(parts)}."
+
+
+def hang(run: "Analysis") -> Iterator[str]:
+    """Who was waiting for whom as the record ended."""
+    alike: dict[tuple[object, ...], list[Stuck]] = {}
+    for own in run.stuck:
+        alike.setdefault((own.path, own.file, own.line, *own.waits_for), []).append(own)
+    for group in sorted(alike.values(), key=len)[:4]:
+        last = max(group, key=lambda own: own.since)
+        who = f"{_capital(listed(own.rank for own in group))} {'have' if len(group) > 1 else 'has'}"
+        doing = f"waited for {listed(last.waits_for)}" if last.waits_for else "been"
+        where = named("/".join(last.path), last)
+        yield f"{who} {doing} in {where} since {last.since:.4g} s, for {duration(last.seconds)}."
+    awaited = {rank for own in run.stuck for rank in own.waits_for} & run.record.facts.keys()
+    if locked := [own.rank for own in run.stuck if own.deadlocked]:
+        yield f"This looks like a deadlock: {listed(locked)} can only wait for each other."
+    elif holders := awaited - {own.rank for own in run.stuck}:
+        verb = "are" if len(holders) > 1 else "is"
+        yield f"The job is held up by {listed(holders)}, which {verb} not waiting in MPI."
 
 
 def _shares(run: "Analysis") -> str:
@@ -95,7 +115,8 @@ def _chief_cause(run: "Analysis", total: float) -> str:
     if top and top.seconds >= _CLEAR * total and top.seconds > 2 * sum(rivals) / (run.ranks - 1):
         passed = ", much of it passed on by other ranks" * (top.direct_seconds < 0.7 * top.seconds)
         cost = f"which costs {duration(top.seconds)} of waiting{passed}"
-        return f"The chief cause is rank {top.rank} in {named(top.region, top)}, {cost}."
+        doing = f"moving data, at {named('/'.join(top.path), top)}" if top.region == MOVING_DATA else None
+        return f"The chief cause is rank {top.rank} {doing or f'in {named(top.region, top)}'}, {cost}."
     return "No one rank is the cause: the ranks take turns to be late, as with noise, or with work that goes in turn."
 
 
@@ -128,6 +149,21 @@ def _waiting(run: "Analysis") -> Iterator[str]:
         yield f"Another {moving:.0%} of the time is in MPI with no rank late: that is the cost of moving the data."
 
 
+def _overlap(run: "Analysis") -> Iterator[str]:
+    """One run cannot show how much is hidden, but it can show that nothing is, and the most that could be."""
+    if not (found := run.overlap) or run.waits is None:
+        return
+    if found.stalled >= NOTABLE * run.seconds:
+        yield (
+            f"For {found.stalled / run.seconds:.0%} of the time, messages stand still because a rank has begun its "
+            "side and then stays out of MPI. That hides nothing: it should call Test now and then as it works."
+        )
+    elif found.exposed >= NOTABLE * run.seconds and not run.problems:
+        share, most = found.in_flight_while_working / found.in_flight, duration(found.exposed)
+        seen = f"Ranks work for {share:.0%} of the time" if share >= 0.005 else "No rank works in the time"
+        yield f"{seen} that their messages are in flight. More overlap could save at most {most} a rank."
+
+
 def _waiting_outside_the_loop(run: "Analysis") -> Iterator[str]:
     if run.waits and run.main_loop and run.main_loop.waits:
         total = sum(run.waits.values())
@@ -151,7 +187,7 @@ def _files(run: "Analysis") -> Iterator[str]:
 
 
 def headlines(run: "Analysis") -> list[str]:
-    found = [*run.problems, *_unfinished(run), *_time(run), *_waiting(run.judged)]
+    found = [*run.problems, *_unfinished(run), *hang(run), *_time(run), *_waiting(run.judged), *_overlap(run.judged)]
     found += [*_waiting_outside_the_loop(run), *_files(run)]
     if (energy := run.energy).joules is not None:
         how = "by a model from CPU time" if energy.modelled else f"as measured by {energy.source}"

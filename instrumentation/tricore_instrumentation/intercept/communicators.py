@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from mpi4py import MPI
 
+from tricore_instrumentation.intercept.blocking import peers_by_handle
 from tricore_instrumentation.intercept.patches import Call
 from tricore_instrumentation.record.timeline import Mark, text
 
@@ -62,6 +63,8 @@ def known(comm: Any) -> Known:
     if found is None:
         found = _promised.pop(comm.handle, None) or _meet(comm)
         comm.Set_attr(_key(), found)
+        if comm != MPI.COMM_WORLD:
+            peers_by_handle[comm.handle] = found.peers
     return found
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from mpi4py import MPI
 
-from tricore_instrumentation.intercept import requests, sizes
+from tricore_instrumentation.intercept import polls, requests, sizes
 from tricore_instrumentation.intercept.communicators import Known, known
 from tricore_instrumentation.intercept.patches import Call
 from tricore_instrumentation.intercept.requests import Ending
@@ -74,7 +74,13 @@ def match(call: Call) -> Any:
     if (message := call.run()) is not None:
         comm = known(call["comm" if "comm" in call else "self"])
         _matched.put(message, _receive(comm, call["source"], call["tag"], call))
+    polls.note(call, message is not None)
     return message
+
+
+def probe(call: Call) -> Any:
+    polls.note(call, is_there := call.run())
+    return is_there
 
 
 def receive_matched(call: Call) -> Any:

@@ -64,7 +64,7 @@ def watch_methods() -> None:
     comms: list[type] = [MPI.Comm, MPI.Intracomm, MPI.Intercomm, MPI.Topocomm, MPI.Cartcomm]
     _watch_all(comms, f"{_SENDS} {_EXCHANGES}", messages.exchange)
     _watch_all(comms, _PERSISTENT, messages.prepare)
-    _watch_all(comms, "Probe Iprobe")
+    _watch_all(comms, "Probe Iprobe", messages.probe)
     _watch_all(comms, "Abort", _abort)
     _watch_all(comms, "Mprobe Improbe", messages.match)
     _watch_all([MPI.Message], "Probe Iprobe", messages.match, "Message.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from mpi4py import MPI
 
+from tricore_instrumentation.intercept import polls
 from tricore_instrumentation.intercept.patches import Call
 
 Ending = Callable[[Call, Any], None]
@@ -69,4 +70,6 @@ def complete(call: Call) -> Any:
     for index, status in zip(done, statuses, strict=False):
         for ending in _endings.take(requests[index]):
             ending(call, status)
+    if name.startswith("test"):
+        polls.note(call, bool(done))
     return result

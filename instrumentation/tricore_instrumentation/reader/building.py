@@ -42,7 +42,10 @@ def _problems(
         found.append(f"Nothing can be read of {listed(missing)}.")
     if failed := [rank for rank in files if facts[rank].get("failure")]:
         found.append(f"The run failed on {listed(failed)}: {facts[failed[0]]['failure']}")
-    if cut := [rank for rank in files if not facts[rank].get("closed")]:
+    if running := [rank for rank in files if facts[rank].get("running")]:
+        end = min(facts[rank]["end"] for rank in running) / 1e9
+        found.append(f"The run is still going, on {listed(running)}. This is its record so far, up to {end:.1f} s.")
+    if cut := [rank for rank in files if not facts[rank].get("closed") and not facts[rank].get("running")]:
         end = min(facts[rank]["end"] for rank in cut) / 1e9
         found.append(f"The record of {listed(cut)} breaks off, at {end:.1f} s or later. What came after is missing.")
     if damaged := [rank for rank, file in files.items() if file.lost_chunks]:
@@ -80,6 +83,8 @@ class _Builder:
 
         start, end = self._time([file.facts["start"], file.facts.get("end", file.stretches[-1].end)]).tolist()
         self.facts[rank] = facts = file.facts | {"start": start, "end": end}
+        if file.is_being_written and not facts.get("closed"):
+            facts["running"] = True
         if "overhead" in file.latest:
             *counts, drawing, background = file.latest["overhead"]
             spent = np.dot(counts, [facts["costs"][kind] for kind in ("spans", "marks")]).item() + drawing
@@ -152,6 +157,7 @@ def build(files: dict[int, RankFile]) -> Record:
         sure_until = np.array([built.facts.get(rank, {}).get("sure_until", _NEVER) for rank in range(ranks)])
         sent, received = (joined(model.MESSAGES, built.parts.pop(name)) for name in ("sends", "receives"))
         messages, doubtful = operations.matched(sent, received, sure_until), operations.doubtful(received)
+        open_receives = received[received["end"] < 0]
         del sent, received
 
     def whole(name: str, kind: np.dtype[np.void]) -> Table:
@@ -175,6 +181,7 @@ def build(files: dict[int, RankFile]) -> Record:
         built.series,
         built.facts,
         _problems(files, ranks, built.facts, doubtful),
+        open_receives,
     )
     clocks.keep_order(record)
     return record

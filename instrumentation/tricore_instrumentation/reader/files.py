@@ -1,9 +1,11 @@
 """One rank's file, as far as it can be read."""
 
+import fcntl
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -36,6 +38,7 @@ class RankFile:
     stretches: list[Stretch] = field(default_factory=list)
     lost_chunks: int = 0
     has_beginning: bool = False
+    is_being_written: bool = False
 
     def totals(self) -> Totals:
         used = (int(t[0].max()) // 2 if kind == "spans" else int(t[2].max()) for _, kind, t in self._tables())
@@ -71,9 +74,20 @@ def _table(kind: str, rows: int, stored: memoryview) -> Integers:
     return table
 
 
+def _is_locked(file: BinaryIO) -> bool:
+    """The recorder holds a lock for as long as it lives."""
+    with suppress(OSError):  # The file system has no locks.
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
 def read_file(path: Path) -> RankFile:
-    found, expected = RankFile(), 0
-    for version, sequence, notes, stored in chunks.decode(path.read_bytes()):
+    with path.open("rb") as file:
+        found, expected, content = RankFile(is_being_written=_is_locked(file)), 0, file.read()
+    for version, sequence, notes, stored in chunks.decode(content):
         if version > chunks.VERSION:
             raise TricoreError(f"{path} has version {version} of the record format. Read it with a newer tricore.")
         checks.check_notes(notes)

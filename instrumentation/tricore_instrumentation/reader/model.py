@@ -92,12 +92,19 @@ class Record:
     """For each rank that can be read: the command, settings, versions, machine, start, end and overhead."""
     problems: list[str] = field(default_factory=list)
     """What is missing, in words."""
+    open_receives: Table = field(default_factory=lambda: table(MESSAGES))
+    """Those that were posted and never ended. `sender` is whom they asked for, or -1 for anybody."""
     window: Window | None = None
     """The part of the run that the tables have been restricted to, if any."""
 
     @property
     def has_timeline(self) -> bool:
         return bool(self.main_tracks) and all(facts["timeline"] for facts in self.facts.values())
+
+    @property
+    def is_running(self) -> bool:
+        """Whether the job was still writing the record when it was read."""
+        return any(facts.get("running") for facts in self.facts.values())
 
     @property
     def warnings(self) -> list[str]:

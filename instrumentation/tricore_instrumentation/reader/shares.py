@@ -81,15 +81,33 @@ def power(record: Record) -> dict[tuple[int, str], Series]:
     }
 
 
+def _rank_energy(joules: Series, idle_watts: float, cpu: list[Series | None]) -> list[Series]:
+    """Share a node's joules among its ranks: the idle part evenly, and the rest by their CPU time between readings."""
+    times, used = joules.times, np.diff(joules.values)
+    busy = np.array([np.diff(own.at(times)) if own else np.zeros(len(used)) for own in cpu]).clip(min=0)
+    busy += 1e-12  # While no rank runs, they share evenly.
+    idle = np.minimum(used, idle_watts * np.diff(times) / 1e9)
+    parts = idle / len(cpu) + (used - idle) * busy / busy.sum(axis=0)
+    return [Series(times, np.append(0, np.cumsum(own))) for own in parts]
+
+
 def own_joules(record: Record) -> dict[str, Reals]:
-    """By component, for each site. A node's energy is split evenly among its ranks, and follows their main threads."""
+    """By component, for each site. Each rank's part of its node's energy follows its main thread.
+
+    CPUs and DRAM go by the ranks' CPU time. Nothing says who used a GPU or a board, so they are split evenly.
+    """
     found: dict[str, Reals] = defaultdict(lambda: np.zeros(len(record.sites)))
     nodes: dict[int, list[int]] = defaultdict(list)
-    for rank, facts in record.facts.items():
-        nodes[facts.get("leader", 0)] += [record.main_tracks[rank]] if rank in record.main_tracks else []
-    for (leader, component), series in node_energy(record).items():
-        for track in nodes[leader]:
-            found[component] += own_share(record, track, series) / len(nodes[leader])
+    for rank in record.main_tracks:
+        nodes[record.facts[rank].get("leader", 0)].append(rank)
+    energy = node_energy(record)
+    counters = rank_counters(record) if energy else {}
+    for (leader, component), series in energy.items():
+        if ranks := nodes[leader]:
+            idle = (record.facts[leader]["energy"]["idle_watts"] or {}).get(component, 0)
+            cpu = [counters.get((rank, "CPU seconds")) if component in ("cpu", "dram") else None for rank in ranks]
+            for rank, own in zip(ranks, _rank_energy(series, idle, cpu), strict=True):
+                found[component] += own_share(record, record.main_tracks[rank], own)
     return dict(found)
 
 

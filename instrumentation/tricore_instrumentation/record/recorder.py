@@ -12,6 +12,7 @@ from typing import Any
 
 from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.intercept import blocking, polls
 from tricore_instrumentation.record import chunks, costs, facts, loops, notices, packing, timeline
 from tricore_instrumentation.record.interpreter import Interpreter
 from tricore_instrumentation.record.job import Job
@@ -99,6 +100,7 @@ class Recorder:
 
     def _leave_to_parent(self) -> None:
         self._is_open = False
+        self._writer.close()
         timeline.switch(False)
 
     def _watch(self) -> None:
@@ -126,6 +128,8 @@ class Recorder:
             "unrecorded_calls": dict(intercept.failures),
             "interpreting": self._interpreter.facts(),
             "warnings": notices.given(),
+            "polls": polls.facts(),
+            "awaited": blocking.awaited(),
             "unbatched": loops.facts(),
             "process": self._process.totals(),
             "energy": self._meter.account(self._reading.since(self._first_reading))._asdict(),
@@ -175,4 +179,5 @@ class Recorder:
         self._sample(self._meter.read())
         self._writer.note(closed=True)
         self._flush(last=True)
+        self._writer.close()
         timeline.switch(False)

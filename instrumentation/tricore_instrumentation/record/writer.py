@@ -1,7 +1,10 @@
 """Move what has been recorded to this rank's file."""
 
+import fcntl
 import threading
 from array import array
+from contextlib import nullcontext, suppress
+from io import FileIO
 from pathlib import Path
 from time import perf_counter_ns, thread_time_ns
 from typing import Any, Final
@@ -13,13 +16,30 @@ from tricore_instrumentation.record.sites import Total, totals
 _DEFINED: Final = 6
 
 
+def _append(file: FileIO, chunk: bytes) -> None:
+    rest = memoryview(chunk)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
+def _locked(path: Path, mode: str) -> FileIO:
+    file = FileIO(path, mode)
+    with suppress(OSError):  # Some cluster file systems have no locks. The run is recorded there all the same.
+        fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+
+
 class Writer:
-    """With a timeline, each flush appends what is new. Without one, it replaces the file, which so stays small."""
+    """With a timeline, each flush appends what is new. Without one, it replaces the file, which so stays small.
+
+    It holds a lock on the file, which the system drops when the process dies. Readers so know a run that is going on.
+    """
 
     def __init__(self, path: Path, has_timeline: bool) -> None:
         self._path, self._has_timeline = path, has_timeline
         self._lock, self._is_writing, self._is_broken = threading.RLock(), False, False
         self._sequence = 0
+        self._file: FileIO | None = None
         self._sites: list[Total] = []
         self._tracks: set[int] = set()
         #: What is known of the run. A key is written again when it is noted again.
@@ -51,6 +71,12 @@ class Writer:
             finally:
                 self._is_writing = False
                 self.spent(thread_time_ns() - start)
+
+    def close(self) -> None:
+        """Write no more. In a forked child, it leaves the lock to the parent."""
+        self._is_broken = True
+        if self._file:
+            self._file.close()
 
     def _take_tables(self) -> list[tuple[int, str, "array[int]"]]:
         tables, self._in_use = [], []
@@ -92,14 +118,16 @@ class Writer:
             return
         try:
             if self._has_timeline:
-                with self._path.open("ab") as file:
-                    file.write(chunk)
+                self._file = self._file or _locked(self._path, "a")
+                _append(self._file, chunk)
                 self._sequence += 1
             else:
                 draft = self._path.with_suffix(".draft")
-                draft.write_bytes(chunk)
-                draft.replace(self._path)
+                with self._file or nullcontext():
+                    self._file = _locked(draft, "w")
+                    _append(self._file, chunk)
+                    draft.replace(self._path)
         except OSError as error:
-            self._is_broken = True
+            self.close()
             timeline.switch(False)
             notices.warn(f"{self._path} ends here ({error.strerror}). The run goes on.")

@@ -92,6 +92,7 @@ def content(name: str, record: Record, analysis: Analysis, advice: Advice, detai
         "focus": detail.focus,
         "headlines": [line for line in analysis.headlines if line not in analysis.problems],
         "problems": analysis.problems,
+        "stuck": list(map(asdict, analysis.stuck[:_MOST_ROWS])),
         "warnings": analysis.warnings,
         "window": judged.window.as_json(),
         "advice": _advice(advice),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tricore_instrumentation.advice.advice import judge
@@ -74,7 +75,8 @@ def make_report(
         own_probe = probe(record) if callable(probe) else probe
         analyses.append(analysis := analyze(record, own_probe, window))
         advice = judge(analysis, own_probe, rules, sources)
-        contents.append(content(name, record, analysis, advice, detail))
+        # The timeline shows a loop of polls as the one wait that the analysis took it for.
+        contents.append(content(name, replace(record, spans=analysis.record.spans), analysis, advice, detail))
         reductions += [f"{name}: " * (len(runs) > 1) + note for note in detail.notes]
     changes = [compare((names[0], names[k]), analyses[0], analyses[k]) for k in range(1, len(runs))]
     headlines = [line for change in changes for line in change["sentences"]] or analyses[0].headlines

@@ -1,7 +1,7 @@
 """Add up the nodes' readings. A figure is measured, modelled or unavailable, and says which."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ class Account(NamedTuple):
     cards: list[str]
     """The GPUs that this rank has used."""
     notes: list[str]
+    model_watts: Sequence[float] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Energy:
     idle_watts: float | None = None
     joules_above_idle: float | None = None
     notes: list[str] = field(default_factory=list)
+    model: str | None = None
+    """The watts that a model was given, as in "7.5+60". Joules of different models cannot be compared."""
 
     def __str__(self) -> str:
         if self.joules is None:
@@ -93,6 +96,7 @@ def combine(accounts: Mapping[int, Account], seconds: float | None = None, nodes
     if any(cards.values()) and not {"gpu", "board"} & components.keys():
         notes.append("The GPUs are not included.")
     names, total = sorted({name for node in read for name in node.sources.values()}), sum(components.values())
-    energy = Energy(total, ", ".join(names), MODEL in names, watts, dict(components), notes=notes)
+    model = ", ".join(sorted({"{:g}+{:g}".format(*node.model_watts) for node in read if node.model_watts})) or None
+    energy = Energy(total, ", ".join(names), MODEL in names, watts, dict(components), notes=notes, model=model)
     has_idle = all(node.idle_watts is not None for node in read)
     return replace(energy, idle_watts=idle, joules_above_idle=total - idle_joules) if has_idle else energy

@@ -152,4 +152,6 @@ class Meter:
         stopped = {f"The {t.sensor.part} sensor stopped answering ({t.trouble})." for t in self._tallies if t.trouble}
         notes = [] if self._watts else [*self.notes, *sorted(stopped)]
         seconds = used.time / 1e9 if used.joules else 0.0
-        return Account(self._job.leader, seconds, used.joules, self._idle, self.sources, sorted(self._cards), notes)
+        return Account(
+            self._job.leader, seconds, used.joules, self._idle, self.sources, sorted(self._cards), notes, self._watts
+        )

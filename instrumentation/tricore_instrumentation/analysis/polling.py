@@ -1,0 +1,105 @@
+"""Make each loop of polls one call, with the sleeps between them.
+
+    recorded   |Test|· sleep ·|Test|· sleep ·|Test|
+    merged     |=============== Test =============|
+
+Only a loop that goes on until it has its message is merged, and only if the program does no work between its polls.
+"""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore_instrumentation.analysis.activity import Activity
+from tricore_instrumentation.reader.model import Integers, Record, Site
+
+Flags = NDArray[np.bool_]
+_TEST, _PROBE = re.compile(r"(^|[._])test(any|all|some)?$", re.I), re.compile(r"(^|[._])im?probe$", re.I)
+_RECEIVE = re.compile(r"recv$", re.I)
+#: In nanoseconds. With pauses as short as this, a loop is spinning.
+_SPIN = 50_000
+#: In nanoseconds. A record that breaks off so soon after a poll, or within twice the last pause, ends in its loop.
+_STILL_POLLING = 200_000_000
+
+
+def _named(record: Record, pattern: re.Pattern[str]) -> Flags:
+    return np.array([site.kind == "mpi" and bool(pattern.search(site.name)) for site in record.sites])
+
+
+def _noted(record: Record, rank: int, site: Site) -> list[int]:
+    """What the recorder saw at a line: its pauses, those with work in them, and the nanoseconds of the others."""
+    rows = [row[3:] for row in record.facts[rank].get("polls", ()) if tuple(row[:3]) == site[2:5]]
+    return [sum(column) for column in zip([0, 0, 0], *rows, strict=True)]
+
+
+def _is_idle(record: Record, track: int, site: int, starts: Integers, ends: Integers) -> bool:
+    """Whether these pauses are not work. Where the recorder did not look, samples of CPU time may tell."""
+    rank, _, thread = record.tracks[track]
+    pauses, with_work, _ = _noted(record, rank, record.sites[site])
+    if pauses:
+        return 2 * with_work < pauses
+    if np.median(ends - starts) < _SPIN or not (cpu := record.series.get((rank, f"thread/{thread}/CPU seconds"))):
+        return True
+    return bool((cpu.at(ends) - cpu.at(starts)).sum() < 0.25e-9 * (ends - starts).sum())
+
+
+def _completes(record: Record) -> Flags:
+    """For each span, whether an operation ends in it."""
+    activity, found = Activity(record), np.zeros(len(record.spans) + 1, bool)
+    tables = (record.messages, "end"), (record.messages, "sent"), (record.collectives, "end"), (record.transfers, "end")
+    for rows, name in tables:
+        found[activity.span_at(rows[f"{name}_track"], rows[name])] = True
+    return found[:-1]
+
+
+def _with_pauses_in_totals(record: Record) -> Record:
+    """With no timeline, the pauses that the recorder found idle are added to their calls' time."""
+    totals, seen = record.totals.copy(), set()
+    for row in totals[np.argsort(-totals["calls"])][["rank", "site"]].tolist():
+        site = record.sites[row[1]]
+        if site.kind == "mpi" and (line := (row[0], *site[2:5])) not in seen:
+            seen.add(line)
+            pauses, with_work, idle = _noted(record, row[0], site)
+            if 2 * with_work < pauses:
+                totals["nanoseconds"][(totals["rank"] == row[0]) & (totals["site"] == row[1])] += idle
+    return replace(record, totals=totals)
+
+
+def with_polls_merged(record: Record) -> Record:
+    is_probe, spans = _named(record, _PROBE), record.spans
+    polling_sites = _named(record, _TEST) | is_probe
+    if not polling_sites.any() or not record.has_timeline:
+        return _with_pauses_in_totals(record) if polling_sites.any() else record
+    sites, tracks, starts, ends = spans["site"], spans["track"], spans["start"], spans["end"]
+    is_poll, completes = polling_sites[sites], _completes(record)
+    has_next = np.append(tracks[1:] == tracks[:-1], False)
+    goes_on = is_poll & has_next & np.roll(is_poll, -1) & (spans["parent"] == np.roll(spans["parent"], -1))
+
+    # A row of polls is a wait if its last poll succeeds, or if the record breaks off in it.
+    rank_ends = np.array([record.facts[track.rank]["end"] for track in record.tracks])[tracks]
+    cut_ranks = [rank for rank, facts in record.facts.items() if facts.get("failure") or not facts.get("closed")]
+    is_cut = np.isin(record.track_ranks, cut_ranks)[tracks]
+    is_soon = rank_ends - ends < np.maximum(_STILL_POLLING, 2 * (starts - np.roll(ends, 1)))
+    breaks_off = is_poll & ~has_next & is_cut & is_soon & ~completes
+    is_followed = is_probe[sites] & has_next & np.roll(_named(record, _RECEIVE)[sites], -1)
+    last_rows = np.flatnonzero(~goes_on)
+    is_wait = (completes | is_followed | breaks_off)[last_rows[np.searchsorted(last_rows, np.arange(len(spans)))]]
+
+    rows = np.flatnonzero(goes_on & is_wait & ~completes)
+    lines, joins = tracks[rows].astype(np.int64) * len(record.sites) + sites[rows], np.zeros(len(spans), bool)
+    for line in np.unique(lines).tolist():
+        own = rows[lines == line]
+        joins[own] = _is_idle(record, *divmod(line, len(record.sites)), ends[own], starts[own + 1])
+    if not joins.any():
+        return record
+
+    # The last poll of each loop stays, since it is where the operations end.
+    kept = np.flatnonzero(~joins)
+    merged, firsts = spans[kept], np.append(0, kept[:-1] + 1)
+    merged["start"] = starts[firsts]
+    merged["parent"] = np.where(merged["parent"] < 0, -1, np.searchsorted(kept, merged["parent"]))
+    is_open = breaks_off[kept] & (firsts < kept)
+    merged["end"][is_open], merged["finished"][is_open] = rank_ends[kept][is_open], False
+    return replace(record, spans=merged)
