@@ -11,7 +11,7 @@ import pytest
 
 import tricore as tc
 from tests import records
-from tricore.cluster import failure
+from tricore.cluster import failure, termination
 from tricore.grid import checkpoint as checkpoints
 from tricore_instrumentation import read_record
 
@@ -108,6 +108,7 @@ def test_by_default_a_checkpoint_is_due_every_ten_minutes(tmp_path, monkeypatch)
 
 def test_a_signal_at_the_last_step_lets_the_run_finish_and_stops_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr(failure, "is_stopping", False)
+    termination.watch()
     handler = signal.getsignal(signal.SIGTERM)
     waves(tc.Checkpoint(tmp_path / "a.h5"), 1, lambda *_: os.kill(os.getpid(), signal.SIGTERM))
     with pytest.raises(tc.Stopped, match="SIGTERM after step 1. It keeps no checkpoint") as caught:  # noqa: RUF043

@@ -33,11 +33,13 @@ def checkpointing(
     file: Path | None, every: int | None, resume: bool, others: Iterable[str | Path | None] = ()
 ) -> "tricore.Checkpoint":
     """The checkpoint that the three options ask for. `others` are the run's inputs and outputs, or None."""
+    from tricore.io.output import is_same_file  # It loads NumPy, which --help does not need.
+
     if every is not None and every < 1:
         raise TricoreError(f"--checkpoint-every is {every}, but must be a positive number of steps.")
     if file is None and (every or resume):
         raise TricoreError(f"{'--resume' if resume else '--checkpoint-every'} needs a file: add --checkpoint FILE.h5.")
-    if file and any(other and os.path.realpath(other) == os.path.realpath(file) for other in others):
+    if file and any(other and is_same_file(other, file) for other in others):
         raise TricoreError(f"--checkpoint is {file}, which is also an input or an output. Choose another name.")
     if file and resume and not os.path.exists(file) and os.path.isdir(file.parent):  # noqa: PTH110, PTH112
         inform(f"there is no checkpoint {file} yet, so the run starts from the beginning.")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from math import prod
@@ -16,21 +17,27 @@ from tricore.cluster import stopping
 from tricore.cluster.communicator import communicator
 from tricore.errors import NumericalError, TricoreError
 from tricore.grid import saving
+from tricore.grid.fingerprint import Fingerprint, differing_calls
 from tricore.grid.grid import Grid
 from tricore.grid.saving import State
 from tricore.io.checkpoints import read_manifest
+from tricore.io.locks import Lock
 from tricore.io.manifests import as_json, differences
-from tricore.io.output import check_writable, on_first
+from tricore.io.output import check_writable, on_first, remove_old_drafts, unwritable
 
 #: In seconds: between two looks for a signal, which cost a small reduction; and between checkpoints, by default.
 _LOOK_EVERY, _SAVE_EVERY = 0.2, 600.0
 #: Steps may turn slower, and one measure of their speed must not blind the run for long.
 _LONGEST_STRIDE = 1024
 _OWN = ("step", "is_finished", "problem")
+#: Among the file's attributes. It is no identifier, and so cannot be the name of one of the user's.
+_FINGERPRINT = "fingerprint of the run"
 
 
 class Checkpoint:
     """Keeps a time loop's state in a file. Inside its `with`, SIGTERM or SIGUSR1 makes it save and stop the run.
+
+    The file is locked for as long, so that a second job, or a second `Checkpoint` of it, is refused.
 
     Parameters
     ----------
@@ -39,7 +46,10 @@ class Checkpoint:
     every
         Steps between checkpoints. By default, there is one every ten minutes.
     resume
-        Whether to go on from the file, if there is one. If not, that of an unfinished run is refused.
+        True goes on from the file, if there is one. False starts anew, and refuses the file of an unfinished run.
+        By default the run goes on only if it is the same one: `start` has the same `problem`, the fields begin with
+        the same values, and the next step calls the same kernels with the same numbers. With no `problem`, it is as
+        False. A file with no steps left to do is computed again, since no step could show a difference.
     comm
         That of the grid; by default the whole job. Entering, and every method, is collective over it.
 
@@ -58,67 +68,159 @@ class Checkpoint:
     """The steps that were done at the last `start` or `save`."""
 
     def __init__(
-        self, path: str | os.PathLike[str] | None, every: int | None = None, resume: bool = True, comm: Any = None
+        self,
+        path: str | os.PathLike[str] | None,
+        every: int | None = None,
+        resume: bool | None = None,
+        comm: Any = None,
     ) -> None:
         if every is not None and not (isinstance(every, Integral) and every > 0):
             raise TricoreError(f"every is {every!r}, but must be a positive whole number of steps, or None.")
         # While `tricore overlap` runs only a part of the work, the values mean nothing.
         self.path = None if path is None or (settings.part() or ("both",))[0] != "both" else Path(path)
         self.every, self.resume, self.step = every, resume, 0
-        self._ranks, self._signals = communicator(comm), ExitStack()
+        self._ranks, self._held = communicator(comm), ExitStack()
         self._grid: Grid | None = None
         self._kept: Mapping[str, Any] = {}
+        self._fingerprint: Fingerprint | None = None
+        #: What every step of the file's run had in common, until this run's first step has been compared with it.
+        self._expected: dict[str, str] | None = None
         self._is_entered = False
 
     def __enter__(self) -> "Checkpoint":
+        self._ranks.agree("a checkpoint", {"the file": str(self.path), "every": self.every, "resume": self.resume})
         self._kept = {}
-        if self.path and on_first(self._ranks, self._prepare):
-            self._kept = read_manifest(self.path, self._ranks).attrs
-            if not self._kept.keys() >= {*_OWN}:
-                raise TricoreError(f"{self.path} comes from grid.save, and not from a time loop. Choose another name.")
-            if not self.resume and not self._kept["is_finished"]:
-                raise TricoreError(
-                    f"{self.path} is the checkpoint of a run that has not finished. Resume that run (--resume), "
-                    "remove the file, or choose another name."
-                )
-        self._signals.enter_context(stopping.catching())
-        self._is_entered = True
+        with ExitStack() as held:
+            if self.path and on_first(self._ranks, lambda: self._prepare(held)):
+                self._kept = read_manifest(self.path, self._ranks).attrs
+                if not self._kept.keys() >= {*_OWN}:
+                    raise TricoreError(
+                        f"{self.path} comes from grid.save, and not from a time loop. Choose another name."
+                    )
+                if self.resume is not None and not self.resume and not self._kept["is_finished"]:
+                    raise TricoreError(
+                        f"{self.path} is the checkpoint of a run that has not finished. Resume that run (--resume), "
+                        "remove the file, or choose another name."
+                    )
+            held.enter_context(stopping.catching())
+            self._held, self._is_entered = held.pop_all(), True
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         self._is_entered = False
-        self._signals.close()
+        with self._held:
+            if kind is None and self.path:
+                self._end_step()
+                if self.step and self._expected is not None:
+                    raise TricoreError(
+                        f"The run took step {self.step:,} from {self.path} and made no step of its own, so nothing "
+                        "shows that it is the same run. If it is, give the Checkpoint resume=True."
+                    )
+                # No rank may go on to take the lock again before the first has let go of it.
+                on_first(self._ranks, self._held.close)
 
-    def _prepare(self) -> bool:
-        """Returns whether there is a file."""
+    def _prepare(self, held: ExitStack) -> bool:
+        """Lock the file, on the first rank. Returns whether there is one."""
         assert self.path
         check_writable(self.path)
         settings.hdf5()  # A bad one is refused now, and not at the first checkpoint.
+        self._lock = held.enter_context(Lock(self.path))
+        remove_old_drafts(self.path)
         return self.path.exists() and self.path.stat().st_size > 0
 
+    def discard(self, **problem: Any) -> None:
+        """Remove the file, if there is one, to start anew. It is refused unless its `problem` has these entries."""
+        self._require_entered("discard")
+        if not self._kept:
+            return
+        if changes := differences({name: self._kept["problem"].get(name) for name in problem}, problem):
+            raise TricoreError(
+                f"{self.path} is the checkpoint of another program: {changes}. Remove it, or choose another name."
+            )
+        on_first(self._ranks, self._remove)
+        self._kept = {}
+
+    def _remove(self) -> None:
+        try:
+            Path(os.path.realpath(self.path or "")).unlink()
+        except OSError as error:
+            raise unwritable(self.path, error) from None
+
+    def _require_entered(self, method: str) -> None:
+        if not self._is_entered:
+            raise TricoreError(f"Call checkpoint.{method} inside `with checkpoint:`, which locks and reads the file.")
+
     def start(
-        self, grid: Grid, state: State, steps: int | None = None, problem: Mapping[str, Any] | None = None
+        self,
+        grid: Grid,
+        state: State,
+        steps: int | None = None,
+        problem: Mapping[str, Any] | None = None,
+        *,
+        trusted: bool = False,
     ) -> dict[str, Any]:
         """Load the fields and points of `state`, if the run resumes, and set `step`. Returns the saved attributes.
 
         `steps` is where the run ends, if that is known. `problem` holds whatever else the result depends on: a file
-        that was saved with other values is refused.
+        that was saved with other values is refused. `trusted` says that it covers the fields' first values too, and
+        so that nothing else need be compared.
         """
-        if not self._is_entered:
-            raise TricoreError("Call checkpoint.start inside `with checkpoint:`, which looks for an earlier file.")
+        self._require_entered("start")
         if grid._communicator is not self._ranks:
             raise TricoreError("The grid lives on other ranks than the checkpoint. Give both the same comm.")
         self._grid, self._last, self._problem = grid, steps, as_json("problem", dict(problem or {}))
-        self.step, attrs = 0, {}
-        if self.path and self.resume and self._kept:
-            self._check_same()
-            attrs = saving.load(grid, self.path, state)
-            self.step = attrs["step"]
-        if self.path and self.step != steps:
-            self._check_room(grid.dtype.itemsize * sum(prod(a.shape) for a in saving.arrays_of(grid, state).values()))
+        self._ranks.agree("a checkpoint", {"steps": steps, "the problem's entries": sorted(self._problem)})
+        self.step, self._fingerprint, self._expected, attrs = 0, None, None, {}
+        if self.path:
+            size = sum(prod(array.shape) for array in saving.arrays_of(grid, state).values())
+            if not trusted:
+                self._watch(grid, state)
+            if self._kept and self._resumes(problem is not None, trusted):
+                attrs = saving.load(grid, self.path, state)
+                self.step = attrs["step"]
+            if self.step != steps:
+                self._check_room(grid.dtype.itemsize * size)
         self._saved_at = self._looked_at = monotonic()
         self._look_at, self._stride, self._signal = 0, 1, 0
-        return {name: value for name, value in attrs.items() if name not in _OWN}
+        return {name: value for name, value in attrs.items() if name not in (*_OWN, _FINGERPRINT)}
+
+    def _watch(self, grid: Grid, state: State) -> None:
+        self._fingerprint, listeners = Fingerprint(grid, state), grid._runner.family.listeners
+        listeners.append(self._fingerprint.listen)
+        self._held.callback(listeners.remove, self._fingerprint.listen)
+
+    def _resumes(self, has_problem: bool, trusted: bool) -> bool:
+        """Whether to load the file, and not to start anew. It raises where either could be a mistake."""
+        step, is_finished = self._kept["step"], self._kept["is_finished"]
+        if self.resume is not None or trusted:
+            if resumes := self.resume is None or bool(self.resume):
+                self._check_same()
+            return resumes
+        if not has_problem:
+            if not is_finished:
+                raise TricoreError(
+                    f"{self.path} holds step {step:,} of a run that has not finished, and nothing shows that this is "
+                    "the same run. If it is, give the Checkpoint resume=True. If not, remove the file or choose "
+                    "another name. A run resumes by itself if start has problem={...}, with all that it depends on."
+                )
+            return False
+        self._check_same()
+        assert self._fingerprint
+        if kept := self._kept.get(_FINGERPRINT):
+            self._refuse_other_run(self._fingerprint.differing_fields(kept))
+            if step == 1 and not is_finished:  # One step cannot show which numbers change from step to step.
+                return False
+            self._expected = kept["steady"]
+        if is_finished and not (self._last and self._last > step):
+            warnings.warn(
+                f"{self.path} holds a finished run, which is computed again. To load its end, give resume=True.",
+                stacklevel=3,
+            )
+            return False
+        if kept:
+            self._fingerprint.continue_from(kept)
+        self._expected = self._expected or {}
+        return True
 
     def _check_same(self) -> None:
         if changes := differences(self._kept["problem"], self._problem):
@@ -128,6 +230,20 @@ class Checkpoint:
             )
         if self._last is not None and self._kept["step"] > self._last:
             raise TricoreError(f"{self.path} is at step {self._kept['step']:,}, past the run's last, {self._last:,}.")
+
+    def _refuse_other_run(self, difference: str) -> None:
+        """The first rank decides, since the file has its numbers, and each rank may give a kernel its own."""
+        if difference := self._ranks.broadcast(difference):
+            raise TricoreError(
+                f"{self.path} is a checkpoint of another run: {difference}. To start anew, remove the file or choose "
+                "another name. To go on from it all the same, give the Checkpoint resume=True."
+            )
+
+    def _end_step(self) -> None:
+        facts = self._fingerprint and self._fingerprint.end_step()
+        if facts and self._expected is not None:
+            self._refuse_other_run(differing_calls(self._expected, facts))
+            self._expected = None
 
     def _check_room(self, needed: int) -> None:
         folder = Path(os.path.realpath(self.path or "")).parent
@@ -144,6 +260,8 @@ class Checkpoint:
         """
         if self._grid is None:
             raise TricoreError("Call checkpoint.start before the time loop.")
+        self._end_step()
+        self._expected = self._expected or None  # A loop that calls no kernel has now shown all that it can.
         is_late = step >= self._look_at and self._look(step)
         is_planned = step == self._last or (step % self.every == 0 if self.every else is_late)
         return bool(self._signal or (self.path and is_planned))
@@ -165,9 +283,15 @@ class Checkpoint:
         """
         if self._grid is None or attrs.keys() & {*_OWN}:
             raise TricoreError(f"Call checkpoint.start before save, and name no attribute {', '.join(_OWN)}.")
+        self._require_entered("save")
+        self._end_step()
         is_last = is_last or step == self._last
         if self.path:
+            self._ranks.agree("a checkpoint", {"the step": int(step)})
+            on_first(self._ranks, lambda: self._lock.check())
             own = {"step": step, "is_finished": is_last, "problem": self._problem}
+            if self._fingerprint:
+                own[_FINGERPRINT] = self._fingerprint.as_json()
             try:
                 saving.save(self._grid, self.path, state, own | attrs, only_finite=True)
             except saving.NotFinite as key:

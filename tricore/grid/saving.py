@@ -37,7 +37,8 @@ def arrays_of(grid: "Grid", state: State) -> dict[str, FieldArray | TracesArray]
         if not isinstance(item, Field | Points) or item.grid is not grid:
             raise TricoreError(f"'{key}' is {item!r:.80}, but must be a field or points of this grid.")
     grid._runner.drain()
-    grid._communicator.agree("a checkpoint", {"keys": sorted(state)})
+    labels = {f"'{key}'": item.label for key, item in sorted(state.items())}
+    grid._communicator.agree("a checkpoint", {"keys": sorted(state)} | labels)
     return {k: FieldArray(item) if isinstance(item, Field) else TracesArray(item) for k, item in sorted(state.items())}
 
 
@@ -64,6 +65,7 @@ def checksum_of_field(field: Field) -> str:
 
 def save(grid: "Grid", path: Path, state: State, attrs: Mapping[str, Any], only_finite: bool = False) -> None:
     """The values are read twice, so that a bad one is found, and the manifest is whole, before the disk is touched."""
+    grid._communicator.agree("a checkpoint", {"the file": str(path)})
     arrays, ranks = arrays_of(grid, state), grid._communicator
     with region("save checkpoint"):
         shares, trouble = dict.fromkeys(arrays, 0), None
@@ -88,6 +90,7 @@ def save(grid: "Grid", path: Path, state: State, attrs: Mapping[str, Any], only_
 
 def load(grid: "Grid", path: Path, state: State) -> dict[str, Any]:
     """The values are read twice, so that no field changes unless all are sound."""
+    grid._communicator.agree("a checkpoint", {"the file": str(path)})
     arrays, ranks = arrays_of(grid, state), grid._communicator
     with region("load checkpoint"):
         with opened(path, ranks) as file:

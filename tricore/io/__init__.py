@@ -2,6 +2,7 @@
 
 from tricore.io.arrays import open_array
 from tricore.io.blocks import Blocks
+from tricore.io.locks import Lock
 from tricore.io.market import read_matrix_market
 from tricore.io.output import check_output, check_plot, check_writable, once, replacing
 from tricore.io.parallel import ArrayFile, write_arrays
@@ -17,6 +18,7 @@ __all__ = [
     "Axis",
     "Blocks",
     "IrregularTracesError",
+    "Lock",
     "StoredArray",
     "check_output",
     "check_plot",

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
 
+from tricore.cluster import termination
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
 from tricore.io.stored import split_dataset
@@ -20,14 +21,25 @@ _BEGUN = time.time()
 _PICTURES = (".png", ".pdf", ".svg")
 
 
-def _draft_prefix(target: Path) -> str:
-    return f".tricore-{crc32(os.fsencode(target.name)):08x}-"
+def hidden_beside(path: str | os.PathLike[str], ending: str) -> Path:
+    """A hidden name that belongs to a file, in the file's own folder. Its length does not grow with the file's name."""
+    target = Path(os.path.realpath(path))
+    return target.parent / f".tricore-{crc32(os.fsencode(target.name)):08x}{ending}"
 
 
 def new_draft(path: str | os.PathLike[str]) -> Path:
     """A new name beside a file, with the suffix that writers choose their format by."""
-    target = Path(os.path.realpath(path))
-    return target.with_name(f"{_draft_prefix(target)}{os.urandom(6).hex()}{target.suffix}")
+    draft = hidden_beside(path, f"-{os.urandom(6).hex()}{Path(os.path.realpath(path)).suffix}")
+    termination.drafts.add(draft)
+    return draft
+
+
+def is_same_file(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> bool:
+    """Whether two names, which need not exist yet, lead to one file. Either may be FILE.h5:DATASET."""
+    one, other = (Path(os.path.realpath(split_dataset(Path(name))[0])) for name in (first, second))
+    with suppress(OSError):  # Hard links, second mounts and file systems that ignore case give a file several names.
+        return one.samefile(other)
+    return one == other
 
 
 @cache
@@ -36,11 +48,12 @@ def _drafts_found_in(folder: Path) -> list[Path]:
     return [*folder.glob(".tricore-*")]
 
 
-def _remove_old_drafts(target: Path) -> None:
+def remove_old_drafts(path: str | os.PathLike[str]) -> None:
     """Those that killed runs have left of one file. One that has changed since this run began has a living writer."""
+    target = Path(os.path.realpath(path))
     for draft in _drafts_found_in(target.parent):
         with suppress(OSError):
-            if draft.name.startswith(_draft_prefix(target)) and draft.stat().st_mtime < _BEGUN:
+            if draft.name.startswith(hidden_beside(target, "-").name) and draft.stat().st_mtime < _BEGUN:
                 draft.unlink()
 
 
@@ -51,6 +64,7 @@ def publish(draft: Path, path: str | os.PathLike[str]) -> None:
     with suppress(OSError):  # A private file stays private.
         shutil.copymode(target, draft)
     draft.replace(target)
+    termination.drafts.discard(draft)
     with suppress(OSError):  # Some file systems cannot do it for a folder.
         _sync(target.parent)
 
@@ -68,7 +82,7 @@ def unwritable(path: object, error: OSError) -> TricoreError:
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
-    """Find out before a run, and not after it, that its output could not be written. Killed runs' drafts of it go."""
+    """Find out before a run, and not after it, that its output could not be written. Nothing is changed."""
     target = Path(os.path.realpath(path))
     try:
         if target.exists() and not target.is_file():
@@ -77,10 +91,10 @@ def check_writable(path: str | os.PathLike[str]) -> None:
             raise TricoreError(f"Cannot write {path}: it is read-only.")
         if not target.parent.is_dir():
             raise TricoreError(f"Cannot write {path}: there is no folder {Path(path).parent}.")
-        _remove_old_drafts(target)
         draft = new_draft(target)
         draft.touch(exist_ok=False)
         draft.unlink(missing_ok=True)
+        termination.drafts.discard(draft)
     except OSError as error:
         raise unwritable(path, error) from None
 
@@ -91,7 +105,7 @@ def check_output(
     """`check_writable`, for a file that must end in one of `suffixes`, and be none of `inputs`, which may be None."""
     if Path(path).suffix.lower() not in suffixes:
         raise TricoreError(f"{called} is {path}, but must end in {' or '.join(suffixes)}.")
-    if any(other and os.path.realpath(split_dataset(Path(other))[0]) == os.path.realpath(path) for other in inputs):
+    if any(other and is_same_file(other, path) for other in inputs):
         raise TricoreError(f"{called} would overwrite the input {path}. Choose another name.")
     check_writable(path)
 
@@ -111,6 +125,7 @@ def check_plot(
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write to. It takes the place of `path` only when the block ends without an exception."""
     check_writable(path)
+    remove_old_drafts(path)
     draft = new_draft(path)
     try:
         yield draft

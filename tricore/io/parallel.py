@@ -17,12 +17,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tricore.cluster import termination
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
 from tricore.io.arrays import HDF5_SUFFIXES
 from tricore.io.blocks import Blocks, Window, hdf5_layout, npy_layout, ranges_of, write_box
 from tricore.io.checksums import checksum, share_in_file, totals
-from tricore.io.output import check_writable, new_draft, on_first, publish, raise_on_all, unwritable
+from tricore.io.output import check_writable, new_draft, on_first, publish, raise_on_all, remove_old_drafts, unwritable
 from tricore.io.sketches import Sketch
 
 
@@ -71,7 +72,11 @@ class ArrayFile:
         self._closing = ExitStack()
 
     def __enter__(self) -> "ArrayFile":
+        arrays = sorted((name, array.shape, str(np.dtype(array.dtype))) for name, array in self._arrays.items())
+        self._ranks.agree("the writing of a file", {"the file": str(self._path), "the list of arrays": arrays})
         self._draft, self._offsets = on_first(self._ranks, self._lay_out)
+        if not self._lasting:  # A signal may reach any one rank.
+            termination.drafts.add(self._draft)
         try:
             self._open()
             self._agree()
@@ -169,6 +174,7 @@ class ArrayFile:
     def _lay_out(self) -> tuple[Path, dict[str, int]]:
         """The same arrays give the same places, so a draft's values outlast it."""
         check_writable(self._path)
+        remove_old_drafts(self._path)
         self._draft = draft = self._lasting or new_draft(self._path)
         try:
             offsets = self._lay(sketch := Sketch(), self._arrays, self._attrs)

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 
@@ -22,6 +23,8 @@ _SUFFIXES = {
     "plot": (".png", ".pdf", ".svg"),
     "animation": (".gif",),
 }
+#: How the first bytes of a file show that this app wrote it.
+_XDMF_MARK, _RSF_MARK, _TELLING_BYTES = b'<Grid Name="wavefield" GridType="Collection"', b"tricore\n\t", 256
 
 
 def _asked_for(job: Job) -> list[tuple[str, Path]]:
@@ -52,6 +55,20 @@ def check_paths(job: Job, inputs: Sequence[Path]) -> None:
             if os.path.realpath(file) in written:
                 raise tc.TricoreError(f"{file} would be written twice. Choose another name for --{name}.")
             written.add(os.path.realpath(file))
+        for file in _made(name, path)[1:]:
+            if file.exists() and not _is_own_side_file(file):
+                raise tc.TricoreError(
+                    f"--{name} {path} would also replace {file}, which tricore did not write. Move that file away, "
+                    "or choose another name."
+                )
+
+
+def _is_own_side_file(file: Path) -> bool:
+    """No flag names these files, so the user may not know that they are at stake. RSF's binary goes by its header."""
+    with suppress(OSError), Path(str(file).removesuffix("@")).open("rb") as stream:
+        start = stream.read(_TELLING_BYTES)
+        return _XDMF_MARK in start if file.suffix == ".xdmf" else start.startswith(_RSF_MARK)
+    return False
 
 
 def check_room(job: Job, store: Store, pending: int, films: Mapping[str, Film]) -> None:

@@ -8,9 +8,8 @@ shots.sgy.parts/
     snapshots-1f3a09c4.unfinished    its frames so far, of which a checkpoint has the checksums
 """
 
-import fcntl
 import json
-import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -21,17 +20,20 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore import TricoreError
+from tricore import NumericalError, TricoreError
 from tricore.cli import inform
-from tricore.io import once, replacing
+from tricore.io import Lock, once, replacing
 from tricore_apps.wave.snapshots import Film
 from tricore_apps.wave.survey import Survey
 from tricore_apps.wave.values import counted
 
-FORMAT_VERSION = 1
-_MANIFEST, _SHOTS = "survey.json", "shot-*.npy"
-_STATES, _UNFINISHED = "state-*.h5", "*.unfinished"
-_OWN_FILES = (_SHOTS, _STATES, "snapshots-*.h5", "section-*.h5", ".tricore-*")
+FORMAT, FORMAT_VERSION = "tricore survey", 1
+_MANIFEST = "survey.json"
+#: The names of the folder's own files, as regular expressions. No file of another name is ever removed.
+_SHOTS, _STATES = r"shot-\d{6,}\.npy", r"state-\d{6,}\.h5"
+_FILMS, _UNFINISHED = (rf"(snapshots|section)-[0-9a-f]{{8}}\.{suffix}" for suffix in ("h5", "unfinished"))
+_DRAFTS_AND_LOCKS = r"\.tricore-[0-9a-f]{8}(-[0-9a-f]{12})?\.\w+"
+_OWN_FILES = (_SHOTS, _STATES, _FILMS, _DRAFTS_AND_LOCKS)
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,10 @@ class Store:
     survey: Survey
 
     def _shot(self, shot: int) -> Path:
-        return self.folder / _SHOTS.replace("*", f"{shot + 1:06}")
+        return self.folder / f"shot-{shot + 1:06}.npy"
 
     def state(self, shot: int) -> Path:
-        return self.folder / _STATES.replace("*", f"{shot + 1:06}")
+        return self.folder / f"state-{shot + 1:06}.h5"
 
     def film(self, name: str, film: Film) -> Path:
         return self.folder / f"{name}-{crc32(repr(film).encode()):08x}.h5"
@@ -51,7 +53,7 @@ class Store:
     def save(self, shot: int, traces: NDArray[Any]) -> None:
         with replacing(self._shot(shot)) as draft, draft.open("wb") as file:
             np.save(file, traces)
-        _empty(self.folder, self.state(shot).name)
+        _unlink(self.state(shot))
 
     def load(self, shot: int) -> NDArray[Any]:
         try:
@@ -80,79 +82,70 @@ def opened_store(folder: Path, survey: Survey, restart: bool, remedy: str) -> It
 
 @contextmanager
 def _keeping(folder: Path, survey: Survey, restart: bool, remedy: str) -> Iterator[None]:
-    try:
-        folder.mkdir(exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise TricoreError(f"Cannot make the folder {folder}, for finished shots: {error.strerror}.") from None
-    with ExitStack() as stack:
-        stack.callback(os.close, descriptor)
-        _lock(folder, descriptor)
-        _prepare(folder, survey, restart)
+    with Lock(folder):
+        try:
+            folder.mkdir(exist_ok=True)
+            _prepare(folder, survey, restart)
+        except OSError as error:
+            raise TricoreError(f"Cannot make the folder {folder}, for finished shots: {error.strerror}.") from None
         try:
             yield
-        except BaseException:
-            if count := len([*folder.glob(_SHOTS)]):
-                inform(f"{counted(count, 'finished shot')} kept in {folder}. {remedy} will resume.")
-            elif not _any(folder, _STATES, _UNFINISHED):
+        except BaseException as error:
+            if shots := _find(folder, _SHOTS):
+                resumes = "" if isinstance(error, NumericalError) else f" {remedy} will resume."
+                inform(f"{counted(len(shots), 'finished shot')} kept in {folder}.{resumes}")
+            elif not _find(folder, _STATES, _UNFINISHED):
                 _remove(folder)
             raise
         _remove(folder)
 
 
-def _lock(folder: Path, descriptor: int) -> None:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise TricoreError(f"Another run is working in {folder}. Wait for it, or choose another output.") from None
-    except OSError:  # Many parallel file systems have no locks.
-        pass
-
-
 def _prepare(folder: Path, survey: Survey, restart: bool) -> None:
-    manifest = {"format": "tricore survey", "version": FORMAT_VERSION, **survey.identity}
-    manifest = json.loads(json.dumps(manifest))
-    if not (folder / _MANIFEST).exists() and {*folder.iterdir()} - {*folder.glob(".tricore-*")}:
-        raise TricoreError(f"{folder} is needed for finished shots, but holds other files. Move it away.")
-    if restart or not (_any(folder, _SHOTS) or _is_same(folder, manifest)):
-        _empty(folder, *_OWN_FILES, *[_UNFINISHED] * restart)  # This job may yet be refused by the checkpoint.
-        with replacing(folder / _MANIFEST) as draft:
-            draft.write_text(json.dumps(manifest, indent=1))
-    else:
-        _check_same(folder, manifest)
-        _empty(folder, ".tricore-*")
-
-
-def _any(folder: Path, *patterns: str) -> bool:
-    return any(any(folder.glob(pattern)) for pattern in patterns)
-
-
-def _is_same(folder: Path, manifest: dict[str, object]) -> bool:
-    with suppress(TricoreError):
-        _check_same(folder, manifest)
-        return True
-    return False
-
-
-def _check_same(folder: Path, now: dict[str, object]) -> None:
-    remedy = "Restore the job to resume it, add --restart to discard them, or choose another output."
-    try:
-        then = dict(json.loads((folder / _MANIFEST).read_text()))
-    except (OSError, ValueError, TypeError):
-        raise TricoreError(f"{folder} holds shots, but its {_MANIFEST} is damaged. Add --restart.") from None
-    changed = [name for name in {**then, **now} if then.get(name) != now.get(name)]
-    if changed:
+    now = json.loads(json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **survey.identity}))
+    then = _read_manifest(folder)
+    if then == now and not restart:
+        _empty(folder, _DRAFTS_AND_LOCKS)
+        return
+    if not restart and _find(folder, _SHOTS, _STATES):
+        changed = [name for name in {**then, **now} if then.get(name) != now.get(name)]
         changes = "; ".join(f"{name} was {then.get(name)}, and is {now.get(name)}" for name in changed[:4])
-        shots = counted(len([*folder.glob(_SHOTS)]), "shot")
-        raise TricoreError(f"{folder} holds {shots} of a different job: {changes}. {remedy}")
+        shots = _find(folder, _SHOTS)
+        raise TricoreError(
+            f"{folder} holds {counted(len(shots), 'shot') if shots else 'unfinished shots'} of a different job: "
+            f"{changes}. Restore the job to resume it, add --restart to discard them, or choose another output."
+        )
+    _empty(folder, *_OWN_FILES, *[_UNFINISHED] * restart)  # This job may yet be refused by the checkpoint.
+    with replacing(folder / _MANIFEST) as draft:
+        draft.write_text(json.dumps(now, indent=1))
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    """That of an earlier run, or nothing in a new folder. A folder that is not tricore's is refused."""
+    if {*folder.iterdir()} <= {*_find(folder, _DRAFTS_AND_LOCKS)}:
+        return {}
+    with suppress(OSError, ValueError):
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        if isinstance(manifest, dict) and manifest.get("format") == FORMAT:
+            return manifest
+    raise TricoreError(
+        f"{folder} is needed for finished shots, but holds other files, or its {_MANIFEST} is damaged. Move it away."
+    )
+
+
+def _find(folder: Path, *patterns: str) -> list[Path]:
+    return [file for file in folder.glob("*") if re.fullmatch("|".join(patterns), file.name)]
+
+
+def _unlink(file: Path) -> None:
+    try:
+        file.unlink(missing_ok=True)
+    except OSError as error:
+        raise TricoreError(f"Cannot remove {file}: {error.strerror}.") from None
 
 
 def _empty(folder: Path, *patterns: str) -> None:
-    try:
-        for file in [file for pattern in patterns for file in folder.glob(pattern)]:
-            file.unlink(missing_ok=True)
-    except OSError as error:
-        raise TricoreError(f"Cannot remove {error.filename}: {error.strerror}.") from None
+    for file in _find(folder, *patterns):
+        _unlink(file)
 
 
 def _remove(folder: Path) -> None:
@@ -160,5 +153,5 @@ def _remove(folder: Path) -> None:
     with suppress(TricoreError, OSError):
         _empty(folder, *_OWN_FILES, _UNFINISHED)
         if [file.name for file in folder.iterdir()] == [_MANIFEST]:
-            _empty(folder, _MANIFEST)
+            _unlink(folder / _MANIFEST)
             folder.rmdir()
