@@ -33,9 +33,9 @@ def run(waves, source, receivers, wavelet):
     return receivers.traces()
 
 
-def shoot(medium, source, receivers, t, frequency=12, comm=None, **numerics):
+def shoot(medium, source, receivers, t, frequency=12, comm=None, check=True, **numerics):
     """The traces at the times `t`, which are those of the steps."""
-    waves = Propagator(medium, Numerics(frequency, **numerics), t[1], comm)
+    waves = Propagator(medium, Numerics(frequency, **numerics), t[1], comm, check=check, watch_growth=check)
     return run(waves, source, receivers, ricker(t, frequency))
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import tricore as tc
 from tests.wave.shots import medium, ricker, run, shoot, varied
-from tricore_apps.wave.physics import Numerics, Propagator, default_absorb, examine, stability_limit
+from tricore_apps.wave.physics import Numerics, Propagator, examine, stability_limit
 
 #: The source is just under the layer, so that the last receivers hear the waves that run along it.
 SOURCE, RECEIVERS = (300, 20), [(300, 400), (900, 500), (0, 590), (1300, 20), (1990, 0)]
@@ -36,7 +36,7 @@ def test_20_points_return_under_1_percent_at_any_frequency_and_angle(physics, fr
 def test_the_default_sponge_of_tti_returns_under_1_percent():
     rock, t = {"vp": 2000, "epsilon": 0.2, "delta": 0.1, "theta": 30}, np.arange(0, 1.1, 0.002)
     model, large = medium("tti", (140, 60), **rock), medium("tti", (400, 320), origin=-1300, **rock)
-    near = shoot(model, SOURCE, RECEIVERS[:4], t, 16, absorb=default_absorb(model, examine(model), 16))
+    near = shoot(model, SOURCE, RECEIVERS[:4], t, 16)
     assert echoes(near, shoot(large, SOURCE, RECEIVERS[:4], t, 16, absorb=0)).max() < 0.01
 
 

@@ -37,7 +37,7 @@ AIR_OVER_ROCK = np.broadcast_to(np.where(np.arange(50) < 20, 1.2, 2500), (50, 50
 def test_a_step_at_the_limit_is_stable_and_one_a_little_longer_is_not(physics, parameters, slack):
     model = medium(physics, (50, 50), vp=2000, **parameters)
     at, over = (
-        abs(shoot(model, (250, 190), [(200, 200)], np.arange(500) * limit(model) * share, absorb=0)).max()
+        abs(shoot(model, (250, 190), [(200, 200)], np.arange(500) * limit(model) * share, absorb=0, check=False)).max()
         for share in (1, slack)
     )
     assert at < 1000

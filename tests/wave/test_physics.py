@@ -60,7 +60,7 @@ def textbook(model, source, t, order):
 
 
 def wavefield(model, source, t, comm=None, **numerics):
-    waves = Propagator(model, Numerics(60, **numerics), t[1], comm)
+    waves = Propagator(model, Numerics(60, **numerics), t[1], comm, check=False)
     traces = run(waves, source, [source, np.add(source, 3.7)], ricker(t, 60))
     return waves.pressure.gather(), traces
 
@@ -177,7 +177,7 @@ def test_exchanging_source_and_receiver_gives_the_same_trace(absorb, tolerance, 
 
 
 def test_a_shot_after_a_reset_is_that_of_a_new_propagator():
-    waves, wavelet = Propagator(varied("density", (30, 20)), Numerics(30), 0.001), ricker(np.arange(151) * 0.001, 30)
+    waves, wavelet = Propagator(varied("density", (30, 20)), Numerics(20), 0.001), ricker(np.arange(151) * 0.001, 20)
     first = run(waves, (100, 50), [(200, 30)], wavelet)
     waves.reset()
     assert_array_equal(run(waves, (100, 50), [(200, 30)], wavelet), first)
@@ -187,7 +187,7 @@ def test_a_window_of_a_medium_keeps_its_values_and_coordinates():
     whole, t = varied("tti", (90, 70)), np.arange(0, 0.1, 0.001)
     window = whole.window(np.s_[10:80, :65]).window(np.s_[5:, 5:])
     assert (window.shape, window.origin) == ((65, 60), (150, 50))
-    traces = [shoot(model, (470, 350), [(520, 330)], t, frequency=30) for model in (window, whole)]
+    traces = [shoot(model, (470, 350), [(520, 330)], t, frequency=30, check=False) for model in (window, whole)]
     assert error(*traces) < 1e-6
 
 

@@ -15,6 +15,7 @@ from tricore_apps.wave.report import describe
 from tricore_apps.wave.shooting import default_groups, shoot
 from tricore_apps.wave.snapshots import plan_films
 from tricore_apps.wave.survey import plan_survey
+from tricore_apps.wave.wavelet import Signature
 
 
 def run(job: Job, job_file: Path | None, restart: bool, resume: bool = False) -> Report:
@@ -22,13 +23,15 @@ def run(job: Job, job_file: Path | None, restart: bool, resume: bool = False) ->
         raise tc.TricoreError("Give --restart or --resume, not both.")
     ranks = tc.Groups(tc.Groups(1).ranks)
     model = load_model(job, ranks)
-    tables = [
-        path for path in (job_file, job.sources, job.receivers, job.streamer, job.wavelet) if isinstance(path, Path)
-    ]
-    inputs, files = [*tables, *(path for f in model.files.values() for path in f.array.files)], outputs.files(job)
+    survey = plan_survey(job, model)
+    inputs = [path for path in (job_file, job.sources, job.receivers, job.streamer) if isinstance(path, Path)]
+    inputs += [path for file in model.files.values() for path in file.array.files]
+    inputs += survey.wavelet.files if isinstance(survey.wavelet, Signature) else ()
+    files = outputs.files(job)
     once(lambda: outputs.check_paths(job, inputs))
     checkpoint = checkpointing(job.checkpoint, job.checkpoint_every, resume, [*inputs, *files])
-    survey = plan_survey(job, model)
+    if restart:  # The file of an unfinished run is then let in, to be discarded.
+        checkpoint.resume = True
     outputs.check_formats(job, survey)
     films = plan_films(job, survey)
 
@@ -41,7 +44,7 @@ def run(job: Job, job_file: Path | None, restart: bool, resume: bool = False) ->
             inform(f"resuming, with {len(done):,} of the {survey.shots:,} shots done.")
         count = min(job.groups or default_groups(survey, len(pending), ranks.count), len(pending))
         window = survey.geometry.window(survey.shots // 2, model.medium)
-        shape = [part.stop - part.start + 2 * survey.numerics.absorb for part in window]
+        shape = [part.stop - part.start + 2 * survey.numerics.layer for part in window]
         check_memory(model.medium, shape, job.dtype, count)
         work = shoot(survey, pending, films, store, checkpoint_of, tc.Groups(max(1, count)))
         if store:

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import islice
 from math import ceil, prod
@@ -18,6 +18,8 @@ from tricore.cli import Stopwatch, inform, progress, warn
 from tricore.io import once
 from tricore_apps.wave.keeping import CheckpointOf
 from tricore_apps.wave.physics import Medium, Propagator
+from tricore_apps.wave.physics.growth import EnergyBudget, strongest
+from tricore_apps.wave.physics.propagator import LOOK_EVERY
 from tricore_apps.wave.resampling import resample
 from tricore_apps.wave.snapshots import Camera, Film, filming
 from tricore_apps.wave.store import Store
@@ -30,13 +32,6 @@ _POINTS_PER_RANK = 2**25
 _SCALING = 0.85
 #: Contrasts and focusing can make a wave louder, but not by this factor.
 _SURELY_UNSTABLE = 20
-#: Steps between two looks at whether a shot has blown up.
-_CHECK_EVERY = 512
-
-
-@tc.kernel
-def strongest(pressure: tc.Expression) -> object:
-    return tc.max(abs(pressure))
 
 
 @dataclass
@@ -63,7 +58,7 @@ class Work:
 def default_groups(survey: Survey, shots: int, ranks: int) -> int:
     """As many as finish soonest: a shot to a rank needs no messages, but ranks left over in the last round idle."""
     window = survey.geometry.window(survey.shots // 2, survey.model.medium)
-    points = prod(part.stop - part.start + 2 * survey.numerics.absorb for part in window)
+    points = prod(part.stop - part.start + 2 * survey.numerics.layer for part in window)
     counts = [n for n in range(2, ranks + 1) if ranks % n == 0 and points * n <= _POINTS_PER_RANK * ranks]
     return min([1, *counts], key=lambda n: ceil(shots / n) / (ranks / n) ** _SCALING)
 
@@ -107,7 +102,7 @@ class _Crew:
         source = waves.points([geometry.sources[shot]])
         receivers = waves.points(geometry.receivers(shot)[geometry.live(shot)])
         state = waves.state | {"traces": receivers}
-        kept = checkpoint.start(waves.grid, state, clock.steps, self._survey.shot_identity(shot))
+        kept = checkpoint.start(waves.grid, state, clock.steps, self._survey.shot_identity(shot), trusted=True)
         with ExitStack() as files:
             cameras = {}
             for name, film in self._films.items():
@@ -123,10 +118,12 @@ class _Crew:
                 receivers.clear()
             if done:
                 inform(f"resuming shot {shot + 1} after step {done:,} of {clock.steps:,}.")
+                if waves.growth:
+                    waves.growth.budget = EnergyBudget(**kept.get("energy", {}))
             self._advance(shot, done, waves, source, receivers, cameras, checkpoint)
             receivers.record(waves.pressure)
             recorded = receivers.traces(root=0)
-            self._check(shot, clock.steps, waves.pressure)
+            self._check(shot, clock.steps, waves)
         self.work.peaks[shot] = once(partial(self._keep, shot, recorded), self._comm)
         grid = waves.grid
         self.work.seconds = self._watch.seconds
@@ -168,8 +165,8 @@ class _Crew:
                 receivers.record(waves.pressure)
                 waves.step(source, value)
                 is_due = checkpoint.is_due(step)
-                if is_due or not step % _CHECK_EVERY:
-                    self._check(shot, step, waves.pressure)
+                if is_due or not step % LOOK_EVERY:
+                    self._check(shot, step, waves)
                 if step in filmed:
                     with waves.pressure.edit() as block, self._watch.paused():
                         for camera in cameras.values():
@@ -178,7 +175,9 @@ class _Crew:
                     with self._watch.paused():
                         films = {name: camera.file.flush() for name, camera in cameras.items()}
                         state = waves.state | {"traces": receivers}
-                        checkpoint.save(step, state, time=step * clock.dt, steps=clock.steps, films=films)
+                        attrs = {"time": step * clock.dt, "steps": clock.steps, "films": films}
+                        energy = asdict(waves.growth.budget) if waves.growth else {}
+                        checkpoint.save(step, state, False, **attrs, energy=energy)
 
     def _at_rest(self, shot: int) -> tuple[Medium, Propagator]:
         survey = self._survey
@@ -191,19 +190,28 @@ class _Crew:
                 self._last = None
                 gc.collect()
             numerics = replace(survey.numerics, seed=shot)
-            self._last = window, Propagator(medium, numerics, survey.clock.dt, self._comm, survey.model.speeds)
+            # The survey's plan has made the checks once, on the whole model.
+            options = {"check": False, "watch_growth": not self._watch.is_partial}
+            waves = Propagator(medium, numerics, survey.clock.dt, self._comm, survey.model.speeds, **options)
+            self._last = window, waves
         return medium, self._last[1]
 
-    def _check(self, shot: int, step: int, pressure: tc.Field) -> None:
+    def _check(self, shot: int, step: int, waves: Propagator) -> None:
         """An instability is a failure even if it has not yet overflowed, or reached a receiver."""
         model, dt = self._survey.model, self._survey.clock.dt
+        try:
+            waves.check_growth()
+        except tc.NumericalError as error:
+            raise tc.NumericalError(
+                f"Shot {shot + 1} is unstable by step {step:,}, at {step * dt:.3g} s. {error}"
+            ) from None
         # Nothing is louder than the wave that the source would send along a pipe of one cell, where it cannot spread.
         pipe = prod(model.medium.spacing) / max(model.medium.spacing)
         loudest = model.speeds.fastest * dt * self._strength / pipe
-        if not (found := strongest(pressure)) <= _SURELY_UNSTABLE * loudest and not self._watch.is_partial:
+        if not (found := strongest(waves.pressure)) <= _SURELY_UNSTABLE * loudest and not self._watch.is_partial:
             raise tc.NumericalError(
                 f"Shot {shot + 1} is unstable: by step {step:,}, the pressure has grown to {found:.3g}. "
-                "Use a smaller --dt; with TTI, smooth theta and phi, or use a thicker --absorb."
+                "Use a smaller --dt, or a thicker --absorb."
             )
 
     def _keep(self, shot: int, recorded: NDArray[Any]) -> float:

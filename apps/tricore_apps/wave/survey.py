@@ -13,11 +13,13 @@ from tricore_apps.wave import physics, resampling
 from tricore_apps.wave.geometry import Geometry, plan_geometry
 from tricore_apps.wave.job import Job
 from tricore_apps.wave.model import Model
-from tricore_apps.wave.physics import Numerics
-from tricore_apps.wave.physics.limits import highest_frequency, points_per_wavelength, round_down
+from tricore_apps.wave.physics import Numerics, checks
+from tricore_apps.wave.physics.limits import highest_frequency, round_down
 from tricore_apps.wave.wavelet import BANDWIDTH, Ricker, Wavelet, read_wavelet
 
 _MOST_STEPS, _MOST_SAMPLES = 10**8, 2**32
+#: Shots that were kept by this release, or by any later one, may be joined with new ones.
+_COMPATIBLE_SINCE = "0.1.0"
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Survey:
         medium, geometry, clock = self.model.medium, self.geometry, self.clock
         places = {"sources": geometry.sources, "streamer" if geometry.is_towed else "receivers": geometry.spread}
         return {
-            "tricore": tc.__version__,
+            "tricore": _COMPATIBLE_SINCE,
             **{name: getattr(medium, name) for name in ("physics", "shape", "spacing", "origin")},
             **self.model.checksums,
             **{name: f"{len(table)} positions, {crc32(table.tobytes()):08x}" for name, table in places.items()},
@@ -71,10 +73,11 @@ class Survey:
 def plan_survey(job: Job, model: Model) -> Survey:
     medium, speeds = model.medium, model.speeds
     # This refuses a bad order or boundary before anything is worked out from them.
-    numerics = Numerics(1, job.order, 0, job.boundary, job.free_surface, job.cross_derivatives, job.dtype)
+    numerics = Numerics(1, job.order, job.absorb, job.boundary, job.free_surface, job.cross_derivatives, job.dtype)
     geometry, wavelet = plan_geometry(job, model), _wavelet(job, model)
-    default = physics.default_absorb(medium, speeds, wavelet.frequency, job.boundary)
-    numerics = replace(numerics, frequency=wavelet.frequency, absorb=default if job.absorb is None else job.absorb)
+    numerics = replace(numerics, frequency=wavelet.frequency)
+    _check_resolution(job, model, wavelet, numerics)
+    numerics = checks.with_layer(medium, speeds, numerics)
     clock = _clock(job, model, wavelet)
     if max(clock.steps + 1, clock.samples) * len(geometry.spread) > _MOST_SAMPLES:
         raise tc.TricoreError(
@@ -85,25 +88,22 @@ def plan_survey(job: Job, model: Model) -> Survey:
 
 
 def _wavelet(job: Job, model: Model) -> Wavelet:
-    highest = highest_frequency(model.medium, model.speeds, job.order)
-    wavelet: Wavelet
     if job.wavelet:
-        wavelet = read_wavelet(job.wavelet, job.wavelet_dt, job.delay)
-        remedy = f"a wavelet with nothing above {round_down(BANDWIDTH * highest):g} Hz"
-    elif job.wavelet_dt:
+        return read_wavelet(job.wavelet, job.wavelet_dt, job.delay, job.byte_order)
+    if job.wavelet_dt:
         raise tc.TricoreError("--wavelet-dt is given with no --wavelet. For the traces' sampling, use --interval.")
-    else:
-        frequency = job.frequency or round_down(0.7 * highest)
-        wavelet = Ricker(frequency, 1.5 / frequency if job.delay is None else job.delay)
-        remedy = f"--frequency {round_down(highest):g} or less"
-    if wavelet.frequency > highest:
-        needed = points_per_wavelength(job.order)
-        warn(
-            f"The grid is too coarse for the {wavelet}, so the traces will show numerical dispersion. Its shortest "
-            f"wavelength spans {needed * highest / wavelet.frequency:.1f} points, and order {job.order} needs "
-            f"{needed:.1f}. Use {remedy}, a finer grid, or a higher --order."
-        )
-    return wavelet
+    frequency = job.frequency or round_down(0.7 * highest_frequency(model.medium, model.speeds, job.order))
+    return Ricker(frequency, 1.5 / frequency if job.delay is None else job.delay)
+
+
+def _check_resolution(job: Job, model: Model, wavelet: Wavelet, numerics: Numerics) -> None:
+    highest = highest_frequency(model.medium, model.speeds, job.order)
+    remedy = f"--frequency {round_down(highest):g} or less"
+    if job.wavelet:
+        remedy = f"a --wavelet with nothing above {round_down(BANDWIDTH * highest):g} Hz"
+    medium, speeds = model.medium, model.speeds
+    if warning := checks.check_resolution(medium, speeds, numerics, str(wavelet), remedy, job.allow_dispersion):
+        warn(warning)
 
 
 def _time_step(job: Job, model: Model, frequency: float) -> float:
@@ -111,11 +111,7 @@ def _time_step(job: Job, model: Model, frequency: float) -> float:
     if job.dt is None:
         dt = physics.default_dt(limit, frequency)
         return job.interval / ceil(job.interval / dt - 1e-9) if job.interval else dt
-    if job.dt > limit:
-        raise tc.TricoreError(
-            f"--dt {job.dt:g} is unstable: at {model.speeds.fastest:g} m/s, with this spacing and order {job.order}, "
-            f"the stability limit is {round_down(limit, 4):g} s. Use a smaller --dt, or leave it out."
-        )
+    checks.check_time_step(job.dt, limit, model.speeds, job.order)
     return job.dt
 
 
@@ -135,10 +131,16 @@ def _clock(job: Job, model: Model, wavelet: Wavelet) -> Clock:
         raise tc.TricoreError(
             f"A shot would take over {_MOST_STEPS:,} steps of {dt:g} s. --time, --interval and --dt are in seconds."
         )
-    kept = resampling.PASSED / (2 * interval)
-    if beyond and kept < wavelet.frequency / 4:
+    onset = wavelet.delay - 1.5 / wavelet.frequency if isinstance(wavelet, Ricker) else wavelet.start
+    if onset > last * interval:
         raise tc.TricoreError(
-            f"--interval {interval:g} keeps frequencies up to {kept:.3g} Hz, and so next to nothing of the {wavelet}. "
+            f"The {wavelet} starts at {onset:.4g} s, after the record's end at {last * interval:g} s, so the traces "
+            "would be silent. --delay is in seconds: use a smaller one, or a longer --time."
+        )
+    kept = resampling.PASSED / (2 * interval)
+    if beyond and kept < wavelet.frequency:
+        raise tc.TricoreError(
+            f"--interval {interval:g} keeps frequencies up to {kept:.3g} Hz, and so not the peak of the {wavelet}. "
             f"It is in seconds: use {round_down(resampling.PASSED / (2 * BANDWIDTH * wavelet.frequency)):g} or less."
         )
     if beyond and kept < BANDWIDTH * wavelet.frequency:

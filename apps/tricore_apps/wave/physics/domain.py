@@ -21,7 +21,7 @@ class Slab(NamedTuple):
 class Domain:
     def __init__(self, medium: Medium, numerics: Numerics, comm: Any = None) -> None:
         self.medium, self.numerics = medium, numerics
-        width = numerics.absorb
+        width = numerics.layer
         starts = [width] * (len(medium.shape) - 1) + [0 if numerics.free_surface else width]
         #: The slices of the grid that are the model.
         self.model = tuple(slice(start, start + n) for start, n in zip(starts, medium.shape, strict=True))

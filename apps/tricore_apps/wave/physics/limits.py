@@ -15,13 +15,13 @@ from tricore_apps.wave.physics.numerics import Numerics
 from tricore_apps.wave.physics.speeds import Speeds
 
 #: Above this multiple of its peak frequency, a Ricker wavelet's spectrum is under 4% of its peak.
-_BANDWIDTH = 2.5
+BANDWIDTH = 2.5
 _SHARE_OF_LIMIT = 0.9
 _POWER_STEPS = 8
 #: Leapfrog's error in a Ricker wavelet is then 0.23% for each period that it travels.
 _STEPS_PER_PERIOD = 100
 #: A layer that is not matched is so many wavelengths thick, at the peak frequency and a middling speed.
-_WAVELENGTHS, _THINNEST, _THICKEST = 5, 20, {2: 200, 3: 60}
+WAVELENGTHS, _THINNEST, _THICKEST = 5, 20, {2: 200, 3: 60}
 
 
 def _apparent_wavenumber(phase: NDArray[np.float64], order: int) -> NDArray[np.float64]:
@@ -81,8 +81,13 @@ def default_absorb(medium: Medium, speeds: Speeds, frequency: float, boundary: s
     """The points of boundary layer that `tricore wave` would choose."""
     if boundary == "absorbing" and not medium.is_anisotropic:
         return _THINNEST
-    wavelength = speeds.middling / frequency / min(medium.spacing)
-    return max(_THINNEST, ceil(min(_WAVELENGTHS * wavelength, _THICKEST[len(medium.shape)])))
+    wavelength = layer_wavelength(medium, speeds, frequency)
+    return max(_THINNEST, ceil(min(WAVELENGTHS * wavelength, _THICKEST[len(medium.shape)])))
+
+
+def layer_wavelength(medium: Medium, speeds: Speeds, frequency: float) -> float:
+    """The wavelength that a layer's thickness is measured by, in points."""
+    return speeds.middling / frequency / min(medium.spacing)
 
 
 def points_per_wavelength(order: int) -> float:
@@ -93,7 +98,7 @@ def points_per_wavelength(order: int) -> float:
 
 def highest_frequency(medium: Medium, speeds: Speeds, order: int) -> float:
     """The peak frequency of the shortest Ricker wavelet that the grid resolves."""
-    return speeds.slowest / (_BANDWIDTH * points_per_wavelength(order) * max(medium.spacing))
+    return speeds.slowest / (BANDWIDTH * points_per_wavelength(order) * max(medium.spacing))
 
 
 def round_down(value: float, digits: int = 2) -> float:

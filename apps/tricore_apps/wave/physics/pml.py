@@ -69,7 +69,7 @@ class MatchedLayer:
 
 def _profile(domain: Domain, axis: int, fastest: float, dt: float) -> tc.Field:
     """The filters' gain, d dt and d′ dt."""
-    width, beyond, spacing = domain.numerics.absorb, domain.beyond(axis), domain.grid.spacing[axis]
+    width, beyond, spacing = domain.numerics.layer, domain.beyond(axis), domain.grid.spacing[axis]
     depth, strongest = abs(beyond) / width, _STRENGTH * fastest / spacing
     damping = strongest * depth**_POWER
     rise = strongest * _POWER * depth ** (_POWER - 1) / width

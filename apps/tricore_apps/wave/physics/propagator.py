@@ -1,6 +1,7 @@
 """Waves in a medium, advanced a time step at a time."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from itertools import chain
 from math import prod
@@ -10,18 +11,32 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import tricore as tc
-from tricore_apps.wave.physics import fletcher, isotropic, scatterers
+from tricore_apps.wave.physics import checks, fletcher, isotropic, scatterers
 from tricore_apps.wave.physics.differences import Differences, Mirrored
 from tricore_apps.wave.physics.domain import Domain, Slab
+from tricore_apps.wave.physics.growth import GrowthWatch
 from tricore_apps.wave.physics.medium import Medium, Window
 from tricore_apps.wave.physics.numerics import Numerics
 from tricore_apps.wave.physics.pml import MatchedLayer
 from tricore_apps.wave.physics.speeds import Speeds, examine
 from tricore_apps.wave.physics.sponge import Sponge
 
+#: Steps between two looks at whether the wavefield grows.
+LOOK_EVERY = 512
+
 
 class Propagator:
-    """The fields of one shot, from rest. `speeds`, which may be those of a larger medium, save a pass over it.
+    """The fields of one shot, from rest. It refuses what `tricore wave` refuses, with a `TricoreError`.
+
+    Parameters
+    ----------
+    speeds
+        They save a pass over the medium, and may be those of a larger one.
+    check
+        False lets through speeds that seem to be in km/s, any `dt`, and a grid too coarse for the frequency.
+    watch_growth
+        Whether steps in anisotropic rock raise a `NumericalError` once the wavefield grows. Give False if you put
+        energy into the fields between steps yourself.
 
     Examples
     --------
@@ -35,13 +50,24 @@ class Propagator:
     """
 
     def __init__(
-        self, medium: Medium, numerics: Numerics, dt: float, comm: Any = None, speeds: Speeds | None = None
+        self,
+        medium: Medium,
+        numerics: Numerics,
+        dt: float,
+        comm: Any = None,
+        speeds: Speeds | None = None,
+        *,
+        check: bool = True,
+        watch_growth: bool = True,
     ) -> None:
         speeds = speeds or examine(medium, comm)
+        if check:
+            checks.check_shot(medium, speeds, numerics, dt, comm)
+        numerics = checks.with_layer(medium, speeds, numerics)
         domain = Domain(medium, numerics, comm)
-        self.grid, self.model, self._numerics = domain.grid, domain.model, numerics
-        self._cell = prod(medium.spacing)
-        self._parts = _parts(domain)
+        self.grid, self.model = domain.grid, domain.model
+        self._medium, self._cell = medium, prod(medium.spacing)
+        self._parts, self._mirror = _parts(domain), -1 if numerics.free_surface else None
         self.points_per_step = prod(self.grid.shape[:-1]) * (self.grid.shape[-1] - numerics.free_surface)
 
         self._kernel, self._coefficients = _equation(domain)
@@ -55,11 +81,13 @@ class Propagator:
 
         def squared_step(window: Window) -> Any:
             velocity = domain.read("vp", window)
-            if numerics.boundary == "random" and numerics.absorb:
+            if numerics.boundary == "random" and numerics.layer:
                 velocity = velocity * scatterers.slowing(domain, speeds.middling, window)
             return (velocity * dt) ** 2 * self._sponge.factor(window)
 
         self._v2dt2 = domain.field("v2dt2", squared_step)
+        is_watched = watch_growth and medium.is_anisotropic  # The other equations conserve energy.
+        self.growth = GrowthWatch(self._v2dt2, self._mirror) if is_watched else None
         self.reset()
 
     def _is_anisotropic(self, slab: Slab) -> bool:
@@ -77,18 +105,29 @@ class Propagator:
         return dict(levels) | self._matched.state
 
     def points(self, coordinates: ArrayLike) -> tc.Points:
-        """Sources or receivers, at positions in metres."""
-        return self.grid.points(coordinates, mirror=-1 if self._numerics.free_surface else None)
+        """Sources or receivers, at positions in metres within the model."""
+        points = self.grid.points(coordinates, mirror=self._mirror)
+        checks.check_inside(self._medium, points.coordinates)
+        return points
 
     def step(self, source: tc.Points, value: ArrayLike) -> None:
         """Advance by dt. `value` is the wavelet at the present time: one number, or one for each point."""
-        levels, (new, now) = list(chain(*self._levels)), self._levels[0]
-        self._sponge.prepare(levels)
-        for over, differences in self._parts:
-            self._kernel(*levels, self._v2dt2, *self._coefficients, over=over, d=differences)
-        self._matched.correct(new, now, self._v2dt2)
-        source.inject(new, np.divide(value, self._cell), scale=self._v2dt2)
-        self._levels = [pair[::-1] for pair in self._levels]
+        if self._unseen >= LOOK_EVERY:
+            self.check_growth()
+        levels, (new, now), values = list(chain(*self._levels)), self._levels[0], np.divide(value, self._cell)
+        with self.growth.stepping(new, source, values) if self.growth else nullcontext():
+            self._sponge.prepare(levels)
+            for over, differences in self._parts:
+                self._kernel(*levels, self._v2dt2, *self._coefficients, over=over, d=differences)
+            self._matched.correct(new, now, self._v2dt2)
+            source.inject(new, values, scale=self._v2dt2)
+        self._levels, self._unseen = [pair[::-1] for pair in self._levels], self._unseen + 1
+
+    def check_growth(self) -> None:
+        """Raise a `NumericalError` if the wavefield has grown. `step` calls it every 512 steps."""
+        self._unseen = 0
+        if self.growth:
+            self.growth.look(*self._levels[0])
 
     def reverse(self) -> None:
         """Turn time round, to the level before last. With nothing that absorbs, steps then retrace the shot."""
@@ -98,6 +137,10 @@ class Propagator:
         """Go back to rest, for the next shot."""
         for field in self.state.values():
             field.set(0)
+        #: Steps since the last look. The first step looks too, since the fields may have been set by then.
+        self._unseen = LOOK_EVERY
+        if self.growth:
+            self.growth.reset()
 
 
 def _equation(domain: Domain) -> tuple[Callable[..., object], list[tc.Field | float]]:

@@ -25,7 +25,7 @@ def slowing(domain: Domain, speed: float, window: Window) -> Any:
     depth: Any = 0
     bits = _scrambled(np.array([numerics.seed % 2**64], np.uint64))
     for axis, (index, spacing) in enumerate(zip(indices, domain.grid.spacing, strict=True)):
-        depth = np.maximum(depth, abs(domain.beyond(axis)[index]) / numerics.absorb)
+        depth = np.maximum(depth, abs(domain.beyond(axis)[index]) / numerics.layer)
         bits = _scrambled(bits + (index // max(1, round(side / spacing))).astype(np.uint64))
     return 1 - (1 - _SLOWEST) * depth * (bits / 2.0**64)
 

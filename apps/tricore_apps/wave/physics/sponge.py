@@ -31,7 +31,7 @@ def sponge(g: tc.Expression, *levels: tc.Expression) -> None:
 
 class Sponge:
     def __init__(self, domain: Domain, slabs: Sequence[Slab], fastest: float, dt: float) -> None:
-        grid, width = domain.grid, domain.numerics.absorb
+        grid, width = domain.grid, domain.numerics.layer
         self._factors = [np.ones(length) for length in grid.shape]
         self._calls = []
         for axis, over in slabs:

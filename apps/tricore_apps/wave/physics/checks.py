@@ -1,0 +1,103 @@
+"""Refuse a shot that cannot come out right. The command and `Propagator` both call these."""
+
+import warnings
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore import TricoreError
+from tricore_apps.wave.physics import limits
+from tricore_apps.wave.physics.medium import Medium
+from tricore_apps.wave.physics.numerics import Numerics
+from tricore_apps.wave.physics.speeds import Speeds
+
+#: Below this many m/s, a velocity was probably meant in km/s.
+_SLOW = 20
+#: A sponge of fewer wavelengths returns several per cent of a wave.
+_FEWEST_WAVELENGTHS = 2
+#: In cells: how far outside the model rounding may have put a position.
+_SLACK = 1e-6
+
+
+def check_units(medium: Medium, speeds: Speeds) -> None:
+    """Slow speeds on a spacing of 1 or less are let through: both may be in km, or in no unit at all."""
+    if speeds.fastest < _SLOW and min(medium.spacing) > 1:
+        raise TricoreError(
+            f"vp is at most {speeds.fastest:g}, which is more likely in km/s than in m/s. Give it in m/s, or add "
+            "--units km/s; or add --units m/s if it is right."
+        )
+
+
+def check_time_step(dt: float, limit: float, speeds: Speeds, order: int) -> None:
+    """`limit` is the medium's `stability_limit`."""
+    if not 0 < dt < inf:
+        raise TricoreError(f"--dt is {dt:g}, but must be a positive number of seconds.")
+    if dt > limit:
+        raise TricoreError(
+            f"--dt {dt:g} is unstable: at {speeds.fastest:g} m/s, with this spacing and order {order}, "
+            f"the stability limit is {limits.round_down(limit, 4):g} s. Use a smaller --dt, or leave it out."
+        )
+
+
+def check_resolution(
+    medium: Medium, speeds: Speeds, numerics: Numerics, wavelet: str, remedy: str, allow_dispersion: bool = False
+) -> str | None:
+    """Refuse a wavelet whose peak the grid cannot carry. Returns a warning if only the top of its band is too high."""
+    needed = limits.points_per_wavelength(numerics.order)
+    at_peak = speeds.slowest / numerics.frequency / max(medium.spacing)
+    remedy = f"Use {remedy}, a finer grid, or a higher --order"
+    if at_peak < needed and not allow_dispersion:
+        raise TricoreError(
+            f"The grid cannot carry the {wavelet}: at {speeds.slowest:.5g} m/s its main wavelength spans "
+            f"{at_peak:.2g} points, and order {numerics.order} needs {needed:.1f}. {remedy}; or add "
+            "--allow-dispersion to accept traces that are badly dispersed."
+        )
+    if at_peak < limits.BANDWIDTH * needed:
+        return (
+            f"The grid is too coarse for the {wavelet}, so the traces will show numerical dispersion. Its shortest "
+            f"wavelength spans {at_peak / limits.BANDWIDTH:.1f} points, and order {numerics.order} needs "
+            f"{needed:.1f}. {remedy}."
+        )
+    return None
+
+
+def with_layer(medium: Medium, speeds: Speeds, numerics: Numerics) -> Numerics:
+    """The numerics with the default layer, if they leave it open. One whose cap makes it too thin is refused."""
+    if numerics.absorb is not None:
+        return numerics
+    width = limits.default_absorb(medium, speeds, numerics.frequency, numerics.boundary)
+    wavelength = limits.layer_wavelength(medium, speeds, numerics.frequency)
+    if medium.is_anisotropic and numerics.boundary == "absorbing" and width < _FEWEST_WAVELENGTHS * wavelength:
+        raise TricoreError(
+            f"At {numerics.frequency:g} Hz a wavelength spans {wavelength:.0f} points, so the thickest default layer, "
+            f"of {width}, would echo. Give --absorb {limits.WAVELENGTHS * wavelength:.0f} for echoes under 1%, or "
+            "less to accept more; or use a coarser grid."
+        )
+    return replace(numerics, absorb=width)
+
+
+def check_inside(medium: Medium, positions: NDArray[np.float64]) -> None:
+    """A source or a receiver in the layer would be damped, and outside the earth that was given."""
+    cells = (positions - medium.origin) / medium.spacing
+    is_outside = ((cells < -_SLACK) | (cells > np.subtract(medium.shape, 1) + _SLACK)).any(axis=-1)
+    for position in positions[is_outside][:1]:
+        last = np.add(medium.origin, np.subtract(medium.shape, 1) * medium.spacing)
+        spans = (f"{x} from {a:.10g} to {b:.10g} m" for x, a, b in zip(medium.axes, medium.origin, last, strict=True))
+        place = ",".join(f"{x:.10g}" for x in position)
+        raise TricoreError(f"The point at {place} is outside the model, which has {', '.join(spans)}.")
+
+
+def check_shot(medium: Medium, speeds: Speeds, numerics: Numerics, dt: float, comm: Any) -> None:
+    """All that `Propagator` can know of before the first step."""
+    highest = limits.round_down(limits.highest_frequency(medium, speeds, numerics.order))
+    try:
+        check_units(medium, speeds)
+        check_time_step(dt, limits.stability_limit(medium, speeds, numerics.order, comm), speeds, numerics.order)
+        wavelet, remedy = f"{numerics.frequency:g} Hz wavelet", f"--frequency {highest:g} or less"
+        if warning := check_resolution(medium, speeds, numerics, wavelet, remedy):
+            warnings.warn(warning, stacklevel=3)
+    except TricoreError as error:
+        raise TricoreError(f"{error} For a Propagator, check=False lets it through.") from None

@@ -1,0 +1,117 @@
+"""Notice a wavefield that grows, as those of Fletcher's equations can where the anisotropy varies.
+
+Waves gain energy only by the work of their sources, however they focus or ring. With leapfrog in isotropic rock,
+
+    E[k] = Σ (p[k] − p[k−1])² / (v dt)² + ∇p[k]·∇p[k−1]
+
+rises in a step by exactly s[k] (p[k+1] − p[k−1]) at the source, and the layer only lowers it. In anisotropic rock this
+holds to within a factor of a few. So the energy may not stand far above any earlier one plus the work done since.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import inf, isfinite
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tricore as tc
+
+#: The factor by which the energy must exceed what is accounted for. Honest shots in extreme rock have reached 5.
+_MARGIN = 10
+#: Below this share of the most that was ever accounted for, energy is too faint to spoil a record.
+_FAINT = 1e-4
+
+
+@tc.kernel
+def strongest(pressure: tc.Expression) -> object:
+    return tc.max(abs(pressure))
+
+
+@tc.kernel
+def energy(
+    older: tc.Expression, p: tc.Expression, v2dt2: tc.Expression, scale: tc.Expression, *, spacing: tuple[float, ...]
+) -> object:
+    """Of the pressure times `scale`, which keeps the squares within float32."""
+    axes = range(len(spacing))
+    slopes = [(p[tuple(int(a == axis) for a in axes)] - p) * scale / spacing[axis] for axis in axes]
+    return tc.sum(sum((slope**2 for slope in slopes), ((p - older) * scale) ** 2 / v2dt2))
+
+
+@tc.kernel
+def last_index(pressure: tc.Expression, peak: tc.Expression, *, axis: int) -> object:
+    return tc.max(tc.where(abs(pressure) >= peak, tc.index(axis), 0))
+
+
+@dataclass(frozen=True)
+class EnergyBudget:
+    """What a checkpoint must keep of the watch."""
+
+    allowed: float = inf
+    """The least of the earlier energies, each with the work that has been done since."""
+    highest: float = 0.0
+    """The most that `allowed` has been."""
+
+
+class GrowthWatch:
+    """Keeps the account of one propagator's energy. `mirror` is that of its points."""
+
+    def __init__(self, v2dt2: tc.Field, mirror: int | None) -> None:
+        self._v2dt2, self._mirror = v2dt2, mirror
+        self._receivers: WeakKeyDictionary[tc.Points, tc.Points] = WeakKeyDictionary()
+        #: For the receivers at each source, its values since the last look.
+        self._values: dict[tc.Points, list[NDArray[np.float64]]] = {}
+        self.budget = EnergyBudget()
+
+    def reset(self) -> None:
+        self._work()
+        self.budget = EnergyBudget()
+
+    @contextmanager
+    def stepping(self, level: tc.Field, source: tc.Points, values: Any) -> Iterator[None]:
+        """Around a step that overwrites `level`, and injects `values`: note what the step changes at the source."""
+        if not (len(source) and np.any(values)):
+            yield
+            return
+        if source not in self._receivers:
+            self._receivers[source] = level.grid.points(source.coordinates, self._mirror)
+        receivers = self._receivers[source]
+        receivers.record(level)
+        yield
+        receivers.record(level)
+        self._values.setdefault(receivers, []).append(np.full(len(source), values, np.float64))
+
+    def _work(self) -> float:
+        """That of the sources since the last look, without its sign: on the S waves it may have the wrong one."""
+        work = 0.0
+        for receivers, values in self._values.items():
+            traces = receivers.traces().astype(np.float64)
+            work += float(abs(np.transpose(values) * (traces[:, 1::2] - traces[:, ::2])).sum())
+            receivers.clear()
+        self._values.clear()
+        return work
+
+    def look(self, older: tc.Field, now: tc.Field) -> None:
+        """Raise a `NumericalError` if the fields have grown."""
+        allowed, peak = self.budget.allowed + self._work(), strongest(now)
+        size = max(peak, float(np.finfo(now.grid.dtype).tiny))
+        found = energy(older, now, self._v2dt2, 1 / size, spacing=now.grid.spacing) * size * size
+        highest = max(self.budget.highest, allowed if isfinite(allowed) else found)
+        if not found <= max(_MARGIN * allowed, _FAINT * highest):
+            raise tc.NumericalError(_explanation(now, peak, found / allowed if allowed else inf))
+        self.budget = EnergyBudget(min(allowed, found), highest)
+
+
+def _explanation(pressure: tc.Field, peak: float, excess: float) -> str:
+    grid, finding = pressure.grid, f"the pressure has grown to {peak:.3g}"
+    if isfinite(excess):
+        indices = [last_index(pressure, peak, axis=axis) for axis in range(grid.ndim)]
+        place = ",".join(f"{x:.10g}" for x in np.add(grid.origin, np.multiply(indices, grid.spacing)))
+        finding = f"its energy is {excess:.3g} times what the source accounts for, and it is strongest at {place} m"
+    return (
+        f"The wavefield grows: {finding}. Fletcher's equations amplify S waves where the tilt (theta, phi) or "
+        "epsilon - delta changes sharply, whatever the time step. Smooth the model there, or record for less --time."
+    )
