@@ -7,7 +7,7 @@ from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from tricore.cluster.communicator import communicator
 from tricore.errors import TricoreError
@@ -15,12 +15,13 @@ from tricore.grid import tally
 from tricore.grid.grid import Grid
 from tricore.io import open_array, write_arrays
 from tricore.linalg.fields import processor_of, working_on
+from tricore.linalg.matrix import DistributedMatrix
 from tricore.linalg.plans import squarest
 from tricore.linalg.summa import summa_program
 from tricore_instrumentation.record import current
 
 
-class DenseMatrix:
+class DenseMatrix(DistributedMatrix):
     """A matrix of which each rank holds one block. Every call is collective.
 
     Parameters
@@ -39,7 +40,7 @@ class DenseMatrix:
     >>> (a @ b).gather()
     """
 
-    __array_ufunc__ = None  # `array @ matrix` is then a plain TypeError.
+    _advice = "Use its gather() or save()."
 
     def __init__(
         self,
@@ -77,6 +78,18 @@ class DenseMatrix:
 
     def __repr__(self) -> str:
         return f"DenseMatrix({self.shape}, dtype='{self.dtype}', topology={self.grid.topology})"
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """`np.asarray(a)` is `a.gather()`, and so is collective."""
+        return self.field.__array__(dtype, copy)
+
+    def __copy__(self) -> "DenseMatrix":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), field=self.field.copy(), _built=(None, None))
+        return twin
+
+    def __deepcopy__(self, _: object) -> "DenseMatrix":
+        return self.__copy__()
 
     def gather(self, root: int | None = None) -> Any:
         """The whole matrix, on every rank; or on `root` alone, with None on the others."""

@@ -26,12 +26,13 @@ def working_on(result: Field, *inputs: Field) -> Iterator[None]:
     fields = (result, *inputs)
     for field in fields:
         field.grid._runner.drain()
-    # A device may run behind the host. That must not race with the user's own edits.
-    is_watched = any(field.grid._runner.editing for field in fields)
-    if is_watched:
-        result.grid._device.wait()
-    result.grid._communicator.follow(1, 1, "a matrix product")
-    result._storage.fresh = frozenset()
-    yield
-    if is_watched:
-        result.grid._device.wait()
+    with result.grid._runner.lock:  # Python threads take turns, since a product's buffers serve all of them.
+        # A device may run behind the host. That must not race with the user's own edits.
+        is_watched = any(field.grid._runner.editing for field in fields)
+        if is_watched:
+            result.grid._device.wait()
+        result.grid._communicator.follow(1, 1, "a matrix product", tuple(field.label for field in fields))
+        result._storage.fresh = frozenset()
+        yield
+        if is_watched:
+            result.grid._device.wait()

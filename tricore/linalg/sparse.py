@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from numbers import Integral
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,6 +21,7 @@ from tricore.grid.kernel import kernel
 from tricore.io import read_matrix_market
 from tricore.linalg import rows
 from tricore.linalg.fields import working_on
+from tricore.linalg.matrix import DistributedMatrix
 from tricore.linalg.product import SparseProduct
 from tricore.linalg.rows import Csr
 from tricore.linalg.traits import traits
@@ -38,7 +39,7 @@ def largest_entry(vector: Any) -> Any:
     return tc.max(abs(vector))
 
 
-class SparseMatrix:
+class SparseMatrix(DistributedMatrix):
     """A square matrix. Each rank holds consecutive rows, with about as many entries as any other.
 
     Its vectors are the fields of `grid`, so any kernel can update them and take their dot products. Every call is
@@ -60,7 +61,7 @@ class SparseMatrix:
     >>> (a @ np.ones(100)).gather()
     """
 
-    __array_ufunc__ = None  # `array @ matrix` is then a plain TypeError.
+    _advice = "Use the source that it was made from."
 
     def __init__(
         self,
@@ -93,11 +94,21 @@ class SparseMatrix:
     def __repr__(self) -> str:
         return f"SparseMatrix({self.shape}, entries={self.entries}, dtype='{self.dtype}')"
 
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        self._refuse("become a NumPy array")
+
+    def __copy__(self) -> "SparseMatrix":
+        """It never changes."""
+        return self
+
+    def __deepcopy__(self, _: object) -> "SparseMatrix":
+        return self
+
     def vector(self, value: Any = 0, name: str = "vector") -> Field:
         """A new field of `grid`, set to a number, an array or a function of the row."""
         field = self.grid.field(name)
         field.set(value)
-        if self.dtype == np.float32 and not callable(value):
+        if self.dtype == np.float32 and not callable(value) and not isinstance(value, Field):
             tiny = float(np.finfo(self.dtype).tiny)
             if largest_entry(field) < tiny and 0 < (largest := float(np.abs(value).max())) < tiny:
                 raise TricoreError(f"{name} reaches only {largest:.3g}, which is zero in float32. Use float64.")
@@ -126,7 +137,7 @@ class SparseMatrix:
         self._check_vector(out, "out")
         if x is out:
             raise TricoreError("x is still read while out is written, so they must be two vectors.")
-        with working_on(out):
+        with working_on(out, x):
             return self._product.run(x, out, dot)
 
     @staticmethod
