@@ -38,7 +38,7 @@ class Model:
 
 def load_model(job: Job, ranks: tc.Groups) -> Model:
     """`ranks` has a group for each rank."""
-    units.check_units(job.units)
+    units.check_names(job.units)
     given = {name: value for name in PARAMETER_NAMES if (value := getattr(job, name)) is not None}
     physics = job.physics or _simplest_physics([*given])
     files = _open_files(job, {name: value for name, value in given.items() if isinstance(value, Path)})

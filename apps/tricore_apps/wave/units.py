@@ -55,7 +55,7 @@ def _plain(unit: str) -> str:
     return plain
 
 
-def check_units(units: Sequence[str]) -> None:
+def check_names(units: Sequence[str]) -> None:
     known = dict.fromkeys([*(unit for sizes in _SIZES.values() for unit in sizes), "m"])
     for unit in units:
         if _plain(unit) not in known:
