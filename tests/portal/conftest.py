@@ -3,6 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.portal import characters
+from tests.portal.visitor import Visitor
+from tests.report.browser import chromium
 from tricore_instrumentation.store import open_store
 
 
@@ -14,3 +16,20 @@ def team(tmp_path):
 
     with open_store(str(tmp_path / "team.sqlite"), create=True) as store, serving(store) as url:
         yield SimpleNamespace(store=store, url=url, ids=characters.fill(store))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def visitor(browser):
+    """No test may leave an error in the console, or have the page ask another host for anything."""
+    own = Visitor(browser)
+    own.page.on("dialog", lambda dialog: dialog.accept())
+    yield own
+    own.page.close()
+    assert own.faults == []
+    assert all(url.startswith(("http://127.0.0.1:", "data:", "blob:")) for url in own.requests)

@@ -7,63 +7,9 @@ import pytest
 
 from tests import constructed
 from tests.portal.characters import DENSE, STENCIL, profile
-from tests.report.browser import Reader, chromium
 from tricore_instrumentation.store import Labels, Query, open_store
 
 MARKUP = '<img src=x onerror="console.log(1)">&amp;'
-
-
-class Visitor(Reader):
-    def visit(self, url):
-        self.page.goto(url)
-        return self.settled()
-
-    def settled(self):
-        """A link's view begins to load only after the click has returned."""
-        self.frame.evaluate("new Promise(requestAnimationFrame)")
-        self.frame.wait_for_selector("body[aria-busy=false]", state="attached")
-        assert self.faults == []
-        return self
-
-    @property
-    def faults(self):
-        """The console also logs each refusal, and gives hints about forms."""
-        return [own for own in self.errors if "with a status of 40" not in own and not own.startswith("[DOM]")]
-
-    def type(self, label, text, key=None):
-        field = self.frame.get_by_label(label, exact=True)
-        field.fill(text)
-        if self.settled() and key:
-            field.press(key)
-        return self.settled()
-
-    def choose(self, label, value):
-        self.frame.select_option(f'select[aria-label="{label}"]', value)
-        return self.settled()
-
-    def all(self, selector):
-        return [" ".join(text.split()) for text in self.frame.locator(selector).all_text_contents()]
-
-    @property
-    def names(self):
-        return self.all("#entries td:nth-child(2)")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def visitor(browser):
-    """No test may leave an error in the console, or have the page ask another host for anything."""
-    own = Visitor(browser)
-    own.page.on("dialog", lambda dialog: dialog.accept())
-    yield own
-    own.page.close()
-    assert own.faults == []
-    assert all(url.startswith(("http://127.0.0.1:", "data:", "blob:")) for url in own.requests)
 
 
 def test_a_folder_and_files_are_uploaded_and_the_run_opens_its_report(team, visitor, tmp_path):

@@ -20,7 +20,8 @@ QUESTIONS = [
     ("proxy stencil ocean", "proxy?proxy=stencil&application=ocean", "bandwidth of a rank is 5 GB/s against 20 GB/s"),
     ("mix --tag benchmark", "mix?tag=benchmark", "from 0% in 'sparse' to 60% in 'dense'"),
     ("trend seconds --app ocean", "trend?metric=seconds&app=ocean", "From 1.9 to 1.10, seconds of ocean rose 50%"),
-    ("spread seconds", "spread?metric=seconds", "greatest for ocean (2)"),
+    ("spread seconds", "spread?metric=seconds", "greatest for ocean (2 s)"),
+    ("check ocean --baseline 1.10", "check?entry=ocean&baseline=1.10", "Pass: seconds fell 33%, from 3 s to 2 s."),
     ("traffic --app dense", "traffic?app=dense", "'dense' sends 4.1 kB a rank, on 2 ranks"),
 ]
 

@@ -128,6 +128,9 @@ def test_box_statistics_match_numpy_and_counts_are_repeats():
     [
         ("1.10 v1.9 1.10rc1 1.10.1 1.10.dev2", "v1.9 1.10.dev2 1.10rc1 1.10 1.10.1"),
         ("f3a9 1234 0be1", "f3a9 1234 0be1"),
+        ("987a654 1234567 123b456", "987a654 1234567 123b456"),
+        ("20300201 20300101", "20300101 20300201"),
+        ("old 1.10 1.9 nightly 1.2 2.0+gpu", "old 1.2 1.9 1.10 nightly 2.0+gpu"),
     ],
 )
 def test_releases_go_by_number_and_commits_by_date(added, ordered):

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tricore_instrumentation
-from tests import jobs
+from tests import constructed, jobs
 from tests.store import samples
 from tests.store.samples import PROBE, PROFILE, tarred, zipped
 from tricore_instrumentation import TricoreError, export_record, read_record
@@ -36,6 +36,23 @@ def test_a_profile_gives_its_labels_and_metrics():
         "source.lines": 300,
         **{f"memory.miss_rate.{name}": 1 / n for name, n in (("32KiB", 15), ("1MiB", 20), ("32MiB", 22))},
     }
+
+
+@pytest.mark.parametrize(
+    ("command", "file", "app"),
+    [
+        ("tricore run -n 2 --record r jobs/heat.py 5", "heat.py", "heat"),
+        ("tricore run -n 2 --record r jobs/heat 5", "heat", "heat"),
+        ("python3 -m mpi4py heat.v2.py", "heat.v2.py", "heat.v2"),
+        ("tricore run -n 2 -m ocean.tides 5", "ocean.tides", "ocean.tides"),
+    ],
+)
+def test_a_programs_record_and_its_profile_have_one_app(command, file, app, tmp_path):
+    [rank] = constructed.ranks(1)
+    rank.facts = {"command": command.split()}
+    rank.work("physics", 10)
+    constructed.stored(tmp_path / "run", [rank])
+    assert [described(own).app for own in (tmp_path / "run", PROFILE | {"name": file})] == [app, app]
 
 
 def test_a_probe_gives_the_rates_of_main_memory_and_of_all_threads():

@@ -1,13 +1,14 @@
 """The `tricore store` commands that compare entries."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from tricore.cli.commands import AsJson, tool
-from tricore.cli.console import print_json
+from tricore.cli.console import print_json, warn
 from tricore.cli.store_options import Place, matching, opened
 
 if TYPE_CHECKING:
@@ -21,15 +22,18 @@ Metric = Annotated[str, Argument(metavar="METRIC", help="Such as seconds. `store
 By = Annotated[str, Option(metavar="LABEL", help="What makes a group: app, name, version, experiment, host or tag.")]
 
 
-def _say(place: str | None, as_json: bool, question: Callable[["Store"], "Comparison"]) -> None:
+def _show(found: "Comparison", as_json: bool) -> None:
     from tricore_instrumentation.store.compare.tables import text
 
-    with opened(place) as store:
-        found = question(store)
     if as_json:
         print_json(asdict(found))
     else:
-        print(text(found))
+        print(text(found), flush=True)
+
+
+def _say(place: str | None, as_json: bool, question: Callable[["Store"], "Comparison"]) -> None:
+    with opened(place) as store:
+        _show(question(store), as_json)
 
 
 @tool
@@ -102,4 +106,32 @@ def spread(query: "Query", metric: Metric, by: By = "app", place: Place = None, 
     _say(place, as_json, lambda own: ask.spread(own, query, metric, by))
 
 
-COMMANDS = (cluster, proxy, mix, traffic, trend, spread)
+@tool
+def check(
+    entry: Annotated[
+        str, Argument(metavar="ENTRY", help="An id or a name. Its repeats count too.", show_default=False)
+    ],
+    baseline: Annotated[
+        str, Option(metavar="VERSION|TAG|ENTRY", help="By default, the app's version before.", show_default=False)
+    ] = "",
+    metric: Annotated[str, Option(metavar="NAME")] = "seconds",
+    fail_above: Annotated[str, Option(metavar="PERCENT", help="How much worse the metric may get.")] = "10%",
+    better: Annotated[Literal["lower", "higher"] | None, Option(help="By default, as the metric's name says.")] = None,
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Exit with 1 if an entry is worse than its baseline, by more than a limit and by more than the noise."""
+    from tricore_instrumentation.store.compare import gate
+    from tricore_instrumentation.store.compare import questions as ask
+
+    limit = gate.parse_limit(fail_above)
+    with opened(place) as store:
+        found = ask.check(store, entry, baseline, metric, limit, better)
+    if found.verdict == "inconclusive":
+        warn("these entries are too noisy to confirm or rule out a regression.")
+    _show(found, as_json)
+    if found.verdict == "regression":
+        sys.exit(1)
+
+
+COMMANDS = (cluster, proxy, mix, traffic, trend, spread, check)

@@ -45,9 +45,11 @@ def details(entry: Entry) -> str:
 
 def write_csv(entries: Sequence[Entry], file: TextIO, metrics: Sequence[str] = ()) -> None:
     """A column for each of these metrics, or else for each that any entry has. One named like a label is marked."""
-    names, labels = metrics or sorted({name for own in entries for name in own.metrics}), (*_COLUMNS, "tags")
+    names = metrics or sorted({name for own in entries for name in own.metrics})
+    columns = [*_COLUMNS, *["incomplete"] * any(own.incomplete for own in entries)]
+    labels = (*columns, "tags")
     rows = (
-        [*(getattr(own, label) for label in _COLUMNS), ", ".join(own.tags), *map(own.metrics.get, names)]
+        [*(getattr(own, label) for label in columns), ", ".join(own.tags), *map(own.metrics.get, names)]
         for own in entries
     )
     write_rows(file, [*labels, *(f"{name} (metric)" if name in labels else name for name in names)], rows)

@@ -15,6 +15,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -41,10 +42,17 @@ def what_is_missing(analysis: Document) -> str:
 
 
 def _app(command: list[str]) -> str:
-    """A bundled app's name, or a script's."""
+    """A bundled app's name, or a script's or a module's."""
     if command[:1] == ["tricore"] and command[1:2] != ["run"]:
         return "".join(command[1:2])
-    return next((Path(word).stem for word in command if word.endswith(".py")), Path("".join(command[:1])).name)
+    if scripts := [word for word in command if word.endswith(".py")]:
+        return documents.app_of(scripts[0])
+    program, words = documents.app_of("".join(command[:1])), command[1 + (command[:1] == ["tricore"]) :]
+    if not re.fullmatch(r"tricore|python[\d.]*", program) or "-c" in words:
+        return program
+    after = dict(pairwise(words))
+    operands = (word for before, word in pairwise(["", *words]) if "-" not in (before[:1], word[:1]))
+    return documents.app_of(after.get("-m") or next(operands, program))
 
 
 def _figures(record: "instrumentation.Record", analysis: Document) -> Document:

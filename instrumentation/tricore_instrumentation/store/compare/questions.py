@@ -1,25 +1,28 @@
 """Fetch what a comparison needs from a store, which may be remote. The routes and the commands both come here."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
+from typing import TypeVar
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store import Entry, NotFound, Query, Store
-from tricore_instrumentation.store.compare import clusters, mixes, proxy, series, space, traffic
+from tricore_instrumentation.store.compare import baselines, clusters, gate, mixes, proxy, series, space, traffic
+from tricore_instrumentation.store.compare.naming import counted
 
+Found = TypeVar("Found", clusters.Clustering, series.Trend, series.Spread, traffic.Traffics)
 _MOST_MATRICES, _MOST_OPENED = 12, 200
 
 
-def _entry(store: Store, word: str) -> Entry:
-    """By its id, or else the newest of that name. A profile comes before any other kind."""
+def _entry(store: Store, word: str, newest: bool = False) -> Entry:
+    """By its id, or else the newest of that name. Unless the `newest` is wanted, a profile comes before other kinds."""
     if re.fullmatch(r"[0-9a-fA-F]{4,16}", word):
         with suppress(NotFound):
             return store.entry(word)
     if found := [entry for entry in store.find(Query(text=word, limit=0)).entries if entry.name == word]:
-        return max(found, key=lambda entry: entry.kind == "profile")
+        return found[0] if newest else max(found, key=lambda entry: entry.kind == "profile")
     raise NotFound(f"No entry has the id or the name {word!r}. `tricore store list` shows them.")
 
 
@@ -40,6 +43,23 @@ def _matching(store: Store, query: Query, metric: str = "") -> list[Entry]:
     raise TricoreError("No entries match. `tricore store add` adds yours, and `tricore store fill` the bundled apps.")
 
 
+def _whole(entry: Entry) -> Entry:
+    if entry.incomplete:
+        raise TricoreError(f"{entry.id} is an incomplete run, so its figures cannot be compared. {entry.incomplete}")
+    return entry
+
+
+def _of_whole(entries: Sequence[Entry], compare: Callable[[list[Entry]], Found]) -> Found:
+    """Compare all but the incomplete runs, and say how many those are."""
+    whole = [entry for entry in entries if not entry.incomplete]
+    if not whole:
+        raise TricoreError(f"Only incomplete runs match, such as {entries[0].id}. {entries[0].incomplete}")
+    found = compare(whole)
+    if len(whole) < len(entries):
+        found.sentences.append(f"Left out, for being incomplete: {counted(len(entries) - len(whole), 'run', 'runs')}.")
+    return found
+
+
 def chosen(store: Store, query: Query, words: Sequence[str] | None) -> Query:
     """The query, held to the entries that some ids or names mean."""
     return replace(query, ids=tuple(_entry(store, word).id for word in words)) if words else query
@@ -48,8 +68,9 @@ def chosen(store: Store, query: Query, words: Sequence[str] | None) -> Query:
 def cluster(
     store: Store, query: Query, over: Sequence[str], cut: float | None, like: str, most: int
 ) -> clusters.Clustering:
-    subject = _entry(store, like) if like else None
-    return clusters.cluster(_matching(store, query, "" if over else space.MIX[0]), over, cut, subject, most)
+    subject = _whole(_entry(store, like)) if like else None
+    entries = _matching(store, query, "" if over else space.MIX[0])
+    return _of_whole(entries, lambda whole: clusters.cluster(whole, over, cut, subject, most))
 
 
 def mix(store: Store, query: Query) -> mixes.Mixes:
@@ -57,11 +78,46 @@ def mix(store: Store, query: Query) -> mixes.Mixes:
 
 
 def trend(store: Store, query: Query, metric: str, by: str) -> series.Trend:
-    return series.trend(_matching(store, query, metric), metric, by)
+    return _of_whole(_matching(store, query, metric), lambda whole: series.trend(whole, metric, by))
 
 
 def spread(store: Store, query: Query, metric: str, by: str) -> series.Spread:
-    return series.spread(_matching(store, query, metric), metric, by)
+    return _of_whole(_matching(store, query, metric), lambda whole: series.spread(whole, metric, by))
+
+
+def check(
+    store: Store, word: str, baseline: str, metric: str, limit: float, better: gate.Better | None = None
+) -> gate.Check:
+    """`baseline` is a version of the entry's app, a tag, or an id or a name. If empty, it is the version before."""
+
+    def measured(entry: Entry) -> Entry:
+        if metric not in _whole(entry).metrics:
+            raise TricoreError(f"{entry.id} has no metric {metric!r}. {space.hint_for(metric, entry.metrics)}")
+        return entry
+
+    def fellows(entry: Entry) -> list[Entry]:
+        found = store.find(Query(kind=entry.kind, app=entry.app, metric=metric, limit=0)).entries
+        return [own for own in found if own.app == entry.app and not own.incomplete]
+
+    entry = measured(_entry(store, word, newest=True))
+    others, called = fellows(entry), baseline.strip()
+    candidate = baselines.repeats(entry, others)
+    called = called or baselines.previous_version(entry, others)
+    rest = [own for own in others if own not in candidate]
+    if named := [own for own in rest if own.version == called] or [own for own in rest if called in own.tags]:
+        return gate.check(baselines.comparable(entry, named, others, called), candidate, metric, limit, better)
+    try:
+        other = measured(_entry(store, called, newest=True))
+    except NotFound:
+        raise NotFound(
+            f"The baseline {called!r} is no id or name. Nor is it a version or a tag of another whole {entry.kind} "
+            f"that has {metric} and the app {entry.app!r}. `tricore store list` shows what there is."
+        ) from None
+    if other == entry:
+        raise TricoreError(f"The baseline {called!r} is {entry.id} itself. Name another --baseline.")
+    if other in candidate:
+        return gate.check([other], [entry], metric, limit, better)
+    return gate.check(baselines.repeats(other, fellows(other)), candidate, metric, limit, better)
 
 
 @_reading_documents()
@@ -74,7 +130,11 @@ def resemblance(store: Store, proxy_word: str, application_word: str) -> proxy.R
 def communication(store: Store, query: Query) -> traffic.Traffics:
     """The metrics tell which documents are worth opening."""
     totals = ("messages.bytes", "communication.point_to_point.bytes", "communication.collective.bytes")
-    likely = [entry for entry in _matching(store, query) if any(map(entry.metrics.get, totals))]
-    opened = ((entry, store.document(entry.id)) for entry in likely[:_MOST_OPENED])
-    pairs = list(islice((pair for pair in opened if traffic.communicates(*pair)), _MOST_MATRICES))
-    return traffic.traffic(pairs, len(likely) if len(pairs) == _MOST_MATRICES else len(pairs))
+
+    def compare(entries: Sequence[Entry]) -> traffic.Traffics:
+        likely = [entry for entry in entries if any(map(entry.metrics.get, totals))]
+        opened = ((entry, store.document(entry.id)) for entry in likely[:_MOST_OPENED])
+        pairs = list(islice((pair for pair in opened if traffic.communicates(*pair)), _MOST_MATRICES))
+        return traffic.traffic(pairs, len(likely) if len(pairs) == _MOST_MATRICES else len(pairs))
+
+    return _of_whole(_matching(store, query), compare)

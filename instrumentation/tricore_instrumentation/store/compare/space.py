@@ -16,17 +16,19 @@ MIX = tuple(f"mix.{name}" for name in CLASSES)
 _WIDE = 100
 
 
+def hint_for(name: str, known: Collection[str]) -> str:
+    """For the name of a metric that is not known."""
+    close = get_close_matches(name, known, 3) or sorted(metric for metric in known if name in metric)[:3]
+    return f"Did you mean {' or '.join(map(repr, close))}?" if close else "`tricore store show` lists an entry's."
+
+
 def metrics_under(names: Sequence[str], known: Collection[str]) -> list[str]:
     """A name stands for itself, or else for all that it begins, as `mix` does for `mix.FpSIMD`."""
     found = []
     for name in names:
         own = [name] if name in known else sorted(metric for metric in known if metric.startswith(f"{name}."))
         if not own:
-            close = get_close_matches(name, known, 3) or sorted(metric for metric in known if name in metric)[:3]
-            hint = (
-                f"Did you mean {' or '.join(map(repr, close))}?" if close else "`tricore store show` lists an entry's."
-            )
-            raise TricoreError(f"None of these entries has the metric {name!r}. {hint}")
+            raise TricoreError(f"None of these entries has the metric {name!r}. {hint_for(name, known)}")
         found += own
     return list(dict.fromkeys(found))
 

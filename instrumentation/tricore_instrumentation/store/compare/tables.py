@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from tricore_instrumentation.profile.stored import CLASSES
 from tricore_instrumentation.store.compare.boxes import Box
 from tricore_instrumentation.store.compare.clusters import Clustering, Merge
+from tricore_instrumentation.store.compare.gate import Check
 from tricore_instrumentation.store.compare.mixes import Mixes
 from tricore_instrumentation.store.compare.naming import counted, number
 from tricore_instrumentation.store.compare.proxy import Resemblance
 from tricore_instrumentation.store.compare.series import Spread, Trend
 from tricore_instrumentation.store.compare.traffic import Traffics
+from tricore_instrumentation.store.compare.units import spelled
 from tricore_instrumentation.text import aligned, plain, size
 
-Comparison = Clustering | Mixes | Resemblance | Spread | Trend | Traffics
+Comparison = Check | Clustering | Mixes | Resemblance | Spread | Trend | Traffics
 _BOX = ("entries", "least", "quartile 1", "median", "quartile 3", "most")
 _TREE_WIDTH = 40
 
@@ -37,8 +39,9 @@ def dendrogram(merges: Sequence[Merge], width: int = _TREE_WIDTH) -> list[str]:
     return ["".join(line) for line in lines]
 
 
-def _figures(box: Box) -> list[str]:
-    return [f"{box.count:,}", *map(number, (box.least, box.first_quartile, box.median, box.third_quartile, box.most))]
+def _figures(box: Box, metric: str) -> list[str]:
+    values = (box.least, box.first_quartile, box.median, box.third_quartile, box.most)
+    return [f"{box.count:,}", *(spelled(metric, value) for value in values)]
 
 
 def _clusters(found: Clustering) -> Iterator[str]:
@@ -68,9 +71,18 @@ def _tables(found: Comparison) -> Iterator[str]:
             yield aligned([("", "", found.proxy.label, found.application.label, ""), *rows], left=2)
             yield from ["\n".join(map(plain, found.cautions))] * bool(found.cautions)
         case Spread():
-            yield aligned([(found.by, *_BOX), *([own.name or "(none)", *_figures(own.box)] for own in found.groups)])
+            boxes = [[own.name or "(none)", *_figures(own.box, found.metric)] for own in found.groups]
+            yield aligned([(found.by, *_BOX), *boxes])
+        case Check():
+            sides = {"baseline": found.baseline, "checked": found.candidate}
+            boxes = [[side, ", ".join(own.versions), *_figures(own.box, found.metric)] for side, own in sides.items()]
+            yield aligned([("", "version", *_BOX), *boxes], left=2)
         case Trend():
-            points = [[own.name or "(none)", at.name, *_figures(at.box)] for own in found.series for at in own.points]
+            points = [
+                [own.name or "(none)", at.name, *_figures(at.box, found.metric)]
+                for own in found.series
+                for at in own.points
+            ]
             yield aligned([(found.by, "version", *_BOX), *points], left=2)
         case Traffics():
             titles = ("entry", "ranks", "least sent", "median", "most", "messages", "median size, at most")

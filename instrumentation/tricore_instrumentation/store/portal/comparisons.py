@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.compare import clusters, mixes, proxy, questions, series, tables, traffic
+from tricore_instrumentation.store.compare import clusters, gate, mixes, proxy, questions, series, tables, traffic
 from tricore_instrumentation.store.server.shapes import Matching, Served
 
 router = APIRouter(prefix="/compare", tags=["comparisons"])
@@ -58,6 +58,21 @@ def trend(store: Served, query: Matching, by: By = "app") -> Response:
 def spread(store: Served, query: Matching, by: By = "app") -> Response:
     """Box-plot statistics of the `metric`."""
     return _answer(questions.spread(store, query, query.metric, by))
+
+
+@router.get("/check", response_model=gate.Check)
+def check(
+    store: Served,
+    entry: Chosen,
+    baseline: Annotated[
+        str, Query(description="A version, a tag, an id or a name. By default, the version before.")
+    ] = "",
+    metric: str = "seconds",
+    fail_above: str = "10%",
+    better: gate.Better | None = None,
+) -> Response:
+    """Whether the entry is a regression. The status is 200 for every `verdict`."""
+    return _answer(questions.check(store, entry, baseline, metric, gate.parse_limit(fail_above), better))
 
 
 @router.get("/traffic", response_model=traffic.Traffics)

@@ -10,6 +10,8 @@ from string import Template
 
 from fastapi import APIRouter, HTTPException, Response
 
+from tricore_instrumentation.store.compare.units import UNITS
+
 router = APIRouter(include_in_schema=False)
 
 _WEB = files(__package__) / "web"
@@ -30,7 +32,8 @@ _VIEWER_POLICY = (
 @cache
 def _static() -> dict[str, bytes]:
     found = (own for folder in (_REPORT_WEB, _WEB) for own in folder.iterdir())
-    return {own.name: own.read_bytes() for own in found if PurePath(own.name).suffix in _TYPES}
+    made = {"units.js": f"export const UNITS = {json.dumps(UNITS)};\n".encode()}
+    return made | {own.name: own.read_bytes() for own in found if PurePath(own.name).suffix in _TYPES}
 
 
 def _page(text: str, policy: str) -> Response:

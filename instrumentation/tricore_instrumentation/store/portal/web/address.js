@@ -1,6 +1,6 @@
 // All that a view shows follows from its address, as in #/clusters?app=wave&cut=12. So any view can be shared.
 
-export const FILTERS = ["text", "kind", "app", "version", "experiment", "host", "tag", "id", "since", "until"];
+export const FILTERS = ["text", "name", "kind", "app", "version", "experiment", "host", "tag", "id", "since", "until"];
 
 export function here() {
   const [, view, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash);

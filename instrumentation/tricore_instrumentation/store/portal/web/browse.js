@@ -6,37 +6,72 @@ import { button, fill, heading, html, link, note, row, section, table } from "do
 import { clearFilters } from "filters.js";
 import { count, seconds } from "format.js";
 import { mixBar, mixKey, mixOf } from "mix.js";
-import { action, anchor, classed, controls, empty, entryLink, form, tagChip, toast, when } from "parts.js";
+import { action, anchor, classed, controls, empty, entryLink, form, incompleteMark, tagChip, toast, when } from "parts.js";
 
-const PAGE = 50;
+const [PAGE, MOST_NAMED] = [50, 3];
 const TITLES = ["Name", "Kind", "App", "Version", "Experiment", "Tags", "Time", "Instruction mix", "Date"];
 /** The ticked entries by id. They outlast searches and pages, so that a choice can be gathered from several. */
 export const chosen = new Map();
 
 const entriesWord = (number) => `${count(number)} ${number === 1 ? "entry" : "entries"}`;
 
-function changes(id) {
-  const each = async (work, done) => {
-    for (const own of id) await work(own);
-    toast(`${done} ${entriesWord(id.length)}.`);
-  };
-  const tag = ({ tag }) => each((own) => relabel(own, { tags: [tag.value.trim()] }), "Tagged").finally(refresh);
+const inWords = ({ name, version, id }) => `${name} (${[version, id.slice(0, 6)].filter(Boolean).join(", ")})`;
+
+function someNamed(entries) {
+  const rest = entries.length - MOST_NAMED;
+  return entries.slice(0, MOST_NAMED).map(inWords).join(", ") + (rest > 0 ? ` and ${count(rest)} more` : "");
+}
+
+/** One entry's failure does not stop the work on the others. Those that failed stay ticked, unless they are gone. */
+async function forEach(entries, work, done) {
+  const [gone, failed] = [[], []];
+  let reason;
+  for (const entry of entries) {
+    await work(entry.id).catch((error) => {
+      (error.status === 404 ? gone : failed).push(entry);
+      if (error.status === 404) chosen.delete(entry.id);
+      else reason = error.message;
+    });
+  }
+  const words = [
+    `${done} ${entriesWord(entries.length - gone.length - failed.length)}.`,
+    gone.length > 0 && `No longer in the store: ${someNamed(gone)}.`,
+    failed.length > 0 && `It failed for ${someNamed(failed)}: ${reason}`,
+  ];
+  toast(words.filter(Boolean).join(" "));
+  refresh();
+}
+
+/** Only entries that the reader can see are removed. */
+function changes(entries, shown) {
+  const tag = ({ tag }) => forEach(entries, (id) => relabel(id, { tags: [tag.value.trim()] }), "Tagged");
+  const hidden = entries.length - shown.length;
+  const question = [
+    `Remove ${entriesWord(shown.length)} from the store, for everyone? This cannot be undone.`,
+    hidden > 0 && `Ticked, but not shown, and so kept: ${entriesWord(hidden)}.`,
+    shown.map(inWords).join("\n"),
+  ];
   const drop = () =>
-    confirm(`Remove ${entriesWord(id.length)} from the store, for everyone? This cannot be undone.`) &&
-    each((own) => (chosen.delete(own), remove(own)), "Removed").finally(refresh);
+    confirm(question.filter(Boolean).join("\n\n")) &&
+    forEach(shown, (id) => remove(id).then(() => chosen.delete(id)), "Removed");
   const field = { type: "text", name: "tag", "aria-label": "Tag for the chosen", placeholder: "tag", size: 10 };
   return [
     form(tag, controls(html("input", { ...field, required: true }), html("button", {}, "Add tag"))),
-    action("Remove", drop, { class: "danger" }),
+    action(hidden ? `Remove the ${count(shown.length)} shown` : "Remove", drop, {
+      class: "danger",
+      disabled: !shown.length,
+    }),
   ];
 }
 
-function actions(mayWrite, untick) {
+function actions(listed, mayWrite, untick) {
   const [id, entries] = [[...chosen.keys()], [...chosen.values()]];
+  const shown = listed.filter((entry) => chosen.has(entry.id));
   const profiles = entries.filter((entry) => entry.kind === "profile");
   const view = (text, name, params = { id }) => anchor(text, address(name, params), "button");
   return [
     html("b", {}, `${count(id.length)} chosen`),
+    shown.length < id.length && note(`${count(id.length - shown.length)} not shown`),
     entries.some(mixOf) && view("Compare mixes", "mixes"),
     id.length > 1 && view("Cluster", "clusters"),
     id.length === 1 && mixOf(entries[0]) && view("Find its like", "clusters", { like: id }),
@@ -44,7 +79,7 @@ function actions(mayWrite, untick) {
       profiles.length === 2 &&
       view("Proxy and application", "proxy", { proxy: id[0], application: id[1] }),
     view("Communication", "communication"),
-    mayWrite && changes(id),
+    mayWrite && changes(entries, shown),
     link("Clear the choice", untick),
   ];
 }
@@ -60,7 +95,7 @@ function cells(entry) {
     version,
     filter("experiment", experiment),
     html("span", { class: "chips" }, chips),
-    "seconds" in metrics && seconds(metrics.seconds),
+    incompleteMark(entry) ?? ("seconds" in metrics && seconds(metrics.seconds)),
     mixOf(entry) && mixBar(mixOf(entry), name, "small"),
     when(date),
   ];
@@ -85,7 +120,7 @@ export async function browse(params, { mayWrite }) {
     all.checked = boxes.every((own) => own.checked);
     fill(
       bar,
-      actions(mayWrite, () => tick([...chosen.values()], false)),
+      actions(entries, mayWrite, () => tick([...chosen.values()], false)),
     ).hidden = !chosen.size;
   };
   const box = (label, some) =>

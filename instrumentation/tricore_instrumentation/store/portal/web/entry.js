@@ -5,31 +5,37 @@ import { figures } from "answer.js";
 import { ask, download, entryPath, relabel, remove } from "api.js";
 import { chosen } from "browse.js";
 import { matrixCard } from "communication.js";
-import { button, heading, html, note, section } from "dom.js";
+import { button, fill, heading, html, note, section } from "dom.js";
 import { amount, count, percent, seconds } from "format.js";
 import { labelFields, tagsIn } from "labels.js";
 import { metricsCard } from "metrics.js";
 import { mixOf } from "mix.js";
-import { action, anchor, classed, controls, form, tagChip, toast, when } from "parts.js";
+import { action, anchor, classed, controls, form, tagChip, toast, when, working } from "parts.js";
 import { profileCards, profileFigures, tolerantly } from "profile.js";
 
 const EDITED = ["name", "app", "version", "experiment", "notes"];
 
+/** A change draws only the tags again, so that an edit that is open keeps what has been typed. */
 function tags({ id, tags: names }, mayWrite) {
-  const change = (labels) => relabel(id, labels).then(refresh);
-  const drop = (tag) => mayWrite && (() => change({ untag: [tag] }).catch((error) => toast(error.message)));
+  const list = html("span", { class: "chips" });
+  const show = (names) =>
+    fill(
+      list,
+      names.map((tag) => tagChip(tag, mayWrite && (() => working(() => change({ untag: [tag] }))))),
+    );
+  const change = async (labels) => show((await relabel(id, labels)).tags);
   const field = { type: "text", name: "tags", "aria-label": "Add a tag", placeholder: "Add a tag", size: 12 };
-  const adder = form((fields) => change({ tags: tagsIn(fields.tags.value) }), html("input", field));
-  return html(
-    "div",
-    { id: "tags", class: "chips" },
-    names.map((tag) => tagChip(tag, drop(tag))),
-    mayWrite && adder,
-  );
+  const add = async ({ tags: input }) => {
+    const typed = input.value;
+    await change({ tags: tagsIn(typed) });
+    if (input.value === typed) input.value = "";
+  };
+  return html("div", { id: "tags", class: "chips" }, show(names), mayWrite && form(add, html("input", field)));
 }
 
 function editor(entry, facets) {
   const save = (fields) => {
+    if (!fields.name.value.trim()) throw new Error("An entry needs a name.");
     const pairs = EDITED.map((name) => [name, fields[name].value]).filter(([name, value]) => value !== entry[name]);
     return relabel(entry.id, Object.fromEntries(pairs)).then(refresh);
   };
@@ -101,6 +107,7 @@ export async function entry(params, { mayWrite, facets }) {
     { id: "answer", class: "answer" },
     html("h1", {}, own.name),
     note(`${own.kind} ${own.id} · ${when(own.date)}`, labels),
+    own.incomplete ? html("p", { class: "warning" }, "This run is incomplete, so comparisons leave it out.") : null,
     own.notes ? html("p", { class: "notes" }, own.notes) : null,
     tags(own, mayWrite),
     actions(own, mayWrite, edit),

@@ -41,7 +41,9 @@ export function showFilters(params, facets) {
   fill(
     menus,
     MENUS.map((name) => menu(name, facets[name], params.get(name))),
-    ["since", "until"].map((name) => params.has(name) && chip(`${name} ${params.get(name)}`)),
+    ["name", "since", "until"].map(
+      (name) => params.has(name) && chip(`${name} ${params.get(name)}`, null, () => choose({ [name]: null })),
+    ),
     ids.length > 0 && chip(`${count(ids.length)} chosen`, null, () => choose({ id: null })),
     filtersOf(params).size > 0 && link("Clear", clearFilters),
   );

@@ -1,23 +1,25 @@
-// Choose a metric, and show its values. A metric has no stated unit, so it is told from the name where that is plain.
+// Choose a metric, and show its values.
 
 import { address, go } from "address.js";
 import { fill, heading, html, note, section, select } from "dom.js";
 import { amount, rounded, seconds } from "format.js";
 import { anchor, labelled } from "parts.js";
+import { UNITS } from "units.js";
 
 const GROUPINGS = ["app", "name", "version", "experiment", "host", "tag"];
 const MOST_OPTIONS = 2000;
 const plain = (value) => (Math.abs(value) >= 1e6 ? value.toExponential(2).replace("e+", "e") : rounded(value));
-const UNITS = [
-  [/^mix\./, (value) => `${rounded(value)}%`],
-  [/(^|[._])seconds$|^(time|waits)\./, seconds],
-  [/(^|[._])bytes$|^memory\.footprint|^system\.memory$|^peak_memory$/, (value) => amount(value, "B")],
-  [/^memory\.bandwidth/, (value) => amount(value, "B/s")],
-  [/^(memory\.miss_rate|efficiency)\./, (value) => `${rounded(100 * value)}%`],
-  [/joules$/, (value) => amount(value, "J")],
-];
+const SPELLINGS = {
+  "%": (value) => `${rounded(value)}%`,
+  share: (value) => `${rounded(100 * value)}%`,
+  s: seconds,
+};
 
-export const wordsFor = (metric) => UNITS.find(([pattern]) => pattern.test(metric))?.[1] ?? plain;
+/** The server has the table of units, since its sentences use the same. */
+export function wordsFor(metric) {
+  const unit = UNITS.find(([pattern]) => new RegExp(pattern).test(metric))?.[1];
+  return unit ? (SPELLINGS[unit] ?? ((value) => amount(value, unit))) : plain;
+}
 
 /** In groups, by the first part of their names. Of very many, the commonest. */
 export function metricMenu(label, counts, change, chosen, first = []) {

@@ -14,6 +14,8 @@ export const when = (date) => new Date(date).toLocaleString("sv-SE").slice(0, 16
 export const anchor = (text, href, kind) => html("a", { href, class: kind }, text);
 export const entryLink = ({ id, label }) => html("a", { href: address("entry", { id }), title: label }, label);
 export const namedLink = (named) => [entryLink(named), named.is_benchmark && remark("benchmark")];
+export const incompleteMark = ({ incomplete }) =>
+  incomplete ? html("span", { class: "worse", title: incomplete }, "incomplete") : null;
 export const controls = (...children) => html("div", { class: "controls" }, children);
 export const chooser = (...children) => html("section", { class: "controls choose" }, children);
 export const labelled = (text, ...control) => html("label", {}, text, control);

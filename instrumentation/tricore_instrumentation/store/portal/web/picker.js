@@ -12,8 +12,10 @@ export function picker(label, current, filters, choose) {
   const list = html("ul", { id, role: "listbox", hidden: true });
   const field = { type: "search", role: "combobox", "aria-label": label, "aria-controls": id, autocomplete: "off" };
   const input = html("input", { ...field, value: current, placeholder: "Type to search" });
-  let [entries, marked, latest] = [[], 0, 0];
+  // `entries` is null until the answer to what is typed has come, so that nothing can be chosen from an earlier one.
+  let [entries, marked, latest, isEntered] = [null, 0, 0, false];
   const open = (isOpen) => ((list.hidden = !isOpen), (input.ariaExpanded = isOpen));
+  const say = (text) => fill(list, html("li", { class: "note" }, text));
   const draw = () => {
     const option = (entry, k) =>
       html(
@@ -22,16 +24,23 @@ export function picker(label, current, filters, choose) {
         entry.name,
         remark([entry.version, entry.host, when(entry.date)].filter(Boolean).join(" · ")),
       );
-    fill(list, entries.length ? entries.map(option) : html("li", { class: "note" }, "Nothing matches."));
+    if (entries?.length) fill(list, entries.map(option));
+    else say(entries ? "Nothing matches." : "Searching…");
     open(document.activeElement === input);
   };
   const search = (text) =>
     working(async () => {
       const ticket = ++latest;
-      const found = await ask("entries", { ...filters, text, limit: MOST_SHOWN });
-      if (ticket !== latest) return;
-      [entries, marked] = [found.entries, 0];
+      [entries, marked, isEntered] = [null, 0, false];
       draw();
+      const found = await ask("entries", { ...filters, text, limit: MOST_SHOWN }).catch((error) => {
+        if (ticket === latest) say("The search failed.");
+        throw error;
+      });
+      if (ticket !== latest) return;
+      entries = found.entries;
+      draw();
+      if (isEntered && entries.length && input.isConnected) choose(entries[0].id);
     });
   input.onfocus = () => (input.select(), search(""));
   input.oninput = () => search(input.value);
@@ -41,9 +50,11 @@ export function picker(label, current, filters, choose) {
     else input.value = current ?? "";
   };
   input.onkeydown = (event) => {
+    if (event.key === "Enter") isEntered = !entries;
+    if (!entries?.length) return;
+    if (event.key === "Enter") choose(entries[marked].id);
     const step = { ArrowDown: 1, ArrowUp: entries.length - 1 }[event.key];
-    if (event.key === "Enter" && entries.length) choose(entries[marked].id);
-    if (step === undefined || !entries.length) return;
+    if (step === undefined) return;
     event.preventDefault();
     marked = (marked + step) % entries.length;
     draw();

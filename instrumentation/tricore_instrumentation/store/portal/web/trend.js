@@ -12,10 +12,12 @@ import { fitted } from "scales.js";
 import { tooltip } from "tooltip.js";
 
 const [FRAME, MOST_TICKS] = [frame(1200, 380, 80), 12];
+/** More ids than this would make an address that some proxies refuse. */
+const MOST_IDS = 100;
 
 const nameOf = (series, by) => series.name || `(no ${by})`;
 
-function chart({ metric, by, versions, series }, filters) {
+function chart({ metric, by, versions, by_date: byDate, series }, filters) {
   const [words, stride] = [wordsFor(metric), Math.ceil(versions.length / MOST_TICKS)];
   const ticks = [...versions.keys()].filter((k) => (versions.length - 1 - k) % stride === 0);
   const margin = Math.max(0.5, stride / 2);
@@ -37,7 +39,10 @@ function chart({ metric, by, versions, series }, filters) {
         "stroke-width": 5,
         opacity: 0.3,
       });
-      const href = address("browse", { version: point.name, [by]: own.name }, filters);
+      // Labels alone would also find entries that lack the metric, and cannot ask for those with no label.
+      const ids = point.ids.length <= MOST_IDS || !own.name ? { id: point.ids } : {};
+      const group = by === "tag" ? [...new Set([...filters.getAll("tag"), own.name])] : own.name;
+      const href = address("browse", { version: point.name, [by]: group, ...ids }, filters);
       const mark = svg("a", { href }, svg("circle", { cx, cy: y(median), r: stride > 4 ? 3 : 5, fill: ink }));
       tooltip(mark, () => [`${nameOf(own, by)} ${point.name}`, ...boxLines(point.box, words, ["entry", "entries"])]);
       return [range, mark];
@@ -46,11 +51,12 @@ function chart({ metric, by, versions, series }, filters) {
     return [svg("polyline", { class: "curve", points, stroke: ink }), own.points.map(dot)];
   };
   const up = shortened(metric, 36) + (y.isLogarithmic ? " (logarithmic)" : "");
-  return picture(`${metric} by version`, FRAME, axes(x, y, "version", up), series.map(curve));
+  const order = byDate.length === versions.length ? ", by date" : byDate.length ? ", partly by date" : "";
+  return picture(`${metric} by version`, FRAME, axes(x, y, `version${order}`, up), series.map(curve));
 }
 
 /** The medians, newest first, each with its change from the version before. */
-function medians({ metric, by, versions, series }) {
+function medians({ metric, by, versions, by_date: byDate, series }) {
   const cell = (version, { points }) => {
     const k = points.findIndex((point) => point.name === version);
     const [now, before] = [points[k]?.box.median, points[k - 1]?.box.median];
@@ -63,7 +69,8 @@ function medians({ metric, by, versions, series }) {
     );
   };
   const titles = series.map((own, k) => html("span", {}, swatch(seriesInk(k)), shortened(nameOf(own, by), 24)));
-  const rows = versions.toReversed().map((version) => row(version, ...series.map((own) => cell(version, own))));
+  const title = (version) => [version, byDate.includes(version) && remark("by date")];
+  const rows = versions.toReversed().map((version) => row(title(version), ...series.map((own) => cell(version, own))));
   return classed("tall", table(["Version", ...titles], rows));
 }
 

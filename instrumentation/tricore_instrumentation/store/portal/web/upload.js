@@ -1,15 +1,25 @@
 // Add records, profiles, probes and other tools' results to the store.
 
-import { address, changed } from "address.js";
+import { address, changed, here } from "address.js";
 import { ask } from "api.js";
 import { button, fill, heading, html, link, note, row, section, table } from "dom.js";
 import { chosenFolder, dropped } from "folders.js";
 import { amount, counted } from "format.js";
 import { labelFields, tagsIn } from "labels.js";
 import { mixOf } from "mix.js";
-import { anchor, classed, empty, entryLink, form, working } from "parts.js";
+import { anchor, classed, empty, entryLink, form, incompleteMark, toast, working } from "parts.js";
 
-const LABELS = ["app", "version", "experiment", "notes"];
+const LABELS = ["app", "version", "experiment", "tags", "notes"];
+/**
+ * The files and the typed labels outlast the view, and uploads go on without it. An item has its `file`, the `labels`
+ * that it is sent with, and a `state`: "waiting", "queued", "sending", and then "added" with the server's `answer`, or
+ * "failed" with a `reason`.
+ */
+const [queue, typed] = [[], Object.fromEntries(LABELS.map((name) => [name, ""]))];
+const inState = (...states) => queue.filter((item) => states.includes(item.state));
+let showQueue = () => {};
+
+addEventListener("beforeunload", (event) => inState("queued", "sending").length && event.preventDefault());
 
 function outcome({ entry, new: isNew }) {
   const { id, kind } = entry;
@@ -17,15 +27,46 @@ function outcome({ entry, new: isNew }) {
     ? anchor("which benchmark is most like it?", address("clusters", { like: id }))
     : kind === "run" && anchor("open its report", address("report", { id }));
   const words = html("span", { class: "better" }, isNew ? `Added the ${kind} ` : "Already in the store, as ");
-  return [words, entryLink({ id, label: entry.name }), next && [" · ", next]];
+  const marks = [incompleteMark(entry), next].map((own) => own && [" · ", own]);
+  return [words, entryLink({ id, label: entry.name }), marks];
 }
 
-async function send(file, fields, mostBytes) {
+async function send({ file, labels: { tags, ...labels } }, mostBytes) {
   if (file.size > mostBytes) throw new Error(`It is larger than the ${amount(mostBytes, "B")} that this server takes.`);
-  const labels = Object.fromEntries(LABELS.map((name) => [name, fields[name].value.trim()]));
-  const params = changed("", { ...labels, tag: tagsIn(fields.tags.value), file: file.name });
+  const params = changed("", { ...labels, tag: tagsIn(tags), file: file.name });
   const headers = { "Content-Type": "application/octet-stream" };
-  return outcome(await ask("entries", params, { method: "POST", headers, body: file }));
+  return ask("entries", params, { method: "POST", headers, body: file });
+}
+
+/** One at a time. Each keeps the labels that it has now, whatever is typed while it waits. */
+async function sendAll(items, labels, mostBytes) {
+  for (const item of items) Object.assign(item, { state: "queued", labels: { ...labels } });
+  showQueue();
+  if (inState("sending").length) return;
+  for (let item; (item = inState("queued")[0]); showQueue()) {
+    item.state = "sending";
+    showQueue();
+    try {
+      Object.assign(item, { answer: await send(item, mostBytes), state: "added" });
+    } catch (error) {
+      Object.assign(item, { reason: error.message, state: "failed" });
+      if (here().view !== "upload") toast(`${item.file.name} was not uploaded. It waits under Upload.`);
+    }
+  }
+}
+
+function status(item, mostBytes) {
+  const leave = link("Leave out", () => (queue.splice(queue.indexOf(item), 1), showQueue()));
+  const retry = (text, labels) => [" · ", link(text, () => working(() => sendAll([item], labels, mostBytes)))];
+  if (item.state === "waiting") return leave;
+  if (item.state === "added") return outcome(item.answer);
+  if (item.state !== "failed") return item.state === "sending" ? "Uploading…" : "Waiting…";
+  return [
+    html("span", { class: "worse", role: "alert" }, item.reason),
+    retry("Retry", item.labels),
+    LABELS.some((name) => item.labels[name] !== typed[name]) && retry("Use the labels above and retry", typed),
+    [" · ", leave],
+  ];
 }
 
 function dropZone(add) {
@@ -48,28 +89,22 @@ function dropZone(add) {
 
 export function upload(_, { mayWrite, facets, most_bytes: mostBytes }) {
   if (!mayWrite) return empty("Your token only reads", "To upload, press Change token, and enter one that writes.");
-  const [queue, list, submit] = [[], html("div", { id: "queue" }), html("button", { class: "primary" })];
-  const waiting = () => queue.filter((item) => !item.state);
-  const show = () => {
-    const leave = (item) => link("Leave out", () => (queue.splice(queue.indexOf(item), 1), show()));
-    const rows = queue.map((item) => row(item.file.name, amount(item.file.size, "B"), item.state ?? leave(item)));
+  const [list, submit] = [html("div", { id: "queue" }), html("button", { class: "primary" })];
+  showQueue = () => {
+    const rows = queue.map((item) => row(item.file.name, amount(item.file.size, "B"), status(item, mostBytes)));
     fill(list, rows.length > 0 && classed("words", table(["File", "Size", ""], rows)));
-    submit.disabled = !waiting().length;
-    submit.textContent = submit.disabled ? "Upload" : `Upload ${counted(waiting().length, "file")}`;
+    submit.disabled = !inState("waiting").length;
+    submit.textContent = submit.disabled ? "Upload" : `Upload ${counted(inState("waiting").length, "file")}`;
   };
-  const sendAll = async (fields) => {
-    for (let item; (item = waiting()[0]); show()) {
-      item.state = "Uploading…";
-      show();
-      const failed = (error) => html("span", { class: "worse", role: "alert" }, error.message);
-      item.state = await send(item.file, fields, mostBytes).catch(failed);
-    }
-  };
-  show();
-  const fields = labelFields(["app", "version", "experiment", "tags", "notes"], {}, facets);
+  showQueue();
+  const fields = labelFields(LABELS, typed, facets);
+  fields.oninput = ({ target }) => ((typed[target.name] = target.value.trim()), showQueue());
   const hint = note("All may be left empty, and changed later. A version lets you follow a metric over time.");
   return [
-    dropZone((files) => (queue.push(...files.map((file) => ({ file }))), show())),
-    form(sendAll, section("labels", heading("Labels", hint), fields, list, submit)),
+    dropZone((files) => (queue.push(...files.map((file) => ({ file, state: "waiting" }))), showQueue())),
+    form(
+      () => sendAll(inState("waiting"), typed, mostBytes),
+      section("labels", heading("Labels", hint), fields, list, submit),
+    ),
   ];
 }

@@ -1,0 +1,145 @@
+"""A gate for CI: is a metric worse than in its baseline, by more than a limit and by more than the noise?"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median, variance
+from typing import Literal
+
+from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.store.compare.boxes import Box, box
+from tricore_instrumentation.store.compare.naming import counted, joined
+from tricore_instrumentation.store.compare.units import percent, spelled
+from tricore_instrumentation.store.entries import Entry
+
+Better = Literal["lower", "higher"]
+Verdict = Literal["regression", "inconclusive", "pass"]
+
+#: The first pattern that the last part of a metric's name, or else any part, holds says which way is better.
+_DIRECTIONS: list[tuple[str, Better]] = [
+    (r"(miss|error|failure)_rate|(seconds|time|joules|bytes|[mnu]s)_per_", "lower"),
+    (r"per_(second|s|joule|watt)\b|[gmt]flops|(\b|_)rate\b|bandwidth|throughput|efficiency|speed|balance\b", "higher"),
+    (r"seconds|time|elapsed|duration|wall|latency|wait|joules|energy|bytes|memory|footprint|iterations", "lower"),
+    (r"error|residual|cost|overhead|(\b|_)([mnu]?s|t)\b", "lower"),
+]
+#: Of the two-sided interval of the difference.
+_CONFIDENCE = 0.95
+#: A value that lies so many lengths beyond its box, such as a run that was disturbed, says nothing of the noise.
+_FAR_OUT = 3
+_FEWEST_FOR_OUTLIERS = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The entries on one side of the comparison."""
+
+    versions: list[str]
+    ids: list[str]
+    box: Box
+
+
+@dataclass(frozen=True)
+class Check:
+    sentences: list[str]
+    verdict: Verdict
+    """It is "inconclusive" if the change is over the limit, but within the noise."""
+    metric: str
+    better: Better
+    limit: float
+    change: float | None
+    """Of the median. Like the limit and the noise, it is a share of the baseline's, and None if that is 0."""
+    noise: float | None
+    """The change that noise alone could make. None if neither side has repeats."""
+    baseline: Sample
+    candidate: Sample
+
+
+def parse_limit(text: str) -> float:
+    if not (found := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", text)):
+        raise TricoreError(f"--fail-above is {text[:40]!r}, but must be a percentage with its sign, such as 10%.")
+    return float(found[1]) / 100
+
+
+def _better_by_name(metric: str) -> Better | None:
+    """The last part comes first, since the others may be a user's names, as in `regions.speed_test.seconds`."""
+    parts = [metric.rpartition(".")[2], metric]
+    if metric.startswith("efficiency."):
+        return "higher"
+    return next((way for part in parts for pattern, way in _DIRECTIONS if re.search(pattern, part.lower())), None)
+
+
+def _usual(values: Sequence[float]) -> Sequence[float]:
+    if len(values) < _FEWEST_FOR_OUTLIERS:
+        return values
+    found = box(values)
+    reach = _FAR_OUT * (found.third_quartile - found.first_quartile)
+    return [value for value in values if found.first_quartile - reach <= value <= found.third_quartile + reach]
+
+
+def noise_of(before: Sequence[float], after: Sequence[float]) -> float | None:
+    """Half the width of Student's interval for the difference. The variance is pooled, so one side may be one value."""
+    from scipy.special import stdtrit
+
+    sides = [_usual(before), _usual(after)]
+    if not (freedom := sum(len(side) - 1 for side in sides)):
+        return None
+    pooled = sum((len(side) - 1) * variance(side) for side in sides if len(side) > 1) / freedom
+    return float(stdtrit(freedom, (1 + _CONFIDENCE) / 2)) * math.sqrt(pooled * sum(1 / len(side) for side in sides))
+
+
+def _are_apart(before: Sequence[float], after: Sequence[float]) -> bool:
+    """Whether no values overlap, of so many that chance hardly does that. A change may bring much noise with it."""
+    is_unlikely = round(1 / (1 - _CONFIDENCE)) <= math.comb(len(before) + len(after), len(after))
+    return is_unlikely and (min(after) > max(before) or max(after) < min(before))
+
+
+def _sample(entries: Sequence[Entry], values: Sequence[float]) -> Sample:
+    return Sample(sorted({own.version for own in entries} - {""}), [own.id for own in entries], box(values))
+
+
+def _hosts(entries: Sequence[Entry]) -> str:
+    return joined(sorted({own.host or "an unnamed host" for own in entries}))
+
+
+def check(
+    baseline: Sequence[Entry], candidate: Sequence[Entry], metric: str, limit: float, better: Better | None = None
+) -> Check:
+    """Compare the medians of two sets of repeats, all of which have the metric."""
+    olds, news = ([entry.metrics[metric] for entry in side] for side in (baseline, candidate))
+    old, new, noise = median(olds), median(news), noise_of(olds, news)
+    difference = abs(new - old)
+    is_over = difference > limit * abs(old) and not math.isclose(difference, limit * abs(old))
+    is_apart = _are_apart(olds, news)
+    is_clear = is_apart or difference > (noise or 0)
+    way = ("rose" if new > old else "fell") + (f" {percent(difference / abs(old))}" if old else "")
+    moved = f"{way}, from {spelled(metric, old)} to" if difference else "stayed at"
+    what = f"{metric} {moved} {spelled(metric, new)}"
+
+    known = better or _better_by_name(metric)
+    if not known and is_over and new < old:
+        raise TricoreError(f"{what}, but its name does not say whether that is good. Add --better lower or higher.")
+    is_worse = (new < old) == (known == "higher")
+    verdict: Verdict = "pass" if not (is_over and is_worse) else "regression" if is_clear else "inconclusive"
+
+    allowed = f"the limit of {100 * limit:g}%"
+    sentences = {
+        "regression": [f"Regression: {what}, which is over {allowed}."],
+        "inconclusive": [f"Inconclusive: {what}, which is over {allowed}, but within the noise. Add more repeats."],
+        "pass": [f"Pass: {what}" + (f", which is within {allowed}." if difference and is_worse else ".")],
+    }[verdict]
+    if noise is None:
+        sentences.append("Each side is one entry, so the noise is unknown. Repeats share a name and a version.")
+    else:
+        amount = percent(noise / abs(old)) if old else spelled(metric, noise)
+        sizes = f"{counted(len(olds))} in the baseline and {len(news):,} checked"
+        sentences.append(f"With {sizes}, noise alone could make a change of {amount}.")
+        if is_apart and difference <= noise:
+            sentences.append("But the values of the two sides do not overlap.")
+    if not known and verdict != "pass":
+        sentences.append(f"If a higher {metric} is better, add --better higher.")
+    if _hosts(baseline) != _hosts(candidate):
+        sentences.append(f"The baseline ran on {_hosts(baseline)}, and the entry on {_hosts(candidate)}.")
+    change, noise = (None if own is None or not old else own / abs(old) for own in (new - old, noise))
+    sides = _sample(baseline, olds), _sample(candidate, news)
+    return Check(sentences, verdict, metric, known or "lower", limit, change, noise, *sides)

@@ -1,0 +1,44 @@
+"""A metric has no stated unit, so its unit is told from its name, where that is plain.
+
+The portal's tables and plots take `UNITS` from here, and `metrics.js` spells values as `spelled` does.
+"""
+
+import math
+import re
+
+#: The first pattern that a metric's name holds gives its unit. A "share" is shown in percent.
+UNITS = [
+    (r"^mix\.", "%"),
+    (r"(^|[._])seconds$|^(time|waits)\.", "s"),
+    (r"(^|[._])bytes$|^memory\.footprint|^system\.memory$|^peak_memory$", "B"),
+    (r"^memory\.bandwidth", "B/s"),
+    (r"^(memory\.miss_rate|efficiency)\.", "share"),
+    (r"joules$", "J"),
+]
+_TIMES = [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")]
+#: With three digits, a value this near to the next unit would read as 1,000.
+_NEARLY = 0.9995
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{float(f'{value:.3g}'):g}"
+
+
+def spelled(metric: str, value: float) -> str:
+    """As in "510 ms", "4.1 GB/s" or "62%"."""
+    match unit := next((unit for pattern, unit in UNITS if re.search(pattern, metric)), ""):
+        case "":
+            return re.sub(r"e\+0?", "e", f"{value:.2e}") if abs(value) >= 1e6 else _rounded(value)
+        case "%" | "share":
+            return f"{_rounded(value * (100 if unit == 'share' else 1))}%"
+        case "s":
+            size, unit = next((own for own in _TIMES if abs(value) >= _NEARLY * own[0]), _TIMES[-1])
+            return f"{_rounded(value / size)} {unit}" if abs(value) >= 0.5e-9 else "0"
+        case _:
+            power = min(4, math.floor(math.log10(max(abs(value) / _NEARLY, 1)) / 3))
+            return f"{_rounded(value / 1000**power)} {['', 'k', 'M', 'G', 'T'][power]}{unit}"
+
+
+def percent(share: float) -> str:
+    """A change, with a decimal if it is small."""
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
