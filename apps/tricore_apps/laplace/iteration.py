@@ -29,7 +29,7 @@ class Iteration:
         if not (checkpoint := self._checkpoint):
             return
         with self._watch.paused() if checkpoint.path else nullcontext():
-            kept = checkpoint.start(self._method.problem.grid, self._method.fields, limit, identity)
+            kept = checkpoint.start(self._method.problem.grid, self._method.fields, limit, identity, trusted=True)
         if kept:
             self.done = self.resumed = checkpoint.step
             self._method.resume(kept["numbers"])

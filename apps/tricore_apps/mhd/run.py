@@ -30,7 +30,7 @@ def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint, max_diverg
     """Raises `NumericalError` if the energy grows, or if div B exceeds `max_divergence` times the peak current."""
     first, watch = plasma.measure(), Stopwatch()
     identity = {name: value for name, value in asdict(problem).items() if name not in ("steps", "time")}
-    checkpoint.start(plasma.grid, plasma.state, problem.steps, {"app": "mhd", **identity})
+    checkpoint.start(plasma.grid, plasma.state, problem.steps, {"app": "mhd", **identity}, trusted=True)
     if resumed := checkpoint.step:
         inform(f"resuming after step {resumed:,} of {problem.steps:,}.")
 

@@ -1,0 +1,98 @@
+"""SIGTERM and SIGUSR1, in programs that have no checkpoint."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests import jobs
+from tricore_instrumentation import read_record
+
+#: It sends a signal to itself, or to one rank, half a second into a call that would never end.
+SCRIPT = """
+import ctypes, os, signal, subprocess
+import tricore as tc
+from tricore.io import replacing
+
+grid = tc.Grid(8)
+print("kept")
+with tc.Checkpoint(None):
+    pass
+with replacing(f"result{{grid.rank}}.txt") as draft:
+    draft.write_text("half")
+    grid.field("u").gather()
+    if grid.rank == grid.ranks - 1:
+        subprocess.Popen(["sh", "-c", f"sleep 0.5; kill -{number:d} {{os.getpid()}}"])
+    lock = ctypes.create_string_buffer(256)
+    for _ in range(2):
+        ctypes.{library}(None).pthread_mutex_lock(lock)
+"""
+
+
+def run_script(folder, source, ranks=None, **environment):
+    (folder / "job.py").write_text(source)
+    return jobs.python("job.py", ranks=ranks, cwd=folder, timeout=60, **environment)
+
+
+@pytest.mark.parametrize(("ranks", "number"), [(None, signal.SIGUSR1), (2, signal.SIGTERM)])
+def test_a_signal_to_one_rank_in_a_native_call_ends_all_with_closed_records_and_no_drafts(tmp_path, ranks, number):
+    (tmp_path / "result0.txt").write_text("earlier")
+    job = run_script(tmp_path, SCRIPT.format(number=number, library="CDLL"), ranks, TRICORE_RECORD="record")
+    assert (job.returncode, job.stderr.count("tricore:"), job.stdout.count("kept")) == (75, 1, ranks or 1), job.stderr
+    assert f"stopped by {number.name}" in job.stderr
+    assert sorted(os.listdir(tmp_path)) == ["job.py", "record", "result0.txt"]  # noqa: PTH208
+    assert (tmp_path / "result0.txt").read_text() == "earlier"
+    assert not [*(tmp_path / "record").glob(".*")]
+    [problem] = read_record(tmp_path / "record").problems
+    assert problem.endswith(f"{'ranks 0–1' if ranks else 'rank 0'}: it was stopped by {number.name}")
+
+
+def test_a_call_that_holds_the_gil_is_ended_too(tmp_path):
+    job = run_script(tmp_path, SCRIPT.format(number=signal.SIGTERM, library="PyDLL"))
+    assert (job.returncode, "holds the GIL" in job.stderr, (tmp_path / "result0.txt").exists()) == (75, True, False)
+
+
+def test_a_programs_own_handlers_and_its_forked_children_are_left_alone(tmp_path):
+    source = """
+import os, signal, time
+import tricore as tc
+
+signal.signal(signal.SIGUSR1, lambda *_: print("before"))
+tc.Grid(8)
+if not (child := os.fork()):
+    time.sleep(50)
+os.kill(child, signal.SIGTERM)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+usual = signal.signal(signal.SIGTERM, lambda *_: print("after"))
+tc.Grid(8)
+signal.raise_signal(signal.SIGUSR1)
+signal.raise_signal(signal.SIGTERM)
+signal.signal(signal.SIGTERM, usual)
+signal.raise_signal(signal.SIGTERM)
+print("too far")
+"""
+    job = run_script(tmp_path, source)
+    assert (job.returncode, job.stdout.split()) == (75, ["-15", "before", "after"]), job.stderr
+
+
+@pytest.mark.parametrize("line", ["cg --poisson 8 --iterations 1000000000 -n 2", "matmul --size 6000 --threads 1"])
+def test_sigterm_ends_the_matrix_apps(tmp_path, line):
+    jobs.mpiexec(1)
+    command = [sys.executable, "-m", "tricore", *line.split(), "--output", "x.npy", "--record", "record"]
+    with subprocess.Popen(command, cwd=tmp_path, text=True, stderr=subprocess.PIPE) as job:
+        try:
+            # The second chunk of a record is written a second after the app has begun.
+            sizes = set()
+            while len(sizes - {0}) < 2 and job.poll() is None:
+                sizes.update(path.stat().st_size for path in sorted(tmp_path.glob("record/*"))[:1])
+                time.sleep(0.05)
+            job.terminate()
+            errors = job.communicate(timeout=60)[1]
+        finally:
+            job.kill()
+    assert (job.returncode, errors.count("stopped by SIGTERM")) == (75, 1), errors
+    assert [path.name for path in tmp_path.iterdir()] == ["record"]
+    assert "breaks off" not in " ".join(read_record(tmp_path / "record").problems)
