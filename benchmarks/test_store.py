@@ -47,7 +47,8 @@ def copies(run, package, numbers):
             tags=[f"machine{n % 7}", *["nightly"] * (n % 3 == 0)],
             date=str(datetime(2020, 1, 1, tzinfo=UTC) + timedelta(hours=n)),
         )
-        entry = replace(package.entry, id=source.id, bytes=len(source.content), file=f"run-{source.id}.zip")
+        id = source.id
+        entry = replace(package.entry, id=id, digest=id, bytes=len(source.content), file=f"run-{id}.zip")
         yield package._replace(entry=entry.labelled(labels), content=source.content)
 
 

@@ -131,17 +131,21 @@ class Entry:
     file: str
     """A safe name for the content."""
     digest: str = ""
-    """Of the content, and so the same in every store. Entries that share it differ in app or version."""
+    """Of the content, and by default the id. Entries that share it differ in app or version."""
     incomplete: str = ""
     """Why a run's figures are not those of a whole run, or else empty. Comparisons leave such a run out."""
     metrics: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.digest:
+            object.__setattr__(self, "digest", self.id)
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"tags": list(self.tags)}
 
     @staticmethod
     def from_json(found: Mapping[str, Any]) -> "Entry":
-        found = {"digest": found["id"], "incomplete": "", **found}  # Version 1 has neither.
+        found = {"digest": "", "incomplete": "", **found}  # Version 1 has neither.
         known: dict[str, Any] = {name: found[name] for name in _FIELDS} | {"tags": tuple(found["tags"])}
         return Entry(**known)
 

@@ -67,11 +67,11 @@ function changes(entries, shown) {
 function actions(listed, mayWrite, untick) {
   const [id, entries] = [[...chosen.keys()], [...chosen.values()]];
   const shown = listed.filter((entry) => chosen.has(entry.id));
+  const hidden = id.length - shown.length;
   const profiles = entries.filter((entry) => entry.kind === "profile");
   const view = (text, name, params = { id }) => anchor(text, address(name, params), "button");
   return [
-    html("b", {}, `${count(id.length)} chosen`),
-    shown.length < id.length && note(`${count(id.length - shown.length)} not shown`),
+    html("b", {}, `${count(id.length)} chosen`, hidden > 0 && `, of which ${count(hidden)} not shown`),
     entries.some(mixOf) && view("Compare mixes", "mixes"),
     id.length > 1 && view("Cluster", "clusters"),
     id.length === 1 && mixOf(entries[0]) && view("Find its like", "clusters", { like: id }),
