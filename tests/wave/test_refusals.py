@@ -109,6 +109,17 @@ def test_a_record_that_grows_ends_with_status_1_before_it_rivals_the_direct_wave
         shoot(model, (290, 20), [], np.arange(STEPS) * 0.0015, 15, absorb=20)
 
 
+@pytest.mark.ranks(1, 2)
+def test_spikes_from_sources_that_take_turns_raise_no_alarm():
+    waves = Propagator(medium("tti", (30, 20), **SHALE), Numerics(12, absorb=0), 0.0014)
+    sources = [waves.points([(x, 93), (x, 20)]) for x in (55, 240)]
+    for step in range(24):
+        waves.step(sources[step % 2], [100.0**step, 0] if step in (1, 2, 7) else 0)
+        if step % 4 == 3:
+            waves.check_growth()
+    assert abs(waves.pressure.gather()).max() > 1e10
+
+
 def test_a_shot_that_is_resumed_again_and_again_does_not_forget_that_it_grows(tmp_path, lens):
     with pytest.raises(tc.NumericalError, match="grows"):  # noqa: PT012
         for steps in range(1300, STEPS + 1, 300):

@@ -77,15 +77,22 @@ class Lock:
             if found and not is_surely_dead:
                 self._listen(found)
             if self._is_at_its_name(descriptor):
-                os.ftruncate(descriptor, 0)
-                self._descriptor = descriptor
-                self._write(0)
+                self._sign(descriptor)
                 return True
         except BaseException:
             os.close(descriptor)
             raise
         os.close(descriptor)
         return False
+
+    def _sign(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        try:
+            os.ftruncate(descriptor, 0)
+            self._write(0)
+        except OSError:  # On a full disk, leave nothing behind.
+            self._file.unlink()
+            raise
 
     def _flock(self, descriptor: int) -> bool:
         """Returns whether the file system has `flock`."""
@@ -117,7 +124,8 @@ class Lock:
         return ""
 
     def _write(self, heartbeat: int) -> None:
-        os.pwrite(self._descriptor, f"{self._holder} {heartbeat}\n".encode(), 0)
+        os.lseek(self._descriptor, 0, os.SEEK_SET)
+        os.write(self._descriptor, f"{self._holder} {heartbeat}\n".encode())
         os.fsync(self._descriptor)
 
     def _beat(self) -> None:

@@ -8,8 +8,6 @@ rises in a step by exactly s[k] (p[k+1] − p[k−1]) at the source, and the lay
 holds to within a factor of a few. So the energy may not stand far above any earlier one plus the work done since.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf, isfinite
 from typing import Any
@@ -62,41 +60,48 @@ class GrowthWatch:
     def __init__(self, v2dt2: tc.Field, mirror: int | None) -> None:
         self._v2dt2, self._mirror = v2dt2, mirror
         self._receivers: WeakKeyDictionary[tc.Points, tc.Points] = WeakKeyDictionary()
-        #: For the receivers at each source, its values since the last look.
+        #: For the receivers at each source, the source's values at each of their samples since the last look.
         self._values: dict[tc.Points, list[NDArray[np.float64]]] = {}
+        #: The receivers at the last step's source, unless it was silent. They must hear what that step did.
+        self._sounded: tc.Points | None = None
         self.budget = EnergyBudget()
 
     def reset(self) -> None:
-        self._work()
-        self.budget = EnergyBudget()
+        for receivers in self._values:
+            receivers.clear()
+        self._values, self._sounded, self.budget = {}, None, EnergyBudget()
 
-    @contextmanager
-    def stepping(self, level: tc.Field, source: tc.Points, values: Any) -> Iterator[None]:
-        """Around a step that overwrites `level`, and injects `values`: note what the step changes at the source."""
-        if not (len(source) and np.any(values)):
-            yield
-            return
-        if source not in self._receivers:
-            self._receivers[source] = level.grid.points(source.coordinates, self._mirror)
-        receivers = self._receivers[source]
-        receivers.record(level)
-        yield
-        receivers.record(level)
-        self._values.setdefault(receivers, []).append(np.full(len(source), values, np.float64))
+    def listen(self, now: tc.Field, source: tc.Points, values: Any) -> None:
+        """Before a step that injects `values`: record the pressure at the source."""
+        receivers = None
+        if len(source) and np.any(values):
+            if source not in self._receivers:
+                self._receivers[source] = now.grid.points(source.coordinates, self._mirror)
+            receivers = self._receivers[source]
+            self._record(receivers, now, values)
+        if self._sounded is not None and self._sounded is not receivers:
+            self._record(self._sounded, now, 0)
+        self._sounded = receivers
 
-    def _work(self) -> float:
+    def _record(self, receivers: tc.Points, now: tc.Field, values: Any) -> None:
+        receivers.record(now)
+        self._values.setdefault(receivers, []).append(np.full(len(receivers), values, np.float64))
+
+    def _work(self, now: tc.Field) -> float:
         """That of the sources since the last look, without its sign: on the S waves it may have the wrong one."""
+        if self._sounded is not None:
+            self._record(self._sounded, now, 0)
         work = 0.0
         for receivers, values in self._values.items():
-            traces = receivers.traces().astype(np.float64)
-            work += float(abs(np.transpose(values) * (traces[:, 1::2] - traces[:, ::2])).sum())
+            changes = 2 * np.diff(receivers.traces().astype(np.float64))
+            work += float(abs(np.transpose(values[:-1]) * changes).sum())
             receivers.clear()
-        self._values.clear()
+        self._values, self._sounded = {}, None
         return work
 
     def look(self, older: tc.Field, now: tc.Field) -> None:
         """Raise a `NumericalError` if the fields have grown."""
-        allowed, peak = self.budget.allowed + self._work(), strongest(now)
+        allowed, peak = self.budget.allowed + self._work(now), strongest(now)
         size = max(peak, float(np.finfo(now.grid.dtype).tiny))
         found = energy(older, now, self._v2dt2, 1 / size, spacing=now.grid.spacing) * size * size
         highest = max(self.budget.highest, allowed if isfinite(allowed) else found)

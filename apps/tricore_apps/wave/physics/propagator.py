@@ -1,7 +1,6 @@
 """Waves in a medium, advanced a time step at a time."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from itertools import chain
 from math import prod
@@ -115,12 +114,13 @@ class Propagator:
         if self._unseen >= LOOK_EVERY:
             self.check_growth()
         levels, (new, now), values = list(chain(*self._levels)), self._levels[0], np.divide(value, self._cell)
-        with self.growth.stepping(new, source, values) if self.growth else nullcontext():
-            self._sponge.prepare(levels)
-            for over, differences in self._parts:
-                self._kernel(*levels, self._v2dt2, *self._coefficients, over=over, d=differences)
-            self._matched.correct(new, now, self._v2dt2)
-            source.inject(new, values, scale=self._v2dt2)
+        if self.growth:
+            self.growth.listen(now, source, values)
+        self._sponge.prepare(levels)
+        for over, differences in self._parts:
+            self._kernel(*levels, self._v2dt2, *self._coefficients, over=over, d=differences)
+        self._matched.correct(new, now, self._v2dt2)
+        source.inject(new, values, scale=self._v2dt2)
         self._levels, self._unseen = [pair[::-1] for pair in self._levels], self._unseen + 1
 
     def check_growth(self) -> None:
