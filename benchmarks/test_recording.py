@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests import jobs
 from tricore_instrumentation import read_record
 
@@ -97,3 +99,49 @@ def test_the_bytes_of_a_time_loop(benchmark, figure, tmp_path):
     figure(
         "a time loop on 2 ranks, bytes an event", [sum(f.stat().st_size for f in folder.iterdir()) / events], "under 4"
     )
+
+
+#: Each kind of work takes about a millisecond a pass, under a stack of some depth.
+SAMPLED = """
+import sys, time
+import numpy as np
+from mpi4py import MPI
+values = np.random.rand(300, 300)
+
+def python():
+    return sum(k * k for k in range(15_000))
+
+def numpy():
+    for _ in range(5):
+        values[1:-1] = (values[2:] + values[:-2]) / 2
+
+def nested(depth):
+    return nested(depth - 1) if depth else globals()[sys.argv[1]]()
+
+start = time.perf_counter()
+for step in range(2000):
+    nested(10)
+    MPI.COMM_WORLD.Barrier()
+if MPI.COMM_WORLD.rank == 0:
+    print(time.perf_counter() - start)
+"""
+
+
+@pytest.mark.parametrize("work", ["python", "numpy"])
+def test_the_cost_of_sampling_stacks(benchmark, figure, tmp_path, work):
+    """Two ranks fill the cores, so the sampler has none of its own. They meet often, so each one's delay costs both."""
+    (tmp_path / "loop.py").write_text(SAMPLED)
+    seconds, shares = {"on": [], "off": []}, []
+
+    def turn():
+        for stacks in sorted(seconds, reverse=len(seconds["on"]) % 2):
+            folder = tmp_path / f"{stacks} {len(seconds[stacks])}"
+            options = ("-n", 2, "--record", folder, "--record-stacks", stacks)
+            seconds[stacks].append(float(jobs.tricore("run", *options, tmp_path / "loop.py", work).stdout))
+        ranks = read_record(tmp_path / f"on {len(shares)}").facts.values()
+        shares.append(100e9 * max(f["overhead"]["background_seconds"] / (f["end"] - f["start"]) for f in ranks))
+
+    benchmark.pedantic(turn, rounds=3 * TURNS)
+    costs = [100 * (on / off - 1) for on, off in zip(*seconds.values(), strict=True)]
+    figure(f"{work} on 2 ranks: slowed by sampling stacks, %", costs, "at most 2")
+    figure(f"{work} on 2 ranks: sampling and writing, % of a core", shares)

@@ -145,7 +145,8 @@ def recording() -> Options | None:
     if allocations and not has_timeline:
         raise TricoreError("Allocations are part of the timeline, which the record mode 'summary' does not keep.")
     patterns = [pattern.strip() for pattern in functions.split(",") if pattern.strip()]
-    return Options(Path(str(folder)).expanduser(), has_timeline, patterns, allocations) if folder else None
+    stacks = _choice("record_stacks", None, ["on", "off"]) == "on"
+    return Options(Path(str(folder)).expanduser(), has_timeline, patterns, allocations, stacks) if folder else None
 
 
 def sensors() -> Path:

@@ -9,7 +9,7 @@ import pytest
 
 from tests import constructed, jobs
 from tests.constructed import MS
-from tests.records import mpi_program, recorded
+from tests.records import mpi_program, recorded, run_recorded
 from tricore_instrumentation import TricoreError, advise, analyze, make_report, read_record
 
 
@@ -187,6 +187,23 @@ def test_a_deadlock_is_explained_while_it_lasts_and_after_it_is_killed(tmp_path)
         assert "looks like a deadlock" in " ".join(run.headlines)
         assert sum(run.waits.values()) > 3
         assert all(cause.path[-1:] not in [("Recv",), ("Barrier",)] for cause in run.root_causes)
+
+
+def test_a_killed_job_names_the_lines_of_the_rank_that_waits_and_of_the_one_that_does_not(tmp_path):
+    source = """
+    import os
+    def endless():
+        time.sleep(4)
+        os.kill(os.getpid(), 9)
+    endless() if rank else world.Recv(bytearray(1), 1)
+    """
+    run_recorded(tmp_path, mpi_program(source), ranks=2)
+    analysis = analyze(read_record(tmp_path / "record"))
+    text = " ".join(analysis.headlines)
+    assert "Rank 0 has waited for rank 1 in 'Recv' (program.py:11) since" in text
+    assert "Rank 1 was last seen in 'endless' (program.py:9)" in text
+    assert "The costliest work is in 'endless' (program.py:9)" in text
+    assert (analysis.root_causes[0].rank, analysis.root_causes[0].line) == (1, 9)
 
 
 def test_a_record_that_lacks_a_rank_has_no_efficiency(tmp_path):

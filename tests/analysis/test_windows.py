@@ -64,6 +64,16 @@ def test_a_stall_in_the_middle_stays_in_the_loop_and_compiling_does_not(tmp_path
     assert analyze(constructed.stored(tmp_path / "run", ranks)).main_loop.seconds == pytest.approx(3.19)
 
 
+def test_tricores_own_messages_all_through_a_run_are_no_loop(tmp_path):
+    [own] = ranks = constructed.ranks(1)
+    for turn in range(10):
+        own.work("barrier", 1000 * turn + 1, "waiting")
+        for step in range(20 * (turn == 5)):
+            own.work("sweep", 5001 + 40 * (step + 1), "compute")
+        own.now = 1000 * (turn + 1) * constructed.MS
+    assert analyze(constructed.stored(tmp_path / "run", ranks)).main_loop.seconds == pytest.approx(0.8)
+
+
 def test_a_region_counts_only_the_time_inside_it(tmp_path):
     record = solver(tmp_path / "run", annotated=True)
     physics = analyze(record, window=select_window(record, "step/physics"))

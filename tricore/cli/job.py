@@ -59,6 +59,10 @@ def start(
     record_allocations: Annotated[
         bool, _option("--record-allocations", help="Record each region's allocations. It is slow.", panel=_MEASURING)
     ] = False,
+    record_stacks: Annotated[
+        str | None,
+        _option("--record-stacks", metavar="on|off", help="off takes no samples of the stack.", panel=_MEASURING),
+    ] = None,
     model_watts: Annotated[
         str | None,
         _option(
@@ -79,6 +83,7 @@ def start(
     settings.knobs()
     given = {"THREADS": threads, "DEVICE": device, "STRATEGY": strategy, "MODEL_WATTS": model_watts, "RECORD": record}
     details = {"MODE": record_mode, "FUNCTIONS": record_functions, "ALLOCATIONS": 1 if record_allocations else None}
+    details["STACKS"] = record_stacks
     given |= {f"RECORD_{name}": value for name, value in details.items()}
     os.environ.update({f"TRICORE_{name}": str(value) for name, value in given.items() if value is not None})
     if (recording := settings.recording()) is None and (record is not None or any(details.values())):

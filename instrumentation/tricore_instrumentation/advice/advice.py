@@ -138,6 +138,7 @@ class Judge:
             path=subject.site.path,
             file=file,
             line=line,
+            function=self._survey.function_at(file, line),
             condition=form.text,
             evidence=evidence,
             explanation=explanation,

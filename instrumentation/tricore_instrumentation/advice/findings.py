@@ -31,6 +31,8 @@ class Finding:
     path: tuple[str, ...]
     file: str
     line: int
+    function: str
+    """The one that holds the line, if the record's samples tell."""
     condition: str
     """The form of the rule that held."""
     evidence: dict[str, Value]
@@ -46,6 +48,8 @@ class Finding:
 
     @property
     def place(self) -> str:
+        if self.scope == "region" and not self.path and self.function:
+            return "the script's top level" if self.function == "<module>" else f"function '{self.function}'"
         words = (
             self.subject if self.scope == "run" or self.subject.startswith("(") else f"{self.scope} '{self.subject}'"
         )

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from tricore_instrumentation.advice.expressions import Missing
 from tricore_instrumentation.advice.metrics.kernels import Loop, unbatched_loops
-from tricore_instrumentation.advice.metrics.time import interpreted_lines
+from tricore_instrumentation.advice.metrics.time import interpreted_lines, late_lines
 from tricore_instrumentation.advice.metrics.traffic import packing_of
 from tricore_instrumentation.advice.subjects import Subject, Subjects
 
@@ -35,6 +35,7 @@ PLACES: dict[str, Callable[[Subject], Lines | None]] = {
     "loop": lambda subject: _of_loops(subject, lambda loop: loop.calls * loop.size),
     "python": lambda subject: interpreted_lines(subject) or _of_loops(subject, lambda loop: loop.calls),
     "packing": _packing,
+    "late": lambda subject: None if subject.site.file else {at[1:]: cost for at, cost in late_lines(subject).items()},
 }
 
 

@@ -14,6 +14,7 @@ from tricore_instrumentation.advice.sources import Values, key
 from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.analysis.analysis import Analysis
 from tricore_instrumentation.analysis.limits import Probe
+from tricore_instrumentation.analysis.lines import Place, own_places
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.kernels import compiled_kernels
 from tricore_instrumentation.reader.model import Integers, Table
@@ -46,6 +47,7 @@ class Survey:
         self.probe: Probe | None = probe or self.facts.get("probe")
         self.ranks, self.seconds, self.has_timeline = len(record.facts), analysis.seconds, record.has_timeline
         self.kinds = np.array([site.kind for site in record.sites])
+        self.has_samples = bool(record.frames)
         self._sums: dict[tuple[object, ...], Reals] = {}
 
     def need_timeline(self) -> None:
@@ -54,6 +56,14 @@ class Survey:
 
     def absolute(self, file: str) -> str:
         return str(Path(self.facts.get("folder", ""), file)) if file and not file.startswith("<") else file
+
+    @cached_property
+    def places(self) -> tuple[list[Place], Integers]:
+        return own_places(self.record)
+
+    def function_at(self, file: str, line: int) -> str:
+        """The name of the function that holds a line, if that was ever sampled."""
+        return next((own.function for own in self.places[0] if (own.line, self.absolute(own.file)) == (line, file)), "")
 
     @cached_property
     def own(self) -> Reals:

@@ -189,8 +189,9 @@ def analyze(record: Record, probe: limits.Probe | None = None, window: Window | 
     `probe` is what `tricore probe` found on the run's machine. By default it is the one in the record, if any.
     `window` is what `select_window` gives. With none, the figures are the whole run's, and `main_loop` has the loop's.
     """
+    record = with_polls_merged(record)
     with ThreadPoolExecutor(1) as aside:
-        run = _Run(record := with_polls_merged(record), probe or next(iter(record.facts.values())).get("probe"), aside)
+        run = _Run(record, probe or next(iter(record.facts.values())).get("probe"), aside)
         result = run.within(window)
         if loop := None if window else windows.main_loop(record):
             result = replace(result, main_loop=run.within(loop))

@@ -10,7 +10,7 @@ so waits are settled from the last to the first.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import spsolve_triangular
 
 from tricore_instrumentation.analysis.activity import Activity, Stretches
+from tricore_instrumentation.analysis.lines import Compared, Line, Lines
 from tricore_instrumentation.analysis.waits import Found
 from tricore_instrumentation.reader.model import Integers, Record, Table
 from tricore_instrumentation.reader.shares import Reals, sums
@@ -26,6 +27,7 @@ from tricore_instrumentation.reader.window import ragged
 #: Pieces that are compared at a time, which bounds the memory; and in all, for each of the record's, or of a few.
 _BLOCK, _MOST_PASSES, _FEW = 1 << 18, 4, 1 << 21
 _MOST_CAUSES, _LEAST_SHARE, _LEAST_SECONDS = 20, 0.01, 0.001
+_OWN_CODE = ("region", "function")
 OUTSIDE = "(outside any region)"
 #: Waits are passed on to their causes, so what is left of a call that is named for waiting is the transfer itself.
 MOVING_DATA, _WAITING_CALL = "(moving data)", re.compile(r"(^|[._])(wait|test)", re.I)
@@ -42,6 +44,10 @@ class Cause:
     """Of waiting, over all ranks."""
     direct_seconds: float
     """The part that was spent waiting for this rank itself, and not for one that it held up."""
+    lines: tuple[Line, ...] = ()
+    """In the program's own code, where the rank spent its extra time. The costliest comes first."""
+    function: str = ""
+    """Outside any region, each function is a cause of its own, whose `file` and `line` are its costliest."""
 
 
 def _last_met(waits: Table, meetings: Integers, beginnings: Integers) -> Integers:
@@ -94,6 +100,7 @@ class Blame:
 
     def __init__(self, activity: Activity, found: Found) -> None:
         self._record, self._waits = record, waits = activity.record, found.waits
+        self._activity, self._lines = activity, Lines(activity)
         if not len(waits):
             return
         beginnings = np.array([record.facts[track.rank]["start"] for track in record.tracks])
@@ -113,6 +120,7 @@ class Blame:
         blame = sums(whose, amounts, len(waits)) + sums(later, lengths[earlier], len(waits))
         #: For each delay: its wait, its site, and its share of that wait's cost.
         self._delays = whose, sites, amounts / blame[whose]
+        self._amounts = amounts
         #: For each pair of a wait and an earlier one of its late rank's, the share of the cost that is passed on.
         self._passed_on = later, earlier, lengths[earlier] / blame[later]
 
@@ -136,20 +144,53 @@ class Blame:
         whose, sites, shares = self._delays
         whole, direct = (shares * column[whose] / 1e9 for column in (self._with_consequences(counted), counted))
         ranks, total = self._record.track_ranks[self._waits["late_track"][whose]], int(counted.sum()) / 1e9
-        return _largest(self._record, ranks, sites, whole, direct, total), max(0.0, round(total - whole.sum(), 6))
+        least, causes = max(_LEAST_SECONDS, _LEAST_SHARE * total), []
+        for site, cause in _largest(self._record, ranks, sites, whole, direct, least):
+            if self._record.sites[site].kind in _OWN_CODE:
+                rows = np.flatnonzero((ranks == cause.rank) & (sites == site))
+                cause = replace(cause, lines=self._lines_of(site, rows, whole[rows]))
+            causes += _by_function(cause) if site == 0 and cause.lines else [cause]
+        causes = sorted((cause for cause in causes if cause.seconds >= least), key=lambda cause: -cause.seconds)
+        return causes[:_MOST_CAUSES], max(0.0, round(total - whole.sum(), 6))
+
+    def _lines_of(self, site: int, delays: Integers, costs: Reals) -> tuple[Line, ...]:
+        """Each delay's stretches count for as much as a nanosecond of that delay costs."""
+        waits, place = self._waits[self._delays[0][delays]], self._activity.place
+        late, waiting = (
+            Compared(
+                place(waits[track], waits["since"]), place(waits[track], waits[end]), costs / self._amounts[delays]
+            )
+            for track, end in (("late_track", "end"), ("track", "start"))
+        )
+        return tuple(self._lines.of_delay(site, late, waiting, float(costs.sum())))
+
+
+def _by_function(cause: Cause) -> list[Cause]:
+    functions: dict[tuple[str, str], list[Line]] = {}
+    for line in cause.lines:
+        functions.setdefault((line.function, line.file), []).append(line)
+    causes = []
+    for (function, file), lines in functions.items():
+        seconds = sum(line.seconds for line in lines)
+        direct = cause.direct_seconds * seconds / cause.seconds
+        causes.append(Cause(cause.rank, OUTSIDE, (), file, lines[0].line, seconds, direct, tuple(lines), function))
+    return causes
 
 
 def _largest(
-    record: Record, ranks: Integers, sites: Integers, costs: Reals, direct: Reals, total: float
-) -> list[Cause]:
+    record: Record, ranks: Integers, sites: Integers, costs: Reals, direct: Reals, least: float
+) -> list[tuple[int, Cause]]:
+    """With the number of each one's site."""
     shape = record.ranks, len(record.sites)
     summed, own = csr_array((costs, (ranks, sites)), shape).tocoo(), csr_array((direct, (ranks, sites)), shape)
     causes = []
     for k in np.argsort(-summed.data, kind="stable")[:_MOST_CAUSES]:
         rank, number, seconds = int(summed.row[k]), int(summed.col[k]), float(summed.data[k])
-        if seconds >= max(_LEAST_SECONDS, _LEAST_SHARE * total):
+        if seconds >= least:
             site = record.sites[number]
             is_wait = site.kind == "waiting" or (site.kind == "mpi" and _WAITING_CALL.search(site.name))
             name = MOVING_DATA if is_wait else site.path[-1] if number else OUTSIDE
-            causes.append(Cause(rank, name, site.path, site.file, site.line, seconds, float(own[rank, number])))
+            causes.append(
+                (number, Cause(rank, name, site.path, site.file, site.line, seconds, float(own[rank, number])))
+            )
     return causes

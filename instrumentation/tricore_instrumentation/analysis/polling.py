@@ -68,6 +68,7 @@ def _with_pauses_in_totals(record: Record) -> Record:
 
 
 def with_polls_merged(record: Record) -> Record:
+    """The record itself is left as it is."""
     is_probe, spans = _named(record, _PROBE), record.spans
     polling_sites = _named(record, _TEST) | is_probe
     if not polling_sites.any() or not record.has_timeline:
@@ -91,7 +92,8 @@ def with_polls_merged(record: Record) -> Record:
     lines, joins = tracks[rows].astype(np.int64) * len(record.sites) + sites[rows], np.zeros(len(spans), bool)
     for line in np.unique(lines).tolist():
         own = rows[lines == line]
-        joins[own] = _is_idle(record, *divmod(line, len(record.sites)), ends[own], starts[own + 1])
+        track, site = divmod(line, len(record.sites))
+        joins[own] = _is_idle(record, track, site, ends[own], starts[own + 1])
     if not joins.any():
         return record
 
@@ -102,4 +104,9 @@ def with_polls_merged(record: Record) -> Record:
     merged["parent"] = np.where(merged["parent"] < 0, -1, np.searchsorted(kept, merged["parent"]))
     is_open = breaks_off[kept] & (firsts < kept)
     merged["end"][is_open], merged["finished"][is_open] = rank_ends[kept][is_open], False
-    return replace(record, spans=merged)
+    # A sample that was taken in one of the sleeps now lies in the call.
+    samples = record.samples.copy()
+    calls = Activity(replace(record, spans=merged)).span_at(samples["track"], samples["time"])
+    is_inside = (calls >= 0) & (firsts < kept)[calls]
+    samples["site"][is_inside] = merged["site"][calls[is_inside]]
+    return replace(record, spans=merged, samples=samples)

@@ -45,7 +45,7 @@ def _summary(record: Record, totals: Table) -> Summary:
         figures = {site: rest for site, *rest in own[["site", *_FIGURES]].tolist()}
         numbers = {site: number for number, site in enumerate(sorted(figures))}
         rows = [
-            Total(number, numbers[record.sites[site].parent], *record.sites[site][1:5], *figures[site])  # type: ignore[arg-type]
+            Total(number, numbers[record.sites[site].parent], *record.sites[site][1:5], *figures[site])
             for site, number in numbers.items()
         ]
         ranks.append(Totals(rows, record.summary.counters, {}))
@@ -63,7 +63,7 @@ def _energy(part: Record, seconds: float) -> Energy:
 
 
 def restricted(activity: Activity, window: Window) -> Record:
-    """The record as a window sees it. It keeps all spans and samples, of which `shares` counts what lies inside."""
+    """The record as a window sees it. It keeps all spans and series, of which `shares` counts what lies inside."""
     record, inside = activity.record, activity.inside(window)
 
     def within(rows: Table, *moments: str) -> Table:
@@ -85,6 +85,7 @@ def restricted(activity: Activity, window: Window) -> Record:
         messages=within(record.messages, "start", "end"),
         collectives=within(record.collectives, "end", "start"),
         transfers=within(record.transfers, "start"),
+        samples=record.samples[inside.holds(activity.place(record.samples["track"], record.samples["time"]))],
         allocations=allocations[inside.holds(activity.place(threads, allocations["time"] - 1))],
     )
     return replace(part, energy=_energy(part, window.seconds))

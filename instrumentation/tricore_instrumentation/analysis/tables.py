@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tricore_instrumentation.analysis.causes import MOVING_DATA, Cause
+from tricore_instrumentation.analysis.lines import Line
 from tricore_instrumentation.analysis.profiles import Entry
 from tricore_instrumentation.text import aligned, duration, plain, shown, size
 
@@ -24,7 +25,7 @@ def _section(title: str, header: Sequence[object], rows: Sequence[Sequence[objec
         yield f"{title}\n{aligned([[row[k] for k in kept] for row in (header, *rows)], sum(k < left for k in kept))}"
 
 
-def _source(place: Entry | Cause) -> str:
+def _source(place: Entry | Cause | Line) -> str:
     return f"{PurePath(place.file).name}:{place.line}" if place.file else ""
 
 
@@ -42,7 +43,7 @@ def _profiles(run: "Analysis") -> Iterator[str]:
             seconds(e.waiting_seconds),
         ]
         + ([seconds(e.imbalance), e.slowest_rank] if seconds(e.imbalance) else [None, None])
-        + [e.joules and f"{sum(e.joules.values()):.4g}"]
+        + [f"{sum(e.joules.values()):.4g}" if e.joules else None]
         for e in run.profile[:_ROWS]
         if e.path or e.seconds
     ]
@@ -71,6 +72,14 @@ def _profiles(run: "Analysis") -> Iterator[str]:
     yield from _section("Call paths", header, paths[: 4 * _ROWS], 2)
 
 
+def _cause_rows(cause: Cause) -> Iterator[list[object]]:
+    name = cause.function or "/".join(cause.path) or cause.region
+    name += f" {MOVING_DATA}" * (cause.region == MOVING_DATA)
+    yield [name, _source(cause), cause.rank, f"{cause.seconds:.3f}", f"{cause.direct_seconds:.3f}"]
+    for line in cause.lines[:3] if len(cause.lines) > 1 or not cause.function else ():
+        yield [f"  in {line.function}", _source(line), None, f"{line.seconds:.3f}", None]
+
+
 def _waits(run: "Analysis") -> Iterator[str]:
     if not run.waits or not run.critical_path or run.ranks == 1:
         return
@@ -78,17 +87,8 @@ def _waits(run: "Analysis") -> Iterator[str]:
     yield f"Waiting, over all ranks: {kinds}." + f" {duration(run.untraced_seconds)} has no known cause." * (
         run.untraced_seconds > 0.001
     )
-    rows = [
-        [
-            ("/".join(c.path) or c.region) + f" {MOVING_DATA}" * (c.region == MOVING_DATA),
-            _source(c),
-            c.rank,
-            f"{c.seconds:.3f}",
-            f"{c.direct_seconds:.3f}",
-        ]
-        for c in run.root_causes
-    ]
-    yield from _section("Root causes", ["", "source", "rank", "waiting", "direct"], rows[:_ROWS], 2)
+    rows = [row for cause in run.root_causes[:_ROWS] for row in _cause_rows(cause)]
+    yield from _section("Root causes", ["", "source", "rank", "waiting", "direct"], rows, 2)
     shares = [share for share in run.critical_path.regions if share.seconds >= _LEAST * run.seconds][:_ROWS]
     rows = [
         ["/".join(share.path) or share.region, f"{share.seconds:.3f}", f"{share.imbalance:.3f}"] for share in shares

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.reader.model import Integers, Record, Table
+from tricore_instrumentation.reader.model import Integers, Record, Site, Table
 from tricore_instrumentation.reader.window import Intervals, Window, union
 from tricore_instrumentation.text import duration, plain
 
@@ -18,7 +18,7 @@ _LEAST_CALLS = 5
 #: A loop that is a smaller share of the run is not its main one. One that is a larger share is the run itself.
 _LEAST_SHARE, _MOST_SHARE = 0.02, 0.9
 #: A first or last call is no part of the loop if it is so many usual periods, and this share of all, from the next.
-_OUTLIER_PERIODS, _OUTLIER_SHARE = 10, 0.05
+_OUTLIER_PERIODS, _OUTLIER_SHARE = 4, 0.05
 #: Loops are looked for on at most so many ranks, spread over the job.
 _MOST_RANKS = 64
 
@@ -132,6 +132,11 @@ def _repeats(starts: Integers, ends: Integers, pauses: Integers, clock: Interval
     return _Repeats(int(start), int(ends[stop - 1]), int(min(pauses[first], usual_pause)))
 
 
+def _marks_a_loop(site: Site) -> bool:
+    """Files are read in set-up too, and tricore's own messages share their sites all through a run."""
+    return site.kind not in ("setup", "io", "waiting") and "/tricore/cluster/" not in site.file
+
+
 def _repeated_sites(record: Record, rank: int, clock: Intervals) -> Iterator[tuple[int, _Repeats]]:
     spans, totals = _main_spans(record, rank), record.totals[record.totals["rank"] == rank]
     sites, starts, ends = spans["site"], spans["start"], spans["end"]
@@ -143,7 +148,11 @@ def _repeated_sites(record: Record, rank: int, clock: Intervals) -> Iterator[tup
     # A batch draws many calls of a kernel as one span, and many polls are one span too.
     for site, calls in totals[["site", "calls"]].tolist():
         kind, rows = record.sites[site].kind, order[slice(*np.searchsorted(in_order, [site, site + 1]))]
-        if len(rows) and (calls if kind == "compute" else len(rows)) >= _LEAST_CALLS and kind not in ("setup", "io"):
+        if (
+            len(rows)
+            and (calls if kind == "compute" else len(rows)) >= _LEAST_CALLS
+            and _marks_a_loop(record.sites[site])
+        ):
             yield site, _repeats(starts[rows], ends[rows], pauses[rows], clock)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tricore_instrumentation.analysis.causes import MOVING_DATA, OUTSIDE, Cause
 from tricore_instrumentation.analysis.hangs import Stuck
+from tricore_instrumentation.analysis.lines import Line, Place, costliest_function, last_line
 from tricore_instrumentation.analysis.profiles import Entry
 from tricore_instrumentation.reader.model import Site
 from tricore_instrumentation.text import duration, listed
@@ -44,6 +45,17 @@ def named(name: str, place: Entry | Cause | Site | Stuck) -> str:
     return f"'{name}'" + (f" ({PurePath(place.file).name}:{place.line})" if place.file else "")
 
 
+def line_named(line: Line | Place) -> str:
+    place = f"({PurePath(line.file).name}:{line.line})"
+    return f"the script's top level {place}" if line.function == "<module>" else f"'{line.function}' {place}"
+
+
+def cause_named(cause: Cause) -> str:
+    if cause.function:
+        return line_named(cause.lines[0])
+    return named(cause.region, cause) + (f", chiefly in {line_named(cause.lines[0])}" if cause.lines else "")
+
+
 def _unfinished(run: "Analysis") -> Iterator[str]:
     places: dict[str, list[int]] = {}
     for rank, place in run.unfinished.items():
@@ -51,6 +63,10 @@ def _unfinished(run: "Analysis") -> Iterator[str]:
     if places:  # The odd ones out come first, since the others are likely waiting for them.
         parts = [f"{listed(ranks)} in {place}" for place, ranks in sorted(places.items(), key=lambda p: len(p[1]))[:4]]
         yield f"{'So far, the' if run.running else 'The'} record ends with {_and(parts)}."
+
+
+def _has_broken_off(run: "Analysis") -> bool:
+    return any(facts.get("failure") or not facts.get("closed") for facts in run.record.facts.values())
 
 
 def hang(run: "Analysis") -> Iterator[str]:
@@ -70,6 +86,11 @@ def hang(run: "Analysis") -> Iterator[str]:
     elif holders := awaited - {own.rank for own in run.stuck}:
         verb = "are" if len(holders) > 1 else "is"
         yield f"The job is held up by {listed(holders)}, which {verb} not waiting in MPI."
+    # The ranks that others wait for come first.
+    outside = (run.record.facts.keys() - {own.rank for own in run.stuck}) if _has_broken_off(run) else set[int]()
+    for rank in sorted(outside, key=lambda rank: (rank not in awaited, rank))[:3]:
+        if seen := last_line(run.record, rank):
+            yield f"Rank {rank} was last seen in {line_named(seen[0])}, where it had been since {seen[1]:.4g} s."
 
 
 def _shares(run: "Analysis") -> str:
@@ -102,6 +123,10 @@ def _costliest(run: "Analysis") -> str:
     is_whole = run.record.window is None
     named_work = [own for own in working if own.path and own.seconds + own.aside_seconds >= NOTABLE * run.seconds]
     top = named_work[0] if named_work and is_whole else top
+    if top.name == OUTSIDE and (line := costliest_function(run.record, [0])):
+        return (
+            f"The costliest work is in {line_named(line)}, at about {duration(min(line.seconds, top.seconds))} a rank."
+        )
     sentence = f"The costliest work is {named(top.name, top)}, at {duration(top.seconds + top.aside_seconds)} a rank"
     for point in run.roofline.kernels:
         if point.kernel == top.name and point.share_of_roof:
@@ -111,12 +136,13 @@ def _costliest(run: "Analysis") -> str:
 
 def _chief_cause(run: "Analysis", total: float) -> str:
     top = run.root_causes[0] if run.root_causes else None
-    rivals = [cause.seconds for cause in run.root_causes[1:] if top and cause.path == top.path]
+    rivals = [c.seconds for c in run.root_causes[1:] if top and (c.path, c.function) == (top.path, top.function)]
     if top and top.seconds >= _CLEAR * total and top.seconds > 2 * sum(rivals) / (run.ranks - 1):
         passed = ", much of it passed on by other ranks" * (top.direct_seconds < 0.7 * top.seconds)
         cost = f"which costs {duration(top.seconds)} of waiting{passed}"
-        doing = f"moving data, at {named('/'.join(top.path), top)}" if top.region == MOVING_DATA else None
-        return f"The chief cause is rank {top.rank} {doing or f'in {named(top.region, top)}'}, {cost}."
+        if top.region == MOVING_DATA:
+            return f"The chief cause is rank {top.rank} moving data, at {named('/'.join(top.path), top)}, {cost}."
+        return f"The chief cause is rank {top.rank} in {cause_named(top)}, {cost}."
     return "No one rank is the cause: the ranks take turns to be late, as with noise, or with work that goes in turn."
 
 

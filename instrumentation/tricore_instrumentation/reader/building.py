@@ -9,7 +9,8 @@ import numpy as np
 from tricore_instrumentation.reader import clocks, model, operations, spans
 from tricore_instrumentation.reader.checks import members
 from tricore_instrumentation.reader.files import LOST, RankFile
-from tricore_instrumentation.reader.model import Integers, Record, Series, Site, Table, Track, joined, table
+from tricore_instrumentation.reader.frames import add_stack
+from tricore_instrumentation.reader.model import Frame, Integers, Record, Series, Site, Table, Track, joined, table
 from tricore_instrumentation.reader.operations import Marks
 from tricore_instrumentation.record.sites import Totals
 from tricore_instrumentation.record.summary import summarise
@@ -63,10 +64,10 @@ class _Builder:
     def __init__(self, origin: int, aside: Executor) -> None:
         self._origin, self._aside = origin, aside
         self.sites, self.texts = Numbering[Site](), Numbering[str]()
-        self.communicators = Numbering[str]()
+        self.communicators, self.frames = Numbering[str](), Numbering[Frame]()
         self.tracks: list[Track] = []
         self.parts: dict[str, list[Table]] = {
-            name: [] for name in ("totals", "sends", "receives", "collectives", "transfers", "allocations")
+            name: [] for name in ("totals", "sends", "receives", "collectives", "transfers", "allocations", "samples")
         }
         self.series: dict[tuple[int, str], Series] = {}
         self.facts: dict[int, dict[str, Any]] = {}
@@ -79,7 +80,8 @@ class _Builder:
         self.tracks += [Track(rank, *file.tracks.get(number, ("thread", LOST))) for number in tracks]
         for number, track in tracks.items():
             self._add_spans(number, track)
-        self._add_marks(self._marks(tracks))
+        self._add_marks(marks := self._marks(tracks))
+        self._add_samples(marks)
 
         start, end = self._time([file.facts["start"], file.facts.get("end", file.stretches[-1].end)]).tolist()
         self.facts[rank] = facts = file.facts | {"start": start, "end": end}
@@ -145,6 +147,14 @@ class _Builder:
         for name, own in zip(names, np.split(rows[order], np.flatnonzero(np.diff(series[order])) + 1), strict=False):
             self.series[rank, name] = Series(marks.time[own], marks.values[1, own].view(np.float64))
 
+    def _add_samples(self, marks: Marks) -> None:
+        rows = marks.rows(Mark.STACK)
+        texts, places = np.unique(marks.values[0, rows], return_inverse=True)
+        frames = np.array([add_stack(text, self._file.texts, self.frames) for text in texts.tolist()], int)[places]
+        columns = {"track": marks.track[rows], "site": marks.site[rows], "time": marks.time[rows], "frame": frames}
+        columns |= {"nanoseconds": marks.values[1, rows], "interpreting": marks.values[2, rows]}
+        self.parts["samples"].append(table(model.SAMPLES, len(rows), **columns)[frames >= 0])
+
 
 def build(files: dict[int, RankFile]) -> Record:
     ranks, totals = next(iter(files.values())).facts["ranks"], {rank: file.totals() for rank, file in files.items()}
@@ -182,6 +192,8 @@ def build(files: dict[int, RankFile]) -> Record:
         built.facts,
         _problems(files, ranks, built.facts, doubtful),
         open_receives,
+        whole("samples", model.SAMPLES),
+        list(built.frames),
     )
     clocks.keep_order(record)
     return record

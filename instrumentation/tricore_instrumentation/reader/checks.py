@@ -113,6 +113,7 @@ def check_table(kind: str, table: Integers, facts: dict[str, Any]) -> None:
     is_message, is_collective = table[0] <= Mark.RECEIVE, table[0] == Mark.COLLECTIVE
     within("peer", table[5][is_message], -1, facts["ranks"])
     within("root", table[6][is_collective], -1, facts["ranks"])
+    within("length", table[5][table[0] == Mark.STACK], 0, LONGEST_RUN)
     within("size", table[7][is_message | is_collective], -1, 1 << 56)
 
 

@@ -55,6 +55,7 @@ def keep_order(record: Record) -> None:
         (record.collectives, record.collectives["rank"], "start end"),
         (record.transfers, record.transfers["rank"], "start end"),
         (record.allocations, record.allocations["rank"], "time"),
+        (record.samples, record.track_ranks[record.samples["track"]], "time"),
     ]
     for rank in np.unique(ranks[delays > 0]).tolist():
         steps, amounts = times[ranks == rank], np.append(0, delays[ranks == rank])

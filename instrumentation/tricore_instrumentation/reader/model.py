@@ -34,6 +34,7 @@ COLLECTIVES = columns(
     f"rank communicator operation root {_moments('start', 'end')}", "bytes_sent bytes_received start end"
 )
 TRANSFERS = columns(f"rank file {_moments('start', 'end')}", "bytes start end", "writes")
+SAMPLES = columns("track site frame", "time nanoseconds", "interpreting")
 ALLOCATIONS = columns("rank site", "time kept peak")
 TOTALS = columns("rank site", "nanoseconds calls points flops bytes")
 
@@ -47,6 +48,18 @@ class Site(NamedTuple):
     file: str
     line: int
     path: tuple[str, ...]
+
+
+class Frame(NamedTuple):
+    """A line of a function, under one stack of callers. A caller comes before the frames that it calls."""
+
+    caller: int
+    """Or -1, for the outermost."""
+    function: str
+    file: str
+    line: int
+    is_own: bool
+    """Whether it is the program's, and not that of an installed package."""
 
 
 class Track(NamedTuple):
@@ -94,6 +107,9 @@ class Record:
     """What is missing, in words."""
     open_receives: Table = field(default_factory=lambda: table(MESSAGES))
     """Those that were posted and never ended. `sender` is whom they asked for, or -1 for anybody."""
+    samples: Table = field(default_factory=lambda: table(SAMPLES))
+    """Of the main threads' stacks. Each stands for so many `nanoseconds`, and gives the innermost of the `frames`."""
+    frames: list[Frame] = field(default_factory=list)
     window: Window | None = None
     """The part of the run that the tables have been restricted to, if any."""
 

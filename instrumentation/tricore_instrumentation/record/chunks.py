@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from tricore_instrumentation.record.native import Library
 from tricore_instrumentation.record.timeline import MARK_WORDS
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"\x89TCR"
 #: For each kind of table, its columns, and those that hold differences.
 TABLES = {"spans": (2, (1,)), "marks": (MARK_WORDS, (1, 3))}

@@ -14,6 +14,7 @@ class Options:
     functions: Sequence[str] = ()
     """Patterns of `module.function`. One that starts with "!" excludes."""
     allocations: bool = False
+    stacks: bool = True
 
 
 def check_free(folder: Path) -> None:

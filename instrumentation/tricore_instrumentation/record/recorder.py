@@ -14,10 +14,10 @@ from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.intercept import blocking, polls
 from tricore_instrumentation.record import chunks, costs, facts, loops, notices, packing, timeline
-from tricore_instrumentation.record.interpreter import Interpreter
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
 from tricore_instrumentation.record.sites import ROOT, here, totals
+from tricore_instrumentation.record.stacks import StackSampler
 from tricore_instrumentation.record.timeline import Mark, text
 from tricore_instrumentation.record.writer import Writer
 from tricore_instrumentation.sensors.meter import Meter, Reading
@@ -58,7 +58,8 @@ class Recorder:
         self.note = writer.note
         self._beginning = Path.cwd(), time()
         self._stopping, self._is_open = threading.Event(), True
-        self._samples, self._interpreter = here.thread.track, Interpreter()
+        self._samples = here.thread.track
+        self._stacks = StackSampler(writer.spent) if options.stacks else None
 
         #: Facts that change too often to be noted as they do.
         self.at_end: dict[str, Callable[[], object]] = {}
@@ -93,6 +94,8 @@ class Recorder:
             from tricore_instrumentation.profile import agent
 
             agent.start()
+        elif self._stacks:
+            self._stacks.start()
         intercept.before_finalize(self.close)
         intercept.before_abort.append(self.abandon)
         atexit.register(self.close)
@@ -107,7 +110,6 @@ class Recorder:
         period, due = _SAMPLE_PERIOD, monotonic() + _FLUSH_PERIOD
         while not self._stopping.wait(period):
             start = thread_time_ns()
-            self._interpreter.sample()
             self._sample()
             self._writer.spent(cost := thread_time_ns() - start)
             period = min(_FLUSH_PERIOD, max(_SAMPLE_PERIOD, cost / 1e9 / _SAMPLING_SHARE))
@@ -126,7 +128,7 @@ class Recorder:
     def _flush(self, last: bool = False) -> None:
         now = facts.of_program() | {
             "unrecorded_calls": dict(intercept.failures),
-            "interpreting": self._interpreter.facts(),
+            **({"interpreting": self._stacks.interpreting()} if self._stacks else {}),
             "warnings": notices.given(),
             "polls": polls.facts(),
             "awaited": blocking.awaited(),
@@ -170,6 +172,8 @@ class Recorder:
     def _end(self, **facts: object) -> None:
         self._is_open = False
         intercept.stop()
+        if self._stacks:
+            self._stacks.stop()
         self._writer.note(end=perf_counter_ns(), **facts, **{name: get() for name, get in self.at_end.items()})
 
     def _finish(self) -> None:

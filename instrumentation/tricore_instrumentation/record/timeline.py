@@ -35,6 +35,7 @@ class Mark(IntEnum):
     DONE = 6  # the send, collective, read or write of this number ends
     SAMPLE = 7  # series, the bits of a float64
     ALLOCATION = 8  # bytes still held as the site is left, most bytes held while in it
+    STACK = 9  # the innermost frame, the nanoseconds since the last such sample, 1 if no native code was running
 
 
 is_on = False

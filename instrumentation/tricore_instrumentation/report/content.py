@@ -103,7 +103,7 @@ def content(name: str, record: Record, analysis: Analysis, advice: Advice, detai
         "wait_kinds": KINDS,
         "waiting_seconds": waiting,
         "waiting_share": waiting and waiting / (record.ranks * judged.seconds),
-        "causes": [asdict(c) | {"site": numbers[c.path, c.file, c.line]} for c in judged.root_causes],
+        "causes": [asdict(c) | {"site": numbers[c.path, c.file, c.line] if c.path else 0} for c in judged.root_causes],
         "stretches": path and events.stretches(path.stretches, detail),
         "charts": curves.charts(record, detail) if has_timeline else [],
         "energy": asdict(analysis.energy),

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from tricore_instrumentation.advice.advice import judge
@@ -10,6 +9,7 @@ from tricore_instrumentation.advice.rules import RuleBase
 from tricore_instrumentation.advice.sources import Given
 from tricore_instrumentation.analysis.analysis import analyze
 from tricore_instrumentation.analysis.limits import Probe
+from tricore_instrumentation.analysis.polling import with_polls_merged
 from tricore_instrumentation.analysis.windows import select_window
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader.folder import read_record
@@ -70,13 +70,16 @@ def make_report(
         record = run if isinstance(run, Record) else read_record(run)
         window = select_window(record, region, start, end)
         detail = Detail(
-            1 / len(runs), record.nanoseconds, _focus(focus or (window and (window.start, window.end)), name, record)
+            1 / len(runs),
+            record.nanoseconds,
+            _focus(focus or ((window.start, window.end) if window else None), name, record),
         )
         own_probe = probe(record) if callable(probe) else probe
         analyses.append(analysis := analyze(record, own_probe, window))
         advice = judge(analysis, own_probe, rules, sources)
-        # The timeline shows a loop of polls as the one wait that the analysis took it for.
-        contents.append(content(name, replace(record, spans=analysis.record.spans), analysis, advice, detail))
+        # The timeline shows a loop of polls as the one wait that the analysis takes it for.
+        drawn = with_polls_merged(record) if window else analysis.record
+        contents.append(content(name, drawn, analysis, advice, detail))
         reductions += [f"{name}: " * (len(runs) > 1) + note for note in detail.notes]
     changes = [compare((names[0], names[k]), analyses[0], analyses[k]) for k in range(1, len(runs))]
     headlines = [line for change in changes for line in change["sentences"]] or analyses[0].headlines

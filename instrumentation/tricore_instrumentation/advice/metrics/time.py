@@ -1,11 +1,17 @@
 """Where a subject's time went. Seconds are those of the mean rank."""
 
+from collections import defaultdict
 from typing import get_args
+
+import numpy as np
 
 from tricore_instrumentation.advice.expressions import matches
 from tricore_instrumentation.advice.metrics.registry import chosen, metric
 from tricore_instrumentation.advice.subjects import REGIONS, Subject
+from tricore_instrumentation.analysis.lines import Place
 from tricore_instrumentation.analysis.waits import KINDS
+from tricore_instrumentation.analysis.words import line_named
+from tricore_instrumentation.reader.shares import sums
 from tricore_instrumentation.record.sites import Kind
 
 
@@ -113,6 +119,25 @@ def caused_waiting(subject: Subject) -> float:
     return float(subject.survey.waits.caused[subject.own].sum())
 
 
+def late_lines(subject: Subject) -> dict[Place, float]:
+    """The lines in which ranks spent the time that others waited for, with the seconds of that waiting."""
+    paths, found = (
+        {subject.survey.record.sites[number].path for number in subject.own},
+        defaultdict[Place, float](float),
+    )
+    for cause in subject.survey.analysis.root_causes:
+        for line in cause.lines if cause.path in paths else ():
+            found[Place(line.function, line.file, line.line)] += line.seconds
+    return found
+
+
+@metric()
+def late_line(subject: Subject) -> str | None:
+    """The function and line in which the late ranks spent most of their extra time. It is sampled."""
+    lines = late_lines(subject)
+    return line_named(max(lines, key=lines.__getitem__)) if lines else None
+
+
 @metric("seconds")
 def loop_seconds(subject: Subject) -> float:
     """own_seconds without the ten longest stretches, which leaves what is repeated."""
@@ -137,6 +162,12 @@ def recorder_seconds(subject: Subject) -> float:
 
 def interpreted_lines(subject: Subject) -> dict[tuple[str, int], float] | None:
     survey, found = subject.survey, dict[tuple[str, int], float]()
+    if survey.has_samples:
+        samples, (places, of_frame) = survey.record.samples, survey.places
+        chosen = samples[samples["interpreting"] & np.isin(samples["site"], subject.of_kind(*REGIONS))]
+        chosen = chosen[of_frame[chosen["frame"]] >= 0]
+        seconds = sums(of_frame[chosen["frame"]], chosen["nanoseconds"] / 1e9 / survey.ranks, len(places))
+        return {places[k][1:]: float(seconds[k]) for k in np.flatnonzero(seconds)}
     paths = {survey.record.sites[number].path for number in subject.of_kind(*REGIONS)}
     for facts in survey.record.facts.values():
         for path, file, line, amount in facts.get("interpreting", ()):
@@ -151,8 +182,9 @@ def interpreted_seconds(subject: Subject) -> float | None:
     lines = interpreted_lines(subject)
     if lines is None:
         return None
-    # The samples have no times, so as many of them as could lie outside the window are taken to.
-    elsewhere = float(subject.survey.beyond_window[subject.of_kind(*REGIONS)].sum())
+    # A record of version 1 has totals with no times, so as much of them as could lie outside the window is taken to.
+    survey = subject.survey
+    elsewhere = 0.0 if survey.has_samples else float(survey.beyond_window[subject.of_kind(*REGIONS)].sum())
     return min(max(0.0, sum(lines.values()) - elsewhere), own_seconds(subject))
 
 

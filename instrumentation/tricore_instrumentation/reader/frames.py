@@ -1,0 +1,28 @@
+"""The frames of a record's sampled stacks, which a rank's file keeps as texts."""
+
+import json
+from collections.abc import Mapping
+
+from tricore_instrumentation.reader.model import Frame
+from tricore_instrumentation.reader.shapes import check
+from tricore_instrumentation.record.stacks import DEEPEST, NO_FRAME
+
+_FRAME = (range(NO_FRAME, 1 << 62), str, str, range(1 << 31), bool)
+
+
+def add_stack(text: int, texts: Mapping[int, str], frames: Mapping[Frame, int]) -> int:
+    """The number of a stack's innermost frame. `frames` must number those that it has not seen, callers first.
+
+    A stack of which any part was in a lost chunk is `NO_FRAME`.
+    """
+    stack = []
+    while text != NO_FRAME:
+        if text not in texts or len(stack) == DEEPEST:
+            return NO_FRAME
+        check(described := json.loads(texts[text]), _FRAME, "a frame")
+        text, *place = described
+        stack.append(place)
+    number = NO_FRAME
+    for place in reversed(stack):
+        number = frames[Frame(number, *place)]
+    return number

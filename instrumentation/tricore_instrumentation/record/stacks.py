@@ -1,0 +1,153 @@
+"""Sample the main thread's Python stack, from a thread of the recorder's own.
+
+The sampler can look only while it holds the GIL. Native code gives that up in the middle of an instruction. The
+interpreter has to be made to, and obeys as a loop goes round or a function begins. So the instruction tells which of
+the two was running.
+
+Python asks a thread for the GIL only after the switch interval, 5 ms by default. By then a short stretch of work would
+have reached its next MPI call, and all its samples would land there. So the interval is shortened during a recording.
+"""
+
+import dis
+import json
+import os
+import random
+import sys
+import sysconfig
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from time import perf_counter_ns, thread_time_ns
+from types import CodeType, FrameType
+from typing import Literal, NamedTuple
+
+from tricore_instrumentation import background
+from tricore_instrumentation.record import timeline
+from tricore_instrumentation.record.sites import MOST_SITES, Site, here
+from tricore_instrumentation.record.timeline import Mark
+
+#: In seconds. Samples come less often where they would take more than this share of the time, or as a run grows long.
+_PERIOD, _MOST_SHARE, _MOST_SAMPLES = 0.01, 0.01, 30_000
+#: The switch interval. Threads of the program's own would lose time by switching as often as the sampler would like.
+_SWITCH_ALONE, _SWITCH_AMONG_THREADS = 0.00005, 0.001
+#: Frames in one stack, counted from the outermost; and different ones in a rank's record.
+DEEPEST, _MOST_FRAMES = 128, 1 << 15
+NO_FRAME = -1
+
+_RESUME = dis.opmap["RESUME"]
+_TURNS = {code for name, code in dis.opmap.items() if "JUMP_BACKWARD" in name or name in ("RESUME", "FOR_ITER")}
+_COMMAND = ("tricore.cli.run", "tricore.cli.commands")
+#: Time in these is starting up or compiling, or else is measured as events.
+_HIDDEN = ("tricore", "tricore_instrumentation", "importlib", "numba", "llvmlite", "lazy_loader", "wrapt")
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
+
+
+class _Function(NamedTuple):
+    name: str
+    role: Literal["own", "library", "hidden", "command"]
+    """The program's, or another package's; or it is left out, or is where the `tricore` command calls the program."""
+    code: CodeType
+
+
+def _described(frame: FrameType) -> _Function:
+    module, code = str(frame.f_globals.get("__name__")), frame.f_code
+    package, file = module.partition(".")[0], code.co_filename
+    name = f"import {module}" if code.co_name == "<module>" and module != "__main__" else code.co_qualname
+    if package in _HIDDEN:
+        return _Function(name, "command" if module in _COMMAND else "hidden", code)
+    is_programs = package in ("__main__", "tricore_apps", str(sys.modules["__main__"].__package__).partition(".")[0])
+    is_installed = "site-packages" in file or "dist-packages" in file or file.startswith(_LIBRARY_FOLDERS)
+    return _Function(name, "library" if is_installed and not is_programs else "own", code)
+
+
+class StackSampler:
+    """Make it on the main thread. On a timeline, each sample is a mark that names its innermost frame."""
+
+    def __init__(self, spent: Callable[[int], None]) -> None:
+        """`spent` is told the nanoseconds of CPU time that sampling takes."""
+        self._thread, self._thread_number, self._spent = here.thread, threading.get_ident(), spent
+        self._functions: dict[int, _Function] = {}
+        #: Each frame is a text of the record: the number of its caller's text, its function, file and line.
+        self._frames: dict[tuple[int, int, int], int] = {}
+        self._interpreting: dict[tuple[Site, str, int], int] = defaultdict(int)
+        self._usual_interval = self._interval = sys.getswitchinterval()
+        #: It is held for as long as sampling should go on. Waiting for a lock costs less than for an event.
+        self._running = threading.Lock()
+
+    def start(self) -> None:
+        self._running.acquire()
+        self._switch_at(_SWITCH_ALONE)
+        os.register_at_fork(after_in_child=lambda: self._switch_at(self._usual_interval))
+        background.start(self._run)
+
+    def stop(self) -> None:
+        if self._running.locked():
+            self._running.release()
+
+    def interpreting(self) -> list[tuple[tuple[str, ...], str, int, float]]:
+        """Where a script's own Python was running, and not native code: each call path, file and line, and seconds."""
+        return [
+            (tuple(own.name or own.kind for own in site.ancestry())[::-1], file, line, round(nanoseconds / 1e9, 3))
+            for (site, file, line), nanoseconds in self._interpreting.copy().items()
+        ]
+
+    def _switch_at(self, interval: float) -> None:
+        if interval != self._interval == sys.getswitchinterval():  # One that the program has set is left alone.
+            sys.setswitchinterval(interval)
+            self._interval = sys.getswitchinterval()
+
+    def _run(self) -> None:
+        start = last = perf_counter_ns()
+        # Uneven pauses keep the samples from falling in step with a loop. The program's own generator is not touched.
+        period, uniform, count, cost = _PERIOD, random.Random().uniform, 0, 0
+        while not self._running.acquire(timeout=period * uniform(0.5, 1.5)):
+            now = perf_counter_ns()
+            self._sample(now, now - last)
+            self._switch_at(_SWITCH_ALONE if threading.active_count() == 1 else _SWITCH_AMONG_THREADS)
+            self._spent(-cost + (cost := thread_time_ns()))
+            last, count = now, count + 1
+            period = max(_PERIOD, cost / count / _MOST_SHARE / 1e9, (now - start) / _MOST_SAMPLES / 1e9)
+        self._switch_at(self._usual_interval)
+
+    def _sample(self, now: int, nanoseconds: int) -> None:
+        frame, site = sys._current_frames().get(self._thread_number), self._thread.site
+        instruction = frame.f_code.co_code[max(frame.f_lasti, 0)] if frame else None
+        if frame and instruction == _RESUME:  # The function has yet to do anything, so the time was its caller's.
+            frame = frame.f_back
+        stack, is_in_script = self._stack(frame)
+        lines = [(function.code.co_filename, line) for function, line in stack if function.role == "own"]
+        is_interpreting = instruction in _TURNS and is_in_script
+        if is_interpreting and lines and len(self._interpreting) < MOST_SITES:
+            self._interpreting[site, *lines[-1]] += nanoseconds
+        if timeline.is_on and lines:
+            self._thread.track.mark(Mark.STACK, now, site.number, 0, self._number(stack), nanoseconds, is_interpreting)
+
+    def _stack(self, frame: FrameType | None) -> tuple[list[tuple[_Function, int]], bool]:
+        """The program's functions and lines, outermost first; and whether they are a script's, with nothing hidden."""
+        stack, is_in_script, outermost = [], True, None
+        while frame:
+            function = self._functions.get(id(frame.f_code))
+            if not function:
+                if len(self._functions) > _MOST_FRAMES:
+                    return [], False
+                function = self._functions[id(frame.f_code)] = _described(frame)
+            if function.role == "command":
+                break
+            if function.role == "hidden":
+                is_in_script = False
+            else:
+                stack.append((function, frame.f_lineno or function.code.co_firstlineno))
+            outermost, frame = frame, frame.f_back
+        return stack[::-1], is_in_script and outermost is not None and outermost.f_globals.get("__name__") == "__main__"
+
+    def _number(self, stack: list[tuple[_Function, int]]) -> int:
+        caller = NO_FRAME
+        for function, line in stack[:DEEPEST]:
+            key = caller, id(function.code), line
+            if key not in self._frames:
+                if len(self._frames) >= _MOST_FRAMES:
+                    break
+                described = [caller, function.name, function.code.co_filename, line, function.role == "own"]
+                self._frames[key] = timeline.text(json.dumps(described))
+            caller = self._frames[key]
+        return caller

@@ -1,0 +1,125 @@
+"""Blame by function and line, for programs with no annotations."""
+
+import json
+import sys
+from contextlib import nullcontext
+
+import pytest
+
+from tests import constructed, jobs, records
+from tests.constructed import MS
+from tricore_instrumentation import analyze
+from tricore_instrumentation.record.timeline import Mark
+
+
+def run_line(rank, end, *stack):
+    """The rank stays in one line until `end`, and is sampled every millisecond. Frames are a function and a line."""
+    frame = -1
+    for function, line in stack:
+        frame = rank._text(json.dumps([frame, function, "solver.py", line, not function.startswith("numpy")]))
+    for time in range(rank.now + MS // 2, end * MS, MS):
+        rank._mark(Mark.STACK, time, 0, frame, MS)
+    rank.now = end * MS
+
+
+def uneven_loop(folder, region=None):
+    """Both ranks smooth for longest. In each pass rank 1 also spends 30 ms in chemistry, and 10 ms more on physics."""
+    ranks = constructed.ranks(2)
+    for rank in ranks:
+        run_line(rank, 5000, ("main", 20), ("read_mesh", 3))
+        for start in range(5000, 7000, 200):
+            with rank.region(region) if region else nullcontext():
+                run_line(rank, start + 100, ("main", 22), ("smooth", 7))
+                run_line(rank, start + 150 + 10 * rank.rank, ("main", 23), ("physics", 10))
+                if rank.rank:
+                    run_line(rank, start + 190, ("main", 24), ("chemistry", 14), ("numpy.solve", 400))
+            rank.collective("Allreduce", start + 200)
+    return constructed.stored(folder, ranks)
+
+
+def test_each_function_is_charged_with_its_excess_and_not_with_its_time(tmp_path):
+    record = uneven_loop(tmp_path)
+    analysis = analyze(record)
+    causes = [(c.rank, c.function, c.file, c.line, c.seconds) for c in analysis.root_causes]
+    assert causes == [
+        (1, "chemistry", "solver.py", 14, pytest.approx(0.3)),
+        (1, "physics", "solver.py", 10, pytest.approx(0.1)),
+    ]
+    assert any("The chief cause is rank 1 in 'chemistry' (solver.py:14)" in line for line in analysis.headlines)
+
+
+def test_a_region_keeps_its_name_and_gains_its_lines(tmp_path):
+    [cause] = analyze(uneven_loop(tmp_path, "step")).root_causes
+    assert (cause.region, cause.seconds) == ("step", pytest.approx(0.4))
+    lines = [(line.function, line.line, line.seconds) for line in cause.lines]
+    assert lines == [("chemistry", 14, pytest.approx(0.3)), ("physics", 10, pytest.approx(0.1))]
+
+
+SOLVER = """
+import sys, time
+import numpy as np
+from mpi4py import MPI
+
+def set_up():
+    time.sleep(3)
+
+def smooth():
+    time.sleep(0.02)
+
+def chemistry(how):
+    end, values = time.perf_counter() + 0.1, np.random.rand(100_000)
+    if how == "sleep":
+        time.sleep(0.1)  # sleep
+    while how == "numpy" and time.perf_counter() < end:
+        np.sort(values)  # numpy
+    while how == "python" and time.perf_counter() < end:
+        sum(k * k for k in range(10_000))  # python
+
+set_up()
+for step in range(15):
+    smooth()
+    if MPI.COMM_WORLD.rank == 1:
+        chemistry(HOW)
+    MPI.COMM_WORLD.allreduce(1.0)
+"""
+
+
+@pytest.mark.parametrize("how", ["sleep", "numpy", "python"])
+def test_advice_names_the_slow_line_first_and_not_the_one_that_waits(tmp_path, how):
+    records.recorded(tmp_path, SOLVER.replace("HOW", repr(how)), ranks=2)
+    slow = str(tmp_path / "program.py"), 1 + [line.endswith(f"# {how}") for line in SOLVER.splitlines()].index(True)
+    first = json.loads(jobs.here("advise", tmp_path / "record", "--json").stdout)["findings"][0]
+    assert (first["rule"], first["file"], first["line"]) == ("load-imbalance", *slow)
+    assert first["function"].startswith("chemistry")
+    cause = json.loads(jobs.here("analyze", tmp_path / "record", "--json").stdout)["root_causes"][0]
+    assert (cause["rank"], cause["file"], cause["line"]) == (1, *slow)
+
+
+BRIEF_WORK = """
+import sys, time
+
+def work():
+    start = time.perf_counter()
+    while time.perf_counter() < start + 0.002:
+        pass
+    return time.perf_counter() - start
+
+seconds = 0
+for _ in range(500):
+    seconds += work()
+    time.sleep(0.0002)
+print(seconds, sys.getswitchinterval())
+"""
+
+
+def test_brief_work_is_not_charged_to_the_next_call_that_frees_the_gil(tmp_path):
+    """At Python's own switch interval, hardly a sample falls in the work."""
+    seconds = float(records.run_recorded(tmp_path, BRIEF_WORK).stdout.split()[0])
+    record = records.read_record(tmp_path / "record")
+    is_work = [record.frames[frame].function == "work" for frame in record.samples["frame"]]
+    assert record.samples["nanoseconds"][is_work].sum() / 1e9 > seconds / 2
+
+
+def test_sampling_can_be_turned_off(tmp_path):
+    interval = float(records.run_recorded(tmp_path, BRIEF_WORK, "--record-stacks", "off").stdout.split()[1])
+    assert (len(records.read_record(tmp_path / "record").samples), interval) == (0, sys.getswitchinterval())
