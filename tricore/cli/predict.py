@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from tricore import settings
 from tricore.cli.commands import AsJson, tool
-from tricore.cli.console import print_json, progress
+from tricore.cli.console import print_json, progress, warn
 from tricore.cli.experiments import Plot, check_outputs, command_of
 from tricore.cli.records import probe_for, read
 from tricore.errors import TricoreError
@@ -113,15 +113,17 @@ def _suite(probe: Path | None) -> list["Run"]:
     from tempfile import TemporaryDirectory
 
     from tricore.probes import stored
+    from tricore_instrumentation.experiments.runner import Runner
     from tricore_instrumentation.prediction.sustained import SUITE
 
     if not (_machine(probe) if probe else stored.of_host(socket.gethostname())):
         raise TricoreError("This machine has not been probed. Run `tricore probe` first.")
-    with TemporaryDirectory() as folder:
+    # The apps write only the records, which must outlast them, so there is nothing for a sandbox to protect.
+    with TemporaryDirectory() as folder, Runner(unprotected=True, warn=warn) as runner:
         records = [Path(folder, str(number)) for number in range(len(SUITE))]
         for number in progress(len(SUITE), "apps"):
             options = ["--device", "cpu", "--record-mode", "summary", "--record", str(records[number])]
-            command_of([*SUITE[number].split(), *options]).run()
+            runner.report(command_of([*SUITE[number].split(), *options]), {})
         return [_run(record, probe) for record in records]
 
 
