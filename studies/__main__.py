@@ -37,6 +37,7 @@ def main() -> None:
         bench = Bench(options.output, options.repeat or (2 if options.quick else 5), options.ranks, options.quick)
         for name in options.studies or STUDIES:
             print(f"wrote {STUDIES[name](bench)}")
+        bench.finish()
     except tc.TricoreError as error:
         print(f"scripts/studies: {error}", file=sys.stderr)
         sys.exit(2)

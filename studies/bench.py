@@ -1,28 +1,59 @@
-"""Where the studies run: this machine's devices, and a folder that keeps each command's result."""
+"""Where the studies run: this machine's devices, and a folder for each command's result."""
 
 import json
 import os
+import platform
 import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
 from functools import cached_property
+from hashlib import sha256
+from importlib.metadata import distributions
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import tricore as tc
 from tricore.io import replacing
+from tricore.tuned import this_machine
 
 TRICORE = (sys.executable, "-P", "-m", "tricore")
+_PACKAGES = ("tricore", "tricore_apps", "tricore_instrumentation", "studies")
+_VARIABLES = ("TRICORE_", "OMP_", "OPENBLAS_", "MKL_", "NUMBA_", "CUDA_", "MPIR_", "OMPI_", "UCX_", "FI_")
+
+
+def conditions() -> str:
+    """A digest of what results depend on besides their commands: the code, the libraries, the machine and variables."""
+    folders = [Path(spec.origin).parent for spec in map(find_spec, _PACKAGES) if spec and spec.origin]
+    files = sorted(file for folder in folders for file in folder.rglob("*.*") if "__pycache__" not in file.parts)
+    libraries = sorted(f"{library.name} {library.version}" for library in distributions())
+    variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
+    facts = [sys.version, platform.node(), platform.release(), this_machine(), libraries, variables]
+    return sha256(b"".join([ascii(facts).encode(), *map(Path.read_bytes, filter(Path.is_file, files))])).hexdigest()
 
 
 class Bench:
+    """Results are reused only to finish studies that were stopped, and only under the same conditions."""
+
     def __init__(self, folder: Path, repeat: int, ranks: int, is_quick: bool) -> None:
         self.folder, self.repeat, self.ranks, self.is_quick = folder.absolute(), repeat, ranks, is_quick
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise tc.TricoreError(f"Cannot make {folder}: {error.strerror}.") from None
+        self._progress, self._conditions = self.folder / "unfinished.json", conditions()
+        stopped = json.loads(self._progress.read_text()) if self._progress.exists() else {}
+        #: The name and words of each command that has run, in order: in the stopped studies, and in these.
+        self._earlier = stopped["done"] if stopped.get("conditions") == self._conditions else []
+        self._done: list[list[str]] = []
+
+    def finish(self) -> None:
+        self._progress.unlink(missing_ok=True)
+
+    def _note_progress(self) -> None:
+        with replacing(self._progress) as draft:
+            draft.write_text(json.dumps({"conditions": self._conditions, "done": self._done}))
 
     @cached_property
     def devices(self) -> list[str]:
@@ -30,12 +61,17 @@ class Bench:
         return ["cpu", "cuda"] if subprocess.run(opening, capture_output=True).returncode == 0 else ["cpu"]
 
     def result(self, name: str, tool: Sequence[object], app: Sequence[object], **variables: str) -> dict[str, Any]:
-        """Of `tricore TOOL --json -- APP`. It is kept as NAME.json, so that a study that was stopped goes on."""
-        words, file = [*map(str, tool), "--json", "--", *map(str, app)], self.folder / f"{name}.json"
+        """Of `tricore TOOL --json -- APP`. It is kept as NAME.json. The apps write no file, so they need no sandbox."""
+        words, file = [*map(str, tool), "--unprotected", "--json", "--", *map(str, app)], self.folder / f"{name}.json"
         asked = {"words": words, "model_watts": os.environ.get("TRICORE_MODEL_WATTS")}
-        if file.exists() and (kept := json.loads(file.read_text()))["asked"] == asked:
-            print(f"{name}: kept from an earlier run, in {file}", file=sys.stderr)
-            return dict(kept["result"])
+        # A command may use the results of those before it, so nothing is reused after the first that runs again.
+        step = [name, *words]
+        if file.exists() and self._earlier[len(self._done) :][:1] == [step]:
+            print(f"{name}: kept from the run that was stopped, in {file}", file=sys.stderr)
+            self._done.append(step)
+            return dict(json.loads(file.read_text())["result"])
+        self._earlier = []
+        self._note_progress()
         print(f"{name}: tricore {shlex.join(words)}", file=sys.stderr)
         job = subprocess.run([*TRICORE, *words], cwd=self.folder, env=os.environ | variables, stdout=subprocess.PIPE)
         if job.returncode:
@@ -43,6 +79,8 @@ class Bench:
         found: dict[str, Any] = json.loads(job.stdout)
         with replacing(file) as draft:
             draft.write_text(json.dumps({"asked": asked, "result": found}, indent=1))
+        self._done.append(step)
+        self._note_progress()
         return found
 
     def measure(

@@ -2,11 +2,13 @@ import ctypes
 import json
 import subprocess
 import sys
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from studies import bench
 from studies.fletcher import by_hand, portable
 from tests import jobs
 from tests.cuda import simulated
@@ -85,3 +87,32 @@ def test_a_quick_study_gives_intervals_and_a_plot(study, tmp_path):
         result = json.loads(table.with_suffix(".json").read_text())["result"]
         assert all(case["figures"][key]["interval"] > 0 for case in result["cases"] for key in ("rate", "joules"))
     assert table
+
+
+def test_results_are_reused_only_to_finish_stopped_studies_under_the_same_conditions(tmp_path, monkeypatch):
+    """Each command's result is the number of commands that have run."""
+    calls = count(1)
+    monkeypatch.setattr(bench.subprocess, "run", lambda *_, **__: SimpleNamespace(returncode=0, stdout=answer()))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(bench, "_PACKAGES", ["planted"])
+    (tmp_path / "planted").mkdir()
+    (code := tmp_path / "planted/__init__.py").write_text("speed = 1")
+
+    def answer():
+        return json.dumps({"call": next(calls)})
+
+    def studies(*apps, is_stopped=True):
+        one = bench.Bench(tmp_path / "results", 2, 2, True)
+        found = [one.result(f"step-{k}", ["measure"], [app])["call"] for k, app in enumerate(apps)]
+        if not is_stopped:
+            one.finish()
+        return found
+
+    assert studies("a") == [1]
+    assert studies("a", "b") == [1, 2]
+    assert studies("other", "b") == [3, 4]
+    code.write_text("speed = 2")
+    assert studies("other", "b") == [5, 6]
+    monkeypatch.setenv("TRICORE_THREADS", "1")
+    assert studies("other", "b", is_stopped=False) == [7, 8]
+    assert studies("other", "b") == [9, 10]

@@ -7,6 +7,7 @@ import pytest
 from tests import jobs
 from tricore_instrumentation import TricoreError
 from tricore_instrumentation.experiments import sweeps
+from tricore_instrumentation.experiments.estimates import estimate
 from tricore_instrumentation.experiments.overlap import hidden, overlap
 from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import Command
@@ -60,10 +61,10 @@ def test_overlap_compares_the_strategies_of_a_script_and_draws_them(script, tmp_
     job = jobs.here("overlap", *arguments)
     assert job.returncode == 0, job.stderr
     result = json.loads(job.stdout)
-    alone = result["communication"]["seconds"], result["computation"]["seconds"]
     assert (list(result["strategies"]), result["region"]) == (["plain", "edges-first", "streams"], "loop")
     for row in result["strategies"].values():
-        assert row["hidden"] == hidden(*alone, row["seconds"])
+        assert row["uncertainty"] > 0
+        assert (row["hidden"] is None) == (row["uncertainty"] > 0.5)
         assert 0 < row["share_of_peak"] < 1
         assert row["joules"] > 0
     assert (tmp_path / "o.png").read_bytes().startswith(b"\x89PNG")
@@ -97,7 +98,7 @@ def test_settings_go_where_the_command_reads_them(words, result):
 
 
 def test_the_interval_is_students():
-    figure = sweeps.estimate([1, 2, 3, 4, 5])
+    figure = estimate([1, 2, 3, 4, 5])
     assert (figure.mean, figure.interval) == (3, pytest.approx(2.776 * 1.5811 / 5**0.5, rel=1e-3))
 
 
@@ -115,7 +116,9 @@ def test_scaling_is_worked_out_from_a_program_with_known_times(tmp_path, togethe
     )
     command = Command.parse([sys.executable, str(tmp_path / "tricore"), "wave"], ["wave"])
     with Runner() as runner:
-        result = sweeps.measure(command, runner, sweeps.parse_sweeps(["n=1,4", "size=4,16"]), together, 1, 0, steps)
+        result = sweeps.measure(
+            command, runner, sweeps.Design(sweeps.parse_sweeps(["n=1,4", "size=4,16"]), together, 1, 0), steps
+        )
     assert (result.scaling, [case.efficiency for case in result.cases]) == (scaling, pytest.approx(efficiencies))
 
 

@@ -89,6 +89,24 @@ def test_it_keeps_the_best_values_diagnoses_again_and_drops_what_is_wrong():
     ]
 
 
+def test_a_search_among_many_useless_candidates_keeps_one_at_most_once_in_a_hundred():
+    """Every run costs the same but for its noise, so any gain is false."""
+    offer = Offer(
+        next(one for one in read_solutions(load_rules()) if one.name == "tiles"), Target("run", "", "", 0, None)
+    )
+    proposals = [Proposal(offer, [Variant({f"knob{k}": 1})]) for k in range(40)]
+    rng, bench, fooled = random.Random(0), Planted(), 0
+    bench.cost = lambda _: rng.lognormvariate(0, 0.1)
+    first = bench.examine(Variant())
+    diagnosis = Diagnosis(first, SimpleNamespace(has=lambda _: False), [], proposals)
+    for _ in range(200):
+        check = Check(first.results, lambda: first.results, None, ())
+        search = Search(bench, check, lambda *_: diagnosis, diagnosis, monotonic() + 1e6, False, lambda _: None)
+        search.run(Variant())
+        fooled += bool(search.duels)
+    assert fooled <= 4
+
+
 def test_nothing_is_started_that_the_budget_cannot_finish():
     whole, search = searched(3)
     assert (whole.speedup, search.bench.runs) == (1, 0)

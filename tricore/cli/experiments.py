@@ -15,7 +15,8 @@ from tricore_instrumentation.sensors.energy import MODEL
 from tricore_instrumentation.text import aligned, shown
 
 if TYPE_CHECKING:
-    from tricore_instrumentation.experiments.sweeps import Estimate, Measurement
+    from tricore_instrumentation.experiments.estimates import Estimate
+    from tricore_instrumentation.experiments.sweeps import Case, Measurement
 
 Words = Annotated[
     list[str] | None,
@@ -62,7 +63,7 @@ def overlap(
     table: list[list[str | None]] = [["", "seconds", "range", "hidden", "of peak"]]
     table[0].append("modelled J" if result.energy_source == MODEL else result.energy_source and "joules")
     for name, row in rows.items():
-        shares = shown(row.hidden, ".0%"), shown(row.share_of_peak, ".1%")
+        shares = row.verdict, shown(row.share_of_peak, ".1%")
         spread = f"{min(row.samples):.3g}–{max(row.samples):.3g}"
         table.append([name, f"{row.seconds:.3f}", spread, *shares, shown(row.joules, ".4g")])
     if as_json:
@@ -90,32 +91,48 @@ def _headings(result: "Measurement") -> dict[str, str]:
     return {key: modelled * (key in ENERGY) + name for key, name in names.items()}
 
 
+def _labels(result: "Measurement", case: "Case") -> dict[str, str | None]:
+    """What tells a case from the others."""
+    from tricore_instrumentation.experiments.sweeps import MIXED
+
+    return {**case.settings, **({"energy by": case.energy_method} if result.energy_source == MIXED else {})}
+
+
+def _scaling(case: "Case") -> list[str | None]:
+    speedup, efficiency = shown(case.speedup, ".2f"), shown(case.efficiency, ".0%")
+    if not (case.speedup_interval and case.efficiency_interval):
+        return [speedup, efficiency]
+    return [f"{speedup} ± {case.speedup_interval:.2f}", f"{efficiency} ± {100 * case.efficiency_interval:.0f}"]
+
+
 def _table(result: "Measurement") -> str:
-    headings, keys = _headings(result), list(result.cases[0].settings)
+    headings, keys = _headings(result), list(_labels(result, result.cases[0]))
     rows: list[list[str | None]] = [[*keys, *headings.values(), "range of seconds"]]
     rows[0] += [f"{result.scaling} speed-up", "efficiency"] if result.scaling else []
     for case in result.cases:
         time, figures = case.figures["seconds"], (_with_interval(case.figures.get(key)) for key in headings)
-        rows.append([*case.settings.values(), *figures, f"{time.least:.3g}–{time.most:.3g}"])
-        rows[-1] += [shown(case.speedup, ".2f"), shown(case.efficiency, ".0%")] if result.scaling else []
+        rows.append([*_labels(result, case).values(), *figures, f"{time.least:.3g}–{time.most:.3g}"])
+        rows[-1] += _scaling(case) if result.scaling else []
     count = len(result.cases[0].figures["seconds"].samples)
-    return "\n".join([aligned(rows, len(keys)), f"Means of {count} run(s), ± their 95% interval.", *result.notes])
+    basis = f"Means of {count} runs, ± their 95% interval." if count > 1 else "One run each, so the noise is unknown."
+    return "\n".join([aligned(rows, len(keys)), basis, *result.notes])
 
 
 def _write_table(result: "Measurement", path: Path) -> None:
     from tricore_instrumentation.spreadsheets import write_csv
 
     headings, parts = _headings(result), {"mean": "", "interval": " ci95", "least": " min", "most": " max"}
-    header = [*result.cases[0].settings, *(name + end for name in headings.values() for end in parts.values())]
+    header = [*_labels(result, result.cases[0]), *(name + end for name in headings.values() for end in parts.values())]
     rows = (
         [
-            *case.settings.values(),
+            *_labels(result, case).values(),
             *(getattr(case.figures.get(key), part, None) for key in headings for part in parts),
             *(len(case.figures["seconds"].samples), case.speedup, case.efficiency),
+            *(case.speedup_interval, case.efficiency_interval),
         ]
         for case in result.cases
     )
-    write_csv(path, [*header, "runs", "speedup", "efficiency"], rows)
+    write_csv(path, [*header, "runs", "speedup", "efficiency", "speedup ci95", "efficiency ci95"], rows)
 
 
 @tool
@@ -137,12 +154,12 @@ def measure(
 ) -> None:
     """Repeat a run for means with 95% intervals, and sweep its sizes, ranks, threads, strategies or devices."""
     from tricore.io import replacing
-    from tricore_instrumentation.experiments.sweeps import measure, parse_sweeps
+    from tricore_instrumentation.experiments.sweeps import Design, measure, parse_sweeps
 
-    command, sweeps = command_of(words), parse_sweeps(sweep or [])
+    command, design = command_of(words), Design(parse_sweeps(sweep or []), together, repeat, warmup)
     check_outputs(plot, output)
     with Runner(unprotected, warn) as runner:
-        result = measure(command, runner, sweeps, together, repeat, warmup, progress)
+        result = measure(command, runner, design, progress)
     if as_json:
         print_json(asdict(result))
     else:

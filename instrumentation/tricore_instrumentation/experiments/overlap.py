@@ -2,18 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import pi, sqrt
 from pathlib import Path
-from statistics import median
+from statistics import median, pvariance
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
 from tricore_instrumentation.record.summary import SOLVE, is_outermost
+from tricore_instrumentation.text import duration
 
 STRATEGIES = ("plain", "edges-first", "streams")
 _PARTS = ("communication", "computation")
+#: What is assumed of a run's noise until repeats show it: a share of its time, and seconds more. It weighs as one run.
+_NOISE_SHARE, _NOISE_SECONDS = 0.05, 0.01
+#: A hidden share that is less certain could be anything from none to all.
+_MOST_UNCERTAINTY = 0.5
 Progress = Callable[[int, str], Iterable[int]]
 
 
@@ -22,11 +28,20 @@ class Outcome:
     """Medians over the repeats."""
 
     seconds: float
-    hidden: float | None
     share_of_peak: float | None
     joules: float | None
     samples: list[float]
     """The seconds of each repeat."""
+    hidden: float | None = None
+    """It is None for a part alone, and where it is too small to tell."""
+    uncertainty: float | None = None
+    """How far `hidden` may be off either way."""
+
+    @property
+    def verdict(self) -> str | None:
+        if self.uncertainty is None:
+            return None
+        return "too small to tell" if self.hidden is None else f"{self.hidden:.0%} ± {100 * self.uncertainty:.0f}"
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,28 @@ class Overlap:
 
 def hidden(communication: float, computation: float, both: float) -> float:
     return min(1.0, max(0.0, (communication + computation - both) / max(min(communication, computation), 1e-12)))
+
+
+def _variance_of_median(samples: list[float]) -> float:
+    count, assumed = len(samples), _NOISE_SHARE * median(samples) + _NOISE_SECONDS
+    of_one_run = pvariance(samples) + assumed**2 / count
+    return of_one_run / count * (pi / 2 if count > 2 else 1)
+
+
+def judged(communication: Outcome, computation: Outcome, strategies: dict[str, Outcome]) -> dict[str, Outcome]:
+    """Add each strategy's hidden share and its uncertainty.
+
+    That is two standard errors, plus what `plain` seems to hide. It overlaps nothing, so its share is the method's own
+    error: mostly Python's overhead, which is in both parts and so counts twice.
+    """
+    alone = communication.seconds, computation.seconds
+    bias, found = hidden(*alone, strategies["plain"].seconds), {}
+    for name, both in strategies.items():
+        noise = 2 * sqrt(sum(_variance_of_median(kind.samples) for kind in (communication, computation, both)))
+        uncertainty = bias + noise / max(min(alone), 1e-12)
+        share = hidden(*alone, both.seconds) if uncertainty <= _MOST_UNCERTAINTY else None
+        found[name] = replace(both, hidden=share, uncertainty=uncertainty)
+    return found
 
 
 def _regions(run: dict[str, Any], name: str) -> list[dict[str, Any]]:
@@ -64,7 +101,7 @@ def _calls(run: dict[str, Any]) -> dict[str, int]:
     return {kernel["name"]: kernel["calls"] for kernel in run["summary"]["kernels"]}
 
 
-def _outcome(runs: list[dict[str, Any]], region: str, peak: float, alone: tuple[float, ...] = ()) -> Outcome:
+def _outcome(runs: list[dict[str, Any]], region: str, peak: float) -> Outcome:
     is_app = "result" in runs[0]
     samples = [
         run["seconds"] if is_app else sum(own["seconds"] - own["setup"] for own in _regions(run, region))
@@ -74,7 +111,6 @@ def _outcome(runs: list[dict[str, Any]], region: str, peak: float, alone: tuple[
     watts = [run["energy"]["watts"] for run in runs]
     return Outcome(
         seconds,
-        hidden(alone[0], alone[1], seconds) if alone else None,
         flops / seconds / 1e9 / peak if peak else None,
         None if None in watts else median(own * time for own, time in zip(watts, samples, strict=True)),
         samples,
@@ -122,10 +158,10 @@ def overlap(command: Command, runner: Runner, repeat: int, region: str | None, p
 
     peak = max(own["peak_gflops"] or 0 for name in names for own in runs[name])
     parts = _outcome(runs["communication"], region, 0), _outcome(runs["computation"], region, peak)
-    alone = tuple(part.seconds for part in parts)
-    strategies = {name: _outcome(runs[name], region, peak, alone) for name in STRATEGIES}
+    strategies = judged(*parts, {name: _outcome(runs[name], region, peak) for name in STRATEGIES})
     notes = [*first["energy"]["notes"], *runner.notes()]
-    spread = max(max(own.samples) - min(own.samples) for own in (*parts, *strategies.values()))
-    if spread > min(alone) / 2:
-        notes.append("Runs vary by more than half of the shorter part, so the fractions are uncertain: repeat more.")
+    if any(outcome.hidden is None for outcome in strategies.values()):
+        shorter, name = min(zip((part.seconds for part in parts), _PARTS, strict=True))
+        advice = f"The {name} alone takes {duration(shorter)}, which is too small to tell from noise and overhead."
+        notes.insert(0, f"{advice} Take a larger grid, or raise --repeat.")
     return Overlap(strategies, *parts, region, first["energy"]["source"], notes)

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
-from math import prod, sqrt
-from statistics import fmean, stdev
+from math import prod
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.estimates import Estimate, estimate, ratio_error
 from tricore_instrumentation.experiments.overlap import Progress
 from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
@@ -19,16 +19,34 @@ ENERGY = ("joules", "watts", "nj_per_point", "gflops_per_watt")
 _WITHOUT_COMPILING = {"joules": 1, "nj_per_point": 1, "gflops_per_watt": -1, "share_of_peak": -1}
 _SPELLINGS = {"n": "ranks", "rank": "ranks", "thread": "threads", "strategies": "strategy", "devices": "device"}
 _MOST_RUNS = 100_000
+MIXED = "different methods"
 
 
 @dataclass(frozen=True)
-class Estimate:
-    mean: float
-    interval: float | None
-    """Half the width of the 95% Student interval. One run has none."""
-    least: float
-    most: float
-    samples: list[float]
+class Design:
+    """Which runs to make. Sweeps give every combination or, `together`, move in step."""
+
+    sweeps: Mapping[str, list[str]]
+    together: bool = False
+    repeat: int = 5
+    warmup: int = 1
+
+    def settings(self) -> list[dict[str, str]]:
+        """Those of each case."""
+        columns = self.sweeps.values()
+        if self.together and len(set(map(len, columns))) != 1:
+            raise TricoreError("With --together, give sweeps that have the same number of values.")
+        if (1 if self.together else prod(map(len, columns))) * (self.repeat + self.warmup) > _MOST_RUNS:
+            raise TricoreError(f"That would be over {_MOST_RUNS:,} runs. Sweep fewer values, or repeat less.")
+        chosen = zip(*columns, strict=True) if self.together else product(*columns)
+        return [dict(zip(self.sweeps, values, strict=True)) for values in chosen]
+
+    @property
+    def scaling(self) -> str | None:
+        if not any(key in self.sweeps for key in WORKERS):
+            return None
+        changes_problem = any(key not in (*WORKERS, "strategy", "device", "model-watts") for key in self.sweeps)
+        return "weak" if self.together and changes_problem else "strong"
 
 
 @dataclass(frozen=True)
@@ -36,8 +54,13 @@ class Case:
     settings: dict[str, str]
     figures: dict[str, Estimate]
     """Of `seconds`, `rate`, `share_of_peak` and those of `ENERGY`, those that the runs give."""
+    energy_method: str | None = None
+    """The sensors and what they cover, or the model and its watts. Only energies of one method compare."""
     speedup: float | None = None
     efficiency: float | None = None
+    speedup_interval: float | None = None
+    efficiency_interval: float | None = None
+    """Half the widths of their 95% intervals."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +71,8 @@ class Measurement:
     scaling: str | None
     """Where ranks or threads are swept: "weak" if the problem changes with them, else "strong"."""
     energy_source: str | None
+    """It is MIXED if the cases have different methods."""
     notes: list[str]
-
-
-def estimate(samples: Sequence[float]) -> Estimate:
-    from scipy.special import stdtrit
-
-    count = len(samples)
-    interval = float(stdtrit(count - 1, 0.975)) * stdev(samples) / sqrt(count) if count > 1 else None
-    return Estimate(fmean(samples), interval, min(samples), max(samples), list(samples))
 
 
 def parse_sweeps(texts: Sequence[str]) -> dict[str, list[str]]:
@@ -86,60 +102,79 @@ def workers(case: Case) -> int:
     return prod(int(case.settings.get(key, 1)) for key in WORKERS)
 
 
-def _scaled(case: Case, cases: Sequence[Case], is_weak: bool) -> Case:
+def _scaled(case: Case, cases: Sequence[Case], design: Design) -> Case:
     """Against the fewest workers with the same other settings. Rates are compared where there are any."""
 
-    def others(own: Case) -> list[str]:
-        return [] if is_weak else [value for key, value in own.settings.items() if key not in WORKERS]
+    def others(one: Case) -> list[str]:
+        return [] if design.together else [value for key, value in one.settings.items() if key not in WORKERS]
 
-    base = min((own for own in cases if others(own) == others(case)), key=workers)
+    base = min((one for one in cases if others(one) == others(case)), key=workers)
     more = workers(case) / workers(base)
-    if "rate" in case.figures and "rate" in base.figures and base.figures["rate"].mean:
-        speedup = case.figures["rate"].mean / base.figures["rate"].mean
+    if all("rate" in one.figures and one.figures["rate"].mean for one in (case, base)):
+        above, below, work = case.figures["rate"], base.figures["rate"], 1.0
     else:
-        speedup = base.figures["seconds"].mean / case.figures["seconds"].mean * (more if is_weak else 1)
-    return replace(case, speedup=speedup, efficiency=speedup / more)
+        above, below, work = base.figures["seconds"], case.figures["seconds"], more if design.scaling == "weak" else 1
+    speedup, error = work * above.mean / below.mean, ratio_error(above, below)
+    case = replace(case, speedup=speedup, efficiency=speedup / more)
+    return (
+        case
+        if error is None
+        else replace(case, speedup_interval=speedup * error, efficiency_interval=speedup * error / more)
+    )
 
 
-def measure(
-    command: Command,
-    runner: Runner,
-    sweeps: Mapping[str, list[str]],
-    together: bool,
-    repeat: int,
-    warmup: int,
-    progress: Progress,
-) -> Measurement:
-    """Sweeps give every combination or, `together`, move in step. The cases take turns."""
+def _energy_method(energy: Mapping[str, Any]) -> str | None:
+    if energy["source"] is None:
+        return None
+    if energy["modelled"]:
+        return f"the model {energy['model']} W"
+    return f"{energy['source']} ({' + '.join(sorted(energy['components']))})"
+
+
+def _case(settings: dict[str, str], runs: Sequence[Mapping[str, Any]]) -> Case:
+    """A figure is left out unless every run gives it. So is a mean of energies that were found in different ways."""
+    rows, methods = list(map(figures, runs)), {_energy_method(run["energy"]) for run in runs}
+    columns = {key: [value for row in rows if (value := row[key]) is not None] for key in rows[0]}
+    keys = (
+        key for key, values in columns.items() if len(values) == len(runs) and (key not in ENERGY or len(methods) == 1)
+    )
+    return Case(settings, {key: estimate(columns[key]) for key in keys}, methods.pop() if len(methods) == 1 else None)
+
+
+def _counted_runs(
+    commands: Sequence[Command], runner: Runner, design: Design, progress: Progress
+) -> list[list[dict[str, Any]]]:
+    """Those of each command. The commands take turns, so that a drift in the machine's speed favours none."""
+    runs: list[list[dict[str, Any]]] = [[] for _ in commands]
+    for turn in progress((design.warmup + design.repeat) * len(commands), "runs"):
+        done, number = divmod(turn, len(commands))
+        report = runner.report(commands[number], {WITH_PEAK: "1"})
+        if done == design.warmup == 0 and runner.was_cold:  # Not all of its compiling and tuning can be subtracted.
+            report = runner.report(commands[number], {WITH_PEAK: "1"})
+        runner.pass_on(report["warnings"])
+        if done >= design.warmup:
+            runs[number].append(report)
+    return runs
+
+
+def measure(command: Command, runner: Runner, design: Design, progress: Progress) -> Measurement:
     if command.has("--record"):
         raise TricoreError("Leave out --record: what the runs write is not kept. Record a run by itself.")
-    if together and len({len(values) for values in sweeps.values()}) != 1:
-        raise TricoreError("With --together, give sweeps that have the same number of values.")
-    if (1 if together else prod(map(len, sweeps.values()))) * (repeat + warmup) > _MOST_RUNS:
-        raise TricoreError(f"That would be over {_MOST_RUNS:,} runs. Sweep fewer values, or repeat less.")
-    chosen = zip(*sweeps.values(), strict=True) if together else product(*sweeps.values())
-    settings = [dict(zip(sweeps, values, strict=True)) for values in chosen]
-    commands = [reduce(lambda own, item: own.with_setting(*item), own.items(), command) for own in settings]
-    turns = progress((warmup + repeat) * len(commands), "runs")
-    runs = []
-    for turn in turns:
-        runs.append(runner.report(commands[turn % len(commands)], {WITH_PEAK: "1"}))
-        runner.pass_on(runs[-1]["warnings"])
+    settings = design.settings()
+    commands = [reduce(lambda varied, item: varied.with_setting(*item), one.items(), command) for one in settings]
+    by_case = _counted_runs(commands, runner, design, progress)
+    cases, runs = list(map(_case, settings, by_case)), [run for some in by_case for run in some]
+    if design.scaling:
+        cases = [_scaled(case, cases, design) for case in cases]
 
-    cases = []
-    for number, own in enumerate(settings):
-        rows = [figures(run) for run in runs[warmup * len(settings) + number :: len(settings)]]
-        columns = {key: [value for row in rows if (value := row[key]) is not None] for key in rows[0]}
-        cases.append(Case(own, {key: estimate(values) for key, values in columns.items() if len(values) == repeat}))
-    scaling = None
-    if any(key in sweeps for key in WORKERS):
-        is_weak = together and any(key not in (*WORKERS, "strategy", "device") for key in sweeps)
-        scaling, cases = "weak" if is_weak else "strong", [_scaled(case, cases, is_weak) for case in cases]
-    energy = runs[-1]["energy"]
-    files = {run["tuned"]["file"] for run in runs if run.get("tuned")}
+    methods = list(dict.fromkeys(filter(None, (_energy_method(run["energy"]) for run in runs))))
+    source = MIXED if len(methods) > 1 else next(filter(None, (run["energy"]["source"] for run in runs)), None)
+    if source == MIXED:
+        runner.pass_on([f"The runs' energies do not compare: they come from {' and from '.join(methods)}."])
+    files = sorted({run["tuned"]["file"] for run in runs if run.get("tuned")})
     notes = [
-        *energy["notes"],
+        *dict.fromkeys(note for run in runs for note in run["energy"]["notes"]),
         *(f"Runs took settings from {file}. TRICORE_TUNED=off leaves them out." for file in files),
         *runner.notes(),
     ]
-    return Measurement(str(command), cases, runs[-1].get("unit"), scaling, energy["source"], notes)
+    return Measurement(str(command), cases, runs[-1].get("unit"), design.scaling, source, notes)

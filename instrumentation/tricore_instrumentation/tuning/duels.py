@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 #: A smaller gain is not worth a setting, however sure it is.
 LEAST_GAIN = 1.03
 FEWEST_PAIRS, MOST_PAIRS = 3, 12
-#: One-sided. It is high since there are many duels, and each is looked at after every pair.
+#: The chance that all the lower bounds of one search hold, however many candidates it tries.
 CONFIDENCE = 0.99
 
 
@@ -16,6 +16,8 @@ CONFIDENCE = 0.99
 class Duel:
     """The costs, in seconds or joules, of pairs of runs."""
 
+    number: int = 1
+    """Its place among the duels of one search."""
     before: list[float] = field(default_factory=list)
     after: list[float] = field(default_factory=list)
 
@@ -30,16 +32,21 @@ class Duel:
 
     @property
     def at_least(self) -> float:
-        """The lower end of its Student interval."""
+        """The lower end of its one-sided Student interval.
+
+        Duel n may take 1 / (n (n + 1)) of the search's risk, which sums to 1 over any number of duels. It spreads
+        that evenly over the pairs after which it may end. Screening takes none, since a duel has runs of its own.
+        """
         from scipy.special import stdtrit
 
-        if (count := len(self.after)) < 2:
+        if (count := len(self.after)) < FEWEST_PAIRS:
             return 0.0
-        return self.speedup * exp(-float(stdtrit(count - 1, CONFIDENCE)) * stdev(self._logs) / sqrt(count))
+        risk = (1 - CONFIDENCE) / (self.number * (self.number + 1)) / (MOST_PAIRS - FEWEST_PAIRS + 1)
+        return self.speedup * exp(-float(stdtrit(count - 1, 1 - risk)) * stdev(self._logs) / sqrt(count))
 
     @property
     def is_won(self) -> bool:
-        return len(self.after) >= FEWEST_PAIRS and self.speedup >= LEAST_GAIN and self.at_least > 1
+        return self.speedup >= LEAST_GAIN and self.at_least > 1
 
     @property
     def is_over(self) -> bool:
@@ -47,12 +54,14 @@ class Duel:
         return self.is_won or is_hopeless or len(self.after) >= MOST_PAIRS
 
 
-def duel(before: Callable[[], float], after: Callable[[], float], may_go_on: Callable[[int], bool]) -> Duel:
+def duel(
+    before: Callable[[], float], after: Callable[[], float], may_go_on: Callable[[int], bool], number: int = 1
+) -> Duel:
     """Each goes first in every other pair, so that a drift in the machine's speed favours neither.
 
     `may_go_on` takes the number of pairs so far.
     """
-    found = Duel()
+    found = Duel(number)
     while not found.is_over and may_go_on(len(found.after)):
         turns = [(found.before, before), (found.after, after)]
         for costs, run in turns[:: -1 if len(found.after) % 2 else 1]:

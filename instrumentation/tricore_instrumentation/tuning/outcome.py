@@ -97,9 +97,11 @@ class Outcome:
         costs = [duration(own) if self.aim == "time" else f"{own:.4g} J" for own in (self.before, self.after)]
         what = "faster" if self.aim == "time" else f"less {'modelled ' * self.modelled}energy"
         same = "The same" if (by := self.check.rounding) is None else f"The same to rounding (about {by:.0e})"
+        tried = sum(attempt.speedup is not None for attempt in self.attempts)
         lines = [
             f"{self.speedup:.2f}× {what}: {costs[0]} before and {costs[1]} after, in {self.pairs} pairs of runs "
-            f"(at least {shown(self.at_least, '.2f')}× with {CONFIDENCE:.0%} confidence). {effort}",
+            f"(at least {shown(self.at_least, '.2f')}× with {CONFIDENCE:.0%} confidence, allowing for the {tried} "
+            f"candidate(s) tried). {effort}",
             f"{same}: {'; '.join(self.check.compared)}.",
         ]
         if unsteady := self.check.unsteady:

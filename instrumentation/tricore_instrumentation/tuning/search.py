@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from statistics import median
 from time import monotonic
 
@@ -60,6 +61,7 @@ class Search:
     attempts: list[Attempt] = field(default_factory=list)
     duels: list[Duel] = field(default_factory=list)
     """Those that were won."""
+    _duels_begun: int = 0
     _seen: set[str] = field(default_factory=set)
     _reference: tuple[int, float] | None = None
     """After how many runs the best variant last ran, and its cost."""
@@ -73,6 +75,10 @@ class Search:
         if len(self.duels) < 2:
             return self.duels[0] if self.duels else Duel()
         return self._duel(Variant(), self.best, lambda pairs, length: pairs < FEWEST_PAIRS or self._left() > length)
+
+    def at_least(self, whole: Duel) -> float:
+        """The bounds of all duels hold together, so the product of those that were won bounds the whole gain too."""
+        return min(whole.speedup, max(whole.at_least, prod(won.at_least for won in self.duels)))
 
     def _open(self) -> Sequence[Proposal]:
         """What is in force counts as tried, so that a change is never undone."""
@@ -150,7 +156,13 @@ class Search:
 
     def _duel(self, old: Variant, new: Variant, has_time: Callable[[int, float], bool]) -> Duel:
         cost, length = self.bench.cost, self.bench.length
-        return duel(lambda: cost(old), lambda: cost(new), lambda pairs: has_time(pairs, length(old) + length(new)))
+        self._duels_begun += 1
+        return duel(
+            lambda: cost(old),
+            lambda: cost(new),
+            lambda pairs: has_time(pairs, length(old) + length(new)),
+            self._duels_begun,
+        )
 
     def _left(self) -> float:
         return self.deadline - monotonic()

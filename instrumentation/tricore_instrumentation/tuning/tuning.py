@@ -82,7 +82,7 @@ def tune(command: Command, rules: RuleBase, runner: Runner, wishes: Wishes, tell
     advice = {own.offer.advice: own.offer for own in last.proposals if own.offer.advice}
     return Outcome(
         speedup=whole.speedup,
-        at_least=whole.at_least if whole.after else None,
+        at_least=search.at_least(whole) if whole.after else None,
         aim=wishes.aim,
         modelled=wishes.aim == "energy" and first.examined.energy_source == MODEL,
         before=median(whole.before) if whole.after else None,
