@@ -90,6 +90,7 @@ def test_a_runs_own_error_and_status_come_through():
         ("wave -n 1", "tricore wave -n 1 --ranks 4 --shape 8,8"),
         ("a.py --x 1", "tricore run --ranks 4 a.py --x 1 --shape 8,8"),
         ("run --threads 2 a.py {shape}", "tricore run --threads 2 --ranks 4 a.py 8x8"),
+        ("-m pkg.solver in.py", "tricore run -m --ranks 4 pkg.solver in.py --shape 8,8"),
         ("srun -n {ranks} tricore wave", "srun -n 4 tricore wave --shape 8,8"),
     ],
 )

@@ -124,3 +124,30 @@ def test_energies_of_different_models_are_not_compared_without_a_word(tmp_path):
     job = jobs.tricore("measure", *words)
     assert "warning: The runs' energies do not compare: they come from the model 5+40 W and from" in job.stderr
     assert ["the model 5+40 W" in line for line in job.stdout.splitlines()[1:3]] == [True, False]
+
+
+PHASES = """
+import sys, time, tricore as tc
+
+time.sleep(1.5)
+with tc.region("loop"):
+    time.sleep(0.5)
+"""
+
+
+def test_a_region_or_a_stretch_is_measured_apart_from_the_rest(tmp_path):
+    """A model of 100 W at idle and next to none for a busy core makes the energy a second measure of the time."""
+    (tmp_path / "phases.py").write_text(PHASES)
+
+    def measured(*flags):
+        program = ("run", "--model-watts", "0.001+100", "-m", "phases")
+        return jobs.here("measure", "--repeat", 1, "--json", *flags, "--", *program, cwd=tmp_path)
+
+    [case] = json.loads(measured("--region", "loop").stdout)["cases"]
+    assert 0.5 <= case["figures"]["seconds"]["mean"] < 1.2
+    assert case["figures"]["joules"]["mean"] == pytest.approx(100 * case["figures"]["seconds"]["mean"], rel=0.05)
+    stretch = json.loads(measured("--from", 1, "--to", 1.25, "--sweep", "threads=1").stdout)
+    assert stretch["cases"][0]["figures"]["seconds"]["mean"] == pytest.approx(0.25, abs=0.1)
+    assert (stretch["scaling"], "no speed-up" in " ".join(stretch["notes"])) == (None, True)
+    wrong = measured("--region", "lop")
+    assert (wrong.returncode, "'loop'" in wrong.stderr) == (2, True)

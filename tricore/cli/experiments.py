@@ -147,6 +147,11 @@ def measure(
         bool, Option("--together", help="Move the sweeps in step, as for weak scaling, and not in every combination.")
     ] = False,
     warmup: Annotated[int, Option(min=0, metavar="N", help="Earlier runs of each case, which are not counted.")] = 1,
+    region: Annotated[str | None, Option(metavar="NAME", help="Measure only the time in this region.")] = None,
+    start: Annotated[
+        float | None, Option("--from", metavar="S", help="Measure only from this second of a run on.")
+    ] = None,
+    end: Annotated[float | None, Option("--to", metavar="S", help="Measure only up to this second.")] = None,
     output: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the table.")] = None,
     plot: Plot = None,
     unprotected: Unprotected = False,
@@ -154,9 +159,11 @@ def measure(
 ) -> None:
     """Repeat a run for means with 95% intervals, and sweep its sizes, ranks, threads, strategies or devices."""
     from tricore.io import replacing
+    from tricore_instrumentation.experiments.selection import Selection
     from tricore_instrumentation.experiments.sweeps import Design, measure, parse_sweeps
 
-    command, design = command_of(words), Design(parse_sweeps(sweep or []), together, repeat, warmup)
+    command = command_of(words)
+    design = Design(parse_sweeps(sweep or []), together, repeat, warmup, Selection(region, start, end))
     check_outputs(plot, output)
     with Runner(unprotected, warn) as runner:
         result = measure(command, runner, design, progress)

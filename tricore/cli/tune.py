@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 def _command(words: list[str]) -> Command:
     """`mpiexec -n 4 python heat.py` is taken too."""
     for k, word in enumerate(words[:-1]):
-        if is_python(word) and words[k + 1].endswith(".py"):
+        is_module = words[k + 1] == "-m" and words[k + 2 : k + 3] != ["tricore"]
+        if is_python(word) and (words[k + 1].endswith(".py") or is_module):
             return command_of(
                 [*([*words[: k + 1], "-m", "tricore"] if k or "/" in word else []), "run", *words[k + 1 :]]
             )

@@ -39,6 +39,10 @@ def is_python(word: str) -> bool:
     return bool(re.fullmatch(r"python[\d.]*", Path(word).name))
 
 
+def _is_program(word: str, before: str) -> bool:
+    return before == "-m" or word.endswith(".py") or Path(word).is_file()
+
+
 @dataclass(frozen=True)
 class Command:
     launcher: tuple[str, ...]
@@ -49,14 +53,14 @@ class Command:
 
     @staticmethod
     def parse(words: Sequence[str], apps: Collection[str]) -> "Command":
-        """From `APP…`, `SCRIPT…` or `run … SCRIPT…`, perhaps after a launcher and `tricore`."""
-        is_bare = not words or words[0] in (*apps, "run") or words[0].endswith(".py")
+        """From `APP…`, `SCRIPT…` or `run … SCRIPT…`, perhaps after a launcher and `tricore`. SCRIPT may be `-m NAME`."""
+        is_bare = not words or words[0] in (*apps, "run", "-m") or words[0].endswith(".py")
         start = 0 if is_bare else next((k + 1 for k, word in enumerate(words) if Path(word).name == "tricore"), 0)
         launcher, rest = tuple(words[:start]), tuple(words[start:])
         if rest and rest[0] in apps:
             return Command(launcher, rest)
         rest = rest if rest[:1] == ("run",) else ("run", *rest)
-        script = next((k for k, word in enumerate(rest) if k and (word.endswith(".py") or Path(word).is_file())), 0)
+        script = next((k for k, word in enumerate(rest) if k and _is_program(word, rest[k - 1])), 0)
         if not script or (script > 1 and not rest[1].startswith("-")):
             raise TricoreError(
                 f"After --, give an app ({', '.join(sorted(apps))}) or a script, as in `-- wave -n 2` or "

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from math import prod
 from typing import Any
@@ -12,6 +12,7 @@ from tricore_instrumentation.experiments.estimates import Estimate, estimate, ra
 from tricore_instrumentation.experiments.overlap import Progress
 from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
+from tricore_instrumentation.experiments.selection import Selection
 
 WORKERS = ("ranks", "threads")
 ENERGY = ("joules", "watts", "nj_per_point", "gflops_per_watt")
@@ -30,6 +31,7 @@ class Design:
     together: bool = False
     repeat: int = 5
     warmup: int = 1
+    selection: Selection = Selection()
 
     def settings(self) -> list[dict[str, str]]:
         """Those of each case."""
@@ -92,7 +94,7 @@ def parse_sweeps(texts: Sequence[str]) -> dict[str, list[str]]:
 
 def figures(run: Mapping[str, Any]) -> dict[str, float | None]:
     found = {"share_of_peak": run["share_of_peak"]} | {key: run["energy"][key] for key in ENERGY}
-    seconds = run["seconds"] - (0 if "result" in run else run["summary"]["time"]["setup"])
+    seconds = max(run["seconds"] - (0 if "result" in run else run["summary"]["time"]["setup"]), 1e-9)
     for key, power in _WITHOUT_COMPILING.items():
         found[key] = found[key] and found[key] * (seconds / run["seconds"]) ** power
     return {"seconds": seconds, "rate": run.get("rate")} | found
@@ -148,9 +150,10 @@ def _counted_runs(
     runs: list[list[dict[str, Any]]] = [[] for _ in commands]
     for turn in progress((design.warmup + design.repeat) * len(commands), "runs"):
         done, number = divmod(turn, len(commands))
-        report = runner.report(commands[number], {WITH_PEAK: "1"})
+        run = partial(design.selection.report, commands[number], runner, {WITH_PEAK: "1"})
+        report = run()
         if done == design.warmup == 0 and runner.was_cold:  # Not all of its compiling and tuning can be subtracted.
-            report = runner.report(commands[number], {WITH_PEAK: "1"})
+            report = run()
         runner.pass_on(report["warnings"])
         if done >= design.warmup:
             runs[number].append(report)
@@ -164,7 +167,11 @@ def measure(command: Command, runner: Runner, design: Design, progress: Progress
     commands = [reduce(lambda varied, item: varied.with_setting(*item), one.items(), command) for one in settings]
     by_case = _counted_runs(commands, runner, design, progress)
     cases, runs = list(map(_case, settings, by_case)), [run for some in by_case for run in some]
-    if design.scaling:
+    scaling, notes = design.scaling, [] if design.selection.is_whole else [f"Figures are {design.selection}."]
+    if scaling and design.selection.is_timed and not all("rate" in case.figures for case in cases):
+        scaling = None
+        notes.append("There is no speed-up: between two times only rates compare, and no kernel ran. Use --region.")
+    if scaling:
         cases = [_scaled(case, cases, design) for case in cases]
 
     methods = list(dict.fromkeys(filter(None, (_energy_method(run["energy"]) for run in runs))))
@@ -172,9 +179,9 @@ def measure(command: Command, runner: Runner, design: Design, progress: Progress
     if source == MIXED:
         runner.pass_on([f"The runs' energies do not compare: they come from {' and from '.join(methods)}."])
     files = sorted({run["tuned"]["file"] for run in runs if run.get("tuned")})
-    notes = [
+    notes += [
         *dict.fromkeys(note for run in runs for note in run["energy"]["notes"]),
         *(f"Runs took settings from {file}. TRICORE_TUNED=off leaves them out." for file in files),
         *runner.notes(),
     ]
-    return Measurement(str(command), cases, runs[-1].get("unit"), design.scaling, source, notes)
+    return Measurement(str(command), cases, runs[-1].get("unit"), scaling, source, notes)

@@ -24,7 +24,7 @@ class Program(NamedTuple):
     name: str
     invocation: Invocation
     file: Path | None
-    """The script or the executable. An app has none."""
+    """The script, the module's name or the executable. An app has none."""
     is_recorded: bool
 
 
@@ -48,7 +48,9 @@ def parse(words: Sequence[str], apps: Collection[str]) -> Program:
     ours = (*apps, "run")
     for k, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=True)):
         is_ours = (
-            following in ours if Path(word).name == "tricore" else not k and (word in ours or word.endswith(".py"))
+            following in ours
+            if Path(word).name == "tricore"
+            else not k and (word in (*ours, "-m") or word.endswith(".py"))
         )
         if is_ours:
             command = Command.parse(words, apps)

@@ -59,7 +59,7 @@ def _source(program: Program, files: set[str], given: Sequence[Path]) -> dict[st
         return source.describe([own.parent if "." in modules[0] else own for own in places], "the app's package")
     if not program.is_recorded:
         return source.describe(binary(str(program.file)).sources(), "the files of its debugging information")
-    folder = program.file.resolve().parent
+    folder = program.file.resolve().parent  # For a module's name, this is the working folder.
     beside = [
         Path(file)
         for file in files
