@@ -53,7 +53,7 @@ class Command:
 
     @staticmethod
     def parse(words: Sequence[str], apps: Collection[str]) -> "Command":
-        """From `APP…`, `SCRIPT…` or `run … SCRIPT…`, perhaps after a launcher and `tricore`. SCRIPT may be `-m NAME`."""
+        """From `APP…`, `SCRIPT…` or `run … SCRIPT…`, after any launcher and `tricore`. `-m NAME` is a SCRIPT."""
         is_bare = not words or words[0] in (*apps, "run", "-m") or words[0].endswith(".py")
         start = 0 if is_bare else next((k + 1 for k, word in enumerate(words) if Path(word).name == "tricore"), 0)
         launcher, rest = tuple(words[:start]), tuple(words[start:])

@@ -1,7 +1,7 @@
 """Repeat a run, over a sweep of settings, and give means with their intervals."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import product
 from math import prod
@@ -31,7 +31,7 @@ class Design:
     together: bool = False
     repeat: int = 5
     warmup: int = 1
-    selection: Selection = Selection()
+    selection: Selection = field(default_factory=Selection)
 
     def settings(self) -> list[dict[str, str]]:
         """Those of each case."""
