@@ -190,6 +190,14 @@ def test_a_rank_that_a_daemon_starts_outside_the_sandbox_never_begins(is_inside_
     assert (failure.value.status, (work / "log").read_text()) == (2, "kept")
 
 
+def test_ranks_inside_do_not_wait_for_ever_for_one_that_was_stopped(work):
+    """This launcher starts one rank here, and finds no gate on the other's node."""
+    (work / "mpiexec").write_text('#!/bin/sh\necho "execvp error on $1 (No such file or directory)" >&2\nexec "$@"\n')
+    (work / "mpiexec").chmod(0o700)
+    with Runner() as runner, pytest.raises(RunFailed, match=r"other nodes.*--unprotected"):
+        runner.run(Invocation(("./mpiexec", "sleep", "200"), "mpiexec", 1), {}, limit=60)
+
+
 @pytest.mark.parametrize(
     ("line", "program"),
     [

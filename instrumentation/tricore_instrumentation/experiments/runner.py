@@ -27,7 +27,7 @@ from tricore_instrumentation.text import plain
 Watch = Callable[[int], float]
 
 _TIME_TO_END, _SHOWN_CHARACTERS, _MOST_NAMES = 10, 8000, 3
-_PR_SET_PDEATHSIG = 1
+_FOLLOWING_PAUSE, _PR_SET_PDEATHSIG = 0.25, 1
 
 
 class Finished(NamedTuple):
@@ -84,6 +84,28 @@ def _stop(job: subprocess.Popen[bytes]) -> None:
             with suppress(OSError):
                 os.kill(process, signal.SIGKILL)
         job.wait()
+
+
+@contextmanager
+def _following(files: Iterable[IO[bytes]], take: Callable[[bytes], None]) -> Iterator[None]:
+    """Hand over what is added to the files, as it comes."""
+    ended, done = threading.Event(), dict.fromkeys((file.fileno() for file in files), 0)
+
+    def follow() -> None:
+        is_last = False
+        while not is_last:
+            is_last = ended.wait(_FOLLOWING_PAUSE)
+            for descriptor in done:
+                while data := os.pread(descriptor, 1 << 20, done[descriptor]):
+                    done[descriptor] += len(data)
+                    take(data)
+
+    (thread := threading.Thread(target=follow, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
 
 
 def _text(file: IO[bytes]) -> str:
@@ -164,8 +186,15 @@ class Runner:
         with TemporaryFile() as output, TemporaryFile() as errors, _rewound_input() as source:
             cached = self._sandbox and self._sandbox.cached()
             job, start = self._start(invocation, variables, source, output, errors), monotonic()
+
+            def take(printed: bytes) -> None:
+                if show:
+                    os.write(2, printed)
+                if self._sandbox and self._sandbox.has_stopped_a_rank(printed):
+                    job.terminate()  # The other ranks would wait for it for ever.
+
             try:
-                with _echoed(output, errors) if show else ExitStack():
+                with _following((output, errors), take):
                     _wait(job, limit, watch)
                     seconds = monotonic() - start
             except subprocess.TimeoutExpired:
@@ -222,24 +251,3 @@ class Runner:
         advice = self._sandbox.explain(output + errors) if self._sandbox else ""
         message = "\n".join(filter(None, [f"`{invocation.name}` {ending}.", said, advice]))
         return RunFailed(message, 2 if advice else status)
-
-
-@contextmanager
-def _echoed(*files: IO[bytes]) -> Iterator[None]:
-    """Copy what is added to the files to standard error, as it comes."""
-    ended, done = threading.Event(), dict.fromkeys((file.fileno() for file in files), 0)
-
-    def copy() -> None:
-        is_last = False
-        while not is_last:
-            is_last = ended.wait(0.2)
-            for descriptor in done:
-                while data := os.pread(descriptor, 1 << 16, done[descriptor]):
-                    done[descriptor] += os.write(2, data)
-
-    (thread := threading.Thread(target=copy, daemon=True)).start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()

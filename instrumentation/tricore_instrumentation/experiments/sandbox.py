@@ -115,6 +115,10 @@ class Sandbox:
             f"Nothing has been run. {_WAY_OUT}"
         )
 
+    def has_stopped_a_rank(self, printed: bytes) -> bool:
+        """Whether a launcher says that it could not find the gate."""
+        return os.fsencode(self.gate) in printed and os.strerror(errno.ENOENT).encode() in printed
+
     def explain(self, errors: str) -> str:
         """If a run that failed with these messages did so because of the sandbox, what the user can do."""
         if str(self.gate) in errors:
