@@ -72,6 +72,7 @@ def test_a_copy_of_points_has_its_own_record():
 @pytest.mark.parametrize(
     "misuse",
     [
+        bool,
         list,
         abs,
         np.sin,

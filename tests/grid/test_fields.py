@@ -126,6 +126,8 @@ def test_an_edited_view_is_read_only_afterwards_and_local_is_a_copy():
         (lambda: tc.Grid(4).field("u", axes=(1,)), "axes"),
         (lambda: tc.Grid((4, 5)).field("u").set(np.ones((5, 4))), r"\(4, 5\), but was given \(5, 4\)"),
         (lambda: tc.Grid(4).field("u").set(np.ones(4, complex)), "complex"),
+        (lambda: tc.Grid(4, dtype="float32").field("u").set(1e39), "too large for float32"),
+        (lambda: (grid := tc.Grid(4, dtype="float32")).points([1]).inject(grid.field("u"), 1e39), "too large"),
         (lambda: tc.Grid((4, 5)).field("u").set(lambda x: x), "2 coordinate"),
         (lambda: tc.Grid(4).field("u").gather(root=1), "root"),
         (lambda: tc.Grid((10**5,) * 3).field("u").set(0), "GiB"),

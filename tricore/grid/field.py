@@ -230,7 +230,7 @@ class Field:
             "or edit; and `is not None` to ask whether there is a field."
         )
 
-    __getitem__ = __setitem__ = __iter__ = __contains__ = __lt__ = __le__ = __gt__ = __ge__ = _misused
+    __getitem__ = __setitem__ = __iter__ = __contains__ = __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _misused
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _misused
     __pow__ = __neg__ = __abs__ = _misused
 

@@ -11,7 +11,7 @@ from tricore.box import Box
 from tricore.cluster.disagreement import SAME_CALLS
 from tricore.errors import TricoreError
 from tricore.grid.pointwise import PointwiseFunction
-from tricore.grid.values import real_numbers
+from tricore.grid.values import real_numbers, too_large
 
 if TYPE_CHECKING:
     from tricore.grid.field import Field
@@ -25,7 +25,11 @@ def fill(field: "Field", value: Any) -> None:
     checksum, trouble = 0, None
     try:
         for slab, values in _slabs(field, value):
-            field.grid._device.write(storage, slab, values)
+            try:
+                with np.errstate(over="raise"):
+                    field.grid._device.write(storage, slab, values)
+            except FloatingPointError:
+                raise too_large(field.name) from None
             if is_replicated:
                 checksum = crc32(np.ascontiguousarray(values, field.grid.dtype).data, checksum)
     except TricoreError as error:

@@ -16,6 +16,7 @@ from tricore.errors import TricoreError
 from tricore.grid import taps
 from tricore.grid.field import Field
 from tricore.grid.samples import Samples
+from tricore.grid.values import too_large
 from tricore.language.graph import Array
 from tricore.schedule.actions import PointsAction
 from tricore.schedule.halo import halo_for
@@ -95,7 +96,10 @@ class Points:
         action = self._action(fields, component, records=False)
         copied = np.empty(len(self.coordinates), self.grid.dtype)
         try:
-            np.copyto(copied, values, casting="same_kind")
+            with np.errstate(over="raise"):
+                np.copyto(copied, values, casting="same_kind")
+        except FloatingPointError:
+            raise too_large(field.name) from None
         except (ValueError, TypeError):
             raise TricoreError(f"There are {len(self)} points, so inject needs that many numbers, or one.") from None
         storages = [f._storage for f in fields]

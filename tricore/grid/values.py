@@ -1,4 +1,4 @@
-"""Take the user's values as real numbers."""
+"""Take the user's values as real numbers of a field's type."""
 
 from contextlib import suppress
 from typing import Any
@@ -20,3 +20,8 @@ def real_numbers(name: str, value: Any) -> NDArray[Any]:
             return array
     kind = getattr(value, "dtype", type(value).__name__)
     raise TricoreError(f"'{name}' holds real numbers, but was given {kind}.")
+
+
+def too_large(name: str) -> TricoreError:
+    """For an overflow in a cast, of which NumPy would only warn as it stored infinity."""
+    return TricoreError(f"'{name}' was given a number that is too large for float32. Scale it, or use float64.")
