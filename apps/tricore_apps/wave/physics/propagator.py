@@ -87,6 +87,8 @@ class Propagator:
         self._v2dt2 = domain.field("v2dt2", squared_step)
         is_watched = watch_growth and medium.is_anisotropic  # The other equations conserve energy.
         self.growth = GrowthWatch(self._v2dt2, self._mirror) if is_watched else None
+        #: Steps since the last look. The first step looks too, since the fields may have been set by then.
+        self._unseen = LOOK_EVERY
         self.reset()
 
     def _is_anisotropic(self, slab: Slab) -> bool:
@@ -137,7 +139,6 @@ class Propagator:
         """Go back to rest, for the next shot."""
         for field in self.state.values():
             field.set(0)
-        #: Steps since the last look. The first step looks too, since the fields may have been set by then.
         self._unseen = LOOK_EVERY
         if self.growth:
             self.growth.reset()
