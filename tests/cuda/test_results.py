@@ -173,3 +173,20 @@ def test_rings_too_large_for_shared_memory_are_inlined(card):
 
     with using(card):
         same(card, run("cuda"), run("cpu"))
+
+
+@on_both
+@pytest.mark.ranks(1, 2)
+def test_copies_reductions_and_a_growing_record(card):
+    values = np.random.default_rng(0).integers(1, 99, (2, 9, 8))
+    with using(card):
+        grid = tc.Grid((9, 8), device="cuda")
+        u, v = (grid.field("u", 2, storage_order=order) for order in ("planar", "interleaved"))
+        u.set(values)
+        v.set(u)
+        twin, receivers = v.copy(), grid.points(np.argwhere(values[0]))
+        v.set(0)
+        assert (twin.sum(), twin.max(), twin.min()) == (values.sum(), values.max(), values.min())
+        for k in range(40):
+            receivers.record(twin, k % 2)
+        assert_array_equal(receivers.traces().T, np.tile(values.reshape(2, -1), (20, 1)))
