@@ -2,6 +2,7 @@
 
 import os
 import signal
+import weakref
 from itertools import count
 from unittest import mock
 
@@ -96,6 +97,15 @@ def test_a_file_that_is_worth_keeping_is_never_replaced(tmp_path):
     waves(tc.Checkpoint(path), 20, speed=0.3)
     waves(tc.Checkpoint(path, resume=False), 2, speed=0.4)  # That run has finished.
     assert step_in(path) == 2
+
+
+def test_ctrl_c_within_a_finalizer_still_ends_the_loop(tmp_path):
+    def each(step, _):
+        weakref.finalize(set(), crash_at(7), step, None)
+
+    with pytest.raises(KeyboardInterrupt):
+        waves(tc.Checkpoint(tmp_path / "a.h5", 5), 20, each)
+    assert step_in(tmp_path / "a.h5") == 5
 
 
 def test_by_default_a_checkpoint_is_due_every_ten_minutes(tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ from tricore.errors import NumericalError, TricoreError
 from tricore.grid import saving
 from tricore.grid.fingerprint import Fingerprint, differing_calls
 from tricore.grid.grid import Grid
+from tricore.grid.interrupts import DroppedInterrupts
 from tricore.grid.saving import State
 from tricore.io.checkpoints import read_manifest
 from tricore.io.locks import Lock
@@ -79,7 +80,7 @@ class Checkpoint:
         # While `tricore overlap` runs only a part of the work, the values mean nothing.
         self.path = None if path is None or (settings.part() or ("both",))[0] != "both" else Path(path)
         self.every, self.resume, self.step = every, resume, 0
-        self._ranks, self._held = communicator(comm), ExitStack()
+        self._ranks, self._held, self._interrupts = communicator(comm), ExitStack(), DroppedInterrupts()
         self._grid: Grid | None = None
         self._kept: Mapping[str, Any] = {}
         self._fingerprint: Fingerprint | None = None
@@ -103,14 +104,16 @@ class Checkpoint:
                         "remove the file, or choose another name."
                     )
             held.enter_context(stopping.catching())
+            held.enter_context(self._interrupts)
             self._held, self._is_entered = held.pop_all(), True
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         self._is_entered = False
         with self._held:
+            self._interrupts.raise_any()
             if kind is None and self.path:
-                self._end_step()
+                self._compare_calls()
                 if self.step and self._expected is not None:
                     raise TricoreError(
                         f"The run took step {self.step:,} from {self.path} and made no step of its own, so nothing "
@@ -240,6 +243,11 @@ class Checkpoint:
             )
 
     def _end_step(self) -> None:
+        self._interrupts.raise_any()
+        self._compare_calls()
+        self._expected = self._expected or None  # A loop that calls no kernel has now shown all that it can.
+
+    def _compare_calls(self) -> None:
         facts = self._fingerprint and self._fingerprint.end_step()
         if facts and self._expected is not None:
             self._refuse_other_run(differing_calls(self._expected, facts))
@@ -261,7 +269,6 @@ class Checkpoint:
         if self._grid is None:
             raise TricoreError("Call checkpoint.start before the time loop.")
         self._end_step()
-        self._expected = self._expected or None  # A loop that calls no kernel has now shown all that it can.
         is_late = step >= self._look_at and self._look(step)
         is_planned = step == self._last or (step % self.every == 0 if self.every else is_late)
         return bool(self._signal or (self.path and is_planned))
@@ -299,7 +306,7 @@ class Checkpoint:
                 raise NumericalError(
                     f"'{key}' holds NaN or infinity at step {step:,}, and is not saved.{kept}"
                 ) from None
-        self.step, self._saved_at = step, monotonic()
+        self.step, self._saved_at, self._kept = step, monotonic(), {}
         if self._signal and not is_last:
             number, self._signal = self._signal, 0
             kept = f"Its state is in {self.path}." if self.path else "It keeps no checkpoint."
