@@ -126,6 +126,17 @@ def test_a_slow_transfer_is_no_stall_and_is_what_overlap_could_save(tmp_path):
     assert "work for 10% of the time that their messages are in flight" in " ".join(analysis.headlines)
 
 
+def test_time_without_a_core_is_not_put_down_to_the_data(tmp_path):
+    zero, one = ranks = constructed.ranks(2)
+    one.sample("thread/MainThread/seconds without a core", 0), zero.send(1, 500), one.receive(0, 500)
+    (
+        zero.sample("thread/MainThread/seconds without a core", 0),
+        one.sample("thread/MainThread/seconds without a core", 0.8),
+    )
+    text = " ".join(analyze(constructed.stored(tmp_path / "run", ranks)).headlines)
+    assert ("had no core for 80%" in text, "that is the cost of moving" in text) == (True, False)
+
+
 def test_the_cause_of_a_wait_is_never_called_wait(tmp_path):
     zero, one, two = ranks = constructed.ranks(3)
     zero.send(1, 500)

@@ -74,6 +74,17 @@ def test_tricores_own_messages_all_through_a_run_are_no_loop(tmp_path):
     assert analyze(constructed.stored(tmp_path / "run", ranks)).main_loop.seconds == pytest.approx(0.8)
 
 
+def test_a_pools_loop_lasts_until_its_slowest_task_ends(tmp_path):
+    ranks = constructed.ranks(2)
+    for own, tasks in zip(ranks, ([100] * 5, [2000]), strict=True):
+        own.now = 3000 * constructed.MS
+        for length in tasks:
+            own.work("task", own.now / constructed.MS + length)
+        own.collective("Barrier", 5001)
+    loop = analyze(constructed.stored(tmp_path / "run", ranks)).main_loop
+    assert (loop.seconds, loop.efficiency.ranks.load_balance) == pytest.approx((2, 1.25 / 2))
+
+
 def test_a_region_counts_only_the_time_inside_it(tmp_path):
     record = solver(tmp_path / "run", annotated=True)
     physics = analyze(record, window=select_window(record, "step/physics"))

@@ -241,6 +241,15 @@ def test_a_record_of_version_1_still_opens_whole():
     assert record.series[0, "counter/x"].values.tolist() == [1.5]
 
 
+def test_a_record_of_version_2_still_opens_whole():
+    record = read_record(jobs.ROOT / "tests/record/version-2")
+    assert (record.nanoseconds, record.warnings, record.energy.model) == (2_000_000_000, ["planted"], "10+4")
+    assert record.samples[["time", "nanoseconds"]].tolist() == [(10**9, 10**9), (2 * 10**9, 10**9)]
+    assert [(frame.function, frame.file, frame.line) for frame in record.frames] == [("slow", "solver.py", 7)]
+    assert record.facts[0]["polls"] == [["Test", "solver.py", 12, 5, 1, 4000]]
+    assert [(own.rank, own.waits_for, own.seconds) for own in analyze(record).stuck] == [(0, [1], 2)]
+
+
 def test_a_plain_scripts_record_carries_the_machines_probe(tmp_path, monkeypatch):
     monkeypatch.setenv("TRICORE_CACHE", str(tmp_path))
     cache.save(stored.FOLDER, socket.gethostname(), json.dumps(probe()).encode())

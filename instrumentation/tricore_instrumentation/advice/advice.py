@@ -187,7 +187,9 @@ def judge(analysis: Analysis, probe: Probe | None, rules: RuleBase | None, sourc
     if not analysis.main_loop:
         return advice
     loop = Judge(analysis.record, probe, rules, sources, analysis.main_loop).advice()
-    known = {(own.rule, own.subject, own.path): own for own in loop.findings}
+    of_run = {own.rule for own in advice.findings if own.scope == "run"}  # Such as its layout, which is said once.
+    first = [own for own in loop.findings if own.scope != "run" or own.rule not in of_run]
+    known = {(own.rule, own.subject, own.path): own for own in first}
     # A fault that costs far more over the whole run than in the loop is there outside the loop as well.
     others = [
         own
@@ -196,7 +198,7 @@ def judge(analysis: Analysis, probe: Probe | None, rules: RuleBase | None, sourc
     ]
     passed = [rule for rule in advice.passed if all(own.rule != rule for own in loop.findings)]
     doubts = loop.doubts or advice.doubts
-    return replace(advice, findings=loop.findings + others, passed=passed, doubts=doubts, main_loop=loop.window)
+    return replace(advice, findings=first + others, passed=passed, doubts=doubts, main_loop=loop.window)
 
 
 def advise(

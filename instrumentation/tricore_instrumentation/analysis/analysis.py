@@ -12,7 +12,7 @@ from tricore_instrumentation.analysis.causes import Blame, Cause
 from tricore_instrumentation.analysis.critical import CriticalPath, critical_path, path_stretches
 from tricore_instrumentation.analysis.efficiency import Efficiency, Overlap, RankEfficiency
 from tricore_instrumentation.analysis.hangs import Stuck, open_call, stuck_ranks
-from tricore_instrumentation.analysis.polling import with_polls_merged
+from tricore_instrumentation.analysis.polling import polling_sites, with_polls_merged
 from tricore_instrumentation.analysis.profiles import Entry, Profiles
 from tricore_instrumentation.analysis.replay import ideal_nanoseconds
 from tricore_instrumentation.analysis.restriction import restricted
@@ -142,6 +142,8 @@ class _Run:
         window = chosen or windows.whole_run(record)
         inside = activity.inside(window)
         counted = inside.overlaps(*(activity.place(rows["track"], rows[name]) for name in ("start", "end")))
+        # A thread that polls in the background passes delays on, but does not hold its own rank up.
+        counted[polling_sites(record)[rows["site"]] & ~np.isin(rows["track"], list(record.main_tracks.values()))] = 0
         waiting = sums(rows["site"], counted / 1e9, len(record.sites)) / len(record.facts)
         by_kind = sums(rows["kind"], counted / 1e9, len(waits.KINDS)).tolist()
         profiles = Profiles(record, waiting)

@@ -28,6 +28,10 @@ def _named(record: Record, pattern: re.Pattern[str]) -> Flags:
     return np.array([site.kind == "mpi" and bool(pattern.search(site.name)) for site in record.sites])
 
 
+def polling_sites(record: Record) -> Flags:
+    return _named(record, _TEST) | _named(record, _PROBE)
+
+
 def _noted(record: Record, rank: int, site: Site) -> list[int]:
     """What the recorder saw at a line: its pauses, those with work in them, and the nanoseconds of the others."""
     rows = [row[3:] for row in record.facts[rank].get("polls", ()) if tuple(row[:3]) == site[2:5]]
@@ -69,12 +73,11 @@ def _with_pauses_in_totals(record: Record) -> Record:
 
 def with_polls_merged(record: Record) -> Record:
     """The record itself is left as it is."""
-    is_probe, spans = _named(record, _PROBE), record.spans
-    polling_sites = _named(record, _TEST) | is_probe
-    if not polling_sites.any() or not record.has_timeline:
-        return _with_pauses_in_totals(record) if polling_sites.any() else record
+    polls, is_probe, spans = polling_sites(record), _named(record, _PROBE), record.spans
+    if not polls.any() or not record.has_timeline:
+        return _with_pauses_in_totals(record) if polls.any() else record
     sites, tracks, starts, ends = spans["site"], spans["track"], spans["start"], spans["end"]
-    is_poll, completes = polling_sites[sites], _completes(record)
+    is_poll, completes = polls[sites], _completes(record)
     has_next = np.append(tracks[1:] == tracks[:-1], False)
     goes_on = is_poll & has_next & np.roll(is_poll, -1) & (spans["parent"] == np.roll(spans["parent"], -1))
 

@@ -137,7 +137,8 @@ def _marks_a_loop(site: Site) -> bool:
     return site.kind not in ("setup", "io", "waiting") and "/tricore/cluster/" not in site.file
 
 
-def _repeated_sites(record: Record, rank: int, clock: Intervals) -> Iterator[tuple[int, _Repeats]]:
+def _repeated_sites(record: Record, rank: int, clock: Intervals) -> Iterator[tuple[int, _Repeats, bool]]:
+    """Each site that could mark a loop, with its calls, and whether they are enough to make one."""
     spans, totals = _main_spans(record, rank), record.totals[record.totals["rank"] == rank]
     sites, starts, ends = spans["site"], spans["start"], spans["end"]
     # The program's own code runs from one event to the next.
@@ -148,22 +149,22 @@ def _repeated_sites(record: Record, rank: int, clock: Intervals) -> Iterator[tup
     # A batch draws many calls of a kernel as one span, and many polls are one span too.
     for site, calls in totals[["site", "calls"]].tolist():
         kind, rows = record.sites[site].kind, order[slice(*np.searchsorted(in_order, [site, site + 1]))]
-        if (
-            len(rows)
-            and (calls if kind == "compute" else len(rows)) >= _LEAST_CALLS
-            and _marks_a_loop(record.sites[site])
-        ):
-            yield site, _repeats(starts[rows], ends[rows], pauses[rows], clock)
+        if len(rows) and _marks_a_loop(record.sites[site]):
+            is_loop = (calls if kind == "compute" else len(rows)) >= _LEAST_CALLS
+            few = _Repeats(int(starts[rows[0]]), int(ends[rows[-1]]), 0)
+            yield site, _repeats(starts[rows], ends[rows], pauses[rows], clock) if is_loop else few, is_loop
 
 
 def _longest_loop(record: Record, clock: Intervals) -> Intervals | None:
     """The longest time for which one site is called again and again, widened to the sites that repeat with it."""
-    by_site, ranks = defaultdict(list), list(record.main_tracks)
+    by_site, last_ends, ranks = defaultdict(list), defaultdict[int, int](int), list(record.main_tracks)
     for rank in ranks[:: -(-len(ranks) // _MOST_RANKS)]:
-        for site, repeats in _repeated_sites(record, rank, clock):
-            by_site[site].append(repeats)
-    # A loop starts when its last rank has arrived.
-    loops = [max(own)._replace(end=max(one.end for one in own)) for own in by_site.values()]
+        for site, repeats, is_loop in _repeated_sites(record, rank, clock):
+            last_ends[site] = max(last_ends[site], repeats.end)
+            if is_loop:
+                by_site[site].append(repeats)
+    # A loop starts when its last rank has arrived. It ends when all have left, even a worker that had one long task.
+    loops = [max(own)._replace(end=last_ends[site]) for site, own in by_site.items()]
     if not loops:
         return None
     starts, ends, lead_ins = np.array(loops).T

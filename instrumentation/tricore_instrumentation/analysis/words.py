@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+from tricore_instrumentation.analysis.activity import IN_MPI
 from tricore_instrumentation.analysis.causes import MOVING_DATA, OUTSIDE, Cause
 from tricore_instrumentation.analysis.hangs import Stuck
 from tricore_instrumentation.analysis.lines import Line, Place, costliest_function, last_line
 from tricore_instrumentation.analysis.profiles import Entry
-from tricore_instrumentation.reader.model import Site
+from tricore_instrumentation.reader.model import Record, Site
+from tricore_instrumentation.reader.shares import own_counters
 from tricore_instrumentation.text import duration, listed
 
 if TYPE_CHECKING:
@@ -146,6 +148,13 @@ def _chief_cause(run: "Analysis", total: float) -> str:
     return "No one rank is the cause: the ranks take turns to be late, as with noise, or with work that goes in turn."
 
 
+def _starved_in_mpi(record: Record) -> float:
+    """The mean rank's seconds in MPI for which its threads were ready to run, and had no core."""
+    starved = own_counters(record).get("seconds without a core")
+    in_mpi = [site.kind in IN_MPI for site in record.sites]
+    return 0.0 if starved is None else float(starved[in_mpi].sum()) / len(record.facts)
+
+
 def _waiting(run: "Analysis") -> Iterator[str]:
     if run.ranks > 1 and run.efficiency.ranks.parallel is None:
         yield "With part of the job missing, its waiting and its efficiencies are unknown."
@@ -172,7 +181,10 @@ def _waiting(run: "Analysis") -> Iterator[str]:
         names = _and([entry.name for entry in unjudged[:3]])
         yield f"{unknown:.0%} of the time is in calls whose waiting cannot be told from their work: {names}."
     if moving >= 2 * NOTABLE and not run.problems:
-        yield f"Another {moving:.0%} of the time is in MPI with no rank late: that is the cost of moving the data."
+        why = "that is the cost of moving the data"
+        if (starved := _starved_in_mpi(run.record) / run.seconds) > moving / 2:
+            why = f"but ranks in MPI had no core for {starved:.0%} of the time, so it need not be the data's cost"
+        yield f"Another {moving:.0%} of the time is in MPI with no rank late: {why}."
 
 
 def _overlap(run: "Analysis") -> Iterator[str]:

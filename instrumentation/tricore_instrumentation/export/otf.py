@@ -231,6 +231,9 @@ def write(record: Record, folder: Path, name: str) -> str:
     except LibraryError as error:
         raise TricoreError(f"Cannot write {name}: {error}.") from None
     rest = {"version": 1, "facts": record.facts, "problems": record.problems, "totals": record.totals.tolist()}
-    rest |= {"counters": record.summary.counters}
+    rest |= {"counters": record.summary.counters, "frames": record.frames}
+    samples = record.samples[["site", "time", "frame", "nanoseconds", "interpreting"]].tolist()
+    ranks = record.track_ranks[record.samples["track"]].tolist()
+    rest |= {"samples": [(rank, *sample) for rank, sample in zip(ranks, samples, strict=True)]}
     (place / f"{stem}{SIDE_FILE}").write_text(json.dumps(rest))
     return str((place / f"{stem}.otf2").relative_to(folder))

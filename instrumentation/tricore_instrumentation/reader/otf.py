@@ -17,6 +17,7 @@ from tricore_instrumentation.export.otf import (
 from tricore_instrumentation.reader.files import RankFile
 from tricore_instrumentation.reader.otf_definitions import Definitions
 from tricore_instrumentation.reader.otf_events import Location, Rank
+from tricore_instrumentation.record.timeline import Mark
 from tricore_instrumentation.sensors.energy import Account
 
 
@@ -53,6 +54,20 @@ def _read(reader: Any) -> dict[int, RankFile]:
     return {number: ranks[number].file for number in sorted(ranks) if ranks[number].times}
 
 
+def _add_samples(files: dict[int, RankFile], frames: list[list[Any]], samples: list[list[int]]) -> None:
+    """Our own export keeps its samples of the stack beside the trace. They become marks again, as in a record."""
+    by_rank = defaultdict(list)
+    for rank, *sample in samples:
+        by_rank[rank].append(sample)
+    for rank, rows in by_rank.items():
+        file = files[rank]
+        first, track = len(file.texts), min(number for number, (kind, _) in file.tracks.items() if kind == "thread")
+        for number, (caller, *described) in enumerate(frames):
+            file.texts[first + number] = json.dumps([first + caller if caller >= 0 else -1, *described])
+        marks = [(Mark.STACK, time, site, 0, first + frame, *rest, 0, 0) for site, time, frame, *rest in rows]
+        file.stretches[0].tables[track, "marks"].append(np.array(marks, np.int64).T)
+
+
 def read_trace(anchor: Path) -> tuple[dict[int, RankFile], list[str] | None]:
     """The ranks' files and, for our own export, the record's problems."""
     try:
@@ -75,4 +90,5 @@ def read_trace(anchor: Path) -> tuple[dict[int, RankFile], list[str] | None]:
             file.latest, file.figures = {"counters": rest["counters"]}, {}
         for *figures, rank, site in rest["totals"]:
             files[rank].figures[site] = figures
+        _add_samples(files, rest.get("frames", []), rest.get("samples", []))
     return files, rest and rest["problems"]
