@@ -43,16 +43,15 @@ def in_order(entries: Sequence[Entry]) -> Order:
     first: dict[str, dict[str, _When]] = defaultdict(dict)
     for entry in sorted(entries, key=lambda entry: (entry.date, entry.added)):
         first[entry.app].setdefault(entry.version, (entry.date, entry.added))
+    # A place is the release that a version is or follows, if any; whether it only follows it; and its date.
     places: dict[str, tuple[tuple[Version, ...], bool, _When]] = {}
     for dates in first.values():
         releases = _releases(list(dates))
         latest: tuple[Version, ...] = ()
         for name, when in dates.items():
-            if name in releases:
-                latest = max(latest, (releases[name],))
-                place = ((releases[name],), False, when)
-            else:
-                place = (latest, True, when)
+            release = (releases[name],) if name in releases else ()
+            latest = max(latest, release)
+            place = (release or latest, not release, when)
             places[name] = min(place, places.get(name, place), key=lambda own: own[2])
     versions = sorted(places, key=places.__getitem__)
     return Order(versions, [name for name in versions if places[name][1]])
