@@ -56,7 +56,8 @@ def costliest_function(record: Record, sites: list[int]) -> Line | None:
     numbers: dict[tuple[str, str], int] = {}
     functions = np.array([numbers.setdefault(place[:2], len(numbers)) for place in places])
     by_function = sums(functions, seconds, len(numbers))
-    return Line(*places[int((seconds * (functions == by_function.argmax())).argmax())], float(by_function.max()))
+    place = places[int((seconds * (functions == by_function.argmax())).argmax())]
+    return Line(*place, float(by_function.max()))
 
 
 def last_line(record: Record, rank: int) -> tuple[Place, float] | None:
@@ -111,4 +112,5 @@ class Lines:
         error = np.sqrt(sums(lines, (factors * np.minimum(lengths, np.median(lengths))) ** 2, len(places)))
         found = np.flatnonzero(excess > _SIGNIFICANT * error)
         total = excess[found].sum()
-        return [Line(*places[k], float(seconds * excess[k] / total)) for k in found[np.argsort(-excess[found])]]
+        order: list[int] = found[np.argsort(-excess[found])].tolist()
+        return [Line(*places[k], float(seconds * excess[k] / total)) for k in order]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 from tricore_instrumentation.reader.model import Frame
 from tricore_instrumentation.reader.shapes import check
@@ -15,7 +16,7 @@ def add_stack(text: int, texts: Mapping[int, str], frames: Mapping[Frame, int]) 
 
     A stack of which any part was in a lost chunk is `NO_FRAME`.
     """
-    stack = []
+    stack: list[list[Any]] = []
     while text != NO_FRAME:
         if text not in texts or len(stack) == DEEPEST:
             return NO_FRAME
