@@ -61,8 +61,8 @@ class Bench:
         return ["cpu", "cuda"] if subprocess.run(opening, capture_output=True).returncode == 0 else ["cpu"]
 
     def result(self, name: str, tool: Sequence[object], app: Sequence[object], **variables: str) -> dict[str, Any]:
-        """Of `tricore TOOL --json -- APP`. It is kept as NAME.json. The apps write no file, so they need no sandbox."""
-        words, file = [*map(str, tool), "--unprotected", "--json", "--", *map(str, app)], self.folder / f"{name}.json"
+        """Of `tricore TOOL --json -- APP`. It is kept as NAME.json."""
+        words, file = [*map(str, tool), "--json", "--", *map(str, app)], self.folder / f"{name}.json"
         asked = {"words": words, "model_watts": os.environ.get("TRICORE_MODEL_WATTS")}
         # A command may use the results of those before it, so nothing is reused after the first that runs again.
         step = [name, *words]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests import jobs
+from tests import jobs, sandboxes
 from tricore_instrumentation import TricoreError
 from tricore_instrumentation.experiments import sweeps
 from tricore_instrumentation.experiments.estimates import estimate
@@ -58,7 +58,7 @@ def test_each_part_runs_alone_and_only_in_its_region(script):
 
 def test_overlap_compares_the_strategies_of_a_script_and_draws_them(script, tmp_path):
     arguments = ("--repeat", 1, "--json", "--plot", tmp_path / "o.png", "--", "run", "--model-watts", 9, script)
-    job = jobs.here("overlap", *arguments)
+    job = jobs.here("overlap", *sandboxes.FLAGS, *arguments)
     assert job.returncode == 0, job.stderr
     result = json.loads(job.stdout)
     assert (list(result["strategies"]), result["region"]) == (["plain", "edges-first", "streams"], "loop")

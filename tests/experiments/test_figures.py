@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from tests import jobs
+from tests import jobs, sandboxes
 from tricore_instrumentation.experiments import plots
 from tricore_instrumentation.experiments.estimates import estimate, ratio_error
 from tricore_instrumentation.experiments.overlap import overlap
@@ -110,6 +110,7 @@ if not (compiled := pathlib.Path(os.environ["NUMBA_CACHE_DIR"], "code")).exists(
 """
 
 
+@sandboxes.needed
 def test_the_case_that_finds_the_cache_cold_does_not_pay_for_the_compiling(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "jit.py").write_text(COMPILER)
@@ -121,7 +122,7 @@ def test_the_case_that_finds_the_cache_cold_does_not_pay_for_the_compiling(tmp_p
 def test_energies_of_different_models_are_not_compared_without_a_word(tmp_path):
     (tmp_path / "idle.py").write_text("")
     words = ("--repeat", 1, "--warmup", 0, "--sweep", "model-watts=5+40,9+40", "--", tmp_path / "idle.py")
-    job = jobs.tricore("measure", *words)
+    job = jobs.tricore("measure", *sandboxes.FLAGS, *words)
     assert "warning: The runs' energies do not compare: they come from the model 5+40 W and from" in job.stderr
     assert ["the model 5+40 W" in line for line in job.stdout.splitlines()[1:3]] == [True, False]
 
@@ -141,7 +142,7 @@ def test_a_region_or_a_stretch_is_measured_apart_from_the_rest(tmp_path):
 
     def measured(*flags):
         program = ("run", "--model-watts", "0.001+100", "-m", "phases")
-        return jobs.here("measure", "--repeat", 1, "--json", *flags, "--", *program, cwd=tmp_path)
+        return jobs.here("measure", *sandboxes.FLAGS, "--repeat", 1, "--json", *flags, "--", *program, cwd=tmp_path)
 
     [case] = json.loads(measured("--region", "loop").stdout)["cases"]
     assert 0.5 <= case["figures"]["seconds"]["mean"] < 1.2

@@ -2,19 +2,23 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
-from tests import jobs
+from tests import jobs, sandboxes
+from tricore.cli.main import command_line
 from tricore_instrumentation import TricoreError
 from tricore_instrumentation.experiments import mounts
+from tricore_instrumentation.experiments.outputs import BUNDLED_APPS, names_outputs
 from tricore_instrumentation.experiments.runner import Runner, descendants
-from tricore_instrumentation.experiments.runs import Invocation, RunFailed
+from tricore_instrumentation.experiments.runs import Command, Invocation, RunFailed
 from tricore_instrumentation.profile.jobs import parse
 
 #: It checks that it starts from the user's files, changes them in ways that Python cannot follow, and reads them back.
@@ -57,6 +61,7 @@ def work(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("tool", ["measure --repeat 2 --warmup 0", "tune --budget 1", "profile"])
+@sandboxes.needed
 def test_no_write_reaches_a_real_file_and_a_warning_is_given_once(tool, work):
     before = contents(work.parent)
     job = jobs.tricore(*tool.split(), "--json", "--", "vandal.py", work.parent / "else")
@@ -70,6 +75,7 @@ def test_no_write_reaches_a_real_file_and_a_warning_is_given_once(tool, work):
     assert "was discarded" in found["notes"][-1]
 
 
+@sandboxes.needed_by_a_user
 def test_an_ordinary_user_is_protected_too_and_keeps_their_id(work):
     as_user = ["unshare", "--map-user=1234", "--map-group=1234"] * (os.getuid() == 0)
     (work / "vandal.py").write_text(f"{VANDAL}\nassert os.getuid() == {os.getuid() or 1234}")
@@ -92,6 +98,7 @@ file = "shot.h5"
 """
 
 
+@sandboxes.needed
 def test_overlap_leaves_a_jobs_output_as_it_was(work):
     jobs.mpiexec(2)
     (work / "job.toml").write_text(JOB)
@@ -105,6 +112,7 @@ def test_overlap_leaves_a_jobs_output_as_it_was(work):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+@sandboxes.needed
 def test_files_are_intact_during_a_run_and_after_it_is_stopped(stop, work, tmp_path_factory):
     (work / "slow.py").write_text("import os\nopen('log', 'w').close()\nos.execvp('sleep', ['sleep', '200'])")
     before, scratch = contents(work), tmp_path_factory.mktemp("scratch")
@@ -123,13 +131,13 @@ def test_files_are_intact_during_a_run_and_after_it_is_stopped(stop, work, tmp_p
         during = contents(work)
         job.send_signal(stop)
     deadline = time.monotonic() + 60
-    while name(asleep[0]):
-        assert time.monotonic() < deadline, "the program outlived the command"
+    while name(asleep[0]) or any(scratch.iterdir()):
+        assert time.monotonic() < deadline, "the program or its copies outlived the command"
         time.sleep(0.05)
     assert before == during == contents(work)
-    assert stop == signal.SIGKILL or not list(scratch.iterdir())
 
 
+@sandboxes.needed
 def test_only_compilers_caches_are_carried_from_run_to_run(work, monkeypatch):
     monkeypatch.setenv("TRICORE_CACHE", str(work / "deep/cache"))
     shared = f"/dev/shm/tricore-test-{os.getpid()}"
@@ -138,10 +146,11 @@ def test_only_compilers_caches_are_carried_from_run_to_run(work, monkeypatch):
     with Runner() as runner:
         assert (shell(runner, line).split(), runner.was_cold) == (["1", "1", "1", "1"], True)
         assert (shell(runner, line).split(), runner.was_cold) == (["2", "2", "1", "1"], False)
-        assert list(runner.written()) == [work / "out"]
+        assert list(runner.written) == [work / "out"]
     assert not any(Path(name).exists() for name in ("deep", "__pycache__", "out", shared))
 
 
+@sandboxes.needed
 def test_a_folder_that_gets_no_overlay_is_read_only(work, monkeypatch):
     monkeypatch.setattr(mounts, "_to_overlay", lambda *_: [])
     with Runner() as runner, pytest.raises(RunFailed, match=r"unchanged.*--unprotected") as failure:
@@ -149,11 +158,95 @@ def test_a_folder_that_gets_no_overlay_is_read_only(work, monkeypatch):
     assert (failure.value.status, (work / "log").read_text()) == (2, "kept")
 
 
-def test_where_no_sandbox_can_be_made_nothing_runs_until_the_user_consents(work, monkeypatch):
+@pytest.fixture
+def no_namespaces(monkeypatch):
     def forbid():
         raise PermissionError(1, "Operation not permitted", "unshare")
 
     monkeypatch.setattr(mounts, "_unshare", forbid)
+
+
+def test_an_app_that_writes_nothing_needs_no_sandbox(work, no_namespaces):
+    before, app = contents(work), ("mhd", "--size", 16, "--steps", 1)
+    job = jobs.here("measure", "--repeat", 1, "--warmup", 0, "--region", "solve", "--", *app)
+    assert job.returncode == 0, job.stderr
+    refused = jobs.here("measure", "--sweep", "output=a.h5,b.h5", "--", *app)
+    assert (refused.returncode, "--unprotected" in refused.stderr) == (2, True)
+    assert contents(work) == before
+
+
+@pytest.mark.parametrize(
+    ("line", "may_write"),
+    [
+        ("wave -n 2 --vp mentions-output", False),
+        ("wave quiet.toml --checkpoint-every 5", False),
+        ("srun -N 2 tricore mhd --size 8192", False),
+        (f"mpiexec -n 2 {sys.executable} -m tricore cg mentions-output", False),
+        ("wave --free-surface mentions-output", True),
+        ("wave wide.toml", True),
+        ("laplace --output=u.h5", True),
+        ("mpiexec -n 2 sh wrapper.sh tricore cg", True),
+        ("vandal.py", True),
+        ("another-app", True),
+    ],
+)
+def test_only_a_bundled_app_with_no_output_is_known_to_write_nothing(line, may_write, work):
+    (work / "mentions-output").write_text(JOB)
+    (work / "wide.toml").write_text(JOB, "utf-16")
+    (work / "quiet.toml").write_text("vp = 2000\n  # output = 'shot.h5'\n")
+    assert Command.parse(line.split(), [*BUNDLED_APPS, "another-app"]).invocation().may_write == may_write
+
+
+@pytest.mark.parametrize("app", BUNDLED_APPS)
+def test_each_file_that_a_bundled_app_takes_is_an_input_or_known_as_an_output(app):
+    inputs = "--rhs --boundary --vp --rho --epsilon --delta --theta --phi --sources --receivers --streamer --wavelet"
+    options = [option for option in command_line().commands[app].params if option.opts[0].startswith("--")]
+    files = [
+        option.opts[0] for option in options if re.search("FILE|DIR|PATH", option.metavar or option.type.name.upper())
+    ]
+    assert [flag for flag in files if not names_outputs([app, flag, "x"]) and flag not in inputs.split()] == []
+
+
+#: It becomes a user whose folders lie below one of root's, as on a cluster's scratch disk. The imports come first,
+#: since that user may be unable to read this Python.
+BELOW_ROOTS_FOLDER = """
+import ctypes, os, sys, tempfile
+from tricore_instrumentation.experiments.runner import Runner
+from tricore_instrumentation.experiments.runs import Invocation
+
+os.setgid(1234)
+os.setuid(1234)
+ctypes.CDLL(None).prctl(4, 1)  # PR_SET_DUMPABLE gives the process its files in /proc again, as an exec would.
+with Runner() as runner:
+    runner.run(Invocation(("/bin/sh", "-ec", 'touch "$0" "$SCRATCH/new" link/new', sys.argv[1]), "touch"), {})
+    print(*(path.parent.name for path in runner.written))
+"""
+
+
+@sandboxes.needed_by_a_user
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root, to make folders of two owners")
+def test_a_user_can_write_to_their_folders_below_another_owners():
+    with TemporaryDirectory() as name:
+        (top := Path(name)).chmod(0o755)
+        folders = {own: top / f"above-{own}" / own for own in ("argument", "linked", "variable", "work")}
+        for folder in folders.values():
+            folder.mkdir(parents=True)
+            folder.parent.chmod(0o755)
+            os.chown(folder, 1234, 1234)
+        (folders["work"] / "link").symlink_to(folders["linked"])
+        before, places = contents(top), {"SCRATCH": folders["variable"], "TMPDIR": folders["work"]}
+        job = jobs.python("-c", BELOW_ROOTS_FOLDER, folders["argument"] / "new", cwd=folders["work"], **places)
+        assert job.stdout.split() == ["argument", "linked", "variable"], job.stderr
+        assert contents(top) == before
+
+
+@sandboxes.needed
+def test_a_full_disk_is_put_down_to_the_copies(work):
+    with Runner() as runner, pytest.raises(RunFailed, match=r"fill the disk.*TMPDIR"):
+        shell(runner, "LC_ALL=C cat log > /dev/full")
+
+
+def test_where_no_sandbox_can_be_made_nothing_runs_until_the_user_consents(work, no_namespaces):
     (work / "append.py").write_text("open('log', 'a').write('+')")
     words = ("--repeat", 2, "--warmup", 0, "--", "append.py")
     job = jobs.here("measure", *words)
@@ -170,26 +263,30 @@ SRUN = '#!/bin/sh\necho "cd $PWD; {passed} $*" > {pipes}/asked; cat {pipes}/said
 
 
 @pytest.mark.parametrize("is_inside_a_script", [False, True])
+@sandboxes.needed
 def test_a_rank_that_a_daemon_starts_outside_the_sandbox_never_begins(is_inside_a_script, work):
     """The pipes are in the runner's shared folder. A launcher in a script is not seen, but passes variables on."""
     (work / "append.py").write_text("open('log', 'a').write('+')")
     words = (str(work / "srun"), sys.executable, "-m", "tricore", "run", "append.py")
     with Runner() as runner:
+        invocation = Invocation(words, "srun", 0 if is_inside_a_script else 1)
+        pipes = runner.folder(invocation)
         passed = "OMPI_TRICORE_SANDBOX=$OMPI_TRICORE_SANDBOX" * is_inside_a_script
-        (work / "srun").write_text(SRUN.format(passed=passed, pipes=runner.folder))
+        (work / "srun").write_text(SRUN.format(passed=passed, pipes=pipes))
         (work / "srun").chmod(0o700)
         for name in ("asked", "said"):
-            os.mkfifo(runner.folder / name)
-        daemon = subprocess.Popen(["sh", "-c", DAEMON, "daemon", runner.folder])
+            os.mkfifo(pipes / name)
+        daemon = subprocess.Popen(["sh", "-c", DAEMON, "daemon", pipes])
         try:
             with pytest.raises(RunFailed, match=r"other nodes.*--unprotected") as failure:
-                runner.run(Invocation(words, "srun", 0 if is_inside_a_script else 1), {})
+                runner.run(invocation, {})
         finally:
             daemon.kill()
             daemon.wait()
     assert (failure.value.status, (work / "log").read_text()) == (2, "kept")
 
 
+@sandboxes.needed
 def test_ranks_inside_do_not_wait_for_ever_for_one_that_was_stopped(work):
     """This launcher starts one rank here, and finds no gate on the other's node."""
     (work / "mpiexec").write_text('#!/bin/sh\necho "execvp error on $1 (No such file or directory)" >&2\nexec "$@"\n')

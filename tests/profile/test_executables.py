@@ -5,13 +5,15 @@ import json
 import shutil
 import subprocess
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests import jobs
+import tricore_instrumentation
+from tests import jobs, sandboxes
 from tricore.cli.main import main
-from tricore_instrumentation import TricoreError, make_profile, read_profile
+from tricore_instrumentation import TricoreError, read_profile
 from tricore_instrumentation.experiments.runs import RunFailed
 from tricore_instrumentation.profile import ptrace, sampler, signature
 from tricore_instrumentation.profile.stored import CLASSES
@@ -22,6 +24,7 @@ TURNS = {
     "streaming": dict(zip(CLASSES, (1, 1, 3, 2, 1, 1, 2, 1, 1), strict=True)),
     "multiplying": dict.fromkeys(CLASSES, 0) | {"IntOps": 4, "BrOps": 1},
 }
+make_profile = partial(tricore_instrumentation.make_profile, unprotected=not sandboxes.IS_ALLOWED)
 needs_valgrind = pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
 
 
@@ -86,7 +89,7 @@ def test_valgrind_counts_the_same_loops_and_a_trace_gives_the_messages(loops, tm
     monkeypatch.setattr("sys.argv", ["tricore"])
     trace = jobs.shared_file("traces/ping-pong-otf2/traces.otf2")
     options = ["--method", "count", "--trace", str(trace), "--json", "--output", str(tmp_path / "loops.json")]
-    main(["profile", *options, "--", loops, "200"])
+    main(["profile", *sandboxes.FLAGS, *options, "--", loops, "200"])
     profile = json.loads(capsys.readouterr().out)
     assert profile == read_profile(tmp_path / "loops.json")
     for name, turn in TURNS.items():

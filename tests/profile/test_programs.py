@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests import jobs
+from tests import jobs, sandboxes
 from tricore.cli.store import BENCHMARKS
 from tricore_instrumentation import TricoreError, make_profile
 from tricore_instrumentation.profile import agent, sampler
@@ -62,7 +62,7 @@ def profile(tmp_path_factory):
     words = (*jobs.mpiexec(2), sys.executable, str(folder / "script.py"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sampler, "_MOST_WINDOWS", 1)
-        return make_profile(words)
+        return make_profile(words, unprotected=not sandboxes.IS_ALLOWED)
 
 
 def region(profile, *path):

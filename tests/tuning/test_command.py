@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests import jobs
+from tests import jobs, sandboxes
 from tricore import tuned
 from tricore.cli.main import main
 from tricore_instrumentation.experiments.runner import Runner
@@ -58,6 +58,7 @@ def contents(folder):
     }
 
 
+@sandboxes.needed
 def test_trials_compare_fields_and_files_in_any_layout_and_leave_all_as_it_was(tmp_path, monkeypatch):
     jobs.mpiexec(2)
     monkeypatch.chdir(tmp_path)
@@ -109,6 +110,7 @@ values = [1]
 """
 
 
+@sandboxes.needed
 def test_a_users_own_solution_is_tried_on_a_copy_and_applied_on_request(tmp_path):
     for name, text in (("own.py", SLOW), ("waiting.py", WAITING), ("own.toml", RULES)):
         (tmp_path / name).write_bytes(text.encode())
@@ -137,7 +139,7 @@ print(out[0])
 
 def test_an_illegal_change_is_declined_with_the_reason(tmp_path):
     (tmp_path / "own.py").write_text(ILLEGAL)
-    job = jobs.tricore("tune", "--apply", "--", "own.py", cwd=tmp_path)
+    job = jobs.tricore("tune", *sandboxes.FLAGS, "--apply", "--", "own.py", cwd=tmp_path)
     assert re.search(r"Declined overlap-exchange: On line 8, .*`(halo|out)", job.stdout)
     assert "Nothing is changed" in job.stdout
     assert (tmp_path / "own.py").read_text() == ILLEGAL

@@ -1,14 +1,13 @@
 """How much of its communication each strategy hides, by the definition of the Intel MPI Benchmarks."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from math import pi, sqrt
-from pathlib import Path
 from statistics import median, pvariance
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.outputs import names_outputs
 from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
 from tricore_instrumentation.record.summary import SOLVE, is_outermost
@@ -117,17 +116,9 @@ def _outcome(runs: list[dict[str, Any]], region: str, peak: float) -> Outcome:
     )
 
 
-def _has_outputs(command: Command) -> bool:
-    """Whether an app is told to write files, by a flag or by a job file."""
-    job_files = (Path(word) for word in command.job if word.lower().endswith(".toml") and Path(word).is_file())
-    keys = r"(?m)^[^#\n]*\b(output|plot|animation|checkpoint|snapshots)\b"
-    has_flag = command.has("--output", "--plot", "--animation", "--record", "--checkpoint", "--snapshots")
-    return has_flag or any(re.search(keys, file.read_text("utf-8", "replace")) for file in job_files)
-
-
 def overlap(command: Command, runner: Runner, repeat: int, region: str | None, progress: Progress) -> Overlap:
     """The five kinds of run take turns, so that a drift in the machine's speed favours none."""
-    if runner.unprotected and _has_outputs(command):
+    if runner.unprotected and names_outputs(command.job):
         raise TricoreError(
             "With --unprotected, leave out the app's output files: the partial runs would fill them with nonsense."
         )

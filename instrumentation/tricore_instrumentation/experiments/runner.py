@@ -11,16 +11,17 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from time import monotonic
 from typing import IO, Any, NamedTuple, Self
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.runs import SANDBOX, Command, Invocation, RunFailed
-from tricore_instrumentation.experiments.sandbox import Sandbox
+from tricore_instrumentation.experiments.sandbox import Sandbox, cached_files
+from tricore_instrumentation.experiments.scratch import scratch_folder
 from tricore_instrumentation.text import plain
 
 #: It gets the job's process id, and returns the seconds until it is to be called again.
@@ -114,49 +115,48 @@ def _text(file: IO[bytes]) -> str:
 
 
 class Runner:
-    """Runs commands in a sandbox, so that they change none of the user's files. Use it in a `with` statement.
+    """Runs commands so that they change none of the user's files. Use it in a `with` statement.
 
-    If it is `unprotected`, they run as they would by themselves. `warn` is given each of their warnings once.
+    Any that may write goes into a sandbox, unless the runner is `unprotected`. `warn` is given each of their warnings
+    once.
     """
 
     def __init__(self, unprotected: bool = False, warn: Callable[[str], None] = warnings.warn) -> None:
         self.unprotected, self._warn, self._stack = unprotected, warn, ExitStack()
-        self._sandbox: Sandbox | None = None
         self._warned: set[str] = set()
         self._discarded: set[Path] = set()
-        #: Whether the latest run added to a compiler's cache. Only a sandbox can tell.
+        #: For each file that the latest run wrote in the sandbox, where to read it.
+        self.written: dict[Path, Path] = {}
+        #: Whether the latest run added to a compiler's cache.
         self.was_cold = False
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGTERM, signal.SIGHUP):
-                    if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
-                        stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
-            if not self.unprotected:
-                folder = TemporaryDirectory(prefix="tricore-runs-", ignore_cleanup_errors=True)
-                self._scratch = Path(stack.enter_context(folder)).resolve()
-                self._sandbox = Sandbox(self._scratch)
-                stack.callback(self._sandbox.close)
-            self._stack = stack.pop_all()
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
+                    self._stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
     @cached_property
-    def folder(self) -> Path:
-        """An empty folder that this process shares with all ranks. Ranks on other nodes see the working folder."""
-        place = self._scratch if self._sandbox else Path.cwd()
-        try:
-            folder = TemporaryDirectory(prefix=".tricore-", dir=place, ignore_cleanup_errors=True)
-        except OSError as error:
-            raise TricoreError(f"The runs need a folder in {place}: {error.strerror}. Work somewhere else.") from None
-        return Path(self._stack.enter_context(folder))
+    def _sandbox(self) -> Sandbox:
+        scratch = self._stack.enter_context(scratch_folder(Path(gettempdir()), "tricore-runs-"))
+        return self._stack.enter_context(closing(Sandbox(scratch)))
 
-    def written(self) -> dict[Path, Path]:
-        """For each file that the latest run wrote, where to read it. Only a sandbox can tell."""
-        return self._sandbox.written() if self._sandbox else {}
+    def _sandbox_for(self, invocation: Invocation) -> Sandbox | None:
+        return self._sandbox if invocation.may_write and not self.unprotected else None
+
+    @cached_property
+    def _shared_outside(self) -> Path:
+        """Ranks on other nodes see the working folder, but seldom this node's TMPDIR."""
+        place = Path.cwd() if os.access(".", os.W_OK) else Path(gettempdir())
+        return self._stack.enter_context(scratch_folder(place, ".tricore-runs-"))
+
+    def folder(self, invocation: Invocation) -> Path:
+        """A folder that this process shares with all ranks of such runs. It starts empty."""
+        return box.shared if (box := self._sandbox_for(invocation)) else self._shared_outside
 
     def notes(self) -> list[str]:
         names = [plain(short_name(path)) for path in sorted(self._discarded)]
@@ -183,14 +183,16 @@ class Runner:
 
         Raises RunFailed if it fails, and TricoreError if it cannot be run safely.
         """
+        box = self._sandbox_for(invocation)
+        cached = box.cached if box else cached_files
         with TemporaryFile() as output, TemporaryFile() as errors, _rewound_input() as source:
-            cached = self._sandbox and self._sandbox.cached()
+            cached_before = cached()
             job, start = self._start(invocation, variables, source, output, errors), monotonic()
 
             def take(printed: bytes) -> None:
                 if show:
                     os.write(2, printed)
-                if self._sandbox and self._sandbox.has_stopped_a_rank(printed):
+                if box and box.has_stopped_a_rank(printed):
                     job.terminate()  # The other ranks would wait for it for ever.
 
             try:
@@ -204,8 +206,8 @@ class Runner:
                     _stop(job)
             if job.returncode:
                 raise self._failure(invocation, job.returncode, _text(output), _text(errors), show)
-            self._discarded |= self.written().keys()
-            self.was_cold = cached != (self._sandbox and self._sandbox.cached())
+            self.written, self.was_cold = box.written() if box else {}, cached() != cached_before
+            self._discarded |= self.written.keys()
             return Finished(seconds, _text(output))
 
     def report(self, command: Command, variables: Mapping[str, str], limit: float | None = None) -> dict[str, Any]:
@@ -220,9 +222,9 @@ class Runner:
         self, invocation: Invocation, variables: Mapping[str, str], source: int, output: IO[bytes], errors: IO[bytes]
     ) -> subprocess.Popen[bytes]:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TRICORE_RECORD")}
-        words, environment, box = list(invocation.words), inherited | {**variables}, self._sandbox
+        words, environment, box = list(invocation.words), inherited | {**variables}, self._sandbox_for(invocation)
         if box:
-            box.renew()
+            box.renew(words)
             environment[SANDBOX] = str(box.gate)
             if invocation.program:
                 words.insert(invocation.program, str(box.gate))
@@ -248,6 +250,6 @@ class Runner:
     def _failure(self, invocation: Invocation, status: int, output: str, errors: str, was_shown: bool) -> RunFailed:
         ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         said = "" if was_shown else (errors.strip() or output.strip())[-_SHOWN_CHARACTERS:]
-        advice = self._sandbox.explain(output + errors) if self._sandbox else ""
+        advice = box.explain(output + errors) if (box := self._sandbox_for(invocation)) else ""
         message = "\n".join(filter(None, [f"`{invocation.name}` {ending}.", said, advice]))
         return RunFailed(message, 2 if advice else status)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.outputs import BUNDLED_APPS, names_outputs
 
 #: Flags that `tricore run` takes before the script's name.
 _JOB_FLAGS = ("ranks", "threads", "device", "strategy", "model-watts", "record", "record-mode")
+_LAUNCHERS = re.compile(r"mpiexec.*|mpirun.*|srun|aprun|jsrun|ibrun|ssh|env|nice|numactl|taskset|timeout")
 TRICORE = ("-P", "-m", "tricore")
 #: With this variable set, any run ends by measuring its devices' peak.
 WITH_PEAK = "TRICORE_WITH_PEAK"
@@ -33,10 +36,16 @@ class Invocation(NamedTuple):
     """The command as the user knows it."""
     program: int = 0
     """The index of the word that names the program. Any words before it are a launcher's."""
+    may_write: bool = True
+    """False only where it is certain that the command writes none of the user's files."""
 
 
 def is_python(word: str) -> bool:
     return bool(re.fullmatch(r"python[\d.]*", Path(word).name))
+
+
+def is_launcher(word: str) -> bool:
+    return bool(_LAUNCHERS.fullmatch(Path(word).name))
 
 
 def _is_program(word: str, before: str) -> bool:
@@ -81,6 +90,12 @@ class Command:
             return replace(self, script=self.script + added)
         return replace(self, job=self.job + added)
 
+    @property
+    def may_write(self) -> bool:
+        """A script, another package's app, or a wrapper of the user's own could write anything."""
+        wrappers = [word for word in self.launcher[:-1] if shutil.which(word) and not is_launcher(word)]
+        return self.job[0] not in BUNDLED_APPS or names_outputs(self.job) or not all(map(is_python, wrappers))
+
     def __str__(self) -> str:
         return shlex.join([*(self.launcher or ["tricore"]), *self.job, *self.script])
 
@@ -90,4 +105,4 @@ class Command:
         program = len(start) - 1
         if program and (start[program - 1] == "-m" or is_python(start[program - 1])):
             program = max((k for k, word in enumerate(start) if is_python(word)), default=0)
-        return Invocation((*start, *self.job, *flags, *self.script), str(self), program)
+        return Invocation((*start, *self.job, *flags, *self.script), str(self), program, self.may_write)

@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +18,11 @@ _WAY_OUT = "If the program writes no file that matters, or works on a copy, add 
 _LIMITS = {
     errno.EROFS: "write to a place of which the sandbox can make no copy",
     errno.EXDEV: "rename a folder, or move a file between top-level folders, which the sandbox cannot do",
-    errno.EOVERFLOW: "change a file of another group, which the sandbox can copy only after `newgrp GROUP`",
+    errno.EOVERFLOW: (
+        "write in a folder that has another owner or group, or lies below one that has. The sandbox can copy that if "
+        "the command or any environment variable names it, and another group's files after `newgrp GROUP`"
+    ),
+    errno.ENOSPC: "fill the disk that holds the sandbox's copies, which is that of TMPDIR",
     errno.ELOOP: "reach a folder that is mounted on demand, which needs an `ls` of it beforehand",
 }
 
@@ -42,6 +46,25 @@ def _caches(working: Path) -> list[Path]:
     return [folder for folder in folders if not working.is_relative_to(folder)]
 
 
+def cached_files() -> set[Path]:
+    """The files in the real caches."""
+    listings = (listing for cache in _caches(Path.cwd()) for listing in os.walk(cache))
+    return {Path(folder, name) for folder, _, names in listings for name in names}
+
+
+def _named_folders(words: Sequence[str], working: Path) -> set[Path]:
+    """The writable folders that the command's words, the environment, and links in the working folder lead to."""
+    names = [*(word.rpartition("=")[2] for word in words), *os.environ.values()]
+    with suppress(OSError), os.scandir(working) as entries:
+        names += [entry.path for entry in entries if entry.is_symlink()]
+    folders = {_nearest_folder(Path(os.path.realpath(name))) for name in names}
+    return {folder for folder in folders if os.access(folder, os.W_OK)}
+
+
+def _nearest_folder(path: Path) -> Path:
+    return next(filter(os.path.isdir, (path, *path.parents)))
+
+
 class Sandbox:
     """Each run starts from the real files. Only what earlier runs added to compilers' caches is carried over."""
 
@@ -52,7 +75,10 @@ class Sandbox:
         self._caches = _caches(self._working)
         self._run: TemporaryDirectory[str] | None = None
         self._private, self._refusal = scratch / "inside", scratch / "refusal"
-        self._private.mkdir()
+        #: Runs really write to this folder, and so can leave their records in it.
+        self.shared = scratch / "shared"
+        for folder in (self._private, self.shared):
+            folder.mkdir()
         #: A program that only runs its arguments. It exists only inside, so that nothing can start through it outside.
         self.gate = self._private / "sandbox-gate"
 
@@ -78,15 +104,17 @@ class Sandbox:
         caches = ((real, copy) for real, copy, is_cache in self._walk() if is_cache)
         return {real / file.relative_to(copy) for real, copy in caches for file in copy.rglob("*") if file.is_file()}
 
-    def renew(self) -> None:
-        """Discard the latest run's changes, and get ready for another."""
+    def renew(self, words: Sequence[str]) -> None:
+        """Discard the latest run's changes, and get ready for a run of this command."""
         caches = [(real, copy) for real, copy, is_cache in self._walk() if is_cache]
         previous, self._run = self._run, TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
         for name in ("changes", "work"):
             Path(self._run.name, name).mkdir()
         # A user's overlay cannot copy a folder that belongs to somebody else, as those above the user's own may.
-        for folder in (self._working, self._scratch.parent, *(cache.parent for cache in self._caches)):
-            mounts.mirror(next(filter(os.path.isdir, (folder, *folder.parents))), self._changes)
+        # So the way to each folder where the run is likely to write is made beforehand.
+        usual = (self._working, self._scratch.parent, *(_nearest_folder(cache.parent) for cache in self._caches))
+        for folder in (*usual, *_named_folders(words, self._working)):
+            mounts.mirror(folder, self._changes)
         for real, copy in caches:
             if real in self._caches or real.parent.is_dir():
                 with suppress(OSError):
@@ -104,14 +132,15 @@ class Sandbox:
                 self.gate.write_text(_GATE)
                 self.gate.chmod(0o700)
             except OSError as error:
-                refusal.write(f"{error.filename}: {error.strerror}")
+                refusal.write(": ".join(str(part) for part in (error.filename, error.strerror) if part))
                 raise
 
     def refusal(self) -> TricoreError:
         """Why `enter` failed."""
         return TricoreError(
             f"Your files cannot be protected from the repeated runs here ({self._refusal.read_text()}). That takes "
-            f"Linux 5.14, user namespaces, and a TMPDIR on a local file system; yours is {self._scratch.parent}. "
+            f"Linux 5.14, a TMPDIR on a local file system (yours is {self._scratch.parent}), and user namespaces, "
+            "which most containers and Ubuntu 24.04's AppArmor forbid. "
             f"Nothing has been run. {_WAY_OUT}"
         )
 

@@ -40,7 +40,7 @@ class Selection:
             return runner.report(command, variables)
         import tricore_instrumentation as instrumentation
 
-        with TemporaryDirectory(dir=runner.folder) as folder:
+        with TemporaryDirectory(dir=runner.folder(command.invocation())) as folder:
             report = runner.report(command, {**variables, "TRICORE_RECORD": f"{folder}/record"})
             record = instrumentation.read_record(f"{folder}/record")
             window = instrumentation.select_window(record, self.region, self.start, self.end)

@@ -152,7 +152,8 @@ def _counted_runs(
         done, number = divmod(turn, len(commands))
         run = partial(design.selection.report, commands[number], runner, {WITH_PEAK: "1"})
         report = run()
-        if done == design.warmup == 0 and runner.was_cold:  # Not all of its compiling and tuning can be subtracted.
+        # Not all of a cold run's compiling and tuning can be subtracted. An unprotected run may have side effects.
+        if done == design.warmup == 0 and runner.was_cold and not runner.unprotected:
             report = run()
         runner.pass_on(report["warnings"])
         if done >= design.warmup:

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.runner import descendants
-from tricore_instrumentation.experiments.runs import TRICORE, Command, Invocation, is_python
+from tricore_instrumentation.experiments.runs import TRICORE, Command, Invocation, is_launcher, is_python
 
-_LAUNCHERS = re.compile(r"mpiexec.*|mpirun.*|srun|aprun|jsrun|ibrun|ssh|env|nice|numactl|taskset|timeout")
 #: Looks at a process's memory that it takes to trust its peak.
 _FEWEST_LOOKS = 3
 
@@ -35,7 +34,7 @@ def _is_this_python(word: str) -> bool:
 
 def _program_index(words: Sequence[str]) -> int:
     """Where the program stands, after any launchers. The value of an option, as in `-p batch`, may name one too."""
-    found = [k for k, word in enumerate(words) if shutil.which(word) and not _LAUNCHERS.fullmatch(Path(word).name)]
+    found = [k for k, word in enumerate(words) if shutil.which(word) and not is_launcher(word)]
     if not found:
         raise TricoreError(f"`{shlex.join(words)}` names no program that is on this machine. Give its path.")
     return next((k for k in found if not k or "/" in words[k] or not words[k - 1].startswith("-")), found[0])

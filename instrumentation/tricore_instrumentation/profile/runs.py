@@ -51,22 +51,23 @@ def _trace(runner: Runner, start: float) -> Path | None:
     if runner.unprotected:
         traces = [path for path in Path().glob("*/*.otf2") if path.stat().st_mtime >= start]
     else:
-        written = runner.written().items()
+        written = runner.written.items()
         traces = [copy for path, copy in written if path.suffix == ".otf2" and path.is_relative_to(Path.cwd())]
     return traces[0] if len(traces) == 1 else None
 
 
 def plain(program: Program, runner: Runner, is_quiet: bool) -> Plain:
-    start, peak, settings = time(), jobs.Peak(), _settings(program, runner.folder, None, False)
+    folder = runner.folder(program.invocation)
+    start, peak, settings = time(), jobs.Peak(), _settings(program, folder, None, False)
     seconds = runner.run(program.invocation, settings, watch=peak, show=not is_quiet).seconds
-    place = runner.folder / "record" if program.is_recorded else _trace(runner, start)
+    place = folder / "record" if program.is_recorded else _trace(runner, start)
     started = datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds")
-    return Plain(started, seconds, peak.bytes(), read_record(place) if place else None, agent.warnings(runner.folder))
+    return Plain(started, seconds, peak.bytes(), read_record(place) if place else None, agent.warnings(folder))
 
 
 def sampled(program: Program, runner: Runner, scope: str | None, seconds: float) -> Sampled:
     """The scope took `seconds` in the plain run."""
-    folder = runner.folder
+    folder = runner.folder(program.invocation)
     with closing(Sampler(seconds, folder if program.is_recorded else None)) as own:
         try:
             runner.run(program.invocation, _settings(program, folder, scope, True), watch=own.step)

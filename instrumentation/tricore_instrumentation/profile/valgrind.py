@@ -24,7 +24,8 @@ _ENTRY = re.compile(r"^ob=(.*)|^calls=.*\n.*|^0x(\w+) (\d+)", re.M)
 
 def count(invocation: Invocation, runner: Runner) -> tuple[Pieces, float]:
     """By function; and the share of the instructions that are in no file, and so could not be decoded."""
-    output = str(runner.folder / "callgrind").replace("%", "%%")
+    folder = runner.folder(invocation)
+    output = str(folder / "callgrind").replace("%", "%%")
     valgrind = ("valgrind", *_OPTIONS, f"--callgrind-out-file={output}.%p")
     program = invocation.program and len(valgrind) + invocation.program
     try:
@@ -37,7 +38,7 @@ def count(invocation: Invocation, runner: Runner) -> tuple[Pieces, float]:
             "Build it with -mno-avx512f, or take --method sample."
         ) from None
     counts, file = Counter[tuple[str, int]](), ""
-    for path in runner.folder.glob("callgrind.*"):
+    for path in folder.glob("callgrind.*"):
         text = path.read_text(errors="surrogateescape")
         if (command := re.search(r"^cmd: *(\S+)", text, re.M)) and part_of(command[1]) != WAITING:  # Not a launcher.
             for name, address, times in _ENTRY.findall(text):

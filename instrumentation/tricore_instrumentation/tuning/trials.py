@@ -77,7 +77,7 @@ class Bench:
     def __init__(self, command: Command, runner: Runner, aim: str, writes: Sequence[Path] = ()) -> None:
         """The files `writes` are compared even if the runner cannot tell that they were written."""
         self.command, self._runner, self._aim, self._writes = command, runner, aim, writes
-        self._folder = runner.folder / "trial"
+        self._folder = runner.folder(command.invocation()) / "trial"
         #: The seconds that the latest run of each variant took, from start to end.
         self._lengths: dict[str, float] = {}
         self._limit: float | None = None
@@ -103,7 +103,7 @@ class Bench:
         run, found = self._run(variant, examine=True), results.Results()
         self._cost(run)
         named = {path.resolve(): path for path in self._writes if path.is_file()}
-        for path, copy in (named | self._runner.written()).items():
+        for path, copy in (named | self._runner.written).items():
             found |= results.of_file(copy, short_name(path))
         notes = [json.loads(line) for path in self._left("notes") for line in path.read_text().splitlines()]
         printed = "".join(path.read_text(errors="replace") for path in self._left("printed"))

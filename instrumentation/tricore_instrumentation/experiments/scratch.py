@@ -1,0 +1,35 @@
+"""A temporary folder that is removed however this process ends."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+
+from tricore_instrumentation.errors import TricoreError
+
+#: It waits for a line. If none comes, the command was killed, and its last run gets a moment to end.
+#: Overlays leave folders that their owner may not enter, hence the chmod.
+_REMOVER = 'read -r line || sleep 2; chmod -R u+rwX "$1"; rm -rf "$1"'
+
+
+@contextmanager
+def scratch_folder(place: Path, prefix: str) -> Iterator[Path]:
+    """A run's output can be large, so another process removes the folder, and does so even after SIGKILL."""
+    try:
+        folder = Path(mkdtemp(prefix=prefix, dir=place)).resolve()
+    except OSError as error:
+        raise TricoreError(f"The runs need a folder in {place}: {error.strerror}.") from None
+    remover = subprocess.Popen(
+        ["/bin/sh", "-c", _REMOVER, "remover", folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+    )
+    try:
+        yield folder
+    finally:
+        remover.communicate(b"\n")
