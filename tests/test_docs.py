@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import jobs
+from tests import jobs, sandboxes
 from tricore.cli.main import command_line
 
 DOCS = jobs.ROOT / "docs"
@@ -69,7 +69,7 @@ def test_the_tutorial_can_be_followed(tmp_path):
     """On a small plate, and with too little time for the tuning to keep a change."""
     page = DOCS / "tutorial.md"
     (tmp_path / "plate.py").write_text(examples(page, "python")[0].replace("size = 4096", "size = 256"))
-    commands = "".join(examples(page, "sh")).replace("--budget 45", "--budget 1")
+    commands = "".join(examples(page, "sh")).replace("--budget 45", " ".join(["--budget 1", *sandboxes.FLAGS]))
     jobs.mpiexec(1)
     job = jobs.run("/bin/sh", "-ec", f'PATH="{Path(sys.executable).parent}:$PATH"\n{commands}', cwd=tmp_path)
     assert job.returncode == 0, job.stderr
