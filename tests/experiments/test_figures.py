@@ -83,6 +83,20 @@ def test_the_interval_of_a_ratio_holds_the_truth_19_times_in_20():
     assert 0.935 < held / 2000 < 0.97
 
 
+@pytest.mark.parametrize("flags", [[], ["--threads", "2"]])
+def test_more_ranks_are_more_workers_though_by_default_they_share_out_the_cores(flags):
+    """The program scales perfectly on a machine of eight cores."""
+
+    def seconds(run):
+        ranks = int(run["ranks"])
+        return 8 / (ranks * int(run.get("threads", 8 // ranks)))
+
+    design = Design(parse_sweeps(["ranks=1,2,4"]), repeat=1, warmup=0)
+    cases = measure(Command.parse(["wave", *flags], ["wave"]), Planted(seconds), design, steps).cases
+    assert [(case.speedup, case.efficiency) for case in cases] == [(1, 1), (2, 1), (4, 1)]
+    assert cases[0].figures["seconds"].mean == (4 if flags else 8)
+
+
 def test_a_scaling_plot_has_a_line_for_each_thread_count_with_intervals(tmp_path):
     """Ranks scale perfectly, and a second thread gains a half. Repeats take 0.9, 1 and 1.1 times as long."""
     turns = count()

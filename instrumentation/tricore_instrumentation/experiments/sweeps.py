@@ -1,5 +1,6 @@
 """Repeat a run, over a sweep of settings, and give means with their intervals."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -164,11 +165,16 @@ def _counted_runs(
 def measure(command: Command, runner: Runner, design: Design, progress: Progress) -> Measurement:
     if command.has("--record"):
         raise TricoreError("Leave out --record: what the runs write is not kept. Record a run by itself.")
-    settings = design.settings()
+    settings, notes = design.settings(), [] if design.selection.is_whole else [f"Figures are {design.selection}."]
+    has_threads = "threads" in design.sweeps or command.has("--threads") or os.environ.get("TRICORE_THREADS")
+    if "ranks" in design.sweeps and not has_threads:
+        # Ranks would otherwise share out all the cores in every case, and more ranks would be no more workers.
+        command = command.with_setting("threads", "1")
+        notes.append("Each rank has one thread. For more, give the command --threads, or sweep them too.")
     commands = [reduce(lambda varied, item: varied.with_setting(*item), one.items(), command) for one in settings]
     by_case = _counted_runs(commands, runner, design, progress)
     cases, runs = list(map(_case, settings, by_case)), [run for some in by_case for run in some]
-    scaling, notes = design.scaling, [] if design.selection.is_whole else [f"Figures are {design.selection}."]
+    scaling = design.scaling
     if scaling and design.selection.is_timed and not all("rate" in case.figures for case in cases):
         scaling = None
         notes.append("There is no speed-up: between two times only rates compare, and no kernel ran. Use --region.")
