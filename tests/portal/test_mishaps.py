@@ -69,7 +69,8 @@ def test_a_truncated_record_is_marked_and_counts_in_no_trend(team, visitor, tmp_
     team.store.add(cut, Labels(name="cut", version="2"))
     page = visitor.visit(f"{team.url}/#/browse?app=heat")
     assert page.all("#entries tr:has(.worse) td:is(:nth-child(2), :nth-child(8))") == ["cut", "incomplete"]
-    assert "comparisons leave it out" in page.click("#entries >> text=cut").text("#answer")
+    answer = page.click("#entries >> text=cut").text("#answer")
+    assert ("comparisons leave it out" in answer, "Parallel efficiency unknown" in answer) == (True, True)
     page = visitor.visit(f"{team.url}/#/trend?app=heat")
     assert page.rows("#figures") == {"2": ["100 ms"], "1": ["100 ms"]}
     assert "Left out, for being incomplete: 1 run." in page.text("#answer")

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from tests import constructed, jobs
-from tricore_instrumentation.store import Labels, open_store
+from tricore_instrumentation.store import Labels, open_store, runs, sources
 from tricore_instrumentation.store.compare.gate import noise_of
 
 QUIET, NOISY = [1.0, 1.01, 0.99, 1.02, 0.98], [1.0, 1.3, 0.7, 1.2, 0.8]
@@ -94,6 +94,18 @@ def test_a_baseline_holds_only_what_measures_the_same(history):
             "Regression: seconds rose 50%, from 1 s to 1.5 s, which is over the limit of 10%.",
         )
         assert "With 3 entries in the baseline and 2 checked" in done.stdout
+
+
+def test_joules_of_different_models_are_not_compared(history):
+    for version, model in enumerate(["8+40", "8+40", "10+90"]):
+        package = sources.read({"energy": {"modelled_joules": 50 + version}}).package(Labels(version=str(version)))
+        entry = runs.qualified(package.entry, {"energy": {"source": "model", "model": model}})
+        history.store.put([package._replace(entry=entry)])
+        done = history.check(entry.id, "--metric", "energy.modelled_joules")
+        assert done.returncode == [2, 0, 2][version]
+    words = "different sources, 'model 10+90' and 'model 8+40'"
+    trend = jobs.here("store", "trend", "energy.modelled_joules", "--store", history.store.place)
+    assert (words in done.stderr, words in trend.stdout.splitlines()[0]) == (True, True)
 
 
 def test_numbered_files_are_repeats(history):

@@ -134,6 +134,8 @@ class Entry:
     """Of the content, and by default the id. Entries that share it differ in app or version."""
     incomplete: str = ""
     """Why a run's figures are not those of a whole run, or else empty. Comparisons leave such a run out."""
+    energy_source: str = ""
+    """The sensors or the model that a run's joules come from. Joules from different sources cannot be compared."""
     metrics: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -145,7 +147,7 @@ class Entry:
 
     @staticmethod
     def from_json(found: Mapping[str, Any]) -> "Entry":
-        found = {"digest": "", "incomplete": "", **found}  # Version 1 has neither.
+        found = {"digest": "", "incomplete": "", "energy_source": "", **found}  # Version 1 lacks these.
         known: dict[str, Any] = {name: found[name] for name in _FIELDS} | {"tags": tuple(found["tags"])}
         return Entry(**known)
 
@@ -163,6 +165,7 @@ class Entry:
         """For one that comes from outside, as in a backup."""
         Labels(tags=self.tags, metrics=self.metrics, **{label: getattr(self, label) for label in LONGEST})
         check_text("The reason why it is incomplete", self.incomplete, LONGEST["notes"])
+        check_text("The source of its energy", self.energy_source, LONGEST_WORD)
         is_whole = self.kind in KINDS and all(isinstance(getattr(self, label), str) for label in LONGEST)
         has_id = re.fullmatch(rf"[0-9a-f]{{{ID_DIGITS}}}", self.id)
         is_named = re.fullmatch(rf"{re.escape(f'{self.kind}-{self.id}')}(\.[a-z0-9]{{1,10}})?", self.file)

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +24,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.record import chunks
 from tricore_instrumentation.store import archives, documents
 from tricore_instrumentation.store.documents import Description, Document
-from tricore_instrumentation.store.entries import LONGEST, Labels, fitted
+from tricore_instrumentation.store.entries import LONGEST, Entry, Labels, fitted
 
 _MOST_KERNELS = 8
 #: Apart, a reader has so many seconds of CPU and bytes of memory, and more for each megabyte that it reads.
@@ -35,10 +35,12 @@ _FEW_RANKS = 1024
 _MINOR_PROBLEMS = re.compile(r"Some events could not be recorded|The clocks cannot be|On rank.* a wildcard receive")
 
 
-def what_is_missing(analysis: Document) -> str:
-    """The problems of a run that failed or is still going, or of a record that was cut short or damaged."""
+def qualified(entry: Entry, analysis: Document) -> Entry:
+    """A run's entry, with what a comparison must know of its figures."""
     grave = (problem for problem in analysis.get("problems", ()) if not _MINOR_PROBLEMS.match(problem))
-    return fitted(" ".join(grave), LONGEST["notes"])
+    energy = analysis.get("energy", {})
+    source = " ".join(filter(None, [energy.get("source"), energy.get("model")]))
+    return replace(entry, incomplete=fitted(" ".join(grave), LONGEST["notes"]), energy_source=fitted(source))
 
 
 def _app(command: list[str]) -> str:
@@ -58,6 +60,7 @@ def _app(command: list[str]) -> str:
 def _figures(record: "instrumentation.Record", analysis: Document) -> Document:
     facts, summary = next(iter(record.facts.values())), record.summary
     return {key: analysis[key] for key in ("seconds", "ranks", "time", "waits", "efficiency", "overlap")} | {
+        "main_loop": (loop := analysis["main_loop"]) and {key: loop[key] for key in ("seconds", "efficiency")},
         "threads": facts.get("layout", {}).get("threads"),
         "flops": summary.flops or None,
         "peak_memory": max(own.get("process", {}).get("peak memory", 0) for own in record.facts.values()) or None,

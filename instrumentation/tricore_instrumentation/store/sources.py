@@ -81,9 +81,9 @@ class Source:
             added=now,
             bytes=len(self.content),
             file=file,
-            digest=self.id,
-            incomplete=runs.what_is_missing(found.document) if found.kind == "run" else "",
         )
+        if found.kind == "run":
+            entry = runs.qualified(entry, found.document)
         return Package(entry.labelled(found.labels).labelled(labels), found.document, self.content)
 
 

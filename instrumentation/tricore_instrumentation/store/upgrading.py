@@ -6,7 +6,7 @@ from typing import Any
 
 from tricore_instrumentation.store.documents import Document
 from tricore_instrumentation.store.entries import Entry, Labels
-from tricore_instrumentation.store.runs import what_is_missing
+from tricore_instrumentation.store.runs import qualified
 
 
 def current(found: Mapping[str, Any], document: Callable[[], Document]) -> Entry:
@@ -19,5 +19,5 @@ def current(found: Mapping[str, Any], document: Callable[[], Document]) -> Entry
     if "digest" in found:
         return entry
     labels = Labels(name=entry.name, app=entry.app, version=entry.version, experiment=entry.experiment, host=entry.host)
-    incomplete = what_is_missing(document()) if entry.kind == "run" else ""
-    return replace(entry, name=entry.file, incomplete=incomplete).labelled(labels)
+    entry = replace(entry, name=entry.file).labelled(labels)
+    return qualified(entry, document()) if entry.kind == "run" else entry

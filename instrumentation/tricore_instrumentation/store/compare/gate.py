@@ -10,7 +10,7 @@ from typing import Literal
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store.compare.boxes import Box, box
 from tricore_instrumentation.store.compare.naming import counted, joined
-from tricore_instrumentation.store.compare.units import percent, spelled
+from tricore_instrumentation.store.compare.units import percent, spelled, unlike_sources
 from tricore_instrumentation.store.entries import Entry
 
 Better = Literal["lower", "higher"]
@@ -64,7 +64,7 @@ def parse_limit(text: str) -> float:
 def _better_by_name(metric: str) -> Better | None:
     """The last part comes first, since the others may be a user's names, as in `regions.speed_test.seconds`."""
     parts = [metric.rpartition(".")[2], metric]
-    if metric.startswith("efficiency."):
+    if metric.startswith(("efficiency.", "main_loop.efficiency.")):
         return "higher"
     return next((way for part in parts for pattern, way in _DIRECTIONS if re.search(pattern, part.lower())), None)
 
@@ -106,6 +106,8 @@ def check(
     baseline: Sequence[Entry], candidate: Sequence[Entry], metric: str, limit: float, better: Better | None = None
 ) -> Check:
     """Compare the medians of two sets of repeats, all of which have the metric."""
+    if unlike := unlike_sources([*baseline, *candidate], metric):
+        raise TricoreError(f"{unlike} Name another --baseline or --metric.")
     olds, news = ([entry.metrics[metric] for entry in side] for side in (baseline, candidate))
     old, new, noise = median(olds), median(news), noise_of(olds, news)
     difference = abs(new - old)

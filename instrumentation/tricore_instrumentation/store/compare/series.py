@@ -8,7 +8,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store.compare.boxes import Box, box
 from tricore_instrumentation.store.compare.naming import counted
 from tricore_instrumentation.store.compare.space import metrics_under
-from tricore_instrumentation.store.compare.units import percent, spelled
+from tricore_instrumentation.store.compare.units import percent, spelled, unlike_sources
 from tricore_instrumentation.store.compare.versions import Order, explained, in_order
 from tricore_instrumentation.store.entries import Entry
 
@@ -87,6 +87,8 @@ def spread(entries: Sequence[Entry], metric: str, by: str = "app") -> Spread:
             for own in (groups[0], groups[-1])
         )
         sentences.append(f"It is least for {lo}, and greatest for {hi}.")
+    if unlike := unlike_sources(measured, metric):
+        sentences.insert(0, unlike)
     if len(members) > len(groups):
         sentences.append(f"These are the {len(groups)} largest of {len(members):,} groups.")
     if by == "version":
@@ -130,6 +132,8 @@ def trend(entries: Sequence[Entry], metric: str, by: str = "app") -> Trend:
         if points := [_group(version, own[version], metric) for version in versions if version in own]:
             series.append(Series(name, points))
     sentences = [*_steps(series, metric), *explained(Order(versions, by_date))]
+    if unlike := next(filter(None, (unlike_sources(own, metric) for own in chosen.values())), None):
+        sentences.insert(0, unlike)
     for label in ("name", "host"):
         if any(len({getattr(entry, label) for entry in own}) > 1 for own in chosen.values()):
             sentences.append(f"A line joins entries with different {label}s. If they are unlike, group by {label}.")

@@ -5,6 +5,10 @@ The portal's tables and plots take `UNITS` from here, and `metrics.js` spells va
 
 import math
 import re
+from collections.abc import Iterable
+
+from tricore_instrumentation.store.compare.naming import joined
+from tricore_instrumentation.store.entries import Entry
 
 #: The first pattern that a metric's name holds gives its unit. A "share" is shown in percent.
 UNITS = [
@@ -12,7 +16,7 @@ UNITS = [
     (r"(^|[._])seconds$|^(time|waits)\.", "s"),
     (r"(^|[._])bytes$|^memory\.footprint|^system\.memory$|^peak_memory$", "B"),
     (r"^memory\.bandwidth", "B/s"),
-    (r"^(memory\.miss_rate|efficiency)\.", "share"),
+    (r"^(memory\.miss_rate|(main_loop\.)?efficiency)\.", "share"),
     (r"joules$", "J"),
 ]
 _TIMES = [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")]
@@ -37,6 +41,14 @@ def spelled(metric: str, value: float) -> str:
         case _:
             power = min(4, math.floor(math.log10(max(abs(value) / _NEARLY, 1)) / 3))
             return f"{_rounded(value / 1000**power)} {['', 'k', 'M', 'G', 'T'][power]}{unit}"
+
+
+def unlike_sources(entries: Iterable[Entry], metric: str) -> str | None:
+    """A sentence, if the metric is an energy that these entries have from different sensors or models."""
+    sources = sorted({entry.energy_source for entry in entries} - {""}) if metric.startswith("energy.") else []
+    if len(sources) < 2:
+        return None
+    return f"These joules come from different sources, {joined(map(repr, sources))}, and cannot be compared."
 
 
 def percent(share: float) -> str:

@@ -68,10 +68,11 @@ function actions(entry, mayWrite, edit) {
 }
 
 function runFigures({ seconds: time, ranks, efficiency, energy }) {
+  const { parallel } = efficiency.ranks;
   return figures([
     ["Run time", seconds(time)],
     ["Ranks", count(ranks)],
-    ["Parallel efficiency", ranks > 1 && percent(efficiency.ranks.parallel)],
+    ["Parallel efficiency", ranks > 1 && (parallel === null ? "unknown" : percent(parallel))],
     [energy.modelled ? "Modelled energy" : "Energy", energy.joules != null && amount(energy.joules, "J")],
   ]);
 }
