@@ -66,16 +66,73 @@ if not (child := os.fork()):
     time.sleep(50)
 os.kill(child, signal.SIGTERM)
 print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-usual = signal.signal(signal.SIGTERM, lambda *_: print("after"))
+print(signal.getsignal(signal.SIGTERM) == signal.SIG_DFL)
+
+def chained(*arguments):
+    print("after")
+    if callable(usual):
+        usual(*arguments)
+
+usual = signal.signal(signal.SIGTERM, chained)
 tc.Grid(8)
 signal.raise_signal(signal.SIGUSR1)
 signal.raise_signal(signal.SIGTERM)
 signal.signal(signal.SIGTERM, usual)
+tc.Grid(8)
+print("restored")
 signal.raise_signal(signal.SIGTERM)
-print("too far")
+time.sleep(50)
 """
     job = run_script(tmp_path, source)
-    assert (job.returncode, job.stdout.split()) == (75, ["-15", "before", "after"]), job.stderr
+    assert (job.returncode, job.stdout.split()) == (75, ["-15", "True", "before", "after", "restored"]), job.stderr
+
+
+def test_workers_of_multiprocessing_end_silently_when_they_are_terminated(tmp_path):
+    source = """
+import multiprocessing, time
+import tricore as tc
+
+def work(ready):
+    tc.Grid(8)
+    ready.set()
+    time.sleep(20)
+
+def start_and_terminate():
+    forking = multiprocessing.get_context("fork")
+    worker = forking.Process(target=work, args=[ready := forking.Event()])
+    worker.start()
+    ready.wait()
+    worker.terminate()
+    worker.join()
+    print(worker.exitcode, flush=True)
+
+start_and_terminate()
+with tc.Checkpoint(None):
+    start_and_terminate()
+"""
+    job = run_script(tmp_path, source)
+    assert (job.returncode, job.stdout.split(), job.stderr) == (0, ["-15", "-15"], "")
+
+
+def test_the_main_thread_does_not_run_on_while_a_stopped_job_ends(tmp_path):
+    """Rank 0 waits for the other's record meanwhile, which has yet to hear of the signal."""
+    source = """
+import pathlib, signal, time
+import tricore as tc
+from tricore.io import replacing
+
+grid = tc.Grid(8)
+if grid.rank == 0:
+    with replacing("result.txt") as draft:
+        draft.write_text("half")
+        signal.raise_signal(signal.SIGTERM)
+        while draft.exists():
+            pass
+        pathlib.Path("too-far").touch()
+time.sleep(50)
+"""
+    job = run_script(tmp_path, source, 2, TRICORE_RECORD="record")
+    assert (job.returncode, sorted(path.name for path in tmp_path.iterdir())) == (75, ["job.py", "record"]), job.stderr
 
 
 @pytest.mark.parametrize("line", ["cg --poisson 8 --iterations 1000000000 -n 2", "matmul --size 6000 --threads 1"])

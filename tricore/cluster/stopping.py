@@ -1,5 +1,6 @@
 """Turn a scheduler's signal to any rank into a stop of all of them, at a moment of their own choosing."""
 
+import os
 import signal
 import sys
 import threading
@@ -41,12 +42,22 @@ def _note(number: int, _: object = None) -> None:
 @contextmanager
 def catching() -> Iterator[None]:
     """Inside, the signals are only noted. Python lets the main thread alone arrange that."""
-    termination.watch()
     with ExitStack() as stack:
+        stack.callback(termination.watch)
         for number in termination.SIGNALS if threading.current_thread() is threading.main_thread() else ():
-            stack.callback(termination.restore, number, signal.signal(number, _note))
+            stack.callback(signal.signal, number, signal.signal(number, _note) or signal.SIG_DFL)
             signal.siginterrupt(number, False)  # Not every MPI or file system expects a call to be interrupted.
         yield
+
+
+def _stop_catching() -> None:
+    """A forked child never looks for noted signals, so a pool's `terminate` would wait for it for ever."""
+    for number in termination.SIGNALS:
+        if signal.getsignal(number) is _note:
+            signal.signal(number, signal.SIG_DFL)
+
+
+os.register_at_fork(after_in_child=_stop_catching)
 
 
 def pending() -> int:

@@ -3,13 +3,16 @@
 Python runs a handler only on the main thread, and only between bytecodes, which may be minutes away in BLAS or MPI. So
 the handler is machine code, and wakes two threads. One closes the record, removes unfinished files and ends the job.
 The other never needs the GIL, and ends the process a few seconds later if a native call is keeping that to itself.
+
+The `signal` module is not told of this handler, and goes on reporting SIG_DFL. So a program that sets its own handler
+only in place of the default, or that calls the one it replaced, behaves as it would without tricore.
 """
 
-import _thread
 import atexit
 import os
 import shutil
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -29,6 +32,8 @@ _TOO_BUSY = b"tricore: The run was stopped by a signal, in a call that holds the
 
 _get_handler = PYFUNCTYPE(c_void_p, c_int)(("PyOS_getsig", pythonapi))
 _set_handler = PYFUNCTYPE(c_void_p, c_int, c_void_p)(("PyOS_setsig", pythonapi))
+_call_on_main_thread = PYFUNCTYPE(c_int, c_void_p, c_void_p)(("Py_AddPendingCall", pythonapi))
+_wait_for_ever = CFUNCTYPE(c_int, c_void_p)(lambda _: threading.Event().wait())
 
 #: Files that are being written, and that a stopped run must not leave behind.
 drafts: set[Path] = set()
@@ -39,23 +44,15 @@ def watch(record: Path | None = None) -> None:
 
     The ranks of a job with a `record` use that folder to tell each other, so that all can close their files.
     """
-    if threading.current_thread() is not threading.main_thread():  # Python lets no other thread set a handler.
+    if threading.current_thread() is not threading.main_thread():  # Handlers are the main thread's to set.
         return
     watcher = _watcher()
     if record and world.size() > 1:
         watcher.share_through(record.absolute() / ".stopping")
     for number in SIGNALS:
-        if _get_handler(number) is None or signal.getsignal(number) == watcher.on_main_thread:
-            signal.signal(number, watcher.on_main_thread)
+        if _get_handler(number) is None:
             _set_handler(number, watcher.handler)
             signal.siginterrupt(number, False)
-
-
-def restore(number: int, handler: Callable[..., object] | int | None) -> None:
-    """Put back a handler that `signal.signal` has returned. Python knows only its own half of this module's."""
-    signal.signal(number, signal.SIG_DFL if handler is None else handler)
-    if isinstance(getattr(handler, "__self__", None), _Watcher):
-        watch()
 
 
 class _Watcher:
@@ -75,12 +72,6 @@ class _Watcher:
     def share_through(self, board: Path) -> None:
         self._board = board
         _start(lambda: self._wait_for_others(board))
-
-    def on_main_thread(self, number: int, _: object) -> None:
-        """Python's own handler. It holds the program still, and serves one that has saved and restored its handlers."""
-        CFUNCTYPE(None, c_int)(self.handler)(number)
-        while True:
-            time.sleep(_DEADLINE)
 
     def _hold_if_ending(self) -> None:
         """Keep the interpreter, and with it the thread that is ending the job, alive until that is done."""
@@ -106,10 +97,13 @@ class _Watcher:
             failure.say_last_words(f"it was {reason}")
             failure.flush_open_files()
             # Only now is the main thread held, since it might hold a lock that the lines above need.
-            _thread.interrupt_main(number)
+            _call_on_main_thread(_wait_for_ever, None)
             for draft in drafts.copy():
                 with suppress(OSError):
                     draft.unlink()
+            if _is_pool_worker():  # SIGTERM is how its parent dismisses it, so it ends silently, by the signal.
+                _set_handler(number, None)
+                os.kill(self._process, number)
             self._wait_for_records(f"{number.name}-{rank}", rank, size)
             failure.give_way_to_lower_ranks()
             message = f"tricore: The run was {reason}. It has no checkpoint here, so what is unfinished is not kept.\n"
@@ -134,6 +128,11 @@ class _Watcher:
 
 
 _watcher = cache(_Watcher)
+
+
+def _is_pool_worker() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing")
+    return bool(multiprocessing and multiprocessing.parent_process())
 
 
 def _start(work: Callable[[], None]) -> None:
