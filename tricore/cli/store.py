@@ -269,8 +269,7 @@ def fill(
                 continue
             inform(f"profiling {name}")
             labels = Labels(name=name, version=ours.version, host=ours.host, tags=ours.tags)
-            profile = make_profile(BENCHMARKS[name], unprotected=True)  # The benchmarks write no file.
-            added.append(_added(*store.add(profile, labels), as_json))
+            added.append(_added(*store.add(make_profile(BENCHMARKS[name]), labels), as_json))
     if as_json:
         print_json({"entries": added})
 
