@@ -8,6 +8,10 @@ import pytest
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 #: The width of the labels beside the time axis, in pixels.
 MARGIN = 132
+LANES, STACK = "What each rank", "The call stack"
+#: Where the relay's four ranks and one stream are, as shares of the timeline's height.
+RANK, STREAM = (0.05, 0.27, 0.5, 0.72), 0.95
+WIDTH, HEIGHT = 1280, 900
 
 
 @contextmanager
@@ -24,16 +28,28 @@ class Reader:
     """Each action returns when the page has finished following it."""
 
     def __init__(self, browser, **options):
-        self.page = self.frame = browser.new_page(**{"viewport": {"width": 1280, "height": 900}} | options)
+        self.page = self.frame = browser.new_page(**{"viewport": {"width": WIDTH, "height": HEIGHT}} | options)
         self.errors, self.requests = [], []
         self.page.on("console", lambda message: self.errors.append(message.text))
         self.page.on("pageerror", lambda error: self.errors.append(error.stack))
         self.page.on("request", lambda request: self.requests.append(request.url))
 
-    def open(self, path):
-        self.page.goto(path.as_uri())
+    def open(self, path, fragment=""):
+        self.page.goto(path.as_uri() + fragment)
         self.requests.remove(path.as_uri())
         self.frame = self.page.frames[-1]
+        return self.settled()
+
+    def reload(self):
+        """Of the report's own frame."""
+        with self.frame.expect_navigation():
+            self.frame.evaluate("setTimeout(() => location.reload())")
+        self.requests[:] = [url for url in self.requests if url != self.frame.url.partition("#")[0]]
+        return self.settled()
+
+    def resize(self, width):
+        self.page.set_viewport_size({"width": width, "height": HEIGHT})
+        self.frame.evaluate("dispatchEvent(new Event('resize'))")  # The browser's own event may come later.
         return self.settled()
 
     def settled(self):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests import constructed
-from tests.report.browser import Reader, chromium
+from tests.report.browser import HEIGHT, WIDTH, Reader, chromium
 from tricore_instrumentation import make_report
 
 
@@ -16,6 +16,7 @@ def _tab():
 def reader(_tab):
     """No test may leave a message in the console, or have the page ask for anything."""
     _tab.errors.clear(), _tab.requests.clear()
+    _tab.page.set_viewport_size({"width": WIDTH, "height": HEIGHT})
     _tab.page.mouse.move(0, 0)
     yield _tab
     assert (_tab.errors, _tab.requests) == ([], [])

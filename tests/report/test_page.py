@@ -5,12 +5,9 @@ import re
 import pytest
 
 from tests import constructed, records
+from tests.report.browser import LANES, RANK, STACK, STREAM
 from tricore_instrumentation import load_rules, make_report
 from tricore_instrumentation.report import detail
-
-LANES, STACK = "What each rank", "The call stack"
-#: Where the relay's four ranks and one stream are, as shares of the timeline's height.
-RANK, STREAM = (0.05, 0.27, 0.5, 0.72), 0.95
 
 
 def test_it_opens_with_the_answer_and_the_totals(show, relay):

@@ -11,9 +11,11 @@ from tricore_instrumentation.advice.findings import Advice
 from tricore_instrumentation.analysis.analysis import Analysis
 from tricore_instrumentation.analysis.causes import OUTSIDE
 from tricore_instrumentation.analysis.waits import KINDS
+from tricore_instrumentation.analysis.windows import WHOLE_RUN
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Record
-from tricore_instrumentation.report import curves, events, pieces
+from tricore_instrumentation.reader.window import Window
+from tricore_instrumentation.report import curves, events, flames, pieces
 from tricore_instrumentation.report.detail import Detail
 from tricore_instrumentation.text import duration
 
@@ -57,6 +59,10 @@ def _about(record: Record, analysis: Analysis) -> list[tuple[str, str]]:
     return [(label, text) for label, text in found.items() if text]
 
 
+def _window(window: Window) -> dict[str, Any]:
+    return window.as_json() | {"is_whole": window.name == WHOLE_RUN}
+
+
 def _advice(advice: Advice) -> dict[str, Any]:
     words = (
         "rule",
@@ -80,7 +86,10 @@ def _advice(advice: Advice) -> dict[str, Any]:
 
 
 def content(name: str, record: Record, analysis: Analysis, advice: Advice, detail: Detail) -> dict[str, Any]:
-    """The timeline is the whole run's. Efficiencies, causes and the roofline are those of the part that is judged."""
+    """The timeline is the whole run's, and the tables and energy are of the `scope`, which is what was asked for.
+
+    Efficiencies, causes and the roofline are of the `window` that is judged: the main loop, or else the scope.
+    """
     judged, path, has_timeline = analysis.judged, analysis.critical_path, record.has_timeline
     numbers = {(site.path, site.file, site.line): n for n, site in enumerate(record.sites)}
     waiting = judged.waits and sum(judged.waits.values())
@@ -94,7 +103,10 @@ def content(name: str, record: Record, analysis: Analysis, advice: Advice, detai
         "problems": analysis.problems,
         "stuck": list(map(asdict, analysis.stuck[:_MOST_ROWS])),
         "warnings": analysis.warnings,
-        "window": judged.window.as_json(),
+        "running": analysis.running,
+        "unfinished": record.spans[~record.spans["finished"]],
+        "window": _window(judged.window),
+        "scope": _window(analysis.window),
         "advice": _advice(advice),
         "about": _about(record, analysis),
         "sites": _sites(record),
@@ -115,5 +127,6 @@ def content(name: str, record: Record, analysis: Analysis, advice: Advice, detai
             "files": list(map(asdict, analysis.io[:_MOST_ROWS])),
             "lcpi": list(map(asdict, analysis.lcpi[:_MOST_ROWS])),
         },
+        "stacks": flames.stacks(record, detail),
         "reductions": detail.notes,
     }

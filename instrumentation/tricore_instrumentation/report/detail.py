@@ -10,7 +10,14 @@ from tricore_instrumentation.reader.model import Integers
 
 Flags = NDArray[np.bool_]
 #: Rows in a page. With more, it would outgrow 20 MB, or a zoom would take longer than a frame or two.
-ROOM = {"pieces": 1_500_000, "messages": 200_000, "waits": 100_000, "stretches": 50_000, "samples": 400_000}
+ROOM = {
+    "pieces": 1_500_000,
+    "messages": 200_000,
+    "waits": 100_000,
+    "stretches": 50_000,
+    "samples": 400_000,
+    "stacks": 100_000,
+}
 
 
 @dataclass

@@ -88,13 +88,16 @@ def waits(rows: Table, detail: Detail) -> Columns:
             f"{len(kept):,} of {len(rows):,} waits can be clicked. Each is the longest of those near it in time on its "
             "rank, and the sums count them all."
         )
+    names = ("track", "kind", "site", "late_track", "start", "stalled", "unfinished")
     before, origin = rows["passed_on"][kept], rows[origins[kept]]
-    return {name: rows[name][kept] for name in ("track", "kind", "site", "late_track", "start")} | {
+    return {name: rows[name][kept] for name in names} | {
         "length": lengths[kept],
         "count": _sums(places, 1, len(kept)),
         "others": _sums(places, lengths, len(kept)) - lengths[kept],
         "passed_on": np.where((before >= 0) & (kept[places[before]] == before), places[before], -1),
         "steps": steps[kept],
+        "origin_track": origin["track"],
+        "origin_length": origin["end"] - origin["start"],
         "cause_track": origin["late_track"],
         "cause_site": origin["cause_site"],
         "cause_end": origin["end"],

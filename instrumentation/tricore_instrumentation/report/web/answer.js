@@ -3,6 +3,7 @@
 import { exampleOf, follow } from "chain.js";
 import { bar, button, html, row, swatch, table } from "dom.js";
 import { amount, count, percent, seconds } from "format.js";
+import { hangs } from "hangs.js";
 
 /** A smaller share of the run is too little waiting to send the reader after. */
 const NOTABLE = 0.05;
@@ -15,43 +16,64 @@ export const sentences = ([first, ...rest]) => [
     rest.map((line) => html("li", {}, line)),
   ),
 ];
-const waitingShare = (run) => (run.waiting_seconds * 1e9) / run.length / run.ranks;
 
-/** Each is a label, a value and a remark. */
+const known = (share) => (share === null ? "unknown" : percent(share));
+
+/** Each is a label, a value, and perhaps the part of the run that it covers. */
 function figuresOf(run) {
   const { joules, modelled, source } = run.energy;
+  const { window, scope } = run;
   const isParallel = run.ranks > 1;
+  const [judged, asked] = [window, scope].map((own) => !window.is_whole && `in ${own.name}`);
+  const energy = modelled ? "Modelled energy" : source ? `Energy, by ${source}` : "Energy";
   return [
-    ["Run time", seconds(run.length / 1e9)],
+    [run.running ? "Run time so far" : "Run time", seconds(scope.is_whole ? scope.seconds : run.length / 1e9)],
+    ["Time judged", judged && seconds(window.seconds), judged],
     ["Ranks", count(run.ranks)],
-    ["Parallel efficiency", isParallel && percent(run.efficiency.ranks.parallel)],
-    ["Load balance", isParallel && percent(run.efficiency.ranks.load_balance)],
-    ["Waiting for late ranks", isParallel && run.has_timeline && percent(waitingShare(run))],
-    [modelled ? "Modelled energy" : source ? `Energy, by ${source}` : "Energy", joules !== null && amount(joules, "J")],
+    ["Parallel efficiency", isParallel && known(run.efficiency.ranks.parallel), judged],
+    ["Load balance", isParallel && known(run.efficiency.ranks.load_balance), judged],
+    ["Waiting for late ranks", isParallel && run.has_timeline && known(run.waiting_share), judged],
+    [energy, joules !== null && amount(joules, "J"), asked],
   ];
 }
 
-export const figures = (pairs) =>
-  html(
-    "dl",
-    { class: "figures" },
-    pairs.map(([label, value]) => value && html("div", {}, html("dt", {}, label), html("dd", {}, value))),
-  );
+export function figures(all) {
+  const figure = ([label, value, part]) =>
+    html("div", {}, html("dt", {}, label), html("dd", {}, value), part && html("dd", { class: "note" }, part));
+  return html("dl", { class: "figures" }, all.filter(([, value]) => value).map(figure));
+}
 
 export function answer(run, view) {
-  const example = run.causes.length && waitingShare(run) >= NOTABLE ? exampleOf(run, run.causes[0]) : -1;
+  const example = run.causes.length && run.waiting_share >= NOTABLE ? exampleOf(run, run.causes[0]) : -1;
+  const warnings = [...run.problems, ...run.warnings.map((text) => `The program warned: ${text}`)];
   return html(
     "section",
     { id: "answer", class: "answer" },
-    run.problems.map((problem) => html("p", { class: "warning" }, problem)),
+    warnings.map((text) => html("p", { class: "warning" }, text)),
     sentences(run.headlines),
+    hangs(run, view),
     example >= 0 &&
       button("Show the costliest delay in the timeline", () => follow(view, example), { class: "primary" }),
     figures(figuresOf(run)),
   );
 }
 
-export function changes(before, after, { sentences: lines, rows }) {
+/** Figures are set side by side only if they cover like parts of the two runs, and energy only if measured alike. */
+function changedFigures(before, after, { seconds: compared, same_energy_measure: isEnergyAlike }) {
+  const old = figuresOf(before);
+  const pairs = figuresOf(after).flatMap(([label, value, part], k) => {
+    const [oldLabel, oldValue, oldPart] = old[k];
+    const isEnergy = k === old.length - 1;
+    const isAlike = isEnergy ? isEnergyAlike && before.scope.name === after.scope.name : part === oldPart;
+    const isShown = value && oldValue && isAlike && label === oldLabel && label !== "Time judged";
+    return isShown ? [[label, `${oldValue} → ${value}`, part]] : [];
+  });
+  const times = compared.map(seconds).join(" → ");
+  return pairs.some(([, value]) => value === times) ? pairs : [["Time compared", times], ...pairs];
+}
+
+export function changes(before, after, comparison) {
+  const { sentences: lines, rows } = comparison;
   const growth = (change) => (change.after ?? 0) - (change.before ?? 0);
   const most = Math.max(...rows.map((change) => Math.abs(growth(change)))) || 1;
   const line = (change) => {
@@ -65,18 +87,13 @@ export function changes(before, after, { sentences: lines, rows }) {
     const ink = change.name === after.sites[0].name ? after.sites[0].ink : after.inkOf(change);
     return row([swatch(ink), change.name], ...times, difference, picture);
   };
-  const old = new Map(figuresOf(before));
-  const pairs = figuresOf(after).map(([label, value]) => [
-    label,
-    value && old.get(label) && `${old.get(label)} → ${value}`,
-  ]);
   const shown = rows.filter((change) => Math.abs(growth(change)) >= most / 200);
   const titles = ["The mean rank's own time in", before.name, after.name, "Change", ""];
   return html(
     "section",
     { class: "answer" },
     sentences(lines),
-    figures(pairs),
+    figures(changedFigures(before, after, comparison)),
     shown.length > 0 && table(titles, shown.map(line)),
   );
 }

@@ -1,26 +1,39 @@
 // From a wait, through the waits of the ranks that were late, to the work that held them all up.
 
 import { button, fill, html, link } from "dom.js";
-import { capital, counted, duration } from "format.js";
+import { lineLink } from "flames.js";
+import { capital, counted, duration, source } from "format.js";
 import { trackName } from "run.js";
+import { functionName } from "samples.js";
 
 const MOST_STEPS = 8;
 export const WAIT_NAMES = { late_sender: "late sender", late_receiver: "late receiver", collective: "at a collective" };
 const AWAITED = { late_sender: "to send", late_receiver: "to receive", collective: "to arrive" };
 
 export function waitAt(run, row) {
-  const { track, late_track, site, kind, start, length } = run.waits;
+  const { track, late_track, site, kind, start, length, stalled, unfinished } = run.waits;
   const times = { start: start[row], length: length[row], end: start[row] + length[row] };
   const tracks = { track: run.tracks[track[row]], late: run.tracks[late_track[row]] };
-  return { row, site: run.sites[site[row]], kind: run.wait_kinds[kind[row]], ...tracks, ...times };
+  const states = { isStalled: stalled[row] > 0, isUnfinished: unfinished[row] > 0 };
+  return { row, site: run.sites[site[row]], kind: run.wait_kinds[kind[row]], ...tracks, ...times, ...states };
+}
+
+/** What a late rank was doing in a site. Its own waits are passed on, so what is left of MPI is the transfer. */
+export const doing = (run, site) => `${site.ink === "mpi" ? "moving data, " : ""}${run.place(site)}`;
+
+/** At a chain's end: the `late` rank's time since the two last met, and the `waiting` one's until it waited. */
+function stretchesOf({ waits, tracks }, row) {
+  const to = waits.cause_end[row];
+  const late = { track: tracks[waits.cause_track[row]], from: to - waits.cause_length[row], to };
+  return { late, waiting: { ...late, track: tracks[waits.origin_track[row]], to: to - waits.origin_length[row] } };
 }
 
 /** Its times are those of its longest stay in the site since the two ranks last met, or else all that time. */
 export function causeOf(run, row) {
-  const { cause_track, cause_site, cause_end, cause_length } = run.waits;
-  const [track, site, to] = [run.tracks[cause_track[row]], run.sites[cause_site[row]], cause_end[row]];
-  const from = to - cause_length[row];
-  const cause = { track, site, start: from, end: to, spent: 0 };
+  const [{ late, waiting }, site] = [stretchesOf(run, row), run.sites[run.waits.cause_site[row]]];
+  const { track, from, to } = late;
+  const line = site && run.samples?.slowerLine(site, late, waiting);
+  const cause = { track, site, line, start: from, end: to, spent: 0 };
   const [first, stop] = run.between(track, from, to);
   for (let i = first, longest = 0; i < stop; i++) {
     if (run.pieces.site[i] !== site?.number) continue;
@@ -56,25 +69,57 @@ export function follow(view, row) {
   });
 }
 
-/** The longest wait whose chain ends in one of the analysis's root causes, or else on its rank; or -1. */
-export function exampleOf(run, { rank, site }) {
-  const { cause_track, cause_site, length } = run.waits;
-  const worth = (row) => length[row] + (cause_site[row] === site ? run.length : 0);
-  let best = -1;
+/**
+ * A wait that a root cause's rank caused, or -1. Those that arose in the part that is judged come first, then those
+ * that end in the cause's site, then those before which its line was sampled, and then the longest.
+ */
+export function exampleOf(run, { rank, site, lines }) {
+  const { cause_track, cause_site, start, length } = run.waits;
+  const { from, to } = run.window.stretch;
+  const line = lines.length > 0 && run.samples?.ownLines.get(source(lines[0]));
+  let [best, most] = [-1, 0];
   for (let row = 0; row < length.length; row++) {
-    if (run.tracks[cause_track[row]].rank === rank && (best < 0 || worth(row) >= worth(best))) best = row;
+    if (run.tracks[cause_track[row]].rank !== rank) continue;
+    const { late } = stretchesOf(run, row);
+    const inside = (late.from >= from && late.from < to) + (start[row] < to && start[row] + length[row] > from);
+    const worth = (hasLine) => length[row] + run.length * (4 * inside + 2 * (cause_site[row] === site) + hasLine);
+    if (worth(Boolean(line)) < most) continue;
+    const own = worth(Boolean(line) && run.samples.lines(run.sites[site], late).has(line));
+    if (own >= most) [best, most] = [row, own];
   }
   return best;
 }
 
-function causeWords(run, { track, site, spent, isMerged }) {
+const named = (view, line, { rank }, stretch) =>
+  lineLink(view, `${line.function} (${line.source})`, line.source, { rank, ...stretch });
+
+/** Where one wait has too few samples to tell the line, that of the same root cause is given, and said to be so. */
+function lineWords(view, { track, site, line, start }) {
+  const { causes, window } = view.run;
+  if (line) return [" The extra time was chiefly in ", named(view, line, track), "."];
+  const usual = causes.find((own) => own.rank === track.rank && own.site === site.number)?.lines[0];
+  if (!usual || start < window.stretch.from || start > window.stretch.to) return null;
+  const name = named(view, { function: functionName(usual.function), source: source(usual) }, track, window.stretch);
+  return [` Over ${window.name}, its extra time there was chiefly in `, name, "."];
+}
+
+function causeWords(view, cause) {
+  const { run } = view;
+  const { track, site, spent, isMerged } = cause;
+  if (!site && run.stuck.some(({ rank, deadlocked }) => deadlocked && rank === track.rank))
+    return [html("b", {}, "This looks like a deadlock"), `: ${trackName(track)} is itself waiting as the record ends.`];
   if (!site)
     return [html("b", {}, `The trail ends at ${trackName(track)}`), ": no region was found in which it lost the time."];
+  if (!site.number && cause.line) {
+    const words = html("b", {}, `The cause is ${trackName(track)} in `, named(view, cause.line, track));
+    return [words, ". Since the two last met it spent longer there than the rank that waited for it."];
+  }
   const time = isMerged || !spent ? "longer there" : `${duration(spent)} there, longer`;
   return [
-    html("b", {}, `The cause is ${trackName(track)} ${run.place(site)}`),
+    html("b", {}, `The cause is ${trackName(track)} ${doing(run, site)}`),
     site.source && ` (${site.source})`,
     `. Since the two last met it spent ${time} than the rank that waited for it.`,
+    lineWords(view, cause),
   ];
 }
 
@@ -82,7 +127,10 @@ export function chainCard(run, view) {
   const card = html("div", { id: "cause", "aria-live": "polite" });
   const step = (wait, k) => {
     const who = capital(trackName(wait.track));
-    const what = ` waited ${duration(wait.length)} in ${wait.site.name} for ${trackName(wait.late)} ${AWAITED[wait.kind]}.`;
+    const why = wait.isStalled ? "to come back into MPI, and move the message" : AWAITED[wait.kind];
+    const late = trackName(wait.late);
+    const whom = wait.isUnfinished ? `, held up by ${late}, and is still waiting` : ` for ${late} ${why}`;
+    const what = ` waited ${duration(wait.length)} in ${wait.site.name}${whom}.`;
     return html("li", {}, k ? [link(who, () => follow(view, wait.row)), " had itself"] : who, what);
   };
   let shown;
@@ -96,7 +144,7 @@ export function chainCard(run, view) {
     fill(
       card,
       html("div", { class: "heading" }, html("h3", {}, "Why this wait?"), html("span", { class: "note" }), close),
-      html("ol", {}, shown.waits.map(step), skipped, html("li", {}, causeWords(run, shown.cause))),
+      html("ol", {}, shown.waits.map(step), skipped, html("li", {}, causeWords(view, shown.cause))),
     );
   });
   return card;

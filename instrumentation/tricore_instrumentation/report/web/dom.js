@@ -19,7 +19,7 @@ export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 export const note = (...text) => html("p", { class: "note" }, text);
-export const remark = (text) => html("span", { class: "note" }, " ", text);
+export const remark = (text) => (text ? html("span", { class: "note" }, " ", text) : null);
 export const button = (text, onclick, attributes) => html("button", { type: "button", onclick, ...attributes }, text);
 export const link = (text, onclick) => button(text, onclick, { class: "link" });
 export const swatch = (ink, kind = "") => html("span", { class: `swatch ${kind}`, style: `background: var(--${ink})` });

@@ -4,7 +4,14 @@ export const count = (value) => Math.round(value).toLocaleString("en-US");
 export const rounded = (value) => (Math.abs(value) >= 1000 ? count(value) : String(Number(value.toPrecision(3))));
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const ranks = (first, last) => (first === last ? `rank ${first}` : `ranks ${first}–${last}`);
+export const source = ({ file, line }) => (file ? `${file.split("/").at(-1)}:${line}` : "");
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+
+/** So many letters of a name, around an ellipsis. Long names and paths often differ only at their ends. */
+export function abridged(text, letters) {
+  const [all, tail] = [[...text], letters < 8 ? 0 : Math.floor(letters / 2)];
+  return all.length <= letters ? text : all.toSpliced(letters - tail, all.length - letters, "…").join("");
+}
 
 const TIMES = [
   [1e9, "s"],

@@ -4,6 +4,10 @@ import { html } from "dom.js";
 import { tooltip } from "tooltip.js";
 
 const LEAST_DRAG = 4;
+/** After so many milliseconds of rest, the wheel begins a new step for Back to undo. */
+const WHEEL_REST = 500;
+let burst = { last: -Infinity };
+let heldKey = {};
 
 function drag(strip, view, down, click) {
   const { left, top } = strip.element.getBoundingClientRect();
@@ -20,7 +24,7 @@ function drag(strip, view, down, click) {
     hasMoved ||= Math.abs(event.clientX - down.clientX) >= LEAST_DRAG;
     if (hasMoved && isPan) {
       const start = from - (event.clientX - down.clientX) * strip.timePerPixel;
-      view.set({ from: start, to: start + length });
+      view.go({ from: start, to: start + length }, down);
     } else if (hasMoved) {
       const [lo, hi] = stretch(event).map((time) => strip.x(time));
       band.style.cssText = `left: ${lo}px; width: ${hi - lo}px`;
@@ -38,12 +42,14 @@ function drag(strip, view, down, click) {
 
 function wheel(strip, view, event) {
   const scale = event.deltaMode ? 16 : 1;
+  if (event.timeStamp - burst.last > WHEEL_REST) burst = {};
+  burst.last = event.timeStamp;
   if (event.ctrlKey || event.metaKey) {
     const x = event.clientX - strip.element.getBoundingClientRect().left;
     const turn = Math.min(Math.max(event.deltaY * scale, -40), 40);
-    view.zoom(Math.exp(turn / 120), strip.span === view ? strip.time(x) : undefined);
+    view.zoom(Math.exp(turn / 120), burst, strip.span === view ? strip.time(x) : undefined);
   } else if (event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
-    view.pan(((event.deltaX || event.deltaY) * scale * view.length) / strip.width);
+    view.pan(((event.deltaX || event.deltaY) * scale * view.length) / strip.width, burst);
   } else return;
   event.preventDefault();
 }
@@ -58,12 +64,13 @@ export function interact(strip, view, { describe, click } = {}) {
 }
 
 export function press(view, event) {
+  if (!event.repeat) heldKey = {};
   const action = {
-    "+": () => view.zoom(0.5),
-    "=": () => view.zoom(0.5),
-    "-": () => view.zoom(2),
-    ArrowLeft: () => view.pan(-view.length / 5),
-    ArrowRight: () => view.pan(view.length / 5),
+    "+": () => view.zoom(0.5, heldKey),
+    "=": () => view.zoom(0.5, heldKey),
+    "-": () => view.zoom(2, heldKey),
+    ArrowLeft: () => view.pan(-view.length / 5, heldKey),
+    ArrowRight: () => view.pan(view.length / 5, heldKey),
     Backspace: () => view.back(),
     Escape: () => view.set({ chain: null, marked: null }),
     0: () => view.reset(),

@@ -1,14 +1,17 @@
 // Unpack the data, and lay out the page for one run at a time.
 
 import { answer, changes } from "answer.js";
+import { bookmark, bookmarked } from "bookmark.js";
 import { curves } from "curves.js";
 import { button, fill, html } from "dom.js";
 import { findings } from "findings.js";
+import { flames } from "flames.js";
 import { press } from "gestures.js";
 import { assignInks } from "inks.js";
 import { matrix } from "matrix.js";
 import { roofline } from "roofline.js";
 import { Run } from "run.js";
+import { Stacks } from "samples.js";
 import { stack } from "stack.js";
 import { Statistics } from "statistics.js";
 import { about, tables } from "tables.js";
@@ -24,11 +27,28 @@ const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const data = await unpack(byId("data").textContent);
 const runs = data.runs.map((content) => new Run(content));
+for (const run of runs) run.samples = run.stacks && new Stacks(run);
+const views = new Map();
 let view;
 
-function show(run) {
+/** Each run keeps its own view. One that is opened for the first time takes over the zoom that the reader has made. */
+function viewOf(run) {
+  if (views.has(run)) return views.get(run);
+  const opened = new View(run);
+  if (view?.canGoBack) {
+    const { from, to, firstRank, lastRank, hasAllRanks, length } = view;
+    opened.adopt({ ...(length < view.run.length && { from, to }), ...(!hasAllRanks && { firstRank, lastRank }) });
+  }
+  views.set(run, opened);
+  return opened;
+}
+
+function show(run, zoom) {
   view?.close();
-  view = new View(run);
+  view = viewOf(run);
+  if (zoom) view.adopt(zoom);
+  // The address stays bare until the reader moves, so that a report that is written again opens on its own focus.
+  view.onPause(() => (view.canGoBack || location.hash || run !== runs.at(-1)) && bookmark(view, runs.indexOf(run)));
   const statistics = new Statistics(run, view);
   const cards = [
     run.has_timeline && run.ranks > 1 && waits(run, view, statistics),
@@ -37,10 +57,10 @@ function show(run) {
   fill(
     main,
     answer(run, view),
-    findings(run),
+    findings(run, view),
     run.has_timeline && toolbar(run, view),
     timeline(run, view, statistics),
-    run.has_timeline && [stack(run, view), curves(run, view)],
+    run.has_timeline && [flames(run, view), stack(run, view), curves(run, view)],
     tree(run, view, statistics),
     html("div", { class: "pair" }, cards),
     html("div", { class: "columns" }, roofline(run), tables(run), about(run)),
@@ -50,12 +70,18 @@ function show(run) {
   view.redraw();
 }
 
+function showBookmarked() {
+  const { number, zoom } = bookmarked();
+  show(runs[number] ?? runs.at(-1), zoom);
+}
+
 assignInks(runs);
 startTheme(byId("theme"), () => view?.redraw());
 fill(
   byId("changes"),
   data.changes.map((change, k) => changes(runs[0], runs[k + 1], change)),
 );
-show(runs.at(-1));
+showBookmarked();
+addEventListener("hashchange", showBookmarked);
 addEventListener("resize", () => view.set({}));
 addEventListener("keydown", (event) => press(view, event));

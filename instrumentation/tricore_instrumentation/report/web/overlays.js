@@ -1,9 +1,10 @@
-// What is drawn over the timeline's lanes: merged calls, messages, the critical path, and a wait's cause.
+// What is drawn over the lanes: merged and unfinished calls, messages, the critical path, and a wait's cause.
 
 import { amount, count, duration } from "format.js";
 import { colour } from "theme.js";
 
 const MOST_ARROWS = 300;
+const TOOTH = 4;
 
 function arrow(pen, x0, y0, x1, y1, head) {
   const angle = Math.atan2(y1 - y0, x1 - x0);
@@ -46,6 +47,32 @@ export function hatchMerged(strip, run, lanes) {
     }
   }
   return isHatched;
+}
+
+/** The innermost of the calls that the record breaks off in has a dashed outline, and a jagged end. */
+export function drawUnfinished(strip, run, lanes) {
+  const { pen } = strip;
+  use(pen, "text", 1.5);
+  for (const lane of lanes) {
+    for (const track of lane.tracks) {
+      for (const call of track.unfinished) {
+        const piece = run.pieceAt(track, Math.min(call.end, track.end) - 1);
+        if (piece?.site !== call.site) continue;
+        const [left, width] = strip.box(Math.max(piece.start, call.start), piece.end);
+        pen.setLineDash([4, 3]);
+        if (!lane.isBlock) pen.strokeRect(left, lane.top + 0.75, width, lane.body - 1.5);
+        pen.setLineDash([]);
+        if (call.isLast) jag(pen, left + width, lane.top, lane.body);
+      }
+    }
+  }
+}
+
+function jag(pen, x, top, height) {
+  const teeth = Math.max(1, Math.round(height / (2 * TOOTH)));
+  pen.beginPath();
+  for (let k = 0; k <= 2 * teeth; k++) pen.lineTo(x - (k % 2) * 2 * TOOTH, top + (k * height) / (2 * teeth));
+  pen.fill();
 }
 
 /** Returns the arrows, or null if there are so many that they would hide the lanes. */
@@ -105,9 +132,9 @@ export function drawChain(strip, { waits, cause }, laneOf) {
     if (lane) pen.strokeRect(left, lane.top + 1, width, lane.height - 2);
   };
   for (const wait of waits) outline("wait", wait);
-  outline("text", cause);
-  for (const { late, track, end } of waits) {
-    const [source, target, x] = [laneOf[late.number], laneOf[track.number], strip.x(end)];
+  if (cause.site) outline("text", cause);
+  for (const { late, track, end, isUnfinished } of waits) {
+    const [source, target, x] = [laneOf[late.number], laneOf[track.number], strip.x(end) - 4 * TOOTH * isUnfinished];
     use(pen, "wait", 2);
     if (source && target && source !== target) arrow(pen, x, source.middle, x, target.middle, 10);
   }

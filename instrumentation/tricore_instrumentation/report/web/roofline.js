@@ -1,7 +1,7 @@
 // Each kernel's rate against its intensity, under the machine's roofs.
 
 import { heading, note, row, section, svg, swatch, table } from "dom.js";
-import { percent, rounded, seconds } from "format.js";
+import { abridged, percent, rounded, seconds } from "format.js";
 import { axes, decades, FRAME, picture, text } from "plot.js";
 import { tooltip } from "tooltip.js";
 
@@ -43,7 +43,7 @@ function dots(kernels, x, y) {
     if (!side) return dot;
     named.push([cx + (side * LABEL) / 2, cy]);
     const anchor = side > 0 ? "start" : "end";
-    return [dot, text(kernel.kernel.slice(0, 14), cx + side * (r + 4), cy + 4, anchor, { class: "label" })];
+    return [dot, text(abridged(kernel.kernel, 14), cx + side * (r + 4), cy + 4, anchor, { class: "label" })];
   });
 }
 
@@ -70,7 +70,10 @@ export function roofline(run) {
     "roofline",
     heading(
       "Roofline",
-      note(peak ? "Of the whole run." : "To see the roofs, run tricore probe on the run's machine, or give --probe."),
+      note(
+        `Of ${run.window.name}.`,
+        !peak && " To see the roofs, run tricore probe on the run's machine, or give --probe.",
+      ),
     ),
     picture("Roofline", FRAME, drawn),
     table(["Kernel", "Time", "Flops per byte", "GFLOP/s", ...(peak ? ["Share of its roof"] : [])], kernels.map(line)),

@@ -21,6 +21,7 @@ export class Run {
     this.tracks.forEach((track, number) => {
       Object.assign(track, { number, first: piece, stop: piece + counts[number], isMain: track.kind === "main" });
       for (let time = track.start; piece < track.stop; piece++) end[piece] = time += length[piece];
+      Object.assign(track, { end: counts[number] ? end[piece - 1] : track.start, unfinished: [] });
       if (track.isMain || counts[number] > 1) this.byRank[track.rank].push(track);
     });
     const order = new Intl.Collator("en", { numeric: true }).compare;
@@ -29,6 +30,14 @@ export class Run {
       Object.assign(site, { number, children: [], depth: number ? this.sites[site.parent].depth + 1 : 0 });
       if (number) this.sites[site.parent].children.push(site);
     });
+    this.unfinished.track.forEach((number, i) => {
+      const [track, { site, start, end }] = [this.tracks[number], this.unfinished];
+      track?.unfinished.push({ site: this.sites[site[i]], start: start[i], end: end[i], isLast: end[i] >= track.end });
+    });
+    for (const own of [this.window, this.scope]) {
+      own.stretch = own.is_whole ? { from: 0, to: this.length } : { from: own.start * 1e9, to: own.end * 1e9 };
+      own.name = own.is_whole ? "the whole run" : own.name;
+    }
   }
 
   /** The first of a track's pieces that meets a stretch of time, and the one after the last. */
@@ -66,6 +75,16 @@ export class Run {
       .join(" › ");
   }
 }
+
+/** A track's call of a site at a time, if the record lacks one of its ends. It `isLast` if the record ends in it. */
+export const unfinishedAt = (track, site, time) =>
+  track.unfinished.find((call) => call.site === site && call.start <= time && time <= call.end);
+export const unfinishedWord = (call) => (call ? (call.isLast ? " (unfinished)" : " (incomplete)") : "");
+export const unfinishedWords = (call) =>
+  call &&
+  (call.isLast
+    ? "Unfinished: it has not returned where the record ends."
+    : "Incomplete: one of its ends is in a part of the record that is lost.");
 
 export const ownName = ({ kind, name }) =>
   kind === "stream" ? `stream ${name}` : kind === "main" ? "main thread" : name;

@@ -1,12 +1,13 @@
 // One track's call stack over time, with the outermost region on top.
 
 import { fill, heading, html, note, section, select } from "dom.js";
+import { rankField } from "field.js";
 import { duration, moment } from "format.js";
 import { interact } from "gestures.js";
 import { INKS, inkNumbers } from "inks.js";
-import { ownName, trackName } from "run.js";
+import { ownName, trackName, unfinishedAt, unfinishedWord, unfinishedWords } from "run.js";
 import { LEFT, Strip, write } from "strip.js";
-import { channels, colour } from "theme.js";
+import { colour, textOn } from "theme.js";
 
 const [PITCH, ROOM, NAMED_WIDTH] = [22, 480, 44];
 
@@ -15,8 +16,7 @@ export function writeOn(strip, site, isMerged, left, top, width, height) {
   const from = Math.max(left, LEFT);
   const room = Math.min(left + width, LEFT + strip.width) - from;
   if (room < NAMED_WIDTH || height < 13) return;
-  const [red, green, blue] = channels(site.ink);
-  const fill = 0.3 * red + 0.59 * green + 0.11 * blue > 142 ? "#141a24" : "#ffffff";
+  const fill = textOn(site.ink);
   write(strip.pen, `${isMerged ? "≈ " : ""}${site.name}`, from + 5, top + height / 2 + 0.5, { fill, room: room - 8 });
 }
 
@@ -42,19 +42,9 @@ function boxesOf(run, strip, track) {
 }
 
 function chooser(run, view) {
-  const onchange = () => view.set({ track: run.byRank[rank.valueAsNumber]?.[0] ?? view.track });
-  const rank = html("input", {
-    id: "stack-rank",
-    type: "number",
-    class: "short",
-    min: 0,
-    max: run.ranks - 1,
-    onchange,
-  });
   const threads = html("span");
   let shown;
   view.onFrame(() => {
-    rank.value = view.track.rank;
     if (shown === view.track) return;
     const tracks = run.byRank[(shown = view.track).rank];
     const choice = select(
@@ -65,7 +55,7 @@ function chooser(run, view) {
     choice.value = shown.number;
     fill(threads, tracks.length > 1 && choice);
   });
-  return [run.ranks > 1 && html("label", {}, "rank", rank), threads];
+  return [run.ranks > 1 && rankField(view, "stack-rank"), threads];
 }
 
 export function stack(run, view) {
@@ -82,7 +72,12 @@ export function stack(run, view) {
     const [start, end] = [Math.max(box.start, view.from), Math.min(box.end, view.to)];
     const isCut = start === view.from || end === view.to;
     const length = isCut ? `${duration(end - start)} in view` : `${about}${duration(end - start)}`;
-    return [run.pathName(box.site), `${length}, from ${moment(start, strip.timePerPixel, view.to)}`, box.site.source];
+    return [
+      run.pathName(box.site),
+      `${length}, from ${moment(start, strip.timePerPixel, view.to)}`,
+      box.site.source,
+      unfinishedWords(unfinishedAt(view.track, box.site, strip.time(x))),
+    ];
   };
   const click = (x, y) => {
     const box = boxAt(x, y);
@@ -100,7 +95,8 @@ export function stack(run, view) {
         const [[left, width], ink] = [strip.box(start, end), INKS[inks[site.number]]];
         pen.fillStyle = colour(ink);
         pen.fillRect(left, level * pitch, width > 5 ? width - 1 : width, pitch - 1);
-        writeOn(strip, { ...site, ink }, isMerged, left, level * pitch, width, pitch - 1);
+        const name = site.name + unfinishedWord(unfinishedAt(view.track, site, (start + end) / 2));
+        writeOn(strip, { name, ink }, isMerged, left, level * pitch, width, pitch - 1);
       }
     });
   });

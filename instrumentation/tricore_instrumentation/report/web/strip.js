@@ -1,7 +1,7 @@
 // A canvas on the time axis. All strips have the same margins, so that they line up.
 
 import { html } from "dom.js";
-import { roundStep } from "format.js";
+import { abridged, roundStep } from "format.js";
 import { colour, font } from "theme.js";
 
 export const LEFT = 132;
@@ -17,15 +17,19 @@ export function cleared(canvas, width, height) {
   return Object.assign(pen, { font: font(), textBaseline: "middle", imageSmoothingEnabled: false });
 }
 
-/** Text, cut short if it is wider than `room`. */
-export function write(pen, text, x, y, { align = "left", fill = colour("soft"), room = Infinity, weight } = {}) {
-  Object.assign(pen, { textAlign: align, fillStyle: fill, font: font(weight) });
+/** Text that is no wider than `room` in a pen's font. It loses its middle, and is empty if too little would be left. */
+export function fitted(pen, text, room) {
   let shown = text;
   for (let letters = Math.min(text.length, Math.floor(room / 4)); pen.measureText(shown).width > room;) {
-    if (--letters < 2) return;
-    shown = `${text.slice(0, letters)}…`;
+    if (--letters < 2) return "";
+    shown = abridged(text, letters);
   }
-  pen.fillText(shown, x, y);
+  return shown;
+}
+
+export function write(pen, text, x, y, { align = "left", fill = colour("soft"), room = Infinity, weight } = {}) {
+  Object.assign(pen, { textAlign: align, fillStyle: fill, font: font(weight) });
+  pen.fillText(fitted(pen, text, room), x, y);
 }
 
 export class Strip {

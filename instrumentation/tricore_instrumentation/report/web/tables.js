@@ -1,4 +1,4 @@
-// What the analysis says of the whole run, beyond its pictures.
+// What the analysis says of the run, beyond its pictures.
 
 import { bar, heading, html, note, remark, row, section, table } from "dom.js";
 import { amount, capital, count, percent, rounded, seconds } from "format.js";
@@ -40,37 +40,37 @@ function efficiency(run) {
   return card(
     "efficiency",
     "Efficiency",
-    "POP's factors, of the whole run. Each is the product of those under it.",
+    `POP's factors, of ${run.window.name}. Each is the product of those under it.`,
     ["Factor, and what lowers it", "", ""],
     rows,
   );
 }
 
-function criticalPath({ tables, length }) {
+function criticalPath({ tables, scope }) {
   const line = (own) =>
-    row(path(own), bar([(own.seconds * 1e9) / length, "other"]), seconds(own.seconds), seconds(own.imbalance));
+    row(path(own), bar([own.seconds / scope.seconds, "other"]), seconds(own.seconds), seconds(own.imbalance));
   const titles = ["Region", "", "On the path", "Balance would save"];
   return card(
     "path",
     "Critical path",
-    "Only what is on it can shorten the run.",
+    `In ${scope.name}. Only what is on it can shorten the run.`,
     titles,
     tables.critical_path.slice(0, MOST_ROWS).map(line),
   );
 }
 
-function collectives({ tables }) {
+function collectives({ tables, scope }) {
   const line = (own) => row(own.operation, count(own.count), amount(own.bytes_sent, "B"), seconds(own.seconds));
   return card(
     "collectives",
     "Collectives",
-    "Of the whole run.",
+    `Of ${scope.name}.`,
     ["Operation", "Count", "Sent", "All ranks' time"],
     tables.collectives.map(line),
   );
 }
 
-function files({ tables }) {
+function files({ tables, scope }) {
   const line = (own) => {
     const name = [own.file, own.serialised && remark("one rank at a time")];
     const sizes = [own.bytes_read, own.bytes_written].map((bytes) => amount(bytes, "B"));
@@ -79,7 +79,7 @@ function files({ tables }) {
   return card(
     "files",
     "Files",
-    "Of the whole run.",
+    `Of ${scope.name}.`,
     ["File", "Read", "Written", "Transfers", "Under 64 KiB", "Time"],
     tables.files.map(line),
   );

@@ -1,6 +1,6 @@
 // The lanes of ranks, threads and streams, under their summary.
 
-import { describeArrow, drawChain, drawMessages, drawPath, hatchMerged } from "overlays.js";
+import { describeArrow, drawChain, drawMessages, drawPath, drawUnfinished, hatchMerged } from "overlays.js";
 import { chainCard, follow, waitAt, WAIT_NAMES } from "chain.js";
 import { Cover, painted } from "cover.js";
 import { checkbox, heading, note, section } from "dom.js";
@@ -8,7 +8,7 @@ import { capital, duration, moment } from "format.js";
 import { interact } from "gestures.js";
 import { inkNumbers, INKS } from "inks.js";
 import { labelled, layOut } from "lanes.js";
-import { trackName } from "run.js";
+import { trackName, unfinishedAt, unfinishedWord, unfinishedWords } from "run.js";
 import { writeOn } from "stack.js";
 import { LEFT, Strip } from "strip.js";
 import { describeShares, legend, Summary } from "summary.js";
@@ -51,6 +51,7 @@ class Timeline {
     strip.clip();
     const isHatched = hatchMerged(strip, run, lanes);
     lanes.forEach((lane) => this.writeNames(lane, inks));
+    drawUnfinished(strip, run, lanes);
     this.arrows = view.shows.messages ? drawMessages(strip, run, laneOf) : [];
     if (view.shows.path) drawPath(strip, run, laneOf);
     if (view.chain) drawChain(strip, view.chain, laneOf);
@@ -58,6 +59,7 @@ class Timeline {
       lanes.some((lane) => lane.isBlock) ? "Click a block of ranks to open it." : "",
       run.waits.start.length ? "Click a wait to find its cause." : "",
       isHatched ? "Hatched calls are merged, and not in their true order." : "",
+      lanes.some((lane) => lane.tracks.some((own) => own.unfinished.length)) ? "Dashed calls are unfinished." : "",
       this.arrows ? "" : "Zoom in to see the messages.",
     ].join(" ");
   }
@@ -83,10 +85,17 @@ class Timeline {
       const piece = run.pieceAt(lane.tracks[0], strip.time(x));
       if (!piece) continue;
       const [left, width] = strip.box(piece.start, piece.end);
-      const site = { name: piece.site.name, ink: INKS[inks[piece.site.number]] };
+      const site = { name: this.nameOf(piece, lane.tracks[0]), ink: INKS[inks[piece.site.number]] };
       if (piece.site.number || !lane.isAside) writeOn(strip, site, piece.isMerged, left, lane.top, width, lane.body);
       x = Math.max(x, left + width - NAMED_WIDTH / 2 + 1);
     }
+  }
+
+  /** Outside any region, the samples may tell what the program was doing. */
+  nameOf({ site, start, end, isMerged }, track) {
+    const stretch = { track, from: Math.max(start, this.view.from), to: Math.min(end, this.view.to) };
+    const chief = !site.number && !isMerged && this.run.samples?.chiefFunction(site, stretch);
+    return chief ? `mostly ${chief}` : site.name + unfinishedWord(unfinishedAt(track, site, (start + end) / 2));
   }
 
   /** The wait under the pointer, or else the longest that is near it; or -1. */
@@ -118,6 +127,8 @@ class Timeline {
     if (message) return [...message, waiting];
     if (!piece || piece.length < strip.timePerPixel)
       return [capital(lane.label), ...describeShares(run, lane.cover, x), waiting];
+    const instant = { track: lane.tracks[0], from: strip.time(x), to: strip.time(x) + 1 };
+    const [line] = run.samples?.lines(piece.site, instant).keys() ?? [];
     const when =
       run.has_timeline && !piece.isMerged
         ? ` from ${moment(piece.start, strip.timePerPixel, this.view.to)}`
@@ -126,6 +137,8 @@ class Timeline {
       piece.site.number || !lane.isAside ? run.pathName(piece.site) : "idle",
       `${duration(piece.length)}${when}, on ${trackName(lane.tracks[0])}`,
       piece.site.source,
+      unfinishedWords(unfinishedAt(lane.tracks[0], piece.site, strip.time(x))),
+      line && `Sampled in ${line.function} (${line.source})`,
       piece.isMerged && "Short calls are merged here, so this is not their true place.",
       waiting,
     ];

@@ -2,13 +2,15 @@
 
 import { Cover, painted } from "cover.js";
 import { button, html, note } from "dom.js";
-import { duration, moment } from "format.js";
+import { numberField } from "field.js";
+import { capital, duration, moment, seconds } from "format.js";
 import { interact } from "gestures.js";
 import { inkNumbers } from "inks.js";
+import { writeOn } from "stack.js";
 import { LEFT, Strip, write } from "strip.js";
 import { colour } from "theme.js";
 
-const [OVERVIEW, AXIS] = [20, 20];
+const [OVERVIEW, AXIS, BRACKET] = [20, 20, 16];
 
 function overview(run, view) {
   const strip = new Strip({ from: 0, to: run.length }, "The whole run, with the stretch that is in view");
@@ -34,6 +36,30 @@ function overview(run, view) {
   return strip.element;
 }
 
+/** A band over the axis for the part of the run that is judged. It is pale if other time lies within it. */
+function judged({ window }, view) {
+  const strip = new Strip(view, `The part that is judged: ${window.name}`);
+  const { from, to } = window.stretch;
+  const hasGaps = window.seconds * 1e9 < 0.98 * (to - from);
+  const words = `${window.name}, ${seconds(window.seconds)}${hasGaps ? " with gaps" : ""}`;
+  const isOn = (x) => x >= LEFT && from <= strip.time(x) && strip.time(x) <= to;
+  const [start, end] = [from, to].map((time) => moment(time, (to - from) / 100, to));
+  interact(strip, view, {
+    describe: (x) => isOn(x) && [capital(words), `Between ${start} and ${end}. Click to zoom to it.`],
+    click: (x) => isOn(x) && view.go(window.stretch),
+  });
+  view.onFrame(() => {
+    const [pen, ink] = [strip.begin(BRACKET), hasGaps ? "own-line" : "accent"];
+    strip.label("judged", BRACKET / 2);
+    strip.clip();
+    const [left, width] = strip.box(from, to);
+    pen.fillStyle = colour(ink);
+    pen.fillRect(left, 0, Math.max(width, 1), BRACKET);
+    writeOn(strip, { name: words, ink }, false, left, 0, width, BRACKET);
+  });
+  return strip.element;
+}
+
 function axis(view) {
   const strip = new Strip(view, "The time axis");
   interact(strip, view);
@@ -52,17 +78,16 @@ function axis(view) {
 
 /** A field for one end of a range of the view. If it passes the other end, that goes to its `limit`. */
 function end(view, text, key, { other, limit, scale = 1, ...attributes }) {
-  const onchange = () => {
-    const value = Math.min(Math.max(Math.round(input.valueAsNumber * scale), 0), attributes.max * scale);
+  const change = (typed) => {
+    const value = Math.round(Math.min(Math.max(typed, 0), attributes.max) * scale);
     const isPast = (limit ? value > view[other] : value < view[other]) || (scale > 1 && value === view[other]);
     view.go(Number.isNaN(value) ? {} : { [key]: value, ...(isPast && { [other]: limit }) });
   };
-  const input = html("input", { id: key, type: "number", min: 0, onchange, ...attributes });
-  view.onFrame(() => {
+  const shown = (typed) => {
     const digits = Math.max(0, Math.min(9, Math.ceil(Math.log10((1000 * scale) / view.length))));
-    input.value = Number((view[key] / scale).toFixed(scale > 1 ? digits : 0));
-  });
-  return html("label", {}, text, input);
+    return typed === view[key] / scale ? typed : Number((view[key] / scale).toFixed(scale > 1 ? digits : 0));
+  };
+  return html("label", {}, text, numberField(view, shown, change, { id: key, ...attributes }));
 }
 
 export function toolbar(run, view) {
@@ -78,6 +103,8 @@ export function toolbar(run, view) {
     button("−", () => view.zoom(2), { "aria-label": "Zoom out", title: "Zoom out (−)" }),
     back,
     reset,
+    !run.window.is_whole &&
+      button("Judged part", () => view.go(run.window.stretch), { title: `Show ${run.window.name}` }),
     end(view, "seconds", "from", { other: "to", limit: run.length, ...time }),
     end(view, "to", "to", { other: "from", limit: 0, ...time }),
     run.ranks > 1 && [
@@ -86,5 +113,6 @@ export function toolbar(run, view) {
     ],
     note("Drag or Ctrl+wheel to zoom · Shift+drag to pan"),
   );
-  return html("section", { id: "toolbar", class: "toolbar" }, controls, overview(run, view), axis(view));
+  const strips = [overview(run, view), !run.window.is_whole && judged(run, view), axis(view)];
+  return html("section", { id: "toolbar", class: "toolbar" }, controls, strips);
 }

@@ -68,16 +68,14 @@ class Tree {
     const joules = site.joules - (site.number ? 0 : site.children.reduce((sum, child) => sum + child.joules, 0));
     const fold = () => (this.folds.set(site, !isOpen), this.update());
     const opener = { class: "link fold", "aria-expanded": String(isOpen), "aria-label": `Open or fold ${site.name}` };
-    const name = [
-      html("span", { style: `margin-left: ${18 * depth + (canOpen ? 0 : 18)}px` }),
+    const mark = button(site.name, () => view.set({ marked: isMarked ? null : numbers }), { class: "link name" });
+    const name = html(
+      "span",
+      { class: "branch", style: `margin-left: ${18 * depth + (canOpen ? 0 : 18)}px` },
       canOpen && button(isOpen ? "▾" : "▸", fold, opener),
       swatch(site.ink),
-      button(site.name, () => view.set({ marked: isMarked ? null : numbers }), {
-        class: "link name",
-        title: site.name,
-      }),
-      remark(site.source),
-    ];
+      html("span", {}, mark, remark(site.source)),
+    );
     const cells = [
       name,
       bar([own / whole, site.ink], [(total - own) / whole, site.ink, 0.35]),

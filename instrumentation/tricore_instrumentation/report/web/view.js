@@ -2,11 +2,14 @@
 
 const SHORTEST = 100;
 const PAUSE = 100;
+/** What `back` restores. */
+const PLACE = ["from", "to", "firstRank", "lastRank", "track", "chain", "flame"];
 
 export class View {
   #pictures = [];
   #tables = [];
   #history = [];
+  #gesture = null;
   #frame = 0;
   #timer = 0;
 
@@ -18,6 +21,8 @@ export class View {
     this.track = run.byRank[run.causes[0]?.rank]?.[0] ?? run.byRank.find((own) => own.length)?.[0];
     /** The wait that is being explained, and the numbers of the sites that stand out. */
     this.chain = this.marked = null;
+    /** Whether the flame graph `isOneRank`, the box that is its `root`, and the `source` of a line that stands out. */
+    this.flame = {};
     this.shows = { threads: true, messages: true, path: false };
   }
 
@@ -25,8 +30,12 @@ export class View {
     return this.to - this.from;
   }
 
+  get hasAllRanks() {
+    return this.lastRank - this.firstRank === this.run.ranks - 1;
+  }
+
   get isWhole() {
-    return this.length === this.run.length && this.lastRank - this.firstRank === this.run.ranks - 1;
+    return this.length === this.run.length && this.hasAllRanks;
   }
 
   get canGoBack() {
@@ -45,28 +54,39 @@ export class View {
     this.#tables.push(update);
   }
 
-  /** A change that `back` undoes. */
-  go(changes) {
-    const { from, to, firstRank, lastRank, track, chain } = this;
-    this.#history.push({ from, to, firstRank, lastRank, track, chain });
+  /** A change that `back` undoes. Those in a row that have the same `gesture`, which is any object, are one step. */
+  go(changes, gesture = {}) {
+    const before = Object.fromEntries(PLACE.map((key) => [key, this[key]]));
     this.set(changes);
+    if (PLACE.every((key) => this[key] === before[key])) return;
+    if (gesture !== this.#gesture) this.#history.push(before);
+    this.#gesture = gesture;
+  }
+
+  /** Go to the times and the ranks of another view, as far as this run has them. */
+  adopt({ from, to, firstRank, lastRank }) {
+    const hasTimes = this.run.has_timeline && 0 <= from && from < Math.min(to, this.run.length);
+    const hasRanks = 0 <= firstRank && firstRank <= lastRank && lastRank < this.run.ranks;
+    this.go({ ...(hasTimes && { from, to: Math.min(to, this.run.length) }), ...(hasRanks && { firstRank, lastRank }) });
   }
 
   back() {
+    this.#gesture = null;
     if (this.canGoBack) this.set(this.#history.pop());
   }
 
   reset() {
-    this.go({ from: 0, to: this.run.length, firstRank: 0, lastRank: this.run.ranks - 1, chain: null });
+    const flame = this.flame.root ? { ...this.flame, root: null } : this.flame;
+    this.go({ from: 0, to: this.run.length, firstRank: 0, lastRank: this.run.ranks - 1, chain: null, flame });
   }
 
-  zoom(factor, around = (this.from + this.to) / 2) {
+  zoom(factor, gesture, around = (this.from + this.to) / 2) {
     factor = Math.max(factor, SHORTEST / this.length);
-    this.set({ from: around - (around - this.from) * factor, to: around + (this.to - around) * factor });
+    this.go({ from: around - (around - this.from) * factor, to: around + (this.to - around) * factor }, gesture);
   }
 
-  pan(time) {
-    this.set({ from: this.from + time, to: this.to + time });
+  pan(time, gesture) {
+    this.go({ from: this.from + time, to: this.to + time }, gesture);
   }
 
   set(changes) {

@@ -1,27 +1,42 @@
-// The waits in view, and the root causes of all the run's waits.
+// The waits in view, and the root causes of those in the part of the run that is judged.
 
-import { exampleOf, follow, waitAt, WAIT_NAMES } from "chain.js";
+import { doing, exampleOf, follow, waitAt, WAIT_NAMES } from "chain.js";
 import { bar, fill, heading, html, link, note, remark, row, section, table } from "dom.js";
-import { capital, count, duration, moment, percent, seconds } from "format.js";
+import { lineLink } from "flames.js";
+import { capital, count, duration, moment, percent, seconds, source } from "format.js";
 import { trackName } from "run.js";
+import { functionName } from "samples.js";
 
-const MOST_CAUSES = 5;
+const [MOST_CAUSES, MOST_LINES] = [5, 3];
 
 function causes(run, view) {
-  const line = (cause) => {
-    const [site, example, share] = [run.sites[cause.site], exampleOf(run, cause), cause.seconds / run.waiting_seconds];
-    const words = `Rank ${cause.rank} ${run.place(site)}`;
-    const name = [example < 0 ? words : link(words, () => follow(view, example)), remark(site.source)];
-    return row(name, bar([share, "wait"]), seconds(cause.seconds), percent(share));
+  const cost = (time) => {
+    const share = run.waiting_seconds && time / run.waiting_seconds;
+    return [bar([share ?? 0, "wait"]), seconds(time), share ? percent(share) : "unknown"];
   };
-  const titles = ["Root causes, in the whole run", "", "Waiting caused", "Share"];
+  const rows = (cause) => {
+    const [site, example] = [run.sites[cause.site], exampleOf(run, cause)];
+    const words = `Rank ${cause.rank} ${cause.function ? `in ${functionName(cause.function)}` : doing(run, site)}`;
+    const toLine = (text, line) => lineLink(view, text, source(line), { rank: cause.rank, ...run.window.stretch });
+    const where = cause.function ? toLine(source(cause), cause) : site.source;
+    const lines = cause.function && cause.lines.length === 1 ? [] : cause.lines.slice(0, MOST_LINES);
+    const lineRow = (line) => {
+      const name = toLine(`${functionName(line.function)} (${source(line)})`, line);
+      return row(html("div", { class: "indented" }, name), "", ...cost(line.seconds).slice(1));
+    };
+    const name = [example < 0 ? words : link(words, () => follow(view, example)), remark(where)];
+    return [row(name, ...cost(cause.seconds)), lines.map(lineRow)];
+  };
+  const titles = [`Root causes, in ${run.window.name}`, "", "Waiting caused", "Share of waiting"];
   return (
-    run.causes.length > 0 && html("div", { id: "causes" }, table(titles, run.causes.slice(0, MOST_CAUSES).map(line)))
+    run.causes.length > 0 && html("div", { id: "causes" }, table(titles, run.causes.slice(0, MOST_CAUSES).map(rows)))
   );
 }
 
 function inView(run, view, { totals, counts, longest }) {
   const sum = totals.reduce((a, b) => a + b, 0);
+  const isKnown = run.waiting_seconds !== null;
+  if (!sum && !isKnown) return note("With part of the job missing, its waiting is unknown.");
   if (!sum) return note(`No rank waits for another ${view.isWhole ? "in this run" : "in view"}.`);
   const kind = (name, k) =>
     row(capital(WAIT_NAMES[name]), bar([totals[k] / sum, "wait"]), duration(totals[k]), count(counts[k]));
@@ -35,6 +50,7 @@ function inView(run, view, { totals, counts, longest }) {
     );
   };
   return [
+    !isKnown && note("Part of the job is missing, so there may be more waiting than this."),
     html("div", { id: "wait-kinds" }, table(["In view", "", "All ranks' time", "Waits"], run.wait_kinds.map(kind))),
     html("div", { id: "longest" }, table(["Longest in view", "For", "Time", "At"], longest.map(long))),
   ];
