@@ -37,6 +37,8 @@ _wait_for_ever = CFUNCTYPE(c_int, c_void_p)(lambda _: threading.Event().wait())
 
 #: Files that are being written, and that a stopped run must not leave behind.
 drafts: set[Path] = set()
+#: The thread that ends the job takes this first. So `with not_ending:` puts a stop off, though not past the deadline.
+not_ending = threading.Lock()
 
 
 def watch(record: Path | None = None) -> None:
@@ -57,7 +59,7 @@ def watch(record: Path | None = None) -> None:
 
 class _Watcher:
     def __init__(self) -> None:
-        self._process, self._ending = os.getpid(), threading.Lock()
+        self._process = os.getpid()
         self._pipe, writing_end = os.pipe()
         ends = {"reading_end": self._pipe, "writing_end": writing_end}
         library = Library("signals.ll", {"process": self._process, **ends})
@@ -76,7 +78,7 @@ class _Watcher:
     def _hold_if_ending(self) -> None:
         """Keep the interpreter, and with it the thread that is ending the job, alive until that is done."""
         if os.getpid() == self._process:
-            with self._ending:
+            with not_ending:
                 pass
 
     def _wait_for_signal(self) -> None:
@@ -91,7 +93,7 @@ class _Watcher:
                 self._end_job(signal.Signals[name.partition("-")[0]])
 
     def _end_job(self, number: signal.Signals) -> None:
-        self._ending.acquire()  # It is never released.
+        not_ending.acquire()  # It is never released.
         reason, rank, size = f"stopped by {number.name}", world.rank(), world.size()
         try:
             failure.say_last_words(f"it was {reason}")
