@@ -41,8 +41,9 @@ def solver(tmp_path):
             for start in range(5000, 7000, 200):
                 with rank.region(region) if region else nullcontext():
                     sample(rank, start + 100, ("<module>", 22), ("smooth", 7))
-                    with rank.region("stencil", "compute"):
-                        sample(rank, start + 120, ("<module>", 23))
+                    sample(rank, start + 120, ("<module>", 23))
+                    rank.now -= 20 * MS  # As in a real run, the kernel's span is written after its samples.
+                    rank.work("stencil", start + 120, "compute")
                     if rank.rank:
                         sample(rank, start + 160, ("<module>", 24), (chemistry, 14))
                         sample(rank, start + 180, ("<module>", 24), (chemistry, 15), ("solve", 400))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.reader.model import Frame, Integers, Record
 from tricore_instrumentation.report.detail import Detail
 
@@ -65,5 +66,8 @@ def stacks(record: Record, detail: Detail) -> dict[str, Any] | None:
             f"The flame graph has {len(kept):,} of {len(samples):,} samples of the stacks, drawn at random."
         )
     found, frames = _frames(record.frames, samples["frame"][kept])
-    columns = {"track": samples["track"][kept], "site": samples["site"][kept], "frame": frames}
+    # A sample's own site knows nothing of kernels, whose spans are written after they have run. The timeline does.
+    activity, tracks = Activity(record), samples["track"][kept]
+    sites = activity.sites[activity.piece_at(activity.place(tracks, ends[kept]))]
+    columns = {"track": tracks, "site": sites, "frame": frames}
     return found | {"samples": columns | {"end": ends[kept], "length": lengths[kept], "weight": weights}}

@@ -114,13 +114,14 @@ export class Stacks {
     return found;
   }
 
-  /** The program's function that has over half of a stretch in a site, if any has. */
+  /** The `name` and `share` of the program's function that has over half of a stretch in a site, if any has. */
   chiefFunction(site, stretch) {
     const times = new Map();
     for (const [line, { time }] of this.lines(site, stretch)) {
       times.set(line.function, (times.get(line.function) ?? 0) + time);
     }
-    return [...times].find(([, time]) => time > (stretch.to - stretch.from) / 2)?.[0];
+    const functions = [...times].map(([name, time]) => ({ name, share: time / (stretch.to - stretch.from) }));
+    return functions.find(({ share }) => share > 0.5);
   }
 
   /** The line of a site in which one stretch has most time beyond another's, unless the samples are too few to tell. */

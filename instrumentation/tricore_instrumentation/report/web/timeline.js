@@ -4,7 +4,7 @@ import { describeArrow, drawChain, drawMessages, drawPath, drawUnfinished, hatch
 import { chainCard, follow, waitAt, WAIT_NAMES } from "chain.js";
 import { Cover, painted } from "cover.js";
 import { checkbox, heading, note, section } from "dom.js";
-import { capital, duration, moment } from "format.js";
+import { capital, duration, moment, percent } from "format.js";
 import { interact } from "gestures.js";
 import { inkNumbers, INKS } from "inks.js";
 import { labelled, layOut } from "lanes.js";
@@ -16,6 +16,7 @@ import { colour } from "theme.js";
 
 const NEAR = 3;
 const NAMED_WIDTH = 44;
+const NEARLY_ALL = 0.8;
 
 class Timeline {
   constructor(run, view) {
@@ -91,11 +92,12 @@ class Timeline {
     }
   }
 
-  /** Outside any region, the samples may tell what the program was doing. */
+  /** Outside any region, it is the function that has most of the samples, if one has. */
   nameOf({ site, start, end, isMerged }, track) {
     const stretch = { track, from: Math.max(start, this.view.from), to: Math.min(end, this.view.to) };
     const chief = !site.number && !isMerged && this.run.samples?.chiefFunction(site, stretch);
-    return chief ? `mostly ${chief}` : site.name + unfinishedWord(unfinishedAt(track, site, (start + end) / 2));
+    if (chief) return chief.share < NEARLY_ALL ? `${percent(chief.share)} ${chief.name}` : chief.name;
+    return site.name + unfinishedWord(unfinishedAt(track, site, (start + end) / 2));
   }
 
   /** The wait under the pointer, or else the longest that is near it; or -1. */
