@@ -153,3 +153,20 @@ def test_sigterm_ends_the_matrix_apps(tmp_path, line):
     assert (job.returncode, errors.count("stopped by SIGTERM")) == (75, 1), errors
     assert [path.name for path in tmp_path.iterdir()] == ["record"]
     assert "breaks off" not in " ".join(read_record(tmp_path / "record").problems)
+
+
+def test_a_signal_while_the_record_is_being_opened_leaves_it_readable(tmp_path):
+    source = """
+import signal, time
+from tricore_instrumentation.record import chunks
+
+prepare = chunks.prepare
+chunks.prepare = lambda: (signal.raise_signal(signal.SIGTERM), time.sleep(0.5), prepare())
+import tricore as tc
+
+tc.Grid(8)
+time.sleep(50)
+"""
+    job = run_script(tmp_path, source, TRICORE_RECORD="record")
+    assert job.returncode == 75, job.stderr
+    assert read_record(tmp_path / "record").problems == ["The run failed on rank 0: it was stopped by SIGTERM"]

@@ -19,9 +19,11 @@ def start_recording(command: Sequence[str] = ()) -> None:
 
         del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
         job = measuring.job()
-        measuring.recorder = recorder = Recorder(options, job, measuring.start_meter(), command or sys.orig_argv)
-        notices.keep_pythons()
-        failure.last_words.append(recorder.abandon)
-        termination.watch(options.folder)
+        with termination.not_ending:  # A record that is only half opened could be neither closed nor read.
+            recorder = Recorder(options, job, measuring.start_meter(), command or sys.orig_argv)
+            measuring.recorder = recorder
+            notices.keep_pythons()
+            failure.last_words.append(recorder.abandon)
+            termination.watch(options.folder)
         if job.rank == 0:  # The record can then be explained on any machine.
             recorder.note(probe=stored.of_host(socket.gethostname()))

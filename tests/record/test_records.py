@@ -137,9 +137,7 @@ with tc.region("outer"):
     ("ending", "problem"),
     [
         ("os.kill(os.getpid(), 9)", "ranks 0–1 breaks off"),
-        pytest.param(
-            f"os.kill(os.getpid(), {signal.SIGTERM.value})", "ranks 0–1 breaks off", marks=pytest.mark.campaign
-        ),
+        pytest.param(f"os.kill(os.getpid(), {signal.SIGTERM.value})", "stopped by SIGTERM", marks=pytest.mark.campaign),
         ("world.Abort(3)", "failed on rank 1: it called Abort(3)"),
         ("raise ValueError('planted')", "failed on rank 1: ValueError: planted"),
     ],
