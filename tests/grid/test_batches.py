@@ -1,3 +1,4 @@
+import _signal
 import itertools
 import signal
 import weakref
@@ -125,6 +126,32 @@ def test_ctrl_c_while_the_queue_runs_leaves_the_calls_that_returned(monkeypatch,
     assert run.done < 10_000
     run.check()
     assert (run.new.gather() == run.done - 1).all()
+
+
+@pytest.mark.parametrize("swap", [1, 2], ids=["as a round begins", "as a round ends"])
+def test_ctrl_c_just_as_it_begins_or_ceases_to_be_held_does_not_spoil_the_next(swap):
+    def interrupted_swap(number, handler):
+        is_now = number == signal.SIGINT and next(swaps) == swap
+        if is_now and swap == 2:
+            signal.raise_signal(number)
+        set_handler(number, handler)
+        if is_now and swap == 1:
+            signal.raise_signal(number)
+
+    def interrupted_sweep(sweep, nanoseconds):
+        signal.raise_signal(signal.SIGINT)
+        return run_sweep(sweep, nanoseconds)
+
+    run, set_handler, run_sweep, swaps = Counting(), _signal.signal, Sweep.run, itertools.count(1)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for owner, name, interrupted in (_signal, "signal", interrupted_swap), (Sweep, "run", interrupted_sweep):
+            with mock.patch.object(owner, name, interrupted), pytest.raises(KeyboardInterrupt), run.grid.batch():
+                run.steps(10_000)
+            run.check()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_fields_are_refused_once_a_round_has_been_broken_off(monkeypatch):

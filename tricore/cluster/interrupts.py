@@ -12,51 +12,65 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM, signal
 _OWN = "tricore.cluster."
 
 
+class _Wrapper:
+    """Stands in for a handler. A signal may come while handlers are being swapped, and so leave one in place.
+
+    That does no harm: it serves whichever `HeldInterrupts` is active, and otherwise acts as the handler itself.
+    """
+
+    def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
+        self.handler = handler
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        try:
+            self.handler(number, frame)
+        except BaseException as error:
+            if not (holder := HeldInterrupts.active):
+                raise
+            holder.error = holder.error or error
+
+
 class HeldInterrupts:
     """Inside this `with`, handlers run as usual, but an exception from one is raised only at its end."""
 
-    _active: ClassVar["HeldInterrupts | None"] = None
-
-    def __init__(self) -> None:
-        self._handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
-        self._error: BaseException | None = None
+    active: ClassVar["HeldInterrupts | None"] = None
+    error: BaseException | None = None
 
     def __enter__(self) -> None:
-        if HeldInterrupts._active or not _is_main_thread():
+        if HeldInterrupts.active or not _is_main_thread():
             return
+        self._wrapped = []
         for number in _SIGNALS:
-            handler = _signal.getsignal(number)
-            if callable(handler) and not str(getattr(handler, "__module__", "")).startswith(_OWN):
-                self._handlers[number] = handler
-                _signal.signal(number, self._handle)
-        HeldInterrupts._active = self
+            if not callable(handler := _signal.getsignal(number)):
+                continue
+            if isinstance(handler, _Wrapper):
+                self._wrapped.append(number)
+            elif not str(getattr(handler, "__module__", "")).startswith(_OWN):
+                _signal.signal(number, _Wrapper(handler))
+                self._wrapped.append(number)
+        HeldInterrupts.active = self
 
     def __exit__(self, *_: object) -> None:
-        if HeldInterrupts._active is self:
-            HeldInterrupts._active = None
-        for number, handler in self._handlers.items():
-            if _signal.getsignal(number) == self._handle:  # A handler may have set another.
-                _signal.signal(number, handler)
+        if HeldInterrupts.active is not self:
+            return
+        try:
+            for number in self._wrapped:
+                if isinstance(wrapper := _signal.getsignal(number), _Wrapper):  # A handler may have set another.
+                    _signal.signal(number, wrapper.handler)
+        finally:
+            HeldInterrupts.active = None
         self._raise()
 
-    def _handle(self, number: int, frame: FrameType | None) -> None:
-        try:
-            self._handlers[number](number, frame)
-        except BaseException as error:
-            if HeldInterrupts._active is not self:
-                raise
-            self._error = self._error or error
-
     def _raise(self) -> None:
-        error, self._error = self._error, None
+        error, self.error = self.error, None
         if error:
             raise error
 
     @classmethod
     def give_up(cls) -> None:
         """Raise what is held now, since the work may never end."""
-        if cls._active and _is_main_thread():
-            cls._active._raise()
+        if cls.active and _is_main_thread():
+            cls.active._raise()
 
 
 def _is_main_thread() -> bool:
