@@ -76,7 +76,7 @@ ILLEGAL = {
     "known to exist before it": "a = None\nfor t in range(9):\n  a = a or grid.field('a')\n  heat(a, a)\n",
     "`show` may come from another file": f"from plots import show\nfor t in range(9):\n  {STEP}\n  show(u)\n",
     "in a batch already": f"with grid.batch():\n  for t in range(9):\n    {STEP}\n",
-    "discards the steps": f"try:\n  while True:\n    {STEP}\nexcept KeyboardInterrupt:\n  u.gather()\n",
+    "steps still queued": f"try:\n  while True:\n    {STEP}\nexcept KeyboardInterrupt:\n  u.gather()\n",
     "hands control": f"def frames(u, new):\n  while True:\n    {STEP}\n    yield u\n",
     "`total(u)` needs values in every step": f"while total(u) > 1:\n  {STEP}\n",
     "`force(u)` needs values": "@tc.external(reach=0, writes='a')\ndef force(a):\n  a[...] += t\n"

@@ -83,9 +83,7 @@ def _grid(names: Names, loop: _Loop) -> str:
         if isinstance(node, ast.With) and any(method(item.context_expr) == "batch" for item in node.items):
             raise Obstacle(node, "the loop is in a batch already.")
     if catcher := names.catcher(loop):
-        raise Obstacle(
-            catcher, f"{quoted(catcher)} could go on after an exception, which discards the steps of a batch."
-        )
+        raise Obstacle(catcher, f"{quoted(catcher)} could go on after an exception, with steps still queued.")
     inside, reached = set(ast.walk(loop)), _reached(names, loop)
     for node in reached:
         if isinstance(node, ast.Attribute) and node.attr == "local":
