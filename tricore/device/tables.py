@@ -89,7 +89,8 @@ def points_table(action: PointsAction, strides: Sequence[Strides], block: Box) -
     starts = np.cumsum(sizes[:-1])
     header, first, members, rows = np.split(table, starts)
     weights = stamps.weights.reshape(len(stamps.points), StampRow.SIZE - StampRow.WEIGHTS).view(np.int64)
-    rows[:] = np.column_stack([stamps.points, stamps.lo, stamps.hi, stamps.anchors, weights]).ravel()
+    columns = [stamps.points[:, None], stamps.lo, stamps.hi, stamps.anchors, weights]
+    np.concatenate(columns, axis=1, out=rows.reshape(-1, StampRow.SIZE))
     members[:] = starts[2] + StampRow.SIZE * numbers[order]
     first[:] = np.searchsorted(plane[order], block.lo[0] + np.arange(planes + 1))
     field, scale = strides[0], strides[-1]

@@ -16,7 +16,7 @@ from tricore.errors import TricoreError
 from tricore.grid import taps
 from tricore.grid.field import Field
 from tricore.grid.samples import Samples
-from tricore.grid.values import too_large
+from tricore.grid.values import refuse_masked, too_large
 from tricore.language.graph import Array
 from tricore.schedule.actions import PointsAction
 from tricore.schedule.halo import halo_for
@@ -94,6 +94,7 @@ class Points:
         """
         fields = (field,) if scale is None else (field, scale)
         action = self._action(fields, component, records=False)
+        refuse_masked(field.name, values)
         copied = np.empty(len(self.coordinates), self.grid.dtype)
         try:
             with np.errstate(over="raise"):
@@ -155,10 +156,11 @@ class Points:
 
     def _injection(self, fields: tuple[Field, ...], array: Array) -> PointsAction:
         axes, scaled = self.grid._decomposition.axes, len(fields) > 1
-        everywhere = taps.cut_to(self._stamps, Box(ZERO, tuple(axis.length for axis in axes)), axes)
+        whole, block = Box(ZERO, tuple(axis.length for axis in axes)), self.grid._decomposition.block
+        everywhere = taps.cut_to(self._stamps, whole, axes)
         reads = dict.fromkeys([array, Array(1, 0)][: len(fields)], ZERO)
         footprint = Footprint(_bounds(everywhere.lo, everywhere.hi), reads, {}, frozenset([array]))
-        mine = taps.cut_to(self._stamps, self.grid._decomposition.block, axes)
+        mine = everywhere if block == whole else taps.cut_to(self._stamps, block, axes)
         types = tuple(field._type for field in fields)
         return PointsAction("inject", footprint, types, (0, 0, 0), mine, array.component, scaled, self._checksum)
 
@@ -177,6 +179,7 @@ def _bounds(lo: NDArray[np.int64], hi: NDArray[np.int64]) -> Box:
 
 def _table(coordinates: ArrayLike, ndim: int) -> NDArray[np.float64]:
     """Coordinates as (point, axis). A flat list is one point or, on a line, several."""
+    refuse_masked("points", coordinates)
     try:
         table = np.array(coordinates, np.float64)
     except (ValueError, TypeError):

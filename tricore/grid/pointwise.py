@@ -2,7 +2,8 @@
 
 A function that uses other points, as `x - x.mean()` does, would give values that depend on the slabs and the ranks.
 No list of forbidden operations could be whole, so its behaviour is tested: some points of every slab are evaluated
-again alone, and among points from all over the grid, and must keep their values.
+again alone, and among points from all over the grid, and must keep their values. So must all points of a rank's
+first slabs, when these are evaluated again with a few of their neighbours.
 """
 
 import inspect
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from tricore.errors import TricoreError
 from tricore.grid.values import real_numbers
+from tricore.grid.watched_arrays import reductions_in
 
 if TYPE_CHECKING:
     from tricore.grid.field import Field
@@ -26,6 +28,10 @@ Mesh = Sequence[NDArray[Any]]
 _SHARES = (0, 0.07, 0.19, 0.37, 0.5, 0.61, 0.83, 1)
 #: Values may differ in the last two fifths of their digits, since a matrix product rounds by its size.
 _DIGITS_KEPT = 0.6
+#: So many slabs are evaluated twice. The first may lie at the rim, where `x[0]` happens to be right.
+_REPEATED_SLABS = 2
+#: More than a function will index, unless it loops over all of them.
+_FIRST_POINTS = 5
 
 
 class PointwiseFunction:
@@ -36,7 +42,7 @@ class PointwiseFunction:
         axes = next((own for own in (field.axes, range(field.grid.ndim)) if _takes(function, len(own))), None)
         if axes is None:
             raise TricoreError(f"The function for '{field.name}' must take {len(field.axes)} coordinate(s).")
-        self._axes = axes
+        self._axes, self._slabs_done = axes, 0
         self._try_first_points()
 
     def on(self, window: Sequence[slice]) -> NDArray[Any]:
@@ -50,6 +56,7 @@ class PointwiseFunction:
             raise self._refusal(f"its arrays do not fit a slab of {tuple(map(len, mesh))} points ({error})") from error
         with np.errstate(all="ignore"):
             self._check(mesh, values)
+        self._slabs_done += 1
         return values
 
     def _coordinates(self, mesh: Mesh) -> list[Any]:
@@ -70,20 +77,15 @@ class PointwiseFunction:
             raise self._refusal(f"it gives the whole field '{result.name}'")
         values = real_numbers(self._field.name, result)
         try:
-            return np.broadcast_to(values, shape)
+            # What is broadcast is read-only, and NumPy would copy it to find its extremes.
+            return values if values.shape == shape else np.broadcast_to(values, shape)
         except ValueError:
             raise self._refusal(f"it gives the shape {values.shape} for points of the shape {shape}") from None
 
     def _check(self, mesh: Mesh, values: NDArray[Any]) -> None:
-        # An axis along which the values are only broadcast need not be searched.
-        distinct = values[tuple(slice(None if stride else 1) for stride in values.strides)]
-        extremes = [np.unravel_index(place, distinct.shape) for place in (distinct.argmin(), distinct.argmax())]
-        places: list[tuple[Any, ...]] = [
-            (0,) * len(mesh),
-            (-1,) * len(mesh),
-            *(place[-len(mesh) :] for place in extremes),
-        ]
-        points = dict.fromkeys(tuple(int(axis[k]) for axis, k in zip(mesh, place, strict=True)) for place in places)
+        first, middle, last = (0,) * len(mesh), tuple(len(axis) // 2 for axis in mesh), (-1,) * len(mesh)
+        places = [first, middle, last, *(place[-len(mesh) :] for place in _extremes(values))]
+        points = [[int(axis[k]) for axis, k in zip(mesh, place, strict=True)] for place in places]
         trials = [self._alone(point) for point in points]
         scattered = [
             np.unique([*_sampled(0, length - 1), *_sampled(axis[0], axis[-1]), *chosen])
@@ -91,12 +93,21 @@ class PointwiseFunction:
         ]
         with suppress(Exception):  # It may be defined on this rank's block alone.
             trials.append((scattered, self._values(scattered)))
+            if self._slabs_done < _REPEATED_SLABS and list(map(len, mesh)) != self._lengths:
+                trials += self._with_neighbours(mesh, values)
 
         sizes = np.abs(np.concatenate([found.ravel() for _, found in trials], dtype=float))
         rounding = np.finfo(values.dtype if values.dtype.kind == "f" else float).eps
         tolerance = float(rounding) ** _DIGITS_KEPT * sizes[np.isfinite(sizes)].max(initial=0)
         for other, found in trials:
             self._compare(mesh, values, other, found, tolerance)
+
+    def _with_neighbours(self, mesh: Mesh, values: NDArray[Any]) -> list[tuple[Mesh, NDArray[Any]]]:
+        """Evaluate a slab with both its ends and its middle moved. Returns that trial, unless no bit has changed."""
+        wider = [np.arange(max(own[0] - 1, 0), min(own[-1] + 4, n)) for own, n in zip(mesh, self._lengths, strict=True)]
+        slab = [slice(ours[0] - theirs[0], ours[-1] + 1 - theirs[0]) for ours, theirs in zip(mesh, wider, strict=True)]
+        again = self._values(wider)[..., *slab]
+        return [] if np.array_equal(values, again) else [(mesh, again)]
 
     def _alone(self, point: Sequence[int]) -> tuple[Mesh, NDArray[Any]]:
         mesh = [np.array([index]) for index in point]
@@ -118,22 +129,22 @@ class PointwiseFunction:
         if not is_same.all():
             place = tuple(np.argwhere(~is_same)[0])
             index = ", ".join(str(axis[k]) for axis, k in zip(shared, place[-len(mesh) :], strict=True))
-            raise self._refusal(
-                f"at the index [{index}] it gave {first[place]:.12g}, and among other points {again[place]:.12g}"
-            )
+            reason = f"at the index [{index}] it gave {first[place]:.12g}, and among other points {again[place]:.12g}"
+            if values.dtype != found.dtype:
+                reason += " (np.vectorize cuts all values to the type of its first, unless it has otypes=[float])"
+            raise self._refusal(reason)
 
     def _try_first_points(self) -> None:
-        """Trials can miss a narrow feature that is placed by `x.mean()` or `x.max()`, so these are also watched for."""
-        reductions: list[str] = []
-        works = False
-        coordinates = self._coordinates([np.arange(min(length, 2)) for length in self._lengths])
-        with suppress(Exception), np.errstate(all="ignore"):  # A true error comes again, on plain arrays.
-            self._function(*(_Watched.of(x, reductions) if x.ndim else x for x in coordinates))
-            works = True
-        if reductions:
-            raise self._refusal(f"it takes a {reductions[0]} over its points")
-        if works:  # A slab may be one point thick, and the error there would not say why.
-            self._alone((0,) * len(self._lengths))
+        """Trials can miss a narrow feature that is placed by `x.mean()` or `x[0]`, so these are also watched for."""
+        mesh = [np.arange(min(length, _FIRST_POINTS)) for length in self._lengths]
+        if reductions := reductions_in(self._function, self._coordinates(mesh)):
+            raise self._refusal(f"it takes a {reductions[0]} of its points")
+        try:
+            with np.errstate(all="ignore"):
+                self._function(*self._coordinates(mesh))
+        except Exception:  # A true error comes again, on the first slab.
+            return
+        self._alone((0,) * len(mesh))  # A slab may be one point thick, and the error there would not say why.
 
     def _refusal(self, reason: str) -> TricoreError:
         return TricoreError(
@@ -143,31 +154,11 @@ class PointwiseFunction:
         )
 
 
-class _Watched(np.ndarray[Any, Any]):
-    """Coordinates, and what is computed from them point by point. It notes each reduction to one number."""
-
-    reductions: list[str] | None = None
-    """None in a view, which may be of one point alone."""
-
-    @classmethod
-    def of(cls, array: NDArray[Any], reductions: list[str]) -> "_Watched":
-        watched = array.view(cls)
-        watched.reductions = reductions
-        return watched
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        options = {name: tuple(map(_plain, own)) if name == "out" else _plain(own) for name, own in options.items()}
-        result = getattr(ufunc, method)(*map(_plain, inputs), **options)
-        if self.reductions is None or not isinstance(result, np.ndarray | np.generic):
-            return result
-        if method == "reduce" and result.size == 1 < self.size and result.dtype != bool:
-            self.reductions.append({"add": "sum or mean", "multiply": "product"}.get(ufunc.__name__, ufunc.__name__))
-        is_pointwise = method == "__call__" and isinstance(result, np.ndarray) and result.ndim == self.ndim
-        return _Watched.of(np.asarray(result), self.reductions) if is_pointwise else result
-
-
-def _plain(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, _Watched) else value
+def _extremes(values: NDArray[Any]) -> list[tuple[Any, ...]]:
+    """The indices of the least and the greatest value."""
+    # An axis along which the values are only broadcast need not be searched.
+    distinct = values[tuple(slice(None if stride else 1) for stride in values.strides)]
+    return [np.unravel_index(place, distinct.shape) for place in (distinct.argmin(), distinct.argmax())]
 
 
 def _sampled(first: int, last: int) -> list[int]:

@@ -97,7 +97,8 @@ def _chosen(all: Stamps, rows: Any) -> Stamps:
 
 def anchored_in(all: Stamps, block: Box) -> Stamps:
     """The stamps that a rank records, whole."""
-    return _chosen(all, ((all.anchors >= block.lo) & (all.anchors < block.hi)).all(axis=1))
+    rows = ((all.anchors >= block.lo) & (all.anchors < block.hi)).all(axis=1)
+    return all if rows.all() else _chosen(all, rows)
 
 
 def cut_to(all: Stamps, block: Box, axes: Sequence[Axis]) -> Stamps:

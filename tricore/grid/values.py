@@ -13,13 +13,18 @@ def real_numbers(name: str, value: Any) -> NDArray[Any]:
     """`value` as a host array, for the field of this name."""
     if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
         value = value.get()
-    if np.ma.is_masked(value):
-        raise TricoreError(f"'{name}' was given an array with masked values. Say what they are, with its filled().")
+    refuse_masked(name, value)
     with suppress(ValueError):
         if (array := np.asarray(value)).dtype.kind in "biuf":
             return array
     kind = getattr(value, "dtype", type(value).__name__)
     raise TricoreError(f"'{name}' holds real numbers, but was given {kind}.")
+
+
+def refuse_masked(name: str, value: Any) -> None:
+    """NumPy would drop the mask, and keep whatever numbers lie under it."""
+    if np.ma.is_masked(value):
+        raise TricoreError(f"'{name}' was given an array with masked values. Say what they are, with its filled().")
 
 
 def too_large(name: str) -> TricoreError:
