@@ -147,19 +147,22 @@ class Runner:
 
     def _queue(self, call: Call) -> None:
         steps, action, storages = self._steps, call.action, call.storages
+        written, read_afar = self._written, self._read_afar
         begins_a_step = not steps or len(steps[-1]) >= _LONGEST_STEP
         for slot in action.read_afar:
-            begins_a_step |= storages[slot] in self._written
+            begins_a_step = begins_a_step or storages[slot] in written
         for slot in action.written:
-            begins_a_step |= storages[slot] in self._read_afar
+            begins_a_step = begins_a_step or storages[slot] in read_afar
         if begins_a_step:
-            steps.append([])
-            self._written, self._read_afar = set(), set()
-        steps[-1].append(call)
+            steps.append([call])
+            written.clear()
+            read_afar.clear()
+        else:
+            steps[-1].append(call)
         for slot in action.read_afar:
-            self._read_afar.add(storages[slot])
+            read_afar.add(storages[slot])
         for slot in action.written:
-            self._written.add(storages[slot])
+            written.add(storages[slot])
         if begins_a_step and len(steps) >= self._wanted + _KEPT:
             self._round(_KEPT)
 
