@@ -141,13 +141,7 @@ class Field:
                 return grid._device.read(self._storage)
             whole = np.zeros(self.shape, grid.dtype) if root in (None, grid.rank) else None
             mine = grid._device.read(self._storage) if self._storage.block.size else None
-            facts = {
-                "the field": self.label,
-                "its shape": self.shape,
-                "the tuple of its axes": self.axes,
-                "its box": box,
-            }
-            for rank, block in enumerate(grid._communicator.collect(mine, root, facts)):
+            for rank, block in enumerate(grid._communicator.collect(mine, root, self._facts)):
                 if whole is not None and block is not None:
                     own = grid._decomposition.block_of(rank)
                     whole[self._slices(own & (box or own))] = block
@@ -179,6 +173,12 @@ class Field:
         from tricore.grid.saving import checksum_of_field
 
         return checksum_of_field(self)
+
+    @property
+    def _facts(self) -> dict[str, object]:
+        """What all ranks must have alike in a collective call on this field."""
+        axes, box = self.axes, self._type.box
+        return {"the field": self.label, "its shape": self.shape, "the tuple of its axes": axes, "its box": box}
 
     def _require_whole(self, use: str) -> None:
         if self._type.box:

@@ -34,7 +34,7 @@ def fill(field: "Field", value: Any) -> None:
                 checksum = crc32(np.ascontiguousarray(values, field.grid.dtype).data, checksum)
     except TricoreError as error:
         trouble = error
-    if ranks.reduce(["maximum"], [trouble is not None], "a field's set", {"the field": field.label})[0]:
+    if ranks.reduce(["maximum"], [trouble is not None], "a field's set", field._facts)[0]:
         messages = list(ranks.collect(trouble and str(trouble)))
         raise trouble or TricoreError(next(filter(None, messages)))
     if is_replicated:

@@ -16,5 +16,5 @@ def reduced(field: Field, op: str) -> float:
     with np.errstate(invalid="ignore"):
         for _, values in array.parts():
             total = combine(total, combine.reduce(values, axis=None, dtype=np.float64))
-    facts = {"the field": field.label, "the operation": op}
+    facts = field._facts | {"the operation": op}
     return field.grid._communicator.reduce([op], [float(total)], "a reduction of a field", facts)[0]

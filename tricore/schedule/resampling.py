@@ -74,6 +74,10 @@ class ResampleAction(Action):
     coarse_strides: tuple[int, Vector]
     adds: bool
 
+    @property
+    def _operations(self) -> object:
+        return self.adds
+
     def targets(self, box: Box) -> Box:
         """The points that are written when the call runs on a box."""
         if self.coarse_slot:
