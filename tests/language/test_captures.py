@@ -1,13 +1,16 @@
 """A kernel gives what it would give if its Python ran at every call, and is traced only when that could differ."""
 
 import array
+import gc
+import logging
 import os
 import random
 import time
+import weakref
 from collections import ChainMap, UserDict, deque
 from dataclasses import asdict, dataclass
 from enum import Enum
-from functools import cached_property, partial
+from functools import cached_property, partial, singledispatch
 from itertools import count
 from types import MappingProxyType, ModuleType, SimpleNamespace
 from typing import NamedTuple
@@ -15,6 +18,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from scipy.interpolate import CubicSpline
 
 import tricore as tc
 from tricore.grid import kernel as kernel_module
@@ -58,6 +62,16 @@ class Parent:
 class Child(Parent):
     def gain(self):
         return super().gain()
+
+
+class Flux:
+    def __init__(self, u):
+        self.value = u[0] * GAIN
+
+
+@singledispatch
+def dispatched(u):
+    return u * GAIN
 
 
 class Number:
@@ -142,6 +156,48 @@ def imported():
     return GAIN
 
 
+def own_class():
+    kind = type("Own", (), {"value": 1.0})
+    return kind(), partial(setattr, kind, "value")
+
+
+def coefficients(held, name):
+    return held, lambda value: setattr(held, name, np.full_like(getattr(held, name), value))
+
+
+def growing():
+    held = []
+    return held, lambda value: held.__setitem__(slice(None), [0] * int(value))
+
+
+def matched_length(held, u):
+    match held:
+        case [_, _]:
+            return 2
+    return 1
+
+
+def added_to(held, u):
+    held += 0
+    return held
+
+
+def borrowed(held, u):
+    """Sets a value, and resets it after a read that may fail its check."""
+    held.value, before = 5.0, held.value
+    result = GAIN * before
+    held.value = before
+    return result
+
+
+def stacked(held, u):
+    held.append(GAIN)
+    held[0] *= 2
+    result = held.pop() * len(held) * held[0] / 2
+    held[0] /= 2
+    return result
+
+
 #: How to make something that holds 1 with a function that changes it; and how a kernel reads it, given `u` of ones.
 GUARDED = {
     "global": (lambda: gain(None), lambda _, u: GAIN),
@@ -149,6 +205,16 @@ GUARDED = {
     "NamedTuple's method": (lambda: gain(Pair(1.0)), lambda pair, u: pair.gained()),
     "NamedTuple's property": (lambda: gain(Pair(1.0)), lambda pair, u: pair.gain),
     "object made in the kernel": (lambda: gain(None), lambda _, u: Pair(u, 2 * u).gained()),
+    "expression in __init__": (lambda: gain(None), lambda _, u: Flux(u).value),
+    "singledispatch": (lambda: gain(None), lambda _, u: dispatched(u)),
+    "__class__": (own_class, lambda held, u: held.__class__.value),
+    "match on a length": (growing, matched_length),
+    "value set and reset": (lambda: gain(Medium()), borrowed),
+    "list used as a stack": (lambda: gain([1.0]), stacked),
+    "+= that makes a new object": (lambda: switch(Real(1), Real(2)), lambda held, u: added_to(held.mode, u)),
+    "NaN": (lambda: item(np.array([1, np.nan])), lambda held, u: held[0] * int(np.isnan(held[1]))),
+    "SciPy's method": (lambda: coefficients(CubicSpline([0, 1], [0, 1]), "c"), lambda f, u: f.derivative()(0)),
+    "polynomial": (lambda: coefficients(np.polynomial.Polynomial([1.0]), "coef"), lambda f, u: f(u)),
     "super": (lambda: gain(Child()), lambda child, u: child.gain()),
     "__getattr__": (lambda: gain(Forwarding()), lambda held, u: held.anything),
     "partial": (lambda: gain(partial(Pair.gained, Pair(1.0))), lambda function, u: function()),
@@ -194,7 +260,15 @@ def matched(held, u):
     return 0
 
 
+def caught_bare(held, u):
+    try:
+        return held.get(0, lambda: 1.0)
+    except BaseException:
+        return 1.0
+
+
 UNGUARDED = {
+    "bare except": (lambda: item({0: 1.0}), caught_bare),
     "eval": (lambda: gain(None), lambda _, u: eval("GAIN")),
     "globals": (lambda: gain(None), lambda _, u: globals()["GAIN"]),
     "match": (lambda: item({0: 1.0}), matched),
@@ -287,14 +361,68 @@ def test_a_kernel_whose_graph_stays_the_same_is_not_analysed_again():
     assert analysed.call_count == 2
 
 
+def test_a_table_is_watched_without_tracing_again(traces):
+    table, u = pytest.importorskip("pandas").DataFrame({"speed": [1.0, 3.0]}, ["a", "b"]), tc.Grid(1).field("u")
+    total = tc.kernel(lambda u: tc.sum(u + table.loc["a", "speed"] * table.speed.mean()))
+    assert total(u) == 2
+    traces.reset_mock()
+    assert (total(u), traces.called) == (2, False)
+    table.loc["b", "speed"] = 5.0
+    assert total(u) == 3
+
+
+def test_messages_and_writes_happen_once_for_a_trace(capsys, caplog):
+    notes, logger = SimpleNamespace(calls=0, seen=[], tally={"calls": 0}), logging.getLogger("model")
+
+    @tc.kernel
+    def chatty(u):
+        notes.calls += 1
+        notes.tally["calls"] += 1
+        notes.seen.append(u)
+        print("traced")
+        logger.warning("traced")
+        u[...] += 1
+
+    u = tc.Grid(1).field("u")
+    for _ in range(5):
+        chatty(u)
+    assert (notes.calls, notes.tally, len(notes.seen)) == (1, {"calls": 1}, 1)
+    assert (capsys.readouterr().out, caplog.messages, u.gather()[0]) == ("traced\n", ["traced"], 5)
+
+
+def test_a_constant_may_be_an_iterator():
+    total, u = tc.kernel(lambda u, *, taps: tc.sum(sum(w * u[k] for k, w in taps))), tc.Grid(3).field("u")
+    u.set(1)
+    assert [total(u, taps=enumerate(weights)) for weights in ([1, 2], [3, 4])] == [3 + 2 * 2, 3 * 3 + 4 * 2]
+
+
+def test_an_array_that_a_kernel_read_is_freed_as_soon_as_it_is_dropped():
+    params, u = {"model": np.ones(9)}, tc.Grid(1).field("u")
+    model = weakref.ref(params["model"])
+    gc.disable()
+    try:
+        assert tc.kernel(lambda u: tc.sum(u + params["model"][0]))(u) == 1
+        params.clear()
+        assert model() is None
+    finally:
+        gc.enable()
+
+
+def test_a_generator_that_the_kernel_seeds_is_allowed():
+    total = tc.kernel(lambda u: tc.sum(u + np.random.default_rng(7).normal()))
+    assert total(tc.Grid(1).field("u")) == pytest.approx(np.random.default_rng(7).normal())
+
+
 @pytest.mark.ranks(1, 2)
-@pytest.mark.parametrize("source", ["numpy", "generator", "random", "clock", "counter"])
+@pytest.mark.parametrize("source", ["numpy", "generator", "random", "clock", "counter", "rare", "unseeded"])
 def test_a_kernel_whose_trace_does_not_repeat_is_refused(source):
     generator, counter = np.random.default_rng(0), count()
     draw = {
         "numpy": lambda: np.random.normal(),
         "generator": lambda: generator.normal(),
         "random": lambda: random.random(),
+        "rare": lambda: int(random.random() < 1e-9),
+        "unseeded": lambda: int(np.random.default_rng().random() < 1e-9),
         "clock": lambda: time.perf_counter_ns(),
         "counter": lambda: next(counter),
     }[source]

@@ -1,7 +1,7 @@
 """`@tc.kernel`: a Python function that says what happens at one grid point."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from itertools import count
 from typing import Any, overload
@@ -17,6 +17,12 @@ from tricore.language.graph import inlined
 from tricore.language.guards import Guard, Unguardable
 from tricore.language.trace import FieldArgument, Trace, definition, is_tracing, number, trace
 from tricore.schedule.actions import KernelAction
+
+_UNREPEATABLE = (
+    "comes out differently each time that it is traced, as with a random number, a clock or a counter in it. Such a "
+    "value would be one constant for all points. Pass it as a positional number, or put one for each point into a "
+    "field."
+)
 
 
 def _trace(function: Callable[..., object], binding: Binding, constants: Mapping[str, object]) -> Trace:
@@ -57,6 +63,8 @@ class Kernel(Operation):
             if isinstance(value, Field):
                 raise self._refuse(f"was given a field for '{name}', a keyword-only constant. Make it positional.")
         traced = _trace(self._function, binding, binding.constants)
+        if any(isinstance(value, Iterator) for value in binding.constants.values()):  # The trace has used it up.
+            return Variant(self._action(binding, traced), _never, traced)
         if variant := next((known for known in earlier if known.trace == traced), None):
             variant.misses += 1
             if variant.misses.bit_count() == 1:  # Guards that keep failing are written ever more rarely.
@@ -64,20 +72,27 @@ class Kernel(Operation):
             return variant
         guard = self._guard(binding, traced)
         if guard is None and _trace(self._function, binding, binding.constants) != traced:
-            raise self._refuse(
-                "comes out differently each time that it is traced, as with a random number, a clock or a counter in "
-                "it. Such a value would be one constant for all points. Pass it as a positional number, or put one "
-                "for each point into a field."
-            )
+            raise self._refuse(_UNREPEATABLE)
         return Variant(self._action(binding, traced), guard or _never, traced)
 
     def _guard(self, binding: Binding, traced: Trace) -> Guard | None:
         """A guard that holds for as long as the kernel would give this trace, if one can be written."""
-        captures = Captures(self._function, binding.constants)
-        with suppress(Exception, Unguardable):
-            if _trace(captures.run, binding, {}) == traced and (guard := captures.guard())(binding.constants):
+        for follows_libraries in (False, True):
+            trace_twin = partial(self._trace_twin, binding, traced, follows_libraries)
+            guard, random_states = trace_twin()
+            if random_states and trace_twin()[1] != random_states:  # A tossed coin may well fall the same way twice.
+                raise self._refuse(_UNREPEATABLE)
+            if guard and guard(binding.constants):
                 return guard
         return None
+
+    def _trace_twin(self, binding: Binding, traced: Trace, follows_libraries: bool) -> tuple[Guard | None, list[bytes]]:
+        """The twin's guard, if it gives the same trace; and the states of the random generators that it drew from."""
+        guard, captures = None, Captures(self._function, binding.constants, follows_libraries)
+        with closing(captures), suppress(Exception, Unguardable):
+            if _trace(captures.run, binding, {}) == traced:
+                guard = captures.guard()
+        return guard, captures.random_states
 
     def _action(self, binding: Binding, traced: Trace) -> KernelAction:
         grid = binding.grid

@@ -4,39 +4,61 @@ The kernel is traced a second time, as a twin that has the same code, but can re
 globals, closure, defaults and constants hold proxies, and so does whatever it gets from those. A proxy hands each
 operation on to its object, and has it written into the guard. So the guard holds every read, whatever the type that
 was read, and nothing else. The user's helpers and methods run as twins too. Pure functions, such as `sum` and
-`np.exp`, are called as they are, and any other call is repeated by the guard.
+`np.exp`, are called as they are, and any other call is repeated by the guard. Twins and guards give no messages, and
+take back what they write.
 
-A proxy that gives itself away does no harm: the twin then fails, or gives another graph than the kernel did, and the
-kernel has no guard and is traced at every call.
+Where a proxy cannot do what its object does, the twin fails, or gives another graph than the kernel did. The kernel
+then has no guard, and is traced at every call.
 """
 
 import builtins
+import dis
 import operator
+import pickle
+import random
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
-from types import CellType, FunctionType, MethodType, ModuleType
-from typing import Any
+from types import CellType, FrameType, FunctionType, MethodType, ModuleType
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tricore.language.expression import Expression
-from tricore.language.guards import Guard, GuardWriter, Unguardable, is_value
-from tricore.language.libraries import is_pure, is_users
+from tricore.language.guards import Guard, GuardWriter, is_value
+from tricore.language.libraries import is_installed, is_pure, is_users, only_reports
+from tricore.language.undo import changes_its_container, save_attribute, save_contents
 
 _ABSENT = object()
+_ARITHMETIC = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+_IN_PLACE = {f"__i{name}__" for name in _ARITHMETIC}
+_RANDOM_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
-def _from_class(value: object, name: str) -> Any:
-    return next((vars(kind)[name] for kind in type(value).__mro__ if name in vars(kind)), _ABSENT)
+def _from_class(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _ABSENT)
+
+
+def _silent(*_arguments: object, **_named: object) -> None:
+    """A twin calls this in place of `print` and its like."""
 
 
 class Captures:
-    """One trace of a kernel's twin: call `run` where the kernel would be called, and then take the `guard`."""
+    """One trace of a kernel's twin: call `run` where the kernel would be called, take the `guard`, and `close`.
 
-    def __init__(self, function: Callable[..., object], constants: Mapping[str, object]) -> None:
-        self._function, self._constants, self._writer = function, constants, GuardWriter(constants)
+    The guard repeats calls of libraries' methods, such as pandas's. That fails for a method that builds expressions,
+    so with `follows_libraries` they are run on proxies, as the user's are.
+    """
+
+    def __init__(
+        self, function: Callable[..., object], constants: Mapping[str, object], follows_libraries: bool
+    ) -> None:
+        self.random_states: list[bytes] = []
+        """The state in which each draw of a random number left its generator."""
+        self._function, self._constants, self._follows_libraries = function, constants, follows_libraries
+        self._undo = ExitStack()
+        self._writer = GuardWriter(constants, self._undo)
         self._proxies: dict[str, _Proxy] = {}
         self._twins: dict[str, FunctionType] = {}
         self._globals: dict[int, _Globals] = {}
@@ -45,17 +67,32 @@ class Captures:
     def run(self, *arguments: object) -> object:
         writer = self._writer
         constants = {name: self._result(f"{writer.CONSTANTS}[{writer.known(name)}]") for name in self._constants}
-        return self.call(self.known(self._function), *arguments, **constants)
+        with self._undo:
+            return self.call(self.known(self._function), *arguments, **constants)
 
     def guard(self) -> Guard:
         return self._writer.finish()
+
+    def give_up(self) -> NoReturn:
+        self._writer.give_up()
+
+    def close(self) -> None:
+        """The proxies form cycles with this object, which would keep the user's arrays until Python next collects."""
+        for proxy in self._proxies.values():
+            object.__delattr__(proxy, "_parts")
+        self._reads.clear()
+        self._writer.clear()
+        del self._constants
 
     def known(self, value: object) -> "_Proxy":
         """The proxy of an object that the guard need not look up."""
         return self._proxy(self._writer.known(value), value)
 
     def _proxy(self, name: str, value: object) -> "_Proxy":
-        return self._proxies.setdefault(name, _Proxy(self, name, value))
+        kind = (
+            _MappingProxy if isinstance(value, Mapping) else _SequenceProxy if isinstance(value, Sequence) else _Proxy
+        )
+        return self._proxies.setdefault(name, kind(self, name, value))
 
     def _result(self, source: str) -> Any:
         """Evaluate an expression, have the guard check it, and give what the twin may see of it."""
@@ -65,13 +102,17 @@ class Captures:
             return value
         if isinstance(value, type | ModuleType | FunctionType) or is_pure(value):
             name = self._writer.require_identity(variable)
-            return self._super if value is super else value if is_pure(value) else self._proxy(name, value)
+            if value is super:
+                return self._super
+            if only_reports(value):
+                return _silent
+            return value if is_pure(value) else self._proxy(name, value)
         return self._proxy(self._writer.require_type(variable), value)
 
     def _source(self, value: Any) -> str:
         """An expression for something that the twin hands to an operation."""
         kind = type(value)
-        if kind is _Proxy:
+        if isinstance(value, _Proxy):
             return _parts(value)[1]
         if is_value(value) or is_pure(value):
             return self._writer.known(value)
@@ -81,10 +122,10 @@ class Captures:
             return f"dict({self._source(list(value.items()))})"
         if kind is np.ndarray and not value.dtype.hasobject:
             return f"{self._writer.known(value.copy())}.copy()"
-        raise Unguardable
+        self._writer.give_up()
 
     def _call_source(self, function: object, arguments: tuple[object, ...], named: Mapping[str, object]) -> str:
-        callee = self._source(function) if type(function) is _Proxy else self._writer.known(function)
+        callee = self._source(function) if isinstance(function, _Proxy) else self._writer.known(function)
         return f"{callee}({', '.join([*map(self._source, arguments), *[f'**{self._source(named)}'] * bool(named)])})"
 
     def read(self, function: Callable[..., object], *arguments: object) -> Any:
@@ -100,26 +141,60 @@ class Captures:
             self._reads.clear()
         return self._result(self._call_source(function, arguments, named))
 
+    def write(self, function: Callable[..., object], target: "_Proxy", *operands: object) -> Any:
+        """An operation that changes its target."""
+        if function is setattr or function is delattr:
+            self._writer.save(save_attribute, self._source(target), self._source(operands[0]))
+        else:
+            self._writer.save(save_contents, self._source(target))
+        return self.repeat(function, target, *operands)
+
     def call(self, callee: Any, /, *arguments: object, **named: object) -> Any:
-        if type(callee) is not _Proxy:
+        if not isinstance(callee, _Proxy):
             return callee(*arguments, **named)
         value = _parts(callee)[2]
         if is_users(value):
             return self._twin(callee)(*arguments, **named)
-        if type(value) is MethodType:
+        if only_reports(value):
+            return _silent(callee.__func__)  # The read makes the guard notice another method in its place.
+        if type(value) is MethodType and self._follows(value.__func__):
             return self.call(callee.__func__, callee.__self__, *arguments, **named)
         if type(value) is partial:
             return self.call(callee.func, *callee.args, *arguments, **{**callee.keywords, **named})
         if method := self.method(callee, "__call__"):
             return method(*arguments, **named)
-        return self.repeat(callee, *arguments, **named)
+        if self._is_plain_class(value):
+            instance = self.repeat(callee.__new__, callee)
+            self.call(callee.__init__, instance, *arguments, **named)
+            return instance
+        if changes_its_container(value):
+            self._writer.save(save_contents, self._source(callee.__self__))
+        result = self.repeat(callee, *arguments, **named)
+        if isinstance(generator := getattr(value, "__self__", None), _RANDOM_GENERATORS):
+            self.random_states.append(pickle.dumps(generator))
+        return result
+
+    def _follows(self, method: object) -> bool:
+        """Whether a method is run on proxies. If not, the guard repeats its call."""
+        if self._follows_libraries:
+            return is_users(method) or (type(method) is FunctionType and is_pure(method))
+        return is_users(method) and not is_installed(method)
+
+    def _is_plain_class(self, value: object) -> bool:
+        """Whether calling it only runs an `__init__` that can be followed, and which may build expressions."""
+        return (
+            isinstance(value, type)
+            and _from_class(type(value), "__call__") is vars(type)["__call__"]
+            and all(_from_class(value, name) is vars(object)[name] for name in ("__new__", "__setattr__"))
+            and self._follows(_from_class(value, "__init__"))
+        )
 
     def method(self, proxy: "_Proxy", name: str) -> Callable[..., Any] | None:
         """The twin of a special method or of a property's getter, bound to the proxy; or None, if it has none."""
         value = _parts(proxy)[2]
-        found = _from_class(value, name)
+        found = _from_class(type(value), name)
         is_property = type(found) is property
-        if not is_users(found.fget if is_property else found):
+        if not self._follows(found.fget if is_property else found):
             return None
         found = self.read(getattr, self.known(type(value)), name)
         return partial(self.call, found.fget if is_property else found, proxy)
@@ -176,17 +251,35 @@ class _Proxy:
     def __getattribute__(self, name: str) -> Any:
         captures, _, value = _parts(self)
         if name == "__class__":
-            return type(value)
+            # `isinstance` needs the real class, but what a twin reads from `self.__class__` must be watched.
+            return captures.read(getattr, self, name) if _is_twins_lookup(sys._getframe(1)) else type(value)
         if name == "__array__":
             return partial(_as_array, self)
         if name.startswith("__array_"):  # These would lead NumPy to the object's memory.
             raise AttributeError(name)
-        if type(_from_class(value, name)) is property and (getter := captures.method(self, name)):
+        if type(_from_class(type(value), name)) is property and (getter := captures.method(self, name)):
             return getter()
         return captures.read(getattr, self, name)
 
     def __call__(self, /, *arguments: object, **named: object) -> Any:
         return _parts(self)[0].call(self, *arguments, **named)
+
+
+@Sequence.register
+class _SequenceProxy(_Proxy):
+    """A `match` statement tells sequences and mappings by their real types."""
+
+    __slots__ = ()
+
+
+@Mapping.register
+class _MappingProxy(_Proxy):
+    __slots__ = ()
+
+
+def _is_twins_lookup(frame: FrameType) -> bool:
+    """Whether a frame is a twin's, and is at an `object.attribute` in its own code."""
+    return isinstance(frame.f_globals, _Globals) and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "LOAD_ATTR"
 
 
 def _parts(proxy: _Proxy) -> tuple[Captures, str, Any]:
@@ -199,20 +292,22 @@ def _as_array(proxy: _Proxy, dtype: object = None, copy: object = None) -> Any:
     """NumPy takes the object whole, so all of its values are checked."""
     array = _parts(proxy)[0].read(np.asarray, proxy)
     if array.dtype.hasobject:
-        raise Unguardable
+        _parts(proxy)[0].give_up()
     return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape).copy()
 
 
-def _forward(name: str, operation: Callable[..., object], *, is_read: bool = True) -> None:
+def _forward(name: str, operation: Callable[..., object], perform: Callable[..., Any] = Captures.read) -> None:
     """Give proxies a special method."""
 
     def forwarded(self: _Proxy, *operands: object) -> Any:
-        captures = _parts(self)[0]
+        captures, _, value = _parts(self)
         if method := captures.method(self, name):
             return method(*operands)
-        if hasattr(Expression, name.replace("__i", "__")) and any(isinstance(x, Expression) for x in operands[:1]):
+        if operands and isinstance(operands[0], Expression) and hasattr(Expression, name.replace("__i", "__")):
             return NotImplemented  # The expression's own operator takes over.
-        return (captures.read if is_read else captures.repeat)(operation, self, *operands)
+        if name in _IN_PLACE and _from_class(type(value), name) is _ABSENT:
+            return NotImplemented  # Python then takes `a += b` for `a = a + b`.
+        return perform(captures, operation, self, *operands)
 
     setattr(_Proxy, name, forwarded)
 
@@ -223,14 +318,16 @@ def _reflected(operation: Callable[[Any, Any], object]) -> Callable[[Any, Any], 
 
 for _name in ("bool", "int", "float", "complex", "str", "repr", "format", "hash", "len", "round"):
     _forward(f"__{_name}__", getattr(builtins, _name))
-for _name in ("iter", "next", "reversed", "setattr", "delattr"):
-    _forward(f"__{_name}__", getattr(builtins, _name), is_read=False)
+for _name in ("iter", "next", "reversed"):
+    _forward(f"__{_name}__", getattr(builtins, _name), Captures.repeat)
+for _name in ("setattr", "delattr"):
+    _forward(f"__{_name}__", getattr(builtins, _name), Captures.write)
 for _name in ("getitem", "contains", "index", "neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge"):
     _forward(f"__{_name}__", getattr(operator, _name))
 for _name in ("setitem", "delitem"):
-    _forward(f"__{_name}__", getattr(operator, _name), is_read=False)
-for _name in ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+    _forward(f"__{_name}__", getattr(operator, _name), Captures.write)
+for _name in _ARITHMETIC:
     _forward(f"__{_name}__", getattr(operator, f"__{_name}__"))
     _forward(f"__r{_name}__", _reflected(getattr(operator, f"__{_name}__")))
-    _forward(f"__i{_name}__", getattr(operator, f"__i{_name}__"), is_read=False)
+    _forward(f"__i{_name}__", getattr(operator, f"__i{_name}__"), Captures.write)
 _forward("__instancecheck__", _reflected(isinstance))

@@ -3,19 +3,22 @@
 For a kernel that reads `params["alpha"]`, where the names that start with `c` stand for known objects, it is:
 
     def guard(v0):                           # v0 holds the call's keyword-only constants
-        v1 = c1(c2, c3)                      # the global `params`
-        if type(v1) is not c4: return False  # still a dict
-        v2 = c5(v1, c6)                      # its item "alpha"
-        if v2 is not c7 and not same(v2, c7): return False
+        v2 = c1(c2, c3)                      # the global `params`
+        if type(v2) is not c4: return False  # still a dict
+        v3 = c5(v2, c6)                      # its item "alpha"
+        if v3 is not c7 and not same(v3, c7): return False
         return True
 
 What else the dict holds is never looked at.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from fractions import Fraction
 from types import EllipsisType, NoneType, NotImplementedType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -25,7 +28,7 @@ Guard = Callable[[Mapping[str, object]], bool]
 
 #: A longer guard would take more time to compile than it is likely to save.
 _MOST_LINES = 20_000
-_IMMUTABLE = {NoneType, EllipsisType, NotImplementedType, bool, int, float, complex, str, bytes, range}
+_IMMUTABLE = {NoneType, EllipsisType, NotImplementedType, bool, int, float, complex, str, bytes, range, Fraction}
 
 
 class Unguardable(BaseException):
@@ -40,7 +43,8 @@ def is_value(value: Any) -> bool:
     if kind is slice:
         return is_value((value.start, value.stop, value.step))
     is_numpys = kind.__module__.startswith("numpy") and issubclass(kind, np.number | np.bool_ | np.dtype)
-    return kind in _IMMUTABLE or is_numpys or issubclass(kind, Expression)
+    is_sympys = kind.__module__.startswith("sympy.") and issubclass(kind, sys.modules["sympy"].Basic)
+    return kind in _IMMUTABLE or is_numpys or is_sympys or issubclass(kind, Expression)
 
 
 def _same(now: Any, seen: Any) -> bool:
@@ -50,7 +54,9 @@ def _same(now: Any, seen: Any) -> bool:
         return False
     if type(seen) is tuple:
         return len(now) == len(seen) and all(map(_same, now, seen))
-    return bool(now == seen and (seen != 0 or str(now) == str(seen)))  # The zeros of two signs are equal.
+    if seen == 0 or seen != seen:  # The zeros of two signs are equal, and no two NaNs are.
+        return str(now) == str(seen)
+    return bool(now == seen)
 
 
 class GuardWriter:
@@ -58,9 +64,17 @@ class GuardWriter:
 
     #: The name of the guard's one parameter.
     CONSTANTS = "v0"
+    #: The name of the `ExitStack` that takes the guard's writes back when it returns.
+    UNDO = "v1"
 
-    def __init__(self, constants: Mapping[str, object]) -> None:
-        self._scope: dict[str, Any] = {"same": _same, self.CONSTANTS: constants}
+    def __init__(self, constants: Mapping[str, object], undo: ExitStack) -> None:
+        self._scope: dict[str, Any] = {
+            "same": _same,
+            "ExitStack": ExitStack,
+            self.CONSTANTS: constants,
+            self.UNDO: undo,
+        }
+        self._has_writes = self._has_given_up = False
         self._lines: list[str] = []
         self._known: dict[int, str] = {}
         self._variables: dict[int, str] = {}
@@ -71,10 +85,23 @@ class GuardWriter:
         self._scope[name] = value
         return name
 
+    def give_up(self) -> NoReturn:
+        """There will be no guard, even if the kernel catches the exception with a bare `except`."""
+        self._has_given_up = True
+        raise Unguardable
+
+    def save(self, function: Callable[..., bool], *arguments: str) -> None:
+        """Call one of the functions of `undo`, before a write."""
+        self._has_writes = True
+        variable, is_saved = self.evaluate(f"{self.known(function)}({self.UNDO}, {', '.join(arguments)})")
+        if not is_saved:
+            self.give_up()
+        self.require_value(variable)
+
     def evaluate(self, source: str) -> tuple[str, Any]:
         """The variable that holds an expression's result, and that result. If it raises, it must raise again."""
         if len(self._lines) > _MOST_LINES:
-            raise Unguardable
+            self.give_up()
         try:
             value = eval(source, self._scope)
         except Exception as error:
@@ -113,9 +140,18 @@ class GuardWriter:
         return [f"if len({{{', '.join(ids)}}}) < {len(ids)}: return False" for ids in by_type.values() if len(ids) > 1]
 
     def finish(self) -> Guard:
-        body = "".join(f"\n        {line}" for line in [*self._lines, *self._distinctions(), "return True"])
+        if self._has_given_up:
+            raise Unguardable
+        lines = [*self._lines, *self._distinctions(), "return True"]
+        if self._has_writes:
+            lines = [f"with ExitStack() as {self.UNDO}:", *(f"    {line}" for line in lines)]
+        body = "".join(f"\n        {line}" for line in lines)
         source = f"def guard({self.CONSTANTS}):\n    try:{body}\n    except Exception:\n        return False"
         scope = {name: value for name, value in self._scope.items() if not name.startswith("v")}
         exec(compile(source, "<guard of a kernel>", "exec"), scope)
         guard: Guard = scope["guard"]
         return guard
+
+    def clear(self) -> None:
+        """Let go of all that the trace read."""
+        self._scope.clear()

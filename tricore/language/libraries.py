@@ -1,10 +1,13 @@
 """Tell the libraries' pure functions, the user's own, and all others apart. A guard treats the three differently."""
 
 import builtins
+import logging
+import site
 import sys
 import sysconfig
+import warnings
 from inspect import isclass, isroutine
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,7 +22,13 @@ _IMPURE_NAMES = {
     *("callable", "eval", "exec", "globals", "id", "input", "open", "type", "__import__"),
     *("fromfile", "fromregex", "genfromtxt", "load", "load_npz", "loadtxt", "memmap", "open_memmap"),
 }
+_LOGGING_NAMES = ("debug", "info", "warning", "error", "critical", "exception", "log")
+_MESSAGES = (
+    *(print, warnings.warn),
+    *(getattr(owner, name) for owner in (logging, logging.Logger, logging.LoggerAdapter) for name in _LOGGING_NAMES),
+)
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_INSTALLED = (*site.getsitepackages(), site.getusersitepackages())
 
 
 def _is_in(module: object, packages: tuple[str, ...]) -> bool:
@@ -33,17 +42,36 @@ def is_pure(value: Any) -> bool:
     if not (isclass(value) or (isroutine(value) and isinstance(getattr(value, "__self__", sys), ModuleType))):
         return False
     module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
-    if type(value) is FunctionType:  # A decorator may have copied another function's `__module__`.
-        module = value.__globals__.get("__name__")
+    if type(value) is FunctionType:
+        if is_users(value) or "<locals>" in value.__qualname__:  # A library's closure may hold the user's objects.
+            return False
+        module = value.__globals__.get("__name__")  # A decorator may have copied another function's `__module__`.
     if module == "builtins" and vars(builtins).get(str(name)) is not value:  # Any class with no module says this.
         return False
     return _is_in(module, _PURE_PACKAGES) and not _is_in(module, _IMPURE_PACKAGES) and name not in _IMPURE_NAMES
 
 
 def is_users(value: object) -> bool:
-    """Whether it is a function written in Python, outside the standard library and the pure packages."""
+    """Whether it is a function written in Python, outside the standard library and the pure packages.
+
+    A library's wrapper around such a function, as `functools.singledispatch` makes, counts too.
+    """
     if type(value) is not FunctionType:
         return False
+    if is_users(getattr(value, "__wrapped__", None)):
+        return True
     module, file = value.__globals__.get("__name__", ""), value.__globals__.get("__file__") or _STANDARD_LIBRARY
     is_standard = module.partition(".")[0] in sys.stdlib_module_names and file.startswith(_STANDARD_LIBRARY)
     return not is_standard and not _is_in(module, _PURE_PACKAGES)
+
+
+def is_installed(function: Any) -> bool:
+    """Whether a Python function comes from an installed package, such as pandas, and not from tricore."""
+    is_tricores = _is_in(function.__globals__.get("__name__"), ("tricore",))
+    return not is_tricores and bool(function.__code__.co_filename.startswith(_INSTALLED))
+
+
+def only_reports(value: object) -> bool:
+    """Whether it is a function or a method that prints, logs or warns."""
+    function = value.__func__ if type(value) is MethodType else value
+    return any(function is message for message in _MESSAGES)
