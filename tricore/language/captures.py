@@ -279,7 +279,10 @@ class _MappingProxy(_Proxy):
 
 def _is_twins_lookup(frame: FrameType) -> bool:
     """Whether a frame is a twin's, and is at an `object.attribute` in its own code."""
-    return isinstance(frame.f_globals, _Globals) and dis.opname[frame.f_code.co_code[frame.f_lasti]] == "LOAD_ATTR"
+    if not isinstance(frame.f_globals, _Globals) or "__class__" not in frame.f_code.co_names:
+        return False
+    begun = [step.opname for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti]
+    return begun[-1] == "LOAD_ATTR"
 
 
 def _parts(proxy: _Proxy) -> tuple[Captures, str, Any]:
