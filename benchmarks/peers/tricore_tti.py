@@ -17,7 +17,9 @@ from tricore_apps.wave.physics.propagator import Propagator
 @cache
 def propagator(size: int, form: str) -> Propagator:
     medium = Medium("tti", (size,) * 3, (SPACING,) * 3, (0.0,) * 3, tti_model.parameters(size))
-    return Propagator(medium, Numerics(FREQUENCY, absorb=0, cross_derivatives=form), DT)
+    # The peer times the bare steps too, and neither side minds the dispersion of this wavelet.
+    numerics = Numerics(FREQUENCY, absorb=0, cross_derivatives=form)
+    return Propagator(medium, numerics, DT, check=False, watch_growth=False)
 
 
 def shoot(waves: Propagator, steps: int) -> float:
