@@ -18,6 +18,7 @@ STEPS = 2500
     ("vp", "frequency", "dt", "cause"),
     [
         (2.0, 12, 0.001, "more likely in km/s"),
+        (9000, 12, 0.0001, "more likely in ft/s"),
         (2000, 12, -0.001, "must be a positive"),
         (2000, 12, np.nan, "must be a positive"),
         (2000, 12, 0.0028, r"stability limit is 0\.002773"),  # 0.5546 h / v
@@ -65,6 +66,27 @@ def test_a_wavelet_that_the_grid_cannot_carry_needs_a_flag(tmp_path):
         assert (job.returncode, "--allow-dispersion" in job.stderr, (tmp_path / "a.h5").exists()) == (2, True, False)
     job = runs.command(tmp_path, f"{UNIFORM} --steps 5 --frequency 90 --allow-dispersion")
     assert (job.returncode, "numerical dispersion" in job.stderr) == (0, True)
+
+
+def test_a_wavelet_from_a_file_is_judged_by_where_its_energy_lies(tmp_path):
+    """The grid carries 59 Hz. The band of the tone ends soon above its peak, and that of the cut one far above."""
+    t = np.arange(400) * 0.0005
+    np.savetxt(tmp_path / "tone.txt", np.c_[t, np.hanning(400) * np.sin(2 * np.pi * 100 * t)])
+    np.savetxt(tmp_path / "cut.txt", np.c_[t, np.cos(2 * np.pi * 15 * t) * np.exp(-50 * t)])
+    with pytest.raises(tc.TricoreError, match=r"cannot carry.*spans 2 points"):
+        runs.here(tmp_path, f"{UNIFORM} --steps 5 --wavelet tone.txt")
+    with pytest.raises(tc.TricoreError, match="not the peak"):
+        runs.here(tmp_path, "--vp 2000 --shape 40,30 --spacing 2 --steps 50 --wavelet tone.txt --interval 0.005")
+    job = runs.command(tmp_path, f"{UNIFORM} --steps 5 --wavelet cut.txt")
+    assert (job.returncode, "numerical dispersion" in job.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("flag", ["--output", "--restart --checkpoint"])
+def test_no_output_may_be_the_binary_of_a_wavelet(tmp_path, flag):
+    (tmp_path / "w.rsf").write_text('n1=200 d1=0.001 data_format=native_float in="w.h5"\n')
+    (tmp_path / "w.h5").write_bytes(values := ricker(np.arange(200) * 0.001, 12).astype("<f4").tobytes())
+    job = runs.command(tmp_path, f"{UNIFORM} --steps 5 --wavelet w.rsf {flag} w.h5")
+    assert (job.returncode, "input" in job.stderr, (tmp_path / "w.h5").read_bytes()) == (2, True, values)
 
 
 @pytest.mark.parametrize(

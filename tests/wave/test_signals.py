@@ -54,6 +54,18 @@ def test_a_wavelet_may_be_one_trace_in_any_format(tmp_path):
         assert np.array_equal(wavelet.sampled(0.002, 200), np.pad(values, (5, 45)))
 
 
+def test_the_byte_order_settles_a_doubtful_su_wavelet_and_spares_a_certain_one(tmp_path):
+    """A count of 257 samples reads the same in both orders, and these samples are likely in both."""
+    for count in (257, 256):
+        header = bytes(114) + np.array([count, 1000], ">u2").tobytes() + bytes(122)
+        (tmp_path / f"{count}.su").write_bytes(header + bytes([0x44, 0xBB, 0x80, 0x45]) * count)
+    with pytest.raises(TricoreError, match="--byte-order"):
+        read_wavelet(tmp_path / "257.su", None, None)
+    for name, order in [("257.su", "big"), ("256.su", "little")]:
+        wavelet = read_wavelet(tmp_path / name, None, None, order)
+        assert (wavelet.interval, wavelet.values[0]) == (0.001, pytest.approx(1500, abs=0.01))
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

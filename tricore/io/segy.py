@@ -207,7 +207,9 @@ def open_su(
     if len(fits) > 1:
         fits = [traces for traces in fits if traces.wildness()[0] < 0.1]
     if len(fits) != 1:
-        raise TricoreError(f"{path} could be little-endian or big-endian. Give its byte order.")
+        raise TricoreError(
+            f"{path} could be little-endian or big-endian. Give its byte order, in wave with --byte-order."
+        )
     [traces] = fits
     traces.check_byte_order()
     first, headers, stored = traces[0], traces.headers(), traces.record["values"]

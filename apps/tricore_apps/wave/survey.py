@@ -14,8 +14,8 @@ from tricore_apps.wave.geometry import Geometry, plan_geometry
 from tricore_apps.wave.job import Job
 from tricore_apps.wave.model import Model
 from tricore_apps.wave.physics import Numerics, checks
-from tricore_apps.wave.physics.limits import highest_frequency, round_down
-from tricore_apps.wave.wavelet import BANDWIDTH, Ricker, Wavelet, read_wavelet
+from tricore_apps.wave.physics.limits import BANDWIDTH, highest_frequency, round_down
+from tricore_apps.wave.wavelet import Ricker, Wavelet, read_wavelet
 
 _MOST_STEPS, _MOST_SAMPLES = 10**8, 2**32
 #: Shots that were kept by this release, or by any later one, may be joined with new ones.
@@ -101,8 +101,9 @@ def _check_resolution(job: Job, model: Model, wavelet: Wavelet, numerics: Numeri
     remedy = f"--frequency {round_down(highest):g} or less"
     if job.wavelet:
         remedy = f"a --wavelet with nothing above {round_down(BANDWIDTH * highest):g} Hz"
-    medium, speeds = model.medium, model.speeds
-    if warning := checks.check_resolution(medium, speeds, numerics, str(wavelet), remedy, job.allow_dispersion):
+    if warning := checks.check_resolution(
+        model.medium, model.speeds, numerics, str(wavelet), remedy, wavelet.peak, job.allow_dispersion
+    ):
         warn(warning)
 
 
@@ -138,7 +139,7 @@ def _clock(job: Job, model: Model, wavelet: Wavelet) -> Clock:
             "would be silent. --delay is in seconds: use a smaller one, or a longer --time."
         )
     kept = resampling.PASSED / (2 * interval)
-    if beyond and kept < wavelet.frequency:
+    if beyond and kept < wavelet.peak:
         raise tc.TricoreError(
             f"--interval {interval:g} keeps frequencies up to {kept:.3g} Hz, and so not the peak of the {wavelet}. "
             f"It is in seconds: use {round_down(resampling.PASSED / (2 * BANDWIDTH * wavelet.frequency)):g} or less."

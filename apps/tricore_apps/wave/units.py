@@ -7,6 +7,8 @@ from math import degrees, pi
 from tricore import TricoreError
 from tricore.cli import inform
 from tricore_apps.wave.parameters import Contents, Parameter
+from tricore_apps.wave.physics.checks import FASTEST, SLOWEST, check_units
+from tricore_apps.wave.physics.speeds import Speeds
 
 FOOT = 0.3048
 _ANGLES = {"deg": 1.0, "rad": degrees(1)}
@@ -18,11 +20,11 @@ _SIZES = {
     "phi": _ANGLES,
 }
 #: In the model's units, the values that any material may have.
-_POSSIBLE = {"vp": (20, 20_000), "rho": (0.5, 25_000), "theta": (-361, 361), "phi": (-361, 361)}
+_POSSIBLE = {"vp": (SLOWEST, 20_000), "rho": (0.5, 25_000), "theta": (-361, 361), "phi": (-361, 361)}
 #: Angles within these limits may be in radians.
 _RADIANS = {"theta": 1.001 * pi, "phi": 2.002 * pi}
-#: In m/s: the most for water, for the crust and for the upper mantle.
-_WATER, _CRUST, _MANTLE = 1600, 7000, 8500
+#: In m/s: the most for water, and for the crust.
+_WATER, _CRUST = 1600, 7000
 #: Water is faster than this in ft/s, and few models are so fast everywhere in m/s.
 _WATER_IN_FEET = 4600
 #: A model with nothing faster may hold slownesses, in s/km or µs/ft.
@@ -81,9 +83,9 @@ def unit_of_number(name: str, value: float, units: Sequence[str]) -> str:
     subject = f"--{name} is {value:g}"
     if given := _given_unit(name, units, value, value, subject):
         return given
-    is_odd_speed = name == "vp" and _LEAST < value < _MOST and not _POSSIBLE[name][0] <= value <= _MANTLE
-    is_odd_angle = name in _RADIANS and abs(value) < _RADIANS[name] and not value.is_integer()
-    if is_odd_speed or is_odd_angle:
+    if name == "vp" and _LEAST < value < _MOST:
+        check_units(Speeds(value, value), subject, _ask_for_unit(name))
+    if name in _RADIANS and abs(value) < _RADIANS[name] and not value.is_integer():
         raise _in_doubt(name, f"{subject}, which leaves its unit in doubt")
     return next(iter(_SIZES[name]))
 
@@ -136,12 +138,16 @@ def _evident_unit(name: str, least: float, most: float) -> str | None:
 
 def _is_metric(least: float, most: float) -> bool:
     """Whether these speeds suit an earth in m/s, and not one in ft/s. Under water, it may reach down to the mantle."""
-    fastest = _MANTLE if least <= _WATER else _CRUST
-    return _POSSIBLE["vp"][0] <= least <= _WATER_IN_FEET and _SLOWNESS < most <= fastest
+    fastest = FASTEST if least <= _WATER else _CRUST
+    return SLOWEST <= least <= _WATER_IN_FEET and _SLOWNESS < most <= fastest
 
 
 def _in_doubt(name: str, cause: str) -> TricoreError:
-    return TricoreError(f"{cause}. Give --units {' or '.join(_SIZES[name])}.")
+    return TricoreError(f"{cause}. {_ask_for_unit(name)}.")
+
+
+def _ask_for_unit(name: str) -> str:
+    return f"Give --units {' or '.join(_SIZES[name])}"
 
 
 def metres(unit: str) -> float | None:

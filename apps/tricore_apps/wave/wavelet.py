@@ -13,10 +13,10 @@ from tricore import TricoreError
 from tricore.cli import inform, warn
 from tricore.io import StoredArray, open_array, read_series
 from tricore_apps.wave import units
+from tricore_apps.wave.physics.limits import BANDWIDTH
 from tricore_apps.wave.resampling import resample
 
-#: At this multiple of its peak frequency, a Ricker wavelet's spectrum has fallen to this share of its peak.
-BANDWIDTH = 2.5
+#: At the top of its band, a Ricker wavelet's spectrum has fallen to this share of its peak.
 _FAINT = BANDWIDTH**2 * np.exp(1 - BANDWIDTH**2)
 #: A longer sample interval is more likely to be in milliseconds, or a count, than in seconds.
 _LONGEST_INTERVAL = 0.05
@@ -35,6 +35,10 @@ class Ricker:
     @property
     def identity(self) -> str:
         return f"{self} at {self.delay:.9g} s"
+
+    @property
+    def peak(self) -> float:
+        return self.frequency
 
     def sampled(self, dt: float, count: int) -> NDArray[np.float64]:
         a = np.pi * self.frequency * (np.arange(count) * dt - self.delay)
@@ -60,10 +64,22 @@ class Signature:
     @cached_property
     def frequency(self) -> float:
         """The peak of the Ricker wavelet whose band ends where this one's does."""
-        length = max(4 * len(self.values), 1 << 15)
-        spectrum = abs(np.fft.rfft(self.values, length))
-        highest = (np.flatnonzero(spectrum >= _FAINT * spectrum.max())[-1] + 0.5) / (length * self.interval)
+        spectrum, step = self._spectrum
+        highest = (np.flatnonzero(spectrum >= _FAINT * spectrum.max())[-1] + 0.5) * step
         return float(f"{highest / BANDWIDTH:.3g}")
+
+    @cached_property
+    def peak(self) -> float:
+        """The frequency that halves its energy. Unlike the strongest one, it is well defined in a flat band."""
+        spectrum, step = self._spectrum
+        energy = np.cumsum((spectrum / spectrum.max()) ** 2)
+        return float((np.searchsorted(energy, energy[-1] / 2) + 0.5) * step)
+
+    @property
+    def _spectrum(self) -> tuple[NDArray[np.float64], float]:
+        """Its amplitudes from 0 Hz up, and the hertz between them."""
+        length = max(4 * len(self.values), 1 << 15)
+        return np.abs(np.fft.rfft(self.values, length)), 1 / (length * self.interval)
 
     @property
     def delay(self) -> float:
@@ -106,12 +122,15 @@ def read_wavelet(path: Path, interval: float | None, delay: float | None, byte_o
 
 
 def _open_trace(path: Path, byte_order: str | None) -> StoredArray | None:
-    """Returns None for a table. Tables may have any name, so the other formats are tried first."""
+    """Returns None for a table. Tables may have any name, so the other formats are tried first.
+
+    `byte_order` may be meant for the model's files, so it counts only if this file cannot be read without it.
+    """
     try:
-        return open_array(path, dataset="wavelet", byte_order=byte_order)
+        return open_array(path, dataset="wavelet")
     except TricoreError:
         if path.suffix.lower().startswith((".npy", ".h5", ".hdf", ".rsf", ".sgy", ".segy", ".su")):
-            raise
+            return open_array(path, dataset="wavelet", byte_order=byte_order)
         return None
 
 

@@ -14,21 +14,19 @@ from tricore_apps.wave.physics.medium import Medium
 from tricore_apps.wave.physics.numerics import Numerics
 from tricore_apps.wave.physics.speeds import Speeds
 
-#: Below this many m/s, a velocity was probably meant in km/s.
-_SLOW = 20
+#: In m/s: the slowest of soils, and the upper mantle.
+SLOWEST, FASTEST = 20, 8500
 #: A sponge of fewer wavelengths returns several per cent of a wave.
 _FEWEST_WAVELENGTHS = 2
 #: In cells: how far outside the model rounding may have put a position.
 _SLACK = 1e-6
 
 
-def check_units(medium: Medium, speeds: Speeds) -> None:
-    """Slow speeds on a spacing of 1 or less are let through: both may be in km, or in no unit at all."""
-    if speeds.fastest < _SLOW and min(medium.spacing) > 1:
-        raise TricoreError(
-            f"vp is at most {speeds.fastest:g}, which is more likely in km/s than in m/s. Give it in m/s, or add "
-            "--units km/s; or add --units m/s if it is right."
-        )
+def check_units(speeds: Speeds, subject: str, remedy: str) -> None:
+    """Refuse a medium in which no speed is that of any rock, in m/s."""
+    if speeds.fastest < SLOWEST or speeds.slowest > FASTEST:
+        likelier = "km/s" if speeds.fastest < SLOWEST else "ft/s"
+        raise TricoreError(f"{subject}, which is more likely in {likelier} than in m/s. {remedy}.")
 
 
 def check_time_step(dt: float, limit: float, speeds: Speeds, order: int) -> None:
@@ -43,11 +41,21 @@ def check_time_step(dt: float, limit: float, speeds: Speeds, order: int) -> None
 
 
 def check_resolution(
-    medium: Medium, speeds: Speeds, numerics: Numerics, wavelet: str, remedy: str, allow_dispersion: bool = False
+    medium: Medium,
+    speeds: Speeds,
+    numerics: Numerics,
+    wavelet: str,
+    remedy: str,
+    peak: float | None = None,
+    allow_dispersion: bool = False,
 ) -> str | None:
-    """Refuse a wavelet whose peak the grid cannot carry. Returns a warning if only the top of its band is too high."""
+    """Refuse a wavelet whose peak the grid cannot carry. Returns a warning if only the top of its band is too high.
+
+    `peak` is for a wavelet that is not the Ricker wavelet of `numerics.frequency`, but whose band ends where that does.
+    """
     needed = limits.points_per_wavelength(numerics.order)
-    at_peak = speeds.slowest / numerics.frequency / max(medium.spacing)
+    at_one_hertz = speeds.slowest / max(medium.spacing)
+    at_peak, at_top = at_one_hertz / (peak or numerics.frequency), at_one_hertz / limits.BANDWIDTH / numerics.frequency
     remedy = f"Use {remedy}, a finer grid, or a higher --order"
     if at_peak < needed and not allow_dispersion:
         raise TricoreError(
@@ -55,10 +63,10 @@ def check_resolution(
             f"{at_peak:.2g} points, and order {numerics.order} needs {needed:.1f}. {remedy}; or add "
             "--allow-dispersion to accept traces that are badly dispersed."
         )
-    if at_peak < limits.BANDWIDTH * needed:
+    if at_top < needed:
         return (
             f"The grid is too coarse for the {wavelet}, so the traces will show numerical dispersion. Its shortest "
-            f"wavelength spans {at_peak / limits.BANDWIDTH:.1f} points, and order {numerics.order} needs "
+            f"wavelength spans {at_top:.1f} points, and order {numerics.order} needs "
             f"{needed:.1f}. {remedy}."
         )
     return None
@@ -94,7 +102,8 @@ def check_shot(medium: Medium, speeds: Speeds, numerics: Numerics, dt: float, co
     """All that `Propagator` can know of before the first step."""
     highest = limits.round_down(limits.highest_frequency(medium, speeds, numerics.order))
     try:
-        check_units(medium, speeds)
+        if min(medium.spacing) > 1:  # Or lengths and speeds may both be in km, or in no unit at all.
+            check_units(speeds, f"vp runs from {speeds.slowest:g} to {speeds.fastest:g}", "Give it in m/s")
         check_time_step(dt, limits.stability_limit(medium, speeds, numerics.order, comm), speeds, numerics.order)
         wavelet, remedy = f"{numerics.frequency:g} Hz wavelet", f"--frequency {highest:g} or less"
         if warning := check_resolution(medium, speeds, numerics, wavelet, remedy):
