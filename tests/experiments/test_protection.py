@@ -28,7 +28,7 @@ from pathlib import Path
 
 outside = Path(sys.argv[1])
 assert (Path("log").read_text(), os.path.exists("new"), os.path.exists("doomed/a")) == ("kept", False, True)
-subprocess.run(f"echo more >> log; echo other > {outside}/far; mkdir new; chmod 0 mode", shell=True, check=True)
+subprocess.run(f"echo more >> log; echo other > {outside}/far; mkdir new; chmod 0 mode new", shell=True, check=True)
 assert ctypes.CDLL(None).truncate(b"link", 1) == 0
 with open("mapped", "r+b") as file:
     mmap.mmap(file.fileno(), 0)[:1] = b"X"
@@ -80,7 +80,7 @@ def test_an_ordinary_user_is_protected_too_and_keeps_their_id(work):
     as_user = ["unshare", "--map-user=1234", "--map-group=1234"] * (os.getuid() == 0)
     (work / "vandal.py").write_text(f"{VANDAL}\nassert os.getuid() == {os.getuid() or 1234}")
     before = contents(work.parent)
-    words = ("measure", "--repeat", 1, "--warmup", 1, "--", "vandal.py", work.parent / "else")
+    words = ("tune", "--budget", 1, "--", "vandal.py", work.parent / "else")
     job = jobs.run(*as_user, sys.executable, "-m", "tricore", *words)
     assert job.returncode == 0, job.stderr
     assert contents(work.parent) == before

@@ -91,6 +91,8 @@ class Sandbox:
         """The real path and the copy of each cache and each other file, and whether it is a cache."""
         for folder, folders, files in os.walk(self._changes) if self._run else ():
             real = "/" / Path(folder).relative_to(self._changes)
+            for name in (*folders, *files):
+                _open_up(Path(folder, name))
             caches = [name for name in folders if real / name in self._caches or name == "__pycache__"]
             folders[:] = [name for name in folders if name not in caches]
             yield from ((real / name, Path(folder, name), name in caches) for name in (*caches, *files))
@@ -161,6 +163,14 @@ class Sandbox:
     def close(self) -> None:
         if self._run:
             self._run.cleanup()
+
+
+def _open_up(copy: Path) -> None:
+    """A run may take away its owner's permission to read a file or to enter a folder."""
+    if copy.is_symlink():
+        return
+    if (copy.is_file() and not os.access(copy, os.R_OK)) or (copy.is_dir() and not os.access(copy, os.R_OK | os.X_OK)):
+        copy.chmod(0o700)
 
 
 def _is_regular(path: Path) -> bool:
