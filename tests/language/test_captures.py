@@ -215,6 +215,7 @@ GUARDED = {
     "NaN": (lambda: item(np.array([1, np.nan])), lambda held, u: held[0] * int(np.isnan(held[1]))),
     "SciPy's method": (lambda: coefficients(CubicSpline([0, 1], [0, 1]), "c"), lambda f, u: f.derivative()(0)),
     "polynomial": (lambda: coefficients(np.polynomial.Polynomial([1.0]), "coef"), lambda f, u: f(u)),
+    "tricore's functions": (lambda: gain(None), lambda _, u: tc.maximum(tc.sqrt(u), GAIN) + tc.d(0 * u, 0)),
     "super": (lambda: gain(Child()), lambda child, u: child.gain()),
     "__getattr__": (lambda: gain(Forwarding()), lambda held, u: held.anything),
     "partial": (lambda: gain(partial(Pair.gained, Pair(1.0))), lambda function, u: function()),

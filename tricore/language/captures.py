@@ -165,7 +165,7 @@ class Captures:
             return method(*arguments, **named)
         if self._is_plain_class(value):
             instance = self.repeat(callee.__new__, callee)
-            self.call(callee.__init__, instance, *arguments, **named)
+            self.call(self.read(getattr, callee, "__init__"), instance, *arguments, **named)
             return instance
         if changes_its_container(value):
             self._writer.save(save_contents, self._source(callee.__self__))

@@ -43,9 +43,10 @@ def is_pure(value: Any) -> bool:
         return False
     module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
     if type(value) is FunctionType:
-        if is_users(value) or "<locals>" in value.__qualname__:  # A library's closure may hold the user's objects.
-            return False
         module = value.__globals__.get("__name__")  # A decorator may have copied another function's `__module__`.
+        may_hold_users_objects = "<locals>" in value.__qualname__ and not _is_in(module, ("tricore.language",))
+        if may_hold_users_objects or is_users(value):
+            return False
     if module == "builtins" and vars(builtins).get(str(name)) is not value:  # Any class with no module says this.
         return False
     return _is_in(module, _PURE_PACKAGES) and not _is_in(module, _IMPURE_PACKAGES) and name not in _IMPURE_NAMES

@@ -3,7 +3,7 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
@@ -248,14 +248,13 @@ def trace(
     spacing: tuple[float, ...],
 ) -> Trace:
     tracer = Tracer(ndim, spacing)
-    token = _tracer.set(tracer)
+    context = copy_context()  # It needs no reset, which Ctrl-C could interrupt.
+    context.run(_tracer.set, tracer)
     try:
-        returned = function(*arguments, **constants)
+        returned = context.run(function, *arguments, **constants)
     except Refusal as refusal:
         place = _innermost(traceback.walk_tb(refusal.__traceback__))
         raise place.refuse(function.__name__, refusal) from None
-    finally:
-        _tracer.reset(token)
 
     results = returned if isinstance(returned, tuple | list) else () if returned is None else (returned,)
     if not all(isinstance(result, Reduction) for result in results):
