@@ -106,7 +106,8 @@ class PointwiseFunction:
         """Evaluate a slab with both its ends and its middle moved. Returns that trial, unless no bit has changed."""
         wider = [np.arange(max(own[0] - 1, 0), min(own[-1] + 4, n)) for own, n in zip(mesh, self._lengths, strict=True)]
         slab = [slice(ours[0] - theirs[0], ours[-1] + 1 - theirs[0]) for ours, theirs in zip(mesh, wider, strict=True)]
-        again = self._values(wider)[..., *slab]
+        window: tuple[Any, ...] = (..., *slab)
+        again = self._values(wider)[window]
         return [] if np.array_equal(values, again) else [(mesh, again)]
 
     def _alone(self, point: Sequence[int]) -> tuple[Mesh, NDArray[Any]]:
