@@ -76,7 +76,7 @@ class Field:
         """
         with self.grid._runner.lock:
             self.grid._runner.drain()
-            self._storage.fresh = frozenset()
+            self.grid._runner.note_edit(self._storage)
             if isinstance(value, Field):
                 self._take(value)
             else:
@@ -115,7 +115,7 @@ class Field:
         finally:
             with runner.lock, lending:
                 if self._is_allocated:
-                    self._storage.fresh = frozenset()
+                    runner.note_edit(self._storage)
 
     def local(self) -> Any:
         """A contiguous copy of this rank's block, in NumPy or CuPy. One rank may call it alone."""

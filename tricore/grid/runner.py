@@ -60,6 +60,8 @@ class Family:
     queueing: "Runner | None" = None
     listeners: list[Callable[[Call], None]] = field(default_factory=list)
     """Each is told of every call as it is made."""
+    edit_listeners: list[Callable[[Storage], None]] = field(default_factory=list)
+    """Each is told of every field that is changed by other means than a call."""
     is_running: bool = False
     failure: str = ""
     """What broke off a round of queued calls. The fields are then somewhere between two calls."""
@@ -165,6 +167,12 @@ class Runner:
             written.add(storages[slot])
         if begins_a_step and len(steps) >= self._wanted + _KEPT:
             self._round(_KEPT)
+
+    def note_edit(self, storage: Storage) -> None:
+        """A field is changed by other means than a call, so its halos are stale."""
+        storage.fresh = frozenset()
+        for listen in self.family.edit_listeners:
+            listen(storage)
 
     def run_alone(self, call: Call) -> list[float]:
         """Run a call now, after all that is queued. Returns this rank's part of its reductions."""
