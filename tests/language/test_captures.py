@@ -268,7 +268,13 @@ def caught_bare(held, u):
         return 1.0
 
 
+def masked():
+    held = np.ma.array([1.0, 2.0], mask=[False, False])
+    return held, lambda value: held.mask.__setitem__(0, value == 2)
+
+
 UNGUARDED = {
+    "mask": (masked, lambda held, u: np.sort(held)[0]),
     "bare except": (lambda: item({0: 1.0}), caught_bare),
     "eval": (lambda: gain(None), lambda _, u: eval("GAIN")),
     "globals": (lambda: gain(None), lambda _, u: globals()["GAIN"]),

@@ -292,10 +292,11 @@ def _parts(proxy: _Proxy) -> tuple[Captures, str, Any]:
 
 
 def _as_array(proxy: _Proxy, dtype: object = None, copy: object = None) -> Any:
-    """NumPy takes the object whole, so all of its values are checked."""
-    array = _parts(proxy)[0].read(np.asarray, proxy)
-    if array.dtype.hasobject:
-        _parts(proxy)[0].give_up()
+    """NumPy takes the object whole, so all of its values are checked. A subclass, as with a mask, holds more."""
+    captures, _, value = _parts(proxy)
+    array = captures.read(np.asarray, proxy)
+    if array.dtype.hasobject or (isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)):
+        captures.give_up()
     return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape).copy()
 
 

@@ -68,7 +68,7 @@ def is_users(value: object) -> bool:
 
 def is_installed(function: Any) -> bool:
     """Whether a Python function comes from an installed package, such as pandas, and not from tricore."""
-    is_tricores = _is_in(function.__globals__.get("__name__"), ("tricore",))
+    is_tricores = _is_in(function.__globals__.get("__name__"), ("tricore", "tricore_apps"))
     return not is_tricores and bool(function.__code__.co_filename.startswith(_INSTALLED))
 
 
