@@ -9,6 +9,7 @@ from scipy import stats
 
 from tests import constructed, jobs
 from tricore_instrumentation.store import Labels, open_store, runs, sources
+from tricore_instrumentation.store.compare import questions
 from tricore_instrumentation.store.compare.gate import noise_of
 
 QUIET, NOISY = [1.0, 1.01, 0.99, 1.02, 0.98], [1.0, 1.3, 0.7, 1.2, 0.8]
@@ -46,6 +47,8 @@ def history(tmp_path):
         (QUIET[:3], [2.0, 10.0, 3.0], "regression"),
         (NOISY, [1.15, 0.9, 1.25], "inconclusive"),
         (NOISY, [2.0, 2.2], "regression"),
+        ([1.0, 1.04], [1.3], "regression"),
+        ([1.0, 1.2], [1.3], "inconclusive"),
         ([0.0, 0.0], [0.5], "regression"),
     ],
 )
@@ -77,6 +80,36 @@ def test_a_rate_regresses_when_it_falls_and_an_unknown_metric_is_not_guessed_at(
     ]:
         old, new = history.add("", [100], metric), history.add("", [value], metric)
         assert history.check(new, "--baseline", old, "--metric", metric, *words).returncode == status, (metric, value)
+
+
+@pytest.mark.parametrize(
+    ("metrics", "is_higher_better"),
+    [
+        ("items_per_second bytes_per_second iterations_per_s GB/s it/s mb_s ns/day MLUPS speedup hit_rate", True),
+        ("peak_gflops.float64 memory.bandwidth.total result.throughput.mean main_loop.efficiency.ranks.parallel", True),
+        ("load_imbalance drop_rate errors_per_second speed_test_seconds ms_per_step joules_per_step step_ns", False),
+        ("benchmarks.test_speed.stats.mean waits.late_sender time.compute memory.miss_rate.1MiB latency.p99", False),
+    ],
+)
+def test_a_metrics_name_says_which_way_is_worse(metrics, is_higher_better, history):
+    for metric in metrics.split():
+        old, new = (history.add("", [value], metric) for value in (100, 50 if is_higher_better else 200))
+        assert questions.check(history.store, new, old, metric, 0.1).verdict == "regression", metric
+
+
+def test_a_tag_means_its_latest_version_and_not_its_slow_past(history):
+    for version, values in {"1": [9.0] * 5, "2": [8.0] * 5, "3": QUIET}.items():
+        history.add(version, values, tags=["main"])
+    for version, tags in {"4": [], "5": ["main"]}.items():
+        done = history.check(history.add(version, [1.5, 1.5], tags=tags), "--baseline", "main", "--json")
+        assert (done.returncode, json.loads(done.stdout)["baseline"]["versions"]) == (1, ["3"])
+
+
+def test_a_tag_tells_the_sides_apart_within_one_version(history):
+    """The runs of a bundled app all have tricore's version."""
+    history.add("1", QUIET, tags=["before"])
+    found = json.loads(history.check(history.add("1", [1.5, 1.5]), "--baseline", "before", "--json").stdout)
+    assert (found["verdict"], len(found["baseline"]["ids"]), len(found["candidate"]["ids"])) == ("regression", 5, 2)
 
 
 def test_a_baseline_holds_only_what_measures_the_same(history):

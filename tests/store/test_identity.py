@@ -14,7 +14,7 @@ from pymongo import MongoClient
 
 from tests.store.samples import everything
 from tricore_instrumentation import TricoreError
-from tricore_instrumentation.store import Labels, Query, open_store
+from tricore_instrumentation.store import Labels, Query, open_store, sources
 from tricore_instrumentation.store.backups import Backup, back_up
 from tricore_instrumentation.store.compare import questions
 
@@ -131,3 +131,17 @@ def test_a_store_of_version_1_is_read_as_it_is_and_keeps_its_ids_when_it_is_upgr
         assert (is_new, store.entry(OLD_RESULT[:4]).version, store.content(second.id)) == (True, "", content)
         with (GOLDEN / "backup.zip").open("rb") as file:
             assert Backup(file, "b.zip").restore(store) == 0
+
+
+def test_what_a_server_of_version_1_adds_after_the_upgrade_is_found_again(old_place):
+    """That server checked the store's version only when it started, and writes rows with no digest."""
+    with open_store(old_place) as store:
+        first, _ = add(store, "cg", "1")
+        if old_place.startswith("mongodb:"):
+            with MongoClient(old_place) as client:
+                client.get_database().tricore_entries.update_one({"_id": first.id}, {"$unset": {"digest": ""}})
+        else:
+            with closing(sqlite3.connect(old_place, isolation_level=None)) as connection:
+                connection.execute("UPDATE entries SET digest = NULL WHERE id = ?", [first.id])
+        assert store.put([sources.read(SAME).package(Labels(app="cg", version="1"))]) == 0
+        assert (add(store, "cg", "2")[1], add(store, "cg", "1")) == (True, (first, False))

@@ -129,6 +129,11 @@ class Database(Store):
         texts, _ = self._select([Condition(column, "among", list(values))], 0, 0)
         return list(map(self._entry, texts))
 
+    def _with_content(self, digests: Collection[str]) -> list[Entry]:
+        """A server of version 1 that outlives the upgrade adds rows with no `digest`. Their id is their digest."""
+        found = {entry.id: entry for column in ("digest", "id") for entry in self._among(column, digests)}
+        return [entry for entry in found.values() if entry.digest in digests]
+
     def _lacking(self, packages: Sequence[sources.Package]) -> list[sources.Package]:
         """Those that the store does not have, each under an id that is free at present.
 
@@ -136,7 +141,7 @@ class Database(Store):
         another's entry for a different one, and add its own under the next id.
         """
         digests = {own.entry.digest for own in packages}
-        related = self._among("digest", digests)
+        related = self._with_content(digests)
         held, taken = set(map(identity.key, related)), {entry.id for entry in related}
 
         def of_other_content(ids: Iterable[str]) -> set[str]:
@@ -165,7 +170,7 @@ class Database(Store):
         package, others = cache(partial(found.package, labels)), replace(labels, app=None, version=None)
         self._make_current()
         while True:  # Another writer may add or remove the same thing meanwhile.
-            if held := identity.agreeing(self._among("digest", [found.id]), labels):
+            if held := identity.agreeing(self._with_content([found.id]), labels):
                 entry = held[0] if len(held) == 1 else identity.meant(held, package().entry, labels, found.called)
                 with suppress(NotFound):
                     return self._relabel(entry.id, lambda own: identity.added_again(own, others, found.called)), False
@@ -224,7 +229,7 @@ class Database(Store):
         entry = self.entry(id)
         wanted = identity.key(entry.labelled(labels, untag))
         self._make_current()
-        for other in self._among("digest", [entry.digest]) if wanted != identity.key(entry) else ():
+        for other in self._with_content([entry.digest]) if wanted != identity.key(entry) else ():
             if identity.key(other) == wanted:
                 raise TricoreError(
                     f"{identity.in_words(other)} has the same content, which would then count twice. "

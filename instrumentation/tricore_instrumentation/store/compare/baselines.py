@@ -28,6 +28,12 @@ def previous_version(entry: Entry, others: Sequence[Entry]) -> str:
     return versions[versions.index(entry.version) - 1]
 
 
+def of_latest_version(entries: Sequence[Entry]) -> list[Entry]:
+    """A tag such as "main" gathers many versions. The slow ones of its past would hide a regression."""
+    latest = in_order(entries).versions[-1]
+    return [own for own in entries if own.version == latest]
+
+
 def comparable(entry: Entry, baseline: Sequence[Entry], others: Sequence[Entry], called: str) -> list[Entry]:
     """Those of the baseline that have the entry's name; and its experiment and its host, if any have.
 

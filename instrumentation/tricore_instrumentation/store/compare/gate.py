@@ -16,15 +16,21 @@ from tricore_instrumentation.store.entries import Entry
 Better = Literal["lower", "higher"]
 Verdict = Literal["regression", "inconclusive", "pass"]
 
-#: The first pattern that the last part of a metric's name, or else any part, holds says which way is better.
+#: The first pattern that a part of a metric's name holds says which way is better. Its words are joined by spaces.
 _DIRECTIONS: list[tuple[str, Better]] = [
-    (r"(miss|error|failure)_rate|(seconds|time|joules|bytes|[mnu]s)_per_", "lower"),
-    (r"per_(second|s|joule|watt)\b|[gmt]flops|(\b|_)rate\b|bandwidth|throughput|efficiency|speed|balance\b", "higher"),
+    (r"(miss|error|fail|fault|drop|loss|stall|joule)\w* (rate|per)\b|imbalance|inefficiency", "lower"),
+    (r"\bper (s|sec|second|minute|hour|day|cycle|joule|watt)\b|\b[kmgt]i?b s\b", "higher"),
+    (r"\b(seconds|time|latency|overhead)$", "lower"),
+    (r"[gmt]flops|[gm]lups|\brate\b|bandwidth|throughput|efficiency|speed|\bbalance\b", "higher"),
     (r"seconds|time|elapsed|duration|wall|latency|wait|joules|energy|bytes|memory|footprint|iterations", "lower"),
-    (r"error|residual|cost|overhead|(\b|_)([mnu]?s|t)\b", "lower"),
+    (r"error|residual|cost|\b([mnu]s|[st]$)\b", "lower"),
 ]
+#: In the middle of a metric's name, only these parts count. Any other may be a user's name for a region or a test.
+_TELLING_PARTS = ("bandwidth", "efficiency", "throughput", "latency", "miss_rate", "time", "seconds")
 #: Of the two-sided interval of the difference.
 _CONFIDENCE = 0.95
+#: With one degree of freedom the interval is so wide that a second baseline run would let most regressions pass.
+_LEAST_FREEDOM = 2
 #: A value that lies so many lengths beyond its box, such as a run that was disturbed, says nothing of the noise.
 _FAR_OUT = 3
 _FEWEST_FOR_OUTLIERS = 5
@@ -62,11 +68,16 @@ def parse_limit(text: str) -> float:
 
 
 def _better_by_name(metric: str) -> Better | None:
-    """The last part comes first, since the others may be a user's names, as in `regions.speed_test.seconds`."""
-    parts = [metric.rpartition(".")[2], metric]
-    if metric.startswith(("efficiency.", "main_loop.efficiency.")):
+    """The last part of the name decides, as in `regions.speed_test.seconds`, or else one before it."""
+    parts = metric.lower().replace("/", " per ").split(".")
+    if parts[0] == "efficiency" or parts[:2] == ["main_loop", "efficiency"]:
         return "higher"
-    return next((way for part in parts for pattern, way in _DIRECTIONS if re.search(pattern, part.lower())), None)
+    for part in [parts[-1], *(part for part in parts[1:-1] if part in _TELLING_PARTS), parts[0]]:
+        words = " ".join(re.findall("[a-z]+", part))
+        for pattern, way in _DIRECTIONS:
+            if re.search(pattern, words):
+                return way
+    return None
 
 
 def _usual(values: Sequence[float]) -> Sequence[float]:
@@ -85,7 +96,8 @@ def noise_of(before: Sequence[float], after: Sequence[float]) -> float | None:
     if not (freedom := sum(len(side) - 1 for side in sides)):
         return None
     pooled = sum((len(side) - 1) * variance(side) for side in sides if len(side) > 1) / freedom
-    return float(stdtrit(freedom, (1 + _CONFIDENCE) / 2)) * math.sqrt(pooled * sum(1 / len(side) for side in sides))
+    quantile = float(stdtrit(max(freedom, _LEAST_FREEDOM), (1 + _CONFIDENCE) / 2))
+    return quantile * math.sqrt(pooled * sum(1 / len(side) for side in sides))
 
 
 def _are_apart(before: Sequence[float], after: Sequence[float]) -> bool:
@@ -138,6 +150,8 @@ def check(
         sentences.append(f"With {sizes}, noise alone could make a change of {amount}.")
         if is_apart and difference <= noise:
             sentences.append("But the values of the two sides do not overlap.")
+    if is_over and not is_worse and not better:
+        sentences.append(f"By its name, a {known} {metric} is better. If it is not, give --better.")
     if not known and verdict != "pass":
         sentences.append(f"If a higher {metric} is better, add --better higher.")
     if _hosts(baseline) != _hosts(candidate):

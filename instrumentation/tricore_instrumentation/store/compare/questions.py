@@ -103,9 +103,13 @@ def check(
     others, called = fellows(entry), baseline.strip()
     candidate = baselines.repeats(entry, others)
     called = called or baselines.previous_version(entry, others)
-    rest = [own for own in others if own not in candidate]
-    if named := [own for own in rest if own.version == called] or [own for own in rest if called in own.tags]:
-        return gate.check(baselines.comparable(entry, named, others, called), candidate, metric, limit, better)
+    if of_version := [own for own in others if own.version == called and own not in candidate]:
+        return gate.check(baselines.comparable(entry, of_version, others, called), candidate, metric, limit, better)
+    if called not in entry.tags:  # The tag may be all that tells the two sides apart.
+        candidate = [own for own in candidate if called not in own.tags]
+    if tagged := [own for own in others if called in own.tags and own not in candidate]:
+        latest = baselines.of_latest_version(baselines.comparable(entry, tagged, others, called))
+        return gate.check(latest, candidate, metric, limit, better)
     try:
         other = measured(_entry(store, called, newest=True))
     except NotFound:
