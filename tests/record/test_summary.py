@@ -3,6 +3,8 @@ import time
 import pytest
 
 import tricore as tc
+from tricore_instrumentation.record.sites import Total, Totals
+from tricore_instrumentation.record.summary import summarise
 
 
 @tc.kernel
@@ -63,3 +65,12 @@ def test_queued_work_is_charged_to_the_region_that_issued_it():
     assert compute["loop", "dear"] > compute["loop", "cheap"] > 0
     assert compute["loop",] == pytest.approx(compute["loop", "dear"] + compute["loop", "cheap"])
     assert summary.counters["answer"] == 42
+
+
+def test_tricores_own_mpi_calls_are_not_listed_as_the_programs():
+    root = Total(0, 0, "region", "", "", 0, 0, 0, 0, 0, 0)
+    own = Total(1, 0, "mpi", "Testsome", "/lib/tricore/cluster/communicator.py", 124, 10**9, 4000, 0, 0, 0)
+    users = Total(2, 0, "mpi", "Testsome", "solver.py", 7, 10**6, 3, 0, 0, 0)
+    summary = summarise([Totals([root, own, users], {}, {})])
+    assert [(call.calls, call.seconds) for call in summary.calls] == [(3, 0.001)]
+    assert summary.time["mpi"] == 0.001

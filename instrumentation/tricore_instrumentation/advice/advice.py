@@ -1,5 +1,6 @@
 """Judge a record by the rules."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -181,24 +182,26 @@ class Judge:
 
 
 def judge(analysis: Analysis, probe: Probe | None, rules: RuleBase | None, sources: Sequence[Given]) -> Advice:
-    """The main loop's findings, and then those that only the whole run has, such as faults of its set-up."""
+    """The main loop's findings, then those of other loops or of only the whole run, such as faults of its set-up."""
     rules = rules or load_rules()
     advice = Judge(analysis.record, probe, rules, sources, analysis).advice()
     if not analysis.main_loop:
         return advice
-    loop = Judge(analysis.record, probe, rules, sources, analysis.main_loop).advice()
-    of_run = {own.rule for own in advice.findings if own.scope == "run"}  # Such as its layout, which is said once.
-    first = [own for own in loop.findings if own.scope != "run" or own.rule not in of_run]
-    known = {(own.rule, own.subject, own.path): own for own in first}
-    # A fault that costs far more over the whole run than in the loop is there outside the loop as well.
-    others = [
-        own
-        for own in advice.findings
-        if not (same := known.get((own.rule, own.subject, own.path))) or own.seconds > 2 * same.seconds
-    ]
-    passed = [rule for rule in advice.passed if all(own.rule != rule for own in loop.findings)]
-    doubts = loop.doubts or advice.doubts
-    return replace(advice, findings=first + others, passed=passed, doubts=doubts, main_loop=loop.window)
+    parts = [analysis.main_loop, *analysis.other_loops]
+    main, *others = (Judge(analysis.record, probe, rules, sources, part).advice() for part in parts)
+    # A fault of the run as a whole, such as its layout, is said once.
+    elsewhere = [own for loop in others for own in loop.findings if own.scope != "run"]
+    in_loops = defaultdict[tuple[object, ...], float](float)
+    for own in main.findings + elsewhere:
+        in_loops[own.rule, own.subject, own.path] += own.seconds
+    for own in advice.findings:
+        # A fault that costs far more over the whole run than in the loops is there outside them as well.
+        seconds = in_loops.get((own.rule, own.subject, own.path))
+        if seconds is None or (own.scope != "run" and own.seconds > 2 * seconds):
+            elsewhere.append(own)
+    findings = main.findings + sorted(elsewhere, key=lambda own: -own.seconds)
+    passed = [rule for rule in advice.passed if all(own.rule != rule for own in findings)]
+    return replace(advice, findings=findings, passed=passed, doubts=main.doubts or advice.doubts, main_loop=main.window)
 
 
 def advise(

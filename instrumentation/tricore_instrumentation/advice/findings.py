@@ -23,7 +23,7 @@ class Finding:
     """What it costs the run."""
     share: float
     part: str
-    """What `share` is a share of: "the run", "the main loop", or the window that was asked for."""
+    """What `share` is a share of: "the run", "the main loop", another loop, or the window that was asked for."""
     gain: float | None
     """The seconds that its remedy should save. It is an estimate."""
     scope: str

@@ -29,13 +29,21 @@ def _packing(subject: Subject) -> Lines | None:
     return None
 
 
+def _late(subject: Subject) -> Lines | None:
+    """Outside any region and with no samples it names none, since the nearest known line is the one that waits."""
+    if subject.site.file:
+        return None
+    lines = {(place.file, place.line): seconds for place, seconds in late_lines(subject).items()}
+    return lines or (None if subject.site.path else {("", 0): 1})
+
+
 PLACES: dict[str, Callable[[Subject], Lines | None]] = {
     "subject": lambda subject: None,
     "call": lambda subject: _of_sites(subject, subject.of_kind("mpi", "io")),
     "loop": lambda subject: _of_loops(subject, lambda loop: loop.calls * loop.size),
     "python": lambda subject: interpreted_lines(subject) or _of_loops(subject, lambda loop: loop.calls),
     "packing": _packing,
-    "late": lambda subject: None if subject.site.file else {at[1:]: cost for at, cost in late_lines(subject).items()},
+    "late": _late,
 }
 
 

@@ -12,10 +12,12 @@ from tricore_instrumentation.analysis.causes import Blame, Cause
 from tricore_instrumentation.analysis.critical import CriticalPath, critical_path, path_stretches
 from tricore_instrumentation.analysis.efficiency import Efficiency, Overlap, RankEfficiency
 from tricore_instrumentation.analysis.hangs import Stuck, open_call, stuck_ranks
+from tricore_instrumentation.analysis.master import Master, find_master
 from tricore_instrumentation.analysis.polling import polling_sites, with_polls_merged
 from tricore_instrumentation.analysis.profiles import Entry, Profiles
 from tricore_instrumentation.analysis.replay import ideal_nanoseconds
 from tricore_instrumentation.analysis.restriction import restricted
+from tricore_instrumentation.analysis.threads import with_blocked_threads_waiting
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Record, Table
 from tricore_instrumentation.reader.shares import Reals, sums
@@ -41,6 +43,8 @@ class Analysis:
     wait_states: Table
     """One row for each of the whole run's. See `waits.Found` and the picture in `causes`."""
     root_causes: list[Cause]
+    master: Master | None
+    """The rank that only hands out work, if the program is of that kind."""
     untraced_seconds: float
     """Waiting that was not followed to a cause."""
     critical_path: CriticalPath | None
@@ -65,6 +69,8 @@ class Analysis:
     """Restricted to the window."""
     main_loop: "Analysis | None" = None
     """The same figures for the main loop, where no window was asked for and the loop is not nearly all of the run."""
+    other_loops: list["Analysis"] = field(default_factory=list)
+    """And for the loops before and after it, such as those of set-up or of a second phase."""
     headlines: list[str] = field(default_factory=list)
 
     @property
@@ -115,9 +121,8 @@ class _Run:
         self._record, self._probe, self._activity = record, probe, Activity(record)
         self._stuck = stuck_ranks(record)
         self._found = waits.find(self._activity, self._stuck)
-        self._blame = aside.submit(
-            Blame, self._activity, self._found
-        )  # It is mostly NumPy, so it runs beside the rest.
+        # The blame is mostly NumPy, so it runs beside the rest.
+        self._blame = aside.submit(Blame, self._activity, self._found)
         self._path = path_stretches(self._activity, self._found.waits) if record.has_timeline else None
         self._in_mpi = self._activity.is_kind(*IN_MPI)
         is_damaged = any("sure_until" in facts for facts in record.facts.values())
@@ -167,6 +172,7 @@ class _Run:
             waits=dict(zip(waits.KINDS, by_kind, strict=True)) if has_timeline and self._is_complete else None,
             wait_states=wait_states,
             root_causes=causes,
+            master=find_master(record, wait_states),
             untraced_seconds=untraced,
             critical_path=path,
             efficiency=efficiencies,
@@ -191,10 +197,10 @@ def analyze(record: Record, probe: limits.Probe | None = None, window: Window | 
     `probe` is what `tricore probe` found on the run's machine. By default it is the one in the record, if any.
     `window` is what `select_window` gives. With none, the figures are the whole run's, and `main_loop` has the loop's.
     """
-    record = with_polls_merged(record)
+    record = with_blocked_threads_waiting(with_polls_merged(record))
     with ThreadPoolExecutor(1) as aside:
         run = _Run(record, probe or next(iter(record.facts.values())).get("probe"), aside)
         result = run.within(window)
-        if loop := None if window else windows.main_loop(record):
-            result = replace(result, main_loop=run.within(loop))
+        if loops := [] if window else [run.within(own) for own in windows.judged_apart(record)]:
+            result = replace(result, main_loop=loops[0], other_loops=loops[1:])
     return replace(result, headlines=words.headlines(result))

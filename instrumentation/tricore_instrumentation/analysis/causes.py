@@ -27,6 +27,8 @@ from tricore_instrumentation.reader.window import ragged
 #: Pieces that are compared at a time, which bounds the memory; and in all, for each of the record's, or of a few.
 _BLOCK, _MOST_PASSES, _FEW = 1 << 18, 4, 1 << 21
 _MOST_CAUSES, _LEAST_SHARE, _LEAST_SECONDS = 20, 0.01, 0.001
+#: The delays that are left out of the comparison of lines have at most this share of a cause's cost.
+_SLIGHT_SHARE = 0.1
 _OWN_CODE = ("region", "function")
 OUTSIDE = "(outside any region)"
 #: Waits are passed on to their causes, so what is left of a call that is named for waiting is the transfer itself.
@@ -156,13 +158,16 @@ class Blame:
     def _lines_of(self, site: int, delays: Integers, costs: Reals) -> tuple[Line, ...]:
         """Each delay's stretches count for as much as a nanosecond of that delay costs."""
         waits, place = self._waits[self._delays[0][delays]], self._activity.place
+        amounts, seconds = self._amounts[delays], float(costs.sum())
+        # A slight delay in a long stretch adds little but sampling error, so the slightest are left out.
+        order = np.argsort(amounts / np.sqrt(waits["end"] - waits["since"]))
+        kept = order[np.cumsum(costs[order]) >= _SLIGHT_SHARE * seconds]
+        waits, factors = waits[kept], costs[kept] / amounts[kept]
         late, waiting = (
-            Compared(
-                place(waits[track], waits["since"]), place(waits[track], waits[end]), costs / self._amounts[delays]
-            )
+            Compared(place(waits[track], waits["since"]), place(waits[track], waits[end]), factors)
             for track, end in (("late_track", "end"), ("track", "start"))
         )
-        return tuple(self._lines.of_delay(site, late, waiting, float(costs.sum())))
+        return tuple(self._lines.of_delay(site, late, waiting, seconds))
 
 
 def _by_function(cause: Cause) -> list[Cause]:

@@ -15,6 +15,8 @@ from tricore_instrumentation.reader.shares import Reals, sums
 
 #: An excess must be so many times its sampling error.
 _SIGNIFICANT = 1.5
+#: A smaller share of the waiting is only the rounding error of factors that cancel.
+_ROUNDING = 1e-6
 #: Fewer samples do not tell which function costs most.
 _FEW_SAMPLES = 10
 
@@ -58,6 +60,14 @@ def costliest_function(record: Record, sites: list[int]) -> Line | None:
     by_function = sums(functions, seconds, len(numbers))
     place = places[int((seconds * (functions == by_function.argmax())).argmax())]
     return Line(*place, float(by_function.max()))
+
+
+def function_seconds(record: Record, sites: list[int], function: str, file: str) -> Reals:
+    """Each rank's sampled seconds in a function's own lines, within some sites."""
+    (places, of_frame), samples = own_places(record), record.samples
+    numbers = [number for number, place in enumerate(places) if (place.function, place.file) == (function, file)]
+    samples = samples[np.isin(samples["site"], sites) & np.isin(of_frame[samples["frame"]], numbers)]
+    return sums(record.track_ranks[samples["track"]], samples["nanoseconds"] / 1e9, record.ranks)
 
 
 def last_line(record: Record, rank: int) -> tuple[Place, float] | None:
@@ -110,7 +120,7 @@ class Lines:
         excess = sums(lines, factors * lengths, len(places))
         # A long sample is a call that held the GIL. Only its ends are uncertain.
         error = np.sqrt(sums(lines, (factors * np.minimum(lengths, np.median(lengths))) ** 2, len(places)))
-        found = np.flatnonzero(excess > _SIGNIFICANT * error)
+        found = np.flatnonzero(excess > np.maximum(_SIGNIFICANT * error, _ROUNDING * seconds))
         total = excess[found].sum()
         order: list[int] = found[np.argsort(-excess[found])].tolist()
         return [Line(*places[k], float(seconds * excess[k] / total)) for k in order]

@@ -10,6 +10,7 @@ from tricore_instrumentation.analysis import gates
 from tricore_instrumentation.analysis.activity import IN_MPI, Activity
 from tricore_instrumentation.analysis.gates import Gates
 from tricore_instrumentation.analysis.hangs import Stuck, holder, open_call
+from tricore_instrumentation.analysis.threads import waits_of_blocked_threads
 from tricore_instrumentation.reader.model import Integers, Record, Table, columns, table
 
 KINDS = ("late_sender", "collective", "late_receiver")
@@ -128,6 +129,7 @@ def find(activity: Activity, stuck: list[Stuck]) -> Found:
         covered[calls] = np.maximum(covered[calls], waits["end"])
         parts.append(waits[waits["end"] > waits["start"]])
     waits = np.concatenate(parts)
+    waits = np.concatenate([waits, waits_of_blocked_threads(activity, waits)])
     meetings = np.sort(collectives.openers.time[collectives.last_openers()[whole_job]])
     return Found(
         waits[np.argsort(activity.place(waits["track"], waits["end"]), kind="stable")],

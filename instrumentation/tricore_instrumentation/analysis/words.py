@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from tricore_instrumentation.analysis.activity import IN_MPI
 from tricore_instrumentation.analysis.causes import MOVING_DATA, OUTSIDE, Cause
 from tricore_instrumentation.analysis.hangs import Stuck
-from tricore_instrumentation.analysis.lines import Line, Place, costliest_function, last_line
+from tricore_instrumentation.analysis.lines import Line, Place, costliest_function, function_seconds, last_line
 from tricore_instrumentation.analysis.profiles import Entry
 from tricore_instrumentation.reader.model import Record, Site
-from tricore_instrumentation.reader.shares import own_counters
+from tricore_instrumentation.reader.shares import own_counters, own_seconds
 from tricore_instrumentation.text import duration, listed
 
 if TYPE_CHECKING:
@@ -21,6 +23,12 @@ if TYPE_CHECKING:
 NOTABLE = 0.05
 #: A cause is named if it accounts for this share of the waiting. Noise is spread over all ranks.
 _CLEAR = 0.3
+#: Ranks that cause this share of what the latest one does, in the same place, are named with it.
+_ALIKE = 1 / 3
+#: So are those whose extra time there differs from its own by less than this share.
+_AS_LONG = 0.2
+#: The time of a call that carries fewer bytes does not depend on them.
+_FEW_BYTES = 4096
 _ACTIVITIES = {
     "in kernels": ("compute",),
     "in the program's own code": ("region", "function"),
@@ -30,6 +38,7 @@ _ACTIVITIES = {
     "reading and writing files": ("io",),
 }
 _UNJUDGED = re.compile(r"scan|neighbor|win[._]|i(m?)probe", re.I)
+_IN_TURN = "the ranks take turns to be late"
 _WAITS = {"late_sender": "late senders", "late_receiver": "late receivers", "collective": "late ranks at collectives"}
 
 
@@ -107,12 +116,15 @@ def _shares(run: "Analysis") -> str:
     return f": {_and(parts)}." if parts else "."
 
 
+def _between(run: "Analysis") -> str:
+    return f"between {run.window.start:.4g} s and {run.window.end:.4g} s"
+
+
 def _time(run: "Analysis") -> Iterator[str]:
     name = _capital(run.window.name)
     yield f"{name} took {duration(run.seconds)} on {run.ranks:,} rank{'s' * (run.ranks > 1)}{_shares(run)}"
     if loop := run.main_loop:
-        name, window = loop.window.name.capitalize(), loop.window
-        where = f"{name} took {duration(loop.seconds)}, between {window.start:.4g} s and {window.end:.4g} s"
+        where = f"{_capital(loop.window.name)} took {duration(loop.seconds)}, {_between(loop)}"
         yield f"{where}, and is what is judged below{_shares(loop)} {_costliest(loop)}"
     else:
         yield _costliest(run)
@@ -136,16 +148,70 @@ def _costliest(run: "Analysis") -> str:
     return sentence + (", which includes starting up." if top.name == OUTSIDE and is_whole else ".")
 
 
-def _chief_cause(run: "Analysis", total: float) -> str:
-    top = run.root_causes[0] if run.root_causes else None
-    rivals = [c.seconds for c in run.root_causes[1:] if top and (c.path, c.function) == (top.path, top.function)]
-    if top and top.seconds >= _CLEAR * total and top.seconds > 2 * sum(rivals) / (run.ranks - 1):
-        passed = ", much of it passed on by other ranks" * (top.direct_seconds < 0.7 * top.seconds)
-        cost = f"which costs {duration(top.seconds)} of waiting{passed}"
-        if top.region == MOVING_DATA:
-            return f"The chief cause is rank {top.rank} moving data, at {named('/'.join(top.path), top)}, {cost}."
-        return f"The chief cause is rank {top.rank} in {cause_named(top)}, {cost}."
-    return "No one rank is the cause: the ranks take turns to be late, as with noise, or with work that goes in turn."
+def _waiting_share(run: "Analysis") -> float:
+    """Of the time of the ranks that are meant to work, which a master is not."""
+    total, ranks = sum((run.waits or {}).values()), run.ranks
+    if run.master:
+        total, ranks = total - run.master.waiting_seconds, ranks - 1
+    return max(total, 0) / max(ranks * run.seconds, 1e-9)
+
+
+def _as_slow(record: Record, cause: Cause) -> set[int]:
+    """The ranks that spend as long in a cause as its own does. Of equally slow ranks, only the last is waited for."""
+    sites = [number for number, site in enumerate(record.sites) if site.path == cause.path]
+    if cause.function:
+        seconds = function_seconds(record, sites, cause.function, cause.file)
+    else:
+        seconds = np.array([own_seconds(record, rank)[sites].sum() for rank in range(record.ranks)])
+    excess = seconds - seconds.min()
+    return set(np.flatnonzero(np.abs(excess - excess[cause.rank]) < _AS_LONG * excess[cause.rank]).tolist())
+
+
+def _chief_cause(run: "Analysis") -> Iterator[str]:
+    """The place that causes most waiting, with the ranks that are late in it."""
+    total, by_place = sum((run.waits or {}).values()), dict[tuple[object, ...], list[Cause]]()
+    if _waiting_share(run) < NOTABLE or run.untraced_seconds >= total / 2:
+        return
+    for cause in run.root_causes:
+        by_place.setdefault((cause.path, cause.function, cause.file if cause.function else ""), []).append(cause)
+    causes = max(by_place.values(), key=lambda own: sum(cause.seconds for cause in own), default=[])
+    late = [cause for cause in causes if cause.seconds >= _ALIKE * causes[0].seconds]
+    ranks, seconds = {cause.rank for cause in late}, sum(cause.seconds for cause in late)
+    is_uneven = (run.efficiency.ranks.load_balance or 0) < 1 - 2 * NOTABLE
+    nobody = "No one rank is the cause:"
+    if seconds < _CLEAR * total:
+        yield f"{nobody} several have more work than the rest." if is_uneven else f"{nobody} {_IN_TURN}, as with noise."
+        return
+    top = late[0]
+    is_in_mpi = any(site.path == top.path and site.kind in IN_MPI for site in run.record.sites)
+    if len(ranks) > 1 and not (is_uneven and len(ranks) < run.ranks):
+        yield f"{nobody} {_IN_TURN}, {'as with noise' if is_in_mpi else f'mostly in {cause_named(top)}'}."
+        return
+    if is_uneven and not is_in_mpi:
+        ranks |= _as_slow(run.record, top)
+    is_moving = top.region == MOVING_DATA
+    where = f"moving data, at {named('/'.join(top.path), top)}" if is_moving else f"in {cause_named(top)}"
+    passed = ", much of it passed on by other ranks" * (sum(cause.direct_seconds for cause in late) < 0.7 * seconds)
+    yield f"The chief cause is {listed(sorted(ranks))} {where}, which costs {duration(seconds)} of waiting{passed}."
+
+
+def _chief_kind(run: "Analysis", waits: dict[str, float]) -> str:
+    """The recorder's barrier at the end is no collective of the program's."""
+    at_end = run.ranks * sum(entry.waiting_seconds for entry in run.profile if entry.name == "end of the program")
+    kinds = {_WAITS[kind]: seconds - at_end * (kind == "collective") for kind, seconds in waits.items()}
+    kinds["other ranks to finish the program"] = at_end
+    return max(kinds, key=kinds.__getitem__)
+
+
+def _seconds_in_small_calls(run: "Analysis") -> float:
+    """The mean rank's time, with no rank late, in the MPI calls that never carry more than a few bytes."""
+    record, messages, collectives = run.record, run.record.messages, run.record.collectives
+    is_large = np.maximum(collectives["bytes_sent"], collectives["bytes_received"]) >= _FEW_BYTES
+    columns = [collectives[f"{name}_site"][is_large] for name in ("start", "end")]
+    columns += [messages[f"{name}_site"][messages["bytes"] >= _FEW_BYTES] for name in ("start", "sent", "end")]
+    large = {record.sites[site].path for site in np.unique(np.concatenate(columns)) if site >= 0}
+    small = [own for own in run.call_paths if own.kind in IN_MPI and own.path not in large]
+    return sum(own.seconds - own.waiting_seconds for own in small if not _UNJUDGED.search(own.name))
 
 
 def _starved_in_mpi(record: Record) -> float:
@@ -165,13 +231,17 @@ def _waiting(run: "Analysis") -> Iterator[str]:
     unjudged = [entry for entry in run.profile if entry.kind == "mpi" and _UNJUDGED.search(entry.name)]
     unknown = sum(entry.seconds - entry.waiting_seconds for entry in unjudged) / max(run.seconds, 1e-9)
     if share >= NOTABLE:
-        kind = _WAITS[max(run.waits, key=run.waits.__getitem__)]
+        kind = _chief_kind(run, run.waits)
         yield (
             f"Ranks wait for each other for {share:.0%} of the time, {duration(total)} in all, mostly for {kind}. "
             f"Parallel efficiency is {run.efficiency.ranks.parallel:.0%}, and load balance {balance:.0%}."
         )
-        if run.untraced_seconds < total / 2:
-            yield _chief_cause(run, total)
+        if master := run.master:
+            yield (
+                f"Rank {master.rank} is a master: it hands out work, and waits for {duration(master.waiting_seconds)}. "
+                f"Its workers wait for {_waiting_share(run):.0%} of their time."
+            )
+        yield from _chief_cause(run)
     elif balance < 1 - 2 * NOTABLE and not run.problems:
         yield f"Load balance is {balance:.0%}, though ranks are seen to wait for only {share:.1%} of the time."
     elif unknown < NOTABLE and not run.problems:
@@ -183,7 +253,9 @@ def _waiting(run: "Analysis") -> Iterator[str]:
     if moving >= 2 * NOTABLE and not run.problems:
         why = "that is the cost of moving the data"
         if (starved := _starved_in_mpi(run.record) / run.seconds) > moving / 2:
-            why = f"but ranks in MPI had no core for {starved:.0%} of the time, so it need not be the data's cost"
+            why = f"ranks in MPI had no core for {starved:.0%} of the time, so it need not be the data's cost"
+        elif _seconds_in_small_calls(run) / run.seconds > moving / 2:
+            why = "most of those calls carry next to no data, so it is their latency, or ranks waiting for a core"
         yield f"Another {moving:.0%} of the time is in MPI with no rank late: {why}."
 
 
@@ -202,14 +274,25 @@ def _overlap(run: "Analysis") -> Iterator[str]:
         yield f"{seen} that their messages are in flight. More overlap could save at most {most} a rank."
 
 
-def _waiting_outside_the_loop(run: "Analysis") -> Iterator[str]:
-    if run.waits and run.main_loop and run.main_loop.waits:
-        total = sum(run.waits.values())
-        outside = total - sum(run.main_loop.waits.values())
+def _other_loops(run: "Analysis") -> Iterator[str]:
+    for loop in run.other_loops:
+        causes = list(_chief_cause(loop))
+        if causes or loop.seconds >= NOTABLE * run.seconds:
+            parallel = loop.efficiency.ranks.parallel if run.ranks > 1 else None
+            efficiency = "" if parallel is None else f", at a parallel efficiency of {parallel:.0%}"
+            where = f"Another loop took {duration(loop.seconds)}, {_between(loop)}{efficiency}."
+            yield " ".join([where, *(causes or [_costliest(loop)])])
+
+
+def _waiting_outside_the_loops(run: "Analysis") -> Iterator[str]:
+    if run.waits and run.main_loop:
+        total, loops = sum(run.waits.values()), [run.main_loop, *run.other_loops]
+        outside = total - sum(sum((loop.waits or {}).values()) for loop in loops)
         if (share := outside / (run.ranks * run.seconds)) >= NOTABLE:
-            yield f"Outside that part, ranks wait for {duration(outside)} in all, or {share:.0%} of the whole run."
-            if outside > total / 2 > run.untraced_seconds:
-                yield f"Over the whole run, {(cause := _chief_cause(run, total))[0].lower()}{cause[1:]}"
+            where = "Outside those loops" if run.other_loops else "Outside that part"
+            yield f"{where}, ranks wait for {duration(outside)} in all, or {share:.0%} of the whole run."
+            if outside > total / 2:
+                yield from (f"Over the whole run, {cause[0].lower()}{cause[1:]}" for cause in _chief_cause(run))
 
 
 def _files(run: "Analysis") -> Iterator[str]:
@@ -226,7 +309,7 @@ def _files(run: "Analysis") -> Iterator[str]:
 
 def headlines(run: "Analysis") -> list[str]:
     found = [*run.problems, *_unfinished(run), *hang(run), *_time(run), *_waiting(run.judged), *_overlap(run.judged)]
-    found += [*_waiting_outside_the_loop(run), *_files(run)]
+    found += [*_other_loops(run), *_waiting_outside_the_loops(run), *_files(run)]
     if (energy := run.energy).joules is not None:
         how = "by a model from CPU time" if energy.modelled else f"as measured by {energy.source}"
         found.append(f"{_capital(run.window.name)} used {energy.joules:,.4g} J, at {energy.watts:,.4g} W, {how}.")

@@ -93,6 +93,11 @@ class Summary:
         return bool(self.kernels if kind in _KINDS[:4] else self.time[kind])
 
 
+def is_tricores_own(file: str) -> bool:
+    """Whether an MPI call from this file is one that tricore makes for itself."""
+    return "/tricore/cluster/" in file
+
+
 def is_outermost(path: Sequence[str], name: str) -> bool:
     """Whether a region has this name, and lies inside no other that has, which would count its work again."""
     return path[-1] == name and name not in path[:-1]
@@ -124,6 +129,8 @@ def summarise(ranks: Sequence[Totals]) -> Summary:
         for site in totals.sites[1:]:
             seconds, path = site.nanoseconds * to_mean_seconds, paths[site.parent]
             paths.append((*path, site.name) if site.kind in ("region", "function") else path)
+            if site.kind == "mpi" and is_tricores_own(site.file):
+                continue  # It is part of tricore's set-up, which is counted as that.
             if site.kind in time:
                 time[site.kind] += seconds
                 for depth in range(len(path)):

@@ -8,7 +8,7 @@ import numpy as np
 from tricore_instrumentation.advice.expressions import matches
 from tricore_instrumentation.advice.metrics.registry import chosen, metric
 from tricore_instrumentation.advice.subjects import REGIONS, Subject
-from tricore_instrumentation.analysis.lines import Place
+from tricore_instrumentation.analysis.lines import Place, function_seconds
 from tricore_instrumentation.analysis.waits import KINDS
 from tricore_instrumentation.analysis.words import line_named
 from tricore_instrumentation.reader.shares import sums
@@ -121,10 +121,8 @@ def caused_waiting(subject: Subject) -> float:
 
 def late_lines(subject: Subject) -> dict[Place, float]:
     """The lines in which ranks spent the time that others waited for, with the seconds of that waiting."""
-    paths, found = (
-        {subject.survey.record.sites[number].path for number in subject.own},
-        defaultdict[Place, float](float),
-    )
+    paths = {subject.survey.record.sites[number].path for number in subject.own}
+    found = defaultdict[Place, float](float)
     for cause in subject.survey.analysis.root_causes:
         for line in cause.lines if cause.path in paths else ():
             found[Place(line.function, line.file, line.line)] += line.seconds
@@ -136,6 +134,23 @@ def late_line(subject: Subject) -> str | None:
     """The function and line in which the late ranks spent most of their extra time. It is sampled."""
     lines = late_lines(subject)
     return line_named(max(lines, key=lines.__getitem__)) if lines else None
+
+
+@metric("seconds")
+def late_function_seconds(subject: Subject) -> float | None:
+    """The part of own_seconds that is in the function of late_line. It is sampled."""
+    if not (lines := late_lines(subject)):
+        return None
+    late = max(lines, key=lines.__getitem__)
+    # It is missing if the waiting is for work that was done before the window.
+    return float(function_seconds(subject.survey.record, subject.own, late.function, late.file).mean()) or None
+
+
+@metric("seconds", of_run=True)
+def master_waiting(subject: Subject) -> float:
+    """The part of the run's `waiting` that is a master's, which only hands out work. It is 0 with no master."""
+    master = subject.survey.analysis.master
+    return master.waiting_seconds / subject.survey.ranks if master else 0.0
 
 
 @metric("seconds")

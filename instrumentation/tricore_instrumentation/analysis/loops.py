@@ -1,0 +1,156 @@
+"""Find a run's loops from the calls that repeat, and choose the main one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tricore_instrumentation.reader.model import Integers, Record, Site, Table
+from tricore_instrumentation.reader.window import Intervals, union
+from tricore_instrumentation.record.summary import is_tricores_own
+
+#: A site is in a loop if a rank enters it so many times, or the smaller number of times at an even pace.
+_LEAST_CALLS, _LEAST_EVEN_CALLS = 5, 3
+#: At an even pace, the longest period is at most so many times the shortest.
+_EVEN_RATIO = 1.5
+#: A first or last call is no part of the loop if it is so many usual periods, and this share of all, from the next.
+_OUTLIER_PERIODS, _OUTLIER_SHARE = 4, 0.05
+#: Loops are looked for on at most so many ranks, spread over the job.
+_MOST_RANKS = 64
+#: At most so many loops are found, each with at least this share of the run.
+_MOST_LOOPS, _LEAST_SHARE = 4, 0.02
+#: The main loop is at least this share of the longest.
+_MAIN_SHARE = 0.1
+_ONE_WAY = re.compile(r"(^|[._])i?(bcast|scatterv?)$", re.I), re.compile(r"(^|[._])i?gatherv?$", re.I)
+
+
+class Loop(NamedTuple):
+    intervals: Intervals
+    passes: int
+    """The calls of its most frequent site, on one rank."""
+    is_one_way: bool
+    """Whether it only hands data out, as in reading input, or only gathers it, as in writing output."""
+
+
+class _Repeats(NamedTuple):
+    """One site's calls on one rank."""
+
+    start: int
+    end: int
+    lead_in: int
+    """How long before its first call the loop's first pass began, if this site comes first in a pass."""
+    passes: int
+    """It is 0 if the calls make no loop."""
+
+
+def _is_in_same_code(samples: Table, start: int, middle: int, end: int) -> bool:
+    """Whether most stacks from `middle` to `end` were also seen from `start` to `middle`."""
+    frames, times = samples["frame"], samples["time"]
+    before, after = frames[(start < times) & (times < middle)], frames[(middle < times) & (times < end)]
+    return bool(2 * np.isin(after, before).sum() > len(after))
+
+
+def _repeats(spans: Table, pauses: Integers, passes: int, samples: Table, clock: Intervals) -> _Repeats:
+    """Leave out the few calls that a program makes from the same line long before or after its loop."""
+    starts, ends = spans["start"], spans["end"]
+    periods, first, stop = np.diff(clock.covered(ends)), 0, len(ends)
+    is_even = len(ends) >= _LEAST_EVEN_CALLS and periods.max() <= _EVEN_RATIO * periods.min()
+    if passes < _LEAST_CALLS and not is_even:
+        return _Repeats(int(starts[0]), int(ends[-1]), 0, 0)
+    usual = int(np.quantile(periods, 0.75, method="lower")) if len(periods) else 0
+    too_long = max(_OUTLIER_PERIODS * usual, _OUTLIER_SHARE * periods.sum())
+    for after in (np.flatnonzero(periods > too_long) + 1).tolist():
+        if after < _LEAST_CALLS <= len(ends) - after:
+            first = after
+        elif len(ends) - after < _LEAST_CALLS <= after - first:
+            # If the rank was still in the loop's own code, this is a slow last pass, such as a wait for a long task.
+            is_slow_pass = _is_in_same_code(samples, ends[first], ends[after - 1], ends[after])
+            stop = stop if is_slow_pass else min(stop, after)
+    # A first call that is as long as that was waiting for another rank's set-up.
+    start = ends[first] - usual if usual and ends[first] - starts[first] > too_long else starts[first]
+    usual_pause = np.median(pauses[first + 1 : stop]) if stop - first > 1 else 0
+    return _Repeats(int(start), int(ends[stop - 1]), int(min(pauses[first], usual_pause)), passes)
+
+
+def _marks_a_loop(site: Site) -> bool:
+    """Files are read in set-up too, and tricore's own messages share their sites all through a run."""
+    return site.kind not in ("setup", "io", "waiting") and not is_tricores_own(site.file)
+
+
+def _repeats_on_rank(record: Record, rank: int, clock: Intervals) -> Iterator[tuple[int, _Repeats]]:
+    """Each site that could mark a loop, with its calls."""
+    track, totals = record.main_tracks[rank], record.totals[record.totals["rank"] == rank]
+    spans, samples = record.on_track(track), record.samples[record.samples["track"] == track]
+    sites, starts, ends = spans["site"], spans["start"], spans["end"]
+    # The program's own code runs from one event to the next.
+    events = np.sort(np.concatenate([[min(record.facts[rank]["start"], starts.min(initial=0))], starts, ends]))
+    pauses = starts - events[(np.searchsorted(events, starts, "right") - 2).clip(0)]
+    order = np.argsort(sites, kind="stable")
+    in_order = sites[order]
+    for site, calls in totals[["site", "calls"]].tolist():
+        rows = order[slice(*np.searchsorted(in_order, [site, site + 1]))]
+        if len(rows) and _marks_a_loop(record.sites[site]):
+            # A batch draws many calls of a kernel as one span. Many polls are one span too, but are one pass.
+            passes = calls if record.sites[site].kind == "compute" else len(rows)
+            yield site, _repeats(spans[rows], pauses[rows], passes, samples, clock)
+
+
+def _repeats_in_job(record: Record, clock: Intervals) -> dict[int, _Repeats]:
+    """By site. A loop starts when its last rank arrives, and ends when all have left, even after one long task."""
+    by_site, ranks = defaultdict(list), list(record.main_tracks)
+    for rank in ranks[:: -(-len(ranks) // _MOST_RANKS)]:
+        for site, repeats in _repeats_on_rank(record, rank, clock):
+            by_site[site].append(repeats)
+    return {
+        site: max(looping)._replace(end=max(own.end for own in of_ranks))
+        for site, of_ranks in by_site.items()
+        if (looping := [own for own in of_ranks if own.passes])
+    }
+
+
+def _is_one_way(sites: list[Site]) -> bool:
+    names = [site.name for site in sites if site.kind == "mpi"]
+    has_kernels = any(site.kind == "compute" for site in sites)
+    return bool(names) and not has_kernels and any(all(map(pattern.search, names)) for pattern in _ONE_WAY)
+
+
+def _loops(record: Record, clock: Intervals) -> Iterator[Loop]:
+    """The longest time for which one site repeats, widened to the sites that repeat with it; then the next longest."""
+    repeats, least = _repeats_in_job(record, clock), _LEAST_SHARE * clock.length
+    if not repeats:
+        return
+    sites, (starts, ends, lead_ins, passes) = np.array(list(repeats)), np.array(list(repeats.values())).T
+    lengths, remaining = clock.overlaps(starts, ends), clock
+    for _ in range(_MOST_LOOPS):
+        free_lengths = remaining.overlaps(starts, ends)
+        is_free = 2 * free_lengths >= np.maximum(lengths, 1)
+        if not is_free.any():
+            return
+        seed = [(free_lengths * is_free).argmax()]
+        longest = union(starts[seed], ends[seed]) & remaining
+        members = np.flatnonzero(is_free & (2 * longest.overlaps(starts, ends) >= lengths))
+        first = members[starts[members].argmin()]
+        intervals = union([starts[first] - lead_ins[first]], [ends[members].max()]) & remaining
+        if intervals.length <= least:
+            return
+        yield Loop(intervals, int(passes[members].max()), _is_one_way([record.sites[n] for n in sites[members]]))
+        remaining &= ~intervals
+
+
+def find_loops(record: Record, clock: Intervals) -> list[Intervals]:
+    """The loops within the time of `clock`, which do not overlap. The main one is first, and the rest follow by time.
+
+    Set-up and output have loops of their own, which may be the longest. So a loop that moves data only one way gives
+    way to one that does more, and any loop gives way to a later one with more passes.
+    """
+    loops = sorted(_loops(record, clock), key=lambda loop: loop.intervals.lo[0])
+    if not loops:
+        return []
+    longest = max(loop.intervals.length for loop in loops)
+    long_enough = [loop for loop in loops if loop.intervals.length >= _MAIN_SHARE * longest]
+    candidates = [loop for loop in long_enough if not loop.is_one_way] or long_enough
+    first = int(np.argmax([loop.intervals.length for loop in candidates]))
+    main = max(candidates[first:], key=lambda loop: loop.passes)
+    return [main.intervals, *(loop.intervals for loop in loops if loop is not main)]
