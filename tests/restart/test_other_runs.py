@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import nullcontext, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ import tricore as tc
 from tests import jobs
 from tests.wave import runs
 from tricore.io import Lock, locks
+from tricore.linalg import SparseMatrix
 
 PROBLEM = {"case": "rod"}
 SHOT = f"{runs.TINY} --steps 20"
@@ -66,24 +68,152 @@ CHANGES = [
 
 @pytest.mark.ranks(1, 3)
 @pytest.mark.filterwarnings("ignore:.*computed again")
-@pytest.mark.parametrize("stop", [12, None], ids=["unfinished", "finished"])
-def test_another_run_is_refused_even_if_its_problem_is_the_same(tmp_path, stop):
-    rod(path := tmp_path / "a.h5", stop=stop)
+@pytest.mark.parametrize(("problem", "stop"), [(PROBLEM, 12), (PROBLEM, None), (None, 12)])
+def test_another_run_is_refused_even_if_its_problem_is_the_same(tmp_path, problem, stop):
+    rod(path := tmp_path / "a.h5", problem, stop=stop)
     before = path.read_bytes()
     for change, cause in CHANGES:
         with pytest.raises(tc.TricoreError, match=f"another run: .*{cause}"):
-            rod(path, **change)
+            rod(path, problem, **change)
     assert path.read_bytes() == before
-    assert rod(path, steps=30) == (10 if stop else 20, exact(30))
+    assert rod(path, problem, steps=30) == (10 if stop else 20, exact(30))
 
 
-def test_with_no_problem_a_run_never_takes_a_files_state_unless_it_is_told_to(tmp_path):
+def test_with_no_problem_a_finished_run_is_continued_by_itself_and_replaced_by_another(tmp_path):
+    rod(path := tmp_path / "a.h5", None)
+    assert rod(path, None, steps=30) == (20, exact(30))
+    assert rod(path, None, steps=40, first=2) == (0, exact(40, first=2))
+    assert rod(path, None, steps=40, first=2, loss=0.1) == (0, exact(40, first=2, loss=0.1))
+
+
+def test_with_no_problem_steps_that_are_not_alike_are_resumed_only_on_the_users_word(tmp_path):
     early = {"alpha": lambda step: 0.1 if step < 4 else 0.2}  # No step after the checkpoint shows the difference.
-    rod(path := tmp_path / "a.h5", None, stop=12)
-    with pytest.raises(tc.TricoreError, match=r"holds step 10.*resume=True"):
-        rod(path, None, **early)
-    assert rod(path, None, resume=True) == (10, exact())
-    assert rod(path, None, **early) == (0, exact(**early))
+    rod(path := tmp_path / "a.h5", None, stop=12, **early)
+    with pytest.raises(tc.TricoreError, match=r"step 10.*number 1 in call 1 of 'heat' changes.*resume=True"):
+        rod(path, None)
+    assert rod(path, None, resume=True, stop=17, **early)[0] == 10
+    with pytest.raises(tc.TricoreError, match="step 15"):
+        rod(path, None)
+    assert rod(path, None, resume=True, **early) == (15, exact(**early))
+
+
+@tc.kernel
+def fill(u, value):
+    u[...] = value
+
+
+@tc.external(reach=0, writes="u")
+def negate(u):
+    u *= -1
+
+
+def loop(path, problem=None, *, stop=None, before=None, after=None, each=None, over=np.s_[:], substeps=1, use="k"):
+    """Like `rod`. The three functions get the fields: before `start`, after it, and at the top of each step."""
+    grid = tc.Grid(12, periodic=True)
+    fields = SimpleNamespace(**{name: grid.field(name) for name in ("u", "new", "k", "half")})
+    fields.u.set(np.sin(np.arange(12)))
+    fields.k.set(1)
+    fields.half.set(0.5)
+    before and before(fields)
+    with suppress(KeyboardInterrupt), tc.Checkpoint(path, 5) as checkpoint, grid.batch():
+        checkpoint.start(grid, {"u": fields.u}, 20, problem)
+        fields.began = checkpoint.step
+        after and after(fields)
+        for step in range(checkpoint.step + 1, 21):
+            if step == stop:
+                raise KeyboardInterrupt
+            each and each(fields)
+            for _ in range(substeps):
+                heat(fields.new, fields.u, getattr(fields, use), 0.2, loss=0.0, over=over)
+                fields.u, fields.new = fields.new, fields.u
+            if checkpoint.is_due(step):
+                checkpoint.save(step, {"u": fields.u})
+    return fields.began, fields.u.gather()
+
+
+#: For each kind of input: the problem, the arguments of `loop` that give the input a value, and the refusal.
+INPUTS = {
+    "set after start": (None, lambda v: {"after": lambda f: f.k.set(v)}, "'k' began"),
+    "computed after start": (PROBLEM, lambda v: {"after": lambda f: fill(f.k, v)}, "'k' began"),
+    "rim of scratch": (None, lambda v: {"before": lambda f: f.new.set(v), "over": np.s_[1:-1]}, "'new' began"),
+    "another field": (None, lambda v: {"use": "half" if v < 1 else "k"}, "field 3 .* was 'half', and is 'k'"),
+}
+
+
+@pytest.mark.ranks(1, 2)
+@pytest.mark.parametrize("kind", INPUTS)
+def test_a_run_resumes_with_its_own_inputs_and_with_no_others(tmp_path, kind):
+    problem, run, cause = INPUTS[kind]
+    loop(path := tmp_path / "a.h5", problem, stop=7, **run(0.5))
+    for stop in (12, None):
+        with pytest.raises(tc.TricoreError, match=f"another run: .*{cause}"):
+            loop(path, problem, **run(1.0))
+        began, found = loop(path, problem, stop=stop, **run(0.5))
+        assert began == (5 if stop else 10)
+    if "over" not in run(0.5):  # The two rims differ, and so which is whose is a part of the state.
+        assert found.tobytes() == loop(None, **run(0.5))[1].tobytes()
+
+
+def test_a_step_of_hundreds_of_calls_is_compared_whole(tmp_path):
+    loop(path := tmp_path / "a.h5", stop=7, substeps=260)
+    with pytest.raises(tc.TricoreError, match="later calls"):
+        loop(path, substeps=262)
+    assert loop(path, substeps=260) == (5, exact(20 * 260))
+
+
+def test_what_a_scratch_field_held_before_the_run_does_not_matter(tmp_path):
+    loop(path := tmp_path / "a.h5", stop=7)
+    assert loop(path, before=lambda f: f.new.set(3)) == (5, exact())
+
+
+@pytest.mark.parametrize("problem", [None, PROBLEM])
+@pytest.mark.parametrize("first", [lambda u: u.set(2), lambda u: fill(u, 2)], ids=["set", "kernel"])
+def test_first_values_that_are_given_after_start_cannot_be_compared(tmp_path, problem, first):
+    loop(path := tmp_path / "a.h5", problem, stop=7, after=lambda f: f.began or first(f.u))
+    with pytest.raises(tc.TricoreError, match="set the fields before start"):
+        loop(path, problem)
+
+
+def edit(fields):
+    with fields.u.edit() as block:
+        block[0] = 1
+
+
+@pytest.mark.parametrize(
+    ("each", "cause"),
+    [
+        (edit, "is changed after start"),
+        (lambda f: f.k.set(0.5), "'k' is changed after start"),
+        (lambda f: negate(f.u), "external function 'negate'"),
+        (lambda f: tc.prolong(f.k, f.k.grid.coarsen().field("k")), "coarser"),
+    ],
+    ids=["edit", "set", "external", "multigrid"],
+)
+def test_steps_that_are_more_than_kernels_need_a_problem_to_resume(tmp_path, each, cause):
+    loop(path := tmp_path / "a.h5", stop=7, each=each)
+    with pytest.raises(tc.TricoreError, match=f"{cause}.*problem="):
+        loop(path, each=each)
+    loop(path := tmp_path / "b.h5", PROBLEM, stop=7, each=each)
+    began, found = loop(path, PROBLEM, each=each)
+    assert (began, found.tobytes()) == (5, loop(None, each=each)[1].tobytes())
+
+
+def test_a_loop_with_a_matrix_product_needs_a_problem_to_resume(tmp_path):
+    def powers(factor):
+        matrix = SparseMatrix(factor * np.eye(4))
+        v, w = matrix.vector(1, "v"), matrix.vector(0, "w")
+        with tc.Checkpoint(tmp_path / "a.h5", 2) as checkpoint:
+            checkpoint.start(matrix.grid, {"v": v}, 10)
+            for step in range(checkpoint.step + 1, 6):
+                matrix.multiply(v, w)
+                scale(v, w, 0.5)
+                if checkpoint.is_due(step):
+                    checkpoint.save(step, {"v": v})
+
+    scale = tc.kernel(lambda v, w, factor: v.__setitem__(..., factor * w))
+    powers(2.0)
+    with pytest.raises(tc.TricoreError, match="cannot be shown to be this one"):
+        powers(3.0)
 
 
 def test_numbers_that_change_from_step_to_step_do_not_hinder_a_resume(tmp_path):

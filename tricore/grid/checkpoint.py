@@ -6,6 +6,7 @@ import signal
 import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import asdict
 from math import prod
 from numbers import Integral
 from pathlib import Path
@@ -17,7 +18,7 @@ from tricore.cluster import stopping
 from tricore.cluster.communicator import communicator
 from tricore.errors import NumericalError, TricoreError
 from tricore.grid import saving
-from tricore.grid.fingerprint import Fingerprint, differing_calls
+from tricore.grid.fingerprint import Fingerprint, RunObserver
 from tricore.grid.grid import Grid
 from tricore.grid.interrupts import DroppedInterrupts
 from tricore.grid.saving import State
@@ -49,8 +50,8 @@ class Checkpoint:
     resume
         True goes on from the file, if there is one. False starts anew, and refuses the file of an unfinished run.
         By default the run goes on only if it is the same one: `start` has the same `problem`, the fields begin with
-        the same values, and the next step calls the same kernels with the same numbers. With no `problem`, it is as
-        False. A file with no steps left to do is computed again, since no step could show a difference.
+        the same values, and the next step calls the same kernels with the same numbers. Where the steps are not all
+        alike, that proves too little, and `problem` must be given. A file with no steps left to do is computed again.
     comm
         That of the grid; by default the whole job. Entering, and every method, is collective over it.
 
@@ -83,9 +84,9 @@ class Checkpoint:
         self._ranks, self._held, self._interrupts = communicator(comm), ExitStack(), DroppedInterrupts()
         self._grid: Grid | None = None
         self._kept: Mapping[str, Any] = {}
-        self._fingerprint: Fingerprint | None = None
-        #: What every step of the file's run had in common, until this run's first step has been compared with it.
-        self._expected: dict[str, str] | None = None
+        self._observer: RunObserver | None = None
+        #: That of the file's run, until this run's first step has been compared with it.
+        self._expected: Fingerprint | None = None
         self._is_entered = False
 
     def __enter__(self) -> "Checkpoint":
@@ -113,8 +114,8 @@ class Checkpoint:
         with self._held:
             self._interrupts.raise_any()
             if kind is None and self.path:
-                self._compare_calls()
-                if self.step and self._expected is not None:
+                self._compare_step()
+                if self.step and self._expected:
                     raise TricoreError(
                         f"The run took step {self.step:,} from {self.path} and made no step of its own, so nothing "
                         "shows that it is the same run. If it is, give the Checkpoint resume=True."
@@ -173,57 +174,80 @@ class Checkpoint:
             raise TricoreError("The grid lives on other ranks than the checkpoint. Give both the same comm.")
         self._grid, self._last, self._problem = grid, steps, as_json("problem", dict(problem or {}))
         self._ranks.agree("a checkpoint", {"steps": steps, "the problem's entries": sorted(self._problem)})
-        self.step, self._fingerprint, self._expected, attrs = 0, None, None, {}
+        self.step, self._observer, self._expected, attrs = 0, None, None, {}
         if self.path:
             size = sum(prod(array.shape) for array in saving.arrays_of(grid, state).values())
-            if not trusted:
-                self._watch(grid, state)
-            if self._kept and self._resumes(problem is not None, trusted):
+            observer = None if trusted else RunObserver(grid, state)
+            if self._kept and self._resumes(observer, has_problem=problem is not None):
                 attrs = saving.load(grid, self.path, state)
                 self.step = attrs["step"]
+                if observer:
+                    observer.continue_from(self._earlier, is_compared=self.resume is None)
+            if observer:
+                self._listen(observer, grid)
             if self.step != steps:
                 self._check_room(grid.dtype.itemsize * size)
         self._saved_at = self._looked_at = monotonic()
         self._look_at, self._stride, self._signal = 0, 1, 0
         return {name: value for name, value in attrs.items() if name not in (*_OWN, _FINGERPRINT)}
 
-    def _watch(self, grid: Grid, state: State) -> None:
-        self._fingerprint, listeners = Fingerprint(grid, state), grid._runner.family.listeners
-        listeners.append(self._fingerprint.listen)
-        self._held.callback(listeners.remove, self._fingerprint.listen)
+    def _listen(self, observer: RunObserver, grid: Grid) -> None:
+        self._observer, family = observer, grid._runner.family
+        family.listeners.append(observer.note_call)
+        self._held.callback(family.listeners.remove, observer.note_call)
+        family.edit_listeners.append(observer.note_edit)
+        self._held.callback(family.edit_listeners.remove, observer.note_edit)
 
-    def _resumes(self, has_problem: bool, trusted: bool) -> bool:
+    @property
+    def _earlier(self) -> Fingerprint | None:
+        """The fingerprint of the file's run. The apps' files, and those of tricore 0.1, have none."""
+        return Fingerprint(**self._kept[_FINGERPRINT]) if _FINGERPRINT in self._kept else None
+
+    def _resumes(self, observer: RunObserver | None, has_problem: bool) -> bool:
         """Whether to load the file, and not to start anew. It raises where either could be a mistake."""
         step, is_finished = self._kept["step"], self._kept["is_finished"]
-        if self.resume is not None or trusted:
+        if self.resume is not None or observer is None:
             if resumes := self.resume is None or bool(self.resume):
                 self._check_same()
             return resumes
-        if not has_problem:
-            if not is_finished:
-                raise TricoreError(
-                    f"{self.path} holds step {step:,} of a run that has not finished, and nothing shows that this is "
-                    "the same run. If it is, give the Checkpoint resume=True. If not, remove the file or choose "
-                    "another name. A run resumes by itself if start has problem={...}, with all that it depends on."
-                )
+        is_over = is_finished and not (self._last and self._last > step)
+        if is_over and not has_problem:
             return False
-        self._check_same()
-        assert self._fingerprint
-        if kept := self._kept.get(_FINGERPRINT):
-            self._refuse_other_run(self._fingerprint.differing_fields(kept))
-            if step == 1 and not is_finished:  # One step cannot show which numbers change from step to step.
+        try:
+            self._check_same()
+            if earlier := self._earlier:
+                self._refuse_other_run(observer.differing_start(earlier))
+                if step == 1 and not is_over:  # One step cannot show what changes from step to step.
+                    return False
+            if not is_over:
+                self._check_comparable(earlier, has_problem)
+        except TricoreError:
+            if is_finished and not has_problem:
                 return False
-            self._expected = kept["steady"]
-        if is_finished and not (self._last and self._last > step):
+            raise
+        self._expected = earlier
+        if is_over:
             warnings.warn(
                 f"{self.path} holds a finished run, which is computed again. To load its end, give resume=True.",
                 stacklevel=3,
             )
-            return False
-        if kept:
-            self._fingerprint.continue_from(kept)
-        self._expected = self._expected or {}
-        return True
+        return not is_over
+
+    def _check_comparable(self, earlier: Fingerprint | None, has_problem: bool) -> None:
+        """Only `problem` can stand for what a fingerprint has not seen, and nothing for the state's first values."""
+        if earlier and earlier.late_start:
+            cause = f"its first values came from {earlier.late_start}, after start"
+            remedy = "set the fields before start"
+        elif not has_problem and (not earlier or earlier.unseen):
+            cause = earlier.unseen if earlier else "the file has no record of its fields and kernels"
+            remedy = "give start problem={...}, with all else that the result depends on"
+        else:
+            return
+        raise TricoreError(
+            f"{self.path} holds step {self._kept['step']:,} of a run that cannot be shown to be this one: {cause}. "
+            "If it is, give the Checkpoint resume=True. If not, remove the file or choose another name. For later "
+            f"runs to resume by themselves, {remedy}."
+        )
 
     def _check_same(self) -> None:
         if changes := differences(self._kept["problem"], self._problem):
@@ -244,13 +268,13 @@ class Checkpoint:
 
     def _end_step(self) -> None:
         self._interrupts.raise_any()
-        self._compare_calls()
-        self._expected = self._expected or None  # A loop that calls no kernel has now shown all that it can.
+        self._compare_step()
+        if self._expected and not self._expected.steady:  # A loop that calls no kernel has now shown all that it can.
+            self._expected = None
 
-    def _compare_calls(self) -> None:
-        facts = self._fingerprint and self._fingerprint.end_step()
-        if facts and self._expected is not None:
-            self._refuse_other_run(differing_calls(self._expected, facts))
+    def _compare_step(self) -> None:
+        if self._observer and (facts := self._observer.end_step()) and self._expected:
+            self._refuse_other_run(self._observer.differing_step(self._expected, facts))
             self._expected = None
 
     def _check_room(self, needed: int) -> None:
@@ -297,8 +321,8 @@ class Checkpoint:
             self._ranks.agree("a checkpoint", {"the step": int(step)})
             on_first(self._ranks, lambda: self._lock.check())
             own = {"step": step, "is_finished": is_last, "problem": self._problem}
-            if self._fingerprint:
-                own[_FINGERPRINT] = self._fingerprint.as_json()
+            if self._observer:
+                own[_FINGERPRINT] = asdict(self._observer.fingerprint())
             try:
                 saving.save(self._grid, self.path, state, own | attrs, only_finite=True)
             except saving.NotFinite as key:

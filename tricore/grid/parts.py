@@ -56,7 +56,7 @@ class FieldArray:
 
     def restore(self, dataset: Any) -> None:
         storage = self._field._storage
-        storage.fresh = frozenset()
+        self._field.grid._runner.note_edit(storage)
         for slab in storage.slabs(storage.block):
             self._field.grid._device.write(storage, slab, dataset[self._window(slab)])
 

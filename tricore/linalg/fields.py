@@ -32,7 +32,7 @@ def working_on(result: Field, *inputs: Field) -> Iterator[None]:
         if is_watched:
             result.grid._device.wait()
         result.grid._communicator.follow(1, 1, "a matrix product", tuple(field.label for field in fields))
-        result._storage.fresh = frozenset()
+        result.grid._runner.note_edit(result._storage)
         yield
         if is_watched:
             result.grid._device.wait()
