@@ -31,6 +31,16 @@ def test_a_propagator_refuses_what_the_command_does(vp, frequency, dt, cause):
         Propagator(medium("acoustic", (40, 30), vp=vp), Numerics(frequency), dt)
 
 
+@pytest.mark.parametrize(
+    "theta", [np.radians(30), np.linspace(-0.5, 0.5, 600).reshape(30, 20)], ids=["number", "array"]
+)
+def test_a_propagator_refuses_a_tilt_that_may_be_in_radians(theta):
+    with pytest.raises(tc.TricoreError, match=r"theta .* may be in radians.*check=False"):
+        Propagator(medium("tti", (30, 20), **SHALE | {"theta": theta}), Numerics(12), 0.001)
+    for degrees in (2, 0 * theta, np.degrees(theta)):
+        Propagator(medium("tti", (30, 20), **SHALE | {"theta": degrees}), Numerics(12, absorb=0), 0.001)
+
+
 def test_a_model_that_is_in_kilometres_throughout_has_the_traces_of_one_in_metres():
     t = np.arange(200) * 0.001
     metres, kilometres = (

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from math import degrees, pi
+from math import degrees
 
 from tricore import TricoreError
 from tricore.cli import inform
 from tricore_apps.wave.parameters import Contents, Parameter
-from tricore_apps.wave.physics.checks import FASTEST, SLOWEST, check_units
+from tricore_apps.wave.physics.checks import FASTEST, RADIANS, SLOWEST, check_angle, check_units
 from tricore_apps.wave.physics.speeds import Speeds
 
 FOOT = 0.3048
@@ -21,8 +21,6 @@ _SIZES = {
 }
 #: In the model's units, the values that any material may have.
 _POSSIBLE = {"vp": (SLOWEST, 20_000), "rho": (0.5, 25_000), "theta": (-361, 361), "phi": (-361, 361)}
-#: Angles within these limits may be in radians.
-_RADIANS = {"theta": 1.001 * pi, "phi": 2.002 * pi}
 #: In m/s: the most for water, and for the crust.
 _WATER, _CRUST = 1600, 7000
 #: Water is faster than this in ft/s, and few models are so fast everywhere in m/s.
@@ -85,8 +83,8 @@ def unit_of_number(name: str, value: float, units: Sequence[str]) -> str:
         return given
     if name == "vp" and _LEAST < value < _MOST:
         check_units(Speeds(value, value), subject, _ask_for_unit(name))
-    if name in _RADIANS and abs(value) < _RADIANS[name] and not value.is_integer():
-        raise _in_doubt(name, f"{subject}, which leaves its unit in doubt")
+    if name in RADIANS:
+        check_angle(name, value, value, subject, _ask_for_unit(name))
     return next(iter(_SIZES[name]))
 
 
@@ -94,7 +92,7 @@ def unit_of_file(name: str, parameter: Parameter, contents: Contents, units: Seq
     if name not in _SIZES:
         return ""
     least, most, own = contents.least, contents.most, next(iter(_SIZES[name]))
-    if least > most or (name not in _RADIANS and (least < _LEAST or most > _MOST)):
+    if least > most or (name not in RADIANS and (least < _LEAST or most > _MOST)):
         return own
     subject, stated = f"{parameter.array.name} runs from {least:.5g} to {most:.5g}", _plain(parameter.array.unit)
     if given := _given_unit(name, units, least, most, subject):
@@ -105,6 +103,9 @@ def unit_of_file(name: str, parameter: Parameter, contents: Contents, units: Seq
         raise _in_doubt(name, f"{subject}, which is unusual for the {stated} that it claims")
     if not stated and name == "vp" and any(_plain(axis.unit) in ("ft", "kft") for axis in parameter.axes):
         raise _in_doubt(name, f"{subject}, and its lengths are in feet, which leaves its unit in doubt")
+    if not stated and name in RADIANS:
+        # A file's range leaves out its zeros, so it is never taken for one whole number.
+        check_angle(name, min(least, 0), max(most, 0), subject, _ask_for_unit(name))
     unit = stated or _evident_unit(name, least, most)
     if not unit:
         raise _in_doubt(name, f"{subject}, which leaves its unit in doubt")
@@ -127,8 +128,8 @@ def _is_possible(name: str, unit: str, least: float, most: float) -> bool:
 
 
 def _evident_unit(name: str, least: float, most: float) -> str | None:
-    if name in _RADIANS:
-        return None if max(-least, most) < _RADIANS[name] else "deg"
+    if name in RADIANS:
+        return "deg"
     if name == "rho":
         return next((unit for unit in ("g/cm3", "kg/m3") if _is_possible(name, unit, least, most)), None)
     return next(

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from math import inf
+from math import inf, pi
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ from tricore import TricoreError
 from tricore_apps.wave.physics import limits
 from tricore_apps.wave.physics.medium import Medium
 from tricore_apps.wave.physics.numerics import Numerics
-from tricore_apps.wave.physics.speeds import Speeds
+from tricore_apps.wave.physics.speeds import Speeds, value_range
 
 #: In m/s: the slowest of soils, and the upper mantle.
 SLOWEST, FASTEST = 20, 8500
+#: Angles within these limits may be in radians.
+RADIANS = {"theta": 1.001 * pi, "phi": 2.002 * pi}
 #: A sponge of fewer wavelengths returns several per cent of a wave.
 _FEWEST_WAVELENGTHS = 2
 #: In cells: how far outside the model rounding may have put a position.
@@ -27,6 +29,12 @@ def check_units(speeds: Speeds, subject: str, remedy: str) -> None:
     if speeds.fastest < SLOWEST or speeds.slowest > FASTEST:
         likelier = "km/s" if speeds.fastest < SLOWEST else "ft/s"
         raise TricoreError(f"{subject}, which is more likely in {likelier} than in m/s. {remedy}.")
+
+
+def check_angle(name: str, least: float, most: float, subject: str, remedy: str) -> None:
+    """Refuse angles that may be in radians. One whole number is taken to be in degrees."""
+    if max(-least, most) < RADIANS[name] and not (least == most and least.is_integer()):
+        raise TricoreError(f"{subject}, which may be in radians or in degrees. {remedy}.")
 
 
 def check_time_step(dt: float, limit: float, speeds: Speeds, order: int) -> None:
@@ -104,6 +112,9 @@ def check_shot(medium: Medium, speeds: Speeds, numerics: Numerics, dt: float, co
     try:
         if min(medium.spacing) > 1:  # Or lengths and speeds may both be in km, or in no unit at all.
             check_units(speeds, f"vp runs from {speeds.slowest:g} to {speeds.fastest:g}", "Give it in m/s")
+        for name in [name for name in RADIANS if name in medium.parameters]:
+            least, most = value_range(medium, name, comm)
+            check_angle(name, least, most, f"{name} runs from {least:g} to {most:g}", "Give it in degrees")
         check_time_step(dt, limits.stability_limit(medium, speeds, numerics.order, comm), speeds, numerics.order)
         wavelet, remedy = f"{numerics.frequency:g} Hz wavelet", f"--frequency {highest:g} or less"
         if warning := check_resolution(medium, speeds, numerics, wavelet, remedy):

@@ -32,7 +32,8 @@ class Propagator:
     speeds
         They save a pass over the medium, and may be those of a larger one.
     check
-        False lets through speeds that seem to be in km/s, any `dt`, and a grid too coarse for the frequency.
+        False lets through speeds and angles that seem to be in other units than m/s and degrees, any `dt`, and a grid
+        too coarse for the frequency.
     watch_growth
         Whether steps in anisotropic rock raise a `NumericalError` once the wavefield grows. Give False if you put
         energy into the fields between steps yourself.

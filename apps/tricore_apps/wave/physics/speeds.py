@@ -92,6 +92,14 @@ def examine(medium: Medium, comm: Any = None) -> Speeds:
     return Speeds(slowest, fastest)
 
 
+def value_range(medium: Medium, name: str, comm: Any = None) -> tuple[float, float]:
+    """The least and the greatest value of a parameter that `examine` has passed."""
+    values = tc.Grid(medium.shape if medium.varies(name) else 1, dtype="float32", comm=comm).field(name)
+    values.set(Computed(values.shape, partial(medium.read, name)))
+    least, most = extremes(values)
+    return least, most
+
+
 def _first_fault(medium: Medium, is_valid: Callable[..., Any], *names: str) -> tuple[list[float], str]:
     """The parameters at the first point where they fail a test, and its place in words."""
     for x in range(medium.shape[0]):
