@@ -200,7 +200,7 @@ def test_steps_that_are_more_than_kernels_need_a_problem_to_resume(tmp_path, eac
 
 def test_a_loop_with_a_matrix_product_needs_a_problem_to_resume(tmp_path):
     def powers(factor):
-        matrix = SparseMatrix(factor * np.eye(4))
+        matrix = SparseMatrix(np.eye(4) + factor * np.eye(4, k=1))
         v, w = matrix.vector(1, "v"), matrix.vector(0, "w")
         with tc.Checkpoint(tmp_path / "a.h5", 2) as checkpoint:
             checkpoint.start(matrix.grid, {"v": v}, 10)
