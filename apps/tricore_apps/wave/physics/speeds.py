@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from math import sqrt
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 import tricore as tc
 from tricore_apps.wave.physics.fletcher import SIGMA
-from tricore_apps.wave.physics.medium import Computed, Medium
+from tricore_apps.wave.physics.medium import Computed, Medium, Window
 
 #: No unit in use gives values outside these, but bytes read in the wrong way do.
 _RANGES = {
@@ -71,9 +70,7 @@ def examine(medium: Medium, comm: Any = None) -> Speeds:
     def checked(name: str) -> tc.Field | float:
         values: tc.Field | float
         if medium.varies(name) or name == "vp":
-            values = grid.field(name)
-            with np.errstate(over="ignore"):
-                values.set(Computed(grid.shape, partial(medium.read, name)))
+            values = _as_field(medium, name, grid)
             least, most = extremes(values)
         else:
             least = most = values = float(medium.read(name, ()))
@@ -94,10 +91,21 @@ def examine(medium: Medium, comm: Any = None) -> Speeds:
 
 def value_range(medium: Medium, name: str, comm: Any = None) -> tuple[float, float]:
     """The least and the greatest value of a parameter that `examine` has passed."""
-    values = tc.Grid(medium.shape if medium.varies(name) else 1, dtype="float32", comm=comm).field(name)
-    values.set(Computed(values.shape, partial(medium.read, name)))
-    least, most = extremes(values)
+    grid = tc.Grid(medium.shape if medium.varies(name) else 1, dtype="float32", comm=comm)
+    least, most = extremes(_as_field(medium, name, grid))
     return least, most
+
+
+def _as_field(medium: Medium, name: str, grid: tc.Grid) -> tc.Field:
+    """A value beyond float32 becomes infinite, so that it is refused like any other that is out of range."""
+
+    def read(window: Window) -> Any:
+        with np.errstate(over="ignore"):
+            return medium.read(name, window).astype(np.float32, copy=False)
+
+    values = grid.field(name)
+    values.set(Computed(grid.shape, read))
+    return values
 
 
 def _first_fault(medium: Medium, is_valid: Callable[..., Any], *names: str) -> tuple[list[float], str]:
