@@ -1,7 +1,7 @@
 """The table of docs/performance.md. A case that was not run keeps its row."""
 
 from tests import jobs
-from tricore.compiler.target import host
+from tricore.compiler.llvm.target import host
 
 PAGE = jobs.ROOT / "docs" / "performance.md"
 HEAD = "| Case | tricore | Beside | Ratio | Target | Share of the roof | CPU |\n|---|---|---|---|---|---|---|\n"

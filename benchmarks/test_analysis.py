@@ -6,7 +6,7 @@ from tests import constructed, jobs
 
 COMMAND = """
 import resource, sys
-from tricore.cli.main import main
+from tricore.commands.main import main
 main(["analyze", sys.argv[1]])
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
 """

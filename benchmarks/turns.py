@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests import jobs
-from tricore.compiler.target import host
+from tricore.compiler.llvm.target import host
 
 PEERS = jobs.ROOT / "benchmarks" / "peers"
 OPENMP = {"OMP_NUM_THREADS": "2", "OMP_PROC_BIND": "true"}

@@ -8,7 +8,7 @@ import tomli_w
 
 from studies import panels
 from studies.bench import Bench
-from tricore_instrumentation.text import settings_in_words
+from tricore_instrumentation.formatting import settings_in_words
 
 _START = "interleaved"
 _STEPS, _BUDGET = {"cpu": 40, "cuda": 2000}, 60

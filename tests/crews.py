@@ -23,7 +23,7 @@ import pytest
 
 from tests import jobs
 from tricore.cluster.communicator import communicator
-from tricore.compiler.jit import Library
+from tricore.compiler.llvm.jit import Library
 from tricore_instrumentation.record import sites, streams
 
 

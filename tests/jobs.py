@@ -13,8 +13,8 @@ from unittest import mock
 import pytest
 
 from tricore import settings
-from tricore.cli.main import main
 from tricore.cluster import launcher
+from tricore.commands.main import main
 from tricore_instrumentation.record import notices
 
 ROOT = Path(__file__).parents[1]

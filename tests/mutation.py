@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from tricore import TricoreError
-from tricore.device.machine import memory_limits
+from tricore.machine import memory_limits
 
 _WORDS = [
     *b"0 -1 1e308 1e999 nan 99999999999999 2147483648 0.5 1,5 # % = \" ' [ ] { } ( . , ; : / \\ n1= in= x z".split(),

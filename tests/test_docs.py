@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests import jobs, sandboxes
-from tricore.cli.main import command_line
+from tricore.commands.main import command_line
 
 DOCS = jobs.ROOT / "docs"
 PAGES = [jobs.ROOT / "README.md", *sorted(DOCS.glob("*.md"))]

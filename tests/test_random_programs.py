@@ -39,13 +39,13 @@ def run_in_a_random_layout(program, rng, ranks):
     knobs = {"TRICORE_UNROLL": rng.choice(["", "", "", "2", "3"]), "TRICORE_JAM": rng.choice(["", "", "", "1", "3"])}
     with (
         mock.patch("tricore.cpu.tilings.first_guess", return_value=tiling),
-        mock.patch("tricore.device.agenda._LATEST_POLL", rng.choice([1, 10**6])),
+        mock.patch("tricore.device.task_queue._LATEST_POLL", rng.choice([1, 10**6])),
         mock.patch("tricore.schedule.tiles._SHORTEST_LEG", rng.choice([1, 1, 100])),
-        mock.patch("tricore.cpu.stretches._MOST_GAPS", rng.choice([0, 1000, 1000])),
-        mock.patch("tricore.compiler.transformations.SMALLEST_JAMMED_BLOCK", 0),
+        mock.patch("tricore.cpu.contiguous_halos._MOST_GAPS", rng.choice([0, 1000, 1000])),
+        mock.patch("tricore.compiler.llvm.transformations.SMALLEST_JAMMED_BLOCK", 0),
         mock.patch.dict(os.environ, knobs),
         mock.patch.multiple(
-            "tricore.compiler.stencil",
+            "tricore.compiler.llvm.emitter",
             RING_ROWS=rng.choice([2, 32]),
             RING_COLUMNS=rng.choice([16, 512]),
             _MANY_OUTPUTS=rng.choice([1, 8]),

@@ -13,7 +13,7 @@ from studies.fletcher import by_hand, portable
 from tests import jobs
 from tests.cuda import simulated
 from tests.cuda.cards import needs_cuda_packages, needs_simulation
-from tricore.compiler import nvrtc
+from tricore.compiler.cuda import nvrtc
 
 SIZE, STEPS = 11, 3
 

@@ -1,14 +1,14 @@
+from .checkpoint.checkpoint import Checkpoint
 from .cluster.groups import Groups
-from .cluster.stopping import Stopped
+from .cluster.stop_signals import Stopped
 from .errors import KernelError, NumericalError, TricoreError
-from .grid.checkpoint import Checkpoint
 from .grid.external import external
 from .grid.field import Field
 from .grid.grid import Grid
 from .grid.kernel import kernel
+from .grid.level_transfers import prolong, restrict
 from .grid.points import Points
-from .grid.recording import counter, region, summary
-from .grid.resampling import prolong, restrict
+from .grid.regions import counter, region, summary
 from .language.derivatives import d, d2, difference_weights, laplacian
 from .language.expression import Expression
 from .language.functions import (

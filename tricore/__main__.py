@@ -1,3 +1,3 @@
-from tricore.cli.main import main
+from tricore.commands.main import main
 
 main()

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from tricore import settings
-from tricore.cluster import failure, measuring, termination
+from tricore.cluster import failure, instruments, termination
 from tricore_instrumentation.record import notices
 
 
@@ -14,16 +14,16 @@ def start_recording(command: Sequence[str] = ()) -> None:
     """Collective over the whole job, if the settings ask for a record."""
     termination.watch()
     if options := settings.recording():
-        from tricore.probes import stored
+        from tricore.probes import saved_probes
         from tricore_instrumentation.record.recorder import Recorder
 
         del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
-        job = measuring.job()
+        job = instruments.job()
         with termination.not_ending:  # A record that is only half opened could be neither closed nor read.
-            recorder = Recorder(options, job, measuring.start_meter(), command or sys.orig_argv)
-            measuring.recorder = recorder
+            recorder = Recorder(options, job, instruments.start_meter(), command or sys.orig_argv)
+            instruments.recorder = recorder
             notices.keep_pythons()
             failure.last_words.append(recorder.abandon)
             termination.watch(options.folder)
         if job.rank == 0:  # The record can then be explained on any machine.
-            recorder.note(probe=stored.of_host(socket.gethostname()))
+            recorder.note(probe=saved_probes.of_host(socket.gethostname()))

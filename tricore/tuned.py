@@ -10,7 +10,7 @@ from typing import Any
 
 from tricore.errors import TricoreError
 from tricore.knobs import Values, checked
-from tricore_instrumentation.text import settings_in_words
+from tricore_instrumentation.formatting import settings_in_words
 
 VERSION = 1
 NAME = "tricore-tuned.toml"

@@ -9,7 +9,7 @@ from html import escape
 from importlib import import_module
 from importlib.metadata import entry_points
 
-from tricore.cli.main import command_line
+from tricore.commands.main import command_line
 
 PUBLIC = (
     "tricore",

@@ -5,13 +5,13 @@ from .analysis.analysis import Analysis, analyze
 from .analysis.windows import select_window
 from .errors import TricoreError
 from .export.formats import export_record
-from .profile.making import make_profile
+from .profile.builder import make_profile
 from .profile.stored import read_profile
 from .reader.folder import read_record
 from .reader.model import Record
 from .reader.window import Window
+from .report.builder import make_report
 from .report.page import HtmlReport
-from .report.runs import make_report
 
 __all__ = [
     "Advice",

@@ -10,7 +10,7 @@ from tricore_instrumentation import advise, export_record, load_rules, read_reco
 from tricore_instrumentation.advice.advice import Judge
 from tricore_instrumentation.advice.expressions import Missing, evaluate
 from tricore_instrumentation.advice.metrics import METRICS
-from tricore_instrumentation.record.packing import packing
+from tricore_instrumentation.record.hand_packing import packing
 from tricore_instrumentation.tuning.solutions import read_solutions
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests import constructed, jobs
-from tricore.cli.main import main
+from tricore.commands.main import main
 from tricore_instrumentation import TricoreError, advise, load_rules
 from tricore_instrumentation.advice import rules
 from tricore_instrumentation.advice.sources import read_values

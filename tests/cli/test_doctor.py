@@ -37,7 +37,7 @@ def test_it_finds_a_launcher_of_another_mpi_and_a_cache_that_cannot_be_written(t
     launcher.chmod(0o755)
     script = (
         f"from tricore.cluster import launcher; launcher.mpiexec = lambda: {str(launcher)!r}\n"
-        "from tricore.cli.main import main; main(['doctor'])"
+        "from tricore.commands.main import main; main(['doctor'])"
     )
     job = jobs.run(sys.executable, "-c", script, TRICORE_CACHE=launcher / "cache")
     assert (job.returncode, job.stdout.count("PROBLEM")) == (1, 2), job.stdout

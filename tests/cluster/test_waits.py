@@ -5,7 +5,7 @@ import pytest
 
 import tricore as tc
 from tests import jobs
-from tricore.cluster.lines import Standing, is_hopeless
+from tricore.cluster.side_channel import Standing, is_hopeless
 
 PROGRAM = """import os, sys, time
 import tricore as tc

@@ -3,8 +3,9 @@ from unittest import mock
 
 import tricore as tc
 from tests import jobs
-from tricore.compiler import cache, jit, stencil
-from tricore.compiler.target import host
+from tricore.compiler import cache
+from tricore.compiler.llvm import emitter, jit
+from tricore.compiler.llvm.target import host
 from tricore.cpu import routines
 
 SCRIPT = """
@@ -51,7 +52,7 @@ def test_a_kernel_is_emitted_again_only_if_its_graph_its_layout_or_the_emitter_d
     def emissions(size, factor):
         u = tc.Grid(size).field("u")
         u.set(1)
-        with mock.patch.object(stencil, "emit", wraps=stencil.emit) as emit:
+        with mock.patch.object(emitter, "emit", wraps=emitter.emit) as emit:
             assert tc.kernel(lambda u: tc.sum(factor * u))(u) == size * factor
         return emit.call_count
 

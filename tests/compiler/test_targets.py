@@ -9,8 +9,8 @@ import pytest
 
 import tricore as tc
 from tests import programs
-from tricore.compiler import jit, stencil
-from tricore.compiler.target import Target, host
+from tricore.compiler.llvm import emitter, jit
+from tricore.compiler.llvm.target import Target, host
 from tricore.cpu import driver, routines
 
 X86 = "x86_64-unknown-linux-gnu"
@@ -39,8 +39,8 @@ def everything(new, u, c):
 @pytest.mark.parametrize("name", TARGETS)
 def test_kernels_use_the_targets_widest_vectors(name, dtype, monkeypatch):
     target, vector_instruction = TARGETS[name]
-    emitted, emit = [], stencil.emit
-    monkeypatch.setattr(stencil, "emitted", lambda baked, own: emitted.append(baked) or emit(baked, own))
+    emitted, emit = [], emitter.emit
+    monkeypatch.setattr(emitter, "emitted", lambda baked, own: emitted.append(baked) or emit(baked, own))
     everything(*tc.Grid((9, 9, 40), dtype=dtype).fields("new", "u"), 0.5)
     code = assembly(emit(emitted[0], target)[0], target)
     assert re.search(vector_instruction, code)
@@ -63,8 +63,8 @@ def test_each_vector_width_gives_the_same_bits(vector_bytes):
         native, _ = programs.with_tricore(program, batched=True, stage=True)
         with (
             mock.patch.object(Target, "vector_bytes", vector_bytes),
-            mock.patch.object(stencil, "emitted", stencil.emit),
-            mock.patch("tricore.compiler.transformations.SMALLEST_JAMMED_BLOCK", 0),
+            mock.patch.object(emitter, "emitted", emitter.emit),
+            mock.patch("tricore.compiler.llvm.transformations.SMALLEST_JAMMED_BLOCK", 0),
         ):
             other, _ = programs.with_tricore(program, True, True, programs.storage_orders(random.Random(seed)))
         assert [a.tobytes() for a in native] == [a.tobytes() for a in other], seed
@@ -76,7 +76,7 @@ def test_each_vector_width_gives_the_same_bits(vector_bytes):
 )
 def test_rows_that_overflow_the_first_cache_are_cut_into_strips_with_the_same_bits(cpu, order, columns, strip):
     """The loops are shaped for that CPU, and compiled for this one."""
-    target, strips, choose = Target(X86, cpu, TARGETS["AVX-512"][0].features), [], stencil.strip_columns
+    target, strips, choose = Target(X86, cpu, TARGETS["AVX-512"][0].features), [], emitter.strip_columns
 
     def chosen(baked, roots, planes, _):
         strips.append(choose(baked, roots, planes, target))
@@ -89,7 +89,7 @@ def test_rows_that_overflow_the_first_cache_are_cut_into_strips_with_the_same_bi
 
         new, u, c = tc.Grid((27, 27, columns), dtype="float32").fields("new", "u", "c")
         u.set(lambda x, y, z: np.sin(x + 2 * y + 3 * z)), new.set(1), c.set(0.1)
-        with mock.patch.multiple(stencil, emitted=stencil.emit, strip_columns=choice):
+        with mock.patch.multiple(emitter, emitted=emitter.emit, strip_columns=choice):
             wave(new, u, c, over=np.s_[:, :, 5:-3])
             return new.gather().tobytes()
 

@@ -8,8 +8,8 @@ import pytest
 
 import tricore as tc
 from tests import jobs
-from tricore.device.machine import cpu_quota
-from tricore.device.placement import Placement, place
+from tricore.cluster.placement import Placement, place
+from tricore.machine import cpu_quota
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*threads will share")
 EIGHT = tuple((cpu, cpu + 8) for cpu in range(8))

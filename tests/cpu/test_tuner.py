@@ -5,6 +5,7 @@ import pytest
 import tricore as tc
 from tricore.cpu.tilings import first_guess
 from tricore.grid.operation import Operation
+from tricore.runtime.tile_tuner import TileTuner
 
 
 @tc.kernel
@@ -17,7 +18,8 @@ def tuner_for(shape):
     grid = tc.Grid(shape, dtype="float32", threads=1)
     fields = grid.fields("new", "u")
     action = diffuse._variant(Operation._binding(diffuse, grid, list(fields), fields, None, {}), []).action
-    return grid._device.tuner([action], grid.strategy), first_guess(grid._device, [action], batched=True), grid
+    tuner = TileTuner(grid._communicator, grid._device.tiling_search([action], grid.strategy))
+    return tuner, first_guess(grid._device, [action], batched=True), grid
 
 
 @pytest.mark.ranks(1, 2)

@@ -27,7 +27,7 @@ import numpy as np
 
 from tricore import settings
 from tricore.cluster.communicator import Communicator
-from tricore.compiler import nvrtc
+from tricore.compiler.cuda import nvrtc
 from tricore.cuda import adapter
 
 HERE = Path(__file__).parent
@@ -323,7 +323,7 @@ def installed(cuda_aware=False):
         for patch in (
             mock.patch.multiple(adapter, connect=lambda _: card, is_installed=lambda: True),
             mock.patch(
-                "tricore.compiler.nvrtc.cubin", lambda source, _: nvrtc.Cubin(source.encode(), card.spills(source))
+                "tricore.compiler.cuda.nvrtc.cubin", lambda source, _: nvrtc.Cubin(source.encode(), card.spills(source))
             ),
             mock.patch.object(Communicator, "is_cuda_aware", cuda_aware),
             mock.patch.object(Communicator, "send", watching(Communicator.send, writes=False)),
@@ -334,7 +334,7 @@ def installed(cuda_aware=False):
 
 
 if __name__ == "__main__":
-    from tricore.cli.main import main
+    from tricore.commands.main import main
 
     with installed(cuda_aware="CUDA_AWARE" in os.environ):
         main()

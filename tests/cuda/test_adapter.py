@@ -98,7 +98,7 @@ def test_every_call_fits_the_real_cupy():
 
 
 def refusal(prelude):
-    script = f"{prelude}\nfrom tricore.cli.main import main; main(['wave', '--device', 'cuda', '--steps', '1'])"
+    script = f"{prelude}\nfrom tricore.commands.main import main; main(['wave', '--device', 'cuda', '--steps', '1'])"
     job = jobs.python("-c", script, CUDA_VISIBLE_DEVICES="")
     assert (job.returncode, job.stdout, len(job.stderr.splitlines())) == (2, "", 1), job.stderr
     return job.stderr

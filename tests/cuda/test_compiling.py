@@ -16,8 +16,9 @@ from benchmarks.test_gpu import hand_written_source
 from tests import programs
 from tests.cuda import simulated
 from tests.cuda.cards import needs_cuda_packages, needs_simulation
-from tricore.cli.main import main
-from tricore.compiler import cuda_stencil, nvrtc, stencil
+from tricore.commands.main import main
+from tricore.compiler.cuda import emitter, nvrtc
+from tricore.compiler.llvm import emitter as llvm_emitter
 from tricore.cuda import device, kernels
 from tricore.schedule.tiles import Tiling, tile_axis
 
@@ -69,7 +70,7 @@ def run(commands, device):
 @cache
 def bundled_stencils():
     """One for each graph. The CPU finds them far sooner than the simulated card would."""
-    with mock.patch.object(stencil, "emitted", wraps=stencil.emitted) as emitted:
+    with mock.patch.object(llvm_emitter, "emitted", wraps=llvm_emitter.emitted) as emitted:
         run(COMMANDS, "cpu")
     return list(
         {
@@ -90,7 +91,7 @@ def other_sources():
 
     with simulated.installed() as card, mock.patch.object(card, "launch", note):
         run(ON_THE_CARD, "cuda")
-    sources = {source for source in card.sources if f" {cuda_stencil.NAME}(" not in source}
+    sources = {source for source in card.sources if f" {emitter.NAME}(" not in source}
     return sorted(sources | {kernels.routines_source(4), kernels.routines_source(8)}), launches
 
 
@@ -136,14 +137,14 @@ def test_a_kernel_that_spills_gets_fewer_threads_and_so_more_registers():
         grid = tc.Grid((9, 9, 9), device="cuda")
         crowded(grid.field("out", 70), grid.field("u", 70))
     baked = choose.call_args.args[0]
-    assert nvrtc.cubin(cuda_stencil.emit(baked, 64, 8, 0).source, 90).spilled
+    assert nvrtc.cubin(emitter.emit(baked, 64, 8, 0).source, 90).spilled
     assert not spilled(baked, (64, 8), 90)
 
 
 def test_launch_arguments_fit_the_ptx_parameters_and_nothing_is_contracted():
     sources, launches = other_sources()
     parameters = {}
-    for source in (cuda_stencil.emit(bundled_stencils()[0], 64, 8, 0).source, *sources, kernels.routines_source(4)):
+    for source in (emitter.emit(bundled_stencils()[0], 64, 8, 0).source, *sources, kernels.routines_source(4)):
         ptx = nvrtc.compile(source, "compute_90", product="PTX")[0].decode()
         for name, listed in re.findall(r"\.entry (\w+)\((.*?)\)", ptx, re.S):
             parameters[name] = re.findall(r"\.param \.(\w+)", listed)

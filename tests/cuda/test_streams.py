@@ -14,7 +14,7 @@ from tests import jobs
 from tests.cuda import simulated
 from tests.cuda.cards import needs_simulation, on_both, using
 from tricore.cluster.communicator import Communicator
-from tricore.compiler import cuda_stencil
+from tricore.compiler.cuda import emitter
 from tricore.cuda import adapter, device, streams
 from tricore_instrumentation.record import sites
 from tricore_instrumentation.record import streams as record
@@ -173,15 +173,15 @@ def test_removing_a_barrier_changes_the_result(removed):
         u.set(lambda x, y, z: np.sin(x * y + z))
         return np.append(needs_each_barrier(out, u), out.gather())
 
-    def emit(*arguments, emit=cuda_stencil.emit):
+    def emit(*arguments, emit=emitter.emit):
         code = emit(*arguments)
         parts = code.source.split("__syncthreads();")
         # The tile's barrier would also order the rings, so the first case takes out both.
         gone = {"rings are filled": (0, 1), "tile is filled": (1,), "in the sum's tree": (4,)}.get(removed, ())
         source = "".join(part + "__syncthreads();" * (k not in gone) for k, part in enumerate(parts[:-1])) + parts[-1]
-        return cuda_stencil.Code(**vars(code) | {"source": source})
+        return emitter.Code(**vars(code) | {"source": source})
 
-    with simulated.installed(), mock.patch.object(cuda_stencil, "emit", emit):
+    with simulated.installed(), mock.patch.object(emitter, "emit", emit):
         assert np.allclose(run("cuda"), run("cpu")) == (removed is None)
 
 

@@ -7,10 +7,10 @@ import pytest
 from tests import jobs, sandboxes
 from tricore_instrumentation import TricoreError
 from tricore_instrumentation.experiments import sweeps
+from tricore_instrumentation.experiments.command_line import Command
 from tricore_instrumentation.experiments.estimates import estimate
 from tricore_instrumentation.experiments.overlap import hidden, overlap
 from tricore_instrumentation.experiments.runner import Runner
-from tricore_instrumentation.experiments.runs import Command
 
 SCRIPT = """
 import sys

@@ -9,9 +9,9 @@ import pytest
 
 from tests import jobs, sandboxes
 from tricore_instrumentation.experiments import plots
+from tricore_instrumentation.experiments.command_line import Command
 from tricore_instrumentation.experiments.estimates import estimate, ratio_error
 from tricore_instrumentation.experiments.overlap import overlap
-from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.experiments.sweeps import Design, measure, parse_sweeps
 
 NO_ENERGY = dict.fromkeys(["joules", "watts", "nj_per_point", "gflops_per_watt", "source"]) | {"notes": []}

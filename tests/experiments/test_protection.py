@@ -13,12 +13,12 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from tests import jobs, sandboxes
-from tricore.cli.main import command_line
+from tricore.commands.main import command_line
 from tricore_instrumentation import TricoreError
 from tricore_instrumentation.experiments import mounts
+from tricore_instrumentation.experiments.command_line import Command, Invocation, RunFailed
 from tricore_instrumentation.experiments.outputs import BUNDLED_APPS, names_outputs
 from tricore_instrumentation.experiments.runner import Runner, descendants
-from tricore_instrumentation.experiments.runs import Command, Invocation, RunFailed
 from tricore_instrumentation.profile.jobs import parse
 
 #: It checks that it starts from the user's files, changes them in ways that Python cannot follow, and reads them back.
@@ -212,7 +212,7 @@ def test_each_file_that_a_bundled_app_takes_is_an_input_or_known_as_an_output(ap
 BELOW_ROOTS_FOLDER = """
 import ctypes, os, sys, tempfile
 from tricore_instrumentation.experiments.runner import Runner
-from tricore_instrumentation.experiments.runs import Invocation
+from tricore_instrumentation.experiments.command_line import Invocation
 
 os.setgid(1234)
 os.setuid(1234)

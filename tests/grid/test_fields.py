@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 
 import tricore as tc
 from tests import reference
-from tricore.device.machine import Limit
+from tricore.machine import Limit
 
 
 @tc.kernel

@@ -11,9 +11,9 @@ import tricore as tc
 from tests import jobs
 from tests.cuda import simulated
 from tests.cuda.cards import needs_simulation
-from tricore.cli.main import main
-from tricore.device import room
-from tricore.device.machine import Limit, memory_limits, resident_memory
+from tricore.cluster import memory_budget
+from tricore.commands.main import main
+from tricore.machine import Limit, memory_limits, resident_memory
 
 
 def gibibytes(message):
@@ -21,8 +21,8 @@ def gibibytes(message):
 
 
 def limit_to(patch, *limits):
-    patch.setattr(room, "memory_limits", lambda: list(limits))
-    room._sharers.clear()
+    patch.setattr(memory_budget, "memory_limits", lambda: list(limits))
+    memory_budget._sharers.clear()
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_an_app_names_what_the_whole_problem_needs(capsys, monkeypatch, command,
 
 
 def test_a_limit_on_the_address_space_is_heeded():
-    code = "import resource as r; r.setrlimit(r.RLIMIT_AS, (2**33, 2**33)); from tricore.cli.main import main; main()"
+    code = "import resource as r; r.setrlimit(r.RLIMIT_AS, (2**33, 2**33)); import tricore.__main__"
     job = jobs.python("-c", code, "matmul", "--size", 20000, OPENBLAS_NUM_THREADS=1)
     assert (job.returncode, "need at least 9.0 GiB" in job.stderr, "Traceback" in job.stderr) == (2, True, False)
 

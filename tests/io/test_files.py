@@ -6,7 +6,7 @@ import pytest
 
 from tricore import TricoreError
 from tricore.io import check_output, check_writable, open_array, replacing
-from tricore.io.output import new_draft
+from tricore_instrumentation.drafts import new_draft
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", "<f8", "<i2"])

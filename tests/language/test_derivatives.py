@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tricore as tc
-from tricore.compiler import passes, stencil
+from tricore.compiler import passes
+from tricore.compiler.llvm import emitter
 from tricore.language.graph import walk
 
 
@@ -74,7 +75,7 @@ def test_a_second_derivative_rides_in_the_stage_of_the_first_and_changes_no_bit(
         return new.gather().tobytes()
 
     found, riders = [], passes._riders
-    monkeypatch.setattr(stencil, "emitted", stencil.emit)
+    monkeypatch.setattr(emitter, "emitted", emitter.emit)
     monkeypatch.setattr(passes, "_riders", lambda *given: found.append(riders(*given)) or found[-1])
     assert result(stage=True) == result(stage=False)
     assert [len(own) for own in found] == [1]
@@ -89,7 +90,7 @@ def test_no_rider_reads_further_than_its_stage(monkeypatch):
         new[...] = tc.d(a + b + c + d, 0, 8) * (a * b + c * d + u)
 
     found, riders = [], passes._riders
-    monkeypatch.setattr(stencil, "emitted", stencil.emit)
+    monkeypatch.setattr(emitter, "emitted", emitter.emit)
     monkeypatch.setattr(passes, "_riders", lambda *given: found.append(riders(*given)) or found[-1])
     lopsided(*tc.Grid((8, 9, 10)).fields("new", "u"))
     [[rider]] = found

@@ -15,7 +15,7 @@ from tests.cuda import simulated
 from tests.cuda.cards import needs_simulation
 from tests.linalg.cases import laplacian, penalised
 from tricore.cluster.communicator import communicator
-from tricore.device.parts import left_out
+from tricore.schedule.partial_plans import left_out
 from tricore_apps.cg import nas_benchmark
 
 ZETAS = {"S": 8.5971775078648, "W": 10.362595087124, "A": 17.130235054029}

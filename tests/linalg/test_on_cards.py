@@ -12,7 +12,7 @@ from tests import jobs
 from tests.cuda import simulated
 from tests.cuda.cards import needs_cuda_packages, needs_simulation, on_both, using
 from tests.linalg.cases import STRATEGIES, awkward_matrices, check_dense, check_sparse, laplacian
-from tricore.compiler import nvrtc
+from tricore.compiler.cuda import nvrtc
 from tricore.cuda import adapter, kernels
 from tricore.cuda.streams import streams_of
 from tricore.linalg import SparseMatrix, cg

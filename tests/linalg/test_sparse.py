@@ -9,9 +9,9 @@ import tricore as tc
 from tests.linalg.cases import STRATEGIES, awkward_matrices, check_sparse, communicators, laplacian
 from tricore.cluster.communicator import communicator
 from tricore.cpu.sweep import Sweep
-from tricore.device.machine import Limit
 from tricore.linalg import SparseMatrix
 from tricore.linalg.bands import BAND, banded
+from tricore.machine import Limit
 
 
 @pytest.mark.ranks(4)
@@ -75,7 +75,7 @@ def test_a_function_with_too_many_entries_is_refused_before_its_rows_are_made(mo
         assert stop - start < 100
         return np.ones((stop - start, 100_000))
 
-    monkeypatch.setattr("tricore.device.room.memory_limits", lambda: [Limit(2**30, "the node has", "node")])
+    monkeypatch.setattr("tricore.cluster.memory_budget.memory_limits", lambda: [Limit(2**30, "the node has", "node")])
     with pytest.raises(tc.TricoreError, match=r"at least 223\.\d GiB"):
         SparseMatrix(rows, 100_000)
 

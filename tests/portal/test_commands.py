@@ -9,7 +9,7 @@ from urllib.request import urlopen
 import pytest
 
 from tests.portal.characters import DENSE, profile
-from tricore.cli.main import _parse
+from tricore.commands.main import _parse
 from tricore.errors import TricoreError
 from tricore_instrumentation.store import Labels
 

@@ -14,7 +14,7 @@ from tricore_instrumentation.prediction.convolution import Model
 from tricore_instrumentation.prediction.machines import Link, Machine, Share, parse_rate
 from tricore_instrumentation.prediction.prediction import predict
 from tricore_instrumentation.prediction.ratios import parse_weights
-from tricore_instrumentation.prediction.runs import Kernel, Layout, Run
+from tricore_instrumentation.prediction.recorded_run import Kernel, Layout, Run
 from tricore_instrumentation.prediction.simulation import simulate
 from tricore_instrumentation.record.plans import Task
 

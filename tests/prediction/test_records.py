@@ -6,7 +6,7 @@ import pytest
 
 from tests import records
 from tests.prediction.probes import probe
-from tricore.cli.predict import predict, sustained
+from tricore.commands.predict import predict, sustained
 from tricore.planning.planner import planner_of
 from tricore_instrumentation.errors import TricoreError
 

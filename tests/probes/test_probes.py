@@ -7,10 +7,10 @@ import pytest
 
 from tests import jobs
 from tests.cuda.cards import needs_cuda_packages, on_both, using
-from tricore.compiler import nvrtc
-from tricore.compiler.target import host
+from tricore.compiler.cuda import nvrtc
+from tricore.compiler.llvm.target import host
 from tricore.cuda import adapter
-from tricore.probes import cpu, gpu, loops, stored, timing
+from tricore.probes import cpu, gpu, loops, saved_probes, timing
 
 
 @pytest.mark.parametrize("itemsize", [4, 8])
@@ -41,7 +41,7 @@ def test_a_rate_adds_up_the_threads():
 def test_the_command_measures_everything_once_and_then_uses_the_cache(tmp_path):
     small = "from tricore.probes import cpu, network\ncpu.sizes = lambda _: [12 << 10]\n"
     small += "cpu._MATRIX = 64\nnetwork._SIZES[2:] = []\n"
-    (tmp_path / "quick.py").write_text(f"{small}from tricore.cli.main import main\nmain()")
+    (tmp_path / "quick.py").write_text(f"{small}from tricore.commands.main import main\nmain()")
     first = jobs.python(tmp_path / "quick.py", "probe", "--json", ranks=2, TRICORE_CACHE=tmp_path)
     found = json.loads(first.stdout)
     assert {row["stride"] for row in found["bandwidth"]} == set(cpu.STRIDES)
@@ -71,6 +71,6 @@ def test_the_cards_peak_loop_keeps_all_its_multiply_adds(itemsize):
 
 def test_a_probe_of_version_1_is_still_read():
     """This file is never made again. A new version gets one of its own."""
-    found = stored.read(Path(__file__).with_name("version-1.json"))
+    found = saved_probes.read(Path(__file__).with_name("version-1.json"))
     assert [row["bytes"] for row in found["network"]["within_node"]] == [8, 64]
     assert {row["dtype"] for row in found["flops"]} == {"float32", "float64"}

@@ -12,12 +12,12 @@ import pytest
 
 import tricore_instrumentation
 from tests import jobs, sandboxes
-from tricore.cli.main import main
+from tricore.commands.main import main
 from tricore_instrumentation import TricoreError, read_profile
-from tricore_instrumentation.experiments.runs import RunFailed
+from tricore_instrumentation.experiments.command_line import RunFailed
 from tricore_instrumentation.profile import ptrace, sampler, signature
 from tricore_instrumentation.profile.stored import CLASSES
-from tricore_instrumentation.profile.tables import as_text
+from tricore_instrumentation.profile.terminal import as_text
 
 LINES = 4096
 TURNS = {

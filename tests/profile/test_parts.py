@@ -9,7 +9,7 @@ import pytest
 from tricore_instrumentation import TricoreError, read_profile
 from tricore_instrumentation.profile import source, system
 from tricore_instrumentation.profile.communication import flows
-from tricore_instrumentation.profile.tables import as_text
+from tricore_instrumentation.profile.terminal import as_text
 from tricore_instrumentation.reader.model import COLLECTIVES, table
 
 GOLDEN = Path(__file__).with_name("version-1.json")

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from tests import jobs, sandboxes
-from tricore.cli.store import BENCHMARKS
+from tricore.commands.store import BENCHMARKS
 from tricore_instrumentation import TricoreError, make_profile
 from tricore_instrumentation.profile import agent, sampler
 from tricore_instrumentation.profile.jobs import parse
-from tricore_instrumentation.profile.tables import as_text
+from tricore_instrumentation.profile.terminal import as_text
 from tricore_instrumentation.store import open_store
 from tricore_instrumentation.store.compare.clusters import cluster
 from tricore_instrumentation.store.compare.mixes import mixes
@@ -70,7 +70,7 @@ def region(profile, *path):
 
 
 def test_a_kernel_has_the_vector_operations_that_its_points_need(profile):
-    from tricore.compiler.target import host
+    from tricore.compiler.llvm.target import host
 
     lanes = host().vector_bytes // 8
     for name, steps in ("long", 3 * STEPS), ("short", STEPS):
@@ -97,7 +97,7 @@ def test_a_library_works_for_whoever_called_it():
             )
         return found
 
-    user, engine = ("__main__", "heat.py"), ("tricore.grid.runner", "runner.py")
+    user, engine = ("__main__", "heat.py"), ("tricore.runtime.call_queue", "call_queue.py")
     made = namedtuple("Box", "lo").__new__
     for library in (made.__globals__["__name__"], made.__code__.co_filename), ("numpy", pytest.__file__), ("json", "a"):
         assert agent._is_ours(frame(library, engine, user))

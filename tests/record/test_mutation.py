@@ -86,7 +86,7 @@ def test_a_record_is_refused_or_analysed(tmp_path_factory, data):
 @examples(300)
 @given(st.data())
 def test_a_real_record_is_refused_or_analysed_reported_and_exported(tmp_path_factory, busy_run, data):
-    from tricore.cli.main import _parse
+    from tricore.commands.main import _parse
 
     folder = tmp_path_factory.getbasetemp() / "mutated-busy"
     if damage(data, busy_run, folder):

@@ -15,7 +15,7 @@ from tests import jobs
 from tests.prediction.probes import probe
 from tests.records import mpi_program, paths, recorded, run_recorded
 from tricore.compiler import cache
-from tricore.probes import stored
+from tricore.probes import saved_probes
 from tricore_instrumentation import TricoreError, analyze, read_record
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.record import chunks, sites
@@ -250,6 +250,6 @@ def test_a_record_of_version_2_still_opens_whole():
 
 def test_a_plain_scripts_record_carries_the_machines_probe(tmp_path, monkeypatch):
     monkeypatch.setenv("TRICORE_CACHE", str(tmp_path))
-    cache.save(stored.FOLDER, socket.gethostname(), json.dumps(probe()).encode())
+    cache.save(saved_probes.FOLDER, socket.gethostname(), json.dumps(probe()).encode())
     jobs.python("-c", "import tricore; tricore.region", TRICORE_RECORD=tmp_path / "record")
     assert read_record(tmp_path / "record").facts[0]["probe"] == probe()

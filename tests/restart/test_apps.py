@@ -15,8 +15,8 @@ import pytest
 import tricore as tc
 from tests.cuda.cards import needs_simulation, using
 from tests.wave import runs
-from tricore.cli import main
 from tricore.cluster import failure
+from tricore.commands import main
 from tricore_apps.laplace import NotConverged, laplace
 from tricore_apps.wave import physics
 

@@ -12,8 +12,8 @@ import pytest
 
 import tricore as tc
 from tests import records
+from tricore.checkpoint import checkpoint as checkpoints
 from tricore.cluster import failure, termination
-from tricore.grid import checkpoint as checkpoints
 from tricore_instrumentation import read_record
 
 

@@ -15,7 +15,7 @@ import pytest
 import tricore as tc
 from tests.cuda.cards import on_both, using
 from tricore.cluster.communicator import communicator
-from tricore.io import ArrayFile, Blocks, collective, once, open_array
+from tricore.io import ArrayFile, Blocks, once, open_array, parallel_hdf5
 from tricore.io.checksums import checksum
 
 #: `grid.save(GOLDEN, state, **ATTRS)` of `filled(sample_grid())`, by the first release that had it.
@@ -63,7 +63,7 @@ def test_every_kind_of_field_comes_back_on_other_ranks_even_if_some_hold_nothing
         grid = sample_grid(topology=topology)
         with (
             mock.patch.dict(os.environ, TRICORE_HDF5=hdf5),
-            mock.patch.object(collective, "write_collectively", wraps=collective.write_collectively) as parallel,
+            mock.patch.object(parallel_hdf5, "write_collectively", wraps=parallel_hdf5.write_collectively) as parallel,
         ):
             grid.save(path, filled(grid), **ATTRS, history=np.eye(2, dtype="i2"))
         assert parallel.called == (h5py.get_config().mpi and ranks > 1 and hdf5 == "auto")

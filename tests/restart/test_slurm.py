@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests import jobs
-from tricore.cli import main
+from tricore.commands import main
 
 
 @pytest.mark.parametrize("script", ["cpu.sbatch", "gpu.sbatch"])

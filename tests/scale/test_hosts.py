@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests import jobs
-from tricore.device.machine import allowed_cores, cpu_quota
+from tricore.machine import allowed_cores, cpu_quota
 from tricore_instrumentation import analyze, read_record
 
 pytestmark = pytest.mark.campaign

@@ -6,7 +6,7 @@ import pytest
 import tricore as tc
 from tests import records
 from tricore.cluster.communicator import communicator
-from tricore.device.machine import total_memory
+from tricore.machine import total_memory
 
 pytestmark = pytest.mark.campaign
 needs_memory = pytest.mark.skipif(total_memory() < 16 << 30, reason="needs 16 GiB of memory")
@@ -65,7 +65,7 @@ def test_a_message_of_more_than_2_gib():
 STEPS = """
 import sys
 import tricore as tc
-from tricore.device.machine import resident_memory
+from tricore.machine import resident_memory
 
 @tc.kernel
 def smooth(new, u):

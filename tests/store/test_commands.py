@@ -15,8 +15,8 @@ import pytest
 
 from tests import jobs
 from tests.store import samples
-from tricore.cli.main import main
-from tricore.cli.store import BENCHMARKS
+from tricore.commands.main import main
+from tricore.commands.store import BENCHMARKS
 from tricore_instrumentation.profile import sampler
 from tricore_instrumentation.store import Unavailable, access, open_store
 

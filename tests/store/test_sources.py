@@ -19,7 +19,7 @@ from tests.store import samples
 from tests.store.samples import PROBE, PROFILE, tarred, zipped
 from tricore_instrumentation import TricoreError, export_record, read_record
 from tricore_instrumentation.record import chunks
-from tricore_instrumentation.store import Labels, Query, TooLarge, archives, runs, sources
+from tricore_instrumentation.store import Labels, Query, TooLarge, archives, run_analysis, sources
 
 
 def described(source, **labels):
@@ -97,7 +97,7 @@ def member(name, kind, target="rank-0.tcr"):
 
 
 def test_what_is_not_one_record_is_refused_before_anything_is_analysed(run, monkeypatch, new_store):
-    monkeypatch.setattr(runs, "describe", lambda *_: pytest.fail("analysed"))
+    monkeypatch.setattr(run_analysis, "describe", lambda *_: pytest.fail("analysed"))
     store, files, link = new_store("sqlite"), samples.files_of(run), zipfile.ZipInfo("rank-2.tcr")
     link.external_attr = 0o120777 << 16
     cases = [
@@ -175,7 +175,7 @@ def test_a_record_whose_checksums_are_right_but_which_lies_is_refused(run):
 
 
 def test_an_archive_is_read_with_limited_memory(run, monkeypatch):
-    monkeypatch.setattr(runs, "_MEMORY", 1)
+    monkeypatch.setattr(run_analysis, "_MEMORY", 1)
     with pytest.raises(TricoreError, match="needs more memory than a record of its size"):
         described(zipped(samples.files_of(run)))
 

@@ -7,9 +7,9 @@ import pytest
 
 from tests import jobs, sandboxes
 from tricore import tuned
-from tricore.cli.main import main
+from tricore.commands.main import main
+from tricore_instrumentation.experiments.command_line import Command
 from tricore_instrumentation.experiments.runner import Runner
-from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.tuning.results import differences
 from tricore_instrumentation.tuning.trials import Bench, Variant
 

@@ -9,9 +9,10 @@ import tricore as tc
 from tests import jobs
 from tricore import settings, tuned
 from tricore.cluster.communicator import communicator
-from tricore.compiler import report, stencil
-from tricore.compiler.target import Target, host
-from tricore.grid import choices
+from tricore.compiler import report
+from tricore.compiler.llvm import emitter
+from tricore.compiler.llvm.target import Target, host
+from tricore.runtime import grid_settings
 from tricore_instrumentation import read_record
 from tricore_instrumentation.reader.kernels import compiled_kernels
 
@@ -30,7 +31,7 @@ def smoothed():
     u.set(np.random.default_rng(1).random(grid.shape))
     smooth(new, u, 3.0)
     [[variant]] = grid._bound.values()
-    return new.gather(), stencil.emitted(grid._device.stencil(variant.action), host())[0]
+    return new.gather(), emitter.emitted(grid._device.stencil(variant.action), host())[0]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_a_set_tile_and_round_are_used_and_not_tuned(monkeypatch):
 def use(path, text, patch):
     path.write_text(f'version = 1\n[[run]]\nprogram = "app"\n[run.settings]\n{text}')
     patch.setattr(settings, "run", settings.Run("app", [], is_app=True, file=path))
-    choices.say.cache_clear()
+    grid_settings.say.cache_clear()
 
 
 def test_an_argument_wins_over_the_environment_and_that_over_the_file(tmp_path, monkeypatch, capsys):

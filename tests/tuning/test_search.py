@@ -9,12 +9,12 @@ import pytest
 
 from tricore_instrumentation import load_rules
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.experiments.runs import Command, RunFailed
+from tricore_instrumentation.experiments.command_line import Command, RunFailed
 from tricore_instrumentation.tuning import results
 from tricore_instrumentation.tuning.checks import Check
 from tricore_instrumentation.tuning.commands import command_to_use
-from tricore_instrumentation.tuning.duels import duel
 from tricore_instrumentation.tuning.offers import Offer, Target
+from tricore_instrumentation.tuning.paired_trials import duel
 from tricore_instrumentation.tuning.proposals import Proposal
 from tricore_instrumentation.tuning.search import Diagnosis, Search
 from tricore_instrumentation.tuning.solutions import read_solutions

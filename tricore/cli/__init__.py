@@ -1,8 +1,8 @@
 """What an app needs to be a `tricore` command. Register it under the entry-point group `tricore.apps`."""
 
-from tricore.cli.checkpoints import CheckpointEvery, CheckpointFile, Resume, checkpointing
-from tricore.cli.commands import Report, app
+from tricore.cli.checkpoint_options import CheckpointEvery, CheckpointFile, Resume, checkpointing
 from tricore.cli.console import inform, progress, warn
+from tricore.cli.decorators import Report, app
 from tricore.cli.stopwatch import Stopwatch
 
 __all__ = [

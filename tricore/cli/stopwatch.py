@@ -6,7 +6,7 @@ from time import perf_counter
 
 import tricore
 from tricore import settings
-from tricore.cluster import measuring
+from tricore.cluster import instruments
 from tricore_instrumentation.record import totals
 from tricore_instrumentation.record.summary import SOLVE
 from tricore_instrumentation.sensors.meter import Reading
@@ -32,7 +32,7 @@ class Stopwatch:
 
     def __enter__(self) -> "Stopwatch":
         self._setup, self._is_running = self._setup_so_far(), True
-        self._reading, self._start = measuring.meter and measuring.meter.read(), perf_counter()
+        self._reading, self._start = instruments.meter and instruments.meter.read(), perf_counter()
         self._region.__enter__()
         return self
 
@@ -51,8 +51,8 @@ class Stopwatch:
         setup = self._setup if kind else self._setup_so_far()  # After an error, the other ranks may not come.
         self._region.__exit__()
         self.seconds += perf_counter() - self._start - (setup - self._setup)
-        if measuring.meter and self._reading:
-            used = used.plus(measuring.meter.read().since(self._reading))
+        if instruments.meter and self._reading:
+            used = used.plus(instruments.meter.read().since(self._reading))
 
     def _setup_so_far(self) -> float:
         """The mean over the ranks. It also waits for the slowest of them, and for a GPU."""

@@ -12,12 +12,12 @@ from time import sleep
 from typing import Any, TypeVar
 from zlib import crc32
 
-from tricore.cluster import launcher, postponed, waits
+from tricore.cluster import launcher, long_waits, postponed_calls
 from tricore.cluster.disagreement import SAME_CALLS, History, Label, explained
-from tricore.cluster.lines import Line
+from tricore.cluster.long_waits import Wait
+from tricore.cluster.side_channel import Line
 from tricore.cluster.startup import mpi, whole_job
-from tricore.cluster.threads import OneThread
-from tricore.cluster.waits import Wait
+from tricore.cluster.thread_guard import OneThread
 from tricore.errors import TricoreError
 from tricore_instrumentation import record
 from tricore_instrumentation.record.sites import unrecorded
@@ -70,7 +70,7 @@ class Communicator:
             self.rank_on_node, self.ranks_on_node = self._node.rank, self._node.size
             with _registering:
                 _free_abandoned()
-                waits.lines.append(self._line)
+                long_waits.lines.append(self._line)
                 _handles.append((weakref.ref(self), self._line, self._comm, self._node))
 
     @property
@@ -145,8 +145,8 @@ class Communicator:
         The first message has one size, so that ranks at different calls get as far as the check.
         """
         with self.lock:
-            if postponed.queues:
-                postponed.run()
+            if postponed_calls.queues:
+                postponed_calls.run()
             check = self._history.checksum + crc32(f"{what}{len(values)}{facts or ''}".encode())
             buffer = array("d", [check, -check, *values[:_PADDED]]) + _PADDING[len(values) :]
             self._allreduce(what, buffer, adds, meanwhile)
@@ -256,7 +256,7 @@ def _free_abandoned() -> None:
         for comm in abandoned:
             comm.Free()
     _handles[:] = [entry for entry in _handles if entry[2]]
-    waits.listen()
+    long_waits.listen()
 
 
 def library() -> tuple[str, bool]:

@@ -17,7 +17,7 @@ from types import FrameType, TracebackType
 from typing import NoReturn
 
 from tricore.cluster import world
-from tricore.cluster.exits import on_uncaught_exit
+from tricore.cluster.exit_status import on_uncaught_exit
 from tricore.errors import NumericalError, TricoreError
 
 BAD_INPUT, FAILED, INTERRUPTED, STOPPED = 2, 1, 130, 75

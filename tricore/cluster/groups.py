@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
 from typing import Any, TypeVar
 
-from tricore.cluster import stopping, world
+from tricore.cluster import stop_signals, world
 from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
 
@@ -55,7 +55,7 @@ class Groups:
 
         Groups that have finished wait at its end. If any was stopped, all ranks leave it with `Stopped`.
         """
-        return stopping.together(self._whole) if self.count > 1 else nullcontext()
+        return stop_signals.together(self._whole) if self.count > 1 else nullcontext()
 
     def gather(self, value: T) -> list[T]:
         """The value of each group's first rank, on every rank. It is collective over all the groups."""

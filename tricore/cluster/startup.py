@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from tricore import settings
-from tricore.cluster import failure, launcher, waits, world
+from tricore.cluster import failure, launcher, long_waits, world
 from tricore.errors import TricoreError
 
 _PMIX = re.compile(r"--with-pmi(x(?!=no)|=pmix)")
@@ -40,7 +40,7 @@ def mpi() -> Any:
     if MPI.COMM_WORLD.size > 1:
         failure.watch()
         settings.patience(), settings.timeout()  # A bad one is refused now, and not hours later.
-        waits.leave_at_end(MPI)
+        long_waits.leave_at_end(MPI)
     elif (launcher.size() or 1) > 1:
         raise _foreign(MPI, f"The launcher started {launcher.size()} processes, and MPI sees each as a job of its own")
     return MPI

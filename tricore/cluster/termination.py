@@ -22,7 +22,7 @@ from functools import cache
 from pathlib import Path
 
 from tricore.cluster import failure, world
-from tricore_instrumentation import background
+from tricore_instrumentation import background, drafts
 from tricore_instrumentation.record.native import Library
 
 SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
@@ -35,8 +35,6 @@ _set_handler = PYFUNCTYPE(c_void_p, c_int, c_void_p)(("PyOS_setsig", pythonapi))
 _call_on_main_thread = PYFUNCTYPE(c_int, c_void_p, c_void_p)(("Py_AddPendingCall", pythonapi))
 _wait_for_ever = CFUNCTYPE(c_int, c_void_p)(lambda _: threading.Event().wait())
 
-#: Files that are being written, and that a stopped run must not leave behind.
-drafts: set[Path] = set()
 #: The thread that ends the job takes this first. So `with not_ending:` puts a stop off, though not past the deadline.
 not_ending = threading.Lock()
 
@@ -100,7 +98,7 @@ class _Watcher:
             failure.flush_open_files()
             # Only now is the main thread held, since it might hold a lock that the lines above need.
             _call_on_main_thread(_wait_for_ever, None)
-            for draft in drafts.copy():
+            for draft in drafts.unfinished.copy():
                 with suppress(OSError):
                     draft.unlink()
             if _is_pool_worker():  # SIGTERM is how its parent dismisses it, so it ends silently, by the signal.

@@ -4,7 +4,6 @@ Ranks and jobs may race. An entry appears whole, by a rename, and is checked aga
 """
 
 import json
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -15,6 +14,8 @@ from typing import TypeVar
 import llvmlite
 
 from tricore import settings
+from tricore.errors import TricoreError
+from tricore_instrumentation.drafts import replacing
 
 T = TypeVar("T")
 
@@ -37,14 +38,10 @@ def load(folder: str, key: str) -> bytes | None:
 
 def save(folder: str, key: str, content: bytes) -> None:
     path = _path(folder, key)
-    draft = path.with_suffix(f".{os.urandom(8).hex()}")
-    try:
+    with suppress(OSError, TricoreError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(sha256(content).digest() + content)
-        draft.replace(path)
-    except OSError:
-        with suppress(OSError):
-            draft.unlink()
+        with replacing(path, durable=False) as draft:
+            draft.write_bytes(sha256(content).digest() + content)
 
 
 @cache

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from tricore.axes import along
-from tricore.compiler import cache, jit, passes
-from tricore.compiler.stencil import Stencil, emitted, lowered
-from tricore.compiler.target import Target
-from tricore.compiler.traffic import moves_whole
-from tricore.compiler.transformations import Decision, jamming, unrolling
+from tricore.compiler import cache, passes
+from tricore.compiler.llvm import jit
+from tricore.compiler.llvm.emitter import emitted
+from tricore.compiler.llvm.memory_access import moves_whole
+from tricore.compiler.llvm.target import Target
+from tricore.compiler.llvm.transformations import Decision, jamming, unrolling
+from tricore.compiler.stencil import Stencil, lowered
 from tricore.language.expression import LIBM
 from tricore.language.graph import Node, moved, walk
 

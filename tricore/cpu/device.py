@@ -10,24 +10,23 @@ from numpy.typing import NDArray
 
 from tricore.axes import ZERO
 from tricore.box import Box
-from tricore.compiler import stencil
-from tricore.compiler.jit import Library
-from tricore.compiler.target import host
-from tricore.cpu import resampling, routines, tilings
+from tricore.compiler.llvm import emitter
+from tricore.compiler.llvm.jit import Library
+from tricore.compiler.llvm.target import host
+from tricore.cpu import resample_routine, routines, tilings
 from tricore.cpu.memory import HostMemory, words, zeros
 from tricore.cpu.program import Program
-from tricore.cpu.steps import COPY_TILING, Compiled
 from tricore.cpu.sweep import Entry, Sweep
-from tricore.device import tables
+from tricore.cpu.tasks import COPY_TILING, Compiled
+from tricore.device import routine_tables
 from tricore.device.calls import Bound
 from tricore.device.device import Device
 from tricore.device.layout import Memory, Storage
-from tricore.device.machine import cache_sizes, resident_memory
-from tricore.device.resampling import resampling_table
-from tricore.device.tuner import Tuner
+from tricore.device.resample_table import resampling_table
+from tricore.machine import cache_sizes, resident_memory
 from tricore.schedule.actions import Action, KernelAction, PointsAction
 from tricore.schedule.resampling import ResampleAction
-from tricore.schedule.tiles import Tiling, tile_axis
+from tricore.schedule.tiles import Tiling, TilingSearch, tile_axis
 
 _PAGE = 4096
 #: Fewer bytes than two huge pages live in the caches, wherever their pages lie.
@@ -50,7 +49,7 @@ class CpuDevice(Device):
             pages, itemsize, blank = size // _PAGE, self.layout.itemsize, words(_PAGE // 8)
             ends = (memory.address, (_PAGE, 0, itemsize), False), (blank.ctypes.data, (0, 0, itemsize), False)
             library, everything = routines.compiled(routines.copy, itemsize), Box(ZERO, (pages, 1, _PAGE // itemsize))
-            entry = Entry(library, blank.ctypes.data, tables.copy_table(*ends), everything)
+            entry = Entry(library, blank.ctypes.data, routine_tables.copy_table(*ends), everything)
             Sweep([entry], COPY_TILING, 2, self.scratch(0)).run(2**62)
         return memory
 
@@ -82,7 +81,7 @@ class CpuDevice(Device):
     def tiling(self, action: Action) -> Tiling:
         return tilings.first_guess(self, [action], batched=False)._replace(**tilings.fixed(self.knobs))
 
-    def tuner(self, actions: Collection[Action], strategy: str) -> Tuner:
+    def tiling_search(self, actions: Collection[Action], strategy: str) -> TilingSearch:
         fixed, block = tilings.fixed(self.knobs), self.layout.block
         guess = tilings.first_guess(self, actions, batched=True)._replace(**fixed)
         key = repr((host(), cache_sizes(), self.threads, self._case(actions, strategy), fixed))
@@ -93,7 +92,7 @@ class CpuDevice(Device):
             ]
 
         long_enough = guess.steps * prod(block) >= _SMALLEST_TRIAL * self.threads
-        return Tuner(self.communicator, key, guess, neighbours, long_enough)
+        return TilingSearch(key, guess, neighbours, long_enough)
 
     def program(self, bound: Bound, tiling: Tiling) -> Program:
         return Program(self, bound, tiling)
@@ -121,10 +120,12 @@ class CpuDevice(Device):
     def _compile(self, action: Action) -> Compiled:
         if isinstance(action, PointsAction):
             routine = routines.inject if action.footprint.writes else routines.record
-            table = tables.points_table(action, [*map(self.layout.strides, action.fields)], self.block)
+            table = routine_tables.points_table(action, [*map(self.layout.strides, action.fields)], self.block)
             return Compiled(routines.compiled(routine, self.layout.itemsize), table)
         if isinstance(action, ResampleAction):
-            return Compiled(resampling.library(action, self.layout), resampling_table(action, self.layout, self.block))
+            return Compiled(
+                resample_routine.library(action, self.layout), resampling_table(action, self.layout, self.block)
+            )
         assert isinstance(action, KernelAction)
-        text, scratch = stencil.emitted(self.stencil(action), host())
+        text, scratch = emitter.emitted(self.stencil(action), host())
         return Compiled(Library(text), scratch=scratch)

@@ -9,8 +9,8 @@ import time
 
 from llvmlite import ir
 
-from tricore.compiler.code import INT, POINTER, VOID, WORD, Code, Word
-from tricore.compiler.target import Target
+from tricore.compiler.llvm.builder import INT, POINTER, VOID, WORD, Code, Word
+from tricore.compiler.llvm.target import Target
 
 #: Words in a cache line, or in the pair of them that some CPUs fetch together.
 LINE = 16

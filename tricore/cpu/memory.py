@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore.device.room import amount
+from tricore.cluster.memory_budget import amount
 from tricore.errors import TricoreError
 
 _HUGE_PAGE = 2 << 20

@@ -6,13 +6,13 @@ from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
 from tricore.compiler.stencil import IDENTITIES
-from tricore.cpu.steps import Steps
-from tricore.cpu.stretches import is_one_stretch, stretch
-from tricore.device.agenda import Agenda
+from tricore.cpu.contiguous_halos import is_one_stretch, stretch
+from tricore.cpu.tasks import Steps
 from tricore.device.calls import Bound, Call, count
-from tricore.device.parts import left_out
-from tricore.device.reductions import fold
+from tricore.device.partial_results import fold
+from tricore.device.task_queue import TaskQueue
 from tricore.schedule.in_place import without_copies
+from tricore.schedule.partial_plans import left_out
 from tricore.schedule.tiles import Tiling
 from tricore_instrumentation.record import draw_sweeps, timeline
 
@@ -41,7 +41,7 @@ class Program:
             if task.kind not in ("send", "receive")
         }
         self._totals = [self._sweeps[n].totals for n in self._sweeps if tasks[n].portions and self._reductions]
-        self._agenda = Agenda(tasks, device.communicator, urgent=lambda task: not task.background)
+        self._agenda = TaskQueue(tasks, device.communicator, urgent=lambda task: not task.background)
         self._busy = steps.busy[:, : self._count]
 
     def run(self, calls: Sequence[Call]) -> list[float]:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import cache
 
 from tricore.compiler.cache import emitted
-from tricore.compiler.code import BIT, DOUBLE, REALS, VOID, Value, Word, dot
-from tricore.compiler.jit import Library
-from tricore.compiler.routine import Routine
-from tricore.device.tables import TAPS, CopyRow, PointsRow, StampRow
+from tricore.compiler.llvm.builder import BIT, DOUBLE, REALS, VOID, Value, Word, dot
+from tricore.compiler.llvm.jit import Library
+from tricore.compiler.llvm.routine import Routine
+from tricore.device.routine_tables import TAPS, CopyRow, PointsRow, StampRow
 
 
 def copy(itemsize: int) -> str:

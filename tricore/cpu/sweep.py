@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tricore.axes import ZERO, Vector
 from tricore.box import Box
-from tricore.compiler.jit import Library
-from tricore.compiler.routine import NAME
+from tricore.compiler.llvm.jit import Library
+from tricore.compiler.llvm.routine import NAME
 from tricore.cpu.driver import LINE, EntryRow, SweepRow, ThreadRow, TileRow
 from tricore.cpu.memory import words
 from tricore.cpu.team import team

@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import cache
 
 from tricore.compiler.cache import emitted
-from tricore.compiler.jit import Library
-from tricore.compiler.target import host
+from tricore.compiler.llvm.jit import Library
+from tricore.compiler.llvm.target import host
 from tricore.cpu import driver
 from tricore.cpu.driver import TeamRow
 from tricore.cpu.memory import words
-from tricore.device.machine import Core
+from tricore.machine import Core
 
 
 class Team:

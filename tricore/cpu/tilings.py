@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from tricore.axes import widest
-from tricore.compiler.stencil import RING_COLUMNS, RING_ROWS
+from tricore.compiler.llvm.emitter import RING_COLUMNS, RING_ROWS
 from tricore.device.device import Device
-from tricore.device.machine import cache_sizes
 from tricore.knobs import Knobs
+from tricore.machine import cache_sizes
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.tiles import Tiling, tile_axis
 

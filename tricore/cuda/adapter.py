@@ -250,7 +250,7 @@ def cards() -> list[Gpu]:
 
 def connect(rank_on_node: int) -> Gpu:
     """A rank's card, ready for use."""
-    from tricore.compiler import nvrtc
+    from tricore.compiler.cuda import nvrtc
 
     gpu = cards()[rank_on_node % len(cards())]
     if gpu.architecture < _OLDEST_ARCHITECTURE:

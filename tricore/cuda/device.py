@@ -9,25 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.box import Box
-from tricore.cluster.threads import Lock, OneThread
+from tricore.cluster.memory_budget import MemoryBudget
+from tricore.cluster.thread_guard import Lock, OneThread
 from tricore.cuda import kernels
 from tricore.cuda.adapter import Gpu
 from tricore.cuda.program import Program
 from tricore.cuda.streams import MAIN, streams_of
 from tricore.cuda.transfers import Transfers
-from tricore.device import functions, tables
+from tricore.device import external_calls, routine_tables
 from tricore.device.calls import Bound, Call
 from tricore.device.device import Device
 from tricore.device.layout import Memory, Storage
-from tricore.device.machine import Limit
-from tricore.device.resampling import resampling_table
-from tricore.device.room import Room
-from tricore.device.tuner import Tuner
+from tricore.device.resample_table import resampling_table
 from tricore.errors import TricoreError
+from tricore.machine import Limit
 from tricore.schedule.actions import Action, FunctionAction, KernelAction, PointsAction
 from tricore.schedule.plan import Task
 from tricore.schedule.resampling import ResampleAction
-from tricore.schedule.tiles import Tiling, tile_axis
+from tricore.schedule.tiles import Tiling, TilingSearch, tile_axis
 
 #: A kernel on fewer points takes about as long as its launch.
 _SMALL = 1 << 22
@@ -53,7 +52,7 @@ class CudaDevice(Device):
         super().__init__(*arguments)
         self.gpu, self.streams = gpu, streams_of(gpu)
         self.transfers = Transfers(gpu, self.layout.itemsize, self.threads)
-        self._card = Room(self.communicator, Limit(gpu.total_memory, f"the GPU {gpu.name} has", gpu.uuid))
+        self._card = MemoryBudget(self.communicator, Limit(gpu.total_memory, f"the GPU {gpu.name} has", gpu.uuid))
         self.is_small = prod(self.layout.block) < _SMALL
         self._shapes = BLOCK_SHAPES[tile_axis(self.layout.block)]
         self._channels: dict[tuple[int, bool], Channel] = {}
@@ -100,14 +99,12 @@ class CudaDevice(Device):
     def tiling(self, action: Action) -> Tiling:
         return Tiling(1, *self._shapes[0])
 
-    def tuner(self, actions: Collection[Action], strategy: str) -> Tuner:
+    def tiling_search(self, actions: Collection[Action], strategy: str) -> TilingSearch:
         """Between ranks a round is one step, since nothing is tiled in time."""
         steps = 1 if self.communicator.size > 1 else _STEPS_IN_A_GRAPH if self.is_small else _STEPS_IN_A_ROUND
         options = [Tiling(steps, *shape) for shape in self._shapes]
         key = repr((self.gpu.name, self.communicator.size > 1, self._case(actions, strategy)))
-        return Tuner(
-            self.communicator, key, options[0], lambda best: [o for o in options if o != best], not self.is_small
-        )
+        return TilingSearch(key, options[0], lambda best: [o for o in options if o != best], not self.is_small)
 
     def program(self, bound: Bound, tiling: Tiling) -> Program:
         return Program(self, bound, tiling)
@@ -141,7 +138,7 @@ class CudaDevice(Device):
         assert isinstance(action, PointsAction)
         records = not action.footprint.writes
         function = kernels.routine(self.gpu, "record" if records else "inject", self.layout.itemsize)
-        table = tables.points_table(action, [*map(self.layout.strides, action.fields)], self.block)
+        table = routine_tables.points_table(action, [*map(self.layout.strides, action.fields)], self.block)
         return kernels.PointsKernel(function, records, table, self.transfers.table(table))
 
     def call_function(self, call: Call, box: Box, stream: int) -> None:
@@ -150,11 +147,11 @@ class CudaDevice(Device):
         assert isinstance(action, FunctionAction)
         if not action.needs_host:
             with self.streams.lent(stream):
-                functions.apply(call, box, self.threads)
+                external_calls.apply(call, box, self.threads)
             return
         # Transfers are on the main stream, so it takes the other's turn.
         self.gpu.wait(main, self.streams.mark(stream))
-        arrays = functions.apply(call, box, self.threads, self.transfers.read)
+        arrays = external_calls.apply(call, box, self.threads, self.transfers.read)
         for slot in action.written:
             self.transfers.write(call.storages[slot], box, arrays[slot])
         self.gpu.wait(stream, self.streams.mark(main))

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from tricore.axes import Vector
 from tricore.box import Box
-from tricore.compiler import cuda_stencil, nvrtc
-from tricore.compiler.cuda_expressions import prelude
+from tricore.compiler.cuda import emitter, nvrtc
+from tricore.compiler.cuda.expressions import prelude
 from tricore.compiler.stencil import Stencil
 from tricore.cuda.adapter import Gpu, Launch, launch_of
-from tricore.device import tables
+from tricore.device import routine_tables
 from tricore.device.layout import Memory
-from tricore.device.resampling import ResampleRow
-from tricore.device.tables import TAPS, PointsRow
+from tricore.device.resample_table import ResampleRow
+from tricore.device.routine_tables import TAPS, PointsRow
 from tricore.schedule.resampling import ResampleAction
 from tricore.schedule.tiles import Tiling
 
@@ -39,7 +39,7 @@ def _ceiling(a: int, b: int) -> int:
 def routines_source(itemsize: int, file: str = "routines.cu") -> str:
     columns = {
         f"{row.__name__}_{name}": value
-        for row in (tables.CopyRow, tables.PointsRow, tables.StampRow, ResampleRow)
+        for row in (routine_tables.CopyRow, routine_tables.PointsRow, routine_tables.StampRow, ResampleRow)
         for name, value in vars(row).items()
         if name.isupper() and isinstance(value, int)
     }
@@ -69,10 +69,10 @@ def copy_launch(gpu: Gpu, itemsize: int, frame: int, table: int, shapes: Sequenc
     return launch_of(routine(gpu, "copy", itemsize), share * len(shapes), _THREADS, 0, (frame, table, share))
 
 
-def stencil_code(stencil: Stencil, tiling: Tiling, architecture: int, most_shared: int) -> cuda_stencil.Code:
+def stencil_code(stencil: Stencil, tiling: Tiling, architecture: int, most_shared: int) -> emitter.Code:
     """The first form of a kernel that keeps its values in registers, or else the one that spills least."""
     spills = {}
-    for code in cuda_stencil.forms(stencil, tiling.width, tiling.depth, most_shared):
+    for code in emitter.forms(stencil, tiling.width, tiling.depth, most_shared):
         spills[code] = nvrtc.cubin(code.source, architecture).spilled
         if not spills[code]:
             break
@@ -82,13 +82,13 @@ def stencil_code(stencil: Stencil, tiling: Tiling, architecture: int, most_share
 class StencilKernel:
     def __init__(self, gpu: Gpu, stencil: Stencil, tiling: Tiling) -> None:
         self._code = code = stencil_code(stencil, tiling, gpu.architecture, gpu.most_shared)
-        self._function = _function(gpu, code.source, cuda_stencil.NAME)
+        self._function = _function(gpu, code.source, emitter.NAME)
         gpu.allow_shared(self._function, code.shared)
 
     def _cut(self, box: Box, yields: bool) -> tuple[int, int]:
         """The blocks of a launch, and the planes that each marches through."""
         code, (planes, rows, _) = self._code, box.shape
-        across = _ceiling(rows, code.rows) * _ceiling(box.hi[2] - (box.lo[2] & -cuda_stencil.WARP), code.columns)
+        across = _ceiling(rows, code.rows) * _ceiling(box.hi[2] - (box.lo[2] & -emitter.WARP), code.columns)
         # A chunk first reads the planes before it, so a short one wastes much of its work.
         chunk = _ceiling(planes, _ceiling(_BLOCKS, across))
         chunk = max(min(chunk, _LONGEST_YIELDING_CHUNK) if yields else chunk, 2 * code.warm_up)

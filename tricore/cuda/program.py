@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tricore.cuda.relay import Relay
-from tricore.cuda.steps import Step, Steps
+from tricore.cuda.message_loop import Relay
 from tricore.cuda.streams import MAIN
-from tricore.device.agenda import Agenda
+from tricore.cuda.tasks import Step, Steps
 from tricore.device.calls import Bound, Call, count
-from tricore.device.parts import left_out
-from tricore.device.reductions import fold
+from tricore.device.partial_results import fold
+from tricore.device.task_queue import TaskQueue
+from tricore.schedule.partial_plans import left_out
 from tricore.schedule.tiles import Tiling
 from tricore_instrumentation.record import Site
 
@@ -29,7 +29,7 @@ class Program:
         self._messages = {n: (self._steps.message(n), [self._steps.channels[n].settled]) for n in bound.plan.messages}
         if self._messages:
             # Computing goes first: in `streams` that is the middle, and in `edges-first` the edges and then the middle.
-            agenda = Agenda(self._tasks, device.communicator, urgent=lambda task: task.kind == "compute")
+            agenda = TaskQueue(self._tasks, device.communicator, urgent=lambda task: task.kind == "compute")
             self._relay = Relay(self._gpu, self._tasks, agenda, is_edge=lambda task: not task.background)
         #: Launching a step costs the host more than a small grid's kernel takes, so such rounds become graphs.
         self._wants_graph = self._count > 1 and not self._messages and device.is_small

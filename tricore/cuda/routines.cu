@@ -1,5 +1,5 @@
 // The small kernels beside stencils: copies for halos, and sources and receivers.
-// `real`, `word` and the columns of the tables are defined ahead of this text, from tricore/device/tables.py.
+// `real`, `word` and the columns of the tables are defined ahead of this text, from tricore/device/routine_tables.py.
 
 __device__ inline word dot(word x, word y, word z, const word* strides) {
     return x * strides[0] + y * strides[1] + z * strides[2];

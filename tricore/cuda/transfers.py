@@ -15,7 +15,7 @@ from tricore.cuda import kernels
 from tricore.cuda.adapter import Gpu
 from tricore.cuda.staging import Staging
 from tricore.cuda.streams import MAIN, streams_of
-from tricore.device import tables
+from tricore.device import routine_tables
 from tricore.device.layout import Memory, Storage
 
 #: Fewer values than this are not worth another thread.
@@ -28,7 +28,7 @@ def _stored(storage: Storage, box: Box) -> Box:
     return Box(ZERO, tuple(n if varies else 1 for n, varies in zip(box.shape, storage.type.axes, strict=True)))
 
 
-def _in_field(storage: Storage, box: Box) -> list[tables.End]:
+def _in_field(storage: Storage, box: Box) -> list[routine_tables.End]:
     between, strides = storage.strides
     start = storage.address + dot(box.lo, strides)
     return [(start + k * between, strides, False) for k in range(storage.type.components or 1)]
@@ -78,19 +78,19 @@ class Transfers:
         if _stored(old, box).size:
             self._copy(_in_field(new, box), _in_field(old, box), _stored(old, box))
 
-    def _packed(self, storage: Storage, box: Box, address: int) -> list[tables.End]:
+    def _packed(self, storage: Storage, box: Box, address: int) -> list[routine_tables.End]:
         shape = _stored(storage, box)
         starts = (address + k * shape.size * self._itemsize for k in range(storage.type.components or 1))
-        return [tables.packed_end(shape, start, self._itemsize) for start in starts]
+        return [routine_tables.packed_end(shape, start, self._itemsize) for start in starts]
 
     def _space(self, purpose: str, size: int) -> Memory:
         if purpose not in self._spaces or self._spaces[purpose].size < size:
             self._spaces[purpose] = self._gpu.zeros(size, self._streams[MAIN])
         return self._spaces[purpose]
 
-    def _copy(self, to: Sequence[tables.End], source: Sequence[tables.End], box: Box) -> None:
+    def _copy(self, to: Sequence[routine_tables.End], source: Sequence[routine_tables.End], box: Box) -> None:
         shapes = [box.shape] * len(to)
-        rows = kernels.pieces_table(list(map(tables.copy_table, to, source)), [0] * len(to), shapes)
+        rows = kernels.pieces_table(list(map(routine_tables.copy_table, to, source)), [0] * len(to), shapes)
         table = self.table(rows, self._space("table", rows.nbytes)).address
         with self._streams.timed(MAIN, "copy") as stream:  # No end is in a field, so the table can stand for a frame.
             self._gpu.launch(kernels.copy_launch(self._gpu, self._itemsize, table, table, shapes), stream)

@@ -14,17 +14,16 @@ from numpy.typing import NDArray
 from tricore.axes import Vector, lift
 from tricore.box import Box
 from tricore.cluster.communicator import Communicator
-from tricore.cluster.threads import Lock
+from tricore.cluster.memory_budget import MemoryBudget
+from tricore.cluster.thread_guard import Lock
 from tricore.compiler.stencil import Stencil
 from tricore.device.calls import Bound, Call
 from tricore.device.layout import Layout, Memory, Storage
-from tricore.device.room import Room
-from tricore.device.tuner import Tuner
 from tricore.knobs import Knobs
 from tricore.language.trace import FieldType
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.decomposition import Decomposition
-from tricore.schedule.tiles import Tiling
+from tricore.schedule.tiles import Tiling, TilingSearch
 
 #: Halos start deep enough for order 8 and for receivers, so that most programs never widen them.
 _FIRST_HALO = 4
@@ -53,7 +52,7 @@ class Device(ABC):
     ) -> None:
         self.knobs = knobs
         self.communicator, self.block, self.threads = communicator, decomposition.block, threads
-        self.host = Room(communicator)
+        self.host = MemoryBudget(communicator)
         halo = lift([_FIRST_HALO] * ndim, 0)
         self.layout = Layout(decomposition.largest_block.shape, halo, itemsize, self._line)
         self.has_halos = tuple(axis.parts > 1 or axis.periodic for axis in decomposition.axes)
@@ -125,7 +124,7 @@ class Device(ABC):
         """For a call outside a batch."""
 
     @abstractmethod
-    def tuner(self, actions: Collection[Action], strategy: str) -> Tuner: ...
+    def tiling_search(self, actions: Collection[Action], strategy: str) -> TilingSearch: ...
 
     @abstractmethod
     def program(self, bound: Bound, tiling: Tiling) -> Program: ...

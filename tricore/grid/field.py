@@ -15,10 +15,10 @@ from tricore.box import Box
 from tricore.cluster.disagreement import Label
 from tricore.device.layout import Storage
 from tricore.errors import TricoreError
-from tricore.grid import budget
 from tricore.grid.filling import fill
 from tricore.language.expression import Refusal
 from tricore.language.trace import FieldType, is_tracing
+from tricore.runtime import field_memory
 from tricore_instrumentation.record import current
 
 if TYPE_CHECKING:
@@ -36,8 +36,8 @@ class _AtFirstUse:
             return self
         with field.grid._runner.lock:
             if not field._is_allocated:
-                budget.count(field)
-                budget.check(field.grid, field.grid._device.layout)
+                field_memory.count(field)
+                field_memory.check(field.grid, field.grid._device.layout)
                 with current().child("setup", "allocate"):
                     field._keep(field.grid._device.allocate(field._type))
         return field._storage
@@ -136,7 +136,7 @@ class Field:
         grid, box = self.grid, self._type.box
         with grid._runner.lock:
             grid._runner.drain()
-            budget.check_gather(self, root)
+            field_memory.check_gather(self, root)
             if grid.ranks == 1 and root in (None, 0) and not box:
                 return grid._device.read(self._storage)
             whole = np.zeros(self.shape, grid.dtype) if root in (None, grid.rank) else None
@@ -170,7 +170,7 @@ class Field:
 
     def checksum(self) -> str:
         """Sixteen hexadecimal digits from the bits of all its values, which are the same on any ranks and device."""
-        from tricore.grid.saving import checksum_of_field
+        from tricore.checkpoint.save_and_load import checksum_of_field
 
         return checksum_of_field(self)
 
@@ -240,7 +240,7 @@ class Field:
     def _keep(self, storage: Storage) -> None:
         storage.label = self.label
         vars(self)["_storage"] = storage
-        budget.count(self)
+        field_memory.count(self)
         for observe in observers:
             observe(self, storage)
 
@@ -251,7 +251,7 @@ class Field:
     def _move(self) -> None:
         """Follow the grid to a new layout. The storage stays the same object, which another thread may be holding."""
         if not self._is_allocated:
-            budget.count(self)
+            field_memory.count(self)
             return
         storage, old = self._storage, copy(self._storage)
         vars(storage).update(vars(self.grid._device.allocate(self._type)))

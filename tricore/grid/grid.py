@@ -16,16 +16,16 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tricore.axes import USED, Vector, lift, lower, widest
 from tricore.box import Box
-from tricore.cluster import postponed, termination
+from tricore.cluster import postponed_calls, termination
 from tricore.cluster.communicator import communicator
 from tricore.cluster.interrupts import HeldInterrupts
 from tricore.errors import TricoreError
-from tricore.grid import budget, choices, reports
-from tricore.grid.devices import open_device
 from tricore.grid.field import Field
 from tricore.grid.points import Points
-from tricore.grid.runner import Family, Runner
 from tricore.language.trace import FieldType
+from tricore.runtime import field_memory, grid_settings, run_description
+from tricore.runtime.call_queue import GridHierarchy, Runner
+from tricore.runtime.device_choice import open_device
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
 from tricore_instrumentation.record import current
 
@@ -111,9 +111,9 @@ class Grid:
         self.dtype = _real_type(dtype)
         self._finer: Grid | None = None
         with ranks.lock:
-            postponed.run()
-            self._knobs, strategy = choices.agreed(ranks, strategy)
-            self.topology = self._topology(choices.topology(self._knobs, topology, self.ndim, self.ranks))
+            postponed_calls.run()
+            self._knobs, strategy = grid_settings.agreed(ranks, strategy)
+            self.topology = self._topology(grid_settings.topology(self._knobs, topology, self.ndim, self.ranks))
             axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False), ((), (), _cuts))
             self._open(tuple(axes), device, threads, strategy)
 
@@ -138,8 +138,8 @@ class Grid:
             strategy = "plain" if is_local or ranks.size == 1 else "streams"
         self.strategy = strategy
         layout = {"topology": self.topology, "strategy": strategy, "on_one_node": ranks.ranks_on_node == ranks.size}
-        reports.note("grids", shape=self.shape, dtype=self.dtype.name, **layout)
-        family: Family = self._finer._runner.family if self._finer else Family(self._device.new_lock())
+        run_description.note("grids", shape=self.shape, dtype=self.dtype.name, **layout)
+        family: GridHierarchy = self._finer._runner.family if self._finer else GridHierarchy(self._device.new_lock())
         self._runner: Runner = Runner(self._device, self._decomposition, self.strategy, family)
         self._fields: WeakSet[Field] = WeakSet()
         self._kinds: dict[FieldType, object] = {}
@@ -208,8 +208,8 @@ class Grid:
         own = self._own_axes(axes)
         varies = tuple(axis in own for axis in range(3))
         if components is not None:
-            storage_order = choices.chosen(self._knobs, "storage_order", storage_order, name) or "planar"
-            reports.note("fields", name=name, components=int(components), storage_order=storage_order)
+            storage_order = grid_settings.chosen(self._knobs, "storage_order", storage_order, name) or "planar"
+            run_description.note("fields", name=name, components=int(components), storage_order=storage_order)
         interleaved, box = storage_order == "interleaved", self._box(over, len(own))
         return self._new_field(name, FieldType(components, varies, outside == "edge", interleaved, box))
 
@@ -217,7 +217,7 @@ class Grid:
         with self._runner.lock:
             field = Field(self, name, type)
             self._fields.add(field)
-            budget.count(field)
+            field_memory.count(field)
         return field
 
     def _box(self, over: Any, axes: int) -> Box | None:
@@ -243,7 +243,7 @@ class Grid:
         if not (isinstance(fields, Real) and 0 <= fields < 2**63):
             raise TricoreError(f"fields is {fields!r}, but must be a number, zero or more.")
         with self._runner.lock:
-            budget.check(self, self._device.layout, fields)
+            field_memory.check(self, self._device.layout, fields)
 
     def points(self, coordinates: ArrayLike, mirror: int | None = None) -> Points:
         """Off-grid points, one in each row of `coordinates`. Every rank passes all of them.
@@ -258,18 +258,18 @@ class Grid:
         It replaces an older file only when it is whole and on the disk. `attrs`, which are the first rank's, may be
         numbers, text, None, lists and dictionaries of them, and NumPy arrays.
         """
-        from tricore.grid import saving
+        from tricore.checkpoint import save_and_load
 
-        saving.save(self, Path(path), fields, attrs)
+        save_and_load.save(self, Path(path), fields, attrs)
 
     def load(self, path: str | os.PathLike[str], fields: Mapping[str, Field | Points]) -> dict[str, Any]:
         """Fill fields and points from a checkpoint of this grid, saved on any ranks and device. Returns its attrs.
 
         A file that is damaged or does not fit is refused before anything changes.
         """
-        from tricore.grid import saving
+        from tricore.checkpoint import save_and_load
 
-        return saving.load(self, Path(path), fields)
+        return save_and_load.load(self, Path(path), fields)
 
     def coarsen(self, axes: Sequence[int] | None = None) -> "Grid":
         """A grid over the same extent with half as many intervals, rounded up, along `axes`, by default all.
@@ -305,7 +305,7 @@ class Grid:
                 return
             if self._runner.editing:
                 raise TricoreError("This call must widen the halos, which moves the fields. Make it outside of edit().")
-            budget.check(self, replace(self._device.layout, halo=halo))
+            field_memory.check(self, replace(self._device.layout, halo=halo))
             self._runner.drain()
             with HeldInterrupts(), current().child("setup"):
                 self._runner.programs.clear()

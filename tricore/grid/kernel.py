@@ -8,7 +8,6 @@ from typing import Any, overload
 
 from tricore.axes import ZERO, lift, lower
 from tricore.compiler.passes import divisions, flops, fused, with_reciprocals
-from tricore.grid.choices import chosen
 from tricore.grid.field import Field
 from tricore.grid.operation import LONGEST_REACH, Binding, Operation, Variant
 from tricore.language.access import Reads, lands_on, reads
@@ -16,6 +15,7 @@ from tricore.language.captures import Captures
 from tricore.language.graph import inlined
 from tricore.language.guards import Guard, Unguardable
 from tricore.language.trace import FieldArgument, Trace, definition, is_tracing, number, trace
+from tricore.runtime.grid_settings import chosen
 from tricore.schedule.actions import KernelAction
 
 _UNREPEATABLE = (

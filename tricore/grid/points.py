@@ -13,9 +13,9 @@ from tricore.box import Box
 from tricore.cluster.disagreement import Label
 from tricore.device.calls import Call
 from tricore.errors import TricoreError
-from tricore.grid import taps
+from tricore.grid import point_taps
 from tricore.grid.field import Field
-from tricore.grid.samples import Samples
+from tricore.grid.receiver_samples import Samples
 from tricore.grid.values import refuse_masked, too_large
 from tricore.language.graph import Array
 from tricore.schedule.actions import PointsAction
@@ -46,7 +46,7 @@ class Points:
         }
         grid._communicator.agree("new points", facts)
         cells = (self.coordinates - grid.origin) / grid.spacing
-        inside = (cells >= -taps.ON_GRID) & (cells <= np.subtract(grid.shape, 1) + taps.ON_GRID)
+        inside = (cells >= -point_taps.ON_GRID) & (cells <= np.subtract(grid.shape, 1) + point_taps.ON_GRID)
         for point, axis in np.argwhere(~(inside | (np.isfinite(cells) & grid.periodic)))[:1].tolist():
             first = grid.origin[axis]
             raise TricoreError(
@@ -59,8 +59,8 @@ class Points:
             if mirror not in range(-grid.ndim, grid.ndim) or grid.periodic[mirror]:
                 raise TricoreError(f"mirror is {mirror!r}, but must be an axis of the grid that is not periodic.")
             mirror = USED[grid.ndim][mirror]
-        self._stamps = taps.stamps(positions, grid._decomposition.axes, mirror)
-        self._mine = taps.anchored_in(self._stamps, grid._decomposition.block)
+        self._stamps = point_taps.stamps(positions, grid._decomposition.axes, mirror)
+        self._mine = point_taps.anchored_in(self._stamps, grid._decomposition.block)
         self._samples = Samples(grid._device, len(self._mine.points))
         self._actions: dict[tuple[object, ...], PointsAction] = {}
 
@@ -157,17 +157,17 @@ class Points:
     def _injection(self, fields: tuple[Field, ...], array: Array) -> PointsAction:
         axes, scaled = self.grid._decomposition.axes, len(fields) > 1
         whole, block = Box(ZERO, tuple(axis.length for axis in axes)), self.grid._decomposition.block
-        everywhere = taps.cut_to(self._stamps, whole, axes)
+        everywhere = point_taps.cut_to(self._stamps, whole, axes)
         reads = dict.fromkeys([array, Array(1, 0)][: len(fields)], ZERO)
         footprint = Footprint(_bounds(everywhere.lo, everywhere.hi), reads, {}, frozenset([array]))
-        mine = everywhere if block == whole else taps.cut_to(self._stamps, block, axes)
+        mine = everywhere if block == whole else point_taps.cut_to(self._stamps, block, axes)
         types = tuple(field._type for field in fields)
         return PointsAction("inject", footprint, types, (0, 0, 0), mine, array.component, scaled, self._checksum)
 
     def _recording(self, fields: tuple[Field, ...], array: Array) -> PointsAction:
         stamps, type, axes = self._stamps, fields[0]._type, self.grid._decomposition.axes
         reach = tuple((stamps.hi - 1 - stamps.anchors).max(axis=0, initial=0).tolist())
-        halo = halo_for([only(offset, type.axes) for offset in taps.overhangs(stamps, axes)], type, axes)
+        halo = halo_for([only(offset, type.axes) for offset in point_taps.overhangs(stamps, axes)], type, axes)
         footprint = Footprint(_bounds(stamps.anchors, stamps.anchors + 1), {array: reach}, {array: halo}, frozenset())
         mine = replace(self._mine, points=np.arange(len(self._mine.points)))
         return PointsAction("record", footprint, (type,), (0, 0, 0), mine, array.component, False, self._checksum)

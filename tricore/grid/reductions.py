@@ -4,9 +4,9 @@ from math import prod
 
 import numpy as np
 
+from tricore.checkpoint.arrays import FieldArray
 from tricore.compiler.stencil import IDENTITIES
 from tricore.grid.field import Field
-from tricore.grid.parts import FieldArray
 
 
 def reduced(field: Field, op: str) -> float:

@@ -2,16 +2,17 @@
 
 from tricore.io.arrays import open_array
 from tricore.io.blocks import Blocks
+from tricore.io.distributed_arrays import ArrayFile, write_arrays
 from tricore.io.locks import Lock
-from tricore.io.market import read_matrix_market
-from tricore.io.output import check_output, check_plot, check_writable, once, replacing
-from tricore.io.parallel import ArrayFile, write_arrays
+from tricore.io.matrix_market import read_matrix_market
+from tricore.io.output import check_output, check_plot, once
 from tricore.io.rsf import check_rsf, write_rsf
 from tricore.io.segy_layout import IrregularTracesError
-from tricore.io.shots import check_segy, write_segy
-from tricore.io.stored import Axis, StoredArray
+from tricore.io.segy_writer import check_segy, write_segy
+from tricore.io.stored_array import Axis, StoredArray
 from tricore.io.tables import read_positions, read_series, read_vector
 from tricore.io.text import read_text
+from tricore_instrumentation.drafts import check_writable, replacing
 
 __all__ = [
     "ArrayFile",

@@ -17,7 +17,7 @@ from tricore.io.rsf import open_rsf
 from tricore.io.segy import MixedByteOrderError, open_segy, open_su
 from tricore.io.segy_headers import TRACE_HEADER_BYTES
 from tricore.io.segy_layout import IrregularTracesError
-from tricore.io.stored import BYTE_ORDERS, StoredArray, listed, mapped, split_dataset, unreadable
+from tricore.io.stored_array import BYTE_ORDERS, StoredArray, listed, mapped, split_dataset, unreadable
 from tricore.io.text import decoded
 
 _TELLING_BYTES = 4096

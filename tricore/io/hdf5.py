@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tricore.errors import TricoreError
-from tricore.io.stored import Axis, StoredArray
+from tricore.io.stored_array import Axis, StoredArray
 
 _MOST_NAMED = 8
 

@@ -14,9 +14,9 @@ import time
 from contextlib import suppress
 from itertools import count
 
-from tricore.cluster import termination
 from tricore.errors import TricoreError
-from tricore.io.output import hidden_beside, unwritable
+from tricore_instrumentation import drafts
+from tricore_instrumentation.drafts import hidden_beside, unwritable
 
 #: In seconds: between two heartbeats, and the silence after which their writer is taken for dead.
 _HEARTBEAT, _SILENCE = 1.0, 15.0
@@ -39,14 +39,14 @@ class Lock:
                 pass
         except OSError as error:
             raise unwritable(self._guarded, error) from None
-        termination.drafts.add(self._file)
+        drafts.unfinished.add(self._file)
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="tricore-lock", daemon=True)
         self._heart.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        termination.drafts.discard(self._file)
+        drafts.unfinished.discard(self._file)
         self._released.set()
         self._heart.join()
         with suppress(OSError):

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tricore.errors import TricoreError
-from tricore.io.output import replacing
-from tricore.io.stored import Axis, StoredArray, listed, mapped
+from tricore.io.stored_array import Axis, StoredArray, listed, mapped
 from tricore.io.text import decoded
+from tricore_instrumentation.drafts import replacing
 
 _END_OF_HEADER, _LONGEST_HEADER = b"\x0c\x0c\x04", 1 << 24
 _PAIR = re.compile(r"""(?<!\S)(\w+)=(?:"([^"\n]*)"|'([^'\n]*)'|(\S*))""")

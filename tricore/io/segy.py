@@ -24,7 +24,7 @@ from tricore.io.segy_headers import (
     trace,
 )
 from tricore.io.segy_layout import FIELDS, TraceLayout, arrange
-from tricore.io.stored import BYTE_ORDERS, Axis, StoredArray, mapped
+from tricore.io.stored_array import BYTE_ORDERS, Axis, StoredArray, mapped
 
 _IBM, _IEEE, _MOST_TEXTS = 1, 5, 2**15 - 1
 _SAMPLE_TYPES = {

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tricore.errors import TricoreError
 from tricore.io.segy_headers import byte_of, scaled
-from tricore.io.stored import Axis
+from tricore.io.stored_array import Axis
 
 #: Fields in which some programs put a cube's line numbers.
 _OTHER_NUMBERS = ("in_file", "shot", "channel", "source_point", "cdp")

@@ -7,7 +7,7 @@ import webencodings
 
 from tricore.cluster import world
 from tricore.errors import TricoreError
-from tricore.io.stored import unreadable
+from tricore.io.stored_array import unreadable
 
 LONGEST_LINE = 1 << 16
 

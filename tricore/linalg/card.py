@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore.compiler.cuda_expressions import prelude
+from tricore.compiler.cuda.expressions import prelude
 from tricore.cuda import kernels
 from tricore.cuda.adapter import launch_of
 from tricore.cuda.device import CudaDevice
 from tricore.cuda.staging import Staging
 from tricore.device.layout import Memory
-from tricore.device.tables import copy_table
+from tricore.device.routine_tables import copy_table
 from tricore.linalg.plans import MatrixTask
 from tricore.linalg.processor import Buffer, Operands, Step, Window, gemm_arguments, offsets_of
 from tricore.linalg.programs import CardProgram

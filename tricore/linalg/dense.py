@@ -11,13 +11,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from tricore.cluster.communicator import communicator
 from tricore.errors import TricoreError
-from tricore.grid import tally
 from tricore.grid.grid import Grid
 from tricore.io import open_array, write_arrays
 from tricore.linalg.fields import processor_of, working_on
 from tricore.linalg.matrix import DistributedMatrix
 from tricore.linalg.plans import squarest
 from tricore.linalg.summa import summa_program
+from tricore.runtime import work_log
 from tricore_instrumentation.record import current
 
 
@@ -128,8 +128,8 @@ def matmul(a: DenseMatrix, b: DenseMatrix, out: DenseMatrix | None = None) -> De
             start = perf_counter_ns()
             out._built = key, summa_program(processor_of(out.grid), *fields)
             current().charge("setup", start)
-        described = {"kind": "dense", "inner": a.shape[1]} | tally.grid(out.grid._decomposition, out.dtype.itemsize)
-        tally.add(out._built[1], current(), [field._storage for field in fields], described.copy)
+        described = {"kind": "dense", "inner": a.shape[1]} | work_log.grid(out.grid._decomposition, out.dtype.itemsize)
+        work_log.add(out._built[1], current(), [field._storage for field in fields], described.copy)
         out._built[1].run()
     return out
 

@@ -13,9 +13,9 @@ from tricore.cpu import routines as grid_routines
 from tricore.cpu.device import CpuDevice
 from tricore.cpu.driver import LINE
 from tricore.cpu.memory import HostMemory, words
-from tricore.cpu.steps import COPY_TILING
 from tricore.cpu.sweep import Entry, Sweep
-from tricore.device.tables import copy_table
+from tricore.cpu.tasks import COPY_TILING
+from tricore.device.routine_tables import copy_table
 from tricore.linalg import routines
 from tricore.linalg.bands import CHUNK, banded
 from tricore.linalg.plans import MatrixTask

@@ -5,8 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from tricore.cluster import measuring
-from tricore.grid import tally
+from tricore.cluster import instruments
 from tricore.grid.field import Field
 from tricore.grid.grid import Grid
 from tricore.linalg import rows
@@ -14,6 +13,7 @@ from tricore.linalg.fields import processor_of
 from tricore.linalg.plans import MatrixTask, sparse_plan
 from tricore.linalg.processor import Operands, Product, Step
 from tricore.linalg.rows import Csr
+from tricore.runtime import work_log
 from tricore_instrumentation.record import current
 
 _MOST_OFFSETS = 128
@@ -74,10 +74,10 @@ class SparseProduct:
         tasks = sparse_plan(grid.strategy, [*remotes], [*wanted])
         steps = [*map(step, tasks)]
         self._program = processor.program(tasks, steps)
-        self._described = tally.grid(grid._decomposition, dtype.itemsize) | {
+        self._described = work_log.grid(grid._decomposition, dtype.itemsize) | {
             "kind": "sparse",
             "bytes": sum(own.cost[2] for own in steps if own.name),
-            "offsets": _offsets(blocks[ranks.rank]) if measuring.recorder else [],
+            "offsets": _offsets(blocks[ranks.rank]) if instruments.recorder else [],
         }
 
     def run(self, x: Field, y: Field, dot: bool) -> float:
@@ -87,8 +87,8 @@ class SparseProduct:
             work.operands[Operands.SOURCE] = source
         for work in self._writing_y:
             work.operands[Operands.TARGET], work.operands[Operands.WEIGHTS] = target, source * dot
-        if measuring.recorder:  # With a sum or without, it is one of two programs.
+        if instruments.recorder:  # With a sum or without, it is one of two programs.
             key, storages = (self if dot else self._program), [x._storage, y._storage]
-            tally.add(key, current(), storages, lambda: self._described | {"reduces": dot})
+            work_log.add(key, current(), storages, lambda: self._described | {"reduces": dot})
         self._program.run()
         return sum(work.total() for work in self._writing_y) if dot else 0.0

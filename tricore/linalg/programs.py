@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.cluster.communicator import Communicator
-from tricore.cuda.relay import Relay
-from tricore.device.agenda import SLICE, Agenda
+from tricore.cuda.message_loop import Relay
+from tricore.device.task_queue import SLICE, TaskQueue
 from tricore.linalg.plans import MatrixTask
 from tricore.linalg.processor import Step
 from tricore_instrumentation.record import current, draw_sweeps, timeline
@@ -41,7 +41,7 @@ class HostProgram:
         """The team's threads add the nanoseconds that they work to `busy`. BLAS's threads do not."""
         self._begun: set[Any] = set()
         self._tasks, self._steps, self._messages, self._busy = tasks, steps, _messages(tasks, steps, ranks), busy[:, :1]
-        self._agenda = Agenda(tasks, ranks, urgent=lambda task: not task.background)
+        self._agenda = TaskQueue(tasks, ranks, urgent=lambda task: not task.background)
 
     def run(self) -> None:
         _count(self._steps)
@@ -78,7 +78,7 @@ class HostProgram:
 class CardProgram:
     def __init__(self, device: "CudaDevice", tasks: Sequence[MatrixTask], steps: Sequence[Step]) -> None:
         self._gpu, self._streams, self._tasks, self._steps = device.gpu, device.streams, tasks, steps
-        agenda = Agenda(tasks, device.communicator, urgent=lambda task: task.kind == "compute")
+        agenda = TaskQueue(tasks, device.communicator, urgent=lambda task: task.kind == "compute")
         self._relay = relay = Relay(device.gpu, tasks, agenda, is_edge=lambda task: task.peer >= 0)
         buffers = _messages(tasks, steps, device.communicator)
         self._messages = {n: (buffer, [relay.start, *relay.waits[n]]) for n, buffer in buffers.items()}

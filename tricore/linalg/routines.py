@@ -4,9 +4,9 @@ from functools import cache, reduce
 
 from llvmlite import ir
 
-from tricore.compiler.code import DOUBLE, INT, REALS, VOID, WORD, Value, Word
-from tricore.compiler.jit import Library
-from tricore.compiler.routine import Routine
+from tricore.compiler.llvm.builder import DOUBLE, INT, REALS, VOID, WORD, Value, Word
+from tricore.compiler.llvm.jit import Library
+from tricore.compiler.llvm.routine import Routine
 from tricore.linalg.bands import BAND, ChunkRow
 from tricore.linalg.processor import Operands
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 import tricore as tc
-from tricore.device.parts import left_out
 from tricore.errors import NumericalError, TricoreError
 from tricore.grid.field import Field
 from tricore.grid.kernel import kernel
 from tricore.linalg.recurrence import Recurrence, scaled_norm
 from tricore.linalg.sparse import SparseMatrix
+from tricore.schedule.partial_plans import left_out
 from tricore_instrumentation.record import current
 
 _DEFAULT_TOLERANCES = {"float64": 1e-8, "float32": 1e-5}

@@ -13,7 +13,7 @@ from scipy import sparse
 import tricore as tc
 from tricore.cluster import termination
 from tricore.cluster.communicator import Communicator, communicator
-from tricore.device.room import Room
+from tricore.cluster.memory_budget import MemoryBudget
 from tricore.errors import TricoreError
 from tricore.grid.field import Field
 from tricore.grid.grid import Grid, _real_type
@@ -76,7 +76,7 @@ class SparseMatrix(DistributedMatrix):
         termination.watch()  # A file is read before there is a grid.
         ranks, self.dtype = communicator(comm), _real_type(dtype)
         self._name = str(source) if isinstance(source, str | os.PathLike) else "The matrix"
-        self._room = Room(ranks)
+        self._room = MemoryBudget(ranks)
         mine, cuts = rows.balanced(self._agreed(lambda: self._take(source, size, ranks), ranks), ranks)
         start = perf_counter_ns()
         self.shape, self.entries = (cuts[-1],) * 2, int(*ranks.reduce(["add"], [mine.nnz]))

@@ -1,4 +1,4 @@
-"""Read a record's fact "work", which `tricore.grid.tally` writes, and plan it all."""
+"""Read a record's fact "work", which `tricore.runtime.work_log` writes, and plan it all."""
 
 import json
 from collections import Counter, defaultdict
@@ -8,10 +8,10 @@ from typing import Any
 
 from tricore.axes import Vector, lift, lower
 from tricore.errors import TricoreError
-from tricore.grid.tally import VERSION
 from tricore.linalg.plans import squarest
 from tricore.planning import products, rounds
 from tricore.planning.rounds import Item
+from tricore.runtime.work_log import VERSION
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
 from tricore_instrumentation.record.plans import SPARSE, Plan, Task, Workload
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tricore.compiler.target import host
+from tricore.compiler.llvm.target import host
 from tricore.cpu.memory import words, zeros
-from tricore.device.machine import cache_sizes, total_memory
+from tricore.machine import cache_sizes, total_memory
 from tricore.probes import loops
 from tricore.probes.timing import Rows, Work, best_rows, rate
 

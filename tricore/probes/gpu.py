@@ -4,8 +4,8 @@ from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
-from tricore.compiler import nvrtc
-from tricore.compiler.cuda_expressions import prelude
+from tricore.compiler.cuda import nvrtc
+from tricore.compiler.cuda.expressions import prelude
 from tricore.cuda.adapter import Gpu, launch_of
 from tricore.cuda.streams import MAIN, streams_of
 from tricore.probes.timing import rate

@@ -6,10 +6,10 @@ from functools import cache
 
 from llvmlite import ir
 
-from tricore.compiler.code import DOUBLE, REALS, WORD, Code, Word
-from tricore.compiler.jit import Library
-from tricore.compiler.target import host
-from tricore.compiler.vectors import suffix
+from tricore.compiler.llvm.builder import DOUBLE, REALS, WORD, Code, Word
+from tricore.compiler.llvm.jit import Library
+from tricore.compiler.llvm.target import host
+from tricore.compiler.llvm.vectors import suffix
 
 #: Independent chains of multiply-adds: enough to fill two pipelines, and few enough for 16 registers.
 CHAINS = 12

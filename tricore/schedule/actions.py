@@ -107,7 +107,7 @@ class FunctionAction(Action):
 
 
 @dataclass(frozen=True)
-class Stamps:
+class PointTaps:
     """Boxes of taps around off-grid points, a row for each, in point order and global indices."""
 
     points: NDArray[np.int64]
@@ -123,7 +123,7 @@ class Stamps:
 class PointsAction(Action):
     """An injection into its first field, scaled by its last if `scaled`; or, if it writes nothing, a recording."""
 
-    stamps: Stamps
+    stamps: PointTaps
     component: int
     scaled: bool
     positions: int

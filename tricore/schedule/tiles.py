@@ -12,7 +12,7 @@ Rows that are too short to cut make a *relay*: each tile has all the points, but
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -39,6 +39,17 @@ class Tiling(NamedTuple):
     """The most points across a tile."""
     depth: int
     """Planes in a wave."""
+
+
+class TilingSearch(NamedTuple):
+    """The tilings that a device offers the tuner, for one set of kernels."""
+
+    key: str
+    """It tells apart all that the best tiling depends on, and names its entry in the cache."""
+    guess: Tiling
+    neighbours: Callable[[Tiling], Sequence[Tiling]]
+    is_worthwhile: bool
+    """Whether a round is long enough to be timed, and repays the planning of another tiling."""
 
 
 class Tile(NamedTuple):

@@ -13,7 +13,7 @@ import tricore as tc
 from tricore.io import check_output, check_plot, once, replacing
 from tricore_apps.wave import gathers
 from tricore_apps.wave.job import Job
-from tricore_apps.wave.snapshots import Film, xdmf
+from tricore_apps.wave.snapshots import SnapshotSchedule, xdmf
 from tricore_apps.wave.store import Store
 from tricore_apps.wave.survey import Survey
 
@@ -71,7 +71,7 @@ def _is_own_side_file(file: Path) -> bool:
     return False
 
 
-def check_room(job: Job, store: Store, pending: int, films: Mapping[str, Film]) -> None:
+def check_room(job: Job, store: Store, pending: int, films: Mapping[str, SnapshotSchedule]) -> None:
     """The store needs room for the shots still to come, and the first output for all of them, often on one disk."""
     survey = store.survey
     gather = len(survey.geometry.spread) * survey.clock.samples
@@ -100,7 +100,7 @@ def check_formats(job: Job, survey: Survey) -> None:
         gathers.check_format(path, survey)
 
 
-def write(job: Job, store: Store, films: Mapping[str, Film], ranks: tc.Groups) -> None:
+def write(job: Job, store: Store, films: Mapping[str, SnapshotSchedule], ranks: tc.Groups) -> None:
     """Collective. `ranks` has a group for each rank."""
     for path in job.output:
         gathers.write_gathers(path, store, ranks)

@@ -21,7 +21,7 @@ from tricore_apps.wave.physics import Medium, Propagator
 from tricore_apps.wave.physics.growth import EnergyBudget, strongest
 from tricore_apps.wave.physics.propagator import LOOK_EVERY
 from tricore_apps.wave.resampling import resample
-from tricore_apps.wave.snapshots import Camera, Film, filming
+from tricore_apps.wave.snapshots import SnapshotSchedule, SnapshotWriter, filming
 from tricore_apps.wave.store import Store
 from tricore_apps.wave.survey import Survey
 from tricore_apps.wave.values import counted
@@ -66,7 +66,7 @@ def default_groups(survey: Survey, shots: int, ranks: int) -> int:
 def shoot(
     survey: Survey,
     shots: Sequence[int],
-    films: Mapping[str, Film],
+    films: Mapping[str, SnapshotSchedule],
     store: Store | None,
     checkpoint_of: CheckpointOf,
     groups: tc.Groups,
@@ -88,7 +88,12 @@ class _Crew:
     """One group of ranks. It keeps its fields for as long as the shots need the same part of the model."""
 
     def __init__(
-        self, survey: Survey, films: Mapping[str, Film], store: Store | None, comm: Any, ticks: Iterator[int]
+        self,
+        survey: Survey,
+        films: Mapping[str, SnapshotSchedule],
+        store: Store | None,
+        comm: Any,
+        ticks: Iterator[int],
     ) -> None:
         self.work, self.ticks = Work(), ticks
         self._survey, self._films, self._store, self._comm = survey, films, store, comm
@@ -151,7 +156,7 @@ class _Crew:
         waves: Propagator,
         source: tc.Points,
         receivers: tc.Points,
-        cameras: Mapping[str, Camera],
+        cameras: Mapping[str, SnapshotWriter],
         checkpoint: tc.Checkpoint,
     ) -> None:
         """The time loop, from after step `done`."""

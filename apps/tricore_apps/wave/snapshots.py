@@ -27,7 +27,7 @@ Window = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
-class Film:
+class SnapshotSchedule:
     """Which points of which shot are kept, and at which steps."""
 
     shot: int
@@ -40,7 +40,7 @@ class Film:
         return tuple(map(len, self.picks))
 
 
-def plan_films(job: Job, survey: Survey) -> dict[str, Film]:
+def plan_films(job: Job, survey: Survey) -> dict[str, SnapshotSchedule]:
     """The "snapshots" of the whole wavefield, and the "section" through the source for pictures, if they are wanted."""
     shot, clock = (job.snapshot_shot or (survey.shots + 1) // 2) - 1, survey.clock
     if shot >= survey.shots:
@@ -57,9 +57,9 @@ def plan_films(job: Job, survey: Survey) -> dict[str, Film]:
         )
     films = {}
     if job.snapshots:
-        films["snapshots"] = Film(shot, steps, tuple(map(range, medium.shape)))
+        films["snapshots"] = SnapshotSchedule(shot, steps, tuple(map(range, medium.shape)))
     if job.plot or job.animation:
-        films["section"] = Film(shot, steps, section(medium, survey.geometry.sources[shot]))
+        films["section"] = SnapshotSchedule(shot, steps, section(medium, survey.geometry.sources[shot]))
     return films
 
 
@@ -86,8 +86,8 @@ def frame_name(frame: int) -> str:
 
 
 @dataclass(frozen=True)
-class Camera:
-    film: Film
+class SnapshotWriter:
+    film: SnapshotSchedule
     file: ArrayFile
     take: Callable[[int, Any], None]
     """To be called at each of the film's steps, with this rank's block of the pressure."""
@@ -99,8 +99,14 @@ class Camera:
 
 @contextmanager
 def filming(
-    path: Path, film: Film, medium: Medium, waves: Propagator, dt: float, comm: Any, kept: Mapping[str, str] | None
-) -> Iterator[Camera]:
+    path: Path,
+    film: SnapshotSchedule,
+    medium: Medium,
+    waves: Propagator,
+    dt: float,
+    comm: Any,
+    kept: Mapping[str, str] | None,
+) -> Iterator[SnapshotWriter]:
     """`medium` is the one that the waves travel in.
 
     `kept` has the checksums of the frames that an earlier run took. Unless it is None, this run's outlast it too.
@@ -136,7 +142,7 @@ def filming(
         def take(step: int, block: Any) -> None:
             file.write(frame_name(film.steps.index(step)), tuple(in_frame), block[tuple(in_block)])
 
-        yield Camera(film, file, take)
+        yield SnapshotWriter(film, file, take)
 
 
 def xdmf(path: Path) -> bytes:

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from tricore import NumericalError, TricoreError
 from tricore.cli import inform
 from tricore.io import Lock, once, replacing
-from tricore_apps.wave.snapshots import Film
+from tricore_apps.wave.snapshots import SnapshotSchedule
 from tricore_apps.wave.survey import Survey
 from tricore_apps.wave.values import counted
 
@@ -47,7 +47,7 @@ class Store:
     def state(self, shot: int) -> Path:
         return self.folder / f"state-{shot + 1:06}.h5"
 
-    def film(self, name: str, film: Film) -> Path:
+    def film(self, name: str, film: SnapshotSchedule) -> Path:
         return self.folder / f"{name}-{crc32(repr(film).encode()):08x}.h5"
 
     def save(self, shot: int, traces: NDArray[Any]) -> None:
@@ -62,7 +62,7 @@ class Store:
             raise TricoreError(f"Cannot read {self._shot(shot)} ({error}). Run the same command again.") from None
         return traces
 
-    def done(self, films: Mapping[str, Film]) -> dict[int, float]:
+    def done(self, films: Mapping[str, SnapshotSchedule]) -> dict[int, float]:
         """The peak pressure of each shot that need not be shot again."""
         peaks, unfilmed = {}, {film.shot for name, film in films.items() if not self.film(name, film).exists()}
         for shot in set(range(self.survey.shots)) - unfilmed:

@@ -17,8 +17,8 @@ from tricore_instrumentation.advice.sources import Given, read_values
 from tricore_instrumentation.advice.subjects import Subject, Subjects
 from tricore_instrumentation.advice.survey import Survey
 from tricore_instrumentation.analysis.analysis import Analysis, analyze
+from tricore_instrumentation.analysis.headlines import hang
 from tricore_instrumentation.analysis.limits import Probe
-from tricore_instrumentation.analysis.words import hang
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.window import Window
 

@@ -15,7 +15,7 @@ import webencodings
 from tricore_instrumentation.advice.expressions import Expression, ExpressionError, parse
 from tricore_instrumentation.advice.templates import Template
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.text import plain
+from tricore_instrumentation.formatting import plain
 
 T = TypeVar("T")
 VERSION = 1

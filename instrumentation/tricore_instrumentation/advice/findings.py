@@ -7,8 +7,8 @@ from typing import Any
 from tricore_instrumentation.advice.expressions import Lookup, Value
 from tricore_instrumentation.advice.templates import shown
 from tricore_instrumentation.analysis.windows import WHOLE_RUN
+from tricore_instrumentation.formatting import duration, plain
 from tricore_instrumentation.reader.window import Window
-from tricore_instrumentation.text import duration, plain
 
 _WIDTH, _MOST_SHOWN = 110, 12
 

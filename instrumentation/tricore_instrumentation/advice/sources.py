@@ -13,7 +13,7 @@ from typing import Any
 
 from tricore_instrumentation.advice.documents import Entry, is_number, read_text
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.text import plain
+from tricore_instrumentation.formatting import plain
 
 Values = dict[tuple[str, str], float]
 """By a value's `key`, and the name of the subject that it is of, or "" for the whole run."""

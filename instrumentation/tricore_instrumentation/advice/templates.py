@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from tricore_instrumentation.advice.expressions import ExpressionError, Lookup, Missing, Value, evaluate, parse
-from tricore_instrumentation.text import duration, size
+from tricore_instrumentation.formatting import duration, size
 
 FORMS: dict[str, Callable[[float], str]] = {
     "seconds": duration,

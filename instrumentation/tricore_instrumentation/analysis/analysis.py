@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tricore_instrumentation.analysis import efficiency, limits, traffic, waits, windows, words
+from tricore_instrumentation.analysis import efficiency, limits, traffic, waits, windows
+from tricore_instrumentation.analysis import headlines as words
 from tricore_instrumentation.analysis.activity import IN_MPI, Activity
 from tricore_instrumentation.analysis.causes import Blame, Cause
 from tricore_instrumentation.analysis.critical import CriticalPath, critical_path, path_stretches
@@ -84,7 +85,7 @@ class Analysis:
         return found
 
     def __str__(self) -> str:
-        from tricore_instrumentation.analysis.tables import text
+        from tricore_instrumentation.analysis.terminal import text
 
         return text(self)
 

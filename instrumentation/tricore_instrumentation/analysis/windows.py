@@ -7,9 +7,9 @@ import numpy as np
 
 from tricore_instrumentation.analysis.loops import find_loops
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.formatting import duration, plain
 from tricore_instrumentation.reader.model import Record, Table
 from tricore_instrumentation.reader.window import Intervals, Window, union
-from tricore_instrumentation.text import duration, plain
 
 WHOLE_RUN, MAIN_LOOP, WITHOUT_SETUP = "the run", "the main loop", "the run without its set-up"
 #: A loop that is a larger share of the run is the run itself.

@@ -7,11 +7,11 @@ from statistics import median, pvariance
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.command_line import WITH_PEAK, Command
 from tricore_instrumentation.experiments.outputs import names_outputs
 from tricore_instrumentation.experiments.runner import Runner
-from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
+from tricore_instrumentation.formatting import duration
 from tricore_instrumentation.record.summary import SOLVE, is_outermost
-from tricore_instrumentation.text import duration
 
 STRATEGIES = ("plain", "edges-first", "streams")
 _PARTS = ("communication", "computation")

@@ -19,10 +19,10 @@ from time import monotonic
 from typing import IO, Any, NamedTuple, Self
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.experiments.runs import SANDBOX, Command, Invocation, RunFailed
+from tricore_instrumentation.experiments.command_line import SANDBOX, Command, Invocation, RunFailed
 from tricore_instrumentation.experiments.sandbox import Sandbox, cached_files
 from tricore_instrumentation.experiments.scratch import scratch_folder
-from tricore_instrumentation.text import plain
+from tricore_instrumentation.formatting import plain
 
 #: It gets the job's process id, and returns the seconds until it is to be called again.
 Watch = Callable[[int], float]

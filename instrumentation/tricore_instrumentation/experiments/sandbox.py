@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments import mounts
-from tricore_instrumentation.experiments.runs import SANDBOX
+from tricore_instrumentation.experiments.command_line import SANDBOX
 
 _GATE = '#!/bin/sh\ncommand -v "$1" >/dev/null || { echo "$1: not found" >&2; exit 127; }\nexec "$@"\n'
 _WAY_OUT = "If the program writes no file that matters, or works on a copy, add --unprotected before the --."

@@ -9,10 +9,10 @@ from math import prod
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.command_line import WITH_PEAK, Command
 from tricore_instrumentation.experiments.estimates import Estimate, estimate, ratio_error
 from tricore_instrumentation.experiments.overlap import Progress
 from tricore_instrumentation.experiments.runner import Runner
-from tricore_instrumentation.experiments.runs import WITH_PEAK, Command
 from tricore_instrumentation.experiments.selection import Selection
 
 WORKERS = ("ranks", "threads")

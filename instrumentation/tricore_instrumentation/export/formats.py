@@ -3,8 +3,8 @@
 import os
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from tricore_instrumentation.drafts import draft_folder, publish
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader.model import Record
 
@@ -26,16 +26,13 @@ def export_record(record: Record, format: str, output: str | os.PathLike[str]) -
     target, write = Path(output), import_module(f"{__package__}.{FORMATS[format][0]}").write
     if target.suffix == ".tcr":
         raise TricoreError(f"Cannot write {target}: that is a name for a record's own files.")
-    try:
-        with TemporaryDirectory(prefix=".tricore-", dir=target.parent) as drafts:
-            opened: str = write(record, Path(drafts), target.name)
-            made = sorted(Path(drafts).iterdir(), key=Path.is_file)
-            for draft in made:
-                place = target.with_name(draft.name)
-                if place.exists() and (draft.is_dir() != place.is_dir() or (place.is_dir() and any(place.iterdir()))):
-                    raise TricoreError(f"Cannot write {place}: it already exists. Remove it, or give another name.")
-            for draft in made:
-                draft.replace(target.with_name(draft.name))
-    except OSError as error:
-        raise TricoreError(f"Cannot write {target}: {error.strerror}.") from None
+    with draft_folder(target) as folder:
+        opened: str = write(record, folder, target.name)
+        made = sorted(folder.iterdir(), key=Path.is_file)
+        for draft in made:
+            place = target.with_name(draft.name)
+            if place.exists() and (draft.is_dir() != place.is_dir() or (place.is_dir() and any(place.iterdir()))):
+                raise TricoreError(f"Cannot write {place}: it already exists. Remove it, or give another name.")
+        for draft in made:
+            publish(draft, target.with_name(draft.name))
     return target.parent / opened

@@ -6,7 +6,7 @@ from importlib import import_module
 from wrapt import register_post_import_hook
 
 from tricore_instrumentation.intercept import allocations, functions, hdf5, patches
-from tricore_instrumentation.intercept.life import before_abort, before_finalize
+from tricore_instrumentation.intercept.mpi_lifetime import before_abort, before_finalize
 from tricore_instrumentation.intercept.patches import failures
 
 __all__ = ["before_abort", "before_finalize", "failures", "start_libraries", "start_python", "stop"]

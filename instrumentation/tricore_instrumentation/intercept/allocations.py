@@ -5,9 +5,9 @@ import tracemalloc
 from time import perf_counter_ns
 
 from tricore_instrumentation.intercept.patches import replace
+from tricore_instrumentation.record.annotations import Region
 from tricore_instrumentation.record.sites import here
 from tricore_instrumentation.record.timeline import Mark
-from tricore_instrumentation.record.users import Region
 
 
 def watch() -> None:

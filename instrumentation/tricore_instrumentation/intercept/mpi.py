@@ -4,7 +4,7 @@ from typing import Any
 
 from mpi4py import MPI
 
-from tricore_instrumentation.intercept import collectives, communicators, life, messages, requests, sizes
+from tricore_instrumentation.intercept import collectives, communicators, messages, mpi_lifetime, requests, sizes
 from tricore_instrumentation.intercept.patches import Call, Watcher, watch
 from tricore_instrumentation.record.timeline import Mark, text
 
@@ -48,7 +48,7 @@ def _close(call: Call) -> Any:
 
 
 def _abort(call: Call) -> Any:
-    for tell in life.before_abort:
+    for tell in mpi_lifetime.before_abort:
         tell(f"it called Abort({call['errorcode']})")
     return call.run()
 

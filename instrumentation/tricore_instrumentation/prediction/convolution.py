@@ -10,7 +10,7 @@ from functools import cache
 from math import ceil, log2
 
 from tricore_instrumentation.prediction.machines import Share
-from tricore_instrumentation.prediction.runs import Kernel, Layout, Run
+from tricore_instrumentation.prediction.recorded_run import Kernel, Layout, Run
 from tricore_instrumentation.prediction.simulation import link_seconds, simulate
 from tricore_instrumentation.record.plans import Plan, Task, Work, Workload
 

@@ -6,11 +6,11 @@ from math import log, prod
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.formatting import aligned, duration, plain, size
 from tricore_instrumentation.prediction.convolution import Model, Time
 from tricore_instrumentation.prediction.ratios import by_ratio
-from tricore_instrumentation.prediction.runs import Layout, Run
+from tricore_instrumentation.prediction.recorded_run import Layout, Run
 from tricore_instrumentation.prediction.scaling import Point, curve
-from tricore_instrumentation.text import aligned, duration, plain, size
 
 _MOST_KERNELS, _UNEXPLAINED = 8, 0.3
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from math import isfinite
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.prediction.runs import Layout, Run
+from tricore_instrumentation.prediction.recorded_run import Layout, Run
 
 _BEYOND_THE_CACHES = 1e15
 #: Each gives one rank's rate, or None where there is none.

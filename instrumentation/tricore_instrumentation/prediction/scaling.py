@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import prod
 
 from tricore_instrumentation.prediction.convolution import Model
-from tricore_instrumentation.prediction.runs import Layout
+from tricore_instrumentation.prediction.recorded_run import Layout
 
 
 @dataclass(frozen=True)

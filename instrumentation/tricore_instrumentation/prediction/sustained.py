@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.formatting import aligned
 from tricore_instrumentation.prediction.convolution import Model
 from tricore_instrumentation.prediction.machines import Machine
-from tricore_instrumentation.prediction.runs import Run
-from tricore_instrumentation.text import aligned
+from tricore_instrumentation.prediction.recorded_run import Run
 
 #: The bundled apps, at sizes that take a second or so on two cores. Scores are comparable only while these stay fixed.
 SUITE = (

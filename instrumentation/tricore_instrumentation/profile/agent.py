@@ -30,8 +30,8 @@ ASKED, ANSWER, POINTER, COUNT, SITES = range(5)
 _PATIENCE = 0.25
 #: These only call the program, which may itself be an installed package.
 _CALLERS = (
-    *("tricore.cli.run", "tricore.cli.commands", "tricore.cli.main"),
-    "tricore_instrumentation.record.users",
+    *("tricore.commands.run", "tricore.cli.decorators", "tricore.commands.main"),
+    "tricore_instrumentation.record.annotations",
 )
 
 

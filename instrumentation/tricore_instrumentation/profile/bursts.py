@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from tricore_instrumentation.profile.assembly import SPARE
 from tricore_instrumentation.profile.classes import Mix
-from tricore_instrumentation.profile.following import CURSOR, MOST_BLOCKS, TARGET, Counting
 from tricore_instrumentation.profile.ptrace import INTERRUPTED, Registers, Thread, cpu_nanoseconds
 from tricore_instrumentation.profile.stored import CLASSES
+from tricore_instrumentation.profile.thread_translations import CURSOR, MOST_BLOCKS, TARGET, Counting
 from tricore_instrumentation.profile.tracee import CODE_BYTES, KERNEL, LOG_BYTES, WAITING, Tracee
 from tricore_instrumentation.profile.translation import COUNTERS
 

@@ -12,8 +12,8 @@ from time import monotonic
 from typing import NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.command_line import TRICORE, Command, Invocation, is_launcher, is_python
 from tricore_instrumentation.experiments.runner import descendants
-from tricore_instrumentation.experiments.runs import TRICORE, Command, Invocation, is_launcher, is_python
 
 #: Looks at a process's memory that it takes to trust its peak.
 _FEWEST_LOOKS = 3

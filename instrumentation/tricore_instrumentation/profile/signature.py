@@ -13,8 +13,8 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.profile import communication, memory, source, system
 from tricore_instrumentation.profile.communication import Traffic
 from tricore_instrumentation.profile.jobs import Program
+from tricore_instrumentation.profile.measured_runs import Plain, Sampled
 from tricore_instrumentation.profile.regions import Region
-from tricore_instrumentation.profile.runs import Plain, Sampled
 from tricore_instrumentation.profile.stored import CLASSES, FORMAT, MEASURED, VERSION, Profile
 from tricore_instrumentation.profile.symbols import binary
 from tricore_instrumentation.profile.tallies import Tally

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tricore_instrumentation.profile import agent, ptrace
-from tricore_instrumentation.profile.following import DATA_BYTES, SITE, Counting, Logging
 from tricore_instrumentation.profile.kernels import MAPPING
 from tricore_instrumentation.profile.ptrace import Thread
 from tricore_instrumentation.profile.symbols import binary
+from tricore_instrumentation.profile.thread_translations import DATA_BYTES, SITE, Counting, Logging
 from tricore_instrumentation.profile.translation import PAGE
 
 CODE_BYTES, LOG_BYTES = 64 << 20, 8 << 20

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from iced_x86 import Decoder
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.command_line import Invocation, RunFailed
 from tricore_instrumentation.experiments.runner import Runner
-from tricore_instrumentation.experiments.runs import Invocation, RunFailed
 from tricore_instrumentation.profile.attribution import Pieces
 from tricore_instrumentation.profile.classes import mix_of
 from tricore_instrumentation.profile.symbols import binary

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tricore_instrumentation.profile import bursts
 from tricore_instrumentation.profile.distances import COLD, LINE_BYTES, Reuse
-from tricore_instrumentation.profile.following import HEADER, SITE
 from tricore_instrumentation.profile.ptrace import Thread
 from tricore_instrumentation.profile.tallies import BINS, Tally, distinct
+from tricore_instrumentation.profile.thread_translations import HEADER, SITE
 from tricore_instrumentation.profile.tracee import KERNEL, LOG_BYTES, SETUP, WAITING, Owner, Tracee
 
 #: A window ends after so many logs, or so many of the profiler's CPU seconds, or when it has stopped finding new lines.

@@ -3,8 +3,8 @@
 import json
 from typing import Any, get_args
 
+from tricore_instrumentation.reader.json_shapes import AMOUNT, COUNT, POSITIVE, Misfit, OrNone, check
 from tricore_instrumentation.reader.model import Integers
-from tricore_instrumentation.reader.shapes import AMOUNT, COUNT, POSITIVE, Misfit, OrNone, check
 from tricore_instrumentation.record import chunks
 from tricore_instrumentation.record.sites import Kind
 from tricore_instrumentation.record.timeline import Mark

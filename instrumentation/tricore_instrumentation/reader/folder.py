@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.reader.building import build
+from tricore_instrumentation.formatting import plain
+from tricore_instrumentation.reader.builder import build
 from tricore_instrumentation.reader.files import RankFile, read_file
+from tricore_instrumentation.reader.json_shapes import Misfit
 from tricore_instrumentation.reader.model import Record
-from tricore_instrumentation.reader.shapes import Misfit
-from tricore_instrumentation.text import plain
 
 
 def _files(folder: Path) -> dict[int, RankFile]:

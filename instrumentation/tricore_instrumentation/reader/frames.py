@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from tricore_instrumentation.reader.json_shapes import check
 from tricore_instrumentation.reader.model import Frame
-from tricore_instrumentation.reader.shapes import check
 from tricore_instrumentation.record.stacks import DEEPEST, NO_FRAME
 
 _FRAME = (range(NO_FRAME, 1 << 62), str, str, range(1 << 31), bool)

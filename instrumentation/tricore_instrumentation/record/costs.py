@@ -5,7 +5,7 @@ from collections.abc import Callable
 from time import thread_time_ns
 
 from tricore_instrumentation.record import sites
-from tricore_instrumentation.record.users import counter, region
+from tricore_instrumentation.record.annotations import counter, region
 
 _REPEATS, _TRIES = 100, 3
 

@@ -13,7 +13,7 @@ from typing import Any
 from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.intercept import blocking, polls
-from tricore_instrumentation.record import chunks, costs, facts, loops, notices, packing, timeline
+from tricore_instrumentation.record import chunks, costs, facts, hand_packing, notices, timeline, unbatched_loops
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
 from tricore_instrumentation.record.sites import ROOT, here, totals
@@ -132,7 +132,7 @@ class Recorder:
             "warnings": notices.given(),
             "polls": polls.facts(),
             "awaited": blocking.awaited(),
-            "unbatched": loops.facts(),
+            "unbatched": unbatched_loops.facts(),
             "process": self._process.totals(),
             "energy": self._meter.account(self._reading.since(self._first_reading))._asdict(),
         }
@@ -178,7 +178,7 @@ class Recorder:
 
     def _finish(self) -> None:
         self._stopping.set()
-        self._writer.note(packing=packing.facts(*self._beginning))
+        self._writer.note(packing=hand_packing.facts(*self._beginning))
         self._stopped.wait()
         self._sample(self._meter.read())
         self._writer.note(closed=True)

@@ -36,7 +36,7 @@ NO_FRAME = -1
 
 _RESUME = dis.opmap["RESUME"]
 _TURNS = {code for name, code in dis.opmap.items() if "JUMP_BACKWARD" in name or name in ("RESUME", "FOR_ITER")}
-_COMMAND = ("tricore.cli.run", "tricore.cli.commands")
+_COMMAND = ("tricore.commands.run", "tricore.cli.decorators")
 #: Time in these is starting up or compiling, or else is measured as events.
 _HIDDEN = ("tricore", "tricore_instrumentation", "importlib", "numba", "llvmlite", "lazy_loader", "wrapt")
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")

@@ -9,6 +9,8 @@ from pathlib import Path
 from time import perf_counter_ns, thread_time_ns
 from typing import Any, Final
 
+from tricore_instrumentation.drafts import replacing
+from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.record import chunks, notices, timeline
 from tricore_instrumentation.record.sites import Total, totals
 
@@ -122,12 +124,10 @@ class Writer:
                 _append(self._file, chunk)
                 self._sequence += 1
             else:
-                draft = self._path.with_suffix(".draft")
-                with self._file or nullcontext():
+                with self._file or nullcontext(), replacing(self._path, durable=False) as draft:
                     self._file = _locked(draft, "w")
                     _append(self._file, chunk)
-                    draft.replace(self._path)
-        except OSError as error:
+        except (OSError, TricoreError) as error:
             self.close()
             timeline.switch(False)
-            notices.warn(f"{self._path} ends here ({error.strerror}). The run goes on.")
+            notices.warn(f"{self._path} ends here ({getattr(error, 'strerror', error)}). The run goes on.")

@@ -12,12 +12,12 @@ from tricore_instrumentation.analysis.analysis import Analysis
 from tricore_instrumentation.analysis.causes import OUTSIDE
 from tricore_instrumentation.analysis.waits import KINDS
 from tricore_instrumentation.analysis.windows import WHOLE_RUN
+from tricore_instrumentation.formatting import duration
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.window import Window
 from tricore_instrumentation.report import curves, events, flames, pieces
 from tricore_instrumentation.report.detail import Detail
-from tricore_instrumentation.text import duration
 
 _MOST_ROWS = 30
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from tempfile import TemporaryDirectory
 from typing import Any
 
+from tricore_instrumentation.drafts import replacing
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.report.packing import pack
 
@@ -45,12 +45,8 @@ class HtmlReport:
     def save(self, path: str | os.PathLike[str]) -> Path:
         """The file appears whole or not at all."""
         target = checked_name(path)
-        try:
-            with TemporaryDirectory(prefix=".tricore-", dir=target.parent) as drafts:
-                (draft := Path(drafts, target.name)).write_text(self.html, "utf-8", "replace")
-                draft.replace(target)
-        except OSError as error:
-            raise TricoreError(f"Cannot write {target}: {error.strerror}.") from None
+        with replacing(target) as draft:
+            draft.write_text(self.html, "utf-8", "replace")
         return target
 
     def _repr_html_(self) -> str:

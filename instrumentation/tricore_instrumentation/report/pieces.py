@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tricore_instrumentation.analysis.activity import Activity
+from tricore_instrumentation.formatting import duration
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Integers, Record
 from tricore_instrumentation.report.detail import Detail, Flags, distinct
-from tricore_instrumentation.text import duration
 
 
 class Pieces(NamedTuple):

@@ -14,6 +14,7 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
+from tricore_instrumentation.drafts import replacing
 from tricore_instrumentation.errors import TricoreError
 
 
@@ -152,19 +153,9 @@ class Change:
 
     def write(self, path: str | os.PathLike[str] | None = None) -> None:
         """Write a changed copy or, by default, replace the file itself: whole, or not at all."""
-        target = Path(os.path.realpath(path or self.path))
-        draft = target.with_name(f".tricore-{os.urandom(6).hex()}.py")
-        try:
-            if path is None and target.read_bytes() != self.source.data:
+        with replacing(path or self.path) as draft:
+            if path is None and Path(self.path).read_bytes() != self.source.data:
                 raise TricoreError(f"{self.path} has changed since it was read, so it is left as it is. Try again.")
-            if target.exists() and not os.access(target, os.W_OK):
-                raise TricoreError(f"Cannot write {path or self.path}: it is read-only.")
             draft.write_bytes(self.data)
             with suppress(FileNotFoundError):
                 shutil.copymode(self.path, draft)
-            draft.replace(target)
-        except OSError as error:
-            raise TricoreError(f"Cannot write {path or self.path}: {error.strerror}.") from None
-        finally:
-            with suppress(OSError):
-                draft.unlink()

@@ -17,7 +17,7 @@ from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store import archives, identity, runs, sources, upgrading
+from tricore_instrumentation.store import archives, identity, run_analysis, sources, upgrading
 from tricore_instrumentation.store.documents import Document
 from tricore_instrumentation.store.entries import LONGEST, Entry, Labels, checked_id
 from tricore_instrumentation.store.errors import NotFound, check_size
@@ -223,7 +223,9 @@ class Database(Store):
     def report(self, id: str) -> str:
         if (entry := self.entry(id)).kind != "run":
             raise TricoreError(f"{entry.id} is a {entry.kind}, and only a run has a report.")
-        return runs.report(archives.from_archive(self.content(entry.id), entry.id, sources.MOST_BYTES), entry.name)
+        return run_analysis.report(
+            archives.from_archive(self.content(entry.id), entry.id, sources.MOST_BYTES), entry.name
+        )
 
     def update(self, id: str, labels: Labels = NO_LABELS, untag: Collection[str] = ()) -> Entry:
         entry = self.entry(id)

@@ -1,7 +1,7 @@
 """The refusals that a caller may want to tell apart. Each has its own status over HTTP."""
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.text import size
+from tricore_instrumentation.formatting import size
 
 
 class NotFound(TricoreError):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TextIO
 
+from tricore_instrumentation.formatting import aligned, shown, size
 from tricore_instrumentation.spreadsheets import write_rows
 from tricore_instrumentation.store.entries import Entry
-from tricore_instrumentation.text import aligned, shown, size
 
 _COLUMNS = ("id", "kind", "date", "name", "app", "version", "experiment", "host", "notes")
 _WIDEST = 48

@@ -12,6 +12,7 @@ from urllib.parse import urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.formatting import plain
 from tricore_instrumentation.store import backups, sources
 from tricore_instrumentation.store.access import API_HEADER, API_VERSION, is_loopback
 from tricore_instrumentation.store.documents import Document
@@ -19,7 +20,6 @@ from tricore_instrumentation.store.entries import Entry, Labels, checked_id, fit
 from tricore_instrumentation.store.errors import STATUS, Unavailable, check_size, check_version
 from tricore_instrumentation.store.interface import LATEST, NO_LABELS, Store
 from tricore_instrumentation.store.queries import Facets, Page, Query
-from tricore_instrumentation.text import plain
 
 _PATIENCE = 600
 _ERRORS = {status: error for error, status in STATUS.items()}

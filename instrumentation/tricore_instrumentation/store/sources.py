@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.formatting import size
 from tricore_instrumentation.record.chunks import MAGIC
-from tricore_instrumentation.store import archives, documents, runs
+from tricore_instrumentation.store import archives, documents, run_analysis
 from tricore_instrumentation.store.documents import Description, Document
 from tricore_instrumentation.store.entries import ID_DIGITS, Entry, Labels, moment
 from tricore_instrumentation.store.errors import check_size
-from tricore_instrumentation.text import size
 
 #: What one entry's content may take, packed or unpacked.
 MOST_BYTES = 256_000_000
@@ -60,7 +60,7 @@ class Source:
 
     def _description(self, labels: Labels) -> tuple[Description, str]:
         if not isinstance(self.held, bytes):
-            return runs.describe(self.held, self.called, self.is_trusted), ".zip"
+            return run_analysis.describe(self.held, self.called, self.is_trusted), ".zip"
         found = documents.describe(self.document or {}, self.called)
         if not (found.labels.metrics or labels.metrics):
             what = "is not a record, an archive of one, or whole JSON" if self.document is None else "holds no number"
@@ -83,7 +83,7 @@ class Source:
             file=file,
         )
         if found.kind == "run":
-            entry = runs.qualified(entry, found.document)
+            entry = run_analysis.qualified(entry, found.document)
         return Package(entry.labelled(found.labels).labelled(labels), found.document, self.content)
 
 

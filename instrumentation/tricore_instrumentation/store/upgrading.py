@@ -6,7 +6,7 @@ from typing import Any
 
 from tricore_instrumentation.store.documents import Document
 from tricore_instrumentation.store.entries import Entry, Labels
-from tricore_instrumentation.store.runs import qualified
+from tricore_instrumentation.store.run_analysis import qualified
 
 
 def current(found: Mapping[str, Any], document: Callable[[], Document]) -> Entry:

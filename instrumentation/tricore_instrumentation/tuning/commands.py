@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tricore_instrumentation.experiments.runs import Command
-from tricore_instrumentation.text import spelled
+from tricore_instrumentation.experiments.command_line import Command
+from tricore_instrumentation.formatting import spelled
 from tricore_instrumentation.tuning.trials import Variant
 
 

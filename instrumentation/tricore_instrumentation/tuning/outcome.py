@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from tricore_instrumentation.advice.findings import Finding, paragraph
-from tricore_instrumentation.text import aligned, duration, plain, shown
+from tricore_instrumentation.formatting import aligned, duration, plain, shown
+from tricore_instrumentation.tuning.candidates import State
 from tricore_instrumentation.tuning.checks import Check
-from tricore_instrumentation.tuning.duels import CONFIDENCE
 from tricore_instrumentation.tuning.offers import Offer
+from tricore_instrumentation.tuning.paired_trials import CONFIDENCE
 from tricore_instrumentation.tuning.search import Attempt
-from tricore_instrumentation.tuning.searches import State
 from tricore_instrumentation.tuning.trials import Variant
 
 _MOST_FINDINGS = 5

@@ -8,8 +8,8 @@ from tricore_instrumentation.advice.advice import Judge
 from tricore_instrumentation.advice.expressions import Missing, number
 from tricore_instrumentation.advice.findings import Finding
 from tricore_instrumentation.advice.places import place_of
+from tricore_instrumentation.tuning.candidates import NAMED, SEARCHES, Settings, State
 from tricore_instrumentation.tuning.offers import Context, Offer, Target
-from tricore_instrumentation.tuning.searches import NAMED, SEARCHES, Settings, State
 from tricore_instrumentation.tuning.solutions import Solution
 from tricore_instrumentation.tuning.trials import Variant
 

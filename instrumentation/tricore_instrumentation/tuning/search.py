@@ -7,11 +7,11 @@ from statistics import median
 from time import monotonic
 
 from tricore_instrumentation.advice.findings import Finding
-from tricore_instrumentation.experiments.runs import RunFailed
+from tricore_instrumentation.experiments.command_line import RunFailed
+from tricore_instrumentation.tuning.candidates import State
 from tricore_instrumentation.tuning.checks import Check
-from tricore_instrumentation.tuning.duels import FEWEST_PAIRS, LEAST_GAIN, Duel, duel
+from tricore_instrumentation.tuning.paired_trials import FEWEST_PAIRS, LEAST_GAIN, PairedTrial, duel
 from tricore_instrumentation.tuning.proposals import Proposal
-from tricore_instrumentation.tuning.searches import State
 from tricore_instrumentation.tuning.trials import Bench, Examined, Variant
 
 #: A run or two decide whether a duel is worth its time. A finding's solution gets the benefit of the doubt.
@@ -59,24 +59,24 @@ class Search:
     tell: Callable[[Attempt], None]
     best: Variant = field(default_factory=Variant)
     attempts: list[Attempt] = field(default_factory=list)
-    duels: list[Duel] = field(default_factory=list)
+    duels: list[PairedTrial] = field(default_factory=list)
     """Those that were won."""
     _duels_begun: int = 0
     _seen: set[str] = field(default_factory=set)
     _reference: tuple[int, float] | None = None
     """After how many runs the best variant last ran, and its cost."""
 
-    def run(self, earlier: Variant) -> Duel:
+    def run(self, earlier: Variant) -> PairedTrial:
         """`earlier` is what an earlier search found. Returns the duel of the best variant with the user's own."""
         if earlier.settings:
             self._try(Attempt("earlier-settings", None, "", "", ""), [earlier], _PROMISING_FOR_A_FINDING)
         while any(self._take_up(proposal) for proposal in self._open()):
             pass
         if len(self.duels) < 2:
-            return self.duels[0] if self.duels else Duel()
+            return self.duels[0] if self.duels else PairedTrial()
         return self._duel(Variant(), self.best, lambda pairs, length: pairs < FEWEST_PAIRS or self._left() > length)
 
-    def at_least(self, whole: Duel) -> float:
+    def at_least(self, whole: PairedTrial) -> float:
         """The bounds of all duels hold together, so the product of those that were won bounds the whole gain too."""
         return min(whole.speedup, max(whole.at_least, prod(won.at_least for won in self.duels)))
 
@@ -154,7 +154,7 @@ class Search:
         self.duels.append(found)
         return True
 
-    def _duel(self, old: Variant, new: Variant, has_time: Callable[[int, float], bool]) -> Duel:
+    def _duel(self, old: Variant, new: Variant, has_time: Callable[[int, float], bool]) -> PairedTrial:
         cost, length = self.bench.cost, self.bench.length
         self._duels_begun += 1
         return duel(

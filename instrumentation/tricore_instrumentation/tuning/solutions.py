@@ -10,7 +10,7 @@ from tricore_instrumentation.advice.expressions import Expression
 from tricore_instrumentation.advice.rules import RuleBase
 from tricore_instrumentation.advice.templates import Template
 from tricore_instrumentation.rewrites import batch_loop, overlap_exchange
-from tricore_instrumentation.tuning.searches import NAMED, SEARCHES, SETTINGS
+from tricore_instrumentation.tuning.candidates import NAMED, SEARCHES, SETTINGS
 
 REWRITES = {"batch-loop": batch_loop, "overlap-exchange": overlap_exchange}
 #: Beside the metrics, a solution knows its finding's estimated gain, and whether a launcher starts the ranks.

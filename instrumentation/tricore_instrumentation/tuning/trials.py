@@ -10,15 +10,15 @@ from time import monotonic
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.command_line import Command
 from tricore_instrumentation.experiments.runner import Runner, short_name
-from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.experiments.sweeps import figures
+from tricore_instrumentation.formatting import settings_in_words
 from tricore_instrumentation.reader.folder import read_record
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.rewrites import Change
-from tricore_instrumentation.text import settings_in_words
 from tricore_instrumentation.tuning import results
-from tricore_instrumentation.tuning.inside import VARIABLE, Orders
+from tricore_instrumentation.tuning.trial_process import VARIABLE, Orders
 
 #: A changed run is stopped after this many times the first run's length, and these seconds more.
 _PATIENCE, _GRACE = 4, 20

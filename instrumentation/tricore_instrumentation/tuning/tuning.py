@@ -11,23 +11,23 @@ from typing import Any
 
 from tricore_instrumentation.advice.advice import Judge
 from tricore_instrumentation.advice.rules import RuleBase
+from tricore_instrumentation.experiments.command_line import Command
 from tricore_instrumentation.experiments.runner import Runner
-from tricore_instrumentation.experiments.runs import Command
 from tricore_instrumentation.sensors.energy import MODEL
+from tricore_instrumentation.tuning.candidates import State
 from tricore_instrumentation.tuning.checks import Check
 from tricore_instrumentation.tuning.commands import command_to_use
-from tricore_instrumentation.tuning.duels import LEAST_GAIN, Duel
 from tricore_instrumentation.tuning.offers import Context
 from tricore_instrumentation.tuning.outcome import Outcome
+from tricore_instrumentation.tuning.paired_trials import LEAST_GAIN, PairedTrial
 from tricore_instrumentation.tuning.proposals import propose
 from tricore_instrumentation.tuning.search import Attempt, Diagnosis, Search
-from tricore_instrumentation.tuning.searches import State
 from tricore_instrumentation.tuning.solutions import read_solutions
 from tricore_instrumentation.tuning.trials import Bench, Examined, Variant
 
 
 @dataclass(frozen=True)
-class Wishes:
+class TuningOptions:
     aim: str = "time"
     budget: float = 300
     """In seconds."""
@@ -48,7 +48,9 @@ def _complete(best: Variant, state: State) -> Variant:
     return replace(best, settings={**best.settings, "storage_order": staying | best.settings["storage_order"]})
 
 
-def tune(command: Command, rules: RuleBase, runner: Runner, wishes: Wishes, tell: Callable[[str], None]) -> Outcome:
+def tune(
+    command: Command, rules: RuleBase, runner: Runner, wishes: TuningOptions, tell: Callable[[str], None]
+) -> Outcome:
     """`tell` is given the progress. The warnings of the user's own command and of each kept change are passed on."""
     start, solutions, has_launcher = monotonic(), read_solutions(rules), len(command.launcher) > 1
     has_launcher &= not command.has("-n", "--ranks")
@@ -75,7 +77,7 @@ def tune(command: Command, rules: RuleBase, runner: Runner, wishes: Wishes, tell
     best = _complete(search.best, last.state)
     if search.duels and whole.speedup < LEAST_GAIN:
         notes.append(f"The changes together gave {whole.speedup:.2f}× when measured again, so none is kept.")
-        whole, best, last = Duel(), Variant(), first
+        whole, best, last = PairedTrial(), Variant(), first
     for setting, file, line in last.examined.displaced:
         if "tricore_apps" not in Path(file).parts:
             notes.append(f"{file}:{line} gives `{setting}` itself, which wins over tuned settings. Remove it there.")

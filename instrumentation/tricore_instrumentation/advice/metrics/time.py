@@ -8,9 +8,9 @@ import numpy as np
 from tricore_instrumentation.advice.expressions import matches
 from tricore_instrumentation.advice.metrics.registry import chosen, metric
 from tricore_instrumentation.advice.subjects import REGIONS, Subject
+from tricore_instrumentation.analysis.headlines import line_named
 from tricore_instrumentation.analysis.lines import Place, function_seconds
 from tricore_instrumentation.analysis.waits import KINDS
-from tricore_instrumentation.analysis.words import line_named
 from tricore_instrumentation.reader.shares import sums
 from tricore_instrumentation.record.sites import Kind
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from tricore_instrumentation.formatting import aligned, plain, size
 from tricore_instrumentation.profile.stored import CLASSES
 from tricore_instrumentation.store.compare.boxes import Box
 from tricore_instrumentation.store.compare.clusters import Clustering, Merge
@@ -12,7 +13,6 @@ from tricore_instrumentation.store.compare.proxy import Resemblance
 from tricore_instrumentation.store.compare.series import Spread, Trend
 from tricore_instrumentation.store.compare.traffic import Traffics
 from tricore_instrumentation.store.compare.units import spelled
-from tricore_instrumentation.text import aligned, plain, size
 
 Comparison = Check | Clustering | Mixes | Resemblance | Spread | Trend | Traffics
 _BOX = ("entries", "least", "quartile 1", "median", "quartile 3", "most")

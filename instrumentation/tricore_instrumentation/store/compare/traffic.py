@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.formatting import size
 from tricore_instrumentation.store.compare.boxes import Box, box
 from tricore_instrumentation.store.compare.naming import Named, counted, named
 from tricore_instrumentation.store.entries import Entry
-from tricore_instrumentation.text import size
 
 Document = Mapping[str, Any]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tricore_instrumentation.formatting import size
 from tricore_instrumentation.profile.stored import CLASSES
-from tricore_instrumentation.text import size
 
 Profile = Mapping[str, Any]
 _CACHES = {"32 KiB": 1 << 15, "1 MiB": 1 << 20, "32 MiB": 1 << 25}

@@ -10,6 +10,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.requests import ClientDisconnect
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.formatting import plain
 from tricore_instrumentation.store.access import Tokens
 from tricore_instrumentation.store.errors import STATUS
 from tricore_instrumentation.store.interface import Store
@@ -17,7 +18,6 @@ from tricore_instrumentation.store.portal import comparisons, pages
 from tricore_instrumentation.store.server import routes
 from tricore_instrumentation.store.server.guard import Guard
 from tricore_instrumentation.store.sources import MOST_BYTES
-from tricore_instrumentation.text import plain
 
 _AT_ONCE = 4
 #: A backup holds an entry's document and labels beside its content.

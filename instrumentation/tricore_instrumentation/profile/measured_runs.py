@@ -1,0 +1,88 @@
+"""The runs that a profile is made from: one undisturbed, for times and messages, and one that is sampled."""
+
+import json
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from time import time
+from typing import NamedTuple
+
+from tricore_instrumentation.experiments.command_line import RunFailed
+from tricore_instrumentation.experiments.runner import Runner
+from tricore_instrumentation.profile import agent, attribution, jobs, valgrind
+from tricore_instrumentation.profile.attribution import Pieces
+from tricore_instrumentation.profile.jobs import Program
+from tricore_instrumentation.profile.sampler import Sampler
+from tricore_instrumentation.reader.folder import read_record
+from tricore_instrumentation.reader.model import Record
+
+
+class Plain(NamedTuple):
+    started: str
+    seconds: float
+    peak_bytes: int | None
+    record: Record | None
+    warnings: list[str]
+
+
+class Sampled(NamedTuple):
+    pieces: Pieces
+    bursts: int
+    refusal: str
+    files: set[str]
+    """The modules that a Python program imported, or the libraries that another loaded."""
+    undecoded: float = 0.0
+    """The share of the instructions that Valgrind counted, but that are in no file."""
+
+
+def _settings(program: Program, folder: Path, scope: str | None, is_sampled: bool) -> dict[str, str]:
+    if not program.is_recorded:
+        return {}
+    return {
+        "TRICORE_RECORD": str(folder / ("totals" if is_sampled else "record")),
+        "TRICORE_RECORD_MODE": "summary" if is_sampled else "timeline",
+        agent.SETTING: json.dumps([str(folder), scope, is_sampled]),
+    }
+
+
+def _trace(runner: Runner, start: float) -> Path | None:
+    """The OTF2 trace that an executable writes in the working folder, if it is built with Score-P."""
+    if runner.unprotected:
+        traces = [path for path in Path().glob("*/*.otf2") if path.stat().st_mtime >= start]
+    else:
+        written = runner.written.items()
+        traces = [copy for path, copy in written if path.suffix == ".otf2" and path.is_relative_to(Path.cwd())]
+    return traces[0] if len(traces) == 1 else None
+
+
+def plain(program: Program, runner: Runner, is_quiet: bool) -> Plain:
+    folder = runner.folder(program.invocation)
+    start, peak, settings = time(), jobs.Peak(), _settings(program, folder, None, False)
+    seconds = runner.run(program.invocation, settings, watch=peak, show=not is_quiet).seconds
+    place = folder / "record" if program.is_recorded else _trace(runner, start)
+    started = datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds")
+    return Plain(started, seconds, peak.bytes(), read_record(place) if place else None, agent.warnings(folder))
+
+
+def sampled(program: Program, runner: Runner, scope: str | None, seconds: float) -> Sampled:
+    """The scope took `seconds` in the plain run."""
+    folder = runner.folder(program.invocation)
+    with closing(Sampler(seconds, folder if program.is_recorded else None)) as own:
+        try:
+            runner.run(program.invocation, _settings(program, folder, scope, True), watch=own.step)
+        except RunFailed as error:
+            raise RunFailed(f"A profile runs its command twice, and the second time, {error}", error.status) from None
+    if not program.is_recorded:
+        return Sampled(attribution.by_function(own.samples), own.bursts, own.refusal, own.libraries)
+    ranks = attribution.read_ranks(folder)
+    files = {file for _, rank in ranks for file in rank.files}
+    return Sampled(attribution.by_site(own.samples, ranks), own.bursts, own.refusal, files)
+
+
+def counted(program: Program, runner: Runner, before: Sampled) -> Sampled:
+    """Valgrind's counts take the place of the sampled mix. The functions' times and reuse distances stay."""
+    pieces, undecoded = valgrind.count(program.invocation, runner)
+    for key, tally in before.pieces.items():
+        pieces[key].add(replace(tally, sampled=0 * tally.sampled))
+    return before._replace(pieces=pieces, undecoded=undecoded)

@@ -1,0 +1,69 @@
+"""Tell a gain from noise, by runs that take turns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import exp, inf, log, sqrt
+from statistics import fmean, stdev
+
+#: A smaller gain is not worth a setting, however sure it is.
+LEAST_GAIN = 1.03
+FEWEST_PAIRS, MOST_PAIRS = 3, 12
+#: The chance that all the lower bounds of one search hold, however many candidates it tries.
+CONFIDENCE = 0.99
+
+
+@dataclass
+class PairedTrial:
+    """The costs, in seconds or joules, of pairs of runs."""
+
+    number: int = 1
+    """Its place among the duels of one search."""
+    before: list[float] = field(default_factory=list)
+    after: list[float] = field(default_factory=list)
+
+    @property
+    def _logs(self) -> list[float]:
+        return [log(max(a, 1e-12) / max(b, 1e-12)) for a, b in zip(self.before, self.after, strict=True)]
+
+    @property
+    def speedup(self) -> float:
+        """The geometric mean of the pairs' ratios."""
+        return exp(fmean(self._logs or [0]))
+
+    @property
+    def at_least(self) -> float:
+        """The lower end of its one-sided Student interval.
+
+        Duel n may take 1 / (n (n + 1)) of the search's risk, which sums to 1 over any number of duels. It spreads
+        that evenly over the pairs after which it may end. Screening takes none, since a duel has runs of its own.
+        """
+        from scipy.special import stdtrit
+
+        if (count := len(self.after)) < FEWEST_PAIRS:
+            return 0.0
+        risk = (1 - CONFIDENCE) / (self.number * (self.number + 1)) / (MOST_PAIRS - FEWEST_PAIRS + 1)
+        return self.speedup * exp(-float(stdtrit(count - 1, 1 - risk)) * stdev(self._logs) / sqrt(count))
+
+    @property
+    def is_won(self) -> bool:
+        return self.speedup >= LEAST_GAIN and self.at_least > 1
+
+    @property
+    def is_over(self) -> bool:
+        is_hopeless = self.speedup < (LEAST_GAIN if len(self.after) >= FEWEST_PAIRS else 1 if self.after[1:] else -inf)
+        return self.is_won or is_hopeless or len(self.after) >= MOST_PAIRS
+
+
+def duel(
+    before: Callable[[], float], after: Callable[[], float], may_go_on: Callable[[int], bool], number: int = 1
+) -> PairedTrial:
+    """Each goes first in every other pair, so that a drift in the machine's speed favours neither.
+
+    `may_go_on` takes the number of pairs so far.
+    """
+    found = PairedTrial(number)
+    while not found.is_over and may_go_on(len(found.after)):
+        turns = [(found.before, before), (found.after, after)]
+        for costs, run in turns[:: -1 if len(found.after) % 2 else 1]:
+            costs.append(run())
+    return found

@@ -1,0 +1,340 @@
+"""A time loop's checkpoint: when it is due, what it may replace, and the stop after a scheduler's signal."""
+
+import os
+import shutil
+import signal
+import warnings
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict
+from math import prod
+from numbers import Integral
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from tricore import settings
+from tricore.checkpoint import save_and_load
+from tricore.checkpoint.dropped_interrupts import DroppedInterrupts
+from tricore.checkpoint.file import read_manifest
+from tricore.checkpoint.fingerprint import Fingerprint, RunObserver
+from tricore.checkpoint.manifest import as_json, differences
+from tricore.checkpoint.save_and_load import State
+from tricore.cluster import stop_signals
+from tricore.cluster.communicator import communicator
+from tricore.errors import NumericalError, TricoreError
+from tricore.grid.grid import Grid
+from tricore.io.locks import Lock
+from tricore.io.output import on_first
+from tricore_instrumentation.drafts import check_writable, remove_old_drafts, unwritable
+
+#: In seconds: between two looks for a signal, which cost a small reduction; and between checkpoints, by default.
+_LOOK_EVERY, _SAVE_EVERY = 0.2, 600.0
+#: Steps may turn slower, and one measure of their speed must not blind the run for long.
+_LONGEST_STRIDE = 1024
+_OWN = ("step", "is_finished", "problem")
+#: Among the file's attributes. It is no identifier, and so cannot be the name of one of the user's.
+_FINGERPRINT = "fingerprint of the run"
+
+
+class Checkpoint:
+    """Keeps a time loop's state in a file. Inside its `with`, SIGTERM or SIGUSR1 makes it save and stop the run.
+
+    The file is locked for as long, so that a second job, or a second `Checkpoint` of it, is refused.
+
+    Parameters
+    ----------
+    path
+        With None, nothing is kept, and a signal still stops all ranks in good order.
+    every
+        Steps between checkpoints. By default, there is one every ten minutes.
+    resume
+        True goes on from the file, if there is one. False starts anew, and refuses the file of an unfinished run.
+        By default the run goes on only if it is the same one: `start` has the same `problem`, the fields begin with
+        the same values, and the next step calls the same kernels with the same numbers. Where the steps are not all
+        alike, that proves too little, and `problem` must be given. A file with no steps left to do is computed again.
+    comm
+        That of the grid; by default the whole job. Entering, and every method, is collective over it.
+
+    Examples
+    --------
+    >>> with Checkpoint("heat.h5", every=500) as checkpoint, grid.batch():
+    ...     checkpoint.start(grid, {"u": u}, steps=10_000, problem={"alpha": 0.2})
+    ...     for step in range(checkpoint.step + 1, 10_001):
+    ...         heat(new, u, 0.2)
+    ...         u, new = new, u
+    ...         if checkpoint.is_due(step):
+    ...             checkpoint.save(step, {"u": u})
+    """
+
+    step: int
+    """The steps that were done at the last `start` or `save`."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None,
+        every: int | None = None,
+        resume: bool | None = None,
+        comm: Any = None,
+    ) -> None:
+        if every is not None and not (isinstance(every, Integral) and every > 0):
+            raise TricoreError(f"every is {every!r}, but must be a positive whole number of steps, or None.")
+        # While `tricore overlap` runs only a part of the work, the values mean nothing.
+        self.path = None if path is None or (settings.part() or ("both",))[0] != "both" else Path(path)
+        self.every, self.resume, self.step = every, resume, 0
+        self._ranks, self._held, self._interrupts = communicator(comm), ExitStack(), DroppedInterrupts()
+        self._grid: Grid | None = None
+        self._kept: Mapping[str, Any] = {}
+        self._observer: RunObserver | None = None
+        #: That of the file's run, until this run's first step has been compared with it.
+        self._expected: Fingerprint | None = None
+        self._is_entered = False
+
+    def __enter__(self) -> "Checkpoint":
+        self._ranks.agree("a checkpoint", {"the file": str(self.path), "every": self.every, "resume": self.resume})
+        self._kept = {}
+        with ExitStack() as held:
+            if self.path and on_first(self._ranks, lambda: self._prepare(held)):
+                self._kept = read_manifest(self.path, self._ranks).attrs
+                if not self._kept.keys() >= {*_OWN}:
+                    raise TricoreError(
+                        f"{self.path} comes from grid.save, and not from a time loop. Choose another name."
+                    )
+                if self.resume is not None and not self.resume and not self._kept["is_finished"]:
+                    raise TricoreError(
+                        f"{self.path} is the checkpoint of a run that has not finished. Resume that run (--resume), "
+                        "remove the file, or choose another name."
+                    )
+            held.enter_context(stop_signals.catching())
+            held.enter_context(self._interrupts)
+            self._held, self._is_entered = held.pop_all(), True
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._is_entered = False
+        with self._held:
+            self._interrupts.raise_any()
+            if kind is None and self.path:
+                self._compare_step()
+                if self.step and self._expected:
+                    raise TricoreError(
+                        f"The run took step {self.step:,} from {self.path} and made no step of its own, so nothing "
+                        "shows that it is the same run. If it is, give the Checkpoint resume=True."
+                    )
+                # No rank may go on to take the lock again before the first has let go of it.
+                on_first(self._ranks, self._held.close)
+
+    def _prepare(self, held: ExitStack) -> bool:
+        """Lock the file, on the first rank. Returns whether there is one."""
+        assert self.path
+        check_writable(self.path)
+        settings.hdf5()  # A bad one is refused now, and not at the first checkpoint.
+        self._lock = held.enter_context(Lock(self.path))
+        remove_old_drafts(self.path)
+        return self.path.exists() and self.path.stat().st_size > 0
+
+    def discard(self, **problem: Any) -> None:
+        """Remove the file, if there is one, to start anew. It is refused unless its `problem` has these entries."""
+        self._require_entered("discard")
+        if not self._kept:
+            return
+        if changes := differences({name: self._kept["problem"].get(name) for name in problem}, problem):
+            raise TricoreError(
+                f"{self.path} is the checkpoint of another program: {changes}. Remove it, or choose another name."
+            )
+        on_first(self._ranks, self._remove)
+        self._kept = {}
+
+    def _remove(self) -> None:
+        try:
+            Path(os.path.realpath(self.path or "")).unlink()
+        except OSError as error:
+            raise unwritable(self.path, error) from None
+
+    def _require_entered(self, method: str) -> None:
+        if not self._is_entered:
+            raise TricoreError(f"Call checkpoint.{method} inside `with checkpoint:`, which locks and reads the file.")
+
+    def start(
+        self,
+        grid: Grid,
+        state: State,
+        steps: int | None = None,
+        problem: Mapping[str, Any] | None = None,
+        *,
+        trusted: bool = False,
+    ) -> dict[str, Any]:
+        """Load the fields and points of `state`, if the run resumes, and set `step`. Returns the saved attributes.
+
+        `steps` is where the run ends, if that is known. `problem` holds whatever else the result depends on: a file
+        that was saved with other values is refused. `trusted` says that it covers the fields' first values too, and
+        so that nothing else need be compared.
+        """
+        self._require_entered("start")
+        if grid._communicator is not self._ranks:
+            raise TricoreError("The grid lives on other ranks than the checkpoint. Give both the same comm.")
+        self._grid, self._last, self._problem = grid, steps, as_json("problem", dict(problem or {}))
+        self._ranks.agree("a checkpoint", {"steps": steps, "the problem's entries": sorted(self._problem)})
+        self.step, self._observer, self._expected, attrs = 0, None, None, {}
+        if self.path:
+            size = sum(prod(array.shape) for array in save_and_load.arrays_of(grid, state).values())
+            observer = None if trusted else RunObserver(grid, state)
+            if self._kept and self._resumes(observer, has_problem=problem is not None):
+                attrs = save_and_load.load(grid, self.path, state)
+                self.step = attrs["step"]
+                if observer:
+                    observer.continue_from(self._earlier, is_compared=self.resume is None)
+            if observer:
+                self._listen(observer, grid)
+            if self.step != steps:
+                self._check_room(grid.dtype.itemsize * size)
+        self._saved_at = self._looked_at = monotonic()
+        self._look_at, self._stride, self._signal = 0, 1, 0
+        return {name: value for name, value in attrs.items() if name not in (*_OWN, _FINGERPRINT)}
+
+    def _listen(self, observer: RunObserver, grid: Grid) -> None:
+        self._observer, family = observer, grid._runner.family
+        family.listeners.append(observer.note_call)
+        self._held.callback(family.listeners.remove, observer.note_call)
+        family.edit_listeners.append(observer.note_edit)
+        self._held.callback(family.edit_listeners.remove, observer.note_edit)
+
+    @property
+    def _earlier(self) -> Fingerprint | None:
+        """The fingerprint of the file's run. The apps' files, and those of tricore 0.1, have none."""
+        return Fingerprint(**self._kept[_FINGERPRINT]) if _FINGERPRINT in self._kept else None
+
+    def _resumes(self, observer: RunObserver | None, has_problem: bool) -> bool:
+        """Whether to load the file, and not to start anew. It raises where either could be a mistake."""
+        step, is_finished = self._kept["step"], self._kept["is_finished"]
+        if self.resume is not None or observer is None:
+            if resumes := self.resume is None or bool(self.resume):
+                self._check_same()
+            return resumes
+        is_over = is_finished and not (self._last and self._last > step)
+        if is_over and not has_problem:
+            return False
+        try:
+            self._check_same()
+            if earlier := self._earlier:
+                self._refuse_other_run(observer.differing_start(earlier))
+                if step == 1 and not is_over:  # One step cannot show what changes from step to step.
+                    return False
+            if not is_over:
+                self._check_comparable(earlier, has_problem)
+        except TricoreError:
+            if is_finished and not has_problem:
+                return False
+            raise
+        self._expected = earlier
+        if is_over:
+            warnings.warn(
+                f"{self.path} holds a finished run, which is computed again. To load its end, give resume=True.",
+                stacklevel=3,
+            )
+        return not is_over
+
+    def _check_comparable(self, earlier: Fingerprint | None, has_problem: bool) -> None:
+        """Only `problem` can stand for what a fingerprint has not seen, and nothing for the state's first values."""
+        if earlier and earlier.late_start:
+            cause = f"its first values came from {earlier.late_start}, after start"
+            remedy = "set the fields before start"
+        elif not has_problem and (not earlier or earlier.unseen):
+            cause = earlier.unseen if earlier else "the file has no record of its fields and kernels"
+            remedy = "give start problem={...}, with all else that the result depends on"
+        else:
+            return
+        raise TricoreError(
+            f"{self.path} holds step {self._kept['step']:,} of a run that cannot be shown to be this one: {cause}. "
+            "If it is, give the Checkpoint resume=True. If not, remove the file or choose another name. For later "
+            f"runs to resume by themselves, {remedy}."
+        )
+
+    def _check_same(self) -> None:
+        if changes := differences(self._kept["problem"], self._problem):
+            raise TricoreError(
+                f"{self.path} is a checkpoint of another problem: {changes}. Restore the problem to resume it, "
+                "remove the file, or choose another name."
+            )
+        if self._last is not None and self._kept["step"] > self._last:
+            raise TricoreError(f"{self.path} is at step {self._kept['step']:,}, past the run's last, {self._last:,}.")
+
+    def _refuse_other_run(self, difference: str) -> None:
+        """The first rank decides, since the file has its numbers, and each rank may give a kernel its own."""
+        if difference := self._ranks.broadcast(difference):
+            raise TricoreError(
+                f"{self.path} is a checkpoint of another run: {difference}. To start anew, remove the file or choose "
+                "another name. To go on from it all the same, give the Checkpoint resume=True."
+            )
+
+    def _end_step(self) -> None:
+        self._interrupts.raise_any()
+        self._compare_step()
+        if self._expected and not self._expected.steady:  # A loop that calls no kernel has now shown all that it can.
+            self._expected = None
+
+    def _compare_step(self) -> None:
+        if self._observer and (facts := self._observer.end_step()) and self._expected:
+            self._refuse_other_run(self._observer.differing_step(self._expected, facts))
+            self._expected = None
+
+    def _check_room(self, needed: int) -> None:
+        folder = Path(os.path.realpath(self.path or "")).parent
+        if needed > (free := on_first(self._ranks, lambda: shutil.disk_usage(folder).free)):
+            raise TricoreError(
+                f"Cannot write {self.path}: a checkpoint needs {needed / 1e6:,.1f} MB, and its folder has "
+                f"{free / 1e6:,.1f} MB free. The one before is kept until the new one is whole."
+            )
+
+    def is_due(self, step: int) -> bool:
+        """Whether to call `save`, now that `step` steps are done. All ranks get the same answer.
+
+        Call it after every step. It does not run a batch's queue.
+        """
+        if self._grid is None:
+            raise TricoreError("Call checkpoint.start before the time loop.")
+        self._end_step()
+        is_late = step >= self._look_at and self._look(step)
+        is_planned = step == self._last or (step % self.every == 0 if self.every else is_late)
+        return bool(self._signal or (self.path and is_planned))
+
+    def _look(self, step: int) -> bool:
+        """The ranks agree on whether there is a signal, when to look next, and whether the checkpoint is old."""
+        now = monotonic()
+        mine = stop_signals.pending(), now - self._looked_at, now - self._saved_at
+        number, elapsed, age = self._ranks.reduce(["maximum"] * 3, mine)
+        stride = int(self._stride * _LOOK_EVERY / max(elapsed, _LOOK_EVERY / 2))
+        self._signal, self._stride = int(number), min(max(1, stride), _LONGEST_STRIDE)
+        self._look_at, self._looked_at = step + self._stride, now
+        return age >= _SAVE_EVERY
+
+    def save(self, step: int, state: State, /, is_last: bool = False, **attrs: Any) -> None:
+        """Replace the file. Then, after a signal, raise `Stopped`, unless the run has reached its end.
+
+        `is_last` marks an end that `start` was not told of. NaN or infinity raises `NumericalError`, and saves nothing.
+        """
+        if self._grid is None or attrs.keys() & {*_OWN}:
+            raise TricoreError(f"Call checkpoint.start before save, and name no attribute {', '.join(_OWN)}.")
+        self._require_entered("save")
+        self._end_step()
+        is_last = is_last or step == self._last
+        if self.path:
+            self._ranks.agree("a checkpoint", {"the step": int(step)})
+            on_first(self._ranks, lambda: self._lock.check())
+            own = {"step": step, "is_finished": is_last, "problem": self._problem}
+            if self._observer:
+                own[_FINGERPRINT] = asdict(self._observer.fingerprint())
+            try:
+                save_and_load.save(self._grid, self.path, state, own | attrs, only_finite=True)
+            except save_and_load.NotFinite as key:
+                kept = f" {self.path} still holds step {self.step:,}." * bool(self.step)
+                raise NumericalError(
+                    f"'{key}' holds NaN or infinity at step {step:,}, and is not saved.{kept}"
+                ) from None
+        self.step, self._saved_at, self._kept = step, monotonic(), {}
+        if self._signal and not is_last:
+            number, self._signal = self._signal, 0
+            kept = f"Its state is in {self.path}." if self.path else "It keeps no checkpoint."
+            stop_signals.stop(
+                self._ranks, f"The run was stopped by {signal.Signals(number).name} after step {step:,}. {kept}"
+            )

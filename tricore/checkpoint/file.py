@@ -1,0 +1,110 @@
+"""The file of a checkpoint: write it from the ranks' blocks, and open it with damage turned into a clear error."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tricore.checkpoint.manifest import Damaged, Manifest
+from tricore.cluster.communicator import Communicator
+from tricore.errors import TricoreError
+from tricore.io import parallel_hdf5
+from tricore.io.blocks import Blocks, hdf5_layout
+from tricore.io.distributed_arrays import ArrayFile
+from tricore.io.output import on_first, raise_on_all
+
+#: Beside the user's datasets: the attributes that are arrays, and the fields again as ParaView wants them.
+ATTRS, VTK = "attrs", "VTKHDF"
+
+
+class CheckpointFile(ArrayFile):
+    """Entering and leaving it writes the checkpoint."""
+
+    def __init__(self, path: Path, arrays: Mapping[str, Blocks], manifest: Manifest, ranks: Communicator) -> None:
+        self._manifest, self._is_collective = manifest, parallel_hdf5.is_usable(ranks)
+        super().__init__(path, arrays, manifest.header(), ranks)
+
+    def _layout(self) -> Any:
+        # From version 1.8 of its format, HDF5 keeps a checksum of each header. Virtual datasets came with 1.10.
+        return partial(hdf5_layout, libver=("v108", "v110"), finish=partial(_add_image, manifest=self._manifest))
+
+    def _write_given(self) -> None:
+        if not self._is_collective:
+            super()._write_given()
+            return
+        on_first(self._ranks, partial(self._attempt, parallel_hdf5.reserve, self._draft))
+        self._agree()
+        self._attempt(parallel_hdf5.write_collectively, self._draft, self._arrays, self._ranks)
+
+    def _check_whole(self) -> None:
+        """A grid's blocks cover it."""
+
+
+def _add_image(file: Any, manifest: Manifest) -> None:
+    """Make the file a VTKHDF image too, by references to the full fields. Its z axis is the grid's first.
+
+    ParaView 5.11 crashes on an image that is flat in y or z. So a plane is flat in x, and a line gets no image.
+    """
+    import h5py
+
+    shape, spacing, origin = (list(manifest.grid[key]) for key in ("shape", "spacing", "origin"))
+    ndim, flat = len(shape), 3 - len(shape)
+    if ndim == 1:
+        return
+    shape, spacing, origin = shape + [1] * flat, spacing + [min(spacing)] * flat, origin + [0.0] * flat
+    image = file.create_group(VTK)
+    image.attrs.update(Version=[1, 0], Type=np.bytes_("ImageData"), Direction=np.eye(3).ravel())
+    image.attrs["WholeExtent"] = [end for length in shape[::-1] for end in (0, length - 1)]
+    image.attrs.update(Origin=origin[::-1], Spacing=spacing[::-1])
+    points = image.create_group("PointData")
+    for name in [name for name, entry in manifest.arrays.items() if entry["holds"].startswith("a full field")]:
+        dataset = file[name]
+        source = h5py.VirtualSource(".", name.replace("%", "%%"), dataset.shape)
+        parts = {name: source} if dataset.ndim == ndim else {f"{name}[{k}]": source[k] for k in range(len(dataset))}
+        for label, part in parts.items():
+            if label == name or label not in manifest.arrays:
+                layout = h5py.VirtualLayout(tuple(shape), dataset.dtype)
+                layout[...] = part
+                points.create_virtual_dataset(label, layout)
+
+
+@contextmanager
+def opened(path: Path, ranks: Communicator) -> Iterator[Any]:
+    """The h5py file. Inside, the ranks must not communicate: an error on one of them is raised on all afterwards."""
+    import h5py
+
+    trouble = None
+    try:
+        file = h5py.File(path, "r", locking=False)  # Many parallel file systems have no locks.
+    except (OSError, RuntimeError, ValueError, OverflowError) as error:
+        trouble = _unreadable(path, error)
+    raise_on_all(ranks, trouble)
+    try:
+        with file:
+            yield file
+    except TricoreError as error:
+        trouble = str(error)
+    except (Damaged, OSError, RuntimeError, LookupError, ValueError, TypeError) as error:
+        trouble = damaged(path, error)
+    raise_on_all(ranks, trouble)
+
+
+def read_manifest(path: Path, ranks: Communicator) -> Manifest:
+    with opened(path, ranks) as file:
+        manifest = Manifest.read(path, file.attrs)
+    return manifest
+
+
+def damaged(path: Path, cause: object) -> str:
+    return f"The checkpoint {path} is damaged: {cause}. Use a copy of it, or remove it to start again."
+
+
+def _unreadable(path: Path, error: Exception) -> str:
+    try:
+        with path.open("rb"):
+            return f"{path} is cut short, damaged, or not a checkpoint ({error}). Use another file, or remove it."
+    except OSError as cause:
+        return f"Cannot read the checkpoint {path}: {cause.strerror}."

@@ -1,0 +1,121 @@
+"""`grid.save` and `grid.load`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tricore.checkpoint.arrays import FieldArray, TracesArray, checksum_of
+from tricore.checkpoint.file import ATTRS, VTK, CheckpointFile, damaged, opened
+from tricore.checkpoint.manifest import Manifest, as_json, differences
+from tricore.errors import NumericalError, TricoreError
+from tricore.grid.field import Field
+from tricore.grid.points import Points
+from tricore.io.blocks import Blocks
+from tricore.io.checksums import checksum, totals
+from tricore.io.output import raise_on_all
+from tricore_instrumentation.record import region
+
+if TYPE_CHECKING:
+    from tricore.grid.grid import Grid
+
+State = Mapping[str, Field | Points]
+
+
+class NotFinite(NumericalError):
+    """Its message is the key of the array."""
+
+
+def arrays_of(grid: "Grid", state: State) -> dict[str, FieldArray | TracesArray]:
+    """In the order of their keys, which is then the same on all ranks."""
+    if not isinstance(state, Mapping):
+        raise TricoreError(f"Give the fields by name, as in {{'u': u}}, and not as {type(state).__name__}.")
+    for key, item in state.items():
+        if not _is_name(key) or key in (ATTRS, VTK):
+            raise TricoreError(f"{key!r} cannot name a dataset. Use text with no '/', other than {ATTRS} and {VTK}.")
+        if not isinstance(item, Field | Points) or item.grid is not grid:
+            raise TricoreError(f"'{key}' is {item!r:.80}, but must be a field or points of this grid.")
+    grid._runner.drain()
+    labels = {f"'{key}'": item.label for key, item in sorted(state.items())}
+    grid._communicator.agree("a checkpoint", {"keys": sorted(state)} | labels)
+    return {k: FieldArray(item) if isinstance(item, Field) else TracesArray(item) for k, item in sorted(state.items())}
+
+
+def _is_name(key: object) -> bool:
+    return isinstance(key, str) and key.isprintable() and "/" not in key and key not in ("", ".")
+
+
+def _described(grid: "Grid") -> dict[str, Any]:
+    return {key: list(getattr(grid, key)) for key in ("shape", "spacing", "origin", "periodic")} | {
+        "dtype": grid.dtype.name
+    }
+
+
+def _is_dataset(key: str, value: object) -> bool:
+    is_real = isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.itemsize <= 8 and value.ndim > 0
+    return is_real and _is_name(key)
+
+
+def checksum_of_field(field: Field) -> str:
+    [array] = arrays_of(field.grid, {"field": field}).values()
+    [total] = totals(field.grid._communicator, [sum(map(checksum_of, array.parts()))])
+    return f"{total:016x}"
+
+
+def save(grid: "Grid", path: Path, state: State, attrs: Mapping[str, Any], only_finite: bool = False) -> None:
+    """The values are read twice, so that a bad one is found, and the manifest is whole, before the disk is touched."""
+    grid._communicator.agree("a checkpoint", {"the file": str(path)})
+    arrays, ranks = arrays_of(grid, state), grid._communicator
+    with region("save checkpoint"):
+        shares, trouble = dict.fromkeys(arrays, 0), None
+        for key, array in arrays.items():
+            for part in array.parts():
+                shares[key] += checksum_of(part)
+                trouble = trouble or (key if only_finite and not np.isfinite(part[1]).all() else None)
+        raise_on_all(ranks, trouble, NotFinite)
+        sums = dict(zip(arrays, totals(ranks, shares.values()), strict=True))
+        blocks = {key: Blocks(array.shape, grid.dtype, array.parts(), array.attrs) for key, array in arrays.items()}
+        entries = {key: {"holds": array.holds, "checksum": f"{sums[key]:016x}"} for key, array in arrays.items()}
+
+        plain = {key: as_json(key, value) for key, value in attrs.items() if not _is_dataset(key, value)}
+        tables = {f"{ATTRS}/{key}": value for key, value in attrs.items() if key not in plain}
+        plain, tables = ranks.broadcast((plain, tables))
+        for name, table in tables.items():
+            blocks[name] = Blocks(table.shape, table.dtype, [((), table)] * (ranks.rank == 0))
+            entries[name] = {"holds": "an attribute", "checksum": f"{checksum(table):016x}"}
+        with CheckpointFile(path, blocks, Manifest(_described(grid), entries, plain), ranks):
+            pass
+
+
+def load(grid: "Grid", path: Path, state: State) -> dict[str, Any]:
+    """The values are read twice, so that no field changes unless all are sound."""
+    grid._communicator.agree("a checkpoint", {"the file": str(path)})
+    arrays, ranks = arrays_of(grid, state), grid._communicator
+    with region("load checkpoint"):
+        with opened(path, ranks) as file:
+            manifest = Manifest.read(path, file.attrs)
+            _check_fit(path, manifest, grid, arrays)
+            tables = {name: file[name][...] for name in manifest.arrays if name.startswith(f"{ATTRS}/")}
+            shares = [sum(checksum_of((w, file[key][w])) for w in array.windows()) for key, array in arrays.items()]
+        found = dict(zip(arrays, totals(ranks, shares), strict=True)) | {k: checksum(v) for k, v in tables.items()}
+        for name, value in found.items():
+            if f"{value:016x}" != manifest.arrays[name]["checksum"]:
+                raise TricoreError(damaged(path, f"'{name}' does not match its checksum"))
+        with opened(path, ranks) as file:
+            if Manifest.read(path, file.attrs).arrays != manifest.arrays:
+                raise TricoreError(f"{path} was replaced while it was being loaded. Is another run writing it?")
+            for key, array in arrays.items():
+                array.restore(file[key])
+    return manifest.attrs | {name.removeprefix(f"{ATTRS}/"): table for name, table in tables.items()}
+
+
+def _check_fit(path: Path, manifest: Manifest, grid: "Grid", arrays: Mapping[str, FieldArray | TracesArray]) -> None:
+    if changes := differences(manifest.grid, _described(grid)):
+        raise TricoreError(f"{path} is a checkpoint of another grid: {changes}.")
+    for key, array in arrays.items():
+        if key not in manifest.arrays:
+            names = ", ".join(name for name in manifest.arrays if "/" not in name)
+            raise TricoreError(f"{path} has no '{key}'. It holds: {names or 'no fields'}.")
+        if (holds := manifest.arrays[key]["holds"]) != array.holds:
+            raise TricoreError(f"'{key}' in {path} is {holds}, and cannot be loaded into {array.holds}.")

@@ -1,0 +1,74 @@
+"""Share a node's cores among its ranks, within what the launcher allows each."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+from tricore.cluster import launcher
+from tricore.cluster.communicator import Communicator
+from tricore.machine import Core, allowed_cores, cpu_quota
+
+
+@dataclass(frozen=True)
+class Placement:
+    threads: int
+    cores: tuple[Core, ...]
+    """One for each thread, or none if the threads are left to the system's scheduler."""
+
+
+def place(
+    allowed: Sequence[Sequence[Core]], rank: int, others: int, quota: float | None, threads: int | None
+) -> Placement:
+    """Place one of a node's ranks, given the cores that each may use and a count of ranks that are not listed.
+
+    Threads are pinned only where the job fills its cores exactly. With cores to spare, another job
+    may be using them, and would have chosen the same ones.
+    """
+    mine = list(allowed[rank])
+    sharers = [other for other, cores in enumerate(allowed) if set(cores) & set(mine)]
+    share = len(mine) // (len(sharers) + others)
+    by_quota = share if quota is None else int(quota / (len(allowed) + others) + 0.5)
+    threads = threads or max(1, min(share, by_quota))
+    exact = threads * len(sharers) == len(mine) and not others and all(list(allowed[s]) == mine for s in sharers)
+    start = sharers.index(rank) * share
+    return Placement(threads, tuple(mine[start : start + share]) if exact else ())
+
+
+@cache
+def _warn_of_crowding(threads: int, cpus: int) -> None:
+    warnings.warn(
+        f"{threads} threads will share {cpus} CPU(s). Use fewer threads, or have the launcher give each rank "
+        "more cores (mpiexec --bind-to none, srun --cpus-per-task).",
+        RuntimeWarning,
+        stacklevel=6,
+    )
+
+
+@cache
+def _limit_blas(threads: int) -> None:
+    """Left alone, every rank's BLAS would take all of the node's cores."""
+    if not {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"} & os.environ.keys():
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(threads, user_api="blas")
+
+
+def settle(communicator: Communicator, threads: int | None, quiet: bool = False) -> Placement:
+    """Place this rank, and keep the calling thread on the rank's share of the cores.
+
+    It is not held to one core, since any thread or process that it starts would inherit that.
+    """
+    node = communicator.on_node(allowed_cores())
+    others = max(0, launcher.ranks_on_node() - len(node))
+    placement = place(node, communicator.rank_on_node, others, cpu_quota(), threads)
+    cpus = sum(map(len, allowed_cores()))
+    if placement.threads > cpus and communicator.rank == 0 and not quiet:
+        _warn_of_crowding(placement.threads, cpus)
+    if len(node) + others > 1:
+        _limit_blas(placement.threads)
+        with suppress(AttributeError, OSError):  # Not every system has affinities.
+            os.sched_setaffinity(0, [cpu for core in placement.cores or allowed_cores() for cpu in core])
+    return placement

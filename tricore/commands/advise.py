@@ -1,0 +1,81 @@
+"""The command that finds a run's bottlenecks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from tricore.cli.console import print_json
+from tricore.cli.decorators import AsJson, tool
+from tricore.commands.analyze import End, ProbeFile, Region, Start, probe_for
+from tricore.errors import TricoreError
+
+if TYPE_CHECKING:
+    from tricore_instrumentation import RuleBase
+
+RuleFiles = Annotated[
+    list[Path] | None, Option("--rules", metavar="FILE.toml", help="Your own rules, or a folder of them. Repeatable.")
+]
+Thresholds = Annotated[
+    list[str] | None,
+    Option(
+        "--threshold", metavar="NAME=VALUE", help="Override a threshold, or one level: NAME.high=VALUE. Repeatable."
+    ),
+]
+MetricFiles = Annotated[
+    list[Path] | None,
+    Option("--metrics", metavar="FILE", help="Values from `perf stat`, or in JSON or CSV, for the rules. Repeatable."),
+]
+
+
+def rule_base(files: list[Path] | None, thresholds: list[str] | None) -> "RuleBase":
+    from tricore_instrumentation import load_rules
+
+    values = {}
+    for setting in thresholds or ():
+        name, _, value = setting.partition("=")
+        try:
+            values[name.strip()] = float(value)
+        except ValueError:
+            raise TricoreError(f"--threshold is {setting!r}, but must be like cost_share=0.1.") from None
+    return load_rules(files or (), values)
+
+
+@tool
+def advise(
+    run: Annotated[
+        Path | None,
+        Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.", show_default=False),
+    ] = None,
+    region: Region = None,
+    start: Start = None,
+    end: End = None,
+    rules: RuleFiles = None,
+    thresholds: Thresholds = None,
+    metrics: MetricFiles = None,
+    probe: ProbeFile = None,
+    wants_list: Annotated[bool, Option("--list", help="Show the rules, thresholds and metrics, with no run.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find a run's bottlenecks, ranked by the time that they cost, and say what to change."""
+    import tricore_instrumentation as instrumentation
+    from tricore_instrumentation.advice.catalogue import catalogue, listing
+    from tricore_instrumentation.tuning.offers import with_solutions
+
+    base = rule_base(rules, thresholds)
+    if wants_list:
+        if as_json:
+            print_json(catalogue(base))
+        else:
+            print(listing(base))
+        return
+    if run is None:
+        raise TricoreError("`tricore advise` needs a run: the folder that --record made. --list shows the rules.")
+    record = instrumentation.read_record(run)
+    window = instrumentation.select_window(record, region, start, end)
+    advice = instrumentation.advise(record, probe_for(record, probe), base, metrics or (), window)
+    advice = with_solutions(advice, base)
+    if as_json:
+        print_json(advice.as_json())
+    else:
+        print(advice)

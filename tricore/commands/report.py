@@ -1,0 +1,67 @@
+"""The command that writes a report."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tricore.cli.console import print_json
+from tricore.cli.decorators import AsJson, tool
+from tricore.commands.advise import MetricFiles, RuleFiles, Thresholds, rule_base
+from tricore.commands.analyze import End, ProbeFile, Region, Start, probe_for
+from tricore.errors import TricoreError
+from tricore_instrumentation.formatting import plain, size
+
+
+def _stretch(text: str) -> tuple[float, float]:
+    try:
+        start, end = (float(word.strip().removesuffix("s")) for word in text.split(","))
+    except ValueError:
+        raise TricoreError(f"--focus is {text!r}, but must be two times in seconds, such as 1.5,2.") from None
+    return start, end
+
+
+@tool
+def report(
+    runs: Annotated[
+        list[Path],
+        Argument(metavar="RUN…", help="Records or OTF2 anchor files. Later ones are compared with the first."),
+    ],
+    output: Annotated[
+        Path | None, Option(metavar="FILE.html", help="By default, the last record's name with .html.")
+    ] = None,
+    focus: Annotated[
+        str | None, Option(metavar="FROM,TO", help="Open on these seconds, and keep most detail there.")
+    ] = None,
+    region: Region = None,
+    start: Start = None,
+    end: End = None,
+    probe: ProbeFile = None,
+    rules: RuleFiles = None,
+    thresholds: Thresholds = None,
+    metrics: MetricFiles = None,
+    as_json: AsJson = False,
+) -> None:
+    """Explain a run, or compare runs, in one HTML file that needs no network."""
+    from tricore_instrumentation.report.builder import make_report
+    from tricore_instrumentation.report.page import checked_name
+
+    target = checked_name(output or runs[-1].resolve().name + ".html")
+    stretch = None if focus is None else _stretch(focus)
+    base = rule_base(rules, thresholds)
+    made = make_report(
+        *runs,
+        focus=stretch,
+        probe=lambda own: probe_for(own, probe),
+        rules=base,
+        sources=metrics or (),
+        region=region,
+        start=start,
+        end=end,
+    )
+    length = made.save(target).stat().st_size
+    if as_json:
+        found = {"output": str(target), "bytes": length, "headlines": made.headlines, "reductions": made.reductions}
+        print_json(found)
+    else:
+        print(*map(plain, [*made.headlines, *made.reductions, f"wrote {target} ({size(length)})"]), sep="\n")

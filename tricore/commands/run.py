@@ -1,0 +1,134 @@
+"""`tricore run`: any Python program on several ranks."""
+
+import os
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cache
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+from time import perf_counter
+from types import ModuleType
+from typing import Annotated
+
+from typer import Argument, Option
+
+import tricore
+from tricore import settings
+from tricore.cli import run_cost, trial_run
+from tricore.cli.console import is_first_rank, print_json
+from tricore.cli.decorators import warnings_of_job, with_job_options
+from tricore.cluster import failure, instruments, launcher, long_waits, world
+from tricore.errors import TricoreError
+from tricore_instrumentation.record import notices, summarise, totals
+
+
+def _signature(
+    script: Annotated[Path, Argument(help="A Python program, with or without tricore in it.", show_default=False)],
+    args: Annotated[list[str] | None, Argument(help="The program's own arguments.", show_default=False)] = None,
+    is_module: Annotated[bool, Option("-m", help="SCRIPT is the name of a module, as for `python -m`.")] = False,
+) -> None:
+    """Run a Python program on ranks and threads. It ends with a summary of its kernels, on standard error."""
+
+
+def _find_module(name: str) -> ModuleSpec:
+    """What `python -m` would run. The packages around it are imported."""
+    try:
+        spec = find_spec(name) if all(name.split(".")) else None
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):  # One of those packages needs another that is missing.
+            raise
+        spec = None
+    if spec and spec.submodule_search_locations is not None:
+        return _find_module(f"{name}.__main__")
+    if not spec or not str(spec.origin).endswith(".py"):
+        raise TricoreError(f"There is no Python module {name} to run.")
+    return spec
+
+
+def _execute(script: Path, is_module: bool) -> None:
+    """Run a program as `python` would. Unlike runpy's, its `__main__` outlasts it, for `atexit` and pickles."""
+    sys.path.insert(0, str(Path.cwd() if is_module else script.resolve().parent))
+    try:
+        module = module_from_spec(_find_module(str(script))) if is_module else ModuleType("__main__")
+        if is_module:
+            sys.argv[0] = str(script := Path(str(module.__file__)))
+        module.__name__, module.__file__, sys.modules["__main__"] = "__main__", str(script.absolute()), module
+        source = trial_run.active.source(script) if trial_run.active else script.read_bytes()
+        exec(compile(source, script, "exec"), vars(module))
+    except SystemExit as exit:
+        if exit.code not in (None, 0):
+            raise
+    except Exception as error:
+        failure.fail(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
+
+
+def _meet_at_end() -> None:
+    """Ranks may be waiting for this one: in a call of tricore, in their first, or even to start MPI."""
+    long_waits.leave()
+    mpi = sys.modules.get("mpi4py.MPI")
+    if (launcher.size() or 1) > 1 and not (mpi and mpi.Is_finalized()):
+        from tricore.cluster.communicator import communicator
+
+        with suppress(TricoreError):  # A program that needs no MPI may have none.
+            communicator()
+        long_waits.leave()
+
+
+def _run(as_json: bool, script: Path, args: list[str] | None, is_module: bool) -> None:
+    if not is_module and not script.is_file():
+        raise TricoreError(f"There is no file {script} to run.")
+    first = is_first_rank()
+    if as_json:
+        output = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)  # Standard output is kept for the one object.
+    if trial_run.active:
+        trial_run.active.capture_output()
+
+    @cache
+    def figures() -> tuple[dict[str, object], list[object]]:
+        """For programs and for people."""
+        seconds = perf_counter() - start
+        instruments.end_recording()
+        _meet_at_end()
+        if meter:
+            instruments.job().meet()
+        used = meter and meter.read().since(reading)
+        # A program that has no MPI, or has ended it, leaves each rank with only its own figures.
+        alone = launcher.rank() is not None and not world.running_mpi()
+        summary = summarise([totals()]) if alone else tricore.summary()
+        if not used:
+            return {}, [summary]
+        seconds = max(instruments.job().everyone(seconds))
+        cost = run_cost.of(instruments.energy(used), seconds, summary.points, summary.flops)
+        keys = {"seconds": seconds, **cost.keys(), "summary": asdict(summary), "tuned": settings.run.tuning()}
+        return keys | {"warnings": warnings_of_job()}, [summary, cost]
+
+    # Reading energy starts MPI, which a plain run leaves to the program.
+    meter = instruments.start_meter() if as_json or instruments.recorder or settings.model_watts() else None
+    if meter:
+        from tricore_instrumentation.intercept import before_finalize
+
+        before_finalize(figures)
+        reading = meter.read()
+    notices.keep_pythons()
+    sys.argv = [str(script), *(args or [])]
+    start, process = perf_counter(), os.getpid()
+    _execute(script, is_module)
+    if os.getpid() != process:  # A forked child has run to the script's end.
+        if meter:  # It would wait for ever in the MPI_Finalize of an MPI that it never asked for.
+            sys.stdout.flush()
+            os._exit(0)
+        return
+
+    keys, lines = figures()
+    if first and as_json:
+        with output:
+            print_json(keys, output)
+    elif first and any(map(str, lines)):
+        sys.stdout.flush()
+        print(*filter(str, lines), sep="\n", file=sys.stderr)
+
+
+run = with_job_options(_run, _signature)

@@ -1,0 +1,137 @@
+"""The `tricore store` commands that compare entries."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from tricore.cli.console import print_json, warn
+from tricore.cli.decorators import AsJson, tool
+from tricore.commands.store_options import Place, matching, opened
+
+if TYPE_CHECKING:
+    from tricore_instrumentation.store import Query, Store
+    from tricore_instrumentation.store.compare.tables import Comparison
+
+Entries = Annotated[
+    list[str] | None, Argument(metavar="[ENTRY…]", help="Ids or names. By default, all that match.", show_default=False)
+]
+Metric = Annotated[str, Argument(metavar="METRIC", help="Such as seconds. `store show` lists an entry's.")]
+By = Annotated[str, Option(metavar="LABEL", help="What makes a group: app, name, version, experiment, host or tag.")]
+
+
+def _show(found: "Comparison", as_json: bool) -> None:
+    from tricore_instrumentation.store.compare.tables import text
+
+    if as_json:
+        print_json(asdict(found))
+    else:
+        print(text(found), flush=True)
+
+
+def _say(place: str | None, as_json: bool, question: Callable[["Store"], "Comparison"]) -> None:
+    with opened(place) as store:
+        _show(question(store), as_json)
+
+
+@tool
+@matching
+def cluster(
+    query: "Query",
+    entries: Entries = None,
+    like: Annotated[str, Option(metavar="ENTRY", help="Say which benchmark is most like this one.")] = "",
+    over: Annotated[
+        list[str] | None,
+        Option(metavar="METRIC", help="A metric, or the beginning of several. Repeatable. By default, mix."),
+    ] = None,
+    cut: Annotated[float | None, Option(metavar="DISTANCE", help="By default, in the tree's widest gap.")] = None,
+    most: Annotated[int, Option(help="The most entries in the tree.")] = 40,
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw a dendrogram of which entries are alike, and find the benchmark most like yours."""
+    from tricore_instrumentation.store.compare import questions as ask
+
+    _say(place, as_json, lambda own: ask.cluster(own, ask.chosen(own, query, entries), over or (), cut, like, most))
+
+
+@tool
+def proxy(
+    proxy: Annotated[str, Argument(metavar="PROXY", help="A profile's id or name.")],
+    application: Annotated[str, Argument(metavar="APPLICATION", help="Likewise.")],
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say along which dimensions a proxy differs from its full application."""
+    from tricore_instrumentation.store.compare import questions as ask
+
+    _say(place, as_json, lambda own: ask.resemblance(own, proxy, application))
+
+
+@tool
+@matching
+def mix(query: "Query", entries: Entries = None, place: Place = None, as_json: AsJson = False) -> None:
+    """Set instruction mixes side by side."""
+    from tricore_instrumentation.store.compare import questions as ask
+
+    _say(place, as_json, lambda own: ask.mix(own, ask.chosen(own, query, entries)))
+
+
+@tool
+@matching
+def traffic(query: "Query", entries: Entries = None, place: Place = None, as_json: AsJson = False) -> None:
+    """Compare what ranks send, and the sizes of their messages. --json adds the matrices."""
+    from tricore_instrumentation.store.compare import questions as ask
+
+    _say(place, as_json, lambda own: ask.communication(own, ask.chosen(own, query, entries)))
+
+
+@tool
+@matching
+def trend(query: "Query", metric: Metric, by: By = "app", place: Place = None, as_json: AsJson = False) -> None:
+    """Follow a metric from version to version."""
+    from tricore_instrumentation.store.compare import questions as ask
+
+    _say(place, as_json, lambda own: ask.trend(own, query, metric, by))
+
+
+@tool
+@matching
+def spread(query: "Query", metric: Metric, by: By = "app", place: Place = None, as_json: AsJson = False) -> None:
+    """Give a metric's quartiles in each group of entries, as for a box plot."""
+    from tricore_instrumentation.store.compare import questions as ask
+
+    _say(place, as_json, lambda own: ask.spread(own, query, metric, by))
+
+
+@tool
+def check(
+    entry: Annotated[
+        str, Argument(metavar="ENTRY", help="An id or a name. Its repeats count too.", show_default=False)
+    ],
+    baseline: Annotated[
+        str, Option(metavar="VERSION|TAG|ENTRY", help="By default, the app's version before.", show_default=False)
+    ] = "",
+    metric: Annotated[str, Option(metavar="NAME")] = "seconds",
+    fail_above: Annotated[str, Option(metavar="PERCENT", help="How much worse the metric may get.")] = "10%",
+    better: Annotated[Literal["lower", "higher"] | None, Option(help="By default, as the metric's name says.")] = None,
+    place: Place = None,
+    as_json: AsJson = False,
+) -> None:
+    """Exit with 1 if an entry is worse than its baseline, by more than a limit and by more than the noise."""
+    from tricore_instrumentation.store.compare import gate
+    from tricore_instrumentation.store.compare import questions as ask
+
+    limit = gate.parse_limit(fail_above)
+    with opened(place) as store:
+        found = ask.check(store, entry, baseline, metric, limit, better)
+    if found.verdict == "inconclusive":
+        warn("these entries are too noisy to confirm or rule out a regression.")
+    _show(found, as_json)
+    if found.verdict == "regression":
+        sys.exit(1)
+
+
+COMMANDS = (cluster, proxy, mix, traffic, trend, spread, check)

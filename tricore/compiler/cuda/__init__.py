@@ -1,0 +1,1 @@
+"""The emitter for GPUs: kernels as CUDA C++, and compiling that with NVRTC."""

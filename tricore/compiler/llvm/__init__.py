@@ -1,0 +1,1 @@
+"""The emitter for CPUs: kernels as LLVM IR, and loading that as machine code."""

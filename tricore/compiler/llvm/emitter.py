@@ -1,0 +1,223 @@
+"""Emit a kernel as a routine: loops over a box, masks at the ends of rows, rings and reductions.
+
+A row's first and last vector are computed whole and stored under a mask, so a point's bits do not depend on
+the box that it was computed in.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from llvmlite import ir
+
+from tricore.axes import along
+from tricore.compiler import cache
+from tricore.compiler.llvm.builder import BIT, DOUBLE, INT, Value, Word
+from tricore.compiler.llvm.loop_body import READS, Row, Step, source
+from tricore.compiler.llvm.memory_access import Traffic
+from tricore.compiler.llvm.routine import Routine
+from tricore.compiler.llvm.rows import Ring, Rows
+from tricore.compiler.llvm.target import Target
+from tricore.compiler.llvm.transformations import jamming, strip_columns, unrolling
+from tricore.compiler.llvm.vectors import Vectors
+from tricore.compiler.passes import Stage, with_riders
+from tricore.compiler.stencil import IDENTITIES, Stencil, lowered
+from tricore.language.graph import Node, moved, walk
+
+#: A staged kernel works on at most this many rows and columns at a time, which bounds its rings.
+RING_ROWS, RING_COLUMNS = 32, 1024
+#: So many results do not fit in the registers together.
+_MANY_OUTPUTS = 8
+
+
+def emitted(stencil: Stencil, target: Target) -> tuple[str, int]:
+    """The same as `emit`, by way of the disk cache."""
+    description = vars(stencil) | {"trace": stencil.trace.description, "target": target}
+    text, scratch = cache.emitted(description, lambda: emit(stencil, target))
+    return text, scratch
+
+
+def emit(stencil: Stencil, target: Target) -> tuple[str, int]:
+    """A kernel's routine as LLVM IR, and the bytes of scratch memory that it needs for each thread."""
+    emitter = _Emitter(stencil, target)
+    return emitter.code.text(), emitter.scratch_bytes
+
+
+class _Emitter:
+    def __init__(self, stencil: Stencil, target: Target) -> None:
+        self.stencil, self.trace = stencil, stencil.trace
+        self.code = Routine()
+        self.vectors = Vectors(self.code, stencil.itemsize, target)
+        self.lanes = self.vectors.lanes
+        self.traffic = Traffic(self.vectors)
+        self.scratch_bytes = 0
+
+        stages, roots = with_riders(*lowered(stencil, target.has_fma))
+        bodies = [body for stage in stages for body in stage.rings.values()]
+        unroll = unrolling(stencil).factor
+        self.rows = Rows(self.code, self.vectors, bodies + roots, stencil.numbers, stencil.strides, unroll)
+        self.partials = [self._start_reduction(reduction.op) for reduction in self.trace.reductions]
+        if stages:
+            self._staged_sweep(stages, roots)
+        else:
+            self._sweep(roots, target)
+        self._finish_reductions()
+
+    def _first(self, axis: int, lo: Word) -> Word:
+        """The lattice's first index from `lo` on."""
+        residue, step = self.stencil.lattice[axis]
+        return lo if step == 1 else lo + (lo * (step - 1) + residue) % step
+
+    def _sweep(self, roots: list[Node], target: Target) -> None:
+        code, step = self.code, self.stencil.lattice[0][1]
+        x = code.variable(self._first(0, code.lo[0]))
+        jam = jamming(self.stencil, roots, self.stencil.jam).factor
+        columns = strip_columns(self.stencil, roots, jam, target)
+        self.rows.in_strips = columns is not None
+        for planes in sorted({jam, 1}, reverse=True):
+            with code.forever() as leave_if:
+                leave_if(x + (planes - 1) >= code.hi[0])
+                first = Word(code, x.value)
+                for lo, hi in self._strips(columns):
+                    self._planes(roots, first, planes, lo, hi)
+                x.set(x + planes * step)
+
+    def _strips(self, columns: int | None) -> Iterator[tuple[Sequence[Word], Sequence[Word]]]:
+        """Loop over the box in strips of so many columns, or take it whole. The caller emits the body."""
+        code = self.code
+        if columns is None:
+            yield code.lo, code.hi
+            return
+        with code.loop(code.lo[2] & -self.lanes, code.hi[2], columns) as z:
+            yield [*code.lo[:2], code.most(z, code.lo[2])], [*code.hi[:2], code.least(z + columns, code.hi[2])]
+
+    def _staged_sweep(self, stages: list[Stage], roots: list[Node]) -> None:
+        """Cut the box across its planes into parts that fit the rings."""
+        code = self.code
+        rows = min(RING_ROWS, self.stencil.block[1])
+        columns = self._whole_vectors(min(RING_COLUMNS, self.stencil.block[2] + self.lanes))
+        for lo, hi in self._strips(columns):
+            with code.loop(lo[1], hi[1], rows) as y:
+                self._place_rings(stages, y, lo[2] & -self.lanes, rows, columns)
+                self._march(stages, roots, [lo[0], y, lo[2]], [hi[0], code.least(y + rows, hi[1]), hi[2]])
+
+    def _march(self, stages: list[Stage], roots: list[Node], lo: Sequence[Word], hi: Sequence[Word]) -> None:
+        """Go along axis 0. Each stage runs as many planes ahead as its readers look."""
+        code, warm_up = self.code, max(stage.around.shape[0] - 1 for stage in stages)
+        with code.loop(lo[0] - warm_up, hi[0]) as x:
+            plane = [x, *lo[1:]], [x + 1, *hi[1:]]
+            for stage in stages:
+                with code.when(x + (stage.around.shape[0] - 1) >= lo[0]):
+                    self._stage_plane(stage, *plane)
+            with code.when(x >= lo[0]), code.when(self._first(0, x) == x):
+                self._planes(roots, x, 1, *plane)
+
+    def _whole_vectors(self, count: int) -> int:
+        return -(-count // self.lanes) * self.lanes
+
+    def _place_rings(self, stages: list[Stage], y: Word, z: Word, rows: int, columns: int) -> None:
+        itemsize = self.stencil.itemsize
+        margin = self._whole_vectors(max(max(-s.around.lo[2], s.around.hi[2]) for s in stages)) + self.lanes
+        row = (columns + 2 * margin) * itemsize
+        origin = self.code.scratch - y * row - z * itemsize
+        for stage in stages:
+            planes, height, _ = stage.around.shape
+            plane = (-(-(rows + height - 1) * row // 64) | 1) * 64  # An odd number of cache lines.
+            for number in stage.rings:
+                start = self.scratch_bytes - stage.around.lo[1] * row + margin * itemsize
+                self.rows.rings[number] = Ring(origin, start, planes, plane, row)
+                self.scratch_bytes += planes * plane
+
+    def _stage_plane(self, stage: Stage, lo: Sequence[Word], hi: Sequence[Word]) -> None:
+        lo = [index + offset for index, offset in zip(lo, stage.around.lo, strict=True)]
+        hi = [index + (offset - 1) for index, offset in zip(hi, stage.around.hi, strict=True)]
+        bodies, outputs = list(stage.rings.values()), [Row(number) for number in stage.rings]
+        with self.code.loop(lo[1], hi[1]) as y:
+            for step in self.rows.steps(bodies, outputs, hi[0] - 1, y, lo[2], hi[2]):
+                self._keep(step, bodies, [], None)
+
+    def _planes(self, roots: list[Node], x: Word, planes: int, lo: Sequence[Word], hi: Sequence[Word]) -> None:
+        """The kernel's own outputs, on one plane or a few."""
+        code, stores = self.code, self.trace.stores
+        copies = [roots] + [[moved(root, along(0, dx)) for root in roots] for dx in range(1, planes)]
+        values = [root for copy in copies for root in copy[: len(stores)]]
+        terms = [root for copy in copies for root in copy[len(stores) :]]
+        outputs = [Row(array, dx) for dx in range(planes) for array, _ in stores]
+        residue, every = self.stencil.lattice[2]
+        used = range(residue, self.lanes, every) if every > 1 and self.lanes % every == 0 else ()
+        whole_starts = code.most(hi[2] - lo[2] - (self.lanes - 1), 0)
+        with code.loop(self._first(1, lo[1]), hi[1], self.stencil.lattice[1][1]) as y:
+            for step in self.rows.steps(values + terms, outputs, x, y, lo[2], hi[2], used):
+                is_crowded = len(stores) >= _MANY_OUTPUTS and not used and all(p.group == 1 for p in step.places)
+                if every > 1 and (self.vectors.masks_well or not used):
+                    self._keep(step, values, terms, self._mask(step.z, lo[2], hi[2]))
+                    continue
+                if step.is_whole:
+                    self._keep_whole(step, values, terms, is_crowded)
+                    continue
+                if not is_crowded:
+                    step.values(values + terms)  # Once, for both branches.
+                inside = code.builder.icmp_unsigned("<", (step.z - lo[2]).value, whole_starts.value)
+                with code.builder.if_else(inside, likely=True) as (whole, part):
+                    with whole:
+                        self._keep_whole(step, values, terms, is_crowded)
+                    with part:
+                        self._keep(step, values, terms, self._mask(step.z, lo[2], hi[2]))
+
+    def _keep(self, step: Step, values: list[Node], terms: list[Node], mask: Value | None) -> None:
+        """Store values to a step's outputs, and reduce terms."""
+        results = step.values(values + terms)
+        self.traffic.store(results[: len(values)], step.places, mask, step.used)
+        if mask is None and step.used:
+            mask = ir.VectorType(BIT, self.lanes)([lane in step.used for lane in range(self.lanes)])
+        for k, term in enumerate(results[len(values) :]):
+            self._accumulate(k % len(self.partials), term, mask)
+
+    def _keep_whole(self, step: Step, values: list[Node], terms: list[Node], one_by_one: bool) -> None:
+        """The same for a whole vector, perhaps with each value stored as soon as it is known."""
+        if not one_by_one:
+            self._keep(step, values, terms, None)
+            return
+        step = step.afresh()
+        step.values([n for n in walk(values + terms) if n.op in READS and source(n)[0] in step.outputs])
+        for value, place in zip(values, step.places, strict=True):
+            self.traffic.store(step.values([value]), [place], None)
+            step.release_inputs()
+        for k, term in enumerate(step.values(terms)):
+            self._accumulate(k % len(self.partials), term, None)
+
+    def _mask(self, z: Word, lo: Word, hi: Word) -> Value:
+        """The lanes that are points of the call."""
+        code, apply, splat = self.code, self.vectors.apply, self.vectors.splat
+        z = Word(code, code.opaque(z.value))  # Or LLVM would do part of this for every vector.
+        bounds = self._first(2, code.most(z, lo)) - z, hi - z
+        first, end = (splat(code.builder.trunc(code.least(b, self.lanes).value, INT)) for b in bounds)
+        lane = self.vectors.ramp(INT(0))
+        mask = apply("and", apply("greater_equal", lane, first), apply("less", lane, end))
+        if (step := self.stencil.lattice[2][1]) > 1:
+            rest = code.builder.urem(apply("subtract", lane, first), splat(INT(min(step, self.lanes))))
+            mask = apply("and", mask, apply("equal", rest, splat(INT(0))))
+        return mask
+
+    # Each reduction has a vector of partial results, which is folded into the tile's total at the end.
+
+    def _start_reduction(self, op: str) -> Value:
+        start = self.vectors.splat((DOUBLE if op == "add" else self.vectors.real.element)(IDENTITIES[op]))
+        cell = self.code.cell(start.type)
+        self.code.builder.store(start, cell)
+        return cell
+
+    def _accumulate(self, k: int, term: Value, mask: Value | None) -> None:
+        builder, op = self.code.builder, self.trace.reductions[k].op
+        if mask is not None:
+            term = builder.select(mask, term, self.vectors.constant(IDENTITIES[op], "real"))
+        partial = builder.load(self.partials[k])
+        builder.store(self.vectors.apply(op, partial, builder.fpext(term, partial.type)), self.partials[k])
+
+    def _finish_reductions(self) -> None:
+        builder = self.code.builder
+        for k, reduction in enumerate(self.trace.reductions):
+            partial, place = builder.load(self.partials[k]), self.code.totals + 8 * k
+            total = place.load(DOUBLE)
+            for lane in range(self.lanes):
+                term = builder.fpext(builder.extract_element(partial, INT(lane)), DOUBLE)
+                total = self.vectors.apply(reduction.op, total, term)
+            place.store(total)

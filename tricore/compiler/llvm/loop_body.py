@@ -1,0 +1,87 @@
+"""One pass of the innermost loop: the graph's values on one vector."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from tricore.compiler.llvm.builder import Value, Word
+from tricore.compiler.llvm.memory_access import Lanes, Place, Traffic
+from tricore.compiler.llvm.vectors import Vectors
+from tricore.language.graph import Array, Node
+
+#: With more loads than this from one row, its neighbours come from shuffles of aligned vectors.
+_MOST_UNALIGNED = 3
+READS = ("load", "ring")
+
+
+class Row(NamedTuple):
+    """A row of a field's array, or of a ring by its number, at offsets along the two slower axes."""
+
+    holder: Array | int
+    dx: int = 0
+    dy: int = 0
+
+
+def source(leaf: Node) -> tuple[Row, int]:
+    """The row that a `load` or `ring` leaf reads, and its offset in that row."""
+    holder, (dx, dy, dz) = leaf.value[:2]
+    return Row(holder, dx, dy), dz
+
+
+@dataclass
+class Step:
+    """It emits each value when that is first asked for."""
+
+    vectors: Vectors
+    z: Word
+    address: Callable[[Row, int], Place]
+    loads: Counter[Row]
+    outputs: Sequence[Row]
+    used: Lanes
+    invariants: dict[Node, Value]
+    """What was computed before the loop."""
+    is_whole: bool
+    """Whether it is known to lie wholly within the row."""
+    order: Callable[[Sequence[Node], Callable[[Node], bool]], list[Node]]
+    """`walk`, or another way through the graph."""
+    _computed: dict[Node, Value] = field(default_factory=dict, init=False)
+    _loaded: dict[tuple[Row, int], Value] = field(default_factory=dict, init=False)
+
+    @property
+    def places(self) -> list[Place]:
+        return [self.address(row, 0) for row in self.outputs]
+
+    def afresh(self) -> "Step":
+        """The same pass with nothing emitted yet, for another branch."""
+        return replace(self)
+
+    def values(self, roots: Sequence[Node]) -> list[Value]:
+        known = self.invariants | self._computed
+        for n in self.order(roots, known.__contains__):
+            if n in known:
+                continue
+            if n.op in READS:
+                known[n] = self._load(*source(n))
+            elif n.op == "index":
+                known[n] = self._computed[n] = self.vectors.ramp((self.z + n.value[1]).value)
+            else:
+                known[n] = self._computed[n] = self.vectors.apply(n.op, *(known[arg] for arg in n.args))
+        return [known[root] for root in roots]
+
+    def release_inputs(self) -> None:
+        """Load again what is needed again, which is cheaper than a spill. Rows that are written must be kept."""
+        self._loaded = {(row, dz): value for (row, dz), value in self._loaded.items() if row in self.outputs}
+
+    def _load(self, row: Row, dz: int) -> Value:
+        if (row, dz) not in self._loaded:
+            vectors, lanes, used = self.vectors, self.vectors.lanes, self.used
+            if dz and row in self.outputs and used and 0 <= used[0] + dz <= used[-1] + dz < lanes:
+                # A load that overlaps the last pass's store would wait until that has reached the cache.
+                value = vectors.window(self._load(row, 0), self._load(row, 0), dz % lanes)
+            elif (lane := dz % lanes) and vectors.shuffles_well and self.loads[row] > _MOST_UNALIGNED:
+                value = vectors.window(self._load(row, dz - lane), self._load(row, dz - lane + lanes), lane)
+            else:
+                value = Traffic(vectors).load(self.address(row, dz))
+            self._loaded[row, dz] = value
+        return self._loaded[row, dz]

@@ -1,0 +1,181 @@
+"""Emit the innermost loop: some expressions along one row, a vector at a time.
+
+Vectors start at global indices that are multiples of their length, where every field is aligned.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tricore.axes import Vector
+from tricore.compiler.llvm.builder import BYTE, DOUBLE, Value, Word
+from tricore.compiler.llvm.loop_body import READS, Row, Step, source
+from tricore.compiler.llvm.memory_access import Lanes, Place, Traffic
+from tricore.compiler.llvm.routine import Routine
+from tricore.compiler.llvm.vectors import Vectors
+from tricore.language.graph import Array, Node, walk, walk_by_levels
+
+#: Hardware prefetchers keep up with this many rows at once. A loop over more asks ahead for those that are new,
+#: if they are few enough to repay it. So do the loops of a staged kernel, which interrupt each other.
+_MOST_STREAMS, _PREFETCH_BYTES = 24, 256
+
+
+#: A base with this many loads gets a register of its own. The others share one index.
+_FEWEST_FOR_A_CURSOR = 6
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Where a stage's planes lie. Point (0, 0) of its plane 0 would be `start` bytes after `origin`."""
+
+    origin: Word
+    start: int
+    planes: int
+    plane_bytes: int
+    row_bytes: int
+
+
+def _fronts(rows: Collection[Row], planes: int) -> list[Row]:
+    """The rows worth prefetching: the last of each array's leading planes, which no earlier pass has touched."""
+    last = {(row.holder, row.dx): row for row in sorted(rows, key=lambda row: row.dy) if isinstance(row.holder, Array)}
+    leading = dict(sorted(last))
+    return [row for (holder, dx), row in last.items() if dx > leading[holder] - planes]
+
+
+class Rows:
+    def __init__(
+        self,
+        code: Routine,
+        vectors: Vectors,
+        roots: Sequence[Node],
+        numbers: int,
+        strides: Sequence[tuple[int, Vector]],
+        unroll: int,
+    ) -> None:
+        """Reads the operands, and computes what is the same at every point."""
+        self.rings: dict[int, Ring] = {}
+        self.in_strips = False
+        self._code, self._vectors, self._strides, self._unroll = code, vectors, strides, unroll
+        self._traffic = Traffic(vectors)
+        self._fields = [code.operands[numbers + slot] for slot in range(len(strides))]
+        self._constants: dict[Node, Value] = {}
+        for n in walk(roots):
+            if n.op == "const":
+                with np.errstate(over="ignore"):
+                    value = np.array(n.value, f"f{vectors.itemsize}").item() if n.kind == "real" else n.value
+                self._constants[n] = vectors.constant(value, n.kind)
+            elif n.op == "number":
+                number = (code.operands + 8 * n.value).load(DOUBLE)
+                self._constants[n] = vectors.splat(code.builder.fptrunc(number, vectors.real.element))
+            else:
+                self._compute_if_ready(n, self._constants)
+
+    def steps(
+        self, roots: Sequence[Node], outputs: Sequence[Row], x: Word, y: Word, lo: Word, hi: Word, used: Lanes = ()
+    ) -> Iterator[Step]:
+        """Loop over the vectors that have a point from `lo` up to `hi`. Only the `used` lanes matter.
+
+        The caller emits each step that it is given: one, or more where the loop is unrolled.
+        """
+        code, vectors, lanes = self._code, self._vectors, self._vectors.lanes
+        nodes = walk(roots)
+        loads = Counter(source(n)[0] for n in nodes if n.op in READS)
+        starts = {row: self._start(row, x, y) for row in (*loads, *outputs)}
+
+        # Not the rows of one value. Ahead of such a profile may lie an unmapped page, which each prefetch looks up.
+        streams = [row for row in starts if not isinstance(row.holder, Array) or self._strides[row.holder.slot][1][2]]
+
+        values = dict(self._constants)
+        for n in nodes:  # What does not vary along the row is computed before it.
+            if n.op == "load" and not n.value.axes[2]:
+                start, offset = starts[source(n)[0]]
+                values[n] = vectors.splat((start + offset).load(vectors.real.element))
+            elif n.op == "index" and n.value[0] < 2:
+                values[n] = vectors.splat(((x, y)[n.value[0]] + n.value[1]).value)
+            elif n not in values:
+                self._compute_if_ready(n, values)
+        bases = {self._base(row): (code.opaque(start.pointer), self._group(row)) for row, (start, _) in starts.items()}
+
+        accesses = Counter(self._base(row) for row in loads.elements())
+        # Staged kernels have several long sums with the same weights. Side by side, they hide each other's latency.
+        order = walk_by_levels if self.rings else walk
+
+        def step(z: Word, is_whole: bool) -> Step:
+            # Left to itself, LLVM spends an instruction on each row's address.
+            along = Word(code, code.opaque(z.value))
+            cursors = {
+                key: code.builder.gep(base, [(along * (group * vectors.itemsize)).value], source_etype=BYTE)
+                for key, (base, group) in bases.items()
+            }
+            cursors |= {
+                key: code.opaque(cursors[key]) for key, count in accesses.items() if count >= _FEWEST_FOR_A_CURSOR
+            }
+
+            def address(row: Row, dz: int) -> Place:
+                group = self._group(row)
+                component = row.holder.component if isinstance(row.holder, Array) and group > 1 else 0
+                offset = starts[row][1] + (dz * group - component) * vectors.itemsize
+                return Place(cursors[self._base(row)], offset, group, component)
+
+            self._prefetch(streams, outputs, address)
+            return Step(vectors, z, address, loads, outputs, used, values, is_whole, order)
+
+        position = code.variable(lo & -lanes)
+        with code.forever() as leave_if:
+            if self._unroll > 1:
+                with code.forever() as leave_unrolled_if:
+                    z = Word(code, position.value)
+                    leave_unrolled_if((z < lo) | (z + self._unroll * lanes > hi))
+                    for k in range(self._unroll):
+                        yield step(z + k * lanes, is_whole=True)
+                    position.set(z + self._unroll * lanes)
+            z = Word(code, position.value)
+            leave_if(z >= hi)
+            yield step(z, is_whole=False)
+            position.set(z + lanes)
+
+    def _prefetch(self, streams: Sequence[Row], outputs: Sequence[Row], address: Callable[[Row, int], Place]) -> None:
+        def next_along(axis: int, row: Row) -> Place:
+            assert isinstance(row.holder, Array)
+            place = address(row, 0)
+            return place._replace(offset=place.offset + self._strides[row.holder.slot][1][axis])
+
+        fronts = _fronts(streams, len({row.dx for row in outputs}) or 1)
+        if self.in_strips:  # Further along the row lies the next strip, which is not wanted yet.
+            for row in fronts:
+                self._traffic.prefetch(next_along(1, row))
+        elif self.rings or len(streams) > max(_MOST_STREAMS, 2 * len(fronts)):
+            for row in fronts:
+                self._traffic.prefetch(address(row, _PREFETCH_BYTES // self._vectors.itemsize))
+        if any(row.holder in self.rings and row not in outputs for row in streams):
+            # A stage has too little arithmetic to hide a new plane's misses, so its readers fetch that for it.
+            for row in fronts:
+                if row.dx > 0:
+                    self._traffic.prefetch(next_along(0, row), level=2)
+
+    def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:
+        if n.args and all(arg in values for arg in n.args):
+            values[n] = self._vectors.apply(n.op, *(values[arg] for arg in n.args))
+
+    def _base(self, row: Row) -> object:
+        """Equal for rows that lie a constant distance apart."""
+        if isinstance(row.holder, Array):
+            return row.holder.slot
+        return "rings" if self.rings[row.holder].planes == 1 else (row.holder, row.dx)
+
+    def _group(self, row: Row) -> int:
+        """How many values lie together at each point of a row."""
+        along = self._strides[row.holder.slot][1][2] if isinstance(row.holder, Array) else 0
+        return max(1, along // self._vectors.itemsize)
+
+    def _start(self, row: Row, x: Word, y: Word) -> tuple[Word, int]:
+        """Where a row's point 0 would lie: an address that its neighbours share, and a constant beyond it."""
+        if isinstance(row.holder, Array):
+            slot, component = row.holder
+            between, (sx, sy, _) = self._strides[slot]
+            return self._fields[slot] + x * sx + y * sy, component * between + row.dx * sx + row.dy * sy
+        ring = self.rings[row.holder]
+        plane = ((x + row.dx) % ring.planes + ring.planes) % ring.planes if ring.planes > 1 else 0
+        return ring.origin + y * ring.row_bytes + plane * ring.plane_bytes, ring.start + row.dy * ring.row_bytes

@@ -1,0 +1,70 @@
+"""Which transformations a kernel's loops get on a CPU, and why."""
+
+from collections import Counter
+from math import ceil, prod
+from typing import NamedTuple
+
+from tricore.compiler.llvm.target import Target
+from tricore.compiler.stencil import Stencil
+from tricore.language.graph import Node, walk
+
+#: Planes that are computed at once share their column of loads. For each number, the most nodes that registers allow.
+_LARGEST_JAMMED = {4: 32, 2: 120}
+#: On a block of fewer points, that does not repay the time to compile it.
+SMALLEST_JAMMED_BLOCK = 1 << 17
+#: Bytes in the first cache of the CPUs that gain from strips. Zen 3 loses a tenth.
+_FIRST_CACHE = {"znver5": 48 << 10}
+#: Shorter strips, in bytes, lose more at their ends than the first cache gains.
+_SHORTEST_STRIP = 384
+
+
+class Decision(NamedTuple):
+    applied: bool
+    legal: bool
+    factor: int
+    reason: str
+
+
+def unrolling(stencil: Stencil) -> Decision:
+    """Vectors of a row in one pass of the inner loop."""
+    if stencil.unroll is None:
+        return Decision(False, True, 1, "it is done only when set: a core overlaps successive vectors by itself")
+    return Decision(stencil.unroll > 1, True, stencil.unroll, f"it was set to {stencil.unroll}")
+
+
+def jamming(stencil: Stencil, roots: list[Node], wanted: int | None) -> Decision:
+    """Unroll-and-jam: planes of axis 0 in one pass of the inner loop. `roots` are those that remain after staging."""
+    nodes = walk(roots)
+    if any(n.op == "ring" for n in nodes):
+        return Decision(False, False, 1, "a staged kernel fills its rings a plane at a time")
+    if stencil.lattice[0][1] > 1:
+        return Decision(False, False, 1, "over= skips planes")
+    if stencil.block[0] == 1:
+        return Decision(False, False, 1, "the block has one plane")
+    if wanted is not None:
+        return Decision(wanted > 1, True, wanted, f"it was set to {wanted}")
+    columns = Counter((n.value.array, n.value.offset[1:]) for n in nodes if n.op == "load")
+    if max(columns.values(), default=0) < 2:
+        return Decision(False, True, 1, "neighbouring planes share no load")
+    if prod(stencil.block) < SMALLEST_JAMMED_BLOCK:
+        return Decision(False, True, 1, "the block is too small to repay the compiling")
+    if planes := max((planes for planes, most in _LARGEST_JAMMED.items() if len(nodes) <= most), default=0):
+        return Decision(True, True, planes, "neighbouring planes share loads")
+    return Decision(False, True, 1, f"{len(nodes)} operations a plane would crowd the registers")
+
+
+def strip_columns(stencil: Stencil, roots: list[Node], planes: int, target: Target) -> int | None:
+    """The length of the strips that rows are cut into, if any, so that the next pass finds them in the first cache."""
+    first_cache = _FIRST_CACHE.get(target.cpu)
+    if not first_cache or not target.has_avx512 or any(step > 1 for _, step in stencil.lattice):
+        return None
+    touched = [(n.value.array, *n.value.offset[:2]) for n in walk(roots) if n.op == "load" and n.value.axes[2]]
+    touched += [(array, 0, 0) for array, _ in stencil.trace.stores]
+    rows = {(array, dx + plane, dy) for array, dx, dy in touched for plane in range(planes)}
+    read_again = sum((array, dx, dy - 1) in rows for array, dx, dy in rows)
+    columns, column_bytes = stencil.block[2], len(rows) * stencil.itemsize
+    if 2 * read_again < len(rows) or columns * column_bytes <= 2 * first_cache // 3:
+        return None
+    lanes, strips = target.vector_bytes // stencil.itemsize, ceil(columns * column_bytes / (first_cache // 2))
+    length = ceil(columns / strips / lanes) * lanes
+    return length if length * stencil.itemsize >= _SHORTEST_STRIP else None

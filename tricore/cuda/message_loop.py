@@ -1,0 +1,87 @@
+"""Run a plan that has messages. The host only issues work and moves messages; it never waits for the whole card.
+
+Each neighbour has a stream, on which its pack and the copy down, or the copy up and its unpack, follow each other.
+A send is posted when its own stream's event has passed. Each edge has a stream too, and waits for events alone.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tricore.cuda.adapter import Gpu
+from tricore.cuda.streams import MAIN, streams_of
+from tricore.device.task_queue import TaskQueue
+from tricore.schedule.plan import Task
+from tricore_instrumentation.record import Site
+
+#: With the main stream and the clock's, these stay within the card's 32 queues.
+_EDGE_STREAMS, _NEIGHBOUR_STREAMS = 6, 18
+
+
+def _choose_streams(tasks: Sequence[Task], is_edge: Callable[[Task], bool]) -> dict[int, str]:
+    """With no middle, the plan is `plain`, and its computing stays on the main stream."""
+    overlaps = any(task.background for task in tasks)
+    peers = {peer: k for k, peer in enumerate(sorted({task.peer for task in tasks if task.peer >= 0}))}
+    chosen, edges = {}, 0
+    for number, task in enumerate(tasks):
+        if task.kind in ("pack", "unpack"):
+            chosen[number] = f"neighbour {peers[task.peer] % _NEIGHBOUR_STREAMS}"
+        elif task.kind in ("compute", "copy") and overlaps and is_edge(task):
+            chosen[number], edges = f"edge {edges % _EDGE_STREAMS}", edges + 1
+        elif task.kind in ("compute", "copy"):
+            chosen[number] = MAIN
+    return chosen
+
+
+class Relay:
+    """Gives each task a stream, and makes its dependencies into waits for events."""
+
+    def __init__(self, gpu: Gpu, tasks: Sequence[Task], agenda: TaskQueue, is_edge: Callable[[Task], bool]) -> None:
+        self._gpu, self._streams, self._agenda = gpu, streams_of(gpu), agenda
+        self._stream_of = chosen = _choose_streams(tasks, is_edge)
+        self._side_streams = sorted(set(chosen.values()) - {MAIN})
+        self._events = {number: gpu.event(self) for number in chosen}
+        #: All earlier rounds have rejoined the main stream, so this one event stands for them.
+        self.start = gpu.event(self)
+        #: For each task, the events of those that it comes after, on other streams.
+        self.waits = [
+            [self._events[t] for t in task.after if t in chosen and chosen[t] != chosen.get(number)]
+            for number, task in enumerate(tasks)
+        ]
+
+    def run(
+        self,
+        regions: Sequence[Site],
+        issue: Callable[[int, str], None],
+        messages: Mapping[int, tuple[Any, Sequence[int]]],
+    ) -> None:
+        """`issue(task, stream)` puts a task's work on a stream. A message has a buffer, and the events that free it."""
+        gpu, streams, agenda = self._gpu, self._streams, self._agenda
+        gpu.record(self.start, streams[MAIN])
+        for name in self._side_streams:
+            gpu.wait(streams[name], self.start)
+
+        held: list[int] = []  # Messages whose buffer the card is still using.
+        agenda.begin(regions)
+        while agenda.ready or agenda.flying or held:
+            while agenda.ready:
+                number = agenda.take()
+                if number in messages:
+                    held.append(number)
+                    continue
+                stream = self._stream_of[number]
+                for event in self.waits[number]:
+                    gpu.wait(streams[stream], event)
+                issue(number, stream)
+                gpu.record(self._events[number], streams[stream])
+                agenda.finish(number)
+            for number in [n for n in held if all(map(gpu.is_done, messages[n][1]))]:
+                held.remove(number)
+                agenda.post(number, messages[number][0])
+            if agenda.flying:
+                agenda.poll(wait=not (held or agenda.ready))
+            if held:
+                os.sched_yield()
+
+        for name in self._side_streams:
+            gpu.wait(streams[MAIN], streams.mark(streams[name]))

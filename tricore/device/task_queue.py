@@ -1,0 +1,123 @@
+"""Follow a plan's dependencies and messages while a device runs it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from heapq import heappop, heappush
+from time import perf_counter_ns
+from typing import Any
+
+from tricore.cluster.communicator import Communicator
+from tricore.schedule.partial_plans import left_out
+from tricore.schedule.plan import Task
+from tricore_instrumentation.record import Site
+
+#: MPI moves large messages only while it is being called, so work stops for it, at intervals between these nanoseconds.
+_SOONEST_POLL, _LATEST_POLL = 200_000, 2_000_000
+#: With no message under way it stops this often, so that Python can take a signal.
+SLICE = 100_000_000
+
+
+class TaskQueue:
+    """Which tasks are ready, and which messages are under way. Tasks that are `urgent` come before the others."""
+
+    def __init__(self, tasks: Sequence[Task], communicator: Communicator, urgent: Callable[[Task], bool]) -> None:
+        self._tasks, self._communicator = tasks, communicator
+        self._turns = [(not urgent(task), number) for number, task in enumerate(tasks)]
+        self._followers: list[list[int]] = [[] for _ in tasks]
+        for number, task in enumerate(tasks):
+            for earlier in task.after:
+                self._followers[earlier].append(number)
+        self._all_blockers = [len(task.after) for task in tasks]
+        # Messages have no tags, so each also waits until the one before it, to or from that peer, has been posted.
+        self._next_in_line: list[list[int]] = [[] for _ in tasks]
+        last: dict[tuple[str, int], int] = {}
+        for number, task in enumerate(tasks):
+            if task.kind in ("send", "receive"):
+                if (task.kind, task.peer) in last:
+                    self._next_in_line[last[task.kind, task.peer]].append(number)
+                    self._all_blockers[number] += 1
+                last[task.kind, task.peer] = number
+        self._first = [number for number, blockers in enumerate(self._all_blockers) if not blockers]
+        #: When the latest send was posted, and how long after one the latest receive ended.
+        self._sent = self._answer = 0
+
+    def begin(self, regions: Sequence[Site]) -> None:
+        """`regions` has, for each `cause` of a task, the region that issued it."""
+        self._regions, self._left_out, self._blockers = regions, left_out(regions[0]), self._all_blockers.copy()
+        self.ready: list[tuple[bool, int]] = []
+        self.flying: list[tuple[int, int]] = []
+        self._requests: list[Any] = []
+        self._release(self._first.copy())
+
+    def run(self, regions: Sequence[Site], buffers: Mapping[int, Any], work: Callable[[int, int], bool]) -> None:
+        """Run the plan on the host. `work(task, nanoseconds)` works for about so long, and says if it is done."""
+        self.begin(regions)
+        while self.ready or self.flying:
+            if self.ready:
+                number = self.take()
+                if number in buffers:
+                    self.post(number, buffers[number])
+                    continue
+                if work(number, self._until_poll() if self.flying else SLICE):
+                    self.finish(number)
+                else:
+                    self.offer(number)
+            if self.flying:
+                self.poll(wait=not self.ready)
+
+    def _until_poll(self) -> int:
+        """Each poll costs work, and a message that is noticed late leaves the link idle. So poll when one is due."""
+        return min(max(abs(self._sent + self._answer - perf_counter_ns()) // 2, _SOONEST_POLL), _LATEST_POLL)
+
+    def take(self) -> int:
+        return heappop(self.ready)[1]
+
+    def offer(self, number: int) -> None:
+        heappush(self.ready, self._turns[number])
+
+    def finish(self, number: int) -> None:
+        self._release(self._unblock(self._followers[number]))
+
+    def _unblock(self, followers: list[int]) -> list[int]:
+        """Returns those that now wait for nothing."""
+        for follower in followers:
+            self._blockers[follower] -= 1
+        return [follower for follower in followers if not self._blockers[follower]]
+
+    def _release(self, freed: list[int]) -> None:
+        for number in freed:  # It grows, by those that follow a task that is left out.
+            if self._tasks[number].kind in self._left_out:
+                freed += self._unblock(self._next_in_line[number]) + self._unblock(self._followers[number])
+            else:
+                self.offer(number)
+
+    def post(self, number: int, buffer: Any) -> None:
+        """Start a send or a receive of some bytes."""
+        task = self._tasks[number]
+        if not self.flying:
+            self._flying_since = perf_counter_ns()
+        if task.kind == "send":
+            self._sent = perf_counter_ns()
+        start = self._communicator.send if task.kind == "send" else self._communicator.receive
+        with self._regions[task.cause].child("waiting", task.kind):
+            self._requests.append(start(buffer, task.peer))
+        self.flying.append((number, len(buffer)))
+        if self._next_in_line[number]:
+            self._release(self._unblock(self._next_in_line[number]))
+
+    def poll(self, wait: bool) -> None:
+        """Let MPI work, and finish the messages that are done."""
+        region = self._regions[self._tasks[self.flying[0][0]].cause]
+        with region.child("waiting", "wait" if wait else "poll"):
+            done = self._communicator.finished(self._requests, wait)
+        now, flight = perf_counter_ns(), region.child("in_flight")
+        flight.nanoseconds += now - self._flying_since
+        self._flying_since = now
+        for position in sorted(done, reverse=True):
+            del self._requests[position]
+            number, size = self.flying.pop(position)
+            if self._tasks[number].kind == "send":
+                flight.count += 1
+                flight.bytes += size
+            else:
+                self._answer = now - self._sent
+            self.finish(number)

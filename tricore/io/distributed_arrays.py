@@ -1,0 +1,250 @@
+"""Write arrays that are shared among ranks to one file.
+
+The first rank lays the file out under a draft name, with each array as one run of bytes. Every rank then writes its
+own blocks straight to their places, on a thread of its own. So nothing is gathered, and HDF5 need not be a parallel
+build; but the ranks must share a file system.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tricore.cluster.communicator import Communicator, communicator
+from tricore.errors import TricoreError
+from tricore.io.arrays import HDF5_SUFFIXES
+from tricore.io.blocks import Blocks, Window, hdf5_layout, npy_layout, ranges_of, write_box
+from tricore.io.checksums import checksum, share_in_file, totals
+from tricore.io.memory_file import Sketch
+from tricore.io.output import on_first, raise_on_all
+from tricore_instrumentation import drafts
+from tricore_instrumentation.drafts import check_writable, new_draft, publish, remove_old_drafts, unwritable
+
+
+def write_arrays(
+    path: str | os.PathLike[str], arrays: Mapping[str, Any], attrs: Mapping[str, Any] | None = None, comm: Any = None
+) -> None:
+    """Write fields, `Blocks`, and small arrays that every rank has, to a `.h5` file; or one of them to a `.npy` file.
+
+    It is collective over `comm`, by default the whole job. No rank holds more than its own blocks. The file appears
+    whole or not at all, and if any rank cannot write, all of them raise the same error. A `.npy` file has no `attrs`.
+    """
+    with ArrayFile(path, arrays, attrs, comm):
+        pass
+
+
+class ArrayFile:
+    """`write_arrays` for data that arrives over time: inside the `with`, `write` fills in what `Blocks` left out.
+
+    Entering and leaving are collective. With a `draft` of your own naming, on the file system of `path`, an unfinished
+    file outlasts the run. A later run that passes the last `flush`'s result as `kept` goes on with it.
+    """
+
+    kept: dict[str, str]
+    """Once entered, those of the arrays in the argument `kept` that are still sound, and need no writing."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        arrays: Mapping[str, Any],
+        attrs: Mapping[str, Any] | None = None,
+        comm: Any = None,
+        *,
+        draft: str | os.PathLike[str] | None = None,
+        kept: Mapping[str, str] | None = None,
+    ) -> None:
+        self._path, self._given, self._attrs = Path(path), arrays, attrs or {}
+        self._ranks = comm if isinstance(comm, Communicator) else communicator(comm)
+        self._lasting, self.kept = None if draft is None else Path(draft), dict(kept or {})
+        self._lay = self._layout()
+        self._arrays = {name: self._described(value) for name, value in arrays.items()}
+        self._thread = ThreadPoolExecutor(1, "tricore-writer")
+        self._pending: Future[None] | None = None
+        self._written: Counter[str] = Counter()
+        self._shares: Counter[str] = Counter()
+        self._trouble: str | None = None
+        self._closing = ExitStack()
+
+    def __enter__(self) -> "ArrayFile":
+        arrays = sorted((name, array.shape, str(np.dtype(array.dtype))) for name, array in self._arrays.items())
+        self._ranks.agree("the writing of a file", {"the file": str(self._path), "the list of arrays": arrays})
+        self._draft, self._offsets = on_first(self._ranks, self._lay_out)
+        if not self._lasting:  # A signal may reach any one rank.
+            drafts.unfinished.add(self._draft)
+        try:
+            self._open()
+            self._agree()
+            self.kept = self._sound(self.kept)
+            self._write_given()
+        except BaseException:
+            self._abandon()
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:  # The other ranks may not come.
+            self._abandon()
+            return
+        try:
+            self._submit(os.fsync, self._descriptor)
+            self._wait()
+            self._attempt(self._closing.close)
+            self._agree()
+            self._check_whole()
+            on_first(self._ranks, lambda: self._attempt(publish, self._draft, self._path))
+            self._agree()
+        except BaseException:
+            self._abandon()
+            raise
+
+    def flush(self) -> dict[str, str]:
+        """Collective. Put what has been written on the disk. Returns the checksums of a `draft`'s whole arrays."""
+        self._submit(os.fsync, self._descriptor)
+        self._wait()
+        self._agree()
+        whole = [name for name, count in self._counts().items() if count == prod(self._arrays[name].shape)]
+        sums = zip(whole, totals(self._ranks, [self._shares[name] for name in whole]), strict=True)
+        return self.kept | {name: f"{value:016x}" for name, value in sums if self._lasting}
+
+    def write(self, name: str, window: Window, values: Any) -> None:
+        """Copy `values` for `array[window]`, and write them in the background, once the write before has ended.
+
+        A rank may call it alone, unless `values` is a field. `window` then gives the axes before the field's own.
+        """
+        array = self._arrays[name]
+        self._wait()
+        if _is_field(values):
+            if tuple(values.shape) != tuple(array.shape[len(window) :]):
+                raise TricoreError(f"{values!r} does not fit '{name}', whose shape is {array.shape}.")
+            own = (values.grid.block[axis] for axis in values.axes)
+            window = (*window, *[slice(None)] * (values.components is not None), *own)
+            with values.edit() as block:
+                copy = _copied(block, array.dtype)
+        else:
+            copy = _copied(values, array.dtype)
+        ranges = ranges_of(window, array.shape)
+        if copy.size != prod(map(len, ranges)):
+            raise TricoreError(f"Values of the shape {copy.shape} do not fit {window} of '{name}'.")
+        self._written[name] += copy.size
+        if copy.size:
+            self._submit(self._write_box, name, ranges, copy)
+
+    def _write_box(self, name: str, ranges: list[range], values: NDArray[Any]) -> None:
+        write_box(self._descriptor, self._offsets[name], self._arrays[name].shape, ranges, values)
+        if self._lasting:
+            self._shares[name] += checksum(values.reshape([*map(len, ranges)]), [along.start for along in ranges])
+
+    def _write_given(self) -> None:
+        for name, value in self._given.items():
+            if _is_field(value):
+                self.write(name, (), value)
+            self._write_parts(name)
+
+    def _write_parts(self, name: str) -> None:
+        try:
+            for window, values in self._arrays[name].parts:
+                self.write(name, window, values)
+        except TricoreError as error:  # It may be this rank's alone, and the others must hear of it.
+            self._trouble = str(error)
+
+    def _described(self, value: Any) -> Blocks:
+        if isinstance(value, Blocks):
+            return Blocks(tuple(map(int, value.shape)), value.dtype, value.parts, value.attrs)
+        if _is_field(value):
+            if value.grid.ranks != self._ranks.size:
+                raise TricoreError(f"{value!r} lives on other ranks than those that write it. Pass its grid's comm.")
+            return Blocks(value.shape, value.grid.dtype)
+        whole = np.asarray(value)
+        return Blocks(whole.shape, whole.dtype, [((), whole)] if self._ranks.rank == 0 else [])
+
+    def _layout(self) -> Any:
+        suffix, count = self._path.suffix.lower(), len(self._given)
+        if suffix not in (".npy", *HDF5_SUFFIXES):
+            raise TricoreError(f"Cannot write {self._path}: its name must end in .h5 or .npy.")
+        if suffix == ".npy" and count != 1:
+            raise TricoreError(f"Cannot write {self._path}: a .npy file holds one array, not {count}. Use .h5.")
+        return npy_layout if suffix == ".npy" else hdf5_layout
+
+    def _lay_out(self) -> tuple[Path, dict[str, int]]:
+        """The same arrays give the same places, so a draft's values outlast it."""
+        check_writable(self._path)
+        remove_old_drafts(self._path)
+        self._draft = draft = self._lasting or new_draft(self._path)
+        try:
+            offsets = self._lay(sketch := Sketch(), self._arrays, self._attrs)
+            sketch.copy_to(draft, keep=bool(self.kept))
+            return draft, offsets
+        except BaseException as error:
+            self._abandon()
+            if isinstance(error, OSError):
+                raise unwritable(self._path, error) from None
+            raise
+
+    def _sound(self, kept: Mapping[str, str]) -> dict[str, str]:
+        names = [name for name in kept if name in self._arrays]
+        shares = [share_in_file(self._draft, self._offsets[name], self._arrays[name], self._ranks) for name in names]
+        sums = zip(names, totals(self._ranks, shares), strict=True)
+        return {name: kept[name] for name, value in sums if f"{value:016x}" == kept[name]}
+
+    def _open(self) -> None:
+        try:
+            self._descriptor = os.open(self._draft, os.O_WRONLY)
+            self._closing.callback(os.close, self._descriptor)
+        except OSError as error:
+            self._trouble = f"{unwritable(self._path, error)} Every rank must be able to write to its folder."
+        self._closing.callback(self._thread.shutdown)
+
+    def _submit(self, *call: Any) -> None:
+        self._wait()
+        if self._trouble is None:
+            self._pending = self._thread.submit(*call)
+
+    def _wait(self) -> None:
+        pending, self._pending = self._pending, None
+        if pending:
+            self._attempt(pending.result)
+
+    def _attempt(self, function: Any, *arguments: Any) -> None:
+        try:
+            function(*arguments)
+        except OSError as error:
+            self._trouble = str(unwritable(self._path, error))
+
+    def _agree(self) -> None:
+        raise_on_all(self._ranks, self._trouble)
+
+    def _counts(self) -> dict[str, int]:
+        """The values that all ranks have written, of each array that is not kept."""
+        names = sorted(self._arrays.keys() - self.kept.keys())
+        return dict(zip(names, totals(self._ranks, [self._written[name] for name in names]), strict=True))
+
+    def _check_whole(self) -> None:
+        for name, count in self._counts().items():
+            if count < (size := prod(self._arrays[name].shape)):
+                raise TricoreError(
+                    f"Cannot write {self._path}: the ranks gave {count:,} of the {size:,} values of '{name}'."
+                )
+
+    def _abandon(self) -> None:
+        with suppress(OSError):
+            self._closing.close()
+        with suppress(OSError):
+            if not self._lasting:
+                self._draft.unlink()
+
+
+def _is_field(value: Any) -> bool:
+    return hasattr(value, "grid") and hasattr(value, "edit")
+
+
+def _copied(values: Any, dtype: DTypeLike) -> NDArray[Any]:
+    if hasattr(values, "__cuda_array_interface__"):
+        return np.asarray(values.get(), dtype, order="C")
+    return np.array(values, dtype, order="C")

@@ -1,0 +1,60 @@
+"""All the probes together, by way of the cache."""
+
+import json
+import os
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+
+from tricore import settings
+from tricore.cluster import instruments, launcher
+from tricore.cluster.communicator import library
+from tricore.cluster.placement import place
+from tricore.cluster.startup import whole_job
+from tricore.compiler import cache
+from tricore.compiler.llvm.target import host
+from tricore.cuda import adapter
+from tricore.errors import TricoreError
+from tricore.machine import allowed_cores, cache_sizes, cpu_quota
+from tricore.probes import cpu, network
+from tricore.probes.saved_probes import FOLDER, VERSION
+from tricore_instrumentation.record.facts import of_process
+
+
+def _card() -> adapter.Gpu | None:
+    if settings.device() == "cuda":
+        return adapter.connect(launcher.rank_on_node() or 0)
+    with suppress(TricoreError):
+        if settings.device() == "auto" and adapter.is_installed():
+            return adapter.connect(launcher.rank_on_node() or 0)
+    return None
+
+
+def probe(refresh: bool) -> tuple[dict[str, Any], bool]:
+    """Collective over the whole job, and whole on rank 0. Also says whether it came from the cache.
+
+    Rank 0 measures its node with all the cores that it may use, while the others sleep.
+    """
+    job, world, card = instruments.job(), whole_job(), _card()
+    threads = place([allowed_cores()], 0, 0, cpu_quota(), settings.threads()).threads
+    layout = {"ranks": job.size, "nodes": len(set(network.nodes(world))) if job.size > 1 else 1, "threads": threads}
+    machine = of_process()["machine"] | {"vector_bits": 8 * host().vector_bytes, "cache_bytes": cache_sizes()}
+    described = {"layout": layout, "machine": machine, "mpi": library()[0] if job.size > 1 else None}
+    key = json.dumps([described, card and card.name, [(k, v) for k, v in sorted(os.environ.items()) if k[:3] == "FI_"]])
+    stored = None if refresh or job.rank else cache.load(FOLDER, key)
+    if job.everyone(stored is not None)[0]:
+        return json.loads(stored or "{}"), True
+
+    found = {"version": VERSION, "date": time.strftime("%Y-%m-%d %H:%M%z"), **described, "gpu": None}
+    if job.rank == 0:
+        found |= cpu.probe(threads)
+        if card:
+            from tricore.probes import gpu
+
+            found["gpu"] = gpu.probe(card)
+    job.meet()
+    found["network"] = network.probe(world, job.meet) if job.size > 1 else None
+    for own in (key, socket.gethostname()) if job.rank == 0 else ():
+        cache.save(FOLDER, own, json.dumps(found).encode())
+    return found, False
