@@ -11,7 +11,7 @@ import pytest
 
 from tests import constructed
 from tests.portal.characters import DENSE, profile
-from tricore_instrumentation.store import Labels, Query, open_store
+from tricore_instrumentation.store import Labels, Query, open_store, sources
 
 GOLDEN = Path(__file__).parents[1] / "store" / "version-1"
 
@@ -74,6 +74,14 @@ def test_a_truncated_record_is_marked_and_counts_in_no_trend(team, visitor, tmp_
     page = visitor.visit(f"{team.url}/#/trend?app=heat")
     assert page.rows("#figures") == {"2": ["100 ms"], "1": ["100 ms"]}
     assert "Left out, for being incomplete: 1 run." in page.text("#answer")
+
+
+def test_a_runs_page_gives_the_efficiency_of_its_main_loop_as_its_headlines_do(team, visitor, tmp_path):
+    package = sources.read(run(tmp_path / "run", 100)).package(Labels())
+    package.document["main_loop"] = {"efficiency": {"ranks": {"parallel": 0.62}}}
+    team.store.put([package])
+    page = visitor.visit(f"{team.url}/#/entry?id={package.entry.id}")
+    assert "Parallel efficiency 62% in the main loop" in page.text("#answer")
 
 
 def test_in_a_store_of_version_1_a_nameless_entry_opens_and_a_truncated_run_is_marked(visitor, tmp_path):

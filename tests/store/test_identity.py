@@ -145,3 +145,13 @@ def test_what_a_server_of_version_1_adds_after_the_upgrade_is_found_again(old_pl
                 connection.execute("UPDATE entries SET digest = NULL WHERE id = ?", [first.id])
         assert store.put([sources.read(SAME).package(Labels(app="cg", version="1"))]) == 0
         assert (add(store, "cg", "2")[1], add(store, "cg", "1")) == (True, (first, False))
+
+
+def test_the_same_record_is_no_change_for_having_been_analysed_by_version_1(old_place):
+    with open_store(old_place) as store:
+        metric = "efficiency.ranks.parallel"
+        old = store.update(OLD_RUN, Labels(metrics={metric: 0.123}))  # This stands for the figure of an old definition.
+        new, _ = store.add(store.content(OLD_RUN), Labels(name=old.name, app=old.app, version="2.0"))
+        assert (old.old_analysis, new.old_analysis) == (True, False)
+        assert (questions.check(store, new.id, OLD_RUN, metric, 0).change, store.entry(OLD_RUN)) == (0, old)
+        assert "Analysed by tricore 0.1" in " ".join(questions.trend(store, Query(), metric, "app").sentences)

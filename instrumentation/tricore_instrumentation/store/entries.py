@@ -16,6 +16,7 @@ LONGEST_WORD, MOST_TAGS, MOST_METRICS = 200, 100, 1000
 ID_DIGITS = 16
 #: The tag of the entries that others are compared with.
 BENCHMARK = "benchmark"
+_NEW_IN_VERSION_2 = {"digest": "", "incomplete": "", "energy_source": "", "old_analysis": False}
 _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -136,6 +137,8 @@ class Entry:
     """Why a run's figures are not those of a whole run, or else empty. Comparisons leave such a run out."""
     energy_source: str = ""
     """The sensors or the model that a run's joules come from. Joules from different sources cannot be compared."""
+    old_analysis: bool = False
+    """Whether a run's figures are those of tricore 0.1, which counted the start-up of MPI and of the recorder."""
     metrics: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -147,7 +150,7 @@ class Entry:
 
     @staticmethod
     def from_json(found: Mapping[str, Any]) -> "Entry":
-        found = {"digest": "", "incomplete": "", "energy_source": "", **found}  # Version 1 lacks these.
+        found = {**_NEW_IN_VERSION_2, **found}
         known: dict[str, Any] = {name: found[name] for name in _FIELDS} | {"tags": tuple(found["tags"])}
         return Entry(**known)
 
@@ -170,7 +173,7 @@ class Entry:
         has_id = re.fullmatch(rf"[0-9a-f]{{{ID_DIGITS}}}", self.id)
         is_named = re.fullmatch(rf"{re.escape(f'{self.kind}-{self.id}')}(\.[a-z0-9]{{1,10}})?", self.file)
         is_dated = (moment(self.date), moment(self.added)) == (self.date, self.added)
-        if not (is_whole and has_id and is_named and is_dated):
+        if not (is_whole and has_id and is_named and is_dated and isinstance(self.old_analysis, bool)):
             raise TricoreError("its labels are not those of an entry.")
 
 

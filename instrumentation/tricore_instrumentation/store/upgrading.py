@@ -8,6 +8,9 @@ from tricore_instrumentation.store.documents import Document
 from tricore_instrumentation.store.entries import Entry, Labels
 from tricore_instrumentation.store.run_analysis import qualified
 
+#: A run's metrics that begin so have had another definition since tricore 0.1.
+REDEFINED = ("seconds", "time", "waits", "efficiency", "overlap")
+
 
 def current(found: Mapping[str, Any], document: Callable[[], Document]) -> Entry:
     """An entry from its JSON of any version.
@@ -20,4 +23,4 @@ def current(found: Mapping[str, Any], document: Callable[[], Document]) -> Entry
         return entry
     labels = Labels(name=entry.name, app=entry.app, version=entry.version, experiment=entry.experiment, host=entry.host)
     entry = replace(entry, name=entry.file).labelled(labels)
-    return qualified(entry, document()) if entry.kind == "run" else entry
+    return replace(qualified(entry, document()), old_analysis=True) if entry.kind == "run" else entry

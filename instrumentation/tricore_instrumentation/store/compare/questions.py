@@ -8,9 +8,10 @@ from itertools import islice
 from typing import TypeVar
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store import Entry, NotFound, Query, Store
+from tricore_instrumentation.store import Entry, Labels, NotFound, Query, Store, sources
 from tricore_instrumentation.store.compare import baselines, clusters, gate, mixes, proxy, series, space, traffic
 from tricore_instrumentation.store.compare.naming import counted
+from tricore_instrumentation.store.upgrading import REDEFINED
 
 Found = TypeVar("Found", clusters.Clustering, series.Trend, series.Spread, traffic.Traffics)
 _MOST_MATRICES, _MOST_OPENED = 12, 200
@@ -85,43 +86,58 @@ def spread(store: Store, query: Query, metric: str, by: str) -> series.Spread:
     return _of_whole(_matching(store, query, metric), lambda whole: series.spread(whole, metric, by))
 
 
+def _measured(entry: Entry, metric: str) -> Entry:
+    if metric not in _whole(entry).metrics:
+        raise TricoreError(f"{entry.id} has no metric {metric!r}. {space.hint_for(metric, entry.metrics)}")
+    return entry
+
+
+def _of_same_app(store: Store, entry: Entry, metric: str) -> list[Entry]:
+    """The whole entries of its app and kind that have the metric."""
+    found = store.find(Query(kind=entry.kind, app=entry.app, metric=metric, limit=0)).entries
+    return [own for own in found if own.app == entry.app and not own.incomplete]
+
+
+def _sides(store: Store, entry: Entry, baseline: str, metric: str) -> tuple[list[Entry], list[Entry]]:
+    """The entries of the baseline, and the entry with its repeats."""
+    others = _of_same_app(store, entry, metric)
+    candidate = baselines.repeats(entry, others)
+    baseline = baseline or baselines.previous_version(entry, others)
+    if of_version := [own for own in others if own.version == baseline and own not in candidate]:
+        return baselines.comparable(entry, of_version, others, baseline), candidate
+    if baseline not in entry.tags:  # The tag may be all that tells the two sides apart.
+        candidate = [own for own in candidate if baseline not in own.tags]
+    if tagged := [own for own in others if baseline in own.tags and own not in candidate]:
+        return baselines.of_latest_version(baselines.comparable(entry, tagged, others, baseline)), candidate
+    try:
+        other = _measured(_entry(store, baseline, newest=True), metric)
+    except NotFound:
+        raise NotFound(
+            f"The baseline {baseline!r} is no id or name. Nor is it a version or a tag of another whole {entry.kind} "
+            f"that has {metric} and the app {entry.app!r}. `tricore store list` shows what there is."
+        ) from None
+    if other == entry:
+        raise TricoreError(f"The baseline {baseline!r} is {entry.id} itself. Name another --baseline.")
+    if other in candidate:
+        return [other], [entry]
+    return baselines.repeats(other, _of_same_app(store, other, metric)), candidate
+
+
+def _analysed_again(store: Store, entry: Entry, metric: str) -> Entry:
+    """A run of tricore 0.1 with the metric as it is defined today. The store is left as it is."""
+    if not (entry.old_analysis and metric.partition(".")[0] in REDEFINED):
+        return entry
+    today = sources.of_bytes(store.content(entry.id), entry.id).package(Labels()).entry
+    return replace(entry, metrics={**entry.metrics, **today.metrics})
+
+
 def check(
     store: Store, word: str, baseline: str, metric: str, limit: float, better: gate.Better | None = None
 ) -> gate.Check:
     """`baseline` is a version of the entry's app, a tag, or an id or a name. If empty, it is the version before."""
-
-    def measured(entry: Entry) -> Entry:
-        if metric not in _whole(entry).metrics:
-            raise TricoreError(f"{entry.id} has no metric {metric!r}. {space.hint_for(metric, entry.metrics)}")
-        return entry
-
-    def fellows(entry: Entry) -> list[Entry]:
-        found = store.find(Query(kind=entry.kind, app=entry.app, metric=metric, limit=0)).entries
-        return [own for own in found if own.app == entry.app and not own.incomplete]
-
-    entry = measured(_entry(store, word, newest=True))
-    others, called = fellows(entry), baseline.strip()
-    candidate = baselines.repeats(entry, others)
-    called = called or baselines.previous_version(entry, others)
-    if of_version := [own for own in others if own.version == called and own not in candidate]:
-        return gate.check(baselines.comparable(entry, of_version, others, called), candidate, metric, limit, better)
-    if called not in entry.tags:  # The tag may be all that tells the two sides apart.
-        candidate = [own for own in candidate if called not in own.tags]
-    if tagged := [own for own in others if called in own.tags and own not in candidate]:
-        latest = baselines.of_latest_version(baselines.comparable(entry, tagged, others, called))
-        return gate.check(latest, candidate, metric, limit, better)
-    try:
-        other = measured(_entry(store, called, newest=True))
-    except NotFound:
-        raise NotFound(
-            f"The baseline {called!r} is no id or name. Nor is it a version or a tag of another whole {entry.kind} "
-            f"that has {metric} and the app {entry.app!r}. `tricore store list` shows what there is."
-        ) from None
-    if other == entry:
-        raise TricoreError(f"The baseline {called!r} is {entry.id} itself. Name another --baseline.")
-    if other in candidate:
-        return gate.check([other], [entry], metric, limit, better)
-    return gate.check(baselines.repeats(other, fellows(other)), candidate, metric, limit, better)
+    sides = _sides(store, _measured(_entry(store, word, newest=True), metric), baseline.strip(), metric)
+    before, after = ([_analysed_again(store, entry, metric) for entry in side] for side in sides)
+    return gate.check(before, after, metric, limit, better)
 
 
 @_reading_documents()

@@ -11,6 +11,7 @@ from tricore_instrumentation.store.compare.space import metrics_under
 from tricore_instrumentation.store.compare.units import percent, spelled, unlike_sources
 from tricore_instrumentation.store.compare.versions import Order, explained, in_order
 from tricore_instrumentation.store.entries import Entry
+from tricore_instrumentation.store.upgrading import REDEFINED
 
 GROUPINGS = ("app", "name", "version", "experiment", "host", "tag")
 _MOST_GROUPS, _MOST_SERIES, _MOST_VERSIONS = 40, 8, 200
@@ -74,6 +75,15 @@ def _group(name: str, entries: Sequence[Entry], metric: str) -> Group:
     return Group(name, box([entry.metrics[metric] for entry in entries]), [entry.id for entry in entries])
 
 
+def _mixed_analyses(entries: Sequence[Entry], metric: str) -> Iterator[str]:
+    old = sum(entry.old_analysis for entry in entries)
+    if metric.partition(".")[0] in REDEFINED and 0 < old < len(entries):
+        yield (
+            f"Analysed by tricore 0.1, which also counted start-up: {counted(old, 'run', 'runs')}. "
+            "That alone can make a difference, and `tricore store check` allows for it."
+        )
+
+
 def spread(entries: Sequence[Entry], metric: str, by: str = "app") -> Spread:
     measured = _having(entries, metric)
     members = _grouped(measured, by)
@@ -87,6 +97,7 @@ def spread(entries: Sequence[Entry], metric: str, by: str = "app") -> Spread:
             for own in (groups[0], groups[-1])
         )
         sentences.append(f"It is least for {lo}, and greatest for {hi}.")
+    sentences += _mixed_analyses(measured, metric)
     if unlike := unlike_sources(measured, metric):
         sentences.insert(0, unlike)
     if len(members) > len(groups):
@@ -131,7 +142,7 @@ def trend(entries: Sequence[Entry], metric: str, by: str = "app") -> Trend:
         own = _grouped(chosen[name], "version")
         if points := [_group(version, own[version], metric) for version in versions if version in own]:
             series.append(Series(name, points))
-    sentences = [*_steps(series, metric), *explained(Order(versions, by_date))]
+    sentences = [*_steps(series, metric), *_mixed_analyses(versioned, metric), *explained(Order(versions, by_date))]
     if unlike := next(filter(None, (unlike_sources(own, metric) for own in chosen.values())), None):
         sentences.insert(0, unlike)
     for label in ("name", "host"):

@@ -67,12 +67,14 @@ function actions(entry, mayWrite, edit) {
   );
 }
 
-function runFigures({ seconds: time, ranks, efficiency, energy }) {
-  const { parallel } = efficiency.ranks;
+/** As in the headlines and the report, the efficiency is that of the main loop, if the run has one. */
+function runFigures({ seconds: time, ranks, efficiency, energy, main_loop: loop }) {
+  const { parallel } = (loop?.efficiency ?? efficiency).ranks;
+  const share = parallel === null ? "unknown" : percent(parallel);
   return figures([
     ["Run time", seconds(time)],
     ["Ranks", count(ranks)],
-    ["Parallel efficiency", ranks > 1 && (parallel === null ? "unknown" : percent(parallel))],
+    ["Parallel efficiency", ranks > 1 && share, loop && "in the main loop"],
     [energy.modelled ? "Modelled energy" : "Energy", energy.joules != null && amount(energy.joules, "J")],
   ]);
 }
