@@ -1,6 +1,6 @@
 import json
 
-from tests import jobs
+from tests import jobs, records
 
 
 def test_the_example_prints_the_same_alone_and_on_ranks_and_ends_with_a_summary():
@@ -79,3 +79,8 @@ def test_help_loads_nothing_heavy():
     loaded = {line.split("|")[-1].strip() for line in job.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"numpy", "llvmlite", "numba", "mpi4py", "h5py"}
+
+
+def test_the_record_of_a_script_that_exits_with_an_error_says_that_it_failed(tmp_path):
+    assert records.run_recorded(tmp_path, "import sys\nsys.exit(3)").returncode == 3
+    assert any("failed" in problem for problem in records.read_record(tmp_path / "record").problems)

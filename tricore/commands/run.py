@@ -59,6 +59,8 @@ def _execute(script: Path, is_module: bool) -> None:
         exec(compile(source, script, "exec"), vars(module))
     except SystemExit as exit:
         if exit.code not in (None, 0):
+            if not failure.is_stopping:  # Or the record would pass for that of a whole run.
+                failure.say_last_words(f"the program exited with {exit.code!r}.")
             raise
     except Exception as error:
         failure.fail(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
