@@ -9,7 +9,8 @@ from tests.portal.characters import profile
 from tests.report.browser import chromium
 from tests.store.servers import serving
 from tricore_instrumentation.profile.stored import CLASSES
-from tricore_instrumentation.store import Labels, open_store, sources
+from tricore_instrumentation.store import Labels, open_store
+from tricore_instrumentation.store.ingest import sources
 
 ENTRIES, APPS, ROUNDS = 10_000, 20, 3
 

@@ -13,7 +13,8 @@ import pytest
 
 from tests import jobs
 from tests.store import samples, servers
-from tricore_instrumentation.store import Labels, Query, open_store, sources
+from tricore_instrumentation.store import Labels, Query, open_store
+from tricore_instrumentation.store.ingest import sources
 
 RUNS = 10_000
 QUERIES = {

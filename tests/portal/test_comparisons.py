@@ -12,10 +12,10 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.profile.stored import CLASSES
 from tricore_instrumentation.store import Entry
 from tricore_instrumentation.store.compare import tables
-from tricore_instrumentation.store.compare.boxes import box
+from tricore_instrumentation.store.compare.boxplot import box
 from tricore_instrumentation.store.compare.clusters import Merge, cluster
+from tricore_instrumentation.store.compare.legend import named
 from tricore_instrumentation.store.compare.mixes import mixes
-from tricore_instrumentation.store.compare.naming import named
 from tricore_instrumentation.store.compare.proxy import resemblance
 from tricore_instrumentation.store.compare.series import spread, trend
 from tricore_instrumentation.store.compare.traffic import communicates, traffic

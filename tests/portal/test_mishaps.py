@@ -11,7 +11,8 @@ import pytest
 
 from tests import constructed
 from tests.portal.characters import DENSE, profile
-from tricore_instrumentation.store import Labels, Query, open_store, sources
+from tricore_instrumentation.store import Labels, Query, open_store
+from tricore_instrumentation.store.ingest import sources
 
 GOLDEN = Path(__file__).parents[1] / "store" / "version-1"
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from tricore_instrumentation.store.server import listening
+from tricore_instrumentation.store.server import listener as listening
 from tricore_instrumentation.store.server.app import make_app
 
 

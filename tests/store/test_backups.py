@@ -14,8 +14,10 @@ from pymongo import MongoClient
 from tests.store import samples
 from tests.store.samples import everything
 from tricore_instrumentation import TricoreError
-from tricore_instrumentation.store import Labels, backups, open_store, sources
-from tricore_instrumentation.store.backups import Backup, back_up
+from tricore_instrumentation.store import Labels, open_store
+from tricore_instrumentation.store.export import backups
+from tricore_instrumentation.store.export.backups import Backup, back_up
+from tricore_instrumentation.store.ingest import sources
 
 GOLDEN = Path(__file__).parent / "version-1"
 

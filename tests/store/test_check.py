@@ -8,9 +8,10 @@ import pytest
 from scipy import stats
 
 from tests import constructed, jobs
-from tricore_instrumentation.store import Labels, open_store, run_analysis, sources
-from tricore_instrumentation.store.compare import questions
+from tricore_instrumentation.store import Labels, open_store
+from tricore_instrumentation.store.compare import from_store
 from tricore_instrumentation.store.compare.gate import noise_of
+from tricore_instrumentation.store.ingest import run_analysis, sources
 
 QUIET, NOISY = [1.0, 1.01, 0.99, 1.02, 0.98], [1.0, 1.3, 0.7, 1.2, 0.8]
 
@@ -94,7 +95,7 @@ def test_a_rate_regresses_when_it_falls_and_an_unknown_metric_is_not_guessed_at(
 def test_a_metrics_name_says_which_way_is_worse(metrics, is_higher_better, history):
     for metric in metrics.split():
         old, new = (history.add("", [value], metric) for value in (100, 50 if is_higher_better else 200))
-        assert questions.check(history.store, new, old, metric, 0.1).verdict == "regression", metric
+        assert from_store.check(history.store, new, old, metric, 0.1).verdict == "regression", metric
 
 
 def test_a_tag_means_its_latest_version_and_not_its_slow_past(history):

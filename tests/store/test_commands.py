@@ -18,7 +18,8 @@ from tests.store import samples
 from tricore.commands.main import main
 from tricore.commands.store import BENCHMARKS
 from tricore_instrumentation.profile import sampler
-from tricore_instrumentation.store import Unavailable, access, open_store
+from tricore_instrumentation.store import Unavailable, open_store
+from tricore_instrumentation.store.server import tokens as access
 
 
 @pytest.fixture

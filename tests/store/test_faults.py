@@ -22,11 +22,14 @@ from pymongo import MongoClient
 from tests.store import samples, servers
 from tests.store.servers import until
 from tricore_instrumentation import TricoreError
-from tricore_instrumentation.store import Labels, NotFound, Query, Unavailable, open_store, sources
+from tricore_instrumentation.store import Labels, NotFound, Query, Unavailable, open_store
+from tricore_instrumentation.store.ingest import sources
 
 WRITER = """
 import sys
-from tricore_instrumentation.store import Labels, mongo, open_store, remote
+from tricore_instrumentation.store import Labels, open_store
+from tricore_instrumentation.store.database import mongo
+from tricore_instrumentation.store.server import client
 place, me = sys.argv[1], int(sys.argv[2])
 print(flush=True)
 input()
@@ -40,7 +43,7 @@ with open_store(place) as store:
 
 @pytest.mark.parametrize("engine", ["sqlite", "mongodb", "portal"])
 def test_eight_writers_that_begin_on_a_new_store_together_lose_nothing(engine, new_place):
-    place, script = new_place(engine), WRITER if engine == "mongodb" else WRITER.replace("mongo, ", "")
+    place, script = new_place(engine), WRITER if engine == "mongodb" else WRITER.replace("import mongo", "import sqlite")
     with ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         writers = [

@@ -14,9 +14,10 @@ from pymongo import MongoClient
 
 from tests.store.samples import everything
 from tricore_instrumentation import TricoreError
-from tricore_instrumentation.store import Labels, Query, open_store, sources
-from tricore_instrumentation.store.backups import Backup, back_up
-from tricore_instrumentation.store.compare import questions
+from tricore_instrumentation.store import Labels, Query, open_store
+from tricore_instrumentation.store.compare import from_store
+from tricore_instrumentation.store.export.backups import Backup, back_up
+from tricore_instrumentation.store.ingest import sources
 
 GOLDEN, OLD_RUN, OLD_RESULT = Path(__file__).parent / "version-1", "20c980f4c2730be3", "a558ede252db7a87"
 SAME = {"iterations": 12}
@@ -40,7 +41,7 @@ def test_the_same_content_under_another_version_or_app_is_another_entry(store):
     added = [add(store, *key, notes=str(k)) for k, key in enumerate(keys)]
     assert [is_new for _, is_new in added] == [True] * 3
     assert held(store) == [("cg", "1", "0"), ("cg", "2", "1"), ("gmres", "1", "2")]
-    assert questions.trend(store, Query(app="cg"), "iterations", "app").versions == ["1", "2"]
+    assert from_store.trend(store, Query(app="cg"), "iterations", "app").versions == ["1", "2"]
     assert [add(store, app, f"{version} ") for app, version in keys] == [(entry, False) for entry, _ in added]
 
     first, second, third = (entry for entry, _ in added)
@@ -153,5 +154,5 @@ def test_the_same_record_is_no_change_for_having_been_analysed_by_version_1(old_
         old = store.update(OLD_RUN, Labels(metrics={metric: 0.123}))  # This stands for the figure of an old definition.
         new, _ = store.add(store.content(OLD_RUN), Labels(name=old.name, app=old.app, version="2.0"))
         assert (old.old_analysis, new.old_analysis) == (True, False)
-        assert (questions.check(store, new.id, OLD_RUN, metric, 0).change, store.entry(OLD_RUN)) == (0, old)
-        assert "Analysed by tricore 0.1" in " ".join(questions.trend(store, Query(), metric, "app").sentences)
+        assert (from_store.check(store, new.id, OLD_RUN, metric, 0).change, store.entry(OLD_RUN)) == (0, old)
+        assert "Analysed by tricore 0.1" in " ".join(from_store.trend(store, Query(), metric, "app").sentences)

@@ -8,7 +8,9 @@ import pytest
 from tests.store import samples
 from tests.store.samples import TRICKY
 from tricore_instrumentation import TricoreError, analyze, read_record
-from tricore_instrumentation.store import Labels, NotFound, Query, mongo, sources
+from tricore_instrumentation.store import Labels, NotFound, Query
+from tricore_instrumentation.store.database import mongo
+from tricore_instrumentation.store.ingest import sources
 
 
 def names(store, **conditions):

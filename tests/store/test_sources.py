@@ -19,7 +19,8 @@ from tests.store import samples
 from tests.store.samples import PROBE, PROFILE, tarred, zipped
 from tricore_instrumentation import TricoreError, export_record, read_record
 from tricore_instrumentation.record import chunks
-from tricore_instrumentation.store import Labels, Query, TooLarge, archives, run_analysis, sources
+from tricore_instrumentation.store import Labels, Query, TooLarge
+from tricore_instrumentation.store.ingest import archives, run_analysis, sources
 
 
 def described(source, **labels):

@@ -14,7 +14,8 @@ import pytest
 from tests import jobs
 from tests.store import servers
 from tricore_instrumentation import TricoreError
-from tricore_instrumentation.store import access, open_store
+from tricore_instrumentation.store import open_store
+from tricore_instrumentation.store.server import tokens
 
 
 def test_only_its_user_can_use_a_server_with_default_settings(tmp_path, monkeypatch):
@@ -53,7 +54,7 @@ def test_only_its_user_can_use_a_server_with_default_settings(tmp_path, monkeypa
 def test_a_file_of_tokens_that_everyone_can_read_is_refused():
     with NamedTemporaryFile("w", dir="/tmp") as file:
         print("write", "w" * 16, file=file, flush=True)
-        assert access.read_tokens(Path(file.name)) == {"w" * 16: "write"}
+        assert tokens.read_tokens(Path(file.name)) == {"w" * 16: "write"}
         os.fchmod(file.fileno(), 0o644)
         with pytest.raises(TricoreError, match="chmod o="):
-            access.read_tokens(Path(file.name))
+            tokens.read_tokens(Path(file.name))

@@ -51,10 +51,11 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Serve a store: a portal for browsers, and a REST API. The address that it prints carries a new token."""
-    from tricore_instrumentation.store import access, home
+    from tricore_instrumentation.store import home
+    from tricore_instrumentation.store.server import tokens as access
 
     extras.require("serve", "`tricore serve`")
-    from tricore_instrumentation.store.server import listening
+    from tricore_instrumentation.store.server import listener as listening
     from tricore_instrumentation.store.server.app import make_app
 
     if key and not certificate:

@@ -72,7 +72,7 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Keep runs, profiles, probes and other tools' results. What is there under this app and version is kept once."""
-    from tricore_instrumentation.store import sources
+    from tricore_instrumentation.store.ingest import sources
 
     if missing := [path for path in paths if str(path) != "-" and not path.exists()]:
         raise TricoreError(f"Cannot read {missing[0]}: No such file or directory.")
@@ -98,7 +98,7 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List entries, the latest first."""
-    from tricore_instrumentation.store import listing
+    from tricore_instrumentation.store.export import listing
 
     with opened(place) as store:
         page = store.find(replace(query, limit=(0 if output else 50) if limit is None else limit, offset=offset))
@@ -122,7 +122,7 @@ def list_(
 @tool
 def show(id: Id, place: Place = None, as_json: AsJson = False) -> None:
     """Show an entry's labels and metrics. --json adds its whole document."""
-    from tricore_instrumentation.store import listing
+    from tricore_instrumentation.store.export import listing
 
     with opened(place) as store:
         entry = store.entry(id)
@@ -132,7 +132,7 @@ def show(id: Id, place: Place = None, as_json: AsJson = False) -> None:
 
 def _unpack(content: bytes, entry: "Entry", target: Path) -> None:
     from tricore_instrumentation.drafts import draft_folder, publish
-    from tricore_instrumentation.store import archives, sources
+    from tricore_instrumentation.store.ingest import archives, sources
 
     with draft_folder(target) as folder:
         archives.write(archives.from_archive(content, entry.id, sources.MOST_BYTES), folder / "run")
@@ -208,7 +208,7 @@ def backup(
     """Write all entries to one file, which any store can restore. Others may use the store meanwhile."""
     from tricore.io.output import check_output
     from tricore_instrumentation.drafts import replacing
-    from tricore_instrumentation.store.backups import back_up, check_replaceable
+    from tricore_instrumentation.store.export.backups import back_up, check_replaceable
 
     with opened(place) as store:
         check_output(output, "The backup", [".zip"], [store.place])
@@ -228,7 +228,7 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Check a backup, and then add the entries that the store lacks."""
-    from tricore_instrumentation.store.backups import Backup
+    from tricore_instrumentation.store.export.backups import Backup
 
     try:
         file = path.open("rb")

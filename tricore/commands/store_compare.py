@@ -52,7 +52,7 @@ def cluster(
     as_json: AsJson = False,
 ) -> None:
     """Draw a dendrogram of which entries are alike, and find the benchmark most like yours."""
-    from tricore_instrumentation.store.compare import questions as ask
+    from tricore_instrumentation.store.compare import from_store as ask
 
     _say(place, as_json, lambda own: ask.cluster(own, ask.chosen(own, query, entries), over or (), cut, like, most))
 
@@ -65,7 +65,7 @@ def proxy(
     as_json: AsJson = False,
 ) -> None:
     """Say along which dimensions a proxy differs from its full application."""
-    from tricore_instrumentation.store.compare import questions as ask
+    from tricore_instrumentation.store.compare import from_store as ask
 
     _say(place, as_json, lambda own: ask.resemblance(own, proxy, application))
 
@@ -74,7 +74,7 @@ def proxy(
 @matching
 def mix(query: "Query", entries: Entries = None, place: Place = None, as_json: AsJson = False) -> None:
     """Set instruction mixes side by side."""
-    from tricore_instrumentation.store.compare import questions as ask
+    from tricore_instrumentation.store.compare import from_store as ask
 
     _say(place, as_json, lambda own: ask.mix(own, ask.chosen(own, query, entries)))
 
@@ -83,7 +83,7 @@ def mix(query: "Query", entries: Entries = None, place: Place = None, as_json: A
 @matching
 def traffic(query: "Query", entries: Entries = None, place: Place = None, as_json: AsJson = False) -> None:
     """Compare what ranks send, and the sizes of their messages. --json adds the matrices."""
-    from tricore_instrumentation.store.compare import questions as ask
+    from tricore_instrumentation.store.compare import from_store as ask
 
     _say(place, as_json, lambda own: ask.communication(own, ask.chosen(own, query, entries)))
 
@@ -92,7 +92,7 @@ def traffic(query: "Query", entries: Entries = None, place: Place = None, as_jso
 @matching
 def trend(query: "Query", metric: Metric, by: By = "app", place: Place = None, as_json: AsJson = False) -> None:
     """Follow a metric from version to version."""
-    from tricore_instrumentation.store.compare import questions as ask
+    from tricore_instrumentation.store.compare import from_store as ask
 
     _say(place, as_json, lambda own: ask.trend(own, query, metric, by))
 
@@ -101,7 +101,7 @@ def trend(query: "Query", metric: Metric, by: By = "app", place: Place = None, a
 @matching
 def spread(query: "Query", metric: Metric, by: By = "app", place: Place = None, as_json: AsJson = False) -> None:
     """Give a metric's quartiles in each group of entries, as for a box plot."""
-    from tricore_instrumentation.store.compare import questions as ask
+    from tricore_instrumentation.store.compare import from_store as ask
 
     _say(place, as_json, lambda own: ask.spread(own, query, metric, by))
 
@@ -121,8 +121,8 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Exit with 1 if an entry is worse than its baseline, by more than a limit and by more than the noise."""
+    from tricore_instrumentation.store.compare import from_store as ask
     from tricore_instrumentation.store.compare import gate
-    from tricore_instrumentation.store.compare import questions as ask
 
     limit = gate.parse_limit(fail_above)
     with opened(place) as store:

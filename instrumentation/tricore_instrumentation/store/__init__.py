@@ -1,9 +1,9 @@
 """Keep runs, profiles, probes and other tools' results: in a SQLite file, in MongoDB, or on a portal."""
 
+from tricore_instrumentation.store.connect import open_store
 from tricore_instrumentation.store.entries import Entry, Labels
 from tricore_instrumentation.store.errors import NotFound, TooLarge, Unavailable
 from tricore_instrumentation.store.interface import Store
-from tricore_instrumentation.store.opening import open_store
 from tricore_instrumentation.store.queries import Page, Query
 
 __all__ = ["Entry", "Labels", "NotFound", "Page", "Query", "Store", "TooLarge", "Unavailable", "open_store"]

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from typing import Self
 
-from tricore_instrumentation.store.documents import Document
 from tricore_instrumentation.store.entries import Entry, Labels
+from tricore_instrumentation.store.ingest.documents import Document
+from tricore_instrumentation.store.ingest.sources import Addable, Package, Source
 from tricore_instrumentation.store.queries import Facets, Page, Query
-from tricore_instrumentation.store.sources import Addable, Package, Source
 
 NO_LABELS, LATEST = Labels(), Query()
 

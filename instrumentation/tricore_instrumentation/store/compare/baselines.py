@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.compare.naming import joined
+from tricore_instrumentation.store.compare.legend import joined
 from tricore_instrumentation.store.compare.versions import in_order
 from tricore_instrumentation.store.entries import Entry
 

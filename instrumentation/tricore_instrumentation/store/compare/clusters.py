@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.compare import space
-from tricore_instrumentation.store.compare.naming import Named, counted, named, number
+from tricore_instrumentation.store.compare import distances as space
+from tricore_instrumentation.store.compare.legend import Named, counted, named, number
 from tricore_instrumentation.store.entries import BENCHMARK, Entry
 
 _NEAREST, _MOST_LEAVES = 5, 1000

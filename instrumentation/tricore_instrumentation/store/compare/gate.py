@@ -8,8 +8,8 @@ from statistics import median, variance
 from typing import Literal
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.compare.boxes import Box, box
-from tricore_instrumentation.store.compare.naming import counted, joined
+from tricore_instrumentation.store.compare.boxplot import Box, box
+from tricore_instrumentation.store.compare.legend import counted, joined
 from tricore_instrumentation.store.compare.units import percent, spelled, unlike_sources
 from tricore_instrumentation.store.entries import Entry
 

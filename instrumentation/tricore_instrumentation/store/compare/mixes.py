@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.profile.stored import CLASSES
-from tricore_instrumentation.store.compare.naming import Named, counted, named
-from tricore_instrumentation.store.compare.space import MIX
+from tricore_instrumentation.store.compare.distances import MIX
+from tricore_instrumentation.store.compare.legend import Named, counted, named
 from tricore_instrumentation.store.entries import Entry
 
 

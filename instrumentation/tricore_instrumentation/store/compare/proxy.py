@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.profile.stored import CLASSES, MODELLED
-from tricore_instrumentation.store.compare.naming import Named, joined, named, number
-from tricore_instrumentation.store.compare.traits import TRAITS, Profile, Trait
+from tricore_instrumentation.store.compare.legend import Named, joined, named, number
+from tricore_instrumentation.store.compare.proxy_criteria import TRAITS, Profile, Trait
 from tricore_instrumentation.store.entries import Entry
 
 #: A region with less of the time is not what a proxy stands for.

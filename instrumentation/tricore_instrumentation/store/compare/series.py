@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.compare.boxes import Box, box
-from tricore_instrumentation.store.compare.naming import counted
-from tricore_instrumentation.store.compare.space import metrics_under
+from tricore_instrumentation.store.compare.boxplot import Box, box
+from tricore_instrumentation.store.compare.distances import metrics_under
+from tricore_instrumentation.store.compare.legend import counted
 from tricore_instrumentation.store.compare.units import percent, spelled, unlike_sources
 from tricore_instrumentation.store.compare.versions import Order, explained, in_order
 from tricore_instrumentation.store.entries import Entry
-from tricore_instrumentation.store.upgrading import REDEFINED
+from tricore_instrumentation.store.ingest.migration import REDEFINED
 
 GROUPINGS = ("app", "name", "version", "experiment", "host", "tag")
 _MOST_GROUPS, _MOST_SERIES, _MOST_VERSIONS = 40, 8, 200

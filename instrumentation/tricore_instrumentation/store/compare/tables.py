@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from tricore_instrumentation.formatting import aligned, plain, size
 from tricore_instrumentation.profile.stored import CLASSES
-from tricore_instrumentation.store.compare.boxes import Box
+from tricore_instrumentation.store.compare.boxplot import Box
 from tricore_instrumentation.store.compare.clusters import Clustering, Merge
 from tricore_instrumentation.store.compare.gate import Check
+from tricore_instrumentation.store.compare.legend import counted, number
 from tricore_instrumentation.store.compare.mixes import Mixes
-from tricore_instrumentation.store.compare.naming import counted, number
 from tricore_instrumentation.store.compare.proxy import Resemblance
 from tricore_instrumentation.store.compare.series import Spread, Trend
 from tricore_instrumentation.store.compare.traffic import Traffics

@@ -6,8 +6,8 @@ from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import size
-from tricore_instrumentation.store.compare.boxes import Box, box
-from tricore_instrumentation.store.compare.naming import Named, counted, named
+from tricore_instrumentation.store.compare.boxplot import Box, box
+from tricore_instrumentation.store.compare.legend import Named, counted, named
 from tricore_instrumentation.store.entries import Entry
 
 Document = Mapping[str, Any]

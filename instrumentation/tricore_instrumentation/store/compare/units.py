@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from tricore_instrumentation.store.compare.naming import joined
+from tricore_instrumentation.store.compare.legend import joined
 from tricore_instrumentation.store.entries import Entry
 
 #: The first pattern that a metric's name holds gives its unit. A "share" is shown in percent.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from tricore_instrumentation.store.compare.naming import joined
+from tricore_instrumentation.store.compare.legend import joined
 from tricore_instrumentation.store.entries import Entry
 
 #: An entry's date, and when it was added.

@@ -11,13 +11,13 @@ from starlette.requests import ClientDisconnect
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import plain
-from tricore_instrumentation.store.access import Tokens
 from tricore_instrumentation.store.errors import STATUS
+from tricore_instrumentation.store.ingest.sources import MOST_BYTES
 from tricore_instrumentation.store.interface import Store
-from tricore_instrumentation.store.portal import comparisons, pages
-from tricore_instrumentation.store.server import routes
+from tricore_instrumentation.store.portal import pages
+from tricore_instrumentation.store.server import compare_routes, routes
 from tricore_instrumentation.store.server.guard import Guard
-from tricore_instrumentation.store.sources import MOST_BYTES
+from tricore_instrumentation.store.server.tokens import Tokens
 
 _AT_ONCE = 4
 #: A backup holds an entry's document and labels beside its content.
@@ -49,6 +49,6 @@ def make_app(store: Store, tokens: Tokens | None = None, most_bytes: int = MOST_
         app.add_exception_handler(kind, _refuse)
     app.include_router(routes.unguarded)
     app.include_router(routes.guarded)
-    app.include_router(comparisons.router, prefix=routes.guarded.prefix, dependencies=routes.guarded.dependencies)
+    app.include_router(compare_routes.router, prefix=routes.guarded.prefix, dependencies=routes.guarded.dependencies)
     app.include_router(pages.router)
     return app

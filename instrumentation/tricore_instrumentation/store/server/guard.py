@@ -17,7 +17,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tricore_instrumentation.formatting import size
-from tricore_instrumentation.store.access import API_HEADER, API_VERSION, Tokens, is_loopback, right_of
+from tricore_instrumentation.store.server.tokens import API_HEADER, API_VERSION, Tokens, is_loopback, right_of
 
 _SMALL_BODY = 1_000_000
 _FORWARDING = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")

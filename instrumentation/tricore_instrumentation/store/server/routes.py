@@ -11,12 +11,13 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPBearer
 
-from tricore_instrumentation.store import listing, sources
-from tricore_instrumentation.store.backups import Backup
 from tricore_instrumentation.store.entries import Entry, Labels, fitted
 from tricore_instrumentation.store.errors import Unavailable
+from tricore_instrumentation.store.export import listing
+from tricore_instrumentation.store.export.backups import Backup
+from tricore_instrumentation.store.ingest import sources
 from tricore_instrumentation.store.queries import Facets, Page, Query
-from tricore_instrumentation.store.server.shapes import (
+from tricore_instrumentation.store.server.schemas import (
     Access,
     Added,
     Change,

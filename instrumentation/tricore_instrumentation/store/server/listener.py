@@ -7,7 +7,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.access import is_loopback
+from tricore_instrumentation.store.server.tokens import is_loopback
 
 #: An upload's labels are in its address, and notes may be long.
 _LONGEST_HEAD = 1_000_000

@@ -12,9 +12,9 @@ from importlib.resources import files
 from pathlib import Path
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.database import VERSION, Condition, Database, Part, Row, parts_of, row_of
+from tricore_instrumentation.store.database.store import VERSION, Condition, Database, Part, Row, parts_of, row_of
 from tricore_instrumentation.store.errors import Unavailable, check_version
-from tricore_instrumentation.store.sources import Package
+from tricore_instrumentation.store.ingest.sources import Package
 
 _APPLICATION = int.from_bytes(b"tric")
 _PATIENCE = 120

@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.compare import clusters, gate, mixes, proxy, questions, series, tables, traffic
-from tricore_instrumentation.store.server.shapes import Matching, Served
+from tricore_instrumentation.store.compare import clusters, from_store, gate, mixes, proxy, series, tables, traffic
+from tricore_instrumentation.store.server.schemas import Matching, Served
 
 router = APIRouter(prefix="/compare", tags=["comparisons"])
 
@@ -33,31 +33,31 @@ def cluster(
     most: Annotated[int, Query(description="The most entries in the tree.")] = 100,
 ) -> Response:
     """A dendrogram; and with `like`, the benchmarks that are nearest to that entry."""
-    return _answer(questions.cluster(store, query, over, cut, like, most))
+    return _answer(from_store.cluster(store, query, over, cut, like, most))
 
 
 @router.get("/proxy", response_model=proxy.Resemblance)
 def resemblance(store: Served, proxy: Chosen, application: Chosen) -> Response:
     """Along which dimensions two profiles differ."""
-    return _answer(questions.resemblance(store, proxy, application))
+    return _answer(from_store.resemblance(store, proxy, application))
 
 
 @router.get("/mix", response_model=mixes.Mixes)
 def mix(store: Served, query: Matching) -> Response:
     """Instruction mixes, in percent."""
-    return _answer(questions.mix(store, query))
+    return _answer(from_store.mix(store, query))
 
 
 @router.get("/trend", response_model=series.Trend)
 def trend(store: Served, query: Matching, by: By = "app") -> Response:
     """The `metric`, from version to version."""
-    return _answer(questions.trend(store, query, query.metric, by))
+    return _answer(from_store.trend(store, query, query.metric, by))
 
 
 @router.get("/spread", response_model=series.Spread)
 def spread(store: Served, query: Matching, by: By = "app") -> Response:
     """Box-plot statistics of the `metric`."""
-    return _answer(questions.spread(store, query, query.metric, by))
+    return _answer(from_store.spread(store, query, query.metric, by))
 
 
 @router.get("/check", response_model=gate.Check)
@@ -72,10 +72,10 @@ def check(
     better: gate.Better | None = None,
 ) -> Response:
     """Whether the entry is a regression. The status is 200 for every `verdict`."""
-    return _answer(questions.check(store, entry, baseline, metric, gate.parse_limit(fail_above), better))
+    return _answer(from_store.check(store, entry, baseline, metric, gate.parse_limit(fail_above), better))
 
 
 @router.get("/traffic", response_model=traffic.Traffics)
 def communication(store: Served, query: Matching) -> Response:
     """The matrices of runs and profiles, with statistics of what ranks send and of message sizes."""
-    return _answer(questions.communication(store, query))
+    return _answer(from_store.communication(store, query))

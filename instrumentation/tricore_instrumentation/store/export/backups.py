@@ -12,12 +12,12 @@ from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store import archives, documents, sources, upgrading
 from tricore_instrumentation.store.entries import Entry, checked_id
 from tricore_instrumentation.store.errors import NotFound, check_size, check_version
+from tricore_instrumentation.store.ingest import archives, documents, migration, sources
+from tricore_instrumentation.store.ingest.sources import MOST_BYTES, Package
 from tricore_instrumentation.store.interface import Store
 from tricore_instrumentation.store.queries import Query
-from tricore_instrumentation.store.sources import MOST_BYTES, Package
 
 FORMAT, VERSION = "tricore-backup", 2
 #: Entries are restored in groups, which share a wait for the disk.
@@ -113,7 +113,7 @@ class Backup:
 
     def _package(self, id: str) -> Package:
         document = self._json(f"{id}/document.json")
-        entry = upgrading.current(self._json(f"{id}/entry.json"), lambda: document)
+        entry = migration.current(self._json(f"{id}/entry.json"), lambda: document)
         return Package(entry, document, self._read(f"{id}/content"))
 
     def restore(self, store: Store) -> int:

@@ -17,10 +17,11 @@ from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store import archives, identity, run_analysis, sources, upgrading
-from tricore_instrumentation.store.documents import Document
+from tricore_instrumentation.store.database import identity
 from tricore_instrumentation.store.entries import LONGEST, Entry, Labels, checked_id
 from tricore_instrumentation.store.errors import NotFound, check_size
+from tricore_instrumentation.store.ingest import archives, migration, run_analysis, sources
+from tricore_instrumentation.store.ingest.documents import Document
 from tricore_instrumentation.store.interface import LATEST, NO_LABELS, Store
 from tricore_instrumentation.store.queries import EXACT, Facets, Page, Query
 
@@ -118,7 +119,7 @@ class Database(Store):
 
     def _entry(self, text: str) -> Entry:
         found = json.loads(text)
-        return upgrading.current(found, lambda: dict(json.loads(self._part(found["id"], "document") or "{}")))
+        return migration.current(found, lambda: dict(json.loads(self._part(found["id"], "document") or "{}")))
 
     def _make_current(self) -> None:
         if self._version < VERSION:

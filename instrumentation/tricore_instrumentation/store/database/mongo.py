@@ -20,9 +20,9 @@ from pymongo import MongoClient, ReadPreference, ReplaceOne, UpdateOne, WriteCon
 from pymongo.errors import BulkWriteError, ConnectionFailure, PyMongoError, WriteConcernError
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.database import VERSION, Condition, Database, Part, Row, parts_of, row_of
+from tricore_instrumentation.store.database.store import VERSION, Condition, Database, Part, Row, parts_of, row_of
 from tricore_instrumentation.store.errors import Unavailable, check_version
-from tricore_instrumentation.store.sources import Package
+from tricore_instrumentation.store.ingest.sources import Package
 
 T = TypeVar("T")
 PIECE_BYTES = 4 * 2**20

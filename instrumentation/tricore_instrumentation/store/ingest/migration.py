@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tricore_instrumentation.store.documents import Document
 from tricore_instrumentation.store.entries import Entry, Labels
-from tricore_instrumentation.store.run_analysis import qualified
+from tricore_instrumentation.store.ingest.documents import Document
+from tricore_instrumentation.store.ingest.run_analysis import qualified
 
 #: A run's metrics that begin so have had another definition since tricore 0.1.
 REDEFINED = ("seconds", "time", "waits", "efficiency", "overlap")

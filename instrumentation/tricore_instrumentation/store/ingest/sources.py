@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import size
 from tricore_instrumentation.record.chunks import MAGIC
-from tricore_instrumentation.store import archives, documents, run_analysis
-from tricore_instrumentation.store.documents import Description, Document
 from tricore_instrumentation.store.entries import ID_DIGITS, Entry, Labels, moment
 from tricore_instrumentation.store.errors import check_size
+from tricore_instrumentation.store.ingest import archives, documents, run_analysis
+from tricore_instrumentation.store.ingest.documents import Description, Document
 
 #: What one entry's content may take, packed or unpacked.
 MOST_BYTES = 256_000_000

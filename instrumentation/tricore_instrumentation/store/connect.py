@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from tricore_instrumentation import extras
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store import home
+from tricore_instrumentation.store.database.sqlite import SqliteStore
 from tricore_instrumentation.store.interface import Store
-from tricore_instrumentation.store.sqlite import SqliteStore
 
 
 def _file(path: Path, create: bool) -> Store:
@@ -23,7 +23,7 @@ def _file(path: Path, create: bool) -> Store:
 
 
 def _portal(url: str, place: str, token: str | None) -> Store:
-    from tricore_instrumentation.store.remote import RemoteStore
+    from tricore_instrumentation.store.server.client import RemoteStore
 
     address, _, fragment = url.partition("#")
     carried = re.fullmatch(r"token=(.+)", fragment)
@@ -62,6 +62,6 @@ def open_store(place: str | os.PathLike[str] | None = None, *, token: str | None
             f"The store is {shown}, but must be a file's path, or a mongodb://, http:// or https:// URL."
         )
     extras.require("mongodb", "A store in MongoDB")
-    from tricore_instrumentation.store.mongo import MongoStore
+    from tricore_instrumentation.store.database.mongo import MongoStore
 
     return MongoStore(text, shown)

@@ -13,13 +13,14 @@ from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_ope
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import plain
-from tricore_instrumentation.store import backups, sources
-from tricore_instrumentation.store.access import API_HEADER, API_VERSION, is_loopback
-from tricore_instrumentation.store.documents import Document
 from tricore_instrumentation.store.entries import Entry, Labels, checked_id, fitted
 from tricore_instrumentation.store.errors import STATUS, Unavailable, check_size, check_version
+from tricore_instrumentation.store.export import backups
+from tricore_instrumentation.store.ingest import sources
+from tricore_instrumentation.store.ingest.documents import Document
 from tricore_instrumentation.store.interface import LATEST, NO_LABELS, Store
 from tricore_instrumentation.store.queries import Facets, Page, Query
+from tricore_instrumentation.store.server.tokens import API_HEADER, API_VERSION, is_loopback
 
 _PATIENCE = 600
 _ERRORS = {status: error for error, status in STATUS.items()}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.profile.stored import CLASSES
-from tricore_instrumentation.store.compare.naming import joined
+from tricore_instrumentation.store.compare.legend import joined
 from tricore_instrumentation.store.entries import Entry
 
 MIX = tuple(f"mix.{name}" for name in CLASSES)

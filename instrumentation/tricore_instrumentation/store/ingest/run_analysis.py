@@ -22,9 +22,9 @@ from tempfile import TemporaryDirectory
 import tricore_instrumentation as instrumentation
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.record import chunks
-from tricore_instrumentation.store import archives, documents
-from tricore_instrumentation.store.documents import Description, Document
 from tricore_instrumentation.store.entries import LONGEST, Entry, Labels, fitted
+from tricore_instrumentation.store.ingest import archives, documents
+from tricore_instrumentation.store.ingest.documents import Description, Document
 
 _MOST_KERNELS = 8
 #: Apart, a reader has so many seconds of CPU and bytes of memory, and more for each megabyte that it reads.

@@ -8,10 +8,11 @@ from itertools import islice
 from typing import TypeVar
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store import Entry, Labels, NotFound, Query, Store, sources
-from tricore_instrumentation.store.compare import baselines, clusters, gate, mixes, proxy, series, space, traffic
-from tricore_instrumentation.store.compare.naming import counted
-from tricore_instrumentation.store.upgrading import REDEFINED
+from tricore_instrumentation.store import Entry, Labels, NotFound, Query, Store
+from tricore_instrumentation.store.compare import baselines, clusters, distances, gate, mixes, proxy, series, traffic
+from tricore_instrumentation.store.compare.legend import counted
+from tricore_instrumentation.store.ingest import sources
+from tricore_instrumentation.store.ingest.migration import REDEFINED
 
 Found = TypeVar("Found", clusters.Clustering, series.Trend, series.Spread, traffic.Traffics)
 _MOST_MATRICES, _MOST_OPENED = 12, 200
@@ -70,12 +71,12 @@ def cluster(
     store: Store, query: Query, over: Sequence[str], cut: float | None, like: str, most: int
 ) -> clusters.Clustering:
     subject = _whole(_entry(store, like)) if like else None
-    entries = _matching(store, query, "" if over else space.MIX[0])
+    entries = _matching(store, query, "" if over else distances.MIX[0])
     return _of_whole(entries, lambda whole: clusters.cluster(whole, over, cut, subject, most))
 
 
 def mix(store: Store, query: Query) -> mixes.Mixes:
-    return mixes.mixes(_matching(store, query, space.MIX[0]))
+    return mixes.mixes(_matching(store, query, distances.MIX[0]))
 
 
 def trend(store: Store, query: Query, metric: str, by: str) -> series.Trend:
@@ -88,7 +89,7 @@ def spread(store: Store, query: Query, metric: str, by: str) -> series.Spread:
 
 def _measured(entry: Entry, metric: str) -> Entry:
     if metric not in _whole(entry).metrics:
-        raise TricoreError(f"{entry.id} has no metric {metric!r}. {space.hint_for(metric, entry.metrics)}")
+        raise TricoreError(f"{entry.id} has no metric {metric!r}. {distances.hint_for(metric, entry.metrics)}")
     return entry
 
 

@@ -1,0 +1,1 @@
+"""Stores that are databases: the logic that they share, and the SQLite and MongoDB engines."""
