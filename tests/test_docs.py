@@ -13,7 +13,7 @@ from tests import jobs, sandboxes
 from tricore.commands.main import command_line
 
 DOCS = jobs.ROOT / "docs"
-PAGES = [jobs.ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [jobs.ROOT / "README.md", *sorted(set(DOCS.glob("*.md")) - {DOCS / "api.md"})]  # That one has only signatures.
 
 
 def examples(page, language):

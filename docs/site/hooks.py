@@ -1,7 +1,6 @@
-"""What MkDocs must add to the pages: the README as the first, the files that they link to, and the reference."""
+"""What MkDocs must add to the pages: the README as the first, and the files of the checkout that they link to."""
 
 import re
-import runpy
 from pathlib import Path
 
 from mkdocs.structure.files import File
@@ -26,7 +25,4 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    """A comment such as <!-- commands --> stands for what that function of reference.py returns."""
-    markdown = _OUTSIDE.sub(r"](checkout/\1.txt", markdown)
-    reference = str(Path(__file__).with_name("reference.py"))
-    return re.sub(r"^<!-- (\w+) -->$", lambda name: runpy.run_path(reference)[name[1]](), markdown, flags=re.M)
+    return _OUTSIDE.sub(r"](checkout/\1.txt", markdown)
