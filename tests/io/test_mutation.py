@@ -13,7 +13,7 @@ from tests.mutation import bounded, examples, mutated, survives
 from tricore import TricoreError, tuned
 from tricore.io import Axis, open_array, read_matrix_market, read_positions, read_series, write_rsf, write_segy
 from tricore.io.segy_headers import _FILE, _SEGY_ONLY, _TRACE
-from tricore_apps.wave.job import read_job
+from tricore_apps.wave.job.settings import read_job
 from tricore_instrumentation.profile.stored import read_profile
 
 VALUES = np.arange(24, dtype="f4").reshape(2, 2, 6)

@@ -275,7 +275,7 @@ def test_a_file_that_no_flag_names_is_replaced_only_if_wave_wrote_it(tmp_path, n
 
 def test_the_users_files_in_the_folder_of_kept_shots_outlast_it(tmp_path, monkeypatch):
     mine = [tmp_path / "a.h5.parts" / name for name in ("shot-best.npy", "snapshots-old.h5", "thesis.unfinished")]
-    monkeypatch.setattr("tricore_apps.wave.outputs.write", lambda *_: [file.write_text("mine") for file in mine])
+    monkeypatch.setattr("tricore_apps.wave.output.files.write", lambda *_: [file.write_text("mine") for file in mine])
     runs.here(tmp_path, f"{SHOT} --output a.h5")
     assert all(file.exists() for file in mine)
 

@@ -11,7 +11,7 @@ from typer.main import get_command
 
 from tests import jobs
 from tricore_apps.wave.command import wave
-from tricore_apps.wave.job import Job, read_job
+from tricore_apps.wave.job.settings import Job, read_job
 from tricore_apps.wave.run import run
 
 #: A model and a shot that take a moment.

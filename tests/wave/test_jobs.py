@@ -8,7 +8,7 @@ import pytest
 from tests import jobs
 from tests.wave import runs
 from tricore import TricoreError
-from tricore_apps.wave.job import Job
+from tricore_apps.wave.job.settings import Job
 
 CLEAN = """# Küste
 [model]

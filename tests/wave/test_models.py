@@ -11,7 +11,7 @@ from tests import jobs
 from tests.io import cubes
 from tests.wave import runs
 from tricore.io import StoredArray, once
-from tricore_apps.wave.model import load_model
+from tricore_apps.wave.model.load import load_model
 
 VP = (np.linspace(1500, 3000, 30) + np.random.default_rng(0).uniform(0, 60, (40, 30))).round().astype("f4")
 RAW = "--shape 40,30 --spacing 10"

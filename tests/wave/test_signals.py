@@ -4,8 +4,8 @@ import segyio
 
 from tests.wave import runs
 from tricore import TricoreError
-from tricore_apps.wave.resampling import resample
-from tricore_apps.wave.wavelet import read_wavelet
+from tricore_apps.wave.survey.sinc_filter import resample
+from tricore_apps.wave.survey.wavelet import read_wavelet
 
 SHOT = "--shape 40,30 --spacing 10 --absorb 0 --receivers 100:300:50,100"
 

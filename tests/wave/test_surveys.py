@@ -19,7 +19,7 @@ from tests import jobs
 from tests.cuda.cards import on_both, using
 from tests.wave import runs
 from tricore.io import once
-from tricore_apps.wave.store import Store
+from tricore_apps.wave.output.parts_folder import Store
 
 SURVEY = f"{runs.TINY} --sources 150:350:50,20 --streamer -20:-140:30,33 --steps 200"
 MARMOUSI = """

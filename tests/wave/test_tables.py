@@ -6,7 +6,7 @@ import pytest
 
 from tests.wave import runs
 from tricore import TricoreError
-from tricore_apps.wave.wavelet import read_wavelet
+from tricore_apps.wave.survey.wavelet import read_wavelet
 
 SHOT = f"{runs.TINY} --steps 5"
 

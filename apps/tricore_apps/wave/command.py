@@ -88,7 +88,7 @@ def wave(
     """Model seismic shots. With no options, one shot over a built-in model with layers and a salt body."""
     flags = {name: value for name, value in locals().items() if name not in ("file", "restart", "resume")}
     # NumPy and LLVM load here, and not for --help.
-    from tricore_apps.wave.job import read_job
+    from tricore_apps.wave.job.settings import read_job
     from tricore_apps.wave.run import run
 
     return run(read_job(file, flags), file, restart, resume)

@@ -6,16 +6,16 @@ from pathlib import Path
 import tricore as tc
 from tricore.cli import Report, checkpointing, inform
 from tricore.io import once
-from tricore_apps.wave import outputs
-from tricore_apps.wave.job import Job
-from tricore_apps.wave.keeping import keeping
-from tricore_apps.wave.memory import check_memory
-from tricore_apps.wave.model import load_model
-from tricore_apps.wave.report import describe
+from tricore_apps.wave.job.settings import Job
+from tricore_apps.wave.model.load import load_model
+from tricore_apps.wave.model.memory import check_memory
+from tricore_apps.wave.output import files as outputs
+from tricore_apps.wave.output.progress import keeping
+from tricore_apps.wave.output.snapshots import plan_films
+from tricore_apps.wave.output.summary import describe
 from tricore_apps.wave.shooting import default_groups, shoot
-from tricore_apps.wave.snapshots import plan_films
-from tricore_apps.wave.survey import plan_survey
-from tricore_apps.wave.wavelet import Signature
+from tricore_apps.wave.survey.plan import plan_survey
+from tricore_apps.wave.survey.wavelet import Signature
 
 
 def run(job: Job, job_file: Path | None, restart: bool, resume: bool = False) -> Report:

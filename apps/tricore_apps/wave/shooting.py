@@ -16,15 +16,15 @@ from numpy.typing import NDArray
 import tricore as tc
 from tricore.cli import Stopwatch, inform, progress, warn
 from tricore.io import once
-from tricore_apps.wave.keeping import CheckpointOf
+from tricore_apps.wave.job.parsers import counted
+from tricore_apps.wave.output.parts_folder import Store
+from tricore_apps.wave.output.progress import CheckpointOf
+from tricore_apps.wave.output.snapshots import SnapshotSchedule, SnapshotWriter, filming
 from tricore_apps.wave.physics import Medium, Propagator
 from tricore_apps.wave.physics.growth import EnergyBudget, strongest
 from tricore_apps.wave.physics.propagator import LOOK_EVERY
-from tricore_apps.wave.resampling import resample
-from tricore_apps.wave.snapshots import SnapshotSchedule, SnapshotWriter, filming
-from tricore_apps.wave.store import Store
-from tricore_apps.wave.survey import Survey
-from tricore_apps.wave.values import counted
+from tricore_apps.wave.survey.plan import Survey
+from tricore_apps.wave.survey.sinc_filter import resample
 
 #: By default, no rank takes more points than this, which is up to about 2 GB, if there are ranks to share them with.
 _POINTS_PER_RANK = 2**25

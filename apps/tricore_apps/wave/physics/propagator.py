@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import tricore as tc
-from tricore_apps.wave.physics import checks, fletcher, isotropic, scatterers
+from tricore_apps.wave.physics import checks, fletcher, isotropic, random_boundary
 from tricore_apps.wave.physics.differences import Differences, Mirrored
 from tricore_apps.wave.physics.domain import Domain, Slab
 from tricore_apps.wave.physics.growth import GrowthWatch
@@ -82,7 +82,7 @@ class Propagator:
         def squared_step(window: Window) -> Any:
             velocity = domain.read("vp", window)
             if numerics.boundary == "random" and numerics.layer:
-                velocity = velocity * scatterers.slowing(domain, speeds.middling, window)
+                velocity = velocity * random_boundary.slowing(domain, speeds.middling, window)
             return (velocity * dt) ** 2 * self._sponge.factor(window)
 
         self._v2dt2 = domain.field("v2dt2", squared_step)

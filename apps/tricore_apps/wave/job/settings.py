@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from tricore import TricoreError
 from tricore.cli import warn
-from tricore_apps.wave import values
-from tricore_apps.wave.jobfile import read_job_file
-from tricore_apps.wave.layouts import Layout, layout
+from tricore_apps.wave.job import parsers
+from tricore_apps.wave.job.positions import Layout, layout
+from tricore_apps.wave.job.toml_file import read_job_file
 from tricore_apps.wave.physics.medium import PARAMETERS
 
 PARAMETER_NAMES = tuple(dict.fromkeys(name for names in PARAMETERS.values() for name in names))
@@ -18,10 +18,10 @@ _RIVALS = [("time", "steps"), ("source", "sources"), ("receivers", "streamer"), 
 
 
 def _line_bytes(value: Any) -> tuple[int, ...]:
-    wanted = values.Unfit("two byte numbers in the trace header, of the inline and the crossline, such as 9,21")
+    wanted = parsers.Unfit("two byte numbers in the trace header, of the inline and the crossline, such as 9,21")
     try:
-        numbers = tuple(map(values.count, value if isinstance(value, list) else str(value).split(",")))
-    except values.Unfit:
+        numbers = tuple(map(parsers.count, value if isinstance(value, list) else str(value).split(",")))
+    except parsers.Unfit:
         raise wanted from None
     if len(numbers) != 2:
         raise wanted
@@ -32,55 +32,55 @@ def _line_bytes(value: Any) -> tuple[int, ...]:
 class Job:
     """Each setting, with the function that reads it. None leaves a choice to the app."""
 
-    physics: Annotated[str | None, values.word] = None
-    vp: Annotated[float | Path | None, values.number_or_path] = None
-    rho: Annotated[float | Path | None, values.number_or_path] = None
-    epsilon: Annotated[float | Path | None, values.number_or_path] = None
-    delta: Annotated[float | Path | None, values.number_or_path] = None
-    theta: Annotated[float | Path | None, values.number_or_path] = None
-    phi: Annotated[float | Path | None, values.number_or_path] = None
-    shape: Annotated[tuple[int, ...] | None, values.shape] = None
-    spacing: Annotated[tuple[float, ...] | None, values.spacing] = None
-    origin: Annotated[tuple[float, ...] | None, values.position] = None
-    units: Annotated[tuple[str, ...], values.words] = ()
-    byte_order: Annotated[str | None, values.word] = None
-    transpose: Annotated[bool | None, values.switch] = None
+    physics: Annotated[str | None, parsers.word] = None
+    vp: Annotated[float | Path | None, parsers.number_or_path] = None
+    rho: Annotated[float | Path | None, parsers.number_or_path] = None
+    epsilon: Annotated[float | Path | None, parsers.number_or_path] = None
+    delta: Annotated[float | Path | None, parsers.number_or_path] = None
+    theta: Annotated[float | Path | None, parsers.number_or_path] = None
+    phi: Annotated[float | Path | None, parsers.number_or_path] = None
+    shape: Annotated[tuple[int, ...] | None, parsers.shape] = None
+    spacing: Annotated[tuple[float, ...] | None, parsers.spacing] = None
+    origin: Annotated[tuple[float, ...] | None, parsers.position] = None
+    units: Annotated[tuple[str, ...], parsers.words] = ()
+    byte_order: Annotated[str | None, parsers.word] = None
+    transpose: Annotated[bool | None, parsers.switch] = None
     line_bytes: Annotated[tuple[int, ...] | None, _line_bytes] = None
-    ignore_coordinates: Annotated[bool, values.switch] = False
+    ignore_coordinates: Annotated[bool, parsers.switch] = False
 
-    source: Annotated[tuple[float, ...] | None, values.position] = None
+    source: Annotated[tuple[float, ...] | None, parsers.position] = None
     sources: Annotated[Layout | None, layout] = None
     receivers: Annotated[Layout | None, layout] = None
     streamer: Annotated[Layout | None, layout] = None
-    max_offset: Annotated[float | None, values.positive] = None
-    aperture: Annotated[float | None, values.not_negative] = None
-    groups: Annotated[int | None, values.count] = None
+    max_offset: Annotated[float | None, parsers.positive] = None
+    aperture: Annotated[float | None, parsers.not_negative] = None
+    groups: Annotated[int | None, parsers.count] = None
 
-    frequency: Annotated[float | None, values.positive] = None
-    delay: Annotated[float | None, values.not_negative] = None
-    wavelet: Annotated[Path | None, values.path] = None
-    wavelet_dt: Annotated[float | None, values.positive] = None
-    time: Annotated[float | None, values.positive] = None
-    steps: Annotated[int | None, values.count] = None
-    interval: Annotated[float | None, values.positive] = None
+    frequency: Annotated[float | None, parsers.positive] = None
+    delay: Annotated[float | None, parsers.not_negative] = None
+    wavelet: Annotated[Path | None, parsers.path] = None
+    wavelet_dt: Annotated[float | None, parsers.positive] = None
+    time: Annotated[float | None, parsers.positive] = None
+    steps: Annotated[int | None, parsers.count] = None
+    interval: Annotated[float | None, parsers.positive] = None
 
-    dt: Annotated[float | None, values.positive] = None
-    order: Annotated[int, values.whole] = 8
-    absorb: Annotated[int | None, values.thickness] = None
-    boundary: Annotated[str, values.word] = "absorbing"
-    free_surface: Annotated[bool, values.switch] = False
-    cross_derivatives: Annotated[str, values.word] = "staged"
-    dtype: Annotated[str, values.word] = "float32"
-    allow_dispersion: Annotated[bool, values.switch] = False
+    dt: Annotated[float | None, parsers.positive] = None
+    order: Annotated[int, parsers.whole] = 8
+    absorb: Annotated[int | None, parsers.thickness] = None
+    boundary: Annotated[str, parsers.word] = "absorbing"
+    free_surface: Annotated[bool, parsers.switch] = False
+    cross_derivatives: Annotated[str, parsers.word] = "staged"
+    dtype: Annotated[str, parsers.word] = "float32"
+    allow_dispersion: Annotated[bool, parsers.switch] = False
 
-    output: Annotated[tuple[Path, ...], values.paths] = ()
-    plot: Annotated[Path | None, values.path] = None
-    animation: Annotated[Path | None, values.path] = None
-    snapshots: Annotated[Path | None, values.path] = None
-    snapshot_interval: Annotated[float | None, values.positive] = None
-    snapshot_shot: Annotated[int | None, values.count] = None
-    checkpoint: Annotated[Path | None, values.path] = None
-    checkpoint_every: Annotated[int | None, values.count] = None
+    output: Annotated[tuple[Path, ...], parsers.paths] = ()
+    plot: Annotated[Path | None, parsers.path] = None
+    animation: Annotated[Path | None, parsers.path] = None
+    snapshots: Annotated[Path | None, parsers.path] = None
+    snapshot_interval: Annotated[float | None, parsers.positive] = None
+    snapshot_shot: Annotated[int | None, parsers.count] = None
+    checkpoint: Annotated[Path | None, parsers.path] = None
+    checkpoint_every: Annotated[int | None, parsers.count] = None
 
 
 _READERS = {name: hint.__metadata__[0] for name, hint in Job.__annotations__.items()}
@@ -116,7 +116,7 @@ def read_job(file: Path | None, flags: Mapping[str, Any]) -> Job:
 def _read(name: str, value: Any, called: str) -> Any:
     try:
         return _READERS[name](value)
-    except values.Unfit as wanted:
+    except parsers.Unfit as wanted:
         raise TricoreError(f"{called} is {value!r:.200}, but must be {wanted}.") from None
 
 

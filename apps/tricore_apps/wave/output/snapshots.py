@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from tricore import TricoreError
 from tricore.io import ArrayFile, Blocks
-from tricore_apps.wave.job import Job
+from tricore_apps.wave.job.settings import Job
 from tricore_apps.wave.physics import Medium, Propagator
-from tricore_apps.wave.survey import Survey
+from tricore_apps.wave.survey.plan import Survey
 
 FORMAT_VERSION = 1
 #: By default there are so many frames, or fewer if they would pass so many values.

@@ -7,10 +7,10 @@ from math import isclose
 from tricore import TricoreError
 from tricore.cli import inform
 from tricore.io import Axis
-from tricore_apps.wave import units
-from tricore_apps.wave.job import Job
-from tricore_apps.wave.parameters import Parameter
-from tricore_apps.wave.values import listed
+from tricore_apps.wave.job.parsers import listed
+from tricore_apps.wave.job.settings import Job
+from tricore_apps.wave.model import units
+from tricore_apps.wave.model.parameter_file import Parameter
 
 _DEFAULT_SPACING = 10.0
 #: In metres, the units that a header may have left unnamed.

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
-from tricore_apps.wave.snapshots import frame_name, read_picks, section
-from tricore_apps.wave.store import Store
-from tricore_apps.wave.survey import Survey
+from tricore_apps.wave.output.parts_folder import Store
+from tricore_apps.wave.output.snapshots import frame_name, read_picks, section
+from tricore_apps.wave.survey.plan import Survey
 
 _TITLES = {"rho": "density (kg/m³)", "theta": "theta (°)", "phi": "phi (°)"}
 #: Up to this many traces are drawn as curves, and more as an image.

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore_apps.wave import values
-from tricore_apps.wave.values import Unfit
+from tricore_apps.wave.job import parsers
+from tricore_apps.wave.job.parsers import Unfit
 
 Layout = Path | NDArray[np.float64]
 LINE_KEYS = ("first", "step", "count")
@@ -20,12 +20,12 @@ _MOST_POSITIONS = 10**7
 def layout(value: Any) -> Layout:
     """A file is read later, when the model's axes are known."""
     if isinstance(value, str):
-        return _ranges(value) if _RANGES.fullmatch(value) else values.path(value)
+        return _ranges(value) if _RANGES.fullmatch(value) else parsers.path(value)
     if isinstance(value, dict):
         return _line(value)
     if not isinstance(value, list) or not value:
         raise Unfit("a file, ranges such as 0:4000:25,10, or a list of positions such as [[0, 10], [25, 10]]")
-    positions = list(map(values.position, value if isinstance(value[0], list) else [value]))
+    positions = list(map(parsers.position, value if isinstance(value[0], list) else [value]))
     if len(set(map(len, positions))) > 1:
         raise Unfit("positions that all have the same number of coordinates")
     return np.array(positions)
@@ -35,7 +35,7 @@ def _ranges(text: str) -> NDArray[np.float64]:
     """Every combination of the axes' values, with x changing fastest: 0:4000:25,10 is a line at a depth of 10 m."""
     wanted = Unfit("X,Z or X,Y,Z, where each is a number or FIRST:LAST:STEP, such as 0:4000:25,10")
     try:
-        axes = [list(map(values.number, part.split(":"))) for part in text.split(",")]
+        axes = [list(map(parsers.number, part.split(":"))) for part in text.split(",")]
     except Unfit:
         raise wanted from None
     if len(axes) not in (2, 3) or any(len(axis) not in (1, 3) or axis[2:] == [0] for axis in axes):
@@ -50,8 +50,8 @@ def _ranges(text: str) -> NDArray[np.float64]:
 def _line(table: dict[str, Any]) -> NDArray[np.float64]:
     wanted = Unfit("a line with first = [X, Z], step = [DX, DZ] and a whole count; in 3-D, with Y and DY too")
     try:
-        first, step, count = values.position(table["first"]), table["step"], values.count(table["count"])
-        step = values.position(step if isinstance(step, list) else [step, *[0] * (len(first) - 1)])
+        first, step, count = parsers.position(table["first"]), table["step"], parsers.count(table["count"])
+        step = parsers.position(step if isinstance(step, list) else [step, *[0] * (len(first) - 1)])
     except (KeyError, Unfit):
         raise wanted from None
     if len(step) != len(first) or len(table) > len(LINE_KEYS):

@@ -9,13 +9,14 @@ import numpy as np
 
 import tricore as tc
 from tricore.cli import warn
-from tricore_apps.wave import physics, resampling
-from tricore_apps.wave.geometry import Geometry, plan_geometry
-from tricore_apps.wave.job import Job
-from tricore_apps.wave.model import Model
+from tricore_apps.wave import physics
+from tricore_apps.wave.job.settings import Job
+from tricore_apps.wave.model.load import Model
 from tricore_apps.wave.physics import Numerics, checks
 from tricore_apps.wave.physics.limits import BANDWIDTH, highest_frequency, round_down
-from tricore_apps.wave.wavelet import Ricker, Wavelet, read_wavelet
+from tricore_apps.wave.survey import sinc_filter
+from tricore_apps.wave.survey.geometry import Geometry, plan_geometry
+from tricore_apps.wave.survey.wavelet import Ricker, Wavelet, read_wavelet
 
 _MOST_STEPS, _MOST_SAMPLES = 10**8, 2**32
 #: Shots that were kept by this release, or by any later one, may be joined with new ones.
@@ -126,7 +127,7 @@ def _clock(job: Job, model: Model, wavelet: Wavelet) -> Clock:
         crossing = 2 * hypot(max(across) / 2, 2 * depth) / (model.speeds.slowest + model.speeds.fastest)
         last = max(1, ceil((job.time or 2 * wavelet.delay + crossing) / interval - 1e-6))
     # The last sample is filtered like the others, from steps on both sides of it.
-    beyond = 0 if isclose(interval, dt) else resampling.REACH * max(interval, dt)
+    beyond = 0 if isclose(interval, dt) else sinc_filter.REACH * max(interval, dt)
     steps = ceil((last * interval + beyond) / dt - 1e-6)
     if steps > _MOST_STEPS:
         raise tc.TricoreError(
@@ -138,11 +139,11 @@ def _clock(job: Job, model: Model, wavelet: Wavelet) -> Clock:
             f"The {wavelet} starts at {onset:.4g} s, after the record's end at {last * interval:g} s, so the traces "
             "would be silent. --delay is in seconds: use a smaller one, or a longer --time."
         )
-    kept = resampling.PASSED / (2 * interval)
+    kept = sinc_filter.PASSED / (2 * interval)
     if beyond and kept < wavelet.peak:
         raise tc.TricoreError(
             f"--interval {interval:g} keeps frequencies up to {kept:.3g} Hz, and so not the peak of the {wavelet}. "
-            f"It is in seconds: use {round_down(resampling.PASSED / (2 * BANDWIDTH * wavelet.frequency)):g} or less."
+            f"It is in seconds: use {round_down(sinc_filter.PASSED / (2 * BANDWIDTH * wavelet.frequency)):g} or less."
         )
     if beyond and kept < BANDWIDTH * wavelet.frequency:
         warn(f"--interval {interval:g} keeps frequencies up to {kept:.3g} Hz, and filters out part of the {wavelet}.")

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from tricore import TricoreError
 from tricore.cli import warn
 from tricore.io import read_positions
-from tricore_apps.wave.job import Job
-from tricore_apps.wave.layouts import Layout
-from tricore_apps.wave.model import Model
+from tricore_apps.wave.job.parsers import listed
+from tricore_apps.wave.job.positions import Layout
+from tricore_apps.wave.job.settings import Job
+from tricore_apps.wave.model.load import Model
 from tricore_apps.wave.physics import Medium
-from tricore_apps.wave.values import listed
 
 #: The default source and receivers lie this many cells below the top.
 _DEPTH = 2

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 import tricore as tc
-from tricore_apps.wave import salt, units
-from tricore_apps.wave.coordinates import find_coordinates
-from tricore_apps.wave.job import PARAMETER_NAMES, Job
-from tricore_apps.wave.memory import check_memory
-from tricore_apps.wave.parameters import Parameter, look_through, open_parameter
+from tricore_apps.wave.job.settings import PARAMETER_NAMES, Job
+from tricore_apps.wave.model import salt, units
+from tricore_apps.wave.model.coordinates import find_coordinates
+from tricore_apps.wave.model.memory import check_memory
+from tricore_apps.wave.model.parameter_file import Parameter, look_through, open_parameter
 from tricore_apps.wave.physics import Medium, Speeds, examine
 from tricore_apps.wave.physics.medium import PARAMETERS, Sliceable
 

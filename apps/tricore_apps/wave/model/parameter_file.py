@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 import tricore as tc
 from tricore.cli import inform, warn
 from tricore.io import Axis, IrregularTracesError, StoredArray, once, open_array
-from tricore_apps.wave.job import Job
-from tricore_apps.wave.raw import open_raw
-from tricore_apps.wave.values import listed
+from tricore_apps.wave.job.parsers import listed
+from tricore_apps.wave.job.settings import Job
+from tricore_apps.wave.model.raw_file import open_raw
 
 _SLAB_VALUES, _SAMPLE_PLANES = 1 << 21, 16
 _AXIS_WORDS = {"x": "x", "distance": "x", "y": "y", "z": "z", "depth": "z"}

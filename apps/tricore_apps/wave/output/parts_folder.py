@@ -23,9 +23,9 @@ from numpy.typing import NDArray
 from tricore import NumericalError, TricoreError
 from tricore.cli import inform
 from tricore.io import Lock, once, replacing
-from tricore_apps.wave.snapshots import SnapshotSchedule
-from tricore_apps.wave.survey import Survey
-from tricore_apps.wave.values import counted
+from tricore_apps.wave.job.parsers import counted
+from tricore_apps.wave.output.snapshots import SnapshotSchedule
+from tricore_apps.wave.survey.plan import Survey
 
 FORMAT, FORMAT_VERSION = "tricore survey", 1
 _MANIFEST = "survey.json"

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import tricore as tc
-from tricore_apps.wave.store import Store, opened_store
-from tricore_apps.wave.survey import Survey
+from tricore_apps.wave.output.parts_folder import Store, opened_store
+from tricore_apps.wave.survey.plan import Survey
 
 #: From a shot's number and its group's communicator.
 CheckpointOf = Callable[[int, Any], AbstractContextManager[tc.Checkpoint]]

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from tricore import TricoreError
 from tricore.cli import inform, warn
 from tricore.io import StoredArray, open_array, read_series
-from tricore_apps.wave import units
+from tricore_apps.wave.model import units
 from tricore_apps.wave.physics.limits import BANDWIDTH
-from tricore_apps.wave.resampling import resample
+from tricore_apps.wave.survey.sinc_filter import resample
 
 #: At the top of its band, a Ricker wavelet's spectrum has fallen to this share of its peak.
 _FAINT = BANDWIDTH**2 * np.exp(1 - BANDWIDTH**2)

@@ -11,11 +11,11 @@ import numpy as np
 
 import tricore as tc
 from tricore.io import check_output, check_plot, once, replacing
-from tricore_apps.wave import gathers
-from tricore_apps.wave.job import Job
-from tricore_apps.wave.snapshots import SnapshotSchedule, xdmf
-from tricore_apps.wave.store import Store
-from tricore_apps.wave.survey import Survey
+from tricore_apps.wave.job.settings import Job
+from tricore_apps.wave.output import gathers
+from tricore_apps.wave.output.parts_folder import Store
+from tricore_apps.wave.output.snapshots import SnapshotSchedule, xdmf
+from tricore_apps.wave.survey.plan import Survey
 
 _SUFFIXES = {
     "output": gathers.SUFFIXES,
@@ -117,7 +117,7 @@ def _write_wavefield(job: Job, store: Store, films: Mapping[str, Path]) -> None:
         with replacing(job.snapshots.with_suffix(".xdmf")) as draft:
             draft.write_bytes(xdmf(job.snapshots))
     if job.plot or job.animation:
-        from tricore_apps.wave import pictures
+        from tricore_apps.wave.output import pictures
 
         for path, draw in ((job.plot, pictures.draw), (job.animation, pictures.animate)):
             if path:

@@ -6,7 +6,7 @@ from math import degrees
 
 from tricore import TricoreError
 from tricore.cli import inform
-from tricore_apps.wave.parameters import Contents, Parameter
+from tricore_apps.wave.model.parameter_file import Contents, Parameter
 from tricore_apps.wave.physics.checks import FASTEST, RADIANS, SLOWEST, check_angle, check_units
 from tricore_apps.wave.physics.speeds import Speeds
 

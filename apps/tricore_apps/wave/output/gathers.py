@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 import tricore as tc
 from tricore.io import Axis, Blocks, check_rsf, check_segy, once, write_arrays, write_rsf, write_segy
-from tricore_apps.wave.store import Store
-from tricore_apps.wave.survey import Survey
-from tricore_apps.wave.values import listed
+from tricore_apps.wave.job.parsers import listed
+from tricore_apps.wave.output.parts_folder import Store
+from tricore_apps.wave.survey.plan import Survey
 
 FORMAT_VERSION = 1
 _HDF5, _SEGY, _RSF = (".h5", ".hdf5"), (".sgy", ".segy", ".su"), (".rsf",)

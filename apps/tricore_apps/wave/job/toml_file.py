@@ -13,7 +13,7 @@ from typing import Any
 
 from tricore import TricoreError
 from tricore.io import read_text
-from tricore_apps.wave.layouts import LINE_KEYS
+from tricore_apps.wave.job.positions import LINE_KEYS
 
 _LARGEST_FILE, _DEEPEST = 1 << 24, 32
 #: tomllib takes a time that grows as the square of a dotted key's parts.

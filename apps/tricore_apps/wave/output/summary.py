@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tricore as tc
 from tricore.cli import Report
-from tricore_apps.wave.raw import encoding
+from tricore_apps.wave.job.parsers import counted, listed
+from tricore_apps.wave.model.raw_file import encoding
 from tricore_apps.wave.shooting import Work
-from tricore_apps.wave.survey import Survey
-from tricore_apps.wave.values import counted, listed
+from tricore_apps.wave.survey.plan import Survey
 
 
 def describe(survey: Survey, work: Sequence[Work], resumed: Mapping[int, float], files: Sequence[Path]) -> Report:

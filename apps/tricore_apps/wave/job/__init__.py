@@ -1,0 +1,1 @@
+"""What the user asked for: the flags and the job file, parsed into a `Job`."""

@@ -1,0 +1,1 @@
+"""The earth model: open its files, settle their units and coordinates, and build a `Medium`."""
