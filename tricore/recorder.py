@@ -15,6 +15,7 @@ def start_recording(command: Sequence[str] = ()) -> None:
     termination.watch()
     if options := settings.recording():
         from tricore.probes import saved_probes
+        from tricore.runtime import run_description
         from tricore_instrumentation.record.recorder import Recorder
 
         del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
@@ -26,4 +27,4 @@ def start_recording(command: Sequence[str] = ()) -> None:
             failure.last_words.append(recorder.abandon)
             termination.watch(options.folder)
         if job.rank == 0:  # The record can then be explained on any machine.
-            recorder.note(probe=saved_probes.of_host(socket.gethostname()))
+            run_description.note_probe(saved_probes.of_host(socket.gethostname()))

@@ -1,4 +1,4 @@
-"""Fields and points as arrays in a file: which parts are this rank's to write, and how it takes its values back."""
+"""Fields and points as datasets: which windows of each this rank writes, and how it reads them back."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tricore.axes import ZERO, lift
 from tricore.box import Box
-from tricore.grid.field import Field
-from tricore.grid.points import Points
 from tricore.io.checksums import checksum
+from tricore.runtime.grid_runtime import FieldState, owned_slabs, slices
+from tricore.runtime.points_state import PointsState, Samples
 
 Window = tuple[slice, ...]
 Part = tuple[Window, NDArray[Any]]
@@ -21,15 +21,15 @@ def checksum_of(part: Part) -> int:
 
 
 class FieldArray:
-    """A field over a box is an array of that box alone."""
+    """A field as a dataset. For a field over a box, the dataset covers that box alone."""
 
-    def __init__(self, field: Field) -> None:
-        grid, box = field.grid, field._type.box
+    def __init__(self, field: FieldState) -> None:
+        grid, box = field.runtime.geometry, field.type.box
         self._field, self._box = field, box or Box(ZERO, lift(grid.shape, 1))
-        self.shape = field._storage.shape(self._box)
-        spans = field._slices(self._box)[1:]
-        #: What a field that is loaded from it must be too.
-        self.holds = "a full field" if len(field.axes) == grid.ndim else f"a profile along the axes {field.axes}"
+        self.shape = field.storage.shape(self._box)
+        spans = slices(field, self._box)
+        #: The kind of field, in words. The file stores it, and loads only into a field of the same kind.
+        self.holds = "a full field" if len(field.axes) == len(grid.shape) else f"a profile along the axes {field.axes}"
         if box:
             self.holds = f"a field over [{', '.join(f'{span.start}:{span.stop}' for span in spans)}]"
         self.holds += f" of {field.components} component(s)" * (field.components is not None)
@@ -39,48 +39,44 @@ class FieldArray:
 
     def _window(self, slab: Box) -> Window:
         components = [slice(0, self._field.components)] * (self._field.components is not None)
-        return (*components, *self._field._slices(slab.relative_to(self._box.lo))[1:])
-
-    def _own_slabs(self) -> Iterator[Box]:
-        """Of the ranks that hold the same part of a profile, the first along the other axes answers for it."""
-        storage, varies = self._field._storage, self._field._type.axes
-        if storage.block.size and all(along or lo == 0 for along, lo in zip(varies, storage.block.lo, strict=True)):
-            yield from storage.slabs(storage.block)
+        return (*components, *slices(self._field, slab.relative_to(self._box.lo)))
 
     def windows(self) -> Iterator[Window]:
-        return map(self._window, self._own_slabs())
+        return map(self._window, owned_slabs(self._field))
 
     def parts(self) -> Iterator[Part]:
-        for slab in self._own_slabs():
-            yield self._window(slab), self._field.grid._device.read(self._field._storage, slab)
+        for slab in owned_slabs(self._field):
+            yield self._window(slab), self._field.runtime.device.read(self._field.storage, slab)
 
     def restore(self, dataset: Any) -> None:
-        storage = self._field._storage
-        self._field.grid._runner.note_edit(storage)
+        storage = self._field.storage
+        self._field.runtime.queue.note_edit(storage)
         for slab in storage.slabs(storage.block):
-            self._field.grid._device.write(storage, slab, dataset[self._window(slab)])
+            self._field.runtime.device.write(storage, slab, dataset[self._window(slab)])
 
 
 class TracesArray:
     """The samples that points have recorded, as (point, sample)."""
 
-    def __init__(self, points: Points) -> None:
-        self._points, self.shape = points, (len(points), points._samples.count)
-        self.holds = f"traces of {len(points)} point(s) at positions with the checksum {checksum(points.coordinates):x}"
+    def __init__(self, points: PointsState) -> None:
+        self._points, self.shape = points, (len(points.coordinates), points.recorded.count)
+        self.holds = (
+            f"traces of {self.shape[0]} point(s) at positions with the checksum {checksum(points.coordinates):x}"
+        )
         self.attrs: dict[str, Any] = {}
 
     def windows(self) -> Iterator[Window]:
-        """One for each run of this rank's points that follow each other."""
-        mine = self._points._mine.points
-        for run in np.split(mine, np.flatnonzero(np.diff(mine) != 1) + 1) if len(mine) else ():
+        """One window for each run of consecutive points that this rank records."""
+        local = self._points.local_points
+        for run in np.split(local, np.flatnonzero(np.diff(local) != 1) + 1) if len(local) else ():
             yield slice(int(run[0]), int(run[-1]) + 1), slice(0, None)
 
     def parts(self) -> Iterator[Part]:
-        traces, done = self._points._samples.array().T, 0
+        traces, done = self._points.recorded.array().T, 0
         for window in self.windows():
             yield window, traces[done : (done := done + window[0].stop - window[0].start)]
 
     def restore(self, dataset: Any) -> None:
-        none = np.empty((0, dataset.shape[1]), self._points.grid.dtype)
-        self._points.clear()
-        self._points._samples.begin_with(np.concatenate([none, *(dataset[window] for window in self.windows())]).T)
+        none = np.empty((0, dataset.shape[1]), self._points.runtime.geometry.dtype)
+        traces = np.concatenate([none, *(dataset[window] for window in self.windows())])
+        self._points.recorded = Samples(self._points.runtime.device, len(traces), traces.T)

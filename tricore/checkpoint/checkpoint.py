@@ -1,4 +1,4 @@
-"""A time loop's checkpoint: when it is due, what it may replace, and the stop after a scheduler's signal."""
+"""`tc.Checkpoint`: when a time loop saves, which file it may resume or replace, and how it stops on a signal."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from math import prod
 from numbers import Integral
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 
 from tricore import settings
 from tricore.checkpoint import save_and_load
@@ -23,29 +23,34 @@ from tricore.checkpoint.save_and_load import State
 from tricore.cluster import stop_signals
 from tricore.cluster.communicator import communicator
 from tricore.errors import NumericalError, TricoreError
-from tricore.grid.grid import Grid
 from tricore.io.locks import Lock
 from tricore.io.output import on_first
+from tricore.runtime.call_queue import GridHierarchy
+from tricore.runtime.grid_runtime import GridRuntime
 from tricore_instrumentation.drafts import check_writable, remove_old_drafts, unwritable
 
-#: In seconds: between two looks for a signal, which cost a small reduction; and between checkpoints, by default.
-_LOOK_EVERY, _SAVE_EVERY = 0.2, 600.0
-#: Steps may turn slower, and one measure of their speed must not blind the run for long.
+#: Seconds between polls for a signal, each of which costs a small reduction; and between checkpoints, by default.
+_POLL_EVERY, _SAVE_EVERY = 0.2, 600.0
+#: The most steps between polls. Steps may turn slower, and the run must still notice a signal soon.
 _LONGEST_STRIDE = 1024
-_OWN = ("step", "is_finished", "problem")
-#: Among the file's attributes. It is no identifier, and so cannot be the name of one of the user's.
+_RESERVED = ("step", "is_finished", "problem")
+#: The name of an attribute in the file. It is not an identifier, so it cannot clash with one of the user's.
 _FINGERPRINT = "fingerprint of the run"
+
+
+class _Grid(Protocol):
+    runtime: GridRuntime
 
 
 class Checkpoint:
     """Keeps a time loop's state in a file. Inside its `with`, SIGTERM or SIGUSR1 makes it save and stop the run.
 
-    The file is locked for as long, so that a second job, or a second `Checkpoint` of it, is refused.
+    The file is locked inside the `with`, so that a second job, or a second `Checkpoint` of it, is refused.
 
     Parameters
     ----------
     path
-        With None, nothing is kept, and a signal still stops all ranks in good order.
+        The HDF5 file. With None, nothing is kept, and a signal still stops all ranks in good order.
     every
         Steps between checkpoints. By default, there is one every ten minutes.
     resume
@@ -82,37 +87,37 @@ class Checkpoint:
         # While `tricore overlap` runs only a part of the work, the values mean nothing.
         self.path = None if path is None or (settings.part() or ("both",))[0] != "both" else Path(path)
         self.every, self.resume, self.step = every, resume, 0
-        self._ranks, self._held, self._interrupts = communicator(comm), ExitStack(), DroppedInterrupts()
-        self._grid: Grid | None = None
-        self._kept: Mapping[str, Any] = {}
+        self._ranks, self._cleanup, self._interrupts = communicator(comm), ExitStack(), DroppedInterrupts()
+        self._grid: GridRuntime | None = None
+        self._file_attrs: Mapping[str, Any] = {}
         self._observer: RunObserver | None = None
-        #: That of the file's run, until this run's first step has been compared with it.
+        #: The fingerprint of the file's run, until this run's first step has been compared with it.
         self._expected: Fingerprint | None = None
         self._is_entered = False
 
     def __enter__(self) -> "Checkpoint":
         self._ranks.agree("a checkpoint", {"the file": str(self.path), "every": self.every, "resume": self.resume})
-        self._kept = {}
+        self._file_attrs = {}
         with ExitStack() as held:
             if self.path and on_first(self._ranks, lambda: self._prepare(held)):
-                self._kept = read_manifest(self.path, self._ranks).attrs
-                if not self._kept.keys() >= {*_OWN}:
+                self._file_attrs = read_manifest(self.path, self._ranks).attrs
+                if not self._file_attrs.keys() >= {*_RESERVED}:
                     raise TricoreError(
                         f"{self.path} comes from grid.save, and not from a time loop. Choose another name."
                     )
-                if self.resume is not None and not self.resume and not self._kept["is_finished"]:
+                if self.resume is not None and not self.resume and not self._file_attrs["is_finished"]:
                     raise TricoreError(
                         f"{self.path} is the checkpoint of a run that has not finished. Resume that run (--resume), "
                         "remove the file, or choose another name."
                     )
             held.enter_context(stop_signals.catching())
             held.enter_context(self._interrupts)
-            self._held, self._is_entered = held.pop_all(), True
+            self._cleanup, self._is_entered = held.pop_all(), True
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         self._is_entered = False
-        with self._held:
+        with self._cleanup:
             self._interrupts.raise_any()
             if kind is None and self.path:
                 self._compare_step()
@@ -121,14 +126,14 @@ class Checkpoint:
                         f"The run took step {self.step:,} from {self.path} and made no step of its own, so nothing "
                         "shows that it is the same run. If it is, give the Checkpoint resume=True."
                     )
-                # No rank may go on to take the lock again before the first has let go of it.
-                on_first(self._ranks, self._held.close)
+                # Release the lock collectively, so that no rank tries to take it again while rank 0 still holds it.
+                on_first(self._ranks, self._cleanup.close)
 
     def _prepare(self, held: ExitStack) -> bool:
         """Lock the file, on the first rank. Returns whether there is one."""
         assert self.path
         check_writable(self.path)
-        settings.hdf5()  # A bad one is refused now, and not at the first checkpoint.
+        settings.hdf5()  # Refuse a bad TRICORE_HDF5 now, and not at the first checkpoint.
         self._lock = held.enter_context(Lock(self.path))
         remove_old_drafts(self.path)
         return self.path.exists() and self.path.stat().st_size > 0
@@ -136,14 +141,14 @@ class Checkpoint:
     def discard(self, **problem: Any) -> None:
         """Remove the file, if there is one, to start anew. It is refused unless its `problem` has these entries."""
         self._require_entered("discard")
-        if not self._kept:
+        if not self._file_attrs:
             return
-        if changes := differences({name: self._kept["problem"].get(name) for name in problem}, problem):
+        if changes := differences({name: self._file_attrs["problem"].get(name) for name in problem}, problem):
             raise TricoreError(
                 f"{self.path} is the checkpoint of another program: {changes}. Remove it, or choose another name."
             )
         on_first(self._ranks, self._remove)
-        self._kept = {}
+        self._file_attrs = {}
 
     def _remove(self) -> None:
         try:
@@ -157,7 +162,7 @@ class Checkpoint:
 
     def start(
         self,
-        grid: Grid,
+        grid: _Grid,
         state: State,
         steps: int | None = None,
         problem: Mapping[str, Any] | None = None,
@@ -171,51 +176,52 @@ class Checkpoint:
         so that nothing else need be compared.
         """
         self._require_entered("start")
-        if grid._communicator is not self._ranks:
+        runtime = grid.runtime
+        if runtime.communicator is not self._ranks:
             raise TricoreError("The grid lives on other ranks than the checkpoint. Give both the same comm.")
-        self._grid, self._last, self._problem = grid, steps, as_json("problem", dict(problem or {}))
+        self._grid, self._last_step, self._problem = runtime, steps, as_json("problem", dict(problem or {}))
         self._ranks.agree("a checkpoint", {"steps": steps, "the problem's entries": sorted(self._problem)})
         self.step, self._observer, self._expected, attrs = 0, None, None, {}
         if self.path:
-            size = sum(prod(array.shape) for array in save_and_load.arrays_of(grid, state).values())
-            observer = None if trusted else RunObserver(grid, state)
-            if self._kept and self._resumes(observer, has_problem=problem is not None):
-                attrs = save_and_load.load(grid, self.path, state)
+            size = sum(prod(array.shape) for array in save_and_load.arrays_of(runtime, state).values())
+            observer = None if trusted else RunObserver(runtime, state)
+            if self._file_attrs and self._resumes(observer, has_problem=problem is not None):
+                attrs = save_and_load.load(runtime, self.path, state)
                 self.step = attrs["step"]
                 if observer:
                     observer.continue_from(self._earlier, is_compared=self.resume is None)
             if observer:
-                self._listen(observer, grid)
+                self._listen(observer, runtime.queue.hierarchy)
             if self.step != steps:
-                self._check_room(grid.dtype.itemsize * size)
-        self._saved_at = self._looked_at = monotonic()
-        self._look_at, self._stride, self._signal = 0, 1, 0
-        return {name: value for name, value in attrs.items() if name not in (*_OWN, _FINGERPRINT)}
+                self._check_room(runtime.geometry.dtype.itemsize * size)
+        self._saved_at = self._polled_at = monotonic()
+        self._next_poll, self._stride, self._signal = 0, 1, 0
+        return {name: value for name, value in attrs.items() if name not in (*_RESERVED, _FINGERPRINT)}
 
-    def _listen(self, observer: RunObserver, grid: Grid) -> None:
-        self._observer, family = observer, grid._runner.family
-        family.listeners.append(observer.note_call)
-        self._held.callback(family.listeners.remove, observer.note_call)
-        family.edit_listeners.append(observer.note_edit)
-        self._held.callback(family.edit_listeners.remove, observer.note_edit)
+    def _listen(self, observer: RunObserver, hierarchy: GridHierarchy) -> None:
+        self._observer = observer
+        hierarchy.listeners.append(observer.note_call)
+        self._cleanup.callback(hierarchy.listeners.remove, observer.note_call)
+        hierarchy.edit_listeners.append(observer.note_edit)
+        self._cleanup.callback(hierarchy.edit_listeners.remove, observer.note_edit)
 
     @property
     def _earlier(self) -> Fingerprint | None:
         """The fingerprint of the file's run. The apps' files, and those of tricore 0.1, have none."""
-        return Fingerprint(**self._kept[_FINGERPRINT]) if _FINGERPRINT in self._kept else None
+        return Fingerprint(**self._file_attrs[_FINGERPRINT]) if _FINGERPRINT in self._file_attrs else None
 
     def _resumes(self, observer: RunObserver | None, has_problem: bool) -> bool:
-        """Whether to load the file, and not to start anew. It raises where either could be a mistake."""
-        step, is_finished = self._kept["step"], self._kept["is_finished"]
+        """Decide whether to load the file or to start anew. Raises where either could be a mistake."""
+        step, is_finished = self._file_attrs["step"], self._file_attrs["is_finished"]
         if self.resume is not None or observer is None:
             if resumes := self.resume is None or bool(self.resume):
-                self._check_same()
+                self._check_same_problem()
             return resumes
-        is_over = is_finished and not (self._last and self._last > step)
+        is_over = is_finished and not (self._last_step and self._last_step > step)
         if is_over and not has_problem:
             return False
         try:
-            self._check_same()
+            self._check_same_problem()
             if earlier := self._earlier:
                 self._refuse_other_run(observer.differing_start(earlier))
                 if step == 1 and not is_over:  # One step cannot show what changes from step to step.
@@ -235,7 +241,7 @@ class Checkpoint:
         return not is_over
 
     def _check_comparable(self, earlier: Fingerprint | None, has_problem: bool) -> None:
-        """Only `problem` can stand for what a fingerprint has not seen, and nothing for the state's first values."""
+        """Raise if the file's run did what a fingerprint cannot show, unless `problem` can make up for it."""
         if earlier and earlier.late_start:
             cause = f"its first values came from {earlier.late_start}, after start"
             remedy = "set the fields before start"
@@ -244,23 +250,26 @@ class Checkpoint:
             remedy = "give start problem={...}, with all else that the result depends on"
         else:
             return
+        step = self._file_attrs["step"]
         raise TricoreError(
-            f"{self.path} holds step {self._kept['step']:,} of a run that cannot be shown to be this one: {cause}. "
+            f"{self.path} holds step {step:,} of a run that cannot be shown to be this one: {cause}. "
             "If it is, give the Checkpoint resume=True. If not, remove the file or choose another name. For later "
             f"runs to resume by themselves, {remedy}."
         )
 
-    def _check_same(self) -> None:
-        if changes := differences(self._kept["problem"], self._problem):
+    def _check_same_problem(self) -> None:
+        if changes := differences(self._file_attrs["problem"], self._problem):
             raise TricoreError(
                 f"{self.path} is a checkpoint of another problem: {changes}. Restore the problem to resume it, "
                 "remove the file, or choose another name."
             )
-        if self._last is not None and self._kept["step"] > self._last:
-            raise TricoreError(f"{self.path} is at step {self._kept['step']:,}, past the run's last, {self._last:,}.")
+        if self._last_step is not None and self._file_attrs["step"] > self._last_step:
+            raise TricoreError(
+                f"{self.path} is at step {self._file_attrs['step']:,}, past the run's last, {self._last_step:,}."
+            )
 
     def _refuse_other_run(self, difference: str) -> None:
-        """The first rank decides, since the file has its numbers, and each rank may give a kernel its own."""
+        """Raise on all ranks if rank 0 found a difference. Ranks' numbers may differ, and the file has rank 0's."""
         if difference := self._ranks.broadcast(difference):
             raise TricoreError(
                 f"{self.path} is a checkpoint of another run: {difference}. To start anew, remove the file or choose "
@@ -294,18 +303,18 @@ class Checkpoint:
         if self._grid is None:
             raise TricoreError("Call checkpoint.start before the time loop.")
         self._end_step()
-        is_late = step >= self._look_at and self._look(step)
-        is_planned = step == self._last or (step % self.every == 0 if self.every else is_late)
+        is_late = step >= self._next_poll and self._poll(step)
+        is_planned = step == self._last_step or (step % self.every == 0 if self.every else is_late)
         return bool(self._signal or (self.path and is_planned))
 
-    def _look(self, step: int) -> bool:
-        """The ranks agree on whether there is a signal, when to look next, and whether the checkpoint is old."""
+    def _poll(self, step: int) -> bool:
+        """Agree among the ranks on any signal and on when to poll next. Returns whether a save is overdue."""
         now = monotonic()
-        mine = stop_signals.pending(), now - self._looked_at, now - self._saved_at
-        number, elapsed, age = self._ranks.reduce(["maximum"] * 3, mine)
-        stride = int(self._stride * _LOOK_EVERY / max(elapsed, _LOOK_EVERY / 2))
+        local = stop_signals.pending(), now - self._polled_at, now - self._saved_at
+        number, elapsed, age = self._ranks.reduce(["maximum"] * 3, local)
+        stride = int(self._stride * _POLL_EVERY / max(elapsed, _POLL_EVERY / 2))
         self._signal, self._stride = int(number), min(max(1, stride), _LONGEST_STRIDE)
-        self._look_at, self._looked_at = step + self._stride, now
+        self._next_poll, self._polled_at = step + self._stride, now
         return age >= _SAVE_EVERY
 
     def save(self, step: int, state: State, /, is_last: bool = False, **attrs: Any) -> None:
@@ -313,25 +322,25 @@ class Checkpoint:
 
         `is_last` marks an end that `start` was not told of. NaN or infinity raises `NumericalError`, and saves nothing.
         """
-        if self._grid is None or attrs.keys() & {*_OWN}:
-            raise TricoreError(f"Call checkpoint.start before save, and name no attribute {', '.join(_OWN)}.")
+        if self._grid is None or attrs.keys() & {*_RESERVED}:
+            raise TricoreError(f"Call checkpoint.start before save, and name no attribute {', '.join(_RESERVED)}.")
         self._require_entered("save")
         self._end_step()
-        is_last = is_last or step == self._last
+        is_last = is_last or step == self._last_step
         if self.path:
             self._ranks.agree("a checkpoint", {"the step": int(step)})
             on_first(self._ranks, lambda: self._lock.check())
-            own = {"step": step, "is_finished": is_last, "problem": self._problem}
+            bookkeeping = {"step": step, "is_finished": is_last, "problem": self._problem}
             if self._observer:
-                own[_FINGERPRINT] = asdict(self._observer.fingerprint())
+                bookkeeping[_FINGERPRINT] = asdict(self._observer.fingerprint())
             try:
-                save_and_load.save(self._grid, self.path, state, own | attrs, only_finite=True)
+                save_and_load.save(self._grid, self.path, state, bookkeeping | attrs, only_finite=True)
             except save_and_load.NotFinite as key:
                 kept = f" {self.path} still holds step {self.step:,}." * bool(self.step)
                 raise NumericalError(
                     f"'{key}' holds NaN or infinity at step {step:,}, and is not saved.{kept}"
                 ) from None
-        self.step, self._saved_at, self._kept = step, monotonic(), {}
+        self.step, self._saved_at, self._file_attrs = step, monotonic(), {}
         if self._signal and not is_last:
             number, self._signal = self._signal, 0
             kept = f"Its state is in {self.path}." if self.path else "It keeps no checkpoint."

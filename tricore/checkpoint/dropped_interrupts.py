@@ -1,6 +1,7 @@
 """Keep a Ctrl-C that Python would drop.
 
-An exception in a finalizer is only printed, and writing a checkpoint runs many of h5py's. The run would go on.
+Python only prints an exception that is raised in a finalizer, and h5py runs many of those while a checkpoint is
+written.
 """
 
 import sys
@@ -10,8 +11,7 @@ from typing import Any
 class DroppedInterrupts:
     """Inside its `with`, a `KeyboardInterrupt` in a finalizer is noted, for `raise_any` to raise again."""
 
-    def __init__(self) -> None:
-        self._has_one = False
+    _has_one = False
 
     def __enter__(self) -> None:
         self._earlier_hook, sys.unraisablehook = sys.unraisablehook, self._note

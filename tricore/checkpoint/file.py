@@ -1,4 +1,4 @@
-"""The file of a checkpoint: write it from the ranks' blocks, and open it with damage turned into a clear error."""
+"""The HDF5 file of a checkpoint: writing it from the ranks' blocks, and opening it with clear errors for damage."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,12 +16,12 @@ from tricore.io.blocks import Blocks, hdf5_layout
 from tricore.io.distributed_arrays import ArrayFile
 from tricore.io.output import on_first, raise_on_all
 
-#: Beside the user's datasets: the attributes that are arrays, and the fields again as ParaView wants them.
+#: The two groups beside the user's datasets: attributes that are arrays, and the fields as ParaView reads them.
 ATTRS, VTK = "attrs", "VTKHDF"
 
 
 class CheckpointFile(ArrayFile):
-    """Entering and leaving it writes the checkpoint."""
+    """A checkpoint that is written by entering and leaving its `with`."""
 
     def __init__(self, path: Path, arrays: Mapping[str, Blocks], manifest: Manifest, ranks: Communicator) -> None:
         self._manifest, self._is_collective = manifest, parallel_hdf5.is_usable(ranks)
@@ -40,7 +40,7 @@ class CheckpointFile(ArrayFile):
         self._attempt(parallel_hdf5.write_collectively, self._draft, self._arrays, self._ranks)
 
     def _check_whole(self) -> None:
-        """A grid's blocks cover it."""
+        """Nothing can be missing, since a grid's blocks cover it."""
 
 
 def _add_image(file: Any, manifest: Manifest) -> None:
@@ -73,23 +73,23 @@ def _add_image(file: Any, manifest: Manifest) -> None:
 
 @contextmanager
 def opened(path: Path, ranks: Communicator) -> Iterator[Any]:
-    """The h5py file. Inside, the ranks must not communicate: an error on one of them is raised on all afterwards."""
+    """Open the file with h5py. Ranks must not communicate inside: one rank's error is raised on all at the end."""
     import h5py
 
-    trouble = None
+    failure = None
     try:
         file = h5py.File(path, "r", locking=False)  # Many parallel file systems have no locks.
     except (OSError, RuntimeError, ValueError, OverflowError) as error:
-        trouble = _unreadable(path, error)
-    raise_on_all(ranks, trouble)
+        failure = _unreadable(path, error)
+    raise_on_all(ranks, failure)
     try:
         with file:
             yield file
     except TricoreError as error:
-        trouble = str(error)
+        failure = str(error)
     except (Damaged, OSError, RuntimeError, LookupError, ValueError, TypeError) as error:
-        trouble = damaged(path, error)
-    raise_on_all(ranks, trouble)
+        failure = damaged(path, error)
+    raise_on_all(ranks, failure)
 
 
 def read_manifest(path: Path, ranks: Communicator) -> Manifest:

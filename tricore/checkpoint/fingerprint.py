@@ -1,7 +1,7 @@
-"""What a time loop shows of itself, so that a checkpoint is not resumed by a run that differs from its own.
+"""The fingerprint of a time loop, which keeps a checkpoint from being resumed by a different run.
 
-A resumed run never makes the steps that the file holds. It shows only the fields that it starts from and the calls of
-its next step. These prove it to be the same run if all the file's steps were alike, and were made of kernels alone.
+A resumed run does not repeat the file's steps, so only its starting fields and the calls of its next step can be
+compared. These identify the run if all the file's steps were alike, and were made of kernels alone.
 """
 
 from collections import Counter
@@ -15,27 +15,26 @@ from tricore.checkpoint.arrays import FieldArray, checksum_of
 from tricore.checkpoint.save_and_load import State
 from tricore.device.calls import Call
 from tricore.device.layout import Storage
-from tricore.grid.field import Field
-from tricore.grid.grid import Grid
 from tricore.io.checksums import MODULUS
+from tricore.runtime.grid_runtime import FieldState, GridRuntime
 from tricore.schedule.actions import FunctionAction, PointsAction
 
-#: A step's later calls share one checksum, which bounds the memory of a loop that never ends a step.
+#: Calls of a step beyond this count share one checksum, which bounds the memory of a loop that never ends a step.
 _MOST_CALLS = 256
 _SEQUENCE, _LATER_CALLS = "the sequence of kernels", "the checksum of a step's later calls"
 
-#: Something about a step's calls, in words, and its value.
+#: The properties of a step's calls: a description of each, and its value as text.
 Facts = dict[str, str]
 
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """What a checkpoint's file keeps of its run. Fields are given by name, with their checksums."""
+    """What a checkpoint file keeps of its run. Each dictionary of fields maps names to checksums."""
 
     state: dict[str, int]
-    """At `start`, by their keys in the state."""
+    """The state's fields at `start`, by their keys."""
     inputs: dict[str, int]
-    """The grid's other fields at `start`, but for those that a kernel overwrote before any read them."""
+    """The grid's other fields at `start`, except those that a kernel overwrote before any read them."""
     coefficients: dict[str, int]
     """The fields that were written between `start` and the end of the first step, and only read since."""
     steady: Facts
@@ -55,20 +54,20 @@ class _Usage:
     edited: set[str] = field(default_factory=set)
     """Those that were written by other means than a call."""
     fills: set[str] = field(default_factory=set)
-    """In words, whatever wrote to the state without reading it."""
+    """Descriptions of whatever wrote to the state without reading it."""
 
 
 class RunObserver:
     """Listens to a grid, and takes the fingerprint of its run. All methods but the two listeners are collective."""
 
-    def __init__(self, grid: Grid, state: State) -> None:
-        self._grid, self._whole = grid, Box(ZERO, lift(grid.shape, 1))
+    def __init__(self, grid: GridRuntime, state: State) -> None:
+        self._grid, self._whole = grid, Box(ZERO, lift(grid.geometry.shape, 1))
         self._names: dict[int, str] = {}
         self._name_new_fields()
-        fields = {key: item for key, item in state.items() if isinstance(item, Field)}
-        self._stepped = {self._names[item.label] for item in fields.values()}
+        fields = {key: item for key, item in state.items() if isinstance(item, FieldState)}
+        self._state_names = {self._names[item.label] for item in fields.values()}
         self._state = self._checksums(fields)
-        self._inputs = self._checksums(self._named({*self._names.values()} - self._stepped))
+        self._inputs = self._checksums(self._named({*self._names.values()} - self._state_names))
         self._first, self._later = _Usage(), _Usage()
         self._usage = self._first
         self._used: set[str] = set()
@@ -80,7 +79,7 @@ class RunObserver:
         self._unseen = ""
 
     def note_call(self, call: Call) -> None:
-        """Calls that write no field, such as a look at the energy, cannot change the state."""
+        """Note a call, unless it writes no field, like a sum of the energy, and so cannot change the state."""
         action = call.action
         if not action.written:
             return
@@ -90,7 +89,7 @@ class RunObserver:
         if action.footprint.box == self._whole:
             for name in written - read - self._used:
                 self._inputs.pop(name, None)
-        if written & self._stepped and not read & self._stepped:
+        if written & self._state_names and not read & self._state_names:
             self._usage.fills.add(f"the kernel '{action.name}'")
         if isinstance(action, FunctionAction):
             self._note_unseen(f"its steps call the external function '{action.name}'")
@@ -103,7 +102,7 @@ class RunObserver:
     def note_edit(self, storage: Storage) -> None:
         name = self._name_of(storage)
         self._usage.edited.add(name)
-        if name in self._stepped:
+        if name in self._state_names:
             self._usage.fills.add(f"a set or an edit of '{name}'")
 
     def end_step(self) -> Facts | None:
@@ -122,7 +121,7 @@ class RunObserver:
         return facts
 
     def continue_from(self, earlier: Fingerprint | None, is_compared: bool) -> None:
-        """The state has been loaded from a file, with this fingerprint if it has one."""
+        """Note that the state was loaded from a file. `earlier` is the file's fingerprint, if it has one."""
         if earlier:
             self._earlier, self._steady, self._unseen = earlier, earlier.steady, earlier.unseen
         if not (earlier and is_compared):
@@ -144,11 +143,11 @@ class RunObserver:
         )
 
     def differing_start(self, earlier: Fingerprint) -> str:
-        """Before the first call: in words, the first field that the earlier run began with other values in."""
+        """Describe the first field whose starting values differ from the earlier run's, or return ""."""
         return _differing_field(earlier.state, self._state) or _differing_field(earlier.inputs, self._inputs)
 
     def differing_step(self, earlier: Fingerprint, facts: Facts) -> str:
-        """After the first step: in words, the first thing that all the earlier run's steps had, and this has not."""
+        """Describe how the first step differs from what all the earlier run's steps had in common, or return ""."""
         if field := _differing_field(earlier.coefficients, self._checksums(self._named(earlier.coefficients))):
             return field
         changed = [name for name, value in earlier.steady.items() if value != facts.get(name)]
@@ -158,11 +157,13 @@ class RunObserver:
         return f"{name} was {earlier.steady[name]:.200}, and is {facts.get(name, 'missing'):.200}"
 
     def _describe(self, call: Call, names: list[str]) -> None:
-        """Fields that take turns in a role, as time levels do, go unnamed."""
+        """Add a call to the step's facts. Computed fields go unnamed, since they swap roles, as time levels do."""
         action = call.action
         facts = {"the checksum of the code and constants": f"{action.checksum:08x}"}
         for k, name in enumerate(names, 1):
-            facts[f"field {k}"] = "a computed one" if name in self._stepped or name in self._computed else f"'{name}'"
+            facts[f"field {k}"] = (
+                "a computed one" if name in self._state_names or name in self._computed else f"'{name}'"
+            )
         if isinstance(action, PointsAction):
             facts["the checksum of the values"] = f"{crc32(call.values):08x}"
         else:
@@ -188,22 +189,22 @@ class RunObserver:
     def _name_new_fields(self) -> None:
         """Fields of one name are numbered in the order that they were made in."""
         counts = Counter[str]()
-        for item in sorted(self._grid._fields, key=lambda item: item.label):
+        for item in sorted(self._grid.fields, key=lambda item: item.label):
             counts[item.name] += 1
             self._names.setdefault(item.label, item.name + f" #{counts[item.name]}" * (counts[item.name] > 1))
 
-    def _named(self, names: Collection[str]) -> dict[str, Field]:
-        return {name: item for item in self._grid._fields if (name := self._names.get(item.label, "")) in names}
+    def _named(self, names: Collection[str]) -> dict[str, FieldState]:
+        return {name: item for item in self._grid.fields if (name := self._names.get(item.label, "")) in names}
 
-    def _checksums(self, fields: Mapping[str, Field]) -> dict[str, int]:
+    def _checksums(self, fields: Mapping[str, FieldState]) -> dict[str, int]:
         """A field that has never been used is all zeros, whose checksum is 0."""
-        self._grid._runner.drain()
+        self._grid.queue.drain()
         shares = {
-            name: sum(map(checksum_of, FieldArray(item).parts())) if item._is_allocated else 0
+            name: sum(map(checksum_of, FieldArray(item).parts())) if item.is_allocated else 0
             for name, item in fields.items()
         }
         whole = Counter[str]()
-        for share in self._grid._communicator.collect(shares):
+        for share in self._grid.communicator.collect(shares):
             whole.update(share)
         return {name: total % MODULUS for name, total in sorted(whole.items())}
 

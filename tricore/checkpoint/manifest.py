@@ -1,7 +1,7 @@
-"""What a checkpoint says of itself: its grid, its arrays' checksums, and the user's attributes.
+"""A checkpoint's manifest: its grid, its datasets' checksums, and the user's attributes.
 
-It is one JSON text of fixed length, in an HDF5 header that has a checksum of its own. Loading reads no other text,
-since HDF5 keeps texts of variable length in a heap that it does not check.
+It is one JSON string of fixed length, in an HDF5 header that has a checksum of its own. Loading reads no other string,
+since HDF5 keeps those of variable length in a heap that it does not check.
 """
 
 import json
@@ -25,15 +25,20 @@ class Damaged(Exception):
 class Manifest:
     grid: dict[str, Any]
     arrays: dict[str, dict[str, Any]]
-    """For each dataset, its `checksum` and `holds`: what it is of."""
+    """For each dataset, its `checksum`, and in `holds` the kind of field or traces, in words."""
     attrs: dict[str, Any]
-    """The user's, but for arrays, which are datasets."""
+    """The user's attributes, except arrays, which are datasets."""
 
     def header(self) -> dict[str, Any]:
         """The file's attributes. The user's plain ones are repeated there, for other programs."""
         text = json.dumps(asdict(self)).encode()
-        own = {"format": FORMAT, "version": FORMAT_VERSION, "manifest": np.bytes_(text), "manifest_crc32": crc32(text)}
-        return self._repeated() | own
+        reserved = {
+            "format": FORMAT,
+            "version": FORMAT_VERSION,
+            "manifest": np.bytes_(text),
+            "manifest_crc32": crc32(text),
+        }
+        return self._repeated() | reserved
 
     def _repeated(self) -> dict[str, Any]:
         taken = ("format", "version", "manifest", "manifest_crc32")
@@ -64,7 +69,7 @@ def _is_plain(value: object) -> bool:
 
 
 def as_json(name: str, value: object) -> Any:
-    """A value as it will come back from a manifest."""
+    """Return a value as it will come back from a manifest, or raise if JSON cannot hold it."""
 
     def plain(part: object) -> object:
         if isinstance(part, np.generic | np.ndarray) and part.dtype.kind in "biufUS" and part.dtype != np.longdouble:
@@ -81,6 +86,6 @@ def as_json(name: str, value: object) -> Any:
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> str:
-    """The first few, in words."""
+    """Describe the first few entries that differ, or return ""."""
     changed = [name for name in {**then, **now} if json.dumps(then.get(name)) != json.dumps(now.get(name))]
     return "; ".join(f"{name} was {then.get(name)}, and is {now.get(name)}" for name in changed[:4])

@@ -1,8 +1,8 @@
-"""`grid.save` and `grid.load`."""
+"""Save fields and points to a checkpoint file, and load them: `grid.save` and `grid.load`."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,46 +10,44 @@ from tricore.checkpoint.arrays import FieldArray, TracesArray, checksum_of
 from tricore.checkpoint.file import ATTRS, VTK, CheckpointFile, damaged, opened
 from tricore.checkpoint.manifest import Manifest, as_json, differences
 from tricore.errors import NumericalError, TricoreError
-from tricore.grid.field import Field
-from tricore.grid.points import Points
 from tricore.io.blocks import Blocks
 from tricore.io.checksums import checksum, totals
 from tricore.io.output import raise_on_all
+from tricore.runtime.grid_runtime import FieldState, GridRuntime
+from tricore.runtime.points_state import PointsState
 from tricore_instrumentation.record import region
 
-if TYPE_CHECKING:
-    from tricore.grid.grid import Grid
-
-State = Mapping[str, Field | Points]
+State = Mapping[str, FieldState | PointsState]
 
 
 class NotFinite(NumericalError):
-    """Its message is the key of the array."""
+    """An array holds NaN or infinity. The message is its key."""
 
 
-def arrays_of(grid: "Grid", state: State) -> dict[str, FieldArray | TracesArray]:
-    """In the order of their keys, which is then the same on all ranks."""
+def arrays_of(grid: GridRuntime, state: State) -> dict[str, FieldArray | TracesArray]:
+    """Check a state, run the queue, and return the state's arrays, sorted by key so that all ranks have one order."""
     if not isinstance(state, Mapping):
         raise TricoreError(f"Give the fields by name, as in {{'u': u}}, and not as {type(state).__name__}.")
     for key, item in state.items():
         if not _is_name(key) or key in (ATTRS, VTK):
             raise TricoreError(f"{key!r} cannot name a dataset. Use text with no '/', other than {ATTRS} and {VTK}.")
-        if not isinstance(item, Field | Points) or item.grid is not grid:
+        if not isinstance(item, FieldState | PointsState) or item.runtime is not grid:
             raise TricoreError(f"'{key}' is {item!r:.80}, but must be a field or points of this grid.")
-    grid._runner.drain()
+    grid.queue.drain()
     labels = {f"'{key}'": item.label for key, item in sorted(state.items())}
-    grid._communicator.agree("a checkpoint", {"keys": sorted(state)} | labels)
-    return {k: FieldArray(item) if isinstance(item, Field) else TracesArray(item) for k, item in sorted(state.items())}
+    grid.communicator.agree("a checkpoint", {"keys": sorted(state)} | labels)
+    return {
+        k: FieldArray(item) if isinstance(item, FieldState) else TracesArray(item) for k, item in sorted(state.items())
+    }
 
 
 def _is_name(key: object) -> bool:
     return isinstance(key, str) and key.isprintable() and "/" not in key and key not in ("", ".")
 
 
-def _described(grid: "Grid") -> dict[str, Any]:
-    return {key: list(getattr(grid, key)) for key in ("shape", "spacing", "origin", "periodic")} | {
-        "dtype": grid.dtype.name
-    }
+def _described(grid: GridRuntime) -> dict[str, Any]:
+    per_axis = {key: list(getattr(grid.geometry, key)) for key in ("shape", "spacing", "origin", "periodic")}
+    return per_axis | {"dtype": grid.geometry.dtype.name}
 
 
 def _is_dataset(key: str, value: object) -> bool:
@@ -57,25 +55,26 @@ def _is_dataset(key: str, value: object) -> bool:
     return is_real and _is_name(key)
 
 
-def checksum_of_field(field: Field) -> str:
-    [array] = arrays_of(field.grid, {"field": field}).values()
-    [total] = totals(field.grid._communicator, [sum(map(checksum_of, array.parts()))])
+def checksum_of_field(field: FieldState) -> str:
+    [array] = arrays_of(field.runtime, {"field": field}).values()
+    [total] = totals(field.runtime.communicator, [sum(map(checksum_of, array.parts()))])
     return f"{total:016x}"
 
 
-def save(grid: "Grid", path: Path, state: State, attrs: Mapping[str, Any], only_finite: bool = False) -> None:
-    """The values are read twice, so that a bad one is found, and the manifest is whole, before the disk is touched."""
-    grid._communicator.agree("a checkpoint", {"the file": str(path)})
-    arrays, ranks = arrays_of(grid, state), grid._communicator
+def save(grid: GridRuntime, path: Path, state: State, attrs: Mapping[str, Any], only_finite: bool = False) -> None:
+    """Write the file. A first pass takes the checksums and finds bad values, before the disk is touched."""
+    grid.communicator.agree("a checkpoint", {"the file": str(path)})
+    arrays, ranks = arrays_of(grid, state), grid.communicator
     with region("save checkpoint"):
-        shares, trouble = dict.fromkeys(arrays, 0), None
+        shares, bad_key = dict.fromkeys(arrays, 0), None
         for key, array in arrays.items():
             for part in array.parts():
                 shares[key] += checksum_of(part)
-                trouble = trouble or (key if only_finite and not np.isfinite(part[1]).all() else None)
-        raise_on_all(ranks, trouble, NotFinite)
+                bad_key = bad_key or (key if only_finite and not np.isfinite(part[1]).all() else None)
+        raise_on_all(ranks, bad_key, NotFinite)
         sums = dict(zip(arrays, totals(ranks, shares.values()), strict=True))
-        blocks = {key: Blocks(array.shape, grid.dtype, array.parts(), array.attrs) for key, array in arrays.items()}
+        dtype = grid.geometry.dtype
+        blocks = {key: Blocks(array.shape, dtype, array.parts(), array.attrs) for key, array in arrays.items()}
         entries = {key: {"holds": array.holds, "checksum": f"{sums[key]:016x}"} for key, array in arrays.items()}
 
         plain = {key: as_json(key, value) for key, value in attrs.items() if not _is_dataset(key, value)}
@@ -88,10 +87,10 @@ def save(grid: "Grid", path: Path, state: State, attrs: Mapping[str, Any], only_
             pass
 
 
-def load(grid: "Grid", path: Path, state: State) -> dict[str, Any]:
-    """The values are read twice, so that no field changes unless all are sound."""
-    grid._communicator.agree("a checkpoint", {"the file": str(path)})
-    arrays, ranks = arrays_of(grid, state), grid._communicator
+def load(grid: GridRuntime, path: Path, state: State) -> dict[str, Any]:
+    """Load the file, and return its attributes. A first pass checks the checksums, before any field changes."""
+    grid.communicator.agree("a checkpoint", {"the file": str(path)})
+    arrays, ranks = arrays_of(grid, state), grid.communicator
     with region("load checkpoint"):
         with opened(path, ranks) as file:
             manifest = Manifest.read(path, file.attrs)
@@ -110,7 +109,9 @@ def load(grid: "Grid", path: Path, state: State) -> dict[str, Any]:
     return manifest.attrs | {name.removeprefix(f"{ATTRS}/"): table for name, table in tables.items()}
 
 
-def _check_fit(path: Path, manifest: Manifest, grid: "Grid", arrays: Mapping[str, FieldArray | TracesArray]) -> None:
+def _check_fit(
+    path: Path, manifest: Manifest, grid: GridRuntime, arrays: Mapping[str, FieldArray | TracesArray]
+) -> None:
     if changes := differences(manifest.grid, _described(grid)):
         raise TricoreError(f"{path} is a checkpoint of another grid: {changes}.")
     for key, array in arrays.items():

@@ -1,4 +1,4 @@
-"""`@tc.external`: the user's own function on arrays, for work that the kernel language cannot say."""
+"""`@tc.external`: the user's own function on arrays, for work that the kernel language cannot express."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -30,13 +30,13 @@ class External(Operation):
             raise self._refuse(f"declares reach={reach!r}. Give whole numbers from 0 to {LONGEST_REACH}.")
 
     def __call__(self, *arguments: Any, over: Any = None, **named: Any) -> None:
-        grid, call = self._call(arguments, over, named)
-        real = grid.dtype.type
+        runtime, call = self._call(arguments, over, named)
+        real = runtime.geometry.dtype.type
         call.numbers = [n if isinstance(n, Integral) else real(n) for n in call.numbers]
-        grid._runner.run_alone(call)
+        runtime.queue.run_alone(call)
 
     def _variant(self, binding: Binding, earlier: Sequence[Variant]) -> Variant:
-        ndim, fields = binding.grid.ndim, binding.fields
+        ndim, fields = binding.runtime.ndim, binding.fields
         if np.shape(self._reach) not in ((), (ndim,)):
             raise self._refuse(f"declares reach={self._reach!r}, but the grid has {ndim} axes.")
         if binding.constants or any(points.step > 1 for points in binding.points):
@@ -58,31 +58,24 @@ class External(Operation):
 
         corners = list(product(*((-r, r) for r in reach)))
         reads = {
-            Array(slot, k): frozenset([ZERO] if slot in written else [only(c, field._type.axes) for c in corners])
+            Array(slot, k): frozenset([ZERO] if slot in written else [only(c, field.type.axes) for c in corners])
             for slot, field in enumerate(fields)
             for k in range(field.components or 1)
         }
         footprint = binding.footprint(reads, [array for array in reads if array.slot in written])
-        types = tuple(field._type for field in fields)
-        cost = binding.cost(footprint, flops=0)
+        types = tuple(field.type for field in fields)
+        cost, source = binding.cost(footprint, flops=0), definition(self._source)
         action = FunctionAction(
-            self._name,
-            footprint,
-            types,
-            cost,
-            self._function,
-            tuple(binding.slots),
-            reach,
-            source=definition(self._source),
+            self._name, footprint, types, cost, self._function, tuple(binding.slots), reach, source=source
         )
-        if action.needs_host and binding.grid.device != "cpu":
+        if action.needs_host and binding.runtime.device.name != "cpu":
             reason = "is compiled for the CPU, so each call copies its fields from the GPU and back."
             warnings.warn(f"'{self._name}' {reason}", RuntimeWarning, stacklevel=4)
         return Variant(action)
 
 
 def external(*, reach: int | Sequence[int], writes: str | Sequence[str]) -> Callable[[Callable[..., object]], External]:
-    """Plug in a function on NumPy or CuPy arrays, such as Numba's. It gets halos, overlap and timing.
+    """Run a function on NumPy or CuPy arrays, such as one from Numba, with a kernel's halos, overlap and timing.
 
     It is called on one portion of the block after another. The parameters named in `writes` arrive as views of
     just that portion. Other fields are read-only, and have `reach` more points on each side.

@@ -1,68 +1,48 @@
 """A field: values on a grid."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from copy import copy
+from math import prod
 from numbers import Number
 from threading import get_ident
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tricore.axes import USED
-from tricore.box import Box
-from tricore.cluster.disagreement import Label
-from tricore.device.layout import Storage
+from tricore.compiler.stencil import IDENTITIES
 from tricore.errors import TricoreError
-from tricore.grid.filling import fill
 from tricore.language.expression import Refusal
 from tricore.language.trace import FieldType, is_tracing
-from tricore.runtime import field_memory
-from tricore_instrumentation.record import current
+from tricore.machine import resident_memory
+from tricore.runtime import grid_runtime
+from tricore.runtime.filling import fill
+from tricore.runtime.grid_runtime import FieldState, identity, owned_slabs, refuse_boxed, slices
 
-if TYPE_CHECKING:
-    from tricore.grid.grid import Grid
-
-#: Each is told of every storage that a field is given.
-observers: list[Callable[["Field", Storage], None]] = []
-
-
-class _AtFirstUse:
-    """Allocates a field's storage when the depth of the halos is more likely to be known. It then hides this."""
-
-    def __get__(self, field: "Field", owner: type) -> Storage:
-        if field is None:
-            return self
-        with field.grid._runner.lock:
-            if not field._is_allocated:
-                field_memory.count(field)
-                field_memory.check(field.grid, field.grid._device.layout)
-                with current().child("setup", "allocate"):
-                    field._keep(field.grid._device.allocate(field._type))
-        return field._storage
+#: A gather of fewer bytes than this is not checked against the memory limit.
+_LARGE_GATHER = 1 << 26
+observers: list[Any] = grid_runtime.observers  # TRANSITION
 
 
-class Field:
-    """Values on a grid, made by `Grid.field`.
+class Field(FieldState):
+    """Values on a grid, made by `Grid.field`. Every method but `local` is collective.
 
-    Arrays that go in or come out have the field's `shape`: components first, if it has any, and then the
-    axes that it varies along.
+    Arrays that go in or come out have the field's `shape`: components first, if it has any, and then the axes that it
+    varies along.
+
+    Examples
+    --------
+    >>> u.set(lambda x, y: np.sin(x) * y)
+    >>> values = u.gather(root=0)
     """
 
-    _storage = _AtFirstUse()
+    _storage = property(lambda self: self.storage)  # TRANSITION
+    _type = property(lambda self: self.type)  # TRANSITION
 
-    def __init__(self, grid: "Grid", name: str, type: FieldType) -> None:
-        self.grid, self.name, self.components, self._type = grid, name, type.components, type
-        #: What all fields of one grid and type share. It is quicker to look up than they are.
-        self._kind = grid._kinds.setdefault(type, object())
-        number = next(grid._field_numbers)
-        #: What ranks compare, to be sure that they all mean this field.
-        self.label = Label.of(grid._number, number, f"'{name}' (field {number} of grid {grid._number})")
-        self.axes = tuple(axis for axis, own in enumerate(USED[grid.ndim]) if type.axes[own])
-        self.storage_order = "interleaved" if type.interleaved else "planar"
-        leading = () if type.components is None else (type.components,)
-        self.shape = (*leading, *(grid.shape[axis] for axis in self.axes))
+    def __init__(self, grid: Any, name: str, type: FieldType) -> None:
+        super().__init__(grid.runtime, name, type)
+        #: The `Grid` that made it. That class imports this one, and so cannot be named here.
+        self.grid = grid
 
     def __repr__(self) -> str:
         return f"Field({self.name!r}, shape={self.shape})"
@@ -70,82 +50,95 @@ class Field:
     def set(self, value: Any) -> None:
         """Give every point a value.
 
-        `value` is a number; or an array, memmap or HDF5 dataset of the field's shape, of which each rank reads
-        only its block; or a pointwise function of the coordinates, which gets open arrays, a slab at a time; or a
-        field of the same kind on the same grid. A function that is not pointwise raises `TricoreError`.
+        `value` is a number; an array, memmap or HDF5 dataset of the field's shape, of which each rank reads only its
+        block; a pointwise function of the coordinates, which is called with open arrays, a slab at a time; or a field
+        of the same kind on the same grid. Anything else raises `TricoreError` on all ranks.
         """
-        with self.grid._runner.lock:
-            self.grid._runner.drain()
-            self.grid._runner.note_edit(self._storage)
+        with self.runtime.queue.lock:
+            self.runtime.queue.drain()
+            self.runtime.queue.note_edit(self.storage)
             if isinstance(value, Field):
-                self._take(value)
+                self._copy_from(value)
             else:
                 fill(self, value)
 
-    def _take(self, source: "Field") -> None:
-        kinds = [(f.components, f.axes, f._type.box) for f in (self, source)]
+    def _copy_from(self, source: "Field") -> None:
+        kinds = [(f.components, f.axes, f.type.box) for f in (self, source)]
         if source.grid is not self.grid or kinds[0] != kinds[1]:
             raise TricoreError(
                 f"'{source.name}' is not of the same grid, components, axes and box as '{self.name}'. "
                 "Use a kernel, or pass the values from its gather()."
             )
-        self.grid._communicator.follow(0, 0, "a copy", (self.label, source.label))
+        self.runtime.communicator.follow(0, 0, "a copy", (self.label, source.label))
         if source is not self:
-            self.grid._device.move(source._storage, self._storage)
+            self.runtime.device.move(source.storage, self.storage)
 
     def copy(self) -> "Field":
         """A new field of the same grid and kind, with the same values. `copy.copy` and `copy.deepcopy` call it."""
-        twin = self.grid._new_field(self.name, self._type)
-        twin.set(self)
-        return twin
+        duplicate = Field(self.grid, self.name, self.type)
+        duplicate.set(self)
+        return duplicate
 
     @contextmanager
     def edit(self) -> Iterator[Any]:
         """A writable view of this rank's block, in NumPy or CuPy, valid inside the `with`. All ranks must enter it."""
-        self._require_whole("with edit()")
-        runner, lending = self.grid._runner, ExitStack()
+        refuse_boxed(self, "with edit()")
+        queue, cleanup = self.runtime.queue, ExitStack()
         try:
-            with runner.lock:
-                runner.drain()
-                self.grid._communicator.follow(0, 0, "edit()", (self.label,))
-                runner.editing.append(self._storage)
-                lending.callback(runner.editing.remove, self._storage)
-                block = lending.enter_context(self.grid._device.lend(self._storage))
+            with queue.lock:
+                queue.drain()
+                self.runtime.communicator.follow(0, 0, "edit()", (self.label,))
+                queue.editing.append(self.storage)
+                cleanup.callback(queue.editing.remove, self.storage)
+                block = cleanup.enter_context(self.runtime.device.lend(self.storage))
             yield block
         finally:
-            with runner.lock, lending:
-                if self._is_allocated:
-                    runner.note_edit(self._storage)
+            with queue.lock, cleanup:
+                if self.is_allocated:
+                    queue.note_edit(self.storage)
 
     def local(self) -> Any:
         """A contiguous copy of this rank's block, in NumPy or CuPy. One rank may call it alone."""
-        self._require_whole("by the block. Use gather()")
-        runner = self.grid._runner
-        with runner.lock:
-            if get_ident() in runner.family.batches or (runner.family.batches and self.grid.ranks > 1):
+        refuse_boxed(self, "by the block. Use gather()")
+        queue = self.runtime.queue
+        with queue.lock:
+            if get_ident() in queue.hierarchy.batches or (queue.hierarchy.batches and self.grid.ranks > 1):
                 raise TricoreError(
                     f"'{self.name}'.local() cannot be used inside grid.batch(): queued calls have not run yet, and "
                     "one rank cannot run them alone. Use gather() or edit(), or call it after the batch."
                 )
-            runner.drain()
-            with self.grid._device.lend(self._storage) as block:
+            queue.drain()
+            with self.runtime.device.lend(self.storage) as block:
                 return block.copy()
 
     def gather(self, root: int | None = None) -> Any:
-        """The global array, on every rank; or on `root` alone, with None on the others."""
-        grid, box = self.grid, self._type.box
-        with grid._runner.lock:
-            grid._runner.drain()
-            field_memory.check_gather(self, root)
-            if grid.ranks == 1 and root in (None, 0) and not box:
-                return grid._device.read(self._storage)
-            whole = np.zeros(self.shape, grid.dtype) if root in (None, grid.rank) else None
-            mine = grid._device.read(self._storage) if self._storage.block.size else None
-            for rank, block in enumerate(grid._communicator.collect(mine, root, self._facts)):
-                if whole is not None and block is not None:
-                    own = grid._decomposition.block_of(rank)
-                    whole[self._slices(own & (box or own))] = block
+        """Return the global array on every rank; or on the rank `root` alone, and None on the others."""
+        runtime, ranks, box = self.runtime, self.runtime.communicator, self.type.box
+        with runtime.queue.lock:
+            runtime.queue.drain()
+            self._check_room_to_gather(root)
+            if ranks.size == 1 and root in (None, 0) and not box:
+                return runtime.device.read(self.storage)
+            whole = np.zeros(self.shape, runtime.geometry.dtype) if root in (None, ranks.rank) else None
+            local = runtime.device.read(self.storage) if self.storage.block.size else None
+            for rank, values in enumerate(ranks.collect(local, root, identity(self))):
+                if whole is not None and values is not None:
+                    block = runtime.decomposition.block_of(rank)
+                    window: tuple[Any, ...] = (..., *slices(self, block & (box or block)))
+                    whole[window] = values
         return whole
+
+    def _check_room_to_gather(self, root: int | None) -> None:
+        """A receiving rank holds the whole array, and two blocks on their way into it."""
+        ranks, whole = self.runtime.communicator, prod(self.shape) * self.runtime.geometry.dtype.itemsize
+        if whole >= _LARGE_GATHER and root in (None, ranks.rank):
+            needed = whole + 2 * whole // ranks.size * (ranks.size > 1)
+            on_each, on_root = (needed, 0) if root is None else (0, needed)
+            remedy = "Gather it on one root, or write" if root is None and ranks.size > 1 else "Write"
+            what = f"The values of '{self.name}', gathered,"
+            self.runtime.device.host.check(
+                what, on_each, on_root + resident_memory(), f"{remedy} it with write_arrays."
+            )
 
     def sum(self, axis: Any = None, **options: Any) -> Any:
         """The sum of all values, as a float on every rank. With NumPy's `axis` or options, the field is gathered."""
@@ -160,31 +153,29 @@ class Field:
         return self._reduced("minimum", axis, options)
 
     def _reduced(self, op: str, axis: Any, options: dict[str, Any]) -> Any:
-        from tricore.grid.reductions import reduced
-
+        """Combine all values by "add", "maximum" or "minimum", in float64. Each rank goes through its own slabs."""
+        combine, runtime, box = getattr(np, op), self.runtime, self.type.box
         if is_tracing() or axis is not None or any(value is not None for value in options.values()):
-            return getattr(np, op).reduce(np.asarray(self), axis, **options)
-        with self.grid._runner.lock:
-            self.grid._runner.drain()
-            return reduced(self, op)
+            return combine.reduce(np.asarray(self), axis, **options)
+        total = (
+            0.0 if box and box.size < prod(runtime.geometry.shape) else IDENTITIES[op]
+        )  # It is zero outside its box.
+        with runtime.queue.lock:
+            runtime.queue.drain()
+            with np.errstate(invalid="ignore"):
+                for slab in owned_slabs(self):
+                    values = runtime.device.read(self.storage, slab)
+                    total = combine(total, combine.reduce(values, axis=None, dtype=np.float64))
+            facts = identity(self) | {"the operation": op}
+            return runtime.communicator.reduce([op], [float(total)], "a reduction of a field", facts)[0]
 
     def checksum(self) -> str:
-        """Sixteen hexadecimal digits from the bits of all its values, which are the same on any ranks and device."""
+        """Return sixteen hexadecimal digits computed from the bits of all values, whatever the ranks and the device."""
         from tricore.checkpoint.save_and_load import checksum_of_field
 
         return checksum_of_field(self)
 
-    @property
-    def _facts(self) -> dict[str, object]:
-        """What all ranks must have alike in a collective call on this field."""
-        axes, box = self.axes, self._type.box
-        return {"the field": self.label, "its shape": self.shape, "the tuple of its axes": axes, "its box": box}
-
-    def _require_whole(self, use: str) -> None:
-        if self._type.box:
-            raise TricoreError(f"'{self.name}' is stored only over a box, so it cannot be used {use}.")
-
-    # As an object of Python and NumPy
+    # The protocols of Python and NumPy
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         """`np.asarray(u)` is `u.gather()`, and so is collective."""
@@ -210,7 +201,7 @@ class Field:
         raise TricoreError(f"The field '{self.name}' cannot be pickled. Pickle its gather(), or use grid.save.")
 
     def __eq__(self, other: object) -> bool:
-        """An answer by identity would be taken for one about the values."""
+        """Refuse to compare with values, since an answer by identity would be mistaken for one about the values."""
         if other is not self and isinstance(other, Field | Number | np.ndarray | list):
             if is_tracing():
                 self._misused()
@@ -233,27 +224,3 @@ class Field:
     __getitem__ = __setitem__ = __iter__ = __contains__ = __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _misused
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _misused
     __pow__ = __neg__ = __abs__ = _misused
-
-    def _slices(self, box: Box) -> tuple[Any, ...]:
-        return (..., *(part for part, varies in zip(box.slices, self._type.axes, strict=True) if varies))
-
-    def _keep(self, storage: Storage) -> None:
-        storage.label = self.label
-        vars(self)["_storage"] = storage
-        field_memory.count(self)
-        for observe in observers:
-            observe(self, storage)
-
-    @property
-    def _is_allocated(self) -> bool:
-        return "_storage" in vars(self)
-
-    def _move(self) -> None:
-        """Follow the grid to a new layout. The storage stays the same object, which another thread may be holding."""
-        if not self._is_allocated:
-            field_memory.count(self)
-            return
-        storage, old = self._storage, copy(self._storage)
-        vars(storage).update(vars(self.grid._device.allocate(self._type)))
-        self._keep(storage)
-        self.grid._device.move(old, storage)

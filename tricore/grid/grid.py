@@ -4,32 +4,25 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import count
 from math import isfinite, prod
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NoReturn
-from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tricore.axes import USED, Vector, lift, lower, widest
+from tricore.axes import USED, lift, lower
 from tricore.box import Box
 from tricore.cluster import postponed_calls, termination
 from tricore.cluster.communicator import communicator
-from tricore.cluster.interrupts import HeldInterrupts
 from tricore.errors import TricoreError
 from tricore.grid.field import Field
 from tricore.grid.points import Points
 from tricore.language.trace import FieldType
-from tricore.runtime import field_memory, grid_settings, run_description
-from tricore.runtime.call_queue import GridHierarchy, Runner
-from tricore.runtime.device_choice import open_device
-from tricore.schedule.decomposition import Axis, Decomposition, best_topology
-from tricore_instrumentation.record import current
-
-_DEFINITION = ("shape", "spacing", "origin", "periodic", "dtype", "topology")
+from tricore.runtime import grid_settings, run_description
+from tricore.runtime.grid_runtime import Geometry, GridRuntime
+from tricore.schedule.decomposition import Axis, best_topology
 
 
 def _sequence(value: Any) -> tuple[Any, ...]:
@@ -75,7 +68,7 @@ class Grid:
     topology
         Blocks along each axis; by default those with the cheapest cuts.
     device, threads, strategy
-        By default from TRICORE_DEVICE, TRICORE_THREADS and TRICORE_STRATEGY, else tuned, else chosen.
+        By default from TRICORE_DEVICE, TRICORE_THREADS and TRICORE_STRATEGY, else the tuned settings, else automatic.
 
     Examples
     --------
@@ -96,10 +89,10 @@ class Grid:
         threads: int | None = None,
         strategy: str | None = None,
         *,
-        _cuts: tuple[int, ...] = (),  # Of the last axis, for the rows of a sparse matrix.
+        _cuts: tuple[int, ...] = (),  # Where to cut the last axis. A sparse matrix balances its rows with it.
     ) -> None:
         termination.watch()
-        self._communicator = ranks = communicator(comm)
+        ranks = communicator(comm)
         self.rank, self.ranks = ranks.rank, ranks.size
         self.shape = _counts("shape", shape)
         self.ndim = len(self.shape)
@@ -109,41 +102,22 @@ class Grid:
         self.origin = _per_axis("origin", origin, self.ndim)
         self.periodic = tuple(map(bool, _per_axis("periodic", periodic, self.ndim)))
         self.dtype = _real_type(dtype)
-        self._finer: Grid | None = None
         with ranks.lock:
             postponed_calls.run()
-            self._knobs, strategy = grid_settings.agreed(ranks, strategy)
-            self.topology = self._topology(grid_settings.topology(self._knobs, topology, self.ndim, self.ranks))
+            knobs, strategy = grid_settings.agreed(ranks, strategy)
+            self.topology = self._topology(grid_settings.topology(knobs, topology, self.ndim, self.ranks))
+            geometry = Geometry(self.shape, self.spacing, self.origin, self.periodic, self.dtype, self.topology)
             axes = map(Axis, lift(self.shape, 1), lift(self.topology, 1), lift(self.periodic, False), ((), (), _cuts))
-            self._open(tuple(axes), device, threads, strategy)
+            self._adopt(GridRuntime(geometry, tuple(axes), ranks, knobs, device, threads, strategy))
 
-    def _open(self, axes: tuple[Axis, ...], device: str | None, threads: int | None, strategy: str) -> None:
-        """Take up this rank's block, with no fields yet."""
-        ranks, self._decomposition = self._communicator, Decomposition(axes, self.rank)
-        finer = {"the number of the grid that it coarsens": self._finer._number} if self._finer else {}
-        ranks.agree("a new grid", {name: getattr(self, name) for name in _DEFINITION} | finer)
-        #: Its place among the grids of its ranks, and the numbers for its next field and points. Ranks compare them.
-        self._number: int = ranks.grids + 1
-        ranks.grids, self._field_numbers, self._points_numbers = self._number, count(1), count(1)
+    def _adopt(self, runtime: GridRuntime) -> None:
+        #: The engine's side of the grid. It is not part of the public interface.
+        self.runtime = runtime
+        self.device, self.threads, self.strategy = runtime.device.name, runtime.device.threads, runtime.strategy
         #: This rank's part of the grid, as slices of global indices.
-        self.block = lower(self._decomposition.block.slices, self.ndim)
-        self._device = open_device(
-            device, threads, ranks, self._decomposition, self.ndim, self.dtype.itemsize, self._knobs
-        )
-        self.device, self.threads = self._device.name, self._device.threads
-
-        if strategy == "auto":
-            # Within a node, CPUs do the copying themselves, so there is little to hide.
-            is_local = ranks.ranks_on_node == ranks.size and self.device == "cpu"
-            strategy = "plain" if is_local or ranks.size == 1 else "streams"
-        self.strategy = strategy
-        layout = {"topology": self.topology, "strategy": strategy, "on_one_node": ranks.ranks_on_node == ranks.size}
-        run_description.note("grids", shape=self.shape, dtype=self.dtype.name, **layout)
-        family: GridHierarchy = self._finer._runner.family if self._finer else GridHierarchy(self._device.new_lock())
-        self._runner: Runner = Runner(self._device, self._decomposition, self.strategy, family)
-        self._fields: WeakSet[Field] = WeakSet()
-        self._kinds: dict[FieldType, object] = {}
-        self._bound: dict[tuple[object, ...], Any] = {}
+        self.block = lower(runtime.decomposition.block.slices, self.ndim)
+        self._device, self._runner, self._bound = runtime.device, runtime.queue, runtime.actions  # TRANSITION
+        self._communicator, self._decomposition = runtime.communicator, runtime.decomposition  # TRANSITION
 
     def _topology(self, given: Sequence[int] | None) -> tuple[int, ...]:
         if given is None:
@@ -156,14 +130,14 @@ class Grid:
             )
         return parts
 
-    def _own_axes(self, axes: Sequence[int] | None) -> list[int]:
-        """The engine's axes for some of the user's, by default all."""
+    def _engine_axes(self, axes: Sequence[int] | None) -> list[int]:
+        """Translate some of the user's axes, by default all, to the engine's three."""
         given = range(self.ndim) if axes is None else _sequence(axes)
         valid = all(isinstance(axis, Integral) and -self.ndim <= int(axis) < self.ndim for axis in given)
-        own = [USED[self.ndim][axis] for axis in given] if valid else []
-        if not own or own != sorted(set(own)):
+        chosen = [USED[self.ndim][axis] for axis in given] if valid else []
+        if not chosen or chosen != sorted(set(chosen)):
             raise TricoreError(f"axes is {axes!r}, but must be axes from 0 to {self.ndim - 1}, in rising order.")
-        return own
+        return chosen
 
     def __repr__(self) -> str:
         return f"Grid({self.shape}, dtype='{self.dtype}', topology={self.topology})"
@@ -187,15 +161,20 @@ class Grid:
         storage_order: str | None = None,
         over: Any = None,
     ) -> Field:
-        """A field of zeros. The name is only a label.
+        """Return a new field of zeros. The name is only a label, for messages and records.
 
-        With `axes` it is a profile, which varies along those axes alone. Beyond a rim that is not
-        periodic it reads as zero or, with ``outside="edge"``, as its nearest point.
-
-        Components lie each in an array of its own or, with ``storage_order="interleaved"``, side by side at each
-        point. Only the speed depends on it, and so by default it may be tuned.
-
-        With `over`, a slice for each axis, it takes memory only on that box, where calls may use it at offset zero.
+        Parameters
+        ----------
+        components
+            The number of values at each point, or None for a scalar.
+        axes
+            The axes that it varies along, by default all. A field with fewer is a profile.
+        outside
+            What a read beyond a boundary that is not periodic gives: "zero", or "edge" for the nearest point.
+        storage_order
+            "planar" or "interleaved" components. Only the speed depends on it, so by default it may be tuned.
+        over
+            A slice for each axis. The field then takes memory only on that box, and is read only at offset zero.
         """
         if not isinstance(name, str):
             raise TricoreError(f"A field's name must be a string, not {name!r}.")
@@ -205,20 +184,13 @@ class Grid:
             raise TricoreError(f"outside is {outside!r}, but must be 'zero' or 'edge'.")
         if storage_order not in (None, "planar", "interleaved"):
             raise TricoreError(f"storage_order is {storage_order!r}, but must be 'planar' or 'interleaved'.")
-        own = self._own_axes(axes)
-        varies = tuple(axis in own for axis in range(3))
+        chosen = self._engine_axes(axes)
+        varies = tuple(axis in chosen for axis in range(3))
         if components is not None:
-            storage_order = grid_settings.chosen(self._knobs, "storage_order", storage_order, name) or "planar"
-            run_description.note("fields", name=name, components=int(components), storage_order=storage_order)
-        interleaved, box = storage_order == "interleaved", self._box(over, len(own))
-        return self._new_field(name, FieldType(components, varies, outside == "edge", interleaved, box))
-
-    def _new_field(self, name: str, type: FieldType) -> Field:
-        with self._runner.lock:
-            field = Field(self, name, type)
-            self._fields.add(field)
-            field_memory.count(field)
-        return field
+            storage_order = grid_settings.chosen(self.runtime.knobs, "storage_order", storage_order, name) or "planar"
+            run_description.note_field(name, int(components), storage_order)
+        interleaved, box = storage_order == "interleaved", self._box(over, len(chosen))
+        return Field(self, name, FieldType(components, varies, outside == "edge", interleaved, box))
 
     def _box(self, over: Any, axes: int) -> Box | None:
         if over is None:
@@ -235,15 +207,15 @@ class Grid:
         return Box(lift([s.start for s in spans], 0), lift([s.stop for s in spans], 1))
 
     def fields(self, *names: str) -> tuple[Field, ...]:
-        """A plain field for each name."""
+        """Return a new scalar field for each name."""
         return tuple(self.field(name) for name in names)
 
     def check_memory(self, fields: float = 0) -> None:
-        """Refuse now, and not when they are first used, if the fields made so far and so many more cannot fit."""
+        """Raise `TricoreError` now, and not at their first use, if the fields so far and `fields` more cannot fit."""
         if not (isinstance(fields, Real) and 0 <= fields < 2**63):
             raise TricoreError(f"fields is {fields!r}, but must be a number, zero or more.")
-        with self._runner.lock:
-            field_memory.check(self, self._device.layout, fields)
+        with self.runtime.queue.lock:
+            self.runtime.check_memory(self.runtime.device.layout, fields)
 
     def points(self, coordinates: ArrayLike, mirror: int | None = None) -> Points:
         """Off-grid points, one in each row of `coordinates`. Every rank passes all of them.
@@ -260,7 +232,7 @@ class Grid:
         """
         from tricore.checkpoint import save_and_load
 
-        save_and_load.save(self, Path(path), fields, attrs)
+        save_and_load.save(self.runtime, Path(path), fields, attrs)
 
     def load(self, path: str | os.PathLike[str], fields: Mapping[str, Field | Points]) -> dict[str, Any]:
         """Fill fields and points from a checkpoint of this grid, saved on any ranks and device. Returns its attrs.
@@ -269,7 +241,7 @@ class Grid:
         """
         from tricore.checkpoint import save_and_load
 
-        return save_and_load.load(self, Path(path), fields)
+        return save_and_load.load(self.runtime, Path(path), fields)
 
     def coarsen(self, axes: Sequence[int] | None = None) -> "Grid":
         """A grid over the same extent with half as many intervals, rounded up, along `axes`, by default all.
@@ -277,16 +249,18 @@ class Grid:
         Its blocks lie under this grid's, so some may be empty. It has this grid's settings, and shares its batches.
         `tc.restrict` and `tc.prolong` move values between the two.
         """
-        chosen = self._own_axes(axes)
-        old = self._decomposition.axes
+        chosen = self._engine_axes(axes)
+        old = self.runtime.decomposition.axes
         new = tuple(axis.coarser() if a in chosen else axis for a, axis in enumerate(old))
         ratios = [a.intervals / b.intervals if b.intervals else 1 for a, b in zip(old, new, strict=True)]
-        coarse = object.__new__(type(self))
+        coarse, fine = object.__new__(type(self)), self.runtime
         vars(coarse).update(vars(self))
-        coarse._finer, coarse.shape = self, lower([axis.length for axis in new], self.ndim)
+        coarse.shape = lower([axis.length for axis in new], self.ndim)
         coarse.spacing = tuple(h * ratio for h, ratio in zip(self.spacing, lower(ratios, self.ndim), strict=True))
-        with self._runner.lock:
-            coarse._open(new, self.device, self.threads, self.strategy)
+        geometry = replace(fine.geometry, shape=coarse.shape, spacing=coarse.spacing)
+        settings = self.device, self.threads, self.strategy
+        with fine.queue.lock:
+            coarse._adopt(GridRuntime(geometry, new, fine.communicator, fine.knobs, *settings, fine))
         return coarse
 
     def batch(self) -> AbstractContextManager[None]:
@@ -295,20 +269,4 @@ class Grid:
         A call that needs values runs the queue first. If an exception leaves the batch, the calls that were made
         before it still take effect: what is queued runs at the next call of tricore.
         """
-        return self._runner.batch()
-
-    def _make_room(self, reach: Vector) -> None:
-        """Widen the halos of all fields, one field at a time, if they are too shallow."""
-        with self._runner.lock:
-            halo = widest([self._device.layout.halo, reach])
-            if halo == self._device.layout.halo:
-                return
-            if self._runner.editing:
-                raise TricoreError("This call must widen the halos, which moves the fields. Make it outside of edit().")
-            field_memory.check(self, replace(self._device.layout, halo=halo))
-            self._runner.drain()
-            with HeldInterrupts(), current().child("setup"):
-                self._runner.programs.clear()
-                self._device.widen(halo)
-                for field in self._fields:
-                    field._move()
+        return self.runtime.queue.batch()

@@ -26,16 +26,16 @@ _UNREPEATABLE = (
 
 
 def _trace(function: Callable[..., object], binding: Binding, constants: Mapping[str, object]) -> Trace:
-    numbers, grid = count(), binding.grid
+    numbers, runtime = count(), binding.runtime
     arguments = [
-        number(next(numbers)) if slot is None else FieldArgument(name, slot, binding.fields[slot]._type)
+        number(next(numbers)) if slot is None else FieldArgument(name, slot, binding.fields[slot].type)
         for name, slot in zip(binding.names, binding.slots, strict=True)
     ]
-    return trace(function, arguments, constants, grid.ndim, lift(grid.spacing, 1.0))
+    return trace(function, arguments, constants, runtime.ndim, lift(runtime.geometry.spacing, 1.0))
 
 
 def _never(_: Mapping[str, object]) -> bool:
-    """In place of a guard, this has a kernel traced at every call."""
+    """A guard that always fails, so that the kernel is traced at every call."""
     return False
 
 
@@ -51,11 +51,11 @@ class Kernel(Operation):
             if over is not None:
                 raise self._refuse("is called with over= from another kernel, where it is only a helper.")
             return self._function(*arguments, **constants)
-        grid, call = self._call(arguments, over, constants)
+        runtime, call = self._call(arguments, over, constants)
         action = call.action
         if not action.reductions:
-            return grid._runner.submit(call)
-        results = grid._communicator.reduce(action.reductions, grid._runner.run_alone(call))
+            return runtime.queue.submit(call)
+        results = runtime.communicator.reduce(action.reductions, runtime.queue.run_alone(call))
         return tuple(results) if isinstance(action, KernelAction) and action.trace.returns_tuple else results[0]
 
     def _variant(self, binding: Binding, earlier: Sequence[Variant]) -> Variant:
@@ -63,11 +63,11 @@ class Kernel(Operation):
             if isinstance(value, Field):
                 raise self._refuse(f"was given a field for '{name}', a keyword-only constant. Make it positional.")
         traced = _trace(self._function, binding, binding.constants)
-        if any(isinstance(value, Iterator) for value in binding.constants.values()):  # The trace has used it up.
+        if any(isinstance(value, Iterator) for value in binding.constants.values()):  # Tracing has exhausted it.
             return Variant(self._action(binding, traced), _never, traced)
         if variant := next((known for known in earlier if known.trace == traced), None):
             variant.misses += 1
-            if variant.misses.bit_count() == 1:  # Guards that keep failing are written ever more rarely.
+            if variant.misses.bit_count() == 1:  # Rewrite a guard that keeps failing only at powers of two.
                 variant.guard = self._guard(binding, traced) or _never
             return variant
         guard = self._guard(binding, traced)
@@ -78,16 +78,22 @@ class Kernel(Operation):
     def _guard(self, binding: Binding, traced: Trace) -> Guard | None:
         """A guard that holds for as long as the kernel would give this trace, if one can be written."""
         for follows_libraries in (False, True):
-            trace_twin = partial(self._trace_twin, binding, traced, follows_libraries)
-            guard, random_states = trace_twin()
-            if random_states and trace_twin()[1] != random_states:  # A tossed coin may well fall the same way twice.
+            watched_trace = partial(self._watched_trace, binding, traced, follows_libraries)
+            guard, random_states = watched_trace()
+            # Two traces can agree by chance, so compare the random generators' states as well.
+            if random_states and watched_trace()[1] != random_states:
                 raise self._refuse(_UNREPEATABLE)
             if guard and guard(binding.constants):
                 return guard
         return None
 
-    def _trace_twin(self, binding: Binding, traced: Trace, follows_libraries: bool) -> tuple[Guard | None, list[bytes]]:
-        """The twin's guard, if it gives the same trace; and the states of the random generators that it drew from."""
+    def _watched_trace(
+        self, binding: Binding, traced: Trace, follows_libraries: bool
+    ) -> tuple[Guard | None, list[bytes]]:
+        """Trace again while watching what the kernel reads from outside.
+
+        Returns a guard on those reads if the trace is the same, and the states of the random generators that it used.
+        """
         guard, captures = None, Captures(self._function, binding.constants, follows_libraries)
         with closing(captures), suppress(Exception, Unguardable):
             if _trace(captures.run, binding, {}) == traced:
@@ -95,11 +101,10 @@ class Kernel(Operation):
         return guard, captures.random_states
 
     def _action(self, binding: Binding, traced: Trace) -> KernelAction:
-        grid = binding.grid
         offsets = reads(traced.roots)
         self._check_collisions(binding, traced, offsets)
         footprint = binding.footprint(offsets, [array for array, _ in traced.stores])
-        knobs, source, divided = grid._knobs, definition(self._source), divisions(traced.roots)
+        knobs, source, divided = binding.runtime.knobs, definition(self._source), divisions(traced.roots)
         stage = chosen(knobs, "stage", self._stage, self._name, source) in (None, True)
         if knobs.get("reciprocals", name=self._name):
             traced = traced.with_roots(with_reciprocals(traced.roots))
@@ -107,7 +112,7 @@ class Kernel(Operation):
         action = KernelAction(
             self._name,
             footprint,
-            tuple(field._type for field in binding.fields),
+            tuple(field.type for field in binding.fields),
             binding.cost(footprint, flops(roots if stage else inlined(roots))),
             traced,
             binding.slots.count(None),
@@ -116,7 +121,7 @@ class Kernel(Operation):
             knobs.get("unroll", name=self._name),
             knobs.get("jam", name=self._name),
             divided - divisions(traced.roots),
-            grid.shape,
+            binding.runtime.geometry.shape,
             tuple((field.name, binding.names[binding.slots.index(slot)]) for slot, field in enumerate(binding.fields)),
             source=source,
         )
@@ -126,13 +131,13 @@ class Kernel(Operation):
 
     def _check_collisions(self, binding: Binding, traced: Trace, offsets: Reads) -> None:
         """Refuse a read that could see a point either before or after it is written."""
-        axes = binding.grid._decomposition.axes
+        axes = binding.runtime.decomposition.axes
         for array, _ in traced.stores:
-            edge = binding.fields[array.slot]._type.edge
+            edge = binding.fields[array.slot].type.edge
             for offset in sorted(offsets.get(array, frozenset()) - {ZERO}, reverse=True):
                 per_axis = zip(binding.points, offset, axes, strict=True)
                 if all(lands_on(points, o, axis.length, axis.periodic, edge) for points, o, axis in per_axis):
-                    where = f"({', '.join(map(str, lower(offset, binding.grid.ndim)))})"
+                    where = f"({', '.join(map(str, lower(offset, binding.runtime.ndim)))})"
                     reason = f"writes {binding.describe(array.slot)} and also reads it at offset {where}."
                     raise traced.places[array].refuse(self._name, f"{reason} Write to a second field.")
 
@@ -144,9 +149,10 @@ def kernel(*, stage: bool | None = None) -> Callable[[Callable[..., object]], Ke
 def kernel(function: Callable[..., object] | None = None, /, *, stage: bool | None = None) -> Any:
     """Make a function of one grid point into a kernel.
 
-    It is traced, so loops and helper functions unroll. Indices are offsets. Positional arguments are fields and
-    run-time numbers; keyword-only ones are compile-time constants. With ``stage=False``, a derivative of a
-    derivative is computed in its inlined form and not through ring buffers. The bits are the same.
+    The function is traced, so its loops and helpers unroll. Indices are offsets from the point. Positional arguments
+    are fields and run-time numbers; keyword-only ones are compile-time constants. With ``stage=False``, a derivative
+    of a derivative is inlined, and not stored in ring buffers, with the same bits. A call returns the kernel's
+    reductions, if it has any, and raises `KernelError` if the function cannot be a kernel.
 
     Examples
     --------

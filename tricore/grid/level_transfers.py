@@ -10,6 +10,7 @@ from tricore.errors import TricoreError
 from tricore.grid.field import Field
 from tricore.language.graph import Array
 from tricore.language.trace import is_tracing
+from tricore.runtime.grid_runtime import refuse_boxed
 from tricore.schedule.actions import Action
 from tricore.schedule.halo import Halo, halo_for
 from tricore.schedule.plan import Footprint
@@ -36,31 +37,27 @@ def prolong(fine: Field, coarse: Field, *, add: bool = False) -> None:
 
 def _resample(name: str, fine: Field, coarse: Field, adds: bool) -> None:
     _check(name, fine, coarse)
-    with fine.grid._runner.lock:
-        _submit(name, fine, coarse, adds)
-
-
-def _submit(name: str, fine: Field, coarse: Field, adds: bool) -> None:
     fields = (coarse, fine) if name == "restrict" else (fine, coarse)
-    known, key = coarse.grid._bound, (name, adds, fine._type, coarse._type, coarse.grid._device.layout)
-    if key not in known:
-        start = perf_counter_ns()
-        known[key] = _action(name, *fields, adds), _exchange(fine, coarse) if name == "prolong" else None
-        current().charge("setup", start)
-    action, exchange = known[key]
-    storages = [field._storage for field in fields]
-    if exchange:
-        coarse.grid._runner.submit(Call(exchange, [coarse._storage], (), current()))
-    fine.grid._runner.submit(Call(action, storages, (), current()))
+    with fine.runtime.queue.lock:
+        known, key = coarse.runtime.actions, (name, adds, fine.type, coarse.type, coarse.runtime.device.layout)
+        if key not in known:
+            start = perf_counter_ns()
+            known[key] = _action(name, *fields, adds), _exchange(fine, coarse) if name == "prolong" else None
+            current().charge("setup", start)
+        action, exchange = known[key]
+        storages = [field.storage for field in fields]
+        if exchange:
+            coarse.runtime.queue.submit(Call(exchange, [coarse.storage], (), current()))
+        fine.runtime.queue.submit(Call(action, storages, (), current()))
 
 
 def _check(name: str, fine: Field, coarse: Field) -> None:
     usage = "tc.restrict(coarse, fine)" if name == "restrict" else "tc.prolong(fine, coarse)"
     if is_tracing() or not (isinstance(fine, Field) and isinstance(coarse, Field)):
         raise TricoreError(f"{usage} takes two fields, and is called outside of kernels.")
-    if fine.grid._finer is coarse.grid:
+    if fine.runtime.finer is coarse.runtime:
         raise TricoreError(f"'{fine.name}' is coarser than '{coarse.name}'. The field to write comes first: {usage}.")
-    if coarse.grid._finer is not fine.grid:
+    if coarse.runtime.finer is not fine.runtime:
         raise TricoreError(
             f"{usage} spans one level, but the grid of '{coarse.name}' was not made by coarsen() on that of "
             f"'{fine.name}'."
@@ -71,7 +68,7 @@ def _check(name: str, fine: Field, coarse: Field) -> None:
             f"{usage} needs as many in both."
         )
     for field in (fine, coarse):
-        field._require_whole(f"in {usage}")
+        refuse_boxed(field, f"in {usage}")
         if len(field.axes) < field.grid.ndim:
             raise TricoreError(f"'{field.name}' is a profile, but {usage} takes full fields. Use its set method.")
 
@@ -81,40 +78,41 @@ def _arrays(slot: int, field: Field) -> list[Array]:
 
 
 def _halo(field: Field, reach: Vector) -> Halo:
-    return halo_for(product(*((-r, r) for r in reach)), field._type, field.grid._decomposition.axes)
+    return halo_for(product(*((-r, r) for r in reach)), field.type, field.runtime.decomposition.axes)
 
 
 def _action(name: str, target: Field, source: Field, adds: bool) -> ResampleAction:
     restricts = name == "restrict"
     fine, coarse = (source, target) if restricts else (target, source)
-    to, of = target.grid._decomposition, source.grid._decomposition
+    to, of = target.runtime.decomposition, source.runtime.decomposition
     patterns = list(map(taps, to.axes, of.axes))
-    # In the finer grid's points, where coarse point j counts as lying at 2j.
-    reach = tuple(-own.offset if restricts else 2 * (own.number - 1) for own in patterns)
+    # The reach is in the finer grid's points, where coarse point j counts as lying at 2j.
+    reach = tuple(-pattern.offset if restricts else 2 * (pattern.number - 1) for pattern in patterns)
     reaches = dict.fromkeys(_arrays(1, source), reach) | dict.fromkeys(_arrays(0, target) if adds else [], ZERO)
     halos = dict.fromkeys(_arrays(1, source) if restricts else [], _halo(fine, reach))
-    everywhere = Box(ZERO, tuple(axis.length for axis in fine.grid._decomposition.axes))
+    everywhere = Box(ZERO, tuple(axis.length for axis in fine.runtime.decomposition.axes))
 
-    x, y, z = (own.number for own in patterns)
+    x, y, z = (pattern.number for pattern in patterns)
     components, written, read = target.components or 1, to.block.size, of.block.size
     flops = written * (2 * z * (x * y + 1) - z - 1 + adds)
     values = written * (1 + adds) + read
     return ResampleAction(
         name,
         Footprint(everywhere, reaches, halos, frozenset(_arrays(0, target))),
-        (target._type, source._type),
-        (fine.grid._decomposition.block.size, components * flops, components * values * fine.grid.dtype.itemsize),
+        (target.type, source.type),
+        (fine.runtime.decomposition.block.size, components * flops, components * values * fine.grid.dtype.itemsize),
         to.axes,
         of.axes,
         int(not restricts),
-        coarse.grid._device.layout.strides(coarse._type),
+        coarse.runtime.device.layout.strides(coarse.type),
         adds,
     )
 
 
 def _exchange(fine: Field, coarse: Field) -> Action | None:
     """A call on the coarser grid that works on no points, but brings in the halos that prolongation reads."""
-    reach = tuple(own.number - 1 for own in map(taps, fine.grid._decomposition.axes, coarse.grid._decomposition.axes))
+    patterns = map(taps, fine.runtime.decomposition.axes, coarse.runtime.decomposition.axes)
+    reach = tuple(pattern.number - 1 for pattern in patterns)
     arrays, halo = _arrays(0, coarse), _halo(coarse, reach)
     footprint = Footprint(Box(ZERO, ZERO), dict.fromkeys(arrays, reach), dict.fromkeys(arrays, halo), frozenset())
-    return Action("prolong's halos", footprint, (coarse._type,), (0, 0, 0)) if halo else None
+    return Action("prolong's halos", footprint, (coarse.type,), (0, 0, 0)) if halo else None

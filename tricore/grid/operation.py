@@ -1,4 +1,4 @@
-"""What kernels and users' own functions share: taking a call's arguments, and finding its cached action."""
+"""What kernels and external functions share: sorting a call's arguments, and finding its cached action."""
 
 import inspect
 from abc import ABC, abstractmethod
@@ -8,7 +8,7 @@ from functools import update_wrapper
 from math import prod
 from numbers import Real
 from time import perf_counter_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,26 +21,24 @@ from tricore.language.access import Reads
 from tricore.language.graph import Array
 from tricore.language.guards import Guard
 from tricore.language.trace import Trace, definition
+from tricore.runtime.grid_runtime import GridRuntime, refuse_boxed
 from tricore.schedule.actions import Action
 from tricore.schedule.halo import halo_for
 from tricore.schedule.plan import Footprint
 from tricore_instrumentation.record import current
 
-if TYPE_CHECKING:
-    from tricore.grid.grid import Grid
-
-#: Further than this, a read is more likely an index mistaken for an offset, and its halo would fill the memory.
+#: A longer offset is more likely a mistaken index, and its halo would fill the memory.
 LONGEST_REACH = 256
 _MOST_BINDINGS, _MOST_VARIANTS = 1024, 256
 
 
 @dataclass(frozen=True)
 class Binding:
-    """The first call of its kind."""
+    """The arguments of a call for which no action is cached yet."""
 
-    grid: "Grid"
+    runtime: GridRuntime
     fields: Sequence[Field]
-    """The distinct ones, by slot."""
+    """The distinct fields. A field's index in this list is its slot."""
     slots: Sequence[int | None]
     """For each positional argument, its field's slot, or None for a number."""
     names: Sequence[str]
@@ -50,39 +48,38 @@ class Binding:
     """For each of the engine's axes, the global indices that `over` chooses."""
 
     def describe(self, slot: int) -> str:
-        """A field in a message: its parameter's name, or all of them if it was passed more than once."""
-        names = [f"'{name}'" for name, own in zip(self.names, self.slots, strict=True) if own == slot]
-        return (
-            names[0]
-            if len(names) == 1
-            else f"the field '{self.fields[slot].name}', passed as {' and as '.join(names)},"
-        )
+        """Name a field in a message: by its parameter, or by all of them if it was passed more than once."""
+        names = [f"'{name}'" for name, used in zip(self.names, self.slots, strict=True) if used == slot]
+        if len(names) == 1:
+            return names[0]
+        return f"the field '{self.fields[slot].name}', passed as {' and as '.join(names)},"
 
     def footprint(self, reads: Reads, writes: Sequence[Array]) -> Footprint:
-        axes = self.grid._decomposition.axes
+        axes = self.runtime.decomposition.axes
         box = Box(tuple(p.start for p in self.points), tuple(p[-1] + 1 if p else p.start for p in self.points))
         for array in (*reads, *writes):
             field, is_pointwise = self.fields[array.slot], not any(widest(reads.get(array, ())))
-            if field._type.box and box.size and not (is_pointwise and box & field._type.box == box):
-                field._require_whole("at an offset, or by a call whose over= goes beyond that box")
-        halos = {array: halo_for(offsets, self.fields[array.slot]._type, axes) for array, offsets in reads.items()}
+            if field.type.box and box.size and not (is_pointwise and box & field.type.box == box):
+                refuse_boxed(field, "at an offset, or by a call whose over= goes beyond that box")
+        halos = {array: halo_for(offsets, self.fields[array.slot].type, axes) for array, offsets in reads.items()}
         reaches = {array: widest(offsets) for array, offsets in reads.items()}
         return Footprint(box, reaches, halos, frozenset(writes), reads)
 
     def cost(self, footprint: Footprint, flops: int) -> tuple[int, int, int]:
-        """Bytes count each full field once if it is read and once if it is written, as a perfect cache would."""
-        block = self.grid._decomposition.block
+        """This rank's points, flops and bytes. A full field counts once if read and once if written."""
+        block = self.runtime.decomposition.block
         count = prod(
             len(range(p.start, min(hi, p.stop), p.step)) - len(range(p.start, min(lo, p.stop), p.step))
             for p, lo, hi in zip(self.points, *block, strict=True)
         )
-        full = [a for a in (*footprint.reaches, *footprint.writes) if len(self.fields[a.slot].axes) == self.grid.ndim]
-        return count, count * flops, count * len(full) * self.grid.dtype.itemsize
+        ndim = self.runtime.ndim
+        full = [a for a in (*footprint.reaches, *footprint.writes) if len(self.fields[a.slot].axes) == ndim]
+        return count, count * flops, count * len(full) * self.runtime.geometry.dtype.itemsize
 
 
 @dataclass
 class Variant:
-    """An action, which serves a kind of call for as long as its guard holds."""
+    """A cached action, which serves calls of one signature for as long as its guard holds."""
 
     action: Action
     guard: Guard = lambda _: True
@@ -92,7 +89,7 @@ class Variant:
 
 
 def _key(constant: object) -> object:
-    """It only narrows the search, since guards tell constants apart."""
+    """A constant's part of the cache key. It need not be exact, since guards tell constants apart."""
     try:
         hash(constant)
     except (TypeError, ValueError):
@@ -121,12 +118,12 @@ class Operation(ABC):
 
     @abstractmethod
     def _variant(self, binding: Binding, earlier: Sequence[Variant]) -> Variant:
-        """What serves a call for which no guard holds. It may be one of the earlier variants of that kind of call."""
+        """Make the variant for a call that no guard accepts, or return one of the `earlier` ones of its signature."""
 
     def _refuse(self, reason: str) -> KernelError:
         return definition(self._source).refuse(self._name, reason)
 
-    def _call(self, arguments: tuple[Any, ...], over: Any, constants: dict[str, Any]) -> tuple["Grid", Call]:
+    def _call(self, arguments: tuple[Any, ...], over: Any, constants: dict[str, Any]) -> tuple[GridRuntime, Call]:
         if len(arguments) < len(self._positional):
             arguments, constants = self._in_order(arguments, constants)
         slots: dict[Field, int] = {}
@@ -135,7 +132,7 @@ class Operation(ABC):
         for argument in arguments:
             if isinstance(argument, Field):
                 field = argument
-                key += (slots.setdefault(field, len(slots)), field._kind)
+                key += (slots.setdefault(field, len(slots)), field.type_key)
             else:
                 key.append(None)
                 numbers.append(argument if isinstance(argument, float) else self._number(argument))
@@ -144,25 +141,27 @@ class Operation(ABC):
         if field is None:
             raise self._refuse("was given no field, so it has no grid to run on.")
 
-        grid = field.grid
-        variants = grid._bound.get(tuple(key), ())
+        runtime = field.runtime
+        variants = runtime.actions.get(tuple(key), ())
         for variant in variants:
             if variant.guard(constants):
                 break
         else:
             self._check_one_grid(*slots)
             start = perf_counter_ns()
-            variant = self._variant(self._binding(grid, list(slots), arguments, over, constants), variants)
+            variant = self._variant(self._binding(runtime, list(slots), arguments, over, constants), variants)
             current().charge("setup", start)
-            grid._make_room(variant.action.reach)
+            runtime.widen_halos(variant.action.reach)
         if not variants or variant is not variants[0]:  # The latest comes first, and the oldest are forgotten.
-            grid._bound[tuple(key)] = [variant, *(other for other in variants if other is not variant)][:_MOST_VARIANTS]
-            if len(grid._bound) > _MOST_BINDINGS:
-                del grid._bound[next(iter(grid._bound))]
-        return grid, Call(variant.action, [field._storage for field in slots], numbers, current())
+            runtime.actions[tuple(key)] = [variant, *(other for other in variants if other is not variant)][
+                :_MOST_VARIANTS
+            ]
+            if len(runtime.actions) > _MOST_BINDINGS:
+                del runtime.actions[next(iter(runtime.actions))]
+        return runtime, Call(variant.action, [field.storage for field in slots], numbers, current())
 
     def _number(self, argument: Any) -> Any:
-        """An argument's value now, since the call may be queued."""
+        """Take a number's value now, since an array that holds it may change before a queued call runs."""
         value = argument.item() if isinstance(argument, np.ndarray | np.generic) and not argument.ndim else argument
         if not isinstance(value, Real):
             raise self._refuse(
@@ -190,7 +189,7 @@ class Operation(ABC):
 
     def _binding(
         self,
-        grid: "Grid",
+        runtime: GridRuntime,
         fields: list[Field],
         arguments: tuple[Any, ...],
         over: Any,
@@ -200,18 +199,20 @@ class Operation(ABC):
         places = {field: slot for slot, field in enumerate(fields)}
         slots = [places[argument] if isinstance(argument, Field) else None for argument in arguments]
         extra = [getattr(argument, "name", "") for argument in arguments[len(self._positional) :]]
-        return Binding(grid, fields, slots, self._positional + extra, constants, self._points(grid, over))
+        return Binding(
+            runtime, fields, slots, self._positional + extra, constants, self._points(runtime.geometry.shape, over)
+        )
 
-    def _points(self, grid: "Grid", over: Any) -> tuple[range, ...]:
+    def _points(self, shape: tuple[int, ...], over: Any) -> tuple[range, ...]:
         """Read `over` as NumPy would read an index."""
         parts = [] if over is None else list(over) if isinstance(over, tuple) else [over]
         gap = next((k for k, part in enumerate(parts) if part is ...), len(parts))
-        parts[gap : gap + 1] = [slice(None)] * (grid.ndim - len(parts[:gap] + parts[gap + 1 :]))
+        parts[gap : gap + 1] = [slice(None)] * (len(shape) - len(parts[:gap] + parts[gap + 1 :]))
         try:
-            chosen = [range(length)[part] for part, length in zip(parts, grid.shape, strict=True)]
+            chosen = [range(length)[part] for part, length in zip(parts, shape, strict=True)]
         except (TypeError, ValueError, IndexError):
             raise self._refuse(
-                f"was given over={over!r}. Give a slice or an index within the grid {grid.shape} for each axis, "
+                f"was given over={over!r}. Give a slice or an index within the grid {shape} for each axis, "
                 "as in np.s_[1:-1, ::2]."
             ) from None
         ranges = [c if isinstance(c, range) else range(c, c + 1) for c in chosen]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from time import perf_counter_ns
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 from zlib import crc32
 
 import numpy as np
@@ -15,36 +15,40 @@ from tricore.device.calls import Call
 from tricore.errors import TricoreError
 from tricore.grid import point_taps
 from tricore.grid.field import Field
-from tricore.grid.receiver_samples import Samples
-from tricore.grid.values import refuse_masked, too_large
 from tricore.language.graph import Array
+from tricore.runtime.grid_runtime import refuse_boxed
+from tricore.runtime.points_state import PointsState, Samples
+from tricore.runtime.values import refuse_masked, too_large
 from tricore.schedule.actions import PointsAction
 from tricore.schedule.halo import halo_for
 from tricore.schedule.plan import Footprint
 from tricore_instrumentation.record import current
 
-if TYPE_CHECKING:
-    from tricore.grid.grid import Grid
 
+class Points(PointsState):
+    """Sources or receivers anywhere in a grid, made by `Grid.points`. Each touches up to eight grid points per axis.
 
-class Points:
-    """Points anywhere within a grid, made by `Grid.points`. Each touches up to eight grid points per axis."""
+    Examples
+    --------
+    >>> points.inject(u, [1.0, 2.0])
+    >>> points.record(u)
+    >>> samples = points.traces()
+    """
 
-    def __init__(self, grid: "Grid", coordinates: ArrayLike, mirror: int | None = None) -> None:
-        self.grid = grid
+    def __init__(self, grid: Any, coordinates: ArrayLike, mirror: int | None = None) -> None:
+        self.grid, self.runtime = grid, grid.runtime
         self.coordinates = _table(coordinates, grid.ndim)
-        self.coordinates.flags.writeable = False  # The taps would not follow a change.
+        self.coordinates.flags.writeable = False  # The taps are computed once, and would not follow a change.
         self._checksum = crc32(self.coordinates.tobytes())
-        self._mirror, number = mirror, next(grid._points_numbers)
-        #: What ranks compare, to be sure that they all mean these points.
-        self.label = Label.of(grid._number, number, f"number {number} of grid {grid._number}")
+        self._mirror, number = mirror, next(self.runtime.points_numbers)
+        self.label = Label.of(self.runtime.number, number, f"number {number} of grid {self.runtime.number}")
         facts = {
             "the set of points": self.label,
             "the count of points": len(self),
             "the checksum of the coordinates": f"{self._checksum:08x}",
             "mirror": str(mirror),
         }
-        grid._communicator.agree("new points", facts)
+        self.runtime.communicator.agree("new points", facts)
         cells = (self.coordinates - grid.origin) / grid.spacing
         inside = (cells >= -point_taps.ON_GRID) & (cells <= np.subtract(grid.shape, 1) + point_taps.ON_GRID)
         for point, axis in np.argwhere(~(inside | (np.isfinite(cells) & grid.periodic)))[:1].tolist():
@@ -59,24 +63,25 @@ class Points:
             if mirror not in range(-grid.ndim, grid.ndim) or grid.periodic[mirror]:
                 raise TricoreError(f"mirror is {mirror!r}, but must be an axis of the grid that is not periodic.")
             mirror = USED[grid.ndim][mirror]
-        self._stamps = point_taps.stamps(positions, grid._decomposition.axes, mirror)
-        self._mine = point_taps.anchored_in(self._stamps, grid._decomposition.block)
-        self._samples = Samples(grid._device, len(self._mine.points))
+        self._taps = point_taps.stamps(positions, self.runtime.decomposition.axes, mirror)
+        self._local_taps = point_taps.anchored_in(self._taps, self.runtime.decomposition.block)
+        self.local_points = self._local_taps.points
+        self.clear()
         self._actions: dict[tuple[object, ...], PointsAction] = {}
 
     def __len__(self) -> int:
         return len(self.coordinates)
 
     def __repr__(self) -> str:
-        return f"Points({len(self)}, samples={self._samples.count})"
+        return f"Points({len(self)}, samples={self.recorded.count})"
 
     def __copy__(self) -> "Points":
-        """The same positions, with a record of their own that starts with these samples."""
-        twin = Points(self.grid, self.coordinates, self._mirror)
-        with self.grid._runner.lock:
-            self.grid._runner.drain()
-            twin._samples.begin_with(self._samples.array())
-        return twin
+        """New points at the same positions, which start with a copy of these samples."""
+        duplicate = Points(self.grid, self.coordinates, self._mirror)
+        with self.runtime.queue.lock:
+            self.runtime.queue.drain()
+            duplicate.recorded = Samples(self.runtime.device, len(self.local_points), self.recorded.array())
+        return duplicate
 
     def __deepcopy__(self, memo: object) -> "Points":
         return self.__copy__()
@@ -103,39 +108,40 @@ class Points:
             raise too_large(field.name) from None
         except (ValueError, TypeError):
             raise TricoreError(f"There are {len(self)} points, so inject needs that many numbers, or one.") from None
-        storages = [f._storage for f in fields]
-        self.grid._runner.submit(Call(action, storages, (copied.ctypes.data,), current(), copied))
+        storages = [f.storage for f in fields]
+        self.runtime.queue.submit(Call(action, storages, (copied.ctypes.data,), current(), copied))
 
     def record(self, field: Field, component: int | None = None) -> None:
         """Append one sample of a field for each point."""
-        action, runner = self._action((field,), component, records=True), self.grid._runner
-        with runner.lock:
-            samples = self._samples
-            runner.submit(Call(action, (field._storage,), (samples.next_row(),), current(), samples))
+        action, queue = self._action((field,), component, records=True), self.runtime.queue
+        with queue.lock:
+            samples = self.recorded
+            queue.submit(Call(action, (field.storage,), (samples.next_row(),), current(), samples))
             samples.count += 1
 
     def traces(self, root: int | None = None) -> Any:
         """The samples as (point, sample), on every rank; or on `root` alone, with None on the others."""
-        grid = self.grid
-        with grid._runner.lock:
-            grid._runner.drain()
-            whole = np.empty((len(self), self._samples.count), grid.dtype) if root in (None, grid.rank) else None
-            facts = {"the set of points": self.label, "the count of samples": self._samples.count}
-            for points, samples in grid._communicator.collect((self._mine.points, self._samples.array()), root, facts):
+        grid, queue = self.grid, self.runtime.queue
+        with queue.lock:
+            queue.drain()
+            whole = np.empty((len(self), self.recorded.count), grid.dtype) if root in (None, grid.rank) else None
+            facts = {"the set of points": self.label, "the count of samples": self.recorded.count}
+            local = self.local_points, self.recorded.array()
+            for points, samples in self.runtime.communicator.collect(local, root, facts):
                 if whole is not None:
                     whole[points] = samples.T
         return whole
 
     def clear(self) -> None:
         """Forget the samples."""
-        self._samples = Samples(self.grid._device, len(self._mine.points))
+        self.recorded = Samples(self.runtime.device, len(self.local_points))
 
     def _action(self, fields: tuple[Field, ...], component: int | None, records: bool) -> PointsAction:
         for field in fields:
             if not isinstance(field, Field) or field.grid is not self.grid:
                 raise TricoreError(f"These points work on fields of their own grid, and {field!r} is not one.")
-            field._require_whole("by points")
-        key = (records, component, fields[0]._type, fields[-1]._type, len(fields))
+            refuse_boxed(field, "by points")
+        key = (records, component, fields[0].type, fields[-1].type, len(fields))
         if key not in self._actions:
             start = perf_counter_ns()
             self._check(fields, component, records)
@@ -155,22 +161,22 @@ class Points:
             raise TricoreError(f"The scale '{fields[1].name}' has components. Use a field with none.")
 
     def _injection(self, fields: tuple[Field, ...], array: Array) -> PointsAction:
-        axes, scaled = self.grid._decomposition.axes, len(fields) > 1
-        whole, block = Box(ZERO, tuple(axis.length for axis in axes)), self.grid._decomposition.block
-        everywhere = point_taps.cut_to(self._stamps, whole, axes)
+        axes, scaled = self.runtime.decomposition.axes, len(fields) > 1
+        whole, block = Box(ZERO, tuple(axis.length for axis in axes)), self.runtime.decomposition.block
+        everywhere = point_taps.cut_to(self._taps, whole, axes)
         reads = dict.fromkeys([array, Array(1, 0)][: len(fields)], ZERO)
         footprint = Footprint(_bounds(everywhere.lo, everywhere.hi), reads, {}, frozenset([array]))
-        mine = everywhere if block == whole else point_taps.cut_to(self._stamps, block, axes)
-        types = tuple(field._type for field in fields)
-        return PointsAction("inject", footprint, types, (0, 0, 0), mine, array.component, scaled, self._checksum)
+        local = everywhere if block == whole else point_taps.cut_to(self._taps, block, axes)
+        types = tuple(field.type for field in fields)
+        return PointsAction("inject", footprint, types, (0, 0, 0), local, array.component, scaled, self._checksum)
 
     def _recording(self, fields: tuple[Field, ...], array: Array) -> PointsAction:
-        stamps, type, axes = self._stamps, fields[0]._type, self.grid._decomposition.axes
-        reach = tuple((stamps.hi - 1 - stamps.anchors).max(axis=0, initial=0).tolist())
-        halo = halo_for([only(offset, type.axes) for offset in point_taps.overhangs(stamps, axes)], type, axes)
-        footprint = Footprint(_bounds(stamps.anchors, stamps.anchors + 1), {array: reach}, {array: halo}, frozenset())
-        mine = replace(self._mine, points=np.arange(len(self._mine.points)))
-        return PointsAction("record", footprint, (type,), (0, 0, 0), mine, array.component, False, self._checksum)
+        taps, type, axes = self._taps, fields[0].type, self.runtime.decomposition.axes
+        reach = tuple((taps.hi - 1 - taps.anchors).max(axis=0, initial=0).tolist())
+        halo = halo_for([only(offset, type.axes) for offset in point_taps.overhangs(taps, axes)], type, axes)
+        footprint = Footprint(_bounds(taps.anchors, taps.anchors + 1), {array: reach}, {array: halo}, frozenset())
+        local = replace(self._local_taps, points=np.arange(len(self.local_points)))
+        return PointsAction("record", footprint, (type,), (0, 0, 0), local, array.component, False, self._checksum)
 
 
 def _bounds(lo: NDArray[np.int64], hi: NDArray[np.int64]) -> Box:

@@ -1,4 +1,4 @@
-"""The recorder, as users see it."""
+"""`tc.summary`, `tc.region` and `tc.counter`: what users see of the recorder."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""What runs behind a grid: its settings and device, the queue of calls, and what it tells the record."""
+"""What runs behind a grid: its settings, device and memory, the queue of calls, and the description of a run."""

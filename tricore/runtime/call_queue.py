@@ -1,4 +1,8 @@
-"""Turn calls into rounds, and rounds into cached programs that run."""
+"""A grid's queue of calls: it cuts them into rounds, and plans, caches and runs a program for each round.
+
+A *group* is a run of calls in which none reads at an offset what another writes, so it needs one halo exchange. It is
+usually one time step. A *round* is the calls that run together: in a batch, `Tiling.steps` groups; otherwise one call.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +20,7 @@ from tricore.device.layout import Storage
 from tricore.errors import TricoreError
 from tricore.language.graph import Array
 from tricore.runtime import work_log
-from tricore.runtime.run_description import note_round
+from tricore.runtime.kernel_facts import note_round
 from tricore.runtime.tile_tuner import TileTuner
 from tricore.schedule.decomposition import Decomposition
 from tricore.schedule.halo import Halo
@@ -26,10 +30,10 @@ from tricore.schedule.tiles import Tiling
 from tricore_instrumentation.record import unbatched_loops
 
 _MOST_PROGRAMS = 256
-#: Calls with no stencil between them would otherwise make a step, and so a queue, with no end.
-_LONGEST_STEP = 16
-#: Steps that stay queued when a round runs: one for `edges-first` to look ahead to, and one just begun.
-_KEPT = 2
+#: Without this limit, pointwise calls would make one endless group, and the queue would never run.
+_LONGEST_GROUP = 16
+#: Groups that stay queued when a round runs: one for `edges-first` to look ahead to, and the one just begun.
+_KEPT_GROUPS = 2
 
 _MOST_AGREED = 10_000
 _CHECKED = (
@@ -39,7 +43,7 @@ _CHECKED = (
 )
 
 
-class _Built(NamedTuple):
+class _CachedProgram(NamedTuple):
     program: Program
     fresh: list[frozenset[tuple[int, Halo]]]
     """For each field, the halos that are up to date at the end."""
@@ -49,7 +53,7 @@ class _Built(NamedTuple):
 
 @dataclass(eq=False)
 class GridHierarchy:
-    """What a grid shares with its coarser grids. One of them at a time has a queue, which keeps program order."""
+    """State that a grid shares with its coarser grids. Only one of them queues at a time, which keeps program order."""
 
     lock: Lock
     """Held during every call that touches the queue, the plans or the fields' memory."""
@@ -57,187 +61,184 @@ class GridHierarchy:
     """The thread of each batch that is open."""
     editing: list[Storage] = field(default_factory=list)
     """Fields that the user holds views of, which may change or be looked at between any two calls."""
-    queueing: "Runner | None" = None
+    queueing: "CallQueue | None" = None
     listeners: list[Callable[[Call], None]] = field(default_factory=list)
-    """Each is told of every call as it is made."""
+    """Called with every call as it is made."""
     edit_listeners: list[Callable[[Storage], None]] = field(default_factory=list)
-    """Each is told of every field that is changed by other means than a call."""
+    """Called with every field that is changed by other means than a call."""
     is_running: bool = False
     failure: str = ""
-    """What broke off a round of queued calls. The fields are then somewhere between two calls."""
+    """The name of the exception that broke off a round, if any. The fields are then left half updated."""
 
 
-class Runner:
-    """A grid's queue. A *step* is a run of calls in which none reads at an offset what another writes.
+class CallQueue:
+    """The cuts between rounds depend only on the calls and on tiles that the ranks agree on, so all ranks cut alike."""
 
-    When a round runs depends only on the calls and on tiles that the ranks agree on, so all ranks run the same.
-    """
-
-    def __init__(self, device: Device, decomposition: Decomposition, strategy: str, family: GridHierarchy) -> None:
+    def __init__(self, device: Device, decomposition: Decomposition, strategy: str, hierarchy: GridHierarchy) -> None:
         self._device, self._decomposition, self._strategy = device, decomposition, strategy
-        self.programs: dict[tuple[object, ...], _Built] = {}
+        self.programs: dict[tuple[object, ...], _CachedProgram] = {}
         self._agreed: set[int] = set()
-        self.family, self.editing, self.lock = family, family.editing, family.lock
+        self.hierarchy, self.editing, self.lock = hierarchy, hierarchy.editing, hierarchy.lock
         self._has_peers = device.communicator.size > 1
         self._tuners: dict[frozenset[object], TileTuner] = {}
-        self._steps: list[list[Call]] = []
-        self._wanted = 1
+        self._groups: list[list[Call]] = []
+        self._groups_per_round = 1
         self._written: set[Storage] = set()
         self._read_afar: set[Storage] = set()
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        family, thread = self.family, get_ident()
+        hierarchy, thread = self.hierarchy, get_ident()
         with self.lock:
-            self._catch_up()
+            self._run_leftovers()
         try:
-            family.batches.append(thread)
+            hierarchy.batches.append(thread)
             yield
-            if len(family.batches) == 1:
+            if len(hierarchy.batches) == 1:
                 self.drain()
         finally:
-            # The garbage collector may get here, by closing a generator, so it must neither wait nor run anything.
-            family.batches.remove(thread)
-            if family.queueing and not family.batches:
-                postponed_calls.add(family, self._run_postponed)
+            # The garbage collector may run this by closing a generator, so it must not block or run calls.
+            hierarchy.batches.remove(thread)
+            if hierarchy.queueing and not hierarchy.batches:
+                postponed_calls.add(hierarchy, self._run_postponed)
 
-    def _catch_up(self) -> None:
-        """Run what exceptions have left queued, on this grid and on others."""
+    def _run_leftovers(self) -> None:
+        """Run the calls that exceptions have left queued, on this grid and on others."""
         if postponed_calls.queues:
             postponed_calls.run()
-        if self.family.queueing and not self.family.batches:
+        if self.hierarchy.queueing and not self.hierarchy.batches:
             self.drain()
 
     def _run_postponed(self) -> None:
         with self.lock:
-            if not self.family.is_running:
+            if not self.hierarchy.is_running:
                 self.drain()
 
     def submit(self, call: Call) -> None:
         """Run a call now or, in a batch, by the end of it."""
         with self.lock:
-            family = self.family
-            for listen in family.listeners:
+            hierarchy = self.hierarchy
+            for listen in hierarchy.listeners:
                 listen(call)
-            if not family.batches or self.editing:
-                if family.queueing or postponed_calls.queues or family.failure:
+            if not hierarchy.batches or self.editing:
+                if hierarchy.queueing or postponed_calls.queues or hierarchy.failure:
                     self.drain()
                 if not self.editing:
                     unbatched_loops.unbatched(call.action.name, call.action.source, call.action.cost[2])
                 self._run([call], (), None)
                 return
-            if family.queueing is not self:
+            if hierarchy.queueing is not self:
                 self.drain()
-                family.queueing = self
+                hierarchy.queueing = self
             try:
-                self._queue(call)
+                self._append(call)
             except BaseException:
                 self._withdraw(call)
                 raise
 
     def _withdraw(self, call: Call) -> None:
-        """A call that raises has no effect. It cannot have run yet, since the last steps always stay queued."""
-        steps = self._steps
-        if steps and steps[-1] and steps[-1][-1] is call:
-            steps[-1].pop()
-        if steps and not steps[-1]:
-            steps.pop()
+        """Take back a call that raised as it was queued. It cannot have run, since the last groups stay queued."""
+        groups = self._groups
+        if groups and groups[-1] and groups[-1][-1] is call:
+            groups[-1].pop()
+        if groups and not groups[-1]:
+            groups.pop()
             self._written, self._read_afar = set(), set()
-            for earlier in steps[-1] if steps else ():
+            for earlier in groups[-1] if groups else ():
                 self._written.update(earlier.storages[slot] for slot in earlier.action.written)
                 self._read_afar.update(earlier.storages[slot] for slot in earlier.action.read_afar)
 
-    def _queue(self, call: Call) -> None:
-        steps, action, storages = self._steps, call.action, call.storages
+    def _append(self, call: Call) -> None:
+        groups, action, storages = self._groups, call.action, call.storages
         written, read_afar = self._written, self._read_afar
-        begins_a_step = not steps or len(steps[-1]) >= _LONGEST_STEP
+        begins_a_group = not groups or len(groups[-1]) >= _LONGEST_GROUP
         for slot in action.read_afar:
-            begins_a_step = begins_a_step or storages[slot] in written
+            begins_a_group = begins_a_group or storages[slot] in written
         for slot in action.written:
-            begins_a_step = begins_a_step or storages[slot] in read_afar
-        if begins_a_step:
-            steps.append([call])
+            begins_a_group = begins_a_group or storages[slot] in read_afar
+        if begins_a_group:
+            groups.append([call])
             written.clear()
             read_afar.clear()
         else:
-            steps[-1].append(call)
+            groups[-1].append(call)
         for slot in action.read_afar:
             read_afar.add(storages[slot])
         for slot in action.written:
             written.add(storages[slot])
-        if begins_a_step and len(steps) >= self._wanted + _KEPT:
-            self._round(_KEPT)
+        if begins_a_group and len(groups) >= self._groups_per_round + _KEPT_GROUPS:
+            self._run_round(_KEPT_GROUPS)
 
     def note_edit(self, storage: Storage) -> None:
-        """A field is changed by other means than a call, so its halos are stale."""
+        """Mark a field's halos as stale, because it is changed by other means than a call."""
         storage.fresh = frozenset()
-        for listen in self.family.edit_listeners:
+        for listen in self.hierarchy.edit_listeners:
             listen(storage)
 
     def run_alone(self, call: Call) -> list[float]:
         """Run a call now, after all that is queued. Returns this rank's part of its reductions."""
         unbatched_loops.interrupt()
         with self.lock:
-            for listen in self.family.listeners:
+            for listen in self.hierarchy.listeners:
                 listen(call)
-            if self.family.queueing or postponed_calls.queues or self.family.failure:
+            if self.hierarchy.queueing or postponed_calls.queues or self.hierarchy.failure:
                 self.drain([call])
             return self._run([call], (), None)
 
     def drain(self, then: Sequence[Call] = ()) -> None:
-        """Run what is queued, on any grid of the family."""
+        """Run all that is queued on any grid of the hierarchy. `then` is what will run next, for `edges-first`."""
         unbatched_loops.interrupt()
         with self.lock:
-            self._require_sound()
+            self._refuse_if_broken()
             if postponed_calls.queues:
                 postponed_calls.run()
-                postponed_calls.queues.pop(self.family, None)
-            runner = self.family.queueing or self
-            while runner._steps:
-                runner._round(0, then if runner is self else ())
-            runner._clear()
+                postponed_calls.queues.pop(self.hierarchy, None)
+            queue = self.hierarchy.queueing or self
+            while queue._groups:
+                queue._run_round(0, then if queue is self else ())
+            queue._clear()
 
     def _clear(self) -> None:
         """Empty the queue, and let go of its fields."""
-        self._steps.clear()
-        self._written, self._read_afar, self.family.queueing = set(), set(), None
+        self._groups.clear()
+        self._written, self._read_afar, self.hierarchy.queueing = set(), set(), None
 
-    def _require_sound(self) -> None:
-        if self.family.failure:
+    def _refuse_if_broken(self) -> None:
+        if self.hierarchy.failure:
             raise TricoreError(
-                f"The fields of this grid are lost: {self.family.failure} broke off its queued calls half way. "
+                f"The fields of this grid are lost: {self.hierarchy.failure} broke off its queued calls half way. "
                 "Make a new grid."
             )
 
-    def _round(self, steps_to_keep: int, then: Sequence[Call] = ()) -> None:
-        """Run the first steps of the queue. Ctrl-C waits for them, since their tiles are at different times."""
-        family = self.family
+    def _run_round(self, groups_to_keep: int, then: Sequence[Call] = ()) -> None:
+        """Run the first groups. Ctrl-C is held back, since in mid-round the tiles are at different times."""
+        hierarchy = self.hierarchy
         with HeldInterrupts():
             try:
-                family.is_running = True
-                self._run_first_steps(steps_to_keep, then)
+                hierarchy.is_running = True
+                self._run_first_groups(groups_to_keep, then)
             except BaseException as error:
-                family.failure = type(error).__name__
+                hierarchy.failure = type(error).__name__
                 self._clear()
                 raise
             finally:
-                family.is_running = False
+                hierarchy.is_running = False
 
-    def _run_first_steps(self, steps_to_keep: int, then: Sequence[Call]) -> None:
-        steps = self._steps
-        actions = {call.action for step in steps for call in step}
+    def _run_first_groups(self, groups_to_keep: int, then: Sequence[Call]) -> None:
+        groups = self._groups
+        actions = {call.action for group in groups for call in group}
         key = frozenset((action.name, action.reach, action.fields) for action in actions)
         if key not in self._tuners:
             self._tuners[key] = TileTuner(
                 self._device.communicator, self._device.tiling_search(actions, self._strategy)
             )
         tuner = self._tuners[key]
-        count = self._wanted = tuner.tiling.steps
-        if steps_to_keep and len(steps) < count + steps_to_keep:
+        count = self._groups_per_round = tuner.tiling.steps
+        if groups_to_keep and len(groups) < count + groups_to_keep:
             return
-        calls, is_full = [call for step in steps[:count] for call in step], len(steps) >= count
-        del steps[:count]
-        self._run(calls, steps[0] if steps else then, tuner.tiling, tuner if is_full and tuner.is_timing else None)
+        calls, is_full = [call for group in groups[:count] for call in group], len(groups) >= count
+        del groups[:count]
+        self._run(calls, groups[0] if groups else then, tuner.tiling, tuner if is_full and tuner.is_timing else None)
 
     def _run(
         self, calls: list[Call], ahead: Sequence[Call], tiling: Tiling | None, tuner: TileTuner | None = None
@@ -256,25 +257,25 @@ class Runner:
                     slots[storage] = len(slots)
                     key.append(storage.fresh)
                 key.append(slots[storage])
-        built = self.programs.get(whole := tuple(key)) or self._build(whole, calls, count, slots, tiling)
-        program, fresh, checksum, name = built
+        cached = self.programs.get(whole := tuple(key)) or self._build(whole, calls, count, slots, tiling)
+        program, fresh, checksum, name = cached
         if self._has_peers:
             self._device.communicator.follow(checksum, count, name, tuple([storage.label for storage in slots]))
 
         if instruments.recorder:
-            self._tally(program, calls[:count], list(slots))
+            self._log_work(program, calls[:count], list(slots))
 
-        # A device may run behind the host. That must not blur a timing, or race with the user's own edits.
-        is_watched = tuner or self.editing
-        if is_watched:
+        # A GPU runs behind the host. Wait for it when the round is timed, or when the user holds a view of a field.
+        must_wait = tuner or self.editing
+        if must_wait:
             self._device.wait()
         start = perf_counter_ns()
         try:
             totals = program.run(calls)
-            if is_watched:
+            if must_wait:
                 self._device.wait()
         except BaseException:
-            self.programs.clear()  # It stopped half way.
+            self.programs.clear()  # A program that stopped half way cannot be run again.
             fresh = [frozenset()] * len(slots)
             raise
         finally:
@@ -284,7 +285,7 @@ class Runner:
             tuner.observe(perf_counter_ns() - start)
         return totals
 
-    def _tally(self, program: Program, calls: list[Call], storages: list[Storage]) -> None:
+    def _log_work(self, program: Program, calls: list[Call], storages: list[Storage]) -> None:
         def describe() -> dict[str, object] | None:
             item = work_log.of_round(calls, storages)
             return item and item | work_log.grid(self._decomposition, self._device.layout.itemsize)
@@ -292,19 +293,14 @@ class Runner:
         work_log.add(program, calls[0].region, storages, describe)
 
     def _build(
-        self,
-        key: tuple[object, ...],
-        calls: list[Call],
-        count: int,
-        slots: dict[Storage, int],
-        tiling: Tiling | None,
-    ) -> _Built:
-        self._device.wait()  # Or work that it is still doing would be taken for set-up.
+        self, key: tuple[object, ...], calls: list[Call], count: int, slots: dict[Storage, int], tiling: Tiling | None
+    ) -> _CachedProgram:
+        self._device.wait()  # Finish queued GPU work first, so that its time is not charged to set-up.
         places = [tuple(slots[storage] for storage in call.storages) for call in calls]
         name = " and ".join(dict.fromkeys(f"'{call.action.name}'" for call in calls[:count]))
         checksum, is_new = self._agree(name, calls, places, list(slots))
         start = perf_counter_ns()
-        footprints = tuple(call.action.footprint.on(own) for call, own in zip(calls, places, strict=True))
+        footprints = tuple(call.action.footprint.on(place) for call, place in zip(calls, places, strict=True))
         before = {Array(slot, k): halo for storage, slot in slots.items() for k, halo in storage.fresh}
         round = Round(footprints[:count], footprints[count:], tuple(storage.type for storage in slots), before)
         tasks = plan(self._strategy, round, self._decomposition, self._device.tiles_in_time)
@@ -317,19 +313,19 @@ class Runner:
         ]
         if len(self.programs) >= _MOST_PROGRAMS:
             del self.programs[next(iter(self.programs))]
-        self.programs[key] = built = _Built(program, after, checksum, name)
+        self.programs[key] = cached = _CachedProgram(program, after, checksum, name)
         note_round(self._device, calls[:count], tiling)
-        if is_new:  # Or the round's first message would wait for the slowest rank's set-up, and be blamed for it.
+        if is_new:  # Wait for the slowest rank's set-up here, so that the first message is not blamed for it.
             self._device.communicator.meet(f"the start of {name}")
         calls[0].region.charge("setup", start)
-        return built
+        return cached
 
     def _agree(
         self, name: str, calls: list[Call], places: Sequence[object], storages: Sequence[Storage]
     ) -> tuple[int, bool]:
-        """Check a new kind of round with the other ranks. One that only a rank's own cache has lost is not new.
+        """Check that all ranks are starting the same round. Returns its checksum, and whether it is new.
 
-        Returns its checksum, and whether it is new.
+        Only a new round is checked. One that has merely dropped out of this rank's cache of programs is not new.
         """
         if not self._has_peers:
             return 0, False

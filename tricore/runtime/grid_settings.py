@@ -1,4 +1,4 @@
-"""Settle a grid's settings among its ranks, and say when they come from `tricore tune`."""
+"""Choose a grid's settings from its arguments, the environment and the tuned file, and broadcast rank 0's choice."""
 
 import sys
 import traceback
@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from tricore import settings, tuned
-from tricore.cluster import instruments, world
+from tricore.cluster import world
 from tricore.cluster.communicator import Communicator
 from tricore.cluster.startup import whole_job
 from tricore.knobs import ALL, Knobs
+from tricore.runtime import run_description
 from tricore_instrumentation.record import notices
 
-#: Each argument that a setting on trial has displaced: the setting, the file and the line.
+#: The program's arguments that a trial of `tricore tune` has overridden, as (setting, file, line).
 displaced: set[tuple[str, str, int]] = set()
 
 
@@ -29,13 +30,12 @@ def _warn(message: str) -> None:
     notices.warn(message, is_shown=world.rank() == 0)
 
 
-def _entry() -> tuned.Entry | None:
+def _tuned_entry() -> tuned.Entry | None:
     run, job = settings.run, whole_job()
     run.used = run.entry(job.size if job else 1)
     if run.used:
         say(f"using tuned settings from {run.file}, unless set otherwise: {run.used}.")
-        if instruments.recorder:
-            instruments.recorder.note(tuned=run.tuning())
+        run_description.note_tuned(run.tuning())
     elif run.entries:
         say(f"not using {run.file}: this program was tuned for other options, other ranks or another machine.")
     elif run.file and run.file.name != tuned.NAME and not run.file.exists():
@@ -44,25 +44,25 @@ def _entry() -> tuned.Entry | None:
 
 
 def agreed(ranks: Communicator, strategy: str | None) -> tuple[Knobs, str]:
-    """Rank 0's settings and strategy. Only it reads the file, which other nodes may not see."""
-    given, knobs = settings.strategy(strategy), settings.knobs(_entry() if ranks.rank == 0 else None)
+    """Broadcast rank 0's settings and strategy. Only rank 0 reads the tuned file, which other nodes may not see."""
+    given, knobs = settings.strategy(strategy), settings.knobs(_tuned_entry() if ranks.rank == 0 else None)
     knobs, given = ranks.broadcast((knobs, given), "a new grid")
-    own = None if given == "auto" else given
-    return knobs, (chosen(knobs, "strategy", own) if strategy else knobs.get("strategy", own)) or "auto"
+    requested = None if given == "auto" else given
+    return knobs, (chosen(knobs, "strategy", requested) if strategy else knobs.get("strategy", requested)) or "auto"
 
 
 def chosen(knobs: Knobs, setting: str, argument: Any, name: str = ALL, place: tuple[str, int] | None = None) -> Any:
-    """A setting for which the program may have given an argument, at `place` or else where it called from."""
+    """A setting's value. If a trial overrides `argument`, note its `place`, by default the user's calling line."""
     value = knobs.get(setting, argument, name)
     if argument is not None and value != argument:
         engine = Path(__file__).parents[1]
         frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
-        displaced.add((setting, *(place or next(own for own in frames if not Path(own[0]).is_relative_to(engine)))))
+        displaced.add((setting, *(place or next(at for at in frames if not Path(at[0]).is_relative_to(engine)))))
     return value
 
 
 def topology(knobs: Knobs, argument: Sequence[int] | None, ndim: int, ranks: int) -> Sequence[int] | None:
-    """One that is set holds for the grids that have so many axes. A program may rely on its own, so that stays."""
+    """The program's argument, which it may rely on; or else a topology from the settings, if that fits this grid."""
     parts: Sequence[int] | None = knobs.get("topology")
     if argument is not None or parts is None or len(parts) != ndim:
         return argument

@@ -1,83 +1,103 @@
-"""Put what the engine chose into the record: for grids, for fields and for kernels. Nothing is done without one."""
+"""The description of a run: every fact that the engine writes into a record. Without a record, nothing is done.
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any
-from weakref import WeakKeyDictionary
+The classes' attributes are the keys in the record's JSON, so they are part of its format.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, NotRequired, TypedDict
 
 from tricore.cluster import instruments
-from tricore.compiler.llvm.target import host
-from tricore.compiler.llvm.transformations import Decision
-from tricore.device.calls import Call
-from tricore.device.device import Device
-from tricore.schedule.actions import KernelAction
-from tricore.schedule.tiles import Tiling
 
-#: A program that makes them in a loop would otherwise fill its record.
-_MOST_OF_A_KIND = 256
-
-_noted: dict[str, dict[object, dict[str, Any]]] = {}
-_described: WeakKeyDictionary[KernelAction, dict[str, Any]] = WeakKeyDictionary()
+#: A program that makes grids, fields or kernels in a loop would otherwise fill its record with them.
+_LONGEST_LIST = 256
 
 
-def note(kind: str, key: object = None, /, **item: Any) -> None:
-    """Add to the record's list of a kind, or replace the item that has this key. Equal items are listed once."""
+class LayoutFacts(TypedDict):
+    device: str
+    threads: int
+    dtype: str
+    gpu: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class GridFacts:
+    shape: tuple[int, ...]
+    dtype: str
+    topology: tuple[int, ...]
+    strategy: str
+    on_one_node: bool
+
+
+class KernelFacts(TypedDict):
+    """Flops and bytes are per point. The compiler's report adds its own keys, such as `transformations`."""
+
+    name: str
+    file: str
+    line: int
+    grid: tuple[int, ...]
+    device: str
+    dtype: str
+    points: int
+    flops: int
+    bytes: int
+
+
+class WorkFacts(TypedDict):
+    """The counts of `work_log`, from which `tricore.planning` plans the run again."""
+
+    version: int
+    actions: list[dict[str, Any]]
+    items: list[dict[str, Any]]
+    runs: list[dict[str, Any]]
+
+
+_lists: dict[str, dict[str, dict[str, Any]]] = {"grids": {}, "fields": {}, "kernels": {}}
+
+
+def _note(**facts: object) -> None:
     if instruments.recorder:
-        items, key = _noted.setdefault(kind, {}), key or repr(item)
-        if items.get(key) != item and (key in items or len(items) < _MOST_OF_A_KIND):
+        instruments.recorder.note(**facts)
+
+
+def _add_to_list(name: str, item: dict[str, Any], key: str = "") -> None:
+    """Add an item to one of the record's lists, or replace the item with this key. Equal items are listed once."""
+    if instruments.recorder:
+        items, key = _lists[name], key or repr(item)
+        if items.get(key) != item and (key in items or len(items) < _LONGEST_LIST):
             items[key] = item
-            instruments.recorder.note(**{kind: list(items.values())})
+            _note(**{name: list(items.values())})
 
 
-def note_round(device: Device, calls: Sequence[Call], tiling: Tiling | None) -> None:
-    """`tiling` is None for a call that runs alone."""
-    if not instruments.recorder:
-        return
-    for action, count in Counter(call.action for call in calls).items():
-        if isinstance(action, KernelAction):
-            if action not in _described:
-                _described[action] = _describe(device, action)
-            report, key = _described[action], repr(_described[action])
-            tiles, earlier = _time_tiling(device, action, count, tiling), _noted.get("kernels", {}).get(key)
-            best = earlier and earlier["transformations"]["time_tiling"]
-            if not best or (tiles["factor"], tiles["batched"]) > (best["factor"], best["batched"]):
-                shape = tiling or device.tiling(action)
-                transformations = report["transformations"] | {"time_tiling": tiles}
-                note("kernels", key, **report | {"tile": shape[1:], "transformations": transformations})
+def note_probe(probe: object) -> None:
+    _note(probe=probe)
 
 
-def _describe(device: Device, action: KernelAction) -> dict[str, Any]:
-    from tricore.compiler.report import describe
-
-    report = describe(device.stencil(action), host() if device.name == "cpu" else None, action.divisions_removed)
-    points, flops, size = action.cost
-    fields = [
-        {"name": name, "parameter": parameter, "components": type.components or 1}
-        | {"storage_order": "interleaved" if type.interleaved else "planar", **accesses}
-        for (name, parameter), type, accesses in zip(action.labels, action.fields, report["fields"], strict=True)
-    ]
-    place = {"name": action.name, "file": action.source[0], "line": action.source[1], "grid": action.grid}
-    work = {"points": points, "flops": flops // max(points, 1), "bytes": size // max(points, 1)}
-    return (
-        place
-        | {"device": device.name, "dtype": f"float{8 * device.layout.itemsize}"}
-        | work
-        | report
-        | {"fields": fields}
-    )
+def note_tuned(tuning: dict[str, object] | None) -> None:
+    _note(tuned=tuning)
 
 
-def _time_tiling(device: Device, action: KernelAction, calls: int, tiling: Tiling | None) -> dict[str, Any]:
-    if not device.tiles_in_time:
-        decision = Decision(False, False, 1, "a GPU does not tile in time")
-    elif action.reductions:
-        decision = Decision(False, False, 1, "its reduction is needed at once, which ends the round")
-    elif tiling is None:
-        decision = Decision(False, True, 1, "it is called outside grid.batch()")
-    elif (steps := min(calls, tiling.steps)) > 1:
-        decision = Decision(True, True, steps, "it is called again and again in a batch")
-    elif tiling.steps > 1:
-        decision = Decision(False, True, 1, "its batch ends, or needs values, before it is called again")
-    else:
-        decision = Decision(False, True, 1, "a round has one step: it was so set, or more would not fit the cache")
-    return decision._asdict() | {"batched": tiling is not None}
+def note_layout(layout: LayoutFacts) -> None:
+    _note(layout=layout)
+
+
+def note_grid(grid: GridFacts) -> None:
+    _add_to_list("grids", asdict(grid))
+
+
+def note_field(name: str, components: int, storage_order: str) -> None:
+    _add_to_list("fields", {"name": name, "components": components, "storage_order": storage_order})
+
+
+def note_kernel(kernel: KernelFacts, report: dict[str, Any], tile: tuple[int, ...], tiling: dict[str, Any]) -> None:
+    """List a compiled kernel once, with the deepest time tiling that it has run with."""
+    key = repr((kernel, report))
+    best = (earlier := _lists["kernels"].get(key)) and earlier["transformations"]["time_tiling"]
+    if not best or (tiling["factor"], tiling["batched"]) > (best["factor"], best["batched"]):
+        transformations = report["transformations"] | {"time_tiling": tiling}
+        _add_to_list("kernels", {**kernel, **report, "tile": tile, "transformations": transformations}, key)
+
+
+def note_work_at_end(work: Callable[[], WorkFacts | None]) -> None:
+    if instruments.recorder:
+        instruments.recorder.at_end["work"] = work

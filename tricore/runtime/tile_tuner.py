@@ -15,21 +15,20 @@ from tricore_instrumentation.record import machine_code
 _FOLDER = "tiles-1"
 #: A challenger must be this much faster than the best so far, in each of this many pairs of rounds.
 _MARGIN, _PAIRS = 0.98, 2
-_MOST_DUELS = 12
+_MOST_TRIALS = 12
 
 
 class TileTuner:
-    """Climbs by duels. The two tilings take turns, so that a drift in the machine's speed favours neither.
+    """Hill climbing by paired trials. Two tilings take turns, so that a drift in the machine's speed favours neither.
 
-    The steps in a round shape its messages. So every rank starts from rank 0's state and judges by the
-    slowest rank's times, and all reach the same verdicts.
+    A tiling determines a round's messages, so all ranks must choose alike. They start from rank 0's state, and judge by
+    the slowest rank's times.
     """
 
     def __init__(self, ranks: Communicator, search: TilingSearch) -> None:
-        key, guess, long_enough = search.key, search.guess, search.is_worthwhile
-        self._ranks, self._key, self._neighbours = ranks, key, search.neighbours
-        saved, long_enough = (None, False) if settings.part() else (cache.load(_FOLDER, key), long_enough)
-        state: dict[str, Any] = json.loads(saved) if saved else {"best": guess, "beaten": [], "done": not long_enough}
+        self._ranks, self._key, self._neighbours = ranks, search.key, search.neighbours
+        saved, tunes = (None, False) if settings.part() else (cache.load(_FOLDER, search.key), search.is_worthwhile)
+        state: dict[str, Any] = json.loads(saved) if saved else {"best": search.guess, "beaten": [], "done": not tunes}
         state = ranks.broadcast(state)
         self._best, self._beaten = Tiling(*state["best"]), [Tiling(*tiling) for tiling in state["beaten"]]
         self._challenger = None if state["done"] else self._next_challenger()
@@ -51,10 +50,10 @@ class TileTuner:
         self._times += self._ranks.reduce(["maximum"], [nanoseconds / self.tiling.steps])
         if len(self._times) % 2:
             return
-        ahead = self._times[-1] < _MARGIN * self._times[-2]
-        if ahead and len(self._times) < 2 * _PAIRS:
+        is_faster = self._times[-1] < _MARGIN * self._times[-2]
+        if is_faster and len(self._times) < 2 * _PAIRS:
             return
-        self._best, loser = (self._challenger, self._best) if ahead else (self._best, self._challenger)
+        self._best, loser = (self._challenger, self._best) if is_faster else (self._best, self._challenger)
         self._beaten.append(loser)
         self._challenger, self._times = self._next_challenger(), []
         if self._ranks.rank == 0 and not machine_code.counted:  # A profile's counters and stops distort the times.
@@ -63,4 +62,4 @@ class TileTuner:
 
     def _next_challenger(self) -> Tiling | None:
         untried = [tiling for tiling in self._neighbours(self._best) if tiling not in self._beaten]
-        return untried[0] if untried and len(self._beaten) < _MOST_DUELS else None
+        return untried[0] if untried and len(self._beaten) < _MOST_TRIALS else None

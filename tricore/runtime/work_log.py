@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from tricore.cluster import instruments
 from tricore.device.calls import Call
 from tricore.device.layout import Storage
+from tricore.runtime.run_description import WorkFacts, note_work_at_end
 from tricore.schedule.actions import Action, PointsAction
 from tricore.schedule.decomposition import Axis, Decomposition
 from tricore.schedule.halo import halo_for
@@ -19,12 +20,12 @@ from tricore.schedule.resampling import ResampleAction
 from tricore_instrumentation.record import Site
 
 VERSION = 1
-#: A program with more kinds of round than this is not described, since a part would mislead.
-_MOST = 4096
-_CUT = (Axis(2, 2, False),) * 3
+#: A program with more distinct rounds than this gets no description, since a partial one would mislead.
+_MOST_ITEMS = 4096
+_ALL_AXES_CUT = (Axis(2, 2, False),) * 3
 
 
-class _Known(NamedTuple):
+class _LoggedProgram(NamedTuple):
     number: int
     exchanged: list[int]
     written: list[int]
@@ -33,7 +34,7 @@ class _Known(NamedTuple):
 _items: list[dict[str, Any]] = []
 _actions: list[dict[str, Any]] = []
 _times: Counter[tuple[int, Site, tuple[bool, ...]]] = Counter()
-_known: WeakKeyDictionary[Any, _Known] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Any, _LoggedProgram] = WeakKeyDictionary()
 _numbers: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 _serials = count()
 #: The fields whose halos would be up to date, if every axis were cut.
@@ -43,13 +44,13 @@ _fresh: WeakSet[Storage] = WeakSet()
 def add(
     program: object, region: Site, storages: Sequence[Storage], describe: Callable[[], dict[str, Any] | None]
 ) -> None:
-    """Count one run of a program. `describe` is called for the first."""
+    """Count one run of a program. `describe` is called only at its first run."""
     if (known := _known.get(program)) is None:
-        if not instruments.recorder or instruments.job().rank or len(_items) > _MOST or not (item := describe()):
+        if not instruments.recorder or instruments.job().rank or len(_items) > _MOST_ITEMS or not (item := describe()):
             return
-        instruments.recorder.at_end["work"] = _work
-        item["memory"] = {_numbers.setdefault(own, next(_serials)): own.memory.size for own in storages}
-        known = _known[program] = _Known(len(_items), item.pop("exchanged", []), item.pop("written", []))
+        note_work_at_end(_work)
+        item["memory"] = {_numbers.setdefault(field, next(_serials)): field.memory.size for field in storages}
+        known = _known[program] = _LoggedProgram(len(_items), item.pop("exchanged", []), item.pop("written", []))
         _items.append(item)
     _times[known.number, region, tuple([storages[slot] in _fresh for slot in known.exchanged])] += 1
     for slot in known.exchanged:
@@ -68,8 +69,8 @@ def of_round(calls: Sequence[Call], storages: Sequence[Storage]) -> dict[str, An
     numbers = [_action(call.action) for call in calls]
     slots = [[storages.index(storage) for storage in call.storages] for call in calls]
     pairs = list(zip(numbers, slots, strict=True))
-    exchanged = sorted({own[slot] for number, own in pairs for slot, _, _, halo in _actions[number]["reads"] if halo})
-    written = {own[slot] for number, own in pairs for slot, _ in _actions[number]["writes"]}
+    exchanged = sorted({used[slot] for number, used in pairs for slot, _, _, halo in _actions[number]["reads"] if halo})
+    written = {used[slot] for number, used in pairs for slot, _ in _actions[number]["writes"]}
     fields = [[storage.type.axes, storage.type.edge] for storage in storages]
     item = {"kind": "round", "calls": pairs, "fields": fields, "afar": exchanged}
     return item | {"exchanged": exchanged, "written": sorted(written)} if calls else None
@@ -82,7 +83,7 @@ def _action(action: Action) -> int:
             offsets: Iterable[Any] = footprint.offsets.get(array, ())
             if isinstance(action, ResampleAction):  # Prolongation's halos are taken to be those of the finer grid.
                 offsets = product(*((-min(r, 1), min(r, 1)) for r in reach))
-            reads.append([*array, reach, sorted(halo_for(offsets, action.fields[array.slot], _CUT))])
+            reads.append([*array, reach, sorted(halo_for(offsets, action.fields[array.slot], _ALL_AXES_CUT))])
         _numbers[action] = len(_actions)
         _actions.append(
             {"name": action.name, "box": footprint.box, "reads": reads, "writes": sorted(footprint.writes)}
@@ -91,9 +92,11 @@ def _action(action: Action) -> int:
     return _numbers[action]
 
 
-def _work() -> dict[str, Any] | None:
+def _work() -> WorkFacts | None:
     runs = [
         {"item": number, "path": [site.name for site in region.ancestry()][::-1], "fresh": fresh, "times": times}
         for (number, region, fresh), times in _times.items()
     ]
-    return {"version": VERSION, "actions": _actions, "items": _items, "runs": runs} if len(_items) <= _MOST else None
+    return (
+        {"version": VERSION, "actions": _actions, "items": _items, "runs": runs} if len(_items) <= _MOST_ITEMS else None
+    )

@@ -1,34 +1,33 @@
-"""What a rank's receivers have recorded."""
+"""The state behind a set of points: which of them this rank records, and the samples that it has recorded."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tricore.cluster.disagreement import Label
 from tricore.device.device import Device
 from tricore.device.layout import Memory
+from tricore.runtime.grid_runtime import GridRuntime
 
 _SMALLEST_PAGE, _MOST_ROWS = 4096, 1024
 
 
 class Samples:
-    """A row for each sample, in pages that never move, since queued calls point into them.
+    """One row of values for each sample. The rows lie in pages that never move, since queued calls point into them.
 
-    Each new page has half as many rows as those before it have together, so the memory follows the record's length.
+    Each new page adds half of the rows so far, so memory grows with the length of the record. `loaded` gives first
+    rows, such as a checkpoint's, which stay on the host.
     """
 
-    def __init__(self, device: Device, points: int) -> None:
-        #: The rows that are filled, or that a queued call will fill.
-        self.count = 0
+    def __init__(self, device: Device, points: int, loaded: NDArray[Any] | None = None) -> None:
         self._device, self._points, self._row_bytes = device, points, points * device.layout.itemsize
         self._pages: list[Memory] = []
         #: The rows that the last page holds.
         self._last = range(0)
-        self._loaded: NDArray[Any] = np.empty((0, points), f"f{device.layout.itemsize}")
-
-    def begin_with(self, rows: NDArray[Any]) -> None:
-        """Start from rows that stay on the host, such as a checkpoint's."""
-        self._loaded, self.count = rows, len(rows)
+        self._loaded = np.empty((0, points), f"f{device.layout.itemsize}") if loaded is None else loaded
+        #: The rows that are filled, or that a queued call will fill.
+        self.count = len(self._loaded)
 
     def next_row(self) -> int:
         """The address of row `count`."""
@@ -48,3 +47,14 @@ class Samples:
             content = self._device.fetch(page)[: min(page.size, len(left))]
             left[: len(content)], left = content, left[len(content) :]
         return rows
+
+
+class PointsState:
+    """What a checkpoint needs of a set of points. `Points` fills it in, and adds the methods that users call."""
+
+    runtime: GridRuntime
+    label: Label
+    coordinates: NDArray[np.float64]
+    local_points: NDArray[np.int64]
+    """The numbers of the points that this rank records."""
+    recorded: Samples

@@ -1,4 +1,4 @@
-"""Take the user's values as real numbers of a field's type."""
+"""Check the values that users give to fields and points."""
 
 from contextlib import suppress
 from typing import Any
@@ -10,7 +10,7 @@ from tricore.errors import TricoreError
 
 
 def real_numbers(name: str, value: Any) -> NDArray[Any]:
-    """`value` as a host array, for the field of this name."""
+    """Convert `value` to a host array of real numbers. `name` is the field's, for messages."""
     if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
         value = value.get()
     refuse_masked(name, value)
@@ -22,11 +22,11 @@ def real_numbers(name: str, value: Any) -> NDArray[Any]:
 
 
 def refuse_masked(name: str, value: Any) -> None:
-    """NumPy would drop the mask, and keep whatever numbers lie under it."""
+    """Refuse a masked array, since NumPy would drop the mask and keep whatever numbers lie under it."""
     if np.ma.is_masked(value):
         raise TricoreError(f"'{name}' was given an array with masked values. Say what they are, with its filled().")
 
 
 def too_large(name: str) -> TricoreError:
-    """For an overflow in a cast, of which NumPy would only warn as it stored infinity."""
+    """The error for a value that overflows float32. NumPy would only warn, and store infinity."""
     return TricoreError(f"'{name}' was given a number that is too large for float32. Scale it, or use float64.")

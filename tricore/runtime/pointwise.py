@@ -1,45 +1,43 @@
 """Evaluate the user's function of the coordinates slab by slab, and refuse one that is not pointwise.
 
-A function that uses other points, as `x - x.mean()` does, would give values that depend on the slabs and the ranks.
-No list of forbidden operations could be whole, so its behaviour is tested: some points of every slab are evaluated
-again alone, and among points from all over the grid, and must keep their values. So must all points of a rank's
-first slabs, when these are evaluated again with a few of their neighbours.
+A function that uses other points, as `x - x.mean()` does, would give values that depend on the slabs and the ranks. No
+list of forbidden operations could be complete, so the function is tested instead. Some points of every slab are
+evaluated again, alone and among points from all over the grid, and must keep their values. A rank's first slabs are
+also evaluated again whole, with a few neighbouring points added.
 """
 
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tricore.errors import TricoreError
-from tricore.grid.values import real_numbers
-from tricore.grid.watched_arrays import reductions_in
-
-if TYPE_CHECKING:
-    from tricore.grid.field import Field
+from tricore.runtime.grid_runtime import FieldState
+from tricore.runtime.values import real_numbers
+from tricore.runtime.watched_arrays import reductions_in
 
 Mesh = Sequence[NDArray[Any]]
 """Rising indices for each axis that the field varies along. It stands for all their combinations."""
 
-#: Where a span is sampled. They are uneven, so that a symmetry or a period hides nothing.
-_SHARES = (0, 0.07, 0.19, 0.37, 0.5, 0.61, 0.83, 1)
-#: Values may differ in the last two fifths of their digits, since a matrix product rounds by its size.
+#: Where a range of indices is sampled. The spacing is uneven, so that no symmetry or period hides a difference.
+_FRACTIONS = (0, 0.07, 0.19, 0.37, 0.5, 0.61, 0.83, 1)
+#: The fraction of the digits that must agree. A matrix product rounds differently for different sizes.
 _DIGITS_KEPT = 0.6
-#: So many slabs are evaluated twice. The first may lie at the rim, where `x[0]` happens to be right.
+#: This many slabs are evaluated twice. One is too few: it may lie at the boundary, where `x[0]` happens to be right.
 _REPEATED_SLABS = 2
-#: More than a function will index, unless it loops over all of them.
+#: Points per axis in the first trial. A function that indexes this many is looping over all of them.
 _FIRST_POINTS = 5
 
 
 class PointwiseFunction:
-    def __init__(self, field: "Field", function: Callable[..., Any]) -> None:
+    def __init__(self, field: FieldState, function: Callable[..., Any]) -> None:
         self._field, self._function = field, function
-        self._lengths = [field.grid.shape[axis] for axis in field.axes]
+        self._lengths = [field.runtime.geometry.shape[axis] for axis in field.axes]
         # A profile's function may take just the coordinates that it varies along.
-        axes = next((own for own in (field.axes, range(field.grid.ndim)) if _takes(function, len(own))), None)
+        axes = next((axes for axes in (field.axes, range(field.runtime.ndim)) if _takes(function, len(axes))), None)
         if axes is None:
             raise TricoreError(f"The function for '{field.name}' must take {len(field.axes)} coordinate(s).")
         self._axes, self._slabs_done = axes, 0
@@ -60,24 +58,24 @@ class PointwiseFunction:
         return values
 
     def _coordinates(self, mesh: Mesh) -> list[Any]:
-        grid, indices = self._field.grid, dict(zip(self._field.axes, np.ix_(*mesh), strict=True))
+        grid, indices = self._field.runtime.geometry, dict(zip(self._field.axes, np.ix_(*mesh), strict=True))
         return [grid.origin[axis] + grid.spacing[axis] * indices.get(axis, np.float64(0)) for axis in self._axes]
 
     def _values(self, mesh: Mesh) -> NDArray[Any]:
         field, shape = self._field, tuple(map(len, mesh))
         result, count = self._function(*self._coordinates(mesh)), field.components
         if count is None or not isinstance(result, list | tuple):
-            return self._spread(result, shape if count is None else (count, *shape))
+            return self._broadcast(result, shape if count is None else (count, *shape))
         if len(result) != count:
             raise TricoreError(f"'{field.name}' has {count} components, but its function gave {len(result)}.")
-        return np.stack([self._spread(component, shape) for component in result])
+        return np.stack([self._broadcast(component, shape) for component in result])
 
-    def _spread(self, result: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-        if isinstance(result, type(self._field)):
+    def _broadcast(self, result: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+        if isinstance(result, FieldState):
             raise self._refusal(f"it gives the whole field '{result.name}'")
         values = real_numbers(self._field.name, result)
         try:
-            # What is broadcast is read-only, and NumPy would copy it to find its extremes.
+            # Broadcast only if needed: the result is read-only, and NumPy would copy it to find its extremes.
             return values if values.shape == shape else np.broadcast_to(values, shape)
         except ValueError:
             raise self._refusal(f"it gives the shape {values.shape} for points of the shape {shape}") from None
@@ -91,7 +89,7 @@ class PointwiseFunction:
             np.unique([*_sampled(0, length - 1), *_sampled(axis[0], axis[-1]), *chosen])
             for length, axis, chosen in zip(self._lengths, mesh, zip(*points, strict=True), strict=True)
         ]
-        with suppress(Exception):  # It may be defined on this rank's block alone.
+        with suppress(Exception):  # The function may be defined on this rank's block alone.
             trials.append((scattered, self._values(scattered)))
             if self._slabs_done < _REPEATED_SLABS and list(map(len, mesh)) != self._lengths:
                 trials += self._with_neighbours(mesh, values)
@@ -103,8 +101,8 @@ class PointwiseFunction:
             self._compare(mesh, values, other, found, tolerance)
 
     def _with_neighbours(self, mesh: Mesh, values: NDArray[Any]) -> list[tuple[Mesh, NDArray[Any]]]:
-        """Evaluate a slab with both its ends and its middle moved. Returns that trial, unless no bit has changed."""
-        wider = [np.arange(max(own[0] - 1, 0), min(own[-1] + 4, n)) for own, n in zip(mesh, self._lengths, strict=True)]
+        """Evaluate a slab again inside a wider one, with other ends and middle. Returns the trial if it differs."""
+        wider = [np.arange(max(row[0] - 1, 0), min(row[-1] + 4, n)) for row, n in zip(mesh, self._lengths, strict=True)]
         slab = [slice(ours[0] - theirs[0], ours[-1] + 1 - theirs[0]) for ours, theirs in zip(mesh, wider, strict=True)]
         window: tuple[Any, ...] = (..., *slab)
         again = self._values(wider)[window]
@@ -121,10 +119,10 @@ class PointwiseFunction:
             raise self._refusal(f"it fails on a single point ({type(error).__name__}: {error})") from error
 
     def _compare(self, mesh: Mesh, values: NDArray[Any], other: Mesh, found: NDArray[Any], tolerance: float) -> None:
-        """At the points of another mesh that lie in the slab."""
+        """Raise unless `found` agrees with `values` at those points of the mesh `other` that lie in the slab."""
         inside = [(theirs >= ours[0]) & (theirs <= ours[-1]) for ours, theirs in zip(mesh, other, strict=True)]
         shared = [theirs[is_inside] for theirs, is_inside in zip(other, inside, strict=True)]
-        first = values[..., *np.ix_(*(own - ours[0] for own, ours in zip(shared, mesh, strict=True)))].astype(float)
+        first = values[..., *np.ix_(*(row - ours[0] for row, ours in zip(shared, mesh, strict=True)))].astype(float)
         again = found[..., *np.ix_(*inside)].astype(float)
         is_same = (first == again) | (abs(first - again) <= tolerance) | (np.isnan(first) & np.isnan(again))
         if not is_same.all():
@@ -136,14 +134,14 @@ class PointwiseFunction:
             raise self._refusal(reason)
 
     def _try_first_points(self) -> None:
-        """Trials can miss a narrow feature that is placed by `x.mean()` or `x[0]`, so these are also watched for."""
+        """Look for `x.mean()`, `x[0]` and the like directly, since trials can miss a narrow feature placed by them."""
         mesh = [np.arange(min(length, _FIRST_POINTS)) for length in self._lengths]
         if reductions := reductions_in(self._function, self._coordinates(mesh)):
             raise self._refusal(f"it takes a {reductions[0]} of its points")
         try:
             with np.errstate(all="ignore"):
                 self._function(*self._coordinates(mesh))
-        except Exception:  # A true error comes again, on the first slab.
+        except Exception:  # A real error in the function is raised again on the first slab.
             return
         self._alone((0,) * len(mesh))  # A slab may be one point thick, and the error there would not say why.
 
@@ -163,7 +161,7 @@ def _extremes(values: NDArray[Any]) -> list[tuple[Any, ...]]:
 
 
 def _sampled(first: int, last: int) -> list[int]:
-    return [first + round((last - first) * share) for share in _SHARES]
+    return [first + round((last - first) * fraction) for fraction in _FRACTIONS]
 
 
 def _takes(function: Callable[..., Any], count: int) -> bool:

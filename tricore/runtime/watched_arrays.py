@@ -11,10 +11,10 @@ _NAMES = {"add": "sum or mean", "multiply": "product"}
 
 
 def reductions_in(function: Callable[..., object], arrays: Sequence[NDArray[Any]]) -> list[str]:
-    """Call a function, and name the reductions that it takes over its arrays, up to its end or to an error.
+    """Call a function, and name the reductions that it takes over its arrays, until it returns or raises.
 
-    Those that check a range or end an iteration are left out: one compared with a number, or one of a mask.
-    To index some elements of an array is a reduction, but to index all of them is a loop.
+    A reduction of a mask, or one that is compared with a number, only checks a range or ends an iteration, and is left
+    out. Indexing some elements of an array counts as a reduction; indexing all of them is a loop, and does not.
     """
     taken: list[_Reduction] = []
     given = [_Watched.of(array, taken) if array.ndim else array for array in arrays]
@@ -52,7 +52,7 @@ class _Watched(np.ndarray[Any, Any]):
     """An array, or what is computed from it point by point. It notes each reduction to one number."""
 
     taken: list[_Reduction] | None = None
-    """None in a view, which may be of one point alone."""
+    """The list to add reductions to. It is None in a view, which may hold a single point."""
     indexed: frozenset[float] = frozenset()
     """The values that have been taken out one at a time."""
 
@@ -69,7 +69,9 @@ class _Watched(np.ndarray[Any, Any]):
         return part
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        options = {name: tuple(map(_plain, own)) if name == "out" else _plain(own) for name, own in options.items()}
+        options = {
+            name: tuple(map(_plain, value)) if name == "out" else _plain(value) for name, value in options.items()
+        }
         result = getattr(ufunc, method)(*map(_plain, inputs), **options)
         if self.taken is None or not isinstance(result, np.ndarray | np.generic):
             return result

@@ -1,0 +1,204 @@
+"""The state behind a grid and its fields. Users hold `Grid` and `Field`; the engine works with these classes."""
+
+import gc
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+
+from tricore.axes import USED, Vector, lift, widest
+from tricore.box import Box
+from tricore.cluster.communicator import Communicator
+from tricore.cluster.disagreement import Label
+from tricore.cluster.interrupts import HeldInterrupts
+from tricore.device.layout import Layout, Storage
+from tricore.errors import TricoreError
+from tricore.knobs import Knobs
+from tricore.language.trace import FieldType
+from tricore.runtime import run_description
+from tricore.runtime.call_queue import CallQueue, GridHierarchy
+from tricore.runtime.device_choice import open_device
+from tricore.runtime.field_memory import totals
+from tricore.schedule.decomposition import Axis, Decomposition
+from tricore_instrumentation.record import current
+
+#: Functions to call whenever a field gets new memory. `tricore tune` adds one, to compare the results of its trials.
+observers: list[Callable[["FieldState", Storage], None]] = []
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The definition of a grid, along the user's one to three axes. It must be the same on all ranks."""
+
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    origin: tuple[float, ...]
+    periodic: tuple[bool, ...]
+    dtype: np.dtype[Any]
+    topology: tuple[int, ...]
+
+
+class GridRuntime:
+    """What a grid, its fields and its operations share: this rank's block, device and queue. Making one is collective.
+
+    `axes` are the engine's three axes. `finer` is given for a grid that `Grid.coarsen` makes.
+    """
+
+    def __init__(
+        self,
+        geometry: Geometry,
+        axes: tuple[Axis, ...],
+        ranks: Communicator,
+        knobs: Knobs,
+        device: str | None,
+        threads: int | None,
+        strategy: str,
+        finer: "GridRuntime | None" = None,
+    ) -> None:
+        self.geometry, self.communicator, self.knobs, self.finer = geometry, ranks, knobs, finer
+        self.ndim, self.decomposition = len(geometry.shape), Decomposition(axes, ranks.rank)
+        parent = {"the number of the grid that it coarsens": finer.number} if finer else {}
+        ranks.agree("a new grid", vars(geometry) | parent)
+        ranks.grids += 1
+        #: Grids, fields and points are numbered as they are made, so that ranks can check that they mean the same ones.
+        self.number: int = ranks.grids
+        self.field_numbers, self.points_numbers = count(1), count(1)
+        self.device = open_device(device, threads, ranks, self.decomposition, self.ndim, geometry.dtype.itemsize, knobs)
+        on_one_node = ranks.ranks_on_node == ranks.size
+        if strategy == "auto":
+            # Within a node the CPUs copy the messages themselves, so overlap has little to hide.
+            strategy = "plain" if ranks.size == 1 or (on_one_node and self.device.name == "cpu") else "streams"
+        self.strategy = strategy
+        facts = run_description.GridFacts(geometry.shape, geometry.dtype.name, geometry.topology, strategy, on_one_node)
+        run_description.note_grid(facts)
+        hierarchy = finer.queue.hierarchy if finer else GridHierarchy(self.device.new_lock())
+        self.queue: CallQueue = CallQueue(self.device, self.decomposition, strategy, hierarchy)
+        self.fields: WeakSet[FieldState] = WeakSet()
+        self.type_keys: dict[FieldType, object] = {}
+        #: The actions of this grid's operations, cached by the signature of the call.
+        self.actions: dict[tuple[object, ...], Any] = {}
+
+    def widen_halos(self, reach: Vector) -> None:
+        """Make all fields' halos at least `reach` deep. Fields are copied one at a time, to need little memory."""
+        with self.queue.lock:
+            halo = widest([self.device.layout.halo, reach])
+            if halo == self.device.layout.halo:
+                return
+            if self.queue.editing:
+                raise TricoreError("This call must widen the halos, which moves the fields. Make it outside of edit().")
+            self.check_memory(replace(self.device.layout, halo=halo))
+            self.queue.drain()
+            with HeldInterrupts(), current().child("setup"):
+                self.queue.programs.clear()
+                self.device.widen(halo)
+                for field in self.fields:
+                    self._move_to_new_layout(field)
+
+    def _move_to_new_layout(self, field: "FieldState") -> None:
+        if not field.is_allocated:
+            self.count_memory(field)
+            return
+        # The Storage is updated in place, since another thread may be holding it.
+        storage, old = field.storage, copy(field.storage)
+        vars(storage).update(vars(self.device.allocate(field.type)))
+        self._attach(field, storage)
+        self.device.move(old, storage)
+
+    def allocate(self, field: "FieldState") -> None:
+        with self.queue.lock:
+            if not field.is_allocated:
+                self.count_memory(field)
+                self.check_memory(self.device.layout)
+                with current().child("setup", "allocate"):
+                    self._attach(field, self.device.allocate(field.type))
+
+    def _attach(self, field: "FieldState", storage: Storage) -> None:
+        storage.label = field.label
+        vars(field).update(storage=storage, is_allocated=True)
+        self.count_memory(field)
+        for observe in observers:
+            observe(field, storage)
+
+    def count_memory(self, field: "FieldState") -> None:
+        held = field.storage.memory.size if field.is_allocated else 0
+        totals.enter(field, self.device.name, self.device.layout.size(field.type), held)
+
+    def check_memory(self, layout: Layout, more: float = 0) -> None:
+        """Raise unless the process's fields, and `more` scalar ones, fit when this grid has the given layout."""
+        try:
+            self._check_memory(layout, more)
+        except TricoreError:
+            gc.collect()  # Fields that the program has dropped may still be held by reference cycles.
+            try:
+                self._check_memory(layout, more)
+            except TricoreError:
+                totals.forget_unallocated()  # The refused fields must not count against a smaller, later grid.
+                raise
+
+    def _check_memory(self, layout: Layout, more: float) -> None:
+        totals.forget_freed()
+        device, shape = self.device, "×".join(map(str, self.geometry.shape))
+        needed = totals.needed[device.name] + more * layout.size(FieldType(axes=lift([True] * self.ndim, False)))
+        if layout != device.layout:
+            needed += sum(layout.size(field.type) - device.layout.size(field.type) for field in self.fields)
+        others = ", with those of other grids," * (totals.fields[device.name] > len(self.fields))
+        what = f"{round(more) + len(self.fields)} field(s) of this {shape} grid{others}"
+        device.check_room(what, int(needed), totals.held[device.name])
+
+
+class _AllocatedAtFirstUse:
+    """Allocates a field as late as possible, when its halos' depth is likely known. The storage then shadows this."""
+
+    def __get__(self, field: "FieldState", owner: type) -> Storage:
+        if field is None:
+            return self
+        field.runtime.allocate(field)
+        return field.storage
+
+
+class FieldState:
+    """The type and the storage of a field. `Field` adds the methods that users call."""
+
+    storage = _AllocatedAtFirstUse()
+
+    def __init__(self, runtime: GridRuntime, name: str, type: FieldType) -> None:
+        self.runtime, self.name, self.type, self.components = runtime, name, type, type.components
+        self.axes = tuple(axis for axis, engine_axis in enumerate(USED[runtime.ndim]) if type.axes[engine_axis])
+        self.storage_order = "interleaved" if type.interleaved else "planar"
+        leading = () if type.components is None else (type.components,)
+        self.shape = (*leading, *(runtime.geometry.shape[axis] for axis in self.axes))
+        self.is_allocated = False
+        with runtime.queue.lock:
+            #: Stands for the pair of grid and type in cache keys, and is quicker to hash.
+            self.type_key = runtime.type_keys.setdefault(type, object())
+            number = next(runtime.field_numbers)
+            self.label = Label.of(runtime.number, number, f"'{name}' (field {number} of grid {runtime.number})")
+            runtime.fields.add(self)
+            runtime.count_memory(self)
+
+
+def slices(field: FieldState, box: Box) -> tuple[slice, ...]:
+    """A box of the engine's three axes, as slices along the axes that the field varies along."""
+    return tuple(part for part, varies in zip(box.slices, field.type.axes, strict=True) if varies)
+
+
+def owned_slabs(field: FieldState) -> Iterator[Box]:
+    """This rank's share of a field, slab by slab. Of the ranks that replicate part of a profile, the first owns it."""
+    block = field.storage.block
+    if block.size and all(varies or lo == 0 for varies, lo in zip(field.type.axes, block.lo, strict=True)):
+        yield from field.storage.slabs(block)
+
+
+def identity(field: FieldState) -> dict[str, object]:
+    """What ranks compare in a collective call on a field."""
+    axes, box = field.axes, field.type.box
+    return {"the field": field.label, "its shape": field.shape, "the tuple of its axes": axes, "its box": box}
+
+
+def refuse_boxed(field: FieldState, use: str) -> None:
+    if field.type.box:
+        raise TricoreError(f"'{field.name}' is stored only over a box, so it cannot be used {use}.")
