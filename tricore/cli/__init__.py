@@ -1,4 +1,4 @@
-"""What an app needs to be a `tricore` command. Register it under the entry-point group `tricore.apps`."""
+"""The kit for writing apps. An app that is registered under the entry-point group `tricore.apps` is a command."""
 
 from tricore.cli.checkpoint_options import CheckpointEvery, CheckpointFile, Resume, checkpointing
 from tricore.cli.console import inform, progress, warn

@@ -1,4 +1,4 @@
-"""The options of an app that steps in time."""
+"""The options --checkpoint, --checkpoint-every and --resume, for an app with a time loop."""
 
 import os
 from collections.abc import Iterable
@@ -32,7 +32,12 @@ Resume = Annotated[
 def checkpointing(
     file: Path | None, every: int | None, resume: bool, others: Iterable[str | Path | None] = ()
 ) -> "tricore.Checkpoint":
-    """The checkpoint that the three options ask for. `others` are the run's inputs and outputs, or None."""
+    """Check the three checkpoint options, and return the `Checkpoint` that they ask for, to use in a `with`.
+
+    `file`, `every` and `resume` are the values of `CheckpointFile`, `CheckpointEvery` and `Resume`. With no file,
+    nothing is saved. `others` are the run's inputs and outputs, among which None is ignored. A `TricoreError` is raised
+    if `file` is one of them, or if `every` or `resume` comes without a file.
+    """
     from tricore.io.output import is_same_file  # It loads NumPy, which --help does not need.
 
     if every is not None and every < 1:

@@ -1,4 +1,4 @@
-"""Messages for the person at the terminal. Rank 0 alone shows them, on standard error."""
+"""Messages, warnings and progress bars, which rank 0 alone prints on standard error; and the output of --json."""
 
 import json
 import os
@@ -13,9 +13,9 @@ from tricore_instrumentation.record import notices
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-#: A launcher gives its ranks pipes. This tells them that there is a terminal at the far end.
+#: This variable tells ranks that their output ends on a terminal. They cannot see that through the launcher's pipes.
 TERMINAL = "TRICORE_TERMINAL"
-_REDRAW, _LOG = 0.1, 10.0
+_REDRAW_SECONDS, _LOG_SECONDS = 0.1, 10.0
 
 
 def is_first_rank() -> bool:
@@ -23,24 +23,19 @@ def is_first_rank() -> bool:
 
 
 def inform(message: str) -> None:
-    """Show a message once, however many ranks call this."""
+    """Print a message on standard error. Only rank 0 prints, so every rank may call it."""
     if is_first_rank():
         print(f"tricore: {message}", file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
-    """Warn of something that may be a mistake. It is shown once, and is kept for --json and the record."""
+    """Warn of a likely mistake, from any rank. Each warning is printed once, and kept for --json and the record."""
     notices.warn(message, is_shown=is_first_rank())
 
 
-def warnings_given() -> list[str]:
-    """This process's warnings so far, each of them once."""
-    return notices.given()
-
-
 def print_json(document: Mapping[str, Any], file: TextIO | None = None) -> None:
-    """Print a command's --json object. The warnings that were given join any that it holds under `warnings`."""
-    warnings = list(dict.fromkeys([*document.get("warnings", ()), *warnings_given()]))
+    """Print a command's --json object, with this process's warnings added to its key `warnings`."""
+    warnings = list(dict.fromkeys([*document.get("warnings", ()), *notices.given()]))
     print(json.dumps({**document, "warnings": warnings}), file=file, flush=True)
 
 
@@ -54,27 +49,26 @@ def progress(count: int, label: str) -> Iterator[int]:
     from rich.markup import escape
     from rich.progress import Progress
 
-    # With no thread of its own, the bar takes no core from the computation.
+    # The bar is redrawn from the loop, because a refresh thread would compete with the computation for a core.
     console = Console(stderr=True, force_terminal=True)
-    return _bar(
-        Progress(console=console, auto_refresh=False, transient=True, redirect_stdout=False), count, escape(label)
-    )
+    bar = Progress(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+    return _bar(bar, count, escape(label))
 
 
 def _bar(bar: "Progress", count: int, label: str) -> Iterator[int]:
     with bar:
         task, due = bar.add_task(label, total=count), 0.0
-        for step in range(count):
+        for done in range(count):
             if monotonic() >= due:
-                bar.update(task, completed=step, refresh=True)
-                due = monotonic() + _REDRAW
-            yield step
+                bar.update(task, completed=done, refresh=True)
+                due = monotonic() + _REDRAW_SECONDS
+            yield done
 
 
 def _log(count: int, label: str) -> Iterator[int]:
-    due = monotonic() + _LOG
-    for step in range(count):
+    due = monotonic() + _LOG_SECONDS
+    for done in range(count):
         if monotonic() >= due:
-            print(f"{label}: {step:,} of {count:,} ({step / count:.0%})", file=sys.stderr, flush=True)
-            due = monotonic() + _LOG
-        yield step
+            print(f"{label}: {done:,} of {count:,} ({done / count:.0%})", file=sys.stderr, flush=True)
+            due = monotonic() + _LOG_SECONDS
+        yield done

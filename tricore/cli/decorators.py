@@ -1,32 +1,25 @@
-"""Make a function into a command with the shared options, and report its run."""
+"""The decorators that declare a command: `app` for one that runs on ranks, and `tool` for one that runs alone."""
 
 import inspect
-import sys
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial, wraps
-from typing import Annotated, Any, Protocol
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec, Protocol, get_type_hints
 
 from typer import Option
+from typer.models import ParameterInfo
 
-import tricore
-from tricore import settings
-from tricore.cli import job_options, run_cost, trial_run
-from tricore.cli.console import is_first_rank, print_json, warn
-from tricore.cluster import instruments, launcher
+from tricore.cluster import launcher
 from tricore.errors import TricoreError
-from tricore.recorder import start_recording
-from tricore_instrumentation.record import notices
 
+P = ParamSpec("P")
+#: What Typer calls with the parsed options. It returns the work, which runs outside Typer: Typer swallows some errors.
 Command = Callable[..., Callable[[], None]]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
 
 
-class Placed(Protocol):
-    """A grid or a matrix, which knows where it runs."""
-
+class HasLayout(Protocol):
     ranks: int
     threads: int
     device: str
@@ -35,47 +28,56 @@ class Placed(Protocol):
 
 @dataclass(frozen=True)
 class Report:
-    """What an app returns."""
+    """What an app returns, on every rank. The command prints rank 0's."""
 
-    grid: Placed
+    grid: HasLayout
+    """The grid that the app ran on. Only its `ranks`, `threads`, `device` and `strategy` are read."""
     seconds: float
-    """The solve, without start-up, compiling and files."""
+    """The time of the solve, without start-up, compiling and files: usually `Stopwatch.seconds`."""
     rate: float
+    """The work done in a second, in `unit`."""
     unit: str
+    """Any label. "GPts/s" and "MLUPS" also give the energy per point, and "GFLOP/s" the share of the peak."""
     result: Mapping[str, object]
-    """The app's own figures, for --json."""
+    """The app's figures, which --json prints under the key `result`."""
     lines: Sequence[str]
-    """The same, for people."""
+    """What the command prints for people, above the rate."""
 
 
-def with_job_options(command: Callable[..., None], own: Callable[..., object]) -> Command:
-    """Give `command` the help and parameters of `own`, and the shared ones. It gets `as_json` and its own.
+def app(function: Callable[P, Report]) -> Callable[P, Report]:
+    """Declare an app: a function whose parameters are Typer options, which runs on every rank and returns a `Report`.
 
-    The result only parses, and returns the job. That then runs outside Typer, which would swallow some exceptions.
+    As a command it gains -n, --threads, --device, --strategy, --record and --json, and prints its report. Called from
+    Python, it runs on the ranks of the calling program and returns the report.
+
+    Examples
+    --------
+    >>> from tricore_apps.mhd.command import mhd
+    >>> mhd(size=64, steps=10).result["steps"]
+    10
     """
-    shared = inspect.signature(job_options.start).parameters
 
-    def start_and_run(options: dict[str, Any]) -> None:
-        if script := options.get("script"):
-            settings.run = settings.Run(str(script.absolute()), options["args"] or [])
-        else:
-            settings.run = settings.Run("".join(sys.argv[1:2]), sys.argv[2:], is_app=True)
-        job_options.start(**{name: options[name] for name in shared})
-        trial_run.join()
-        start_recording(["tricore", *sys.argv[1:]])
-        command(options["as_json"], **{name: value for name, value in options.items() if name not in shared})
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Report:
+        given, types = inspect.signature(function).bind(*args, **kwargs), get_type_hints(function)
+        given.apply_defaults()
+        given.arguments.update({name: _as_parsed(name, v, types.get(name)) for name, v in given.arguments.items()})
+        return function(*given.args, **given.kwargs)
 
-    def parsed(**options: Any) -> Callable[[], None]:
-        return partial(start_and_run, options)
+    return call
 
-    parameters = [*inspect.signature(own, eval_str=True).parameters.values(), *shared.values()]
-    parsed.__doc__, parsed.__annotations__ = own.__doc__, {p.name: p.annotation for p in parameters}
-    parsed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return parsed
+
+def _as_parsed(name: str, value: Any, annotation: object) -> Any:
+    """An argument as Typer would pass it: the default inside `= Option(...)`, and a `Path` for a file's name."""
+    if isinstance(value, ParameterInfo):
+        value = value.default_factory() if value.default_factory else value.default
+        if value is ...:
+            raise TypeError(f"missing a required argument: {name!r}")
+    return Path(value) if isinstance(value, str) and annotation in (Path, Path | None) else value
 
 
 def tool(function: Callable[..., None]) -> Command:
-    """Make a command of a function that runs in one process. Like any command, it only parses, and returns the job."""
+    """Make a command of a function that runs in one process, and refuses to run under an MPI launcher."""
 
     def alone(options: dict[str, Any]) -> None:
         if (launcher.size() or 1) > 1:
@@ -83,57 +85,3 @@ def tool(function: Callable[..., None]) -> Command:
         function(**options)
 
     return wraps(function)(lambda **options: partial(alone, options))
-
-
-@contextmanager
-def _naming_flags(options: Mapping[str, Any]) -> Iterator[None]:
-    """Where an app hands an option on to the library, which refuses it by its argument's name, name the flag."""
-    try:
-        yield
-    except TricoreError as error:
-        for name, value in options.items():
-            if str(error).startswith(f"{name} is {value!r}, but "):
-                error.args = (f"--{name.replace('_', '-')}{str(error).removeprefix(name)}",)
-        raise
-
-
-def warnings_of_job() -> list[str]:
-    """Collective over the whole job. The warnings that any rank has given."""
-    return [message for messages in instruments.job().everyone(notices.given()) for message in messages]
-
-
-def app(function: Callable[..., Report]) -> Command:
-    """Make an app of a function whose parameters are Typer options, and which runs on every rank.
-
-    The command gains -n, --threads, --device, --strategy, --record and --json, and ends with the run's summary.
-    """
-
-    def command(as_json: bool, **options: Any) -> None:
-        warnings.showwarning = lambda message, *_: warn(str(message))
-        instruments.start_meter()
-        with _naming_flags(options):
-            report = function(**options)
-        instruments.end_recording()
-        summary, grid = tricore.summary(), report.grid
-        cost = run_cost.of_solve(report.seconds, report.rate, report.unit, summary)
-        layout = {
-            "ranks": grid.ranks,
-            "threads": grid.threads,
-            "device": grid.device,
-            "strategy": grid.strategy,
-        }
-        for message in warnings_of_job():  # Some may have come on other ranks alone.
-            warn(message)
-        if not is_first_rank():
-            return
-        if as_json:
-            figures = {"seconds": report.seconds, "rate": report.rate, "unit": report.unit, "layout": layout}
-            figures["tuned"] = settings.run.tuning()
-            print_json(figures | cost.keys() | {"result": report.result, "summary": asdict(summary)})
-            return
-        where = f"{grid.ranks} rank{'s' * (grid.ranks > 1)} × {grid.threads} thread{'s' * (grid.threads > 1)}"
-        rate = f"{report.rate:.3g} {report.unit} for {report.seconds:.3g} s on {where} ({grid.device}, {grid.strategy})"
-        rate += ", with tuned settings" if settings.run.used else ""
-        print(*report.lines, rate, cost, "", summary, sep="\n")
-
-    return with_job_options(command, function)

@@ -1,8 +1,9 @@
-"""The options that every app and `run` share, and starting or joining the ranks that they ask for."""
+"""The options that all jobs share (apps, `run` and `doctor`), and starting the ranks that they ask for."""
 
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -13,69 +14,63 @@ from tricore.cluster import launcher
 from tricore.errors import TricoreError
 from tricore_instrumentation.record.options import check_free
 
-_PANEL, _MEASURING = "Where and how to run", "Measuring"
+
+def _option(panel: str, flags: str, metavar: str | None, help: str) -> object:
+    return Option(*flags.split(), help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
-def _option(*names: str, help: str, metavar: str | None = None, panel: str = _PANEL) -> object:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+_running, _measuring = partial(_option, "Where and how to run"), partial(_option, "Measuring")
 
 
 def start(
     ranks: Annotated[
-        int | None,
-        _option("--ranks", "-n", metavar="N", help="Start this many MPI ranks. Under mpiexec or srun, leave it out."),
+        int | None, _running("--ranks -n", "N", "Start this many MPI ranks. Under mpiexec or srun, leave it out.")
     ] = None,
     threads: Annotated[
-        int | None,
-        _option("--threads", metavar="N", help="Threads per rank. By default, the ranks share out the cores."),
+        int | None, _running("--threads", "N", "Threads per rank. By default, the ranks share out the cores.")
     ] = None,
     device: Annotated[
-        str | None, _option("--device", metavar="auto|cpu|cuda", help="Where kernels run. auto takes a usable GPU.")
+        str | None, _running("--device", "auto|cpu|cuda", "Where kernels run. auto takes a usable GPU.")
     ] = None,
     strategy: Annotated[
         str | None,
-        _option(
+        _running(
             "--strategy",
-            metavar="NAME",
-            help="How messages and computation overlap: auto, plain (s1), edges-first (s2) or streams (s3).",
+            "NAME",
+            "How messages and computation overlap: auto, plain (s1), edges-first (s2) or streams (s3).",
         ),
     ] = None,
-    record: Annotated[
-        str | None, _option("--record", metavar="DIR", help="Keep a record in this new folder.", panel=_MEASURING)
-    ] = None,
+    record: Annotated[str | None, _measuring("--record", "DIR", "Keep a record in this new folder.")] = None,
     record_mode: Annotated[
-        str | None,
-        _option("--record-mode", metavar="timeline|summary", help="summary keeps only totals.", panel=_MEASURING),
+        str | None, _measuring("--record-mode", "timeline|summary", "summary keeps only totals.")
     ] = None,
     record_functions: Annotated[
         str | None,
-        _option(
-            "--record-functions",
-            metavar="PATTERNS",
-            help="Record Python functions too, as in '__main__.*,solver.*,!*.tiny'.",
-            panel=_MEASURING,
+        _measuring(
+            "--record-functions", "PATTERNS", "Record Python functions too, as in '__main__.*,solver.*,!*.tiny'."
         ),
     ] = None,
     record_allocations: Annotated[
-        bool, _option("--record-allocations", help="Record each region's allocations. It is slow.", panel=_MEASURING)
+        bool, _measuring("--record-allocations", None, "Record each region's allocations. It is slow.")
     ] = False,
     record_stacks: Annotated[
-        str | None,
-        _option("--record-stacks", metavar="on|off", help="off takes no samples of the stack.", panel=_MEASURING),
+        str | None, _measuring("--record-stacks", "on|off", "off takes no samples of the stack.")
     ] = None,
     model_watts: Annotated[
         str | None,
-        _option(
+        _measuring(
             "--model-watts",
-            metavar="CORE+IDLE",
-            help="Model the energy from CPU time, in place of sensors: watts per busy core, and per idle node.",
-            panel=_MEASURING,
+            "CORE+IDLE",
+            "Model the energy from CPU time, in place of sensors: watts per busy core, and per idle node.",
         ),
     ] = None,
-    as_json: Annotated[bool, _option("--json", help="Print one JSON object, and nothing else.")] = False,
+    as_json: Annotated[bool, _running("--json", None, "Print one JSON object, and nothing else.")] = False,
 ) -> None:
-    """Put the settings where every grid will find them. If ranks must be started, this does not return."""
-    # A bad setting is refused here, before any rank starts.
+    """Check the options, and export them as TRICORE_* variables, which grids read.
+
+    If ranks must be started, the launcher runs the same command line on each of them, and this does not return.
+    """
+    # Each of these calls raises on a bad value, so that it is refused once, before any rank starts.
     settings.threads(threads)
     settings.device(device)
     settings.strategy(strategy)
@@ -105,6 +100,6 @@ def start(
             os.environ[TERMINAL] = "1"
             with suppress(OSError):
                 os.environ.setdefault("COLUMNS", str(os.get_terminal_size(2).columns or 80))
-        # The arguments travel as one word, since mpiexec would take a ":" among them as its own.
+        # The arguments go inside the -c program, because mpiexec would take a ":" among them for its own separator.
         # -P keeps the working folder, and any tricore.py or numpy.py in it, off the module path.
         launcher.launch(ranks, ["-P", "-c", f"from tricore.commands.main import main; main({sys.argv[1:]!a})"])

@@ -11,14 +11,15 @@ from tricore_instrumentation.record import totals
 from tricore_instrumentation.record.summary import SOLVE
 from tricore_instrumentation.sensors.meter import Reading
 
-#: What this rank's meter has counted, within all stopwatches.
-used = Reading(0, {})
+#: What this rank's energy meter has counted while any stopwatch was running.
+metered = Reading(0, {})
 
 
 class Stopwatch:
-    """`with watch:` around each part of a solve adds to `watch.seconds`. It is collective over `comm`.
+    """Times an app's solve: each `with watch:` adds to `watch.seconds`. Entering and leaving are collective.
 
-    Tracing, compiling and planning are left out. The span is also the region "solve", whose energy the app reports.
+    Tracing, compiling and planning are left out. The timed span is recorded as the region "solve", and its energy is
+    what the command reports. `comm` is the grid's communicator, by default the whole job.
     """
 
     def __init__(self, comm: object = None) -> None:
@@ -27,36 +28,37 @@ class Stopwatch:
 
     @property
     def is_partial(self) -> bool:
-        """Whether `tricore overlap` is running only messages or only computation. Values then mean nothing."""
+        """Whether `tricore overlap` is running only the messages or only the computation, so values are meaningless."""
         return (settings.part() or ("both",))[0] != "both"
 
     def __enter__(self) -> "Stopwatch":
-        self._setup, self._is_running = self._setup_so_far(), True
+        self._setup, self._is_running = self._setup_seconds(), True
         self._reading, self._start = instruments.meter and instruments.meter.read(), perf_counter()
         self._region.__enter__()
         return self
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Inside `with watch:`, leave out something that is no part of the solve. Run a batch's queue before it."""
+        """Inside `with watch:`, leave out what is no part of the solve. Run a batch's queued calls before pausing."""
         self.__exit__(None)
         yield
         self.__enter__()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        global used
+        global metered
         if not self._is_running:
             return
         self._is_running = False
-        setup = self._setup if kind else self._setup_so_far()  # After an error, the other ranks may not come.
+        setup = self._setup if kind else self._setup_seconds()  # After an error, a collective call could hang.
         self._region.__exit__()
         self.seconds += perf_counter() - self._start - (setup - self._setup)
         if instruments.meter and self._reading:
-            used = used.plus(instruments.meter.read().since(self._reading))
+            metered = metered.plus(instruments.meter.read().since(self._reading))
 
-    def _setup_so_far(self) -> float:
-        """The mean over the ranks. It also waits for the slowest of them, and for a GPU."""
+    def _setup_seconds(self) -> float:
+        """The set-up time so far, as a mean over the ranks. The reduction also waits for the slowest rank or GPU."""
         from tricore.cluster.communicator import communicator
 
-        ranks, own = communicator(self._comm), sum(site.nanoseconds for site in totals().sites if site.kind == "setup")
-        return ranks.reduce(["add"], [own])[0] / ranks.size / 1e9
+        ranks = communicator(self._comm)
+        nanoseconds = sum(site.nanoseconds for site in totals().sites if site.kind == "setup")
+        return ranks.reduce(["add"], [nanoseconds])[0] / ranks.size / 1e9

@@ -4,7 +4,7 @@ import sys
 from dataclasses import asdict
 
 from tricore.cli.console import is_first_rank, print_json
-from tricore.cli.decorators import with_job_options
+from tricore.commands.run_job import job_command
 
 
 def _signature() -> None:
@@ -27,4 +27,4 @@ def _doctor(as_json: bool) -> None:
         sys.exit(1)
 
 
-doctor = with_job_options(_doctor, _signature)
+doctor = job_command(_doctor, _signature)

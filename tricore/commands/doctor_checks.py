@@ -1,4 +1,4 @@
-"""The doctor's checks. A problem is something that is there but will not work, or will work badly."""
+"""The checks of `tricore doctor`. Something that is absent is only a fact. One that will work badly is a problem."""
 
 import socket
 import subprocess
@@ -29,8 +29,8 @@ class Finding:
 
 
 def check_all() -> dict[str, Finding]:
-    """Collective. The result is whole on rank 0."""
-    mpi = _mpi()  # It may start ranks, which it must do before this process is pinned or starts MPI.
+    """The findings by topic. It is collective, and only rank 0 gets every rank's placement."""
+    mpi = _mpi()  # This starts a trial job, which must happen before this process is pinned or initialises MPI.
     return {
         "mpi": mpi,
         "cores": _cores(),
@@ -42,7 +42,7 @@ def check_all() -> dict[str, Finding]:
 
 
 def _try_two_ranks() -> str:
-    """What goes wrong when the launcher starts a job, if anything."""
+    """Start a job of two ranks. Returns what went wrong, or "" if it ran."""
     words, environment = launcher.command(
         2, ["-P", "-c", "import tricore; assert tricore.Grid(2, device='cpu').ranks == 2"]
     )
@@ -83,7 +83,7 @@ def _cores() -> Finding:
     if quota:
         finding.facts.append(f"the control group allows {quota:g} cores' worth of time")
     node = ranks.on_node((placement.threads, cpus))
-    threads, usable = sum(count for count, _ in node), len({cpu for _, own in node for cpu in own})
+    threads, usable = sum(count for count, _ in node), len({cpu for _, allowed in node for cpu in allowed})
     if threads > usable or placement.threads > len(cpus):
         finding.problems.append(
             f"{threads} threads share {usable} CPU(s) on this node. Use fewer ranks or threads, or have the launcher "

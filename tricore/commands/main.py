@@ -1,10 +1,11 @@
-"""The `tricore` command."""
+"""The entry point of `tricore`: find the command, parse its options, run it, and turn errors into exit statuses."""
 
 import atexit
 import gc
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Annotated, Any
@@ -14,10 +15,11 @@ from typer.main import get_command
 
 import tricore
 from tricore.cluster import failure
+from tricore.commands.run_job import job_command, run_app
 from tricore.errors import NumericalError, TricoreError
 from tricore_instrumentation.experiments.command_line import RunFailed
 
-#: By the panel of --help, each command's module.
+#: For each panel of --help, its commands and the modules of this package that define them.
 _TOOLS: dict[str | None, dict[str, str]] = {
     None: {"run": "run"},
     "Measure and explain": {
@@ -49,10 +51,10 @@ def _root(
 
 
 def command_line(asked: str = "") -> Any:
-    """The commands: only the one that is asked for, if there is one, since loading them all would delay every rank."""
+    """The parser. If `asked` names a command, only that one is loaded, since loading all would delay every rank."""
     commands = typer.Typer(add_completion=False)
     commands.callback()(_root)
-    tools = [(name, module, panel) for panel, own in _TOOLS.items() for name, module in own.items()]
+    tools = [(name, module, panel) for panel, modules in _TOOLS.items() for name, module in modules.items()]
     tool = [entry for entry in tools if entry[0] == asked]
     apps = [] if tool else list(entry_points(group="tricore.apps"))
     app = [entry for entry in apps if entry.name == asked]
@@ -63,15 +65,16 @@ def command_line(asked: str = "") -> Any:
         else:
             parsing = {"allow_interspersed_args": name != "run"}
             commands.command(name, rich_help_panel=panel, context_settings=parsing)(getattr(found, name))
-    record = os.environ.pop("TRICORE_RECORD", None)  # Loading an app must not begin it.
+    record = os.environ.pop("TRICORE_RECORD", None)  # Importing an app must not start the recording.
     for entry in app or apps:
-        commands.command(entry.name)(entry.load())
+        function = entry.load()
+        commands.command(entry.name)(job_command(partial(run_app, function), function))
     os.environ.update({"TRICORE_RECORD": record} if record else {})
     return get_command(commands)
 
 
 def _parse(arguments: list[str]) -> Callable[[], None] | int:
-    """The job that the arguments ask for, or the exit status of something like --help."""
+    """The work that the arguments ask for, or an exit status if parsing has done it all, as for --help."""
     command = command_line(arguments[0])
     try:
         job: Callable[[], None] | int = command(arguments, "tricore", standalone_mode=False)
@@ -81,13 +84,13 @@ def _parse(arguments: list[str]) -> Callable[[], None] | int:
 
 
 def _collect_less() -> None:
-    """Searching for cycles, among modules as they load and again at the end, takes a tenth of a short run."""
+    """Run the garbage collector less often, and not at exit. It would otherwise take a tenth of a short run."""
     gc.set_threshold(250_000)
     atexit.register(gc.freeze)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None and sys.argv[1:2] != ["run"]:  # A script may count on being finalised as usual.
+    if arguments is None and sys.argv[1:2] != ["run"]:  # A user's script may rely on the last collection.
         _collect_less()
     sys.argv[1:] = sys.argv[1:] if arguments is None else arguments
     try:
@@ -96,7 +99,7 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(job)
         job()
         sys.stdout.flush()
-    except BrokenPipeError:  # As after `| head`. Python would complain again as it ends.
+    except BrokenPipeError:  # As after `| head`. Discard the rest, or Python's last flush would fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(failure.FAILED)
     except RunFailed as error:

@@ -16,10 +16,10 @@ from typer import Argument, Option
 
 import tricore
 from tricore import settings
-from tricore.cli import run_cost, trial_run
 from tricore.cli.console import is_first_rank, print_json
-from tricore.cli.decorators import warnings_of_job, with_job_options
 from tricore.cluster import failure, instruments, launcher, long_waits, world
+from tricore.commands import efficiency, trial_run
+from tricore.commands.run_job import job_command, warnings_of_job
 from tricore.errors import TricoreError
 from tricore_instrumentation.record import notices, summarise, totals
 
@@ -33,11 +33,11 @@ def _signature(
 
 
 def _find_module(name: str) -> ModuleSpec:
-    """What `python -m` would run. The packages around it are imported."""
+    """The module that `python -m name` would run. Finding it imports its parent packages."""
     try:
         spec = find_spec(name) if all(name.split(".")) else None
     except ModuleNotFoundError as error:
-        if not f"{name}.".startswith(f"{error.name}."):  # One of those packages needs another that is missing.
+        if not f"{name}.".startswith(f"{error.name}."):  # What is missing is an import of a parent package.
             raise
         spec = None
     if spec and spec.submodule_search_locations is not None:
@@ -48,7 +48,7 @@ def _find_module(name: str) -> ModuleSpec:
 
 
 def _execute(script: Path, is_module: bool) -> None:
-    """Run a program as `python` would. Unlike runpy's, its `__main__` outlasts it, for `atexit` and pickles."""
+    """Run a program as `python` would. runpy would drop its `__main__`, which `atexit` handlers and pickles need."""
     sys.path.insert(0, str(Path.cwd() if is_module else script.resolve().parent))
     try:
         module = module_from_spec(_find_module(str(script))) if is_module else ModuleType("__main__")
@@ -67,13 +67,13 @@ def _execute(script: Path, is_module: bool) -> None:
 
 
 def _meet_at_end() -> None:
-    """Ranks may be waiting for this one: in a call of tricore, in their first, or even to start MPI."""
+    """Tell the other ranks that this one has finished. They may be waiting for it, even in MPI_Init."""
     long_waits.leave()
     mpi = sys.modules.get("mpi4py.MPI")
     if (launcher.size() or 1) > 1 and not (mpi and mpi.Is_finalized()):
         from tricore.cluster.communicator import communicator
 
-        with suppress(TricoreError):  # A program that needs no MPI may have none.
+        with suppress(TricoreError):  # MPI may not be installed, if the program does not use it.
             communicator()
         long_waits.leave()
 
@@ -84,13 +84,13 @@ def _run(as_json: bool, script: Path, args: list[str] | None, is_module: bool) -
     first = is_first_rank()
     if as_json:
         output = os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)  # Standard output is kept for the one object.
+        os.dup2(2, 1)  # The program's output goes to standard error, so that the JSON stands alone.
     if trial_run.active:
         trial_run.active.capture_output()
 
     @cache
     def figures() -> tuple[dict[str, object], list[object]]:
-        """For programs and for people."""
+        """The --json object, and the lines for people. It runs once: before MPI_Finalize, or else at the end."""
         seconds = perf_counter() - start
         instruments.end_recording()
         _meet_at_end()
@@ -103,11 +103,11 @@ def _run(as_json: bool, script: Path, args: list[str] | None, is_module: bool) -
         if not used:
             return {}, [summary]
         seconds = max(instruments.job().everyone(seconds))
-        cost = run_cost.of(instruments.energy(used), seconds, summary.points, summary.flops)
-        keys = {"seconds": seconds, **cost.keys(), "summary": asdict(summary), "tuned": settings.run.tuning()}
+        cost = efficiency.measure(instruments.energy(used), seconds, summary.points, summary.flops)
+        keys = {"seconds": seconds, **cost.as_json(), "summary": asdict(summary), "tuned": settings.run.tuning()}
         return keys | {"warnings": warnings_of_job()}, [summary, cost]
 
-    # Reading energy starts MPI, which a plain run leaves to the program.
+    # The energy meter initialises MPI, so it runs only on request. A plain run leaves MPI_Init to the program.
     meter = instruments.start_meter() if as_json or instruments.recorder or settings.model_watts() else None
     if meter:
         from tricore_instrumentation.intercept import before_finalize
@@ -119,7 +119,7 @@ def _run(as_json: bool, script: Path, args: list[str] | None, is_module: bool) -
     start, process = perf_counter(), os.getpid()
     _execute(script, is_module)
     if os.getpid() != process:  # A forked child has run to the script's end.
-        if meter:  # It would wait for ever in the MPI_Finalize of an MPI that it never asked for.
+        if meter:  # The child would hang in MPI_Finalize, since it has inherited the MPI that the meter started.
             sys.stdout.flush()
             os._exit(0)
         return
@@ -133,4 +133,4 @@ def _run(as_json: bool, script: Path, args: list[str] | None, is_module: bool) -
         print(*filter(str, lines), sep="\n", file=sys.stderr)
 
 
-run = with_job_options(_run, _signature)
+run = job_command(_run, _signature)

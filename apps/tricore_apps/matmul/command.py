@@ -26,4 +26,4 @@ def matmul(
     # NumPy and LLVM load here, and not for --help.
     from tricore_apps.matmul.product import run
 
-    return run(a, b, size, dtype, output)
+    return run(a, b, None if size is None else str(size), dtype, output)

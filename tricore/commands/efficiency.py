@@ -1,9 +1,9 @@
-"""What a run's work cost: in energy, and as a share of what its devices can do."""
+"""A run's efficiency: its energy per point and per flop, and its share of the devices' peak rate."""
 
 import os
 from dataclasses import asdict, dataclass
 
-from tricore.cli import stopwatch
+from tricore.cli import Report, stopwatch
 from tricore.cluster import instruments
 from tricore_instrumentation.experiments.command_line import WITH_PEAK
 from tricore_instrumentation.record.summary import SOLVE, Summary, is_outermost
@@ -18,7 +18,7 @@ class Efficiency:
     gflops: float
     peak_gflops: float | None
 
-    def keys(self) -> dict[str, object]:
+    def as_json(self) -> dict[str, object]:
         rates = {"nj_per_point": self.nj_per_point, "gflops_per_watt": self.gflops_per_watt}
         share = self.gflops / self.peak_gflops if self.peak_gflops and self.gflops else None
         return {"energy": asdict(self.energy) | rates, "peak_gflops": self.peak_gflops, "share_of_peak": share}
@@ -33,8 +33,8 @@ class Efficiency:
         return "\n".join(lines)
 
 
-def of(energy: Energy, seconds: float, points: float, flops: float, with_peak: bool = False) -> Efficiency:
-    """Collective over the whole job. Measuring the peak takes a fifth of a second, so it is done on request."""
+def measure(energy: Energy, seconds: float, points: float, flops: float, with_peak: bool = False) -> Efficiency:
+    """It is collective over the whole job. Measuring the peak takes a fifth of a second, so it is optional."""
     peak = None
     if with_peak or WITH_PEAK in os.environ:
         from tricore.probes.peak import of_last_grid
@@ -51,10 +51,10 @@ def of(energy: Energy, seconds: float, points: float, flops: float, with_peak: b
     )
 
 
-def of_solve(seconds: float, rate: float, unit: str, summary: Summary) -> Efficiency:
-    """An app's. Points and flops are its own where its rate counts them, and else those of the solve's kernels."""
-    seconds, rate = instruments.job().everyone((seconds, rate))[0]
+def of_app(report: Report, summary: Summary) -> Efficiency:
+    """Points and flops come from the app's rate where its unit counts them. Otherwise the summary gives the flops."""
+    (seconds, rate), unit = instruments.job().everyone((report.seconds, report.rate))[0], report.unit
     points, counts_flops = rate * seconds * {"GPts/s": 1e9, "MLUPS": 1e6}.get(unit, 0), unit == "GFLOP/s"
     solves = (region for region in summary.regions if is_outermost(region.path, SOLVE))
     flops = rate * seconds * 1e9 if counts_flops else sum(region.flops for region in solves)
-    return of(instruments.energy(stopwatch.used, seconds), seconds, points, flops, with_peak=counts_flops)
+    return measure(instruments.energy(stopwatch.metered, seconds), seconds, points, flops, with_peak=counts_flops)
