@@ -1,6 +1,8 @@
 """Record a Python MPI program, and read, export and explain the record.
 
-Names load on first use, so that the recorder brings no NumPy into the program that it records.
+`record` writes a run's events to disk, with `intercept` for MPI and h5py calls and `sensors` for energy and counters.
+`reader` turns those files into a `Record`, which is the input of `export`, `analysis`, `advice` and `report`.
+Public names are imported on first use, so that recording a program does not import NumPy into it.
 """
 
 import lazy_loader

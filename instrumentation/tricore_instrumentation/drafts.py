@@ -13,18 +13,18 @@ from zlib import crc32
 from tricore_instrumentation.errors import TricoreError
 
 _BEGUN = time.time()
-#: The files that are being written. A run that is stopped by a signal removes them.
+#: The drafts that are being written. A run that is stopped by a signal removes them.
 unfinished: set[Path] = set()
 
 
 def hidden_beside(path: str | os.PathLike[str], ending: str) -> Path:
-    """A hidden name that belongs to a file, in the file's own folder. Its length does not grow with the file's name."""
+    """A hidden path in the same folder as `path`. It holds a hash of the name, so it is never too long."""
     target = Path(os.path.realpath(path))
     return target.parent / f".tricore-{crc32(os.fsencode(target.name)):08x}{ending}"
 
 
 def new_draft(path: str | os.PathLike[str]) -> Path:
-    """A new name beside a file, with the suffix that writers choose their format by."""
+    """A unique path for a draft of `path`. It keeps the suffix, since some writers choose their format by it."""
     draft = hidden_beside(path, f"-{os.urandom(6).hex()}{Path(os.path.realpath(path)).suffix}")
     unfinished.add(draft)
     return draft
@@ -32,12 +32,12 @@ def new_draft(path: str | os.PathLike[str]) -> Path:
 
 @cache
 def _drafts_found_in(folder: Path) -> list[Path]:
-    """Only those from before this run matter, so a folder, which may be large, is listed once."""
+    """List a folder's drafts once: the folder may be large, and only drafts from before this run matter."""
     return [*folder.glob(".tricore-*")]
 
 
 def remove_old_drafts(path: str | os.PathLike[str]) -> None:
-    """Those that killed runs have left of one file. One that has changed since this run began has a living writer."""
+    """Delete the drafts of `path` that killed runs left. A draft changed since this run began is still in use."""
     target = Path(os.path.realpath(path))
     for draft in _drafts_found_in(target.parent):
         with suppress(OSError):
@@ -46,14 +46,14 @@ def remove_old_drafts(path: str | os.PathLike[str]) -> None:
 
 
 def publish(draft: Path, path: str | os.PathLike[str]) -> None:
-    """Give a draft its real name. If the power fails, the name has the old content or, after the return, the new."""
+    """Rename a draft to `path` and sync it, so that a power failure leaves either the old or the new content."""
     target = Path(os.path.realpath(path))
     _sync(draft)
     with suppress(OSError):  # A private file stays private.
         shutil.copymode(target, draft)
     draft.replace(target)
     unfinished.discard(draft)
-    with suppress(OSError):  # Some file systems cannot do it for a folder.
+    with suppress(OSError):  # Some file systems cannot sync a folder.
         _sync(target.parent)
 
 
@@ -70,7 +70,7 @@ def unwritable(path: object, error: OSError) -> TricoreError:
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
-    """Find out before a run, and not after it, that its output could not be written. Nothing is changed."""
+    """Raise a `TricoreError` if `path` cannot be written, so that a run can fail early. Nothing is changed."""
     target = Path(os.path.realpath(path))
     try:
         if target.exists() and not target.is_file():

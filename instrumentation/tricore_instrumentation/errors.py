@@ -1,4 +1,4 @@
-"""The base of errors that a user can fix. It lives in the lowest package, so that all three can raise it."""
+"""The base class of errors that a user can fix. It is in the lowest package, so that every package can raise it."""
 
 
 class TricoreError(Exception):

@@ -1,11 +1,11 @@
-"""Name an extra at the moment that it is needed, with the command that installs it."""
+"""Tell the user which optional dependencies (an extra) a feature needs, and how to install them."""
 
 import shlex
 from importlib.util import find_spec
 
 from tricore_instrumentation.errors import TricoreError
 
-#: What each extra gives. The others hold libraries, and only loading those shows whether they work.
+#: The modules that show an extra to be installed. Other extras hold native libraries, which must be loaded to tell.
 _MODULES = {
     "mongodb": ["pymongo"],
     "plot": ["matplotlib"],
@@ -15,7 +15,7 @@ _MODULES = {
 
 
 def named(extra: str) -> str:
-    """The end of a sentence. It lists the extra's own packages, which holds wherever tricore came from."""
+    """The words "the extra 'x': pip install ...". They list its packages, which works however tricore was installed."""
     from importlib.metadata import requires
 
     needs = (need.partition(";") for need in requires("tricore") or ())
@@ -23,6 +23,6 @@ def named(extra: str) -> str:
     return f"the extra '{extra}': pip install {shlex.join(packages)}"
 
 
-def require(extra: str, called: str) -> None:
+def require(extra: str, feature: str) -> None:
     if not all(map(find_spec, _MODULES[extra])):
-        raise TricoreError(f"{called} needs {named(extra)}")
+        raise TricoreError(f"{feature} needs {named(extra)}")

@@ -1,15 +1,16 @@
-"""Tables and lists for the terminal."""
+"""Format tables, numbers and lists for the terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 
 def plain(text: object) -> str:
-    """A name from a record may hold anything, and must not steer the terminal."""
+    """Escape unprintable characters, so that a name from a record cannot send control codes to the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def aligned(rows: Sequence[Sequence[object]], left: int = 1) -> str:
-    """The first columns hold words, and the others numbers. None is an empty cell."""
+    """A table whose first `left` columns are aligned left, and the others right. None is an empty cell."""
     cells = [["" if cell is None else plain(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = (
@@ -38,19 +39,23 @@ def size(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
+def consecutive(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """The first number and the length of each run of consecutive numbers."""
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return [(run[0], len(run)) for run in runs]
+
+
 def listed(ranks: Iterable[int]) -> str:
     """As in "rank 3" or "ranks 0–2, 7"."""
-    runs: list[list[int]] = []
-    for rank in (ranks := sorted(ranks)):
-        runs[-1:] = [[runs[-1][0], rank]] if runs and runs[-1][-1] == rank - 1 else [*runs[-1:], [rank]]
-    words = ["–".join(map(str, run)) for run in runs]
+    ranks = sorted(ranks)
+    words = [f"{first}–{first + count - 1}" if count > 1 else str(first) for first, count in consecutive(ranks)]
     return f"rank{'s' * (len(ranks) > 1)} {', '.join(words[:8])}{', …' * (len(words) > 8)}"
 
 
 def spelled(value: object) -> str:
-    """A setting's value, as the environment would give it."""
+    """A setting's value, spelled as in an environment variable."""
     if isinstance(value, Mapping):
-        return ",".join(f"{name}={spelled(own)}" for name, own in value.items())
+        return ",".join(f"{name}={spelled(item)}" for name, item in value.items())
     return ("on" if value else "off") if isinstance(value, bool) else str(value)
 
 

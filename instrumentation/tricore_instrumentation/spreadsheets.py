@@ -1,4 +1,4 @@
-"""Write CSV in which users' text stays text."""
+"""Write CSV files in which a spreadsheet cannot mistake users' text for a formula."""
 
 import csv
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,6 @@ from typing import TextIO
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 

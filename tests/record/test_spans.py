@@ -69,7 +69,7 @@ def test_no_reference_is_gained_or_lost():
     span = region("counted")
     with span:
         site = current()
-    watched = (span, span.key, site, site.address, sites.here.thread, sites.here.thread.address)
+    watched = (span, span.key, site, site.address, sites.per_thread.thread, sites.per_thread.thread.address)
     before, nones = list(map(sys.getrefcount, watched)), sys.getrefcount(None)
     for _ in range(10_000):
         with span, site:

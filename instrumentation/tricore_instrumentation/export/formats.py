@@ -12,13 +12,19 @@ from tricore_instrumentation.reader.model import Record
 FORMATS = {
     "perfetto": ("perfetto", ".perfetto.json.gz"),
     "otf2": ("otf", "-otf2"),
-    "csv": ("tables", "-csv"),
+    "csv": ("csv_tables", "-csv"),
     "hatchet": ("hatchet", ".hatchet.json"),
 }
 
 
 def export_record(record: Record, format: str, output: str | os.PathLike[str]) -> Path:
-    """Returns the file or folder to open. A file is replaced; a folder that holds anything is not."""
+    """Write `record` to `output` as "perfetto", "otf2", "csv" or "hatchet", and return the file or folder to open.
+
+    An existing file is replaced. It raises a `TricoreError` if `output` is a folder that is not empty or cannot be
+    written, or if the format needs a timeline and the record has none.
+
+    >>> export_record(read_record("run1"), "csv", "tables")  # doctest: +SKIP
+    """
     if format not in FORMATS:
         raise TricoreError(f"The format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
     if format in ("perfetto", "otf2") and not any(facts.get("timeline") for facts in record.facts.values()):

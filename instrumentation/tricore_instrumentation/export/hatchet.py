@@ -12,13 +12,13 @@ from tricore_instrumentation.reader.model import Record
 
 
 def write(record: Record, folder: Path, name: str) -> str:
-    own = {"time": np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)}
+    exclusive = {"time": np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)}
+    counted = np.array([site.kind != "in_flight" for site in record.sites])
     for figure in ("flops", "bytes"):
-        counted = np.array([site.kind != "in_flight" for site in record.sites])
-        own[figure] = np.bincount(record.totals["site"], record.totals[figure], len(record.sites)) * counted
+        exclusive[figure] = np.bincount(record.totals["site"], record.totals[figure], len(record.sites)) * counted
     if joules := list(shares.own_joules(record).values()):
-        own["modelled joules" if record.energy.modelled else "joules"] = np.sum(joules, axis=0)
-    metrics = own | {f"{key} (inc)": shares.inclusive(record, values) for key, values in own.items()}
+        exclusive["modelled joules" if record.energy.modelled else "joules"] = np.sum(joules, axis=0)
+    metrics = exclusive | {f"{key} (inc)": shares.inclusive(record, values) for key, values in exclusive.items()}
     metrics["calls"] = np.bincount(record.totals["site"], record.totals["calls"], len(record.sites))
 
     nodes: list[dict[str, Any]] = []
@@ -31,7 +31,6 @@ def write(record: Record, folder: Path, name: str) -> str:
     try:
         (folder / name).write_text(json.dumps(nodes[:1]))
     except RecursionError:
-        raise TricoreError(
-            "The call tree is too deep for Hatchet. Leave recursive functions out, or export csv."
-        ) from None
+        hint = "Leave recursive functions out, or export csv."
+        raise TricoreError(f"The call tree is too deep for Hatchet. {hint}") from None
     return name

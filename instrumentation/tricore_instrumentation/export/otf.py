@@ -5,54 +5,25 @@ OTF2 has no place for a record's facts, flops and summary, so they go in a JSON 
 
 import heapq
 import json
-import os
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tricore_instrumentation import extras
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.export.order import boundaries
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.export.timelines import boundaries
+from tricore_instrumentation.reader import otf_library, shares
 from tricore_instrumentation.reader.model import Record, Site, Table
+from tricore_instrumentation.reader.otf_library import CALL_PATH, KIND, OPERATION, OTHER_END, SIDE_FILE, otf2
 
-try:
-    import otf2
-    from _otf2 import Error as LibraryError
-    from otf2 import CollectiveOp, GroupType, LocationType, Paradigm, RegionRole, events
-except ImportError:
-    raise TricoreError(f"OTF2 needs {extras.named('export')}") from None
-
-__all__ = ["CALL_PATH", "KIND", "OPERATION", "OTHER_END", "SIDE_FILE", "LibraryError", "otf2", "quietly", "write"]
-
-#: What a region's description starts with, and then its kind. The attributes give what OTF2's own fields cannot.
-KIND, CALL_PATH, OPERATION, OTHER_END = "tricore ", "tricore call path", "tricore operation", "tricore other end"
-SIDE_FILE = ".tricore.json"
-_MARK = 1
-Timed = tuple[int, int, Any]
-"""A time; 0 for entering, 1 for a mark or 2 for leaving, which orders those of one time; and the event."""
+events, CollectiveOp, Paradigm, RegionRole = otf2.events, otf2.CollectiveOp, otf2.Paradigm, otf2.RegionRole
+#: Events at one time are written in the order of these numbers. All other kinds have 0.
+_ORDER = {events.ProgramBegin: -2, events.Enter: -1, events.Leave: 1, events.ProgramEnd: 2}
 
 
-@contextmanager
-def quietly() -> Iterator[None]:
-    """The OTF2 library prints a trail of its own source lines before each error that it raises."""
-    sys.stderr.flush()
-    saved = os.dup(2)
-    with Path(os.devnull).open("w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-
-
-def _look(site: Site, has_collectives: bool) -> dict[str, Any]:
+def _region_style(site: Site, has_collectives: bool) -> dict[str, Any]:
     """MPI's calls get their C names, by which the tools know them."""
     if site.kind in ("mpi", "waiting"):
         role = RegionRole.COLL_OTHER if has_collectives else RegionRole.POINT2POINT
@@ -76,36 +47,29 @@ class _Trace:
             host = record.facts.get(rank, {}).get("machine", {}).get("host", "unknown")
             node = define.system_tree_node(host, class_name="node", parent=machine)
             groups.append(define.location_group(f"MPI Rank {rank}", system_tree_parent=node))
-        kinds = [
-            LocationType.ACCELERATOR_STREAM if t.kind == "stream" else LocationType.CPU_THREAD for t in record.tracks
-        ]
-        self._locations = [
-            define.locations.create(_text(track.name), type=kind, group=groups[track.rank])
-            for track, kind in zip(record.tracks, kinds, strict=True)
-        ]
-        mains = [
-            self._locations[record.main_tracks[rank]]
-            if rank in record.main_tracks
-            else define.location("lost", group=group)
-            for rank, group in enumerate(groups)
-        ]
+        self._locations = []
+        for track in record.tracks:
+            kind = otf2.LocationType.ACCELERATOR_STREAM if track.kind == "stream" else otf2.LocationType.CPU_THREAD
+            self._locations.append(define.locations.create(_text(track.name), type=kind, group=groups[track.rank]))
+        firsts = {rank: self._locations[track] for rank, track in record.main_tracks.items()}
+        mains = [firsts.get(rank) or define.location("lost", group=group) for rank, group in enumerate(groups)]
         for location in mains:
-            archive.event_writer_from_location(location)  # Even one with no events needs its files.
-        define.group("ranks", group_type=GroupType.COMM_LOCATIONS, paradigm=Paradigm.MPI, members=mains)
+            archive.event_writer_from_location(location)  # A location needs its files even if it has no events.
+        define.group("ranks", group_type=otf2.GroupType.COMM_LOCATIONS, paradigm=Paradigm.MPI, members=mains)
 
         self._comms, self._places = [], []
         for number, members in enumerate(record.communicators):
             members = tuple(rank for rank in members if rank >= 0) or tuple(range(record.ranks))
-            group = define.group("", group_type=GroupType.COMM_GROUP, paradigm=Paradigm.MPI, members=members)
+            group = define.group("", group_type=otf2.GroupType.COMM_GROUP, paradigm=Paradigm.MPI, members=members)
             self._comms.append(define.comm(f"communicator {number}", group=group))
             self._places.append({rank: place for place, rank in enumerate(members)})
 
         collective = set(record.collectives["start_site"].tolist())
         self._regions, paths = [None], [None]
         for number, site in enumerate(record.sites[1:], 1):
-            look = _look(site._replace(name=_text(site.name)), number in collective)
+            style = _region_style(site._replace(name=_text(site.name)), number in collective)
             source = {"source_file": _text(site.file) or None, "begin_line_number": site.line or 0}
-            region = define.region(**look, **source, canonical_name=_text(site.name), description=KIND + site.kind)
+            region = define.region(**style, **source, canonical_name=_text(site.name), description=KIND + site.kind)
             self._regions.append(region)
             paths.append(define.callpaths.create(parent=paths[site.parent], region=region))
         self._call_path = define.attribute(CALL_PATH, "where queued work was issued", otf2.Type.UINT32)
@@ -115,7 +79,7 @@ class _Trace:
         self._by_track = cache(self._grouped)
 
     def _grouped(self, name: str, moment: str) -> list[Any]:
-        """For each track, the rows of a table whose moment is on it."""
+        """For each track, the rows of the table `name` whose `moment`, such as its start, is on it, in time order."""
         rows: Table = getattr(self._record, name)
         order = np.lexsort((rows[moment], rows[f"{moment}_track"]))
         return np.split(order, np.searchsorted(rows[f"{moment}_track"][order], range(len(self._locations))))[1:]
@@ -125,87 +89,75 @@ class _Trace:
         for number in self._by_track(name, moment)[track].tolist():
             yield number, dict(zip(rows.dtype.names, rows[number].item(), strict=True))
 
-    def _spans(self, track: int) -> Iterator[Timed]:
+    def _spans(self, track: int) -> Iterator[Any]:
         stack = [0]
         for time, enters, site in boundaries(self._record.on_track(track)):
             if enters:
                 elsewhere = {self._call_path: site - 1} if self._record.sites[site].parent != stack[-1] else None
                 stack.append(site)
-                yield time, 0, events.Enter(time, self._regions[site], attributes=elsewhere)
+                yield events.Enter(time, self._regions[site], attributes=elsewhere)
             else:
-                yield time, 2, events.Leave(time, self._regions[stack.pop()])
+                yield events.Leave(time, self._regions[stack.pop()])
 
-    def _messages(self, moment: str, track: int) -> Iterator[Timed]:
+    def _messages(self, moment: str, track: int) -> Iterator[Any]:
         is_out = moment in ("start", "sent")
         first, last = ("start", "sent") if is_out else ("posted", "end")
         for number, row in self._rows("messages", moment, track):
             time, blocks, request = row[moment], row[f"{first}_site"] == row[f"{last}_site"], 4 * number + is_out
             place = self._places[row["communicator"]].get(row["receiver" if is_out else "sender"], 0)
             what = (time, place, self._comms[row["communicator"]], row["tag"], row["bytes"])
+            other_end = {self._other_end: row[last if is_out else first]}
             if moment == "start":
-                yield (
-                    time,
-                    _MARK,
-                    events.MpiSend(*what, {self._other_end: row[last]}) if blocks else events.MpiIsend(*what, request),
-                )
+                yield events.MpiSend(*what, other_end) if blocks else events.MpiIsend(*what, request)
             elif moment == "end":
-                yield (
-                    time,
-                    _MARK,
-                    events.MpiRecv(*what, {self._other_end: row[first]}) if blocks else events.MpiIrecv(*what, request),
-                )
+                yield events.MpiRecv(*what, other_end) if blocks else events.MpiIrecv(*what, request)
             elif not blocks:
-                yield time, _MARK, (events.MpiIsendComplete if is_out else events.MpiIrecvRequest)(time, request)
+                yield (events.MpiIsendComplete if is_out else events.MpiIrecvRequest)(time, request)
 
-    def _collectives(self, moment: str, track: int) -> Iterator[Timed]:
+    def _collectives(self, moment: str, track: int) -> Iterator[Any]:
         for number, row in self._rows("collectives", moment, track):
             time, blocks, request = row[moment], row["start_site"] == row["end_site"], 4 * number + 2
             if moment == "start":
-                begin = (
-                    events.MpiCollectiveBegin(time) if blocks else events.NonBlockingCollectiveRequest(time, request)
-                )
-                yield time, _MARK, begin
+                yield events.MpiCollectiveBegin(time) if blocks else events.NonBlockingCollectiveRequest(time, request)
                 continue
             name, places = self._record.texts[row["operation"]], self._places[row["communicator"]]
             operation = getattr(CollectiveOp, name.upper().removeprefix("NEIGHBOR_"), CollectiveOp.CREATE_HANDLE)
             root = places.get(row["root"], otf2.CollectiveRoot.NONE.value)
             what = (time, operation, self._comms[row["communicator"]], root, row["bytes_sent"], row["bytes_received"])
             end = events.MpiCollectiveEnd if blocks else events.NonBlockingCollectiveComplete
-            yield time, _MARK, end(*what, *[request] * (not blocks), attributes={self._operation: name})
+            yield end(*what, *[request] * (not blocks), attributes={self._operation: name})
 
     def _new_handle(self, file: int) -> Any:
         define, name = self._define, _text(self._record.texts[file])
-        paradigm = define.io_paradigm(
-            "tricore", "MPI-IO or h5py", otf2.IoParadigmClass.SERIAL, otf2.IoParadigmFlag.NONE
-        )
+        serial, no_flags = otf2.IoParadigmClass.SERIAL, otf2.IoParadigmFlag.NONE
+        paradigm = define.io_paradigm("tricore", "MPI-IO or h5py", serial, no_flags)
         place = define.io_regular_file(name, scope=self._machine)
         handle = define.io_handle(name, file=place, io_paradigm=paradigm, io_handle_flags=otf2.IoHandleFlag.PRE_CREATED)
         define.io_pre_created_handle_state(handle, otf2.IoAccessMode.READ_WRITE)
         return handle
 
-    def _transfers(self, moment: str, track: int) -> Iterator[Timed]:
+    def _transfers(self, moment: str, track: int) -> Iterator[Any]:
         for number, row in self._rows("transfers", moment, track):
             time, handle, size = row[moment], self._handle(row["file"]), row["bytes"]
             if moment == "start":
                 mode = otf2.IoOperationMode.WRITE if row["writes"] else otf2.IoOperationMode.READ
-                yield time, _MARK, events.IoOperationBegin(time, handle, mode, otf2.IoOperationFlag.NONE, size, number)
+                yield events.IoOperationBegin(time, handle, mode, otf2.IoOperationFlag.NONE, size, number)
             else:
-                yield time, _MARK, events.IoOperationComplete(time, handle, size, number)
+                yield events.IoOperationComplete(time, handle, size, number)
 
-    def _samples(self, name: str, series: Any, facts: dict[str, Any]) -> Iterator[Timed]:
+    def _samples(self, name: str, series: Any, facts: dict[str, Any]) -> Iterator[Any]:
         kind = name.partition("/")[0]
-        mode = {"energy": "ACCUMULATED_START", "thread": "ACCUMULATED_START", "power": "ABSOLUTE_NEXT"}.get(kind)
+        mode_name = {"energy": "ACCUMULATED_START", "thread": "ACCUMULATED_START", "power": "ABSOLUTE_NEXT"}.get(kind)
         unit = {"energy": "J", "power": "W", "memory": "bytes"}.get(kind, "")
         note = "modelled" if unit in ("J", "W") and self._record.energy.modelled else ""
-        member = self._define.metric_member(
-            _text(name), note, metric_mode=getattr(otf2.MetricMode, mode or "ABSOLUTE_POINT"), unit=unit
-        )
+        mode = getattr(otf2.MetricMode, mode_name or "ABSOLUTE_POINT")
+        member = self._define.metric_member(_text(name), note, metric_mode=mode, unit=unit)
         metric = self._define.metric_class((member,))
         for time, value in zip(series.times.clip(facts["start"]).tolist(), series.values.tolist(), strict=True):
-            yield time, _MARK, events.Metric(time, metric, (value,))
+            yield events.Metric(time, metric, (value,))
 
     def write(self) -> None:
-        record, samples = self._record, dict[int, list[Iterator[Timed]]]()
+        record, samples = self._record, dict[int, list[Iterator[Any]]]()
         power = {(rank, f"power/{name}"): series for (rank, name), series in shares.power(record).items()}
         for (rank, name), series in (record.series | power).items():
             samples.setdefault(rank, []).append(self._samples(name, series, record.facts[rank]))
@@ -215,10 +167,10 @@ class _Trace:
             rank = record.tracks[track].rank
             if record.main_tracks.get(rank) == track:
                 start, end = record.facts[rank]["start"], record.facts[rank]["end"]
-                begin = events.ProgramBegin(start, "python", ())
-                streams += [iter([(start, -1, begin), (end, 3, events.ProgramEnd(end, 0))]), *samples.get(rank, [])]
+                lifetime = events.ProgramBegin(start, "python", ()), events.ProgramEnd(end, 0)
+                streams += [iter(lifetime), *samples.get(rank, [])]
             writer = self._archive.event_writer_from_location(location)
-            for _, _, event in heapq.merge(*streams, key=lambda timed: timed[:2]):
+            for event in heapq.merge(*streams, key=lambda event: (event.time, _ORDER.get(type(event), 0))):
                 writer(event)
 
 
@@ -226,9 +178,9 @@ def write(record: Record, folder: Path, name: str) -> str:
     """A name that ends in .otf2 is the anchor file's. Any other is a folder's, with traces.otf2 in it."""
     place, stem = (folder, name.removesuffix(".otf2")) if name.endswith(".otf2") else (folder / name, "traces")
     try:
-        with quietly(), otf2.writer.open(str(place), stem, timer_resolution=10**9) as archive:
+        with otf_library.quietly(), otf2.writer.open(str(place), stem, timer_resolution=10**9) as archive:
             _Trace(record, archive).write()
-    except LibraryError as error:
+    except otf_library.LibraryError as error:
         raise TricoreError(f"Cannot write {name}: {error}.") from None
     rest = {"version": 1, "facts": record.facts, "problems": record.problems, "totals": record.totals.tolist()}
     rest |= {"counters": record.summary.counters, "frames": record.frames}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tricore_instrumentation.export.order import boundaries, curves
+from tricore_instrumentation.export.timelines import boundaries, curves
 from tricore_instrumentation.reader.model import Record
 
 Event = dict[str, Any]
@@ -43,13 +43,13 @@ def _messages(record: Record) -> Iterator[Event]:
     lanes: dict[int, list[tuple[int, int]]] = {}
     tracks = len(record.tracks)
     for flow, (start, end, sender, receiver, tag, size, source, target) in enumerate(sorted(rows[columns].tolist())):
-        own = lanes.setdefault(sender, [])
-        if own and own[0][0] < start:
-            lane = heapq.heappop(own)[1]
+        ends = lanes.setdefault(sender, [])
+        if ends and ends[0][0] < start:
+            lane = heapq.heappop(ends)[1]
         else:
             lane, tracks = tracks, tracks + 1
             yield _name("thread", "messages in flight", sender, lane)
-        heapq.heappush(own, (end, lane))
+        heapq.heappush(ends, (end, lane))
         details = {"name": f"to rank {receiver}", "cat": "message", "args": {"tag": tag, "bytes": size}}
         yield {"ph": "B", **details} | _at(start, sender, lane)
         yield {"ph": "E"} | _at(end, sender, lane)

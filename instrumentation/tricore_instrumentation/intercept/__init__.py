@@ -1,4 +1,8 @@
-"""Record the calls of a program that knows nothing of tricore."""
+"""Record the mpi4py, h5py and Python calls of a program that knows nothing of tricore.
+
+`patches` wraps a library's method in a watcher: a function that runs the call and marks what it did. `mpi` lists the
+watcher of each mpi4py method. For another library, write a module like `hdf5` and add it to `start_libraries`.
+"""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,7 +17,7 @@ __all__ = ["before_abort", "before_finalize", "failures", "start_libraries", "st
 
 
 def start_libraries() -> None:
-    """A library is patched when the program imports it, and no sooner."""
+    """Arrange for each library to be patched when the program imports it."""
     register_post_import_hook(lambda _: import_module(f"{__name__}.mpi").watch_methods(), "mpi4py.MPI")
     register_post_import_hook(hdf5.watch, "h5py")
 

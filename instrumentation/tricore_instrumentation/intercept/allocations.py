@@ -6,7 +6,7 @@ from time import perf_counter_ns
 
 from tricore_instrumentation.intercept.patches import replace
 from tricore_instrumentation.record.annotations import Region
-from tricore_instrumentation.record.sites import here
+from tricore_instrumentation.record.sites import per_thread
 from tricore_instrumentation.record.timeline import Mark
 
 
@@ -22,14 +22,14 @@ def watch() -> None:
             level[1] = max(level[1], peak)
         return now
 
-    def __enter__(region: Region) -> None:  # By this name, it is not taken for the region's source.
+    def __enter__(region: Region) -> None:  # Region.find skips frames with this name.
         enter(region)
         if threading.current_thread() is threading.main_thread():
             levels.append([held()] * 2)
 
     def leaving(region: Region, *error: object) -> None:
         if levels and threading.current_thread() is threading.main_thread():
-            now, (start, peak), thread = held(), levels.pop(), here.thread
+            now, (start, peak), thread = held(), levels.pop(), per_thread.thread
             thread.track.mark(Mark.ALLOCATION, perf_counter_ns(), thread.site.number, 0, now - start, peak - start)
         leave(region)
 

@@ -1,4 +1,4 @@
-"""Find whom the main thread's present MPI call waits for. A call is marked only as it returns, and may never do so."""
+"""Find the ranks that the main thread's MPI call is waiting for. A call that hangs leaves no mark to tell it."""
 
 import sys
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tricore_instrumentation.intercept.patches import Call
 
-#: For the handle of each communicator but the whole job's, its peers' ranks in the whole job.
+#: The world ranks of each communicator's peers, by its handle. COMM_WORLD is left out.
 peers_by_handle: dict[int, Sequence[int]] = {}
 
 
@@ -18,16 +18,13 @@ def _present_call() -> Call | None:
 
 
 def awaited() -> list[int]:
-    """The ranks that could end the call, or none if that is any rank, or is not known.
-
-    It runs on another thread, so it makes no MPI call.
-    """
+    """The ranks that could end the call; none if any could. This runs on another thread, so it must not call MPI."""
     call, mpi = _present_call(), sys.modules.get("mpi4py.MPI")
     if not (call and mpi and "self" in call and isinstance(call["self"], mpi.Comm)):
         return []
     peers = peers_by_handle.get(call["self"].handle)
     given = [call[name] for name in ("source", "dest") if name in call and hasattr(call[name], "__index__")]
-    peer = next((int(own) for own in given if own != mpi.PROC_NULL), mpi.ANY_SOURCE)
+    peer = next((int(rank) for rank in given if rank != mpi.PROC_NULL), mpi.ANY_SOURCE)
     if peer < 0:
         return list(peers or ())
     return [peer] if peers is None else list(peers[peer : peer + 1])

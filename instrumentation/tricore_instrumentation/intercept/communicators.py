@@ -1,24 +1,24 @@
-"""Give each communicator a name on which its ranks agree, without a message.
+"""Give each communicator a name on which its ranks agree, without sending a message.
 
-The name is its members, and how many with the same members were made before it. Making one is collective, so all
-of its ranks count alike.
+The name is its members, and the number of communicators with those members so far. Creating a communicator is
+collective, so all of its ranks count alike.
 """
 
 import json
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from mpi4py import MPI
 
+from tricore_instrumentation.formatting import consecutive
 from tricore_instrumentation.intercept.blocking import peers_by_handle
 from tricore_instrumentation.intercept.patches import Call
 from tricore_instrumentation.record.timeline import Mark, text
 
 
-class Known(NamedTuple):
+class Identity(NamedTuple):
     name: str
     """JSON: runs of ranks in the whole job as [first, count], and the ordinal."""
     peers: Sequence[int]
@@ -41,40 +41,39 @@ def _in_world(group: MPI.Group) -> list[int]:
     return [-1 if rank == MPI.UNDEFINED else rank for rank in ranks]
 
 
-def _meet(comm: Any) -> Known:
+def _new_identity(comm: Any) -> Identity:
     members = peers = _in_world(comm.Get_group())
     if comm.Is_inter():
         peers = _in_world(comm.Get_remote_group())
         members = sorted(members + peers)
-    runs = [[*run] for _, run in groupby(enumerate(members), lambda pair: pair[1] - pair[0])]
-    name = json.dumps([(run[0][1], len(run)) for run in runs])
+    name = json.dumps(consecutive(members))
     if comm in (MPI.COMM_WORLD, MPI.COMM_SELF):
-        return Known(f"[{name}, {-(comm != MPI.COMM_WORLD)}]", peers)
+        return Identity(f"[{name}, {-(comm != MPI.COMM_WORLD)}]", peers)
     _made[name] += 1
-    return Known(f"[{name}, {_made[name]}]", peers)
+    return Identity(f"[{name}, {_made[name]}]", peers)
 
 
-#: Those from Idup, by handle. They may not be touched until their request completes.
-_promised: dict[int, Known] = {}
+#: The identities of communicators from Idup, by handle. MPI forbids using one until its request completes.
+_pending: dict[int, Identity] = {}
 
 
-def known(comm: Any) -> Known:
-    found: Known | None = comm.Get_attr(_key())
+def identity(comm: Any) -> Identity:
+    found: Identity | None = comm.Get_attr(_key())
     if found is None:
-        found = _promised.pop(comm.handle, None) or _meet(comm)
+        found = _pending.pop(comm.handle, None) or _new_identity(comm)
         comm.Set_attr(_key(), found)
         if comm != MPI.COMM_WORLD:
             peers_by_handle[comm.handle] = found.peers
     return found
 
 
-def made(call: Call) -> Any:
+def create(call: Call) -> Any:
     result = call.run()
     if isinstance(result, tuple):
-        _promised[result[0].handle] = _meet(call["self"])
+        _pending[result[0].handle] = _new_identity(call["self"])
         return result
     if result:
-        known(result)
+        identity(result)
     if "self" in call and call.name != "Create_group":  # The others are collective over the old communicator.
-        call.end(call.begin(Mark.COLLECTIVE, text(known(call["self"]).name), text(call.name), -1))
+        call.end(call.begin(Mark.COLLECTIVE, text(identity(call["self"]).name), text(call.name), -1))
     return result

@@ -8,15 +8,15 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from types import CodeType, FrameType
 
-from tricore_instrumentation.record.sites import here
+from tricore_instrumentation.record.sites import per_thread
 
-#: A generator is left and entered again with regions open, and these methods open and close regions for others.
+#: Generators are skipped since they suspend with regions open, and `__enter__` since it opens one for its caller.
 _RESUMES = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _NEVER = ("tricore.*", "tricore_instrumentation.*", "contextlib.*", "*importlib.*", "*.__enter__", "*.__exit__", "*>")
 
 
 def watch(patterns: Sequence[str]) -> None:
-    """Patterns are matched with `module.qualified_name`. With only exclusions, all else is wanted."""
+    """Record the functions whose `module.qualified_name` matches. With only exclusions, all others are recorded."""
     wanted = [pattern for pattern in patterns if not pattern.startswith("!")] or ["*"]
     unwanted = [*_NEVER, *(pattern[1:] for pattern in patterns if pattern.startswith("!"))]
 
@@ -34,14 +34,14 @@ def watch(patterns: Sequence[str]) -> None:
 
     def profile(frame: FrameType, event: str, _: object) -> None:
         if event == "call":
-            thread, code = here.thread, frame.f_code
+            thread, code = per_thread.thread, frame.f_code
             is_the_programs = thread.site.kind in ("region", "function") and not thread.is_unrecorded
             if is_the_programs and (name := label(code, frame.f_globals.get("__name__"))):
                 frames.open.append(frame)
                 thread.site.child("function", name, (code.co_filename, code.co_firstlineno)).__enter__()
         elif event == "return" and frames.open and frames.open[-1] is frame:
             frames.open.pop()
-            here.thread.site.__exit__()
+            per_thread.thread.site.__exit__()
 
     threading.setprofile(profile)
     sys.setprofile(profile)

@@ -10,7 +10,7 @@ from tricore_instrumentation.record.sites import unrecorded
 from tricore_instrumentation.record.timeline import Mark, text
 
 
-def _selected(dataset: Any, index: Any) -> int:
+def _selected_bytes(dataset: Any, index: Any) -> int:
     import numpy as np  # h5py has already loaded it.
 
     with suppress(Exception):  # h5py takes a few indices that NumPy does not.
@@ -28,7 +28,8 @@ def _transfer(call: Call) -> Any:
         case "h5py.create_dataset":
             size, dataset = 0 if call["data"] is None else result.nbytes, result
         case _:
-            size = _selected(dataset, call[next(n for n in ("args", "dest_sel", "source_sel") if _chooses(call, n))])
+            selection = next(name for name in ("args", "dest_sel", "source_sel") if _selects_in_file(call, name))
+            size = _selected_bytes(dataset, call[selection])
             size = size or (getattr(call["val"], "nbytes", 0) if "val" in call else 0)
     if size:
         what = Mark.READ if call.name == "h5py.read" else Mark.WRITE
@@ -36,7 +37,7 @@ def _transfer(call: Call) -> Any:
     return result
 
 
-def _chooses(call: Call, name: str) -> bool:
+def _selects_in_file(call: Call, name: str) -> bool:
     """Whether an argument is the selection in the file, and not that in memory."""
     return name in call and name != ("dest_sel" if call.name == "h5py.read" else "source_sel")
 
@@ -49,13 +50,13 @@ def watch(h5py: Any) -> None:
     patches.watch(h5py.Group, "create_dataset", "io", _transfer, "h5py.create_dataset")
     for name in ("flush", "close"):
         patches.watch(h5py.File, name, "io", label=f"h5py.{name}")
-    wrap = h5py.File.__init__
+    unwatched = h5py.File.__init__
     patches.watch(h5py.File, "__init__", "io", label="h5py.open")
-    opening = h5py.File.__init__
+    watched = h5py.File.__init__
 
-    @wraps(wrap)
+    @wraps(unwatched)
     def initialise(file: Any, name: Any, *others: Any, **named: Any) -> None:
-        """`dataset.file` makes a File too, of one that is already open."""
-        (wrap if isinstance(name, h5py.h5f.FileID) else opening)(file, name, *others, **named)
+        """Do not count `dataset.file` as opening a file: it only wraps one that is already open."""
+        (unwatched if isinstance(name, h5py.h5f.FileID) else watched)(file, name, *others, **named)
 
     patches.replace(h5py.File, "__init__", initialise)

@@ -1,4 +1,4 @@
-"""Let the measuring start MPI before the program does, and finish before the program ends it."""
+"""Let the recorder initialise MPI before the program does, and finish before the program finalises it."""
 
 from collections.abc import Callable
 from functools import cache, wraps
@@ -7,7 +7,7 @@ from typing import Any
 from wrapt import register_post_import_hook
 
 _callbacks: list[Callable[[], object]] = []
-#: Each is told why, as the program calls MPI_Abort.
+#: Functions that are called with the reason when the program calls MPI_Abort.
 before_abort: list[Callable[[str], None]] = []
 
 
@@ -29,6 +29,6 @@ def _patch(mpi: Any) -> None:
 
 
 def before_finalize(callback: Callable[[], object]) -> None:
-    """The last to be given is called first."""
+    """Call `callback` when the program calls MPI.Finalize. Callbacks run in reverse order."""
     _callbacks.append(callback)
     register_post_import_hook(_patch, "mpi4py.MPI")

@@ -1,4 +1,4 @@
-"""Put a watcher around a library's method.
+"""Wrap a library's method in a watcher.
 
 mpi4py's classes are changed in place, though they are meant to be immutable. Subclasses would miss communicators
 and requests that MPI itself returns, and would change what `type` and `isinstance` tell the program.
@@ -15,64 +15,53 @@ from itertools import count
 from time import perf_counter_ns
 from typing import Any
 
-from tricore_instrumentation.record.sites import Kind, here
+from tricore_instrumentation.record.sites import Kind, per_thread
 from tricore_instrumentation.record.timeline import Mark
 
 _originals: list[tuple[type, str, object]] = []
 _numbers = count(1)
-#: The calls whose messages or transfers are missing from the record.
+#: By method, the number of calls whose watcher failed, and whose messages or transfers are therefore missing.
 failures: Counter[str] = Counter()
 
 
 class Call:
-    """A call of the program's, with its arguments by name. A watcher runs it, and marks what it did."""
+    """An intercepted call, whose arguments can be read by name. A watcher runs it, and marks what it did."""
 
-    __slots__ = (
-        "_arguments",
-        "_function",
-        "_named",
-        "_parameters",
-        "is_own",
-        "name",
-        "result",
-        "site",
-        "start",
-        "track",
-    )
+    __slots__ = ("_args", "_function", "_kwargs", "_parameters", "has_site", "name", "result", "site", "start", "track")
 
     def __init__(
         self, name: str, function: Any, parameters: dict[str, tuple[int, Any]], arguments: Any, named: dict[str, Any]
     ) -> None:
         self.name, self._function, self._parameters = name, function, parameters
-        self._arguments, self._named = arguments, named
-        thread = here.thread
+        self._args, self._kwargs = arguments, named
+        thread = per_thread.thread
         self.site, self.track, self.start = thread.site, thread.track, perf_counter_ns()
-        #: Whether the site is this call's, and not that of a task or another call that made it.
-        self.is_own = False
+        #: Whether the call has a site of its own. One made inside a task or another call is timed as part of that.
+        self.has_site = False
 
     def __contains__(self, name: str) -> bool:
         return name in self._parameters
 
     def __getitem__(self, name: str) -> Any:
         position, default = self._parameters[name]
-        return self._arguments[position] if position < len(self._arguments) else self._named.get(name, default)
+        return self._args[position] if position < len(self._args) else self._kwargs.get(name, default)
 
     def ensure(self, name: str, make: Callable[[], object]) -> Any:
-        """An argument, which is made if the program gave none."""
+        """Return an optional argument, first setting it to `make()` if the program gave none."""
         if (value := self[name]) is None:
             value, position = make(), self._parameters[name][0]
-            if position < len(self._arguments):
-                self._arguments = (*self._arguments[:position], value, *self._arguments[position + 1 :])
+            if position < len(self._args):
+                self._args = (*self._args[:position], value, *self._args[position + 1 :])
             else:
-                self._named[name] = value
+                self._kwargs[name] = value
         return value
 
     def run(self) -> Any:
-        self.result = self._function(*self._arguments, **self._named)
+        self.result = self._function(*self._args, **self._kwargs)
         return self.result
 
     def watched_by(self, watcher: "Watcher") -> Any:
-        """A call that has succeeded must not fail because it could not be described."""
+        """Run the watcher. If it fails after the call itself has succeeded, the program still gets the result."""
         try:
             return watcher(self)
         except Exception:
@@ -84,12 +73,12 @@ class Call:
     def begin(self, what: Mark, *values: int, size: int = 0) -> int:
         """Mark an operation of `size` bytes as starting with the call. Returns its number."""
         self.track.mark(what, self.start, self.site.number, number := next(_numbers), *values)
-        self.site.bytes += size * self.is_own
+        self.site.bytes += size * self.has_site
         return number
 
     def end(self, number: int, what: Mark = Mark.DONE, *values: int, size: int = 0) -> None:
         self.track.mark(what, perf_counter_ns(), self.site.number, number, *values)
-        self.site.bytes += size * self.is_own
+        self.site.bytes += size * self.has_site
 
 
 Watcher = Callable[[Call], Any]
@@ -116,7 +105,7 @@ def _watched(function: Any, kind: Kind, label: str, watcher: Watcher) -> Callabl
 
     @wraps(function)
     def watched(*arguments: Any, **named: Any) -> Any:
-        thread = here.thread
+        thread = per_thread.thread
         if thread.is_unrecorded:
             return function(*arguments, **named)
         if thread.site.kind not in ("region", "function"):  # Its time is already being counted.
@@ -126,7 +115,7 @@ def _watched(function: Any, kind: Kind, label: str, watcher: Watcher) -> Callabl
             caller = caller.f_back
         with thread.site.child(kind, label, (caller.f_code.co_filename, caller.f_lineno)):
             call = Call(label, function, parameters, arguments, named)
-            call.is_own = True
+            call.has_site = True
             return call.watched_by(watcher)
 
     return watched

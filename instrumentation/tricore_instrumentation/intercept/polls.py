@@ -5,18 +5,18 @@ from time import perf_counter_ns, thread_time_ns
 from tricore_instrumentation.intercept.patches import Call
 from tricore_instrumentation.record.sites import Site
 
-#: A pause between two polls is work if it takes more CPU time than a sleep does: so many nanoseconds, and this share.
+#: A pause between polls counts as work if its CPU time exceeds both these nanoseconds and this share of its length.
 _SLEEP_COST, _WORKING_SHARE = 50_000, 0.1
-#: For each line whose last poll found nothing, the time and the thread's CPU time at its end.
+#: For each site whose last poll found nothing: the wall time and the thread's CPU time as that poll ended.
 _failed: dict[Site, tuple[int, int]] = {}
-#: For each line: its pauses, those with work in them, and the nanoseconds of the others.
+#: For each site: the number of pauses, the number with work in them, and the nanoseconds of the idle ones.
 _pauses: dict[Site, list[int]] = {}
 
 
 def note(call: Call, has_succeeded: bool) -> None:
-    """Call it as a Test or an Iprobe returns."""
+    """Count the pause since this site's last failed poll. Call it when a Test or an Iprobe returns."""
     before = _failed.pop(call.site, None)
-    if not call.is_own or (has_succeeded and not before):
+    if not call.has_site or (has_succeeded and not before):
         return
     now, cpu = perf_counter_ns(), thread_time_ns()
     if before:

@@ -14,8 +14,8 @@ Ending = Callable[[Call, Any], None]
 Starter = Callable[[Call], Sequence[Ending]]
 
 
-class Beside:
-    """Values kept beside MPI's objects while those live. Requests are not hashable, and may share a handle."""
+class Attachments:
+    """Values attached to MPI objects while those live. It goes by `id`: requests are unhashable and share handles."""
 
     def __init__(self) -> None:
         self._values: dict[int, tuple[object, Any]] = {}
@@ -31,10 +31,10 @@ class Beside:
         return self._values.pop(id(owner), (None, ()))[1]
 
 
-_endings, starters = Beside(), Beside()
+_endings, starters = Attachments(), Attachments()
 
 
-def settle(call: Call, result: Any, endings: Sequence[Ending], status: Any = None) -> Any:
+def end_or_defer(call: Call, result: Any, endings: Sequence[Ending], status: Any = None) -> Any:
     """End a call's operations now or, if it returned a request, when that completes."""
     if isinstance(result, MPI.Request):
         _endings.put(result, endings)
@@ -56,17 +56,17 @@ def start(call: Call) -> None:
 
 
 def complete(call: Call) -> Any:
-    """Any of the waits and tests. Their lower-case forms also return what was received."""
+    """Watch any Wait or Test method. The lower-case forms also return the objects that were received."""
     name = call.name.lower()
     statuses = call.ensure("statuses", list) if "statuses" in call else [call.ensure("status", MPI.Status)]
     result, requests = call.run(), _listed(call)
-    verdict = result[0] if isinstance(result, tuple) and call.name != "wait" else result
+    outcome = result[0] if isinstance(result, tuple) and call.name != "wait" else result
     if name.endswith("some"):
-        done = verdict or ()
+        done = outcome or ()
     elif name.endswith("any"):
-        done = () if verdict == MPI.UNDEFINED else (verdict,)
+        done = () if outcome == MPI.UNDEFINED else (outcome,)
     else:
-        done = range(len(requests)) if name.startswith("wait") or verdict else ()
+        done = range(len(requests)) if name.startswith("wait") or outcome else ()
     for index, status in zip(done, statuses, strict=False):
         for ending in _endings.take(requests[index]):
             ending(call, status)

@@ -18,10 +18,10 @@ def _is_type(value: Any) -> bool:
     return many or isinstance(value, MPI.Datatype | str)
 
 
-def of(spec: Any, blocks: int = 1, is_vector: bool = False) -> int:
-    """Of a buffer, or of `[buffer, count, displacement, type]` in any of its shorter forms.
+def nbytes(spec: Any, blocks: int = 1, is_vector: bool = False) -> int:
+    """The bytes of a buffer, or of mpi4py's `[buffer, count, displacement, type]` in any of its shorter forms.
 
-    A count is that of each of the `blocks`. In a vector collective there may be one for each.
+    A single count applies to each of the `blocks`. A vector collective may give a count for each block.
     """
     if spec is MPI.IN_PLACE or not isinstance(spec, list | tuple):
         return 0 if spec is MPI.IN_PLACE else _length(spec)
@@ -31,28 +31,19 @@ def of(spec: Any, blocks: int = 1, is_vector: bool = False) -> int:
         rest = list(rest[0])
     counts, skipped = [*rest, None, None][:2]
     if hasattr(kind, "__len__") and not isinstance(kind, str):
-        return sum(
-            int(n) * own.size for n, own in zip([1] * len(kind) if counts is None else counts, kind, strict=True)
-        )
+        counts = [1] * len(kind) if counts is None else counts
+        return sum(int(count) * datatype.size for count, datatype in zip(counts, kind, strict=True))
     kind = MPI.Datatype.fromcode(kind) if isinstance(kind, str) else kind
-    size = (
-        kind.size if kind else getattr(getattr(buffer, "dtype", None), "itemsize", None) or MPI.buffer(buffer).itemsize
-    )
+    size = kind.size if kind else getattr(getattr(buffer, "dtype", None), "itemsize", 0) or MPI.buffer(buffer).itemsize
     if counts is None:
         extent = kind.extent if kind else size
         return int(size * (_length(buffer) // max(extent, 1) - (0 if is_vector else skipped or 0)))
-    return int(
-        size
-        * (
-            int(counts) * blocks
-            if getattr(counts, "ndim", int(hasattr(counts, "__len__"))) == 0
-            else sum(map(int, counts))
-        )
-    )
+    is_scalar = getattr(counts, "ndim", int(hasattr(counts, "__len__"))) == 0
+    return int(size * (int(counts) * blocks if is_scalar else sum(map(int, counts))))
 
 
 class _Pickled(threading.local):
-    """The bytes that mpi4py has made and read on this thread."""
+    """The bytes of the pickles that mpi4py has made and read on this thread."""
 
     made = read = 0
 
@@ -61,7 +52,7 @@ pickled = _Pickled()
 
 
 def count_pickles() -> None:
-    """Also when the program chooses its own serialiser."""
+    """Make mpi4py count its pickles' bytes in `pickled`, even if the program later sets another serialiser."""
     initialise = MPI.Pickle.__init__
 
     def counting(self: Any, dumps: Any = None, loads: Any = None, *others: Any, **named: Any) -> None:

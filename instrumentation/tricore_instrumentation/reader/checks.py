@@ -1,4 +1,4 @@
-"""What a rank's file may hold. A checksum shows only that a chunk is as it was written, and not who wrote it."""
+"""Validate a rank's file. A chunk's checksum shows only that it is undamaged, and not that tricore wrote it."""
 
 import json
 from typing import Any, get_args
@@ -79,7 +79,7 @@ def check_notes(notes: Any) -> None:
 
 
 def check_facts(facts: dict[str, Any], last: int) -> None:
-    """`last` is the time of the last chunk."""
+    """Check a rank's facts, and that its times are plausible. `last` is the time of its last chunk."""
     check(facts, _FACTS, "facts")
     if max(facts["rank"], facts["leader"]) >= facts["ranks"] or not facts["clock"]:
         raise Misfit("its rank or its clock is not that of a job")
@@ -118,7 +118,7 @@ def check_table(kind: str, table: Integers, facts: dict[str, Any]) -> None:
 
 
 def members(name: str, ranks: int) -> tuple[int, ...]:
-    """Those of a communicator, whose name starts with runs of ranks. Any from outside the job are -1."""
+    """A communicator's world ranks, from the runs of ranks in its name. A member from outside the job is -1."""
     runs = json.loads(name)[0]
     check(runs, [(range(-1, ranks), range(ranks + 2))], "a communicator")
     if sum(count for _, count in runs) > MOST_RANKS or any(first + count > ranks for first, count in runs):

@@ -11,7 +11,7 @@ _MOST_PASSES = 500
 
 
 def aligner(readings: Sequence[Sequence[int]], origin: int) -> Callable[[Any], Integers]:
-    """The line through a rank's readings of rank 0's clock. A run that was killed has one, and so no drift."""
+    """A function from a rank's times to the record's, linear through its readings. A killed run has only one."""
     (first, offset, _), (last, later, _) = readings[0], readings[-1]
     drift = (later - offset) / max(last - first, 1)
 
@@ -24,12 +24,12 @@ def aligner(readings: Sequence[Sequence[int]], origin: int) -> Callable[[Any], I
 
 
 def _delays(messages: Table) -> tuple[Integers, Integers, Integers]:
-    """Ranks and times, in order, with the least delay from each on that lets no receive end before its send."""
+    """The messages' ends by rank and time, each with the least delay that lets no receive end before its send."""
     ranks = np.append(messages["sender"], messages["receiver"]).astype(np.int64)
     times, count = np.append(messages["start"], messages["end"]), len(messages)
     order = np.lexsort((times, ranks))
     place, delays = np.argsort(order), np.zeros(len(order), np.int64)
-    floors = ranks[order] << 42  # They keep one rank's running maximum from the next rank.
+    floors = ranks[order] << 42  # These offsets keep one rank's running maximum from reaching the next rank.
     for _ in range(_MOST_PASSES):
         needed = times[:count] + delays[place[:count]] - times[count:]
         if (needed <= delays[place[count:]]).all():
@@ -39,15 +39,15 @@ def _delays(messages: Table) -> tuple[Integers, Integers, Integers]:
     return ranks[order], times[order], delays
 
 
-def keep_order(record: Record) -> None:
+def enforce_causality(record: Record) -> None:
     """Where clocks have not drifted evenly, delay a rank from each receive that would end before its send starts."""
     messages = record.messages
     is_whole = (messages["start"] >= 0) & (messages["end"] >= 0)
     if not (is_whole & (messages["end"] < messages["start"])).any():
         return
     ranks, times, delays = _delays(messages[is_whole])
-    is_step = np.append(True, (np.diff(delays) != 0) | (np.diff(ranks) != 0))
-    ranks, times, delays = ranks[is_step], times[is_step], delays[is_step]
+    is_change = np.append(True, (np.diff(delays) != 0) | (np.diff(ranks) != 0))
+    ranks, times, delays = ranks[is_change], times[is_change], delays[is_change]
     columns = [
         (record.spans, record.track_ranks[record.spans["track"]], "start end"),
         (messages, messages["sender"], "start sent"),
@@ -58,16 +58,13 @@ def keep_order(record: Record) -> None:
         (record.samples, record.track_ranks[record.samples["track"]], "time"),
     ]
     for rank in np.unique(ranks[delays > 0]).tolist():
-        steps, amounts = times[ranks == rank], np.append(0, delays[ranks == rank])
-
-        def delayed(own: Integers, steps: Integers = steps, amounts: Integers = amounts) -> Integers:
-            return own + amounts[np.searchsorted(steps, own, "right")]
-
+        changes, amounts = times[ranks == rank], np.append(0, delays[ranks == rank])
         for rows, owners, names in columns:
             for name in names.split():
-                rows[name][owners == rank] = delayed(rows[name][owners == rank])
-        for key in [key for key in record.series if key[0] == rank]:
-            record.series[key] = Series(delayed(record.series[key].times), record.series[key].values)
+                rows[name][owners == rank] += amounts[np.searchsorted(changes, rows[name][owners == rank], "right")]
+        for key, (moments, values) in record.series.items():
+            if key[0] == rank:
+                record.series[key] = Series(moments + amounts[np.searchsorted(changes, moments, "right")], values)
         facts = record.facts[rank]
         facts["end"], facts["clock_correction"] = facts["end"] + int(amounts[-1]), int(amounts[-1])
     if early := np.count_nonzero(is_whole & (messages["end"] < messages["start"])):

@@ -1,4 +1,4 @@
-"""Open a record's folder, or a trace."""
+"""Read a record's folder, or an OTF2 trace."""
 
 import os
 import re
@@ -10,13 +10,13 @@ from pathlib import Path
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import plain
 from tricore_instrumentation.reader.builder import build
-from tricore_instrumentation.reader.files import RankFile, read_file
 from tricore_instrumentation.reader.json_shapes import Misfit
 from tricore_instrumentation.reader.model import Record
+from tricore_instrumentation.reader.rank_file import RankFile, read_file
 
 
 def _files(folder: Path) -> dict[int, RankFile]:
-    """Those that can be read, and belong to the run that most of them do."""
+    """The ranks' files that can be read. If they come from several runs, only the run with the most files is kept."""
     try:
         paths = {int(m[1]): path for path in folder.iterdir() if (m := re.fullmatch(r"rank-(\d+)\.tcr", path.name))}
         paths = {rank: path for rank, path in paths.items() if path.is_file()}  # A pipe or a device has no end.
@@ -29,16 +29,22 @@ def _files(folder: Path) -> dict[int, RankFile]:
         what = "is too damaged to read" if paths else "is not a record: it has no rank-N.tcr. Make one with --record"
         raise TricoreError(f"{folder} {what}.")
     [(run, _)] = runs.most_common(1)
-    own = {rank: file for rank, file in files.items() if (file.facts.get("run"), file.facts.get("rank")) == (run, rank)}
-    for file in own.values():
+    files = {rank: f for rank, f in files.items() if (f.facts.get("run"), f.facts.get("rank")) == (run, rank)}
+    for file in files.values():
         file.check()
-    if len({file.facts["ranks"] for file in own.values()}) != 1:
+    if len({file.facts["ranks"] for file in files.values()}) != 1:
         raise Misfit("the files' ranks do not make one job")
-    return own
+    return files
 
 
 def read_record(path: str | os.PathLike[str]) -> Record:
-    """Read the folder that `--record` made, or an OTF2 trace. `problems` says what is missing from a damaged one."""
+    """Read the `Record` at `path`: a folder that `--record` made, or an OTF2 trace.
+
+    A damaged record is read as far as it can be, and its `problems` say what is missing. It raises a `TricoreError`
+    if nothing can be read.
+
+    >>> read_record("run1").messages["bytes"].sum()  # doctest: +SKIP
+    """
     place = Path(path)
     if not (anchors := [place] if place.suffix == ".otf2" else sorted(place.glob("*.otf2"))):
         folder = place.parent if place.suffix == ".tcr" else place

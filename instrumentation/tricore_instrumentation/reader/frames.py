@@ -1,4 +1,4 @@
-"""The frames of a record's sampled stacks, which a rank's file keeps as texts."""
+"""Decode the frames of sampled stacks, which a rank's file stores as texts."""
 
 import json
 from collections.abc import Mapping
@@ -12,9 +12,9 @@ _FRAME = (range(NO_FRAME, 1 << 62), str, str, range(1 << 31), bool)
 
 
 def add_stack(text: int, texts: Mapping[int, str], frames: Mapping[Frame, int]) -> int:
-    """The number of a stack's innermost frame. `frames` must number those that it has not seen, callers first.
+    """Add a stack's frames to the `Numbering` in `frames`, callers first, and return the innermost one's number.
 
-    A stack of which any part was in a lost chunk is `NO_FRAME`.
+    It returns `NO_FRAME` if any part of the stack was in a lost chunk.
     """
     stack: list[list[Any]] = []
     while text != NO_FRAME:

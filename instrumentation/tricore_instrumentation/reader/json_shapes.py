@@ -1,8 +1,7 @@
-"""Check JSON against a shape.
+"""Check parsed JSON against a schema.
 
-A shape is a type; a range of whole numbers; a frozenset of words; `[shape]`, for a list of any length; a tuple, for a
-list of just those; `{str: shape}`, for any keys; a dictionary of keys, which may be absent if they end in "?"; or
-`OrNone` or `Between`.
+A schema is a type; a range of integers; a frozenset of strings; `[schema]` for a list of any length; a tuple for a list
+of fixed length; `{str: schema}` for any keys; a dictionary whose keys end in "?" if optional; `OrNone`; or `Between`.
 """
 
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ COUNT = range(1 << 63)
 
 @dataclass(frozen=True)
 class OrNone:
-    shape: Any
+    schema: Any
 
 
 @dataclass(frozen=True)
@@ -30,37 +29,37 @@ AMOUNT, POSITIVE = Between(0, 1e30), Between(1e-30, 1e30)
 
 
 class Misfit(ValueError):
-    """Its message says which value is wrong."""
+    """A value does not fit its schema. The message says which value."""
 
 
-def check(value: Any, shape: Any, where: str) -> None:
-    match shape:
+def check(value: Any, schema: Any, where: str) -> None:
+    match schema:
         case OrNone(inner):
             return None if value is None else check(value, inner, where)
         case range():
-            fits = type(value) is int and value in shape
+            fits = type(value) is int and value in schema
         case Between(least, most):
             fits = type(value) in (int, float) and least <= value <= most
         case frozenset():
-            fits = type(value) is str and value in shape
+            fits = type(value) is str and value in schema
         case list() | tuple():
-            fits = type(value) is list and (type(shape) is list or len(value) == len(shape))
+            fits = type(value) is list and (type(schema) is list or len(value) == len(schema))
             for k, item in enumerate(value if fits else ()):
-                check(item, shape[0 if type(shape) is list else k], f"{where}[{k}]")
+                check(item, schema[0 if type(schema) is list else k], f"{where}[{k}]")
         case dict():
             if fits := type(value) is dict:
-                _check_keys(value, shape, where)
-        case _ if shape is float:  # Any at all, even NaN.
+                _check_keys(value, schema, where)
+        case _ if schema is float:  # Any number, even NaN.
             fits = type(value) is float or (type(value) is int and abs(value) < 1e300)
         case _:
-            fits = isinstance(value, shape)
+            fits = isinstance(value, schema)
     if not fits:
         found = f"a {type(value).__name__}" if type(value) in (list, dict) else repr(value)
         raise Misfit(f"{plain(where):.200} is {found:.60}")
 
 
-def _check_keys(value: dict[str, Any], shape: dict[Any, Any], where: str) -> None:
-    for key, inner in shape.items():
+def _check_keys(value: dict[str, Any], schema: dict[Any, Any], where: str) -> None:
+    for key, inner in schema.items():
         for name in value if key is str else [key.removesuffix("?")]:
             if name in value:
                 check(value[name], inner, f"{where}.{name}")

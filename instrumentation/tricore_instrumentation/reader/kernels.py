@@ -1,4 +1,4 @@
-"""The compiler's report in a record."""
+"""Read the compiler's report from a record's facts."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ from tricore_instrumentation.reader.model import Record
 
 
 def compiled_kernels(record: Record) -> list[dict[str, Any]]:
-    """Each compiled form of each kernel, from the rank that has most of its points. The largest come first."""
-    everywhere = [kernel for facts in record.facts.values() for kernel in facts.get("kernels", [])]
-    forms: dict[str, dict[str, Any]] = {}
-    for kernel in sorted(everywhere, key=lambda kernel: -kernel["points"]):
-        forms.setdefault(repr(kernel | dict.fromkeys(("points", "flops", "bytes"))), kernel)
-    return list(forms.values())
+    """Each compiled variant of each kernel, from the rank that ran it on the most points. The largest come first."""
+    kernels = [kernel for facts in record.facts.values() for kernel in facts.get("kernels", [])]
+    variants: dict[str, dict[str, Any]] = {}
+    for kernel in sorted(kernels, key=lambda kernel: -kernel["points"]):
+        variants.setdefault(repr(kernel | dict.fromkeys(("points", "flops", "bytes"))), kernel)
+    return list(variants.values())

@@ -1,4 +1,4 @@
-"""A run as arrays. Times are nanoseconds since the first rank started, on rank 0's clock, or -1 where not known."""
+"""`Record`, which holds a run as arrays, and the types of its tables."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,7 +22,7 @@ def columns(small: str, large: str, flags: str = "") -> np.dtype[np.void]:
 
 
 def _moments(*names: str) -> str:
-    """Where a moment of an operation happened: on which track, and in which call."""
+    """The columns that say where each named moment of an operation happened: on which track, and in which site."""
     return " ".join(f"{name}_track {name}_site" for name in names)
 
 
@@ -54,12 +54,12 @@ class Frame(NamedTuple):
     """A line of a function, under one stack of callers. A caller comes before the frames that it calls."""
 
     caller: int
-    """Or -1, for the outermost."""
+    """The number of the calling frame, or -1 for the outermost."""
     function: str
     file: str
     line: int
     is_own: bool
-    """Whether it is the program's, and not that of an installed package."""
+    """Whether the frame is in the program's code, and not in an installed package."""
 
 
 class Track(NamedTuple):
@@ -79,7 +79,11 @@ class Series(NamedTuple):
 
 @dataclass
 class Record:
-    """Tables are NumPy structured arrays. Their `track`, `site` and `communicator` index the lists of those names."""
+    """A recorded run, as `read_record` returns it.
+
+    Its tables are NumPy structured arrays, whose `track`, `site` and `communicator` columns index the lists of those
+    names. Times are nanoseconds since the first rank started, on rank 0's clock, or -1 where they are not known.
+    """
 
     ranks: int
     sites: list[Site]
@@ -88,9 +92,9 @@ class Record:
     energy: Energy
     totals: Table
     spans: Table
-    """By track, and then by start. `parent` is the row of the span that it lies in, or -1."""
+    """Sorted by track, and then by start. `parent` is the row of the enclosing span, or -1."""
     messages: Table
-    """A send has its `start` and is `sent`; a receive is `posted` and has its `end`."""
+    """The send lasts from `start` to `sent`, and the receive from `posted` to `end`."""
     collectives: Table
     """A row for each rank that takes part."""
     transfers: Table
@@ -98,17 +102,17 @@ class Record:
     allocations: Table
     communicators: list[tuple[int, ...]]
     texts: list[str]
-    """What `operation` and `file` index."""
+    """The strings that the columns `operation` and `file` index."""
     series: dict[tuple[int, str], Series] = field(default_factory=dict)
-    """By rank and name."""
+    """Sampled values, such as counters, memory and energy, by rank and name."""
     facts: dict[int, dict[str, Any]] = field(default_factory=dict)
     """For each rank that can be read: the command, settings, versions, machine, start, end and overhead."""
     problems: list[str] = field(default_factory=list)
-    """What is missing, in words."""
+    """Sentences that say what is missing from the record."""
     open_receives: Table = field(default_factory=lambda: table(MESSAGES))
-    """Those that were posted and never ended. `sender` is whom they asked for, or -1 for anybody."""
+    """Receives that were posted and never completed. `sender` is the source that was asked for, or -1 for any."""
     samples: Table = field(default_factory=lambda: table(SAMPLES))
-    """Of the main threads' stacks. Each stands for so many `nanoseconds`, and gives the innermost of the `frames`."""
+    """Samples of the main threads' stacks. Each stands for its `nanoseconds`, and `frame` is its innermost frame."""
     frames: list[Frame] = field(default_factory=list)
     window: Window | None = None
     """The part of the run that the tables have been restricted to, if any."""
@@ -124,7 +128,7 @@ class Record:
 
     @property
     def warnings(self) -> list[str]:
-        """Those that any rank gave while it ran, each once."""
+        """The distinct warnings that the ranks gave while they ran."""
         return list(dict.fromkeys(text for facts in self.facts.values() for text in facts.get("warnings", ())))
 
     @cached_property
@@ -133,13 +137,13 @@ class Record:
 
     @cached_property
     def main_tracks(self) -> dict[int, int]:
-        """For each rank, its first thread."""
+        """The number of each rank's main thread's track."""
         threads = [(track.rank, number) for number, track in enumerate(self.tracks) if track.kind == "thread"]
         return dict(reversed(threads))
 
     @property
     def nanoseconds(self) -> int:
-        """When the last rank ends."""
+        """The time at which the last rank ends."""
         return max((int(facts["end"]) for facts in self.facts.values()), default=0)
 
     def on_track(self, track: int) -> Table:
@@ -152,7 +156,7 @@ class Record:
 
 
 def table(kind: np.dtype[np.void], length: int = 0, /, **given: Any) -> Table:
-    """Columns that are not given are unknown."""
+    """A new table with the `given` columns. All others are filled with `UNKNOWN`."""
     rows = np.full(length * kind.itemsize, UNKNOWN, np.int8).view(kind)
     for name, column in given.items():
         rows[name] = column
@@ -160,5 +164,5 @@ def table(kind: np.dtype[np.void], length: int = 0, /, **given: Any) -> Table:
 
 
 def joined(kind: np.dtype[np.void], parts: list[Table]) -> Table:
-    # As plain bytes, which NumPy copies several times faster than it copies fields.
+    # Concatenate plain bytes, which NumPy copies several times faster than structured rows.
     return np.concatenate([part.view(np.uint8) for part in (table(kind), *parts)]).view(kind)

@@ -1,4 +1,4 @@
-"""Join each operation's marks, and each send with its receive."""
+"""Join the marks of each operation's start and end into one row, and match each send with its receive."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from tricore_instrumentation.record.timeline import Mark
 
 
 class Marks(NamedTuple):
-    """One rank's, with the whole record's numbers for tracks, sites and texts."""
+    """One rank's marks by column. Tracks and sites have the whole record's numbers, and texts still the file's."""
 
     what: Integers
     time: Integers
@@ -19,7 +19,7 @@ class Marks(NamedTuple):
     track: Integers
 
     def rows(self, *kinds: Mark) -> Integers:
-        """In the order in which the operations began."""
+        """The rows of the marks of these kinds, in the order in which their operations began."""
         rows = np.flatnonzero(1 << self.what & sum(1 << kind for kind in kinds))
         return rows[np.argsort(self.number[rows], kind="stable")]
 
@@ -44,24 +44,23 @@ def sends(marks: Marks, rank: int) -> Table:
 
 
 def receives(marks: Marks, rank: int) -> Table:
-    """One whose end was not seen still takes its turn, with what was asked for in place of what came."""
+    """A rank's receives. An unfinished one keeps its place in the order, with the source and tag that it asked for."""
     ends, posts = marks.rows(Mark.RECEIVE), marks.rows(Mark.POST)
     open_ended = posts[marks.partners(posts, Mark.RECEIVE, Mark.DONE) < 0]
     rows = np.append(ends, open_ended)
     rows = rows[np.argsort(marks.number[rows], kind="stable")]
     columns = dict(zip(("communicator", "sender", "tag", "bytes"), marks.values[:, rows], strict=False))
     columns |= marks.moment("end", np.where(marks.what[rows] == Mark.RECEIVE, rows, UNKNOWN))
-    return table(
-        MESSAGES, len(rows), receiver=rank, **columns, **marks.moment("posted", marks.partners(rows, Mark.POST))
-    )
+    columns |= marks.moment("posted", marks.partners(rows, Mark.POST))
+    return table(MESSAGES, len(rows), receiver=rank, **columns)
 
 
-def doubtful(received: Table) -> list[int]:
-    """The ranks that went on receiving after a receive from any sender, or of any tag, whose end was not seen."""
-    blind = received[(received["end"] < 0) & ((received["sender"] < 0) | (received["tag"] < 0))]
+def possibly_mismatched(received: Table) -> list[int]:
+    """The ranks that went on receiving after a wildcard receive whose end was not recorded."""
+    wild = received[(received["end"] < 0) & ((received["sender"] < 0) | (received["tag"] < 0))]
     last = np.full(received["receiver"].max(initial=0) + 1, UNKNOWN)
     np.maximum.at(last, received["receiver"], np.where(received["end"] < 0, UNKNOWN, received["posted"]))
-    return sorted(set(blind["receiver"][blind["posted"] < last[blind["receiver"]]].tolist()))
+    return sorted(set(wild["receiver"][wild["posted"] < last[wild["receiver"]]].tolist()))
 
 
 def collectives(marks: Marks, rank: int) -> Table:
@@ -77,7 +76,7 @@ def transfers(marks: Marks, rank: int) -> Table:
 
 
 def groups(*keys: Integers) -> Integers:
-    """A number for each row, from 0, which is equal where all keys are."""
+    """Number the distinct combinations of the keys from 0, and return each row's number."""
     order = np.lexsort(keys)
     is_new = np.zeros(len(order), bool)
     for key in keys:
@@ -96,16 +95,16 @@ def ordinals(keys: Integers) -> Integers:
 
 
 def matched(sent: Table, received: Table, sure_until: Integers) -> Table:
-    """MPI delivers a channel's messages in order, so its kth send is its kth receive. Others stay halves.
+    """Fill in each send's receive. MPI keeps the order within a channel, so its kth send matches its kth receive.
 
-    After a rank's `sure_until`, some of its messages are lost, and so is the count.
+    Unmatched sends and receives keep a row each. None is matched after its rank's `sure_until`, where chunks were lost.
     """
     channel = groups(*(np.append(sent[key], received[key]) for key in ("tag", "communicator", "receiver", "sender")))
-    out, back = channel[: len(sent)], channel[len(sent) :]
-    counts = np.bincount(out[sent["start"] < sure_until[sent["sender"]]], minlength=channel.max(initial=0) + 1)
-    firsts, turn = np.searchsorted(np.sort(out), back), ordinals(back)
-    has_send = (turn < counts[back]) & (received["end"] < sure_until[received["receiver"]])
-    rows = np.argsort(out, kind="stable")[(firsts + turn)[has_send]]
+    sent_on, received_on = channel[: len(sent)], channel[len(sent) :]
+    counts = np.bincount(sent_on[sent["start"] < sure_until[sent["sender"]]], minlength=channel.max(initial=0) + 1)
+    firsts, turn = np.searchsorted(np.sort(sent_on), received_on), ordinals(received_on)
+    has_send = (turn < counts[received_on]) & (received["end"] < sure_until[received["receiver"]])
+    rows = np.argsort(sent_on, kind="stable")[(firsts + turn)[has_send]]
     for column in (f"{moment}{part}" for moment in ("posted", "end") for part in ("", "_site", "_track")):
         sent[column][rows] = received[column][has_send]
     alone = ~has_send & (received["end"] >= 0)

@@ -3,11 +3,7 @@
 import json
 from typing import Any
 
-from tricore_instrumentation.export.otf import (
-    CALL_PATH,
-    KIND,
-    otf2,
-)
+from tricore_instrumentation.reader.otf_library import CALL_PATH, KIND, otf2
 
 
 def _describe(region: Any) -> tuple[str, str, str, int]:
@@ -26,11 +22,8 @@ class Definitions:
         self.is_ours = any(attribute.name == CALL_PATH for attribute in definitions.attributes)
         self._regions = {region: _describe(region) for region in definitions.regions}
         self.described = self._regions.__getitem__
-        lists = [
-            g
-            for g in definitions.groups
-            if g.group_type == otf2.GroupType.COMM_LOCATIONS and g.paradigm == otf2.Paradigm.MPI
-        ]
+        wanted = otf2.GroupType.COMM_LOCATIONS, otf2.Paradigm.MPI
+        lists = [group for group in definitions.groups if (group.group_type, group.paradigm) == wanted]
         processes = [g for g in definitions.location_groups if g.location_group_type == otf2.LocationGroupType.PROCESS]
         self.processes = [location.group for location in lists[0].members] if lists else processes
         self._ranks = {group: rank for rank, group in enumerate(self.processes)}
@@ -40,7 +33,7 @@ class Definitions:
         return self._ranks.get(location.group, self._ranks.get(location.group.creating_location_group))
 
     def communicator(self, comm: Any, location: Any) -> tuple[str, list[int]]:
-        """Its name in the form that records have, and the ranks that its peers' numbers stand for."""
+        """The communicator's name in a record's form, and the world rank of each of its peers."""
         key = comm, self.rank_of(location) or 0
         if key not in self._comms:
             sides = [comm.groupA, comm.groupB] if isinstance(comm, otf2.definitions.InterComm) else [comm.group]

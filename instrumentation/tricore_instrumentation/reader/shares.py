@@ -1,4 +1,4 @@
-"""Share time, energy and counters among the sites."""
+"""Attribute time, energy and counters to sites. A site's "own" amount is exclusive: its children's is left out."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -20,9 +20,9 @@ def sums(keys: ArrayLike, values: ArrayLike, count: int) -> Reals:
 
 
 def own_share(record: Record, track: int, growth: Series | None = None) -> Reals:
-    """For each site, how much a rising series, by default the time, grew while the track was in it and no deeper.
+    """For each site, how much `growth` (by default, the time) rose while it was the track's innermost site.
 
-    The root has what fell outside all spans. Only what lies in the record's window counts.
+    The root gets what fell outside all spans. Only what lies in the record's window counts.
     """
     spans, facts = record.on_track(track), record.facts[record.tracks[track].rank]
     starts, ends = np.append(spans["start"], facts["start"]), np.append(spans["end"], facts["end"])
@@ -35,16 +35,16 @@ def own_share(record: Record, track: int, growth: Series | None = None) -> Reals
     return sums(np.append(spans["site"], 0), amounts, count) - sums(outer, amounts[:-1], count)
 
 
-def inclusive(record: Record, own: Reals) -> Reals:
-    """Add to each site all that was issued inside it. Sites are the last axis."""
-    total = own.copy()
+def inclusive(record: Record, exclusive: Reals) -> Reals:
+    """Turn exclusive amounts into inclusive ones, by adding each site's descendants. Sites are the last axis."""
+    total = exclusive.copy()
     for number in range(len(record.sites) - 1, 0, -1):
         total[..., record.sites[number].parent] += total[..., number]
     return total
 
 
 def own_seconds(record: Record, rank: int) -> Reals:
-    """Of a rank's main thread. With no timeline, they are the totals, less those of the children."""
+    """Each site's exclusive seconds on a rank's main thread. Without a timeline, they come from the totals."""
     if rank in record.main_tracks and record.facts[rank]["timeline"]:
         return own_share(record, record.main_tracks[rank]) / 1e9
     rows = record.totals[record.totals["rank"] == rank]
@@ -56,7 +56,7 @@ def own_seconds(record: Record, rank: int) -> Reals:
 
 
 def node_energy(record: Record) -> dict[tuple[int, str], Series]:
-    """By a node's lowest rank and a component, the joules so far."""
+    """The cumulative joules of each node and component. A node is named by its lowest rank."""
     parts: dict[int, dict[str, Series]] = defaultdict(dict)
     cards: dict[int, set[str]] = defaultdict(set)
     for (rank, name), series in record.series.items():
@@ -65,16 +65,16 @@ def node_energy(record: Record) -> dict[tuple[int, str], Series]:
     for facts in record.facts.values():
         cards[facts.get("leader", 0)].update(facts.get("energy", {}).get("cards", []))
     found = {}
-    for leader, own in parts.items():
-        times = np.unique(next(iter(own.values())).times)
-        for component, mix in weights(own.keys(), cards[leader]).items():
-            joules = np.sum([sign * own[part].at(times) for part, sign in mix.items()], axis=0)
+    for leader, by_part in parts.items():
+        times = np.unique(next(iter(by_part.values())).times)
+        for component, mix in weights(by_part.keys(), cards[leader]).items():
+            joules = np.sum([sign * by_part[part].at(times) for part, sign in mix.items()], axis=0)
             found[leader, component] = Series(times, joules - joules[0])
     return found
 
 
 def power(record: Record) -> dict[tuple[int, str], Series]:
-    """The same, as the mean watts from each time to the next."""
+    """The mean watts from each reading to the next, with the keys of `node_energy`."""
     return {
         key: Series(times[:-1], np.diff(joules) / np.diff(times) * 1e9)
         for key, (times, joules) in node_energy(record).items()
@@ -84,17 +84,17 @@ def power(record: Record) -> dict[tuple[int, str], Series]:
 def _rank_energy(joules: Series, idle_watts: float, cpu: list[Series | None]) -> list[Series]:
     """Share a node's joules among its ranks: the idle part evenly, and the rest by their CPU time between readings."""
     times, used = joules.times, np.diff(joules.values)
-    busy = np.array([np.diff(own.at(times)) if own else np.zeros(len(used)) for own in cpu]).clip(min=0)
+    busy = np.array([np.diff(seconds.at(times)) if seconds else np.zeros(len(used)) for seconds in cpu]).clip(min=0)
     busy += 1e-12  # While no rank runs, they share evenly.
     idle = np.minimum(used, idle_watts * np.diff(times) / 1e9)
     parts = idle / len(cpu) + (used - idle) * busy / busy.sum(axis=0)
-    return [Series(times, np.append(0, np.cumsum(own))) for own in parts]
+    return [Series(times, np.append(0, np.cumsum(part))) for part in parts]
 
 
 def own_joules(record: Record) -> dict[str, Reals]:
-    """By component, for each site. Each rank's part of its node's energy follows its main thread.
+    """Each site's exclusive joules, by component. A rank's part of its node's energy goes to its main thread's sites.
 
-    CPUs and DRAM go by the ranks' CPU time. Nothing says who used a GPU or a board, so they are split evenly.
+    The CPUs' and DRAM's energy is split among ranks by CPU time. That of a GPU or the board is split evenly.
     """
     found: dict[str, Reals] = defaultdict(lambda: np.zeros(len(record.sites)))
     nodes: dict[int, list[int]] = defaultdict(list)
@@ -106,8 +106,8 @@ def own_joules(record: Record) -> dict[str, Reals]:
         if ranks := nodes[leader]:
             idle = (record.facts[leader]["energy"]["idle_watts"] or {}).get(component, 0)
             cpu = [counters.get((rank, "CPU seconds")) if component in ("cpu", "dram") else None for rank in ranks]
-            for rank, own in zip(ranks, _rank_energy(series, idle, cpu), strict=True):
-                found[component] += own_share(record, record.main_tracks[rank], own)
+            for rank, joules in zip(ranks, _rank_energy(series, idle, cpu), strict=True):
+                found[component] += own_share(record, record.main_tracks[rank], joules)
     return dict(found)
 
 
@@ -118,16 +118,16 @@ def rank_counters(record: Record) -> dict[tuple[int, str], Series]:
         if name.startswith("thread/"):
             threads[rank, name.rpartition("/")[2]].append(series)
     found = {}
-    for key, own in threads.items():
-        sampled = [*own, *filter(None, [record.series.get((key[0], "memory/resident"))])]
+    for key, per_thread in threads.items():
+        sampled = [*per_thread, *filter(None, [record.series.get((key[0], "memory/resident"))])]
         ticks = np.unique(np.concatenate([series.times for series in sampled]))
-        held = [np.append(0, values)[np.searchsorted(times, ticks, "right")] for times, values in own]
+        held = [np.append(0, values)[np.searchsorted(times, ticks, "right")] for times, values in per_thread]
         found[key] = Series(ticks, np.sum(held, axis=0))
     return found
 
 
 def own_counters(record: Record) -> dict[str, Reals]:
-    """By name, for each site. All of a rank's threads count, wherever its main thread was."""
+    """Each site's exclusive counts, by counter. All of a rank's threads are charged to its main thread's site."""
     found: dict[str, Reals] = defaultdict(lambda: np.zeros(len(record.sites)))
     for (rank, name), series in rank_counters(record).items():
         found[name] += own_share(record, record.main_tracks[rank], series)

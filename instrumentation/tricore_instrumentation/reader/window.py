@@ -1,4 +1,4 @@
-"""The part of a run that is judged, as intervals of time on each rank."""
+"""`Window`, the part of a run that is analysed, and the arithmetic of the time intervals that it consists of."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,14 +11,14 @@ Integers = NDArray[np.int64]
 
 
 def ragged(firsts: Integers, stops: Integers) -> tuple[Integers, Integers]:
-    """All numbers of some ranges, one after another, with the range that each belongs to."""
+    """Concatenate the ranges from `firsts` to `stops`. Returns the index of each number's range, and the numbers."""
     counts = np.maximum(stops - firsts, 0)
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) + (firsts - np.cumsum(counts) + counts)[owners]
 
 
 class Intervals(NamedTuple):
-    """Intervals of one axis, in order, which do not overlap. `union` makes them."""
+    """Sorted, disjoint intervals. `union` makes them from any others."""
 
     lo: Integers
     hi: Integers
@@ -28,7 +28,7 @@ class Intervals(NamedTuple):
         return int((self.hi - self.lo).sum())
 
     def covered(self, points: ArrayLike, growth: Callable[[Any], Any] = np.asarray) -> NDArray[Any]:
-        """A clock that runs only inside the intervals. With `growth`, it counts that rising function and not time."""
+        """The intervals' length up to each point or, with `growth`, how much that function rose inside them."""
         if not len(self.lo):
             return np.zeros(np.shape(points), np.int64)
         rows = np.searchsorted(self.lo[1:], points, "right") if len(self.lo) > 1 else 0
@@ -44,7 +44,7 @@ class Intervals(NamedTuple):
         return np.asarray(np.searchsorted(self.lo, points, "right") > np.searchsorted(self.hi, points, "right"))
 
     def cut(self, lo: Integers, hi: Integers) -> tuple[Integers, Integers, Integers]:
-        """The parts of some other intervals that lie inside these: whose each is, its start and its end."""
+        """Intersect other intervals with these. Returns each piece's index among the others, its start and its end."""
         owners, rows = ragged(np.searchsorted(self.hi, lo, "right"), np.searchsorted(self.lo, hi))
         return owners, np.maximum(lo[owners], self.lo[rows]), np.minimum(hi[owners], self.hi[rows])
 
@@ -64,25 +64,24 @@ def union(starts: ArrayLike, ends: ArrayLike) -> Intervals:
 
 @dataclass(frozen=True)
 class Window:
-    """`start` and `end` are in seconds on the record's clock."""
+    """The part of a run that is analysed. `start` and `end` are in seconds on the record's clock."""
 
     name: str
     """Such as "the main loop", or "the region 'solve'"."""
     start: float
     end: float
     seconds: float
-    """Its length, which is the base of all shares. It is less than `end - start` if the window has gaps."""
+    """Its length, to which all percentages refer. It is less than `end - start` if the window has gaps."""
     intervals: Mapping[int, Intervals] = field(repr=False)
-    """By rank, in nanoseconds."""
+    """Each rank's intervals, in nanoseconds."""
 
     def as_json(self) -> dict[str, Any]:
         return {"name": self.name, "start": self.start, "end": self.end, "seconds": self.seconds}
 
     @classmethod
     def of(cls, name: str, intervals: Mapping[int, Intervals], nanoseconds: int | None = None) -> "Window":
-        """By default it lasts for as long as any rank is in it."""
+        """Make a window from each rank's intervals. By default its length is the time for which any rank is in it."""
         anyone = union(*map(np.concatenate, zip(*intervals.values(), strict=True)))
         start, end = (int(anyone.lo[0]), int(anyone.hi[-1])) if len(anyone.lo) else (0, 0)
-        return cls(
-            name, start / 1e9, end / 1e9, (anyone.length if nanoseconds is None else nanoseconds) / 1e9, intervals
-        )
+        length = anyone.length if nanoseconds is None else nanoseconds
+        return cls(name, start / 1e9, end / 1e9, length / 1e9, intervals)

@@ -1,21 +1,17 @@
-"""The recorder. It imports no NumPy, so a recorded program can still set that up before it does."""
+"""Record a run. Nothing here imports NumPy, so that a recorded program can still configure it before importing it.
 
-from tricore_instrumentation.record import streams, timeline
+Start with `recorder`, which opens and closes a recording. An event takes this path:
+
+    annotations, intercept or the engine   enter a site
+    sites (with spans.ll)                  add to the site's totals, which are always kept
+    timeline                               buffers the event, if a timeline is being recorded
+    writer                                 drains the buffers, and appends them to the rank's file as `chunks`
+"""
+
+from tricore_instrumentation.record import streams
 from tricore_instrumentation.record.annotations import counter, region
-from tricore_instrumentation.record.sites import Kind, Site, current, totals
+from tricore_instrumentation.record.sites import Site, current, totals
 from tricore_instrumentation.record.summary import Summary, summarise
 from tricore_instrumentation.record.sweeps import draw_sweeps
 
-__all__ = [
-    "Kind",
-    "Site",
-    "Summary",
-    "counter",
-    "current",
-    "draw_sweeps",
-    "region",
-    "streams",
-    "summarise",
-    "timeline",
-    "totals",
-]
+__all__ = ["Site", "Summary", "counter", "current", "draw_sweeps", "region", "streams", "summarise", "totals"]

@@ -1,4 +1,4 @@
-"""The user's own regions and counters."""
+"""The regions and counters with which users annotate their programs."""
 
 import sys
 from collections.abc import Callable
@@ -6,11 +6,11 @@ from functools import cache, lru_cache, wraps
 from time import perf_counter_ns
 from typing import ParamSpec, TypeVar
 
-from tricore_instrumentation.record.sites import MOST_SITES, Source, Span, counters, here, spans
+from tricore_instrumentation.record.sites import MOST_SITES, Source, Span, counters, load_span_code, per_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
-#: Such functions enter a region for their caller, whose line is its source.
+#: Functions with these names enter a region for their caller, so the region's source is the caller's line.
 _ON_BEHALF = ("__enter__", "enter_context")
 
 
@@ -22,11 +22,13 @@ class Region(Span):
         _load()
 
     def find(self) -> int:
-        """The address of its site under the present one. Entering calls this where it has not been before."""
-        parent, caller = here.thread.site, sys._getframe(1)
+        """The address of this region's site under the current one. spans.ll calls it on the first entry there."""
+        parent, caller = per_thread.thread.site, sys._getframe(1)
         while caller.f_code.co_name in _ON_BEHALF and caller.f_back:
             caller = caller.f_back
-        site = parent.adopt(self.key, "region", self.key, self._source or (caller.f_code.co_filename, caller.f_lineno))
+        site = parent.add_child(
+            self.key, "region", self.key, self._source or (caller.f_code.co_filename, caller.f_lineno)
+        )
         if site.name == self.key:
             parent.regions[self.key] = site.address
         return site.address
@@ -45,23 +47,32 @@ class Region(Span):
 
 @cache
 def _load() -> None:
-    spans().define(Region, "__enter__", "enter_region")
-    spans().define(Region, "__exit__", "leave", is_static=True)
+    load_span_code().define(Region, "__enter__", "enter_region")
+    load_span_code().define(Region, "__exit__", "leave", is_static=True)
 
 
 @lru_cache(maxsize=4096)
 def region(name: str) -> Region:
-    """A named span of the user's program, as a context manager or a decorator. Regions nest."""
+    """Time a part of the program under `name`. The result is a context manager and a decorator, and regions nest.
+
+    It raises `TypeError` if `name` is not a string.
+
+    >>> with region("solve"):  # doctest: +SKIP
+    ...     solver.run()
+    """
     if not isinstance(name, str):
         raise TypeError('A region needs a name, as in region("solve").')
     return Region(name)
 
 
 def counter(name: str, value: float) -> None:
-    """Note the present value of one of the user's own quantities."""
+    """Record the current `value` of a quantity under `name`, as in `counter("residual", norm)`.
+
+    The summary shows the last value, and a timeline all of them. It raises `TypeError` if `name` is not a string.
+    """
     if not isinstance(name, str):
         raise TypeError('A counter needs a name, as in counter("residual", value).')
-    value, thread = float(value), here.thread
+    value, thread = float(value), per_thread.thread
     if name in counters or len(counters) < MOST_SITES:
         counters[name] = value
     thread.track.sample(f"counter/{name}", perf_counter_ns(), value, thread.site.number)

@@ -1,4 +1,4 @@
-"""A rank's file is a run of chunks. Each can be found, checked and read without the others.
+"""The record format. A rank's file is a sequence of chunks, each of which can be found, checked and read alone.
 
     magic | version | sequence | length | CRC-32 of those and the payload | payload
 
@@ -21,10 +21,10 @@ from tricore_instrumentation.record.timeline import MARK_WORDS
 
 VERSION = 2
 MAGIC = b"\x89TCR"
-#: For each kind of table, its columns, and those that hold differences.
+#: For each kind of table: the number of its columns, and which of them are stored as differences.
 TABLES = {"spans": (2, (1,)), "marks": (MARK_WORDS, (1, 3))}
 _HEAD, _CHECK = struct.Struct("<4sHII"), struct.Struct("<I")
-#: A file may unpack to so many bytes, and so many times its own size. The recorder's come nowhere near either.
+#: A file may inflate to _MOST_SPARE bytes plus _MOST_RATIO times its size. Real records stay far below that.
 _MOST_SPARE, _MOST_RATIO = 1 << 26, 256
 
 
@@ -40,28 +40,28 @@ def file_name(rank: int) -> str:
 
 
 @cache
-def _split() -> Callable[..., None]:
+def _splitter() -> Callable[..., None]:
     address = Library("planes.ll", {}, optimise=True).address("split")
     return PYFUNCTYPE(None, c_void_p, c_int64, c_int64, c_int64, c_void_p)(address)
 
 
 def prepare() -> None:
-    """Load the machine code that `encode` needs, which takes a tenth of a second."""
-    _split()
+    """Compile the machine code that `encode` needs ahead of time, since that takes a tenth of a second."""
+    _splitter()
 
 
 def _planes(kind: str, words: Sequence[int]) -> Iterator[memoryview]:
-    """One column at a time, in one buffer, since fresh pages cost more than the work does."""
+    """Yield each column's byte planes. One buffer is reused, since fresh pages cost more than the splitting."""
     (columns, differenced), table = TABLES[kind], words if isinstance(words, array) else array("q", words)
     rows, start = len(table) // columns, table.buffer_info()[0]
     planes = create_string_buffer(8 * rows)
     for index in range(columns if rows else 0):
-        _split()(start + 8 * index, columns, rows, -(index in differenced), planes)
+        _splitter()(start + 8 * index, columns, rows, -(index in differenced), planes)
         yield memoryview(planes)
 
 
 def encode(sequence: int, notes: dict[str, Any], tables: Sequence[tuple[int, str, Sequence[int]]]) -> bytes:
-    """`tables` are a track's number, a kind of table, and its words row by row."""
+    """Make a chunk. Each of `tables` is a track's number, a kind of table, and its words row by row."""
     index = [(track, kind, len(words) // TABLES[kind][0]) for track, kind, words in tables]
     line = json.dumps(notes | {"tables": index}, separators=(",", ":")).encode()
     deflate, columns = zlib.compressobj(3), (column for _, kind, words in tables for column in _planes(kind, words))
@@ -71,23 +71,23 @@ def encode(sequence: int, notes: dict[str, Any], tables: Sequence[tuple[int, str
 
 
 def decode(content: bytes) -> Iterator[Chunk]:
-    """The chunks that are whole. A gap in their sequence shows that one was not."""
-    at, view, room = 0, memoryview(content), _MOST_SPARE + _MOST_RATIO * len(content)
+    """Yield the undamaged chunks of a file. A gap in their sequence numbers shows that one was skipped."""
+    at, view, budget = 0, memoryview(content), _MOST_SPARE + _MOST_RATIO * len(content)
     while 0 <= (at := content.find(MAGIC, at)) <= len(content) - _HEAD.size - _CHECK.size:
         _, version, sequence, length = _HEAD.unpack_from(content, at)
         start = at + _HEAD.size + _CHECK.size
         payload, [check] = view[start : start + length], _CHECK.unpack_from(content, at + _HEAD.size)
         if len(payload) < length or zlib.crc32(payload, zlib.crc32(view[at : at + _HEAD.size])) != check:
-            at, room = at + 1, room - len(payload) * (len(payload) == length)
-            if room < 0:  # Each false start costs a checksum.
+            at, budget = at + 1, budget - len(payload) * (len(payload) == length)
+            if budget < 0:  # Failed checksums count too, so that a file of false headers cannot take for ever.
                 return
             continue
         at = start + length
         if version > VERSION:
             yield Chunk(version, sequence, {}, view[:0])
             continue
-        whole = zlib.decompressobj().decompress(payload, room + 1)
-        if (room := room - len(whole)) < 0:
+        inflated = zlib.decompressobj().decompress(payload, budget + 1)
+        if (budget := budget - len(inflated)) < 0:
             raise ValueError(f"it unpacks to more than {_MOST_RATIO} times its size")
-        end = whole.index(b"\n")
-        yield Chunk(version, sequence, json.loads(whole[:end]), memoryview(whole)[end + 1 :])
+        end = inflated.index(b"\n")
+        yield Chunk(version, sequence, json.loads(inflated[:end]), memoryview(inflated)[end + 1 :])

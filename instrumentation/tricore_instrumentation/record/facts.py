@@ -1,4 +1,4 @@
-"""What was run, with what, and where."""
+"""Collect the facts that describe a run: its environment, its machine and its packages' versions."""
 
 import os
 import platform
@@ -41,8 +41,8 @@ def of_process() -> dict[str, Any]:
     }
 
 
-def of_program() -> dict[str, Any]:
-    """What changes as the program goes on: the packages that it has imported, and the CPUs that it is held to."""
+def changing_facts() -> dict[str, Any]:
+    """The facts that can change during a run: the versions of imported packages, and the CPU affinity."""
     versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _PACKAGES}
     if library := getattr(sys.modules.get("mpi4py.MPI"), "get_vendor", None):
         name, numbers = library()

@@ -1,4 +1,4 @@
-"""The few things that the ranks' recorders and meters do together. No call of theirs is recorded."""
+"""Communication among the ranks' recorders and energy meters. None of these MPI calls is recorded."""
 
 import os
 import socket
@@ -24,14 +24,14 @@ class ClockReading(NamedTuple):
 
 
 def _machine(root: Path) -> str:
-    """Containers on one machine have their own host names, but share its sensors, and this."""
+    """Identify the node by its boot ID, since containers that share its sensors have different host names."""
     with suppress(OSError):
         return (root / "proc/sys/kernel/random/boot_id").read_text().strip()
     return socket.gethostname()
 
 
 class Job:
-    """Collective. `world` is an mpi4py communicator, or None for a process on its own."""
+    """The ranks of a run. Creating it is collective. `world` is an mpi4py communicator, or None without MPI."""
 
     def __init__(self, world: Any, root: Path, meanwhile: Callable[[], None] = lambda: None) -> None:
         self._meanwhile = meanwhile
@@ -39,35 +39,37 @@ class Job:
             self._comm: Any = world.Dup() if world is not None and world.size > 1 else None
         self.rank: int = world.rank if self._comm else 0
         self.size: int = world.size if self._comm else 1
-        members = self.everyone((_machine(root), os.getpid()))
+        members = self.allgather((_machine(root), os.getpid()))
         first: dict[str, int] = {}
         #: For each rank, the lowest rank of its node.
         self.leaders = [first.setdefault(machine, rank) for rank, (machine, _) in enumerate(members)]
         self.leader = self.leaders[self.rank]
         self.processes_on_node = [pid for machine, pid in members if first[machine] == self.leader]
 
-    def everyone(self, value: T) -> list[T]:
+    def allgather(self, value: T) -> list[T]:
         if not self._comm:
             return [value]
-        self.meet()
+        self.barrier()
         with unrecorded():
             return list(self._comm.allgather(value))
 
-    def meet(self) -> None:
-        """A barrier at which early ranks sleep, and leave the cores and the power to the late ones."""
+    def barrier(self) -> None:
+        """Early ranks sleep here instead of spinning, which leaves the cores and the power to the late ones."""
         with unrecorded():
-            meeting = self._comm and self._comm.Ibarrier()
-            while meeting and not meeting.Test():
+            request = self._comm and self._comm.Ibarrier()
+            while request and not request.Test():
                 self._meanwhile()
                 time.sleep(0.001)
 
+    everyone, meet = allgather, barrier  # FORMER NAMES
+
     def read_clock(self) -> ClockReading:
-        """Nodes' leaders play ping-pong with rank 0, and then the other ranks with their leader."""
-        self.meet()
+        """Measure this rank's clock offset by ping-pong: each node's leader with rank 0, then the others with it."""
+        self.barrier()
         if not self._comm:
             return ClockReading(perf_counter_ns(), 0, 0)
         with unrecorded():
-            reading = self._ask() if self.rank else ClockReading(perf_counter_ns(), 0, 0)
+            reading = self._ping_server() if self.rank else ClockReading(perf_counter_ns(), 0, 0)
             leaders = sorted(set(self.leaders) - {0}) if self.rank == 0 else []
             for rank in leaders + [r for r, leader in enumerate(self.leaders) if leader == self.rank != r]:
                 self._comm.send(reading, rank)
@@ -76,18 +78,18 @@ class Job:
                     self._comm.send(perf_counter_ns(), rank)
         return reading
 
-    def _ask(self) -> ClockReading:
+    def _ping_server(self) -> ClockReading:
         server, trips = 0 if self.leader == self.rank else self.leader, []
-        theirs = self._receive(server)
+        servers_reading = self._receive(server)
         for _ in range(_PINGS):
             start = perf_counter_ns()
             self._comm.send(None, server)
             answer, end = self._receive(server), perf_counter_ns()
             trips.append(((end - start) // 2, answer - (start + end) // 2, end))
         error, offset, moment = min(trips)
-        if server == self.leader and abs(offset) <= error:  # A node has one clock, unless that is disproved.
+        if server == self.leader and abs(offset) <= error:  # Ranks of one node share a clock, unless shown otherwise.
             error = offset = 0
-        return ClockReading(moment, theirs.offset + offset, theirs.error + error)
+        return ClockReading(moment, servers_reading.offset + offset, servers_reading.error + error)
 
     def _receive(self, rank: int) -> Any:
         while not self._comm.Iprobe(rank):

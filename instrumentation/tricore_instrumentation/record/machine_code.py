@@ -1,8 +1,8 @@
-"""Where the engine shows the routines that it has compiled, so that a profile can count their instructions."""
+"""The hook through which a profile sees the engine's compiled routines, so that it can count their instructions."""
 
 from collections.abc import Callable
 
-#: While a profile is counting, this takes a routine's address, its site's name and whatever keeps it loaded.
+#: Set while profiling. Given a routine's address, site name and library, it returns the address to call instead.
 counted: Callable[[int, str, object], int] | None = None
 
 

@@ -1,6 +1,6 @@
 """Load the recorder's few routines that are written in LLVM IR.
 
-In Python, a recorded region costs three times as much. llvmlite needs no C compiler, and imports no NumPy.
+Written in Python, a region would cost three times as much. llvmlite needs no C compiler, and imports no NumPy.
 """
 
 import ctypes
@@ -25,7 +25,7 @@ _keep = PYFUNCTYPE(None, py_object)(("Py_IncRef", pythonapi))
 
 class Library:
     def __init__(self, file: str, variables: Mapping[str, object], optimise: bool = False) -> None:
-        """Each global variable is set to its int, to a flag's address, or to any other object."""
+        """Compile `file`, and set each of its global `variables` to an int, or to a c_bool's or object's address."""
         import llvmlite.binding as llvm
 
         llvm.initialize_native_target()

@@ -4,7 +4,7 @@ import sys
 import warnings
 from typing import Any
 
-#: A program may warn with new words at every step, so only this many are kept.
+#: Only this many are kept, since a program may give a different warning at every time step.
 _MOST = 100
 _TOO_MANY = f"There were more than {_MOST} warnings. The rest went to standard error alone."
 _given: dict[str, None] = {}
@@ -16,7 +16,7 @@ def _keep(message: str) -> None:
 
 
 def given() -> list[str]:
-    """Each warning once, in the order in which they first came."""
+    """The distinct warnings so far, in the order in which they were first given."""
     return list(_given)
 
 

@@ -18,7 +18,7 @@ class Options:
 
 
 def check_free(folder: Path) -> None:
-    """Refuse a place where a record would be mixed with other files."""
+    """Raise a `TricoreError` unless the folder is new or empty, so that a record is never mixed with other files."""
     try:
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise TricoreError(f"{folder} already exists, and a record never overwrites anything. Give a new name.")

@@ -1,16 +1,16 @@
-"""The engine's plans as plain data, with no fields or machine code: what a prediction gets to see of them."""
+"""The engine's plans as plain data, without fields or machine code. They are the input of a prediction."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, Protocol
 
-#: The three kernels of a sparse product count as one, since the ranks decide how the entries fall among them.
+#: The one name for a sparse product's three kernels, since their shares of the entries depend on the rank count.
 SPARSE = "sparse product"
 
 
 class Work(NamedTuple):
     kernel: str
     amount: float
-    """In a unit of the kernel's own, such as points, to which its flops and bytes are in proportion."""
+    """In any unit, such as points, to which the kernel's flops and bytes are proportional."""
     steps: int = 1
     """How many times it passes over its data while that is in the cache."""
 
@@ -22,28 +22,28 @@ class Task(NamedTuple):
     bytes: float = 0
     background: bool = False
     hops: int = 1
-    """How many ranks pass a message on before it is here."""
+    """How many ranks forward a message before it arrives."""
 
 
 class Plan(NamedTuple):
-    """One rank's tasks. A receive follows this rank's own packing, since the sender is at the same point."""
+    """One rank's tasks, run `times` times. A receive waits for this rank's packing, which stands for the sender's."""
 
     times: int
     tasks: tuple[Task, ...]
     working_set: float
-    """The bytes that the rank passes over before it comes back to the same ones."""
+    """The bytes that the rank touches before it touches the same ones again."""
     reductions: int = 0
 
 
 class Workload(NamedTuple):
     ranks: tuple[tuple[Plan, ...], ...]
-    """The plans of a few ranks, among which is likely to be the slowest."""
+    """The plans of a few sample ranks, chosen so that the slowest rank is likely to be among them."""
     amounts: Mapping[str, float]
     """Each kernel's work on all ranks together."""
 
 
 class Planner(Protocol):
     shape: tuple[int, ...]
-    """Of the run's largest grid or matrix."""
+    """The shape of the run's largest grid or matrix."""
 
     def plan(self, ranks: int, strategy: str, shape: tuple[int, ...]) -> Workload: ...

@@ -1,4 +1,4 @@
-"""A recording, from claiming its folder to its last chunk."""
+"""Open a recording, sample and flush it in the background, and close it."""
 
 import atexit
 import json
@@ -13,27 +13,27 @@ from typing import Any
 from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.intercept import blocking, polls
-from tricore_instrumentation.record import chunks, costs, facts, hand_packing, notices, timeline, unbatched_loops
+from tricore_instrumentation.record import chunks, event_costs, facts, hand_packing, notices, timeline, unbatched_loops
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
-from tricore_instrumentation.record.sites import ROOT, here, totals
+from tricore_instrumentation.record.sites import ROOT, per_thread, totals
 from tricore_instrumentation.record.stacks import StackSampler
 from tricore_instrumentation.record.timeline import Mark, text
 from tricore_instrumentation.record.writer import Writer
 from tricore_instrumentation.sensors.meter import Meter, Reading
 from tricore_instrumentation.sensors.process import Process
 
-#: In seconds. Samples come less often where they would take more than this share of the time.
+#: The periods are in seconds. Sampling slows down where it would take more than _SAMPLING_SHARE of the time.
 _SAMPLE_PERIOD, _SAMPLING_SHARE, _FLUSH_PERIOD = 0.1, 0.004, 1.0
-#: A number that no other operation has.
-_LAST = 1 << 62
+#: The operation number of the barrier at the end of the program. No other operation reaches it.
+_FINAL_BARRIER = 1 << 62
 
 
 def _claim(folder: Path, job: Job) -> Path:
-    """Rank 0 goes first, so that of two jobs that want one folder, the loser adds nothing to it."""
+    """Create this rank's file. Rank 0 goes first, so that if two jobs want one folder, the loser adds nothing."""
     path = folder.absolute() / chunks.file_name(job.rank)
     for is_my_turn in (job.rank == 0, job.rank > 0):
-        trouble = ""
+        failure = ""
         try:
             if is_my_turn:
                 if job.rank == 0:
@@ -41,16 +41,16 @@ def _claim(folder: Path, job: Job) -> Path:
                 folder.mkdir(parents=True, exist_ok=True)
                 path.touch(exist_ok=False)
         except OSError as error:
-            trouble = f"Cannot record in {folder}: {error.strerror}."
+            failure = f"Cannot record in {folder}: {error.strerror}."
         except TricoreError as error:
-            trouble = str(error)
-        if trouble := next(filter(None, job.everyone(trouble)), ""):
-            raise TricoreError(trouble)
+            failure = str(error)
+        if failure := next(filter(None, job.allgather(failure)), ""):
+            raise TricoreError(failure)
     return path
 
 
 class Recorder:
-    """Collective, and so is `close`, which runs at exit."""
+    """One rank's recording. Creating it is collective, and so is `close`, which runs at exit."""
 
     def __init__(self, options: Options, job: Job, meter: Meter, command: Sequence[str]) -> None:
         self._job, self._meter, self._process = job, meter, Process()
@@ -58,37 +58,37 @@ class Recorder:
         self.note = writer.note
         self._beginning = Path.cwd(), time()
         self._stopping, self._is_open = threading.Event(), True
-        self._samples = here.thread.track
+        self._samples = per_thread.thread.track
         self._stacks = StackSampler(writer.spent) if options.stacks else None
 
-        #: Facts that change too often to be noted as they do.
+        #: Functions that give further facts, by name. They are called once, as the recording ends.
         self.at_end: dict[str, Callable[[], object]] = {}
         meter.measure_idle()
         timeline.flush = writer.flush
         timeline.switch(options.has_timeline)
         timeline.text.cache_clear()
         intercept.start_libraries()
-        # All that is slow comes before the clock starts, or the recorder's own start would be blamed on the program.
+        # Do all slow set-up before the clock starts, so that it is not charged to the program.
         chunks.prepare()
         writer.note(
-            run=job.everyone(os.urandom(8).hex())[0],
+            run=job.allgather(os.urandom(8).hex())[0],
             rank=job.rank,
             ranks=job.size,
             leader=job.leader,
             nodes=len(set(job.leaders)),
             timeline=options.has_timeline,
             command=list(command),
-            costs=costs.measure(has_mpi=job.size > 1),
+            costs=event_costs.measure(has_mpi=job.size > 1),
             **facts.of_process(),
         )
         self._clock = [job.read_clock()]
-        job.meet()
+        job.barrier()
         writer.note(clock=self._clock, start=perf_counter_ns())
         self._first_reading, self._noted = meter.read(), dict[str, Any]()
         self._sample()
         self._flush()
-        self._stopped = background.start(self._watch)
-        job.meet()
+        self._stopped = background.start(self._sample_periodically)
+        job.barrier()
         intercept.start_python(options.functions, options.allocations)
         if "TRICORE_PROFILE" in os.environ:
             from tricore_instrumentation.profile import agent
@@ -99,14 +99,14 @@ class Recorder:
         intercept.before_finalize(self.close)
         intercept.before_abort.append(self.abandon)
         atexit.register(self.close)
-        os.register_at_fork(after_in_child=self._leave_to_parent)
+        os.register_at_fork(after_in_child=self._detach_in_child)
 
-    def _leave_to_parent(self) -> None:
+    def _detach_in_child(self) -> None:
         self._is_open = False
         self._writer.close()
         timeline.switch(False)
 
-    def _watch(self) -> None:
+    def _sample_periodically(self) -> None:
         period, due = _SAMPLE_PERIOD, monotonic() + _FLUSH_PERIOD
         while not self._stopping.wait(period):
             start = thread_time_ns()
@@ -126,7 +126,7 @@ class Recorder:
             self._samples.sample(name, now, value)
 
     def _flush(self, last: bool = False) -> None:
-        now = facts.of_program() | {
+        now = facts.changing_facts() | {
             "unrecorded_calls": dict(intercept.failures),
             **({"interpreting": self._stacks.interpreting()} if self._stacks else {}),
             "warnings": notices.given(),
@@ -141,7 +141,7 @@ class Recorder:
         self._writer.flush(last)
 
     def abandon(self, reason: str) -> None:
-        """Save what there is, as the job fails. It needs no other rank."""
+        """Write out what has been recorded when the job fails. It is not collective."""
         if self._is_open:
             self._end(failure=reason)
             self._finish()
@@ -151,7 +151,7 @@ class Recorder:
         if error:
             self.abandon(f"{type(error).__name__}: {error}")
         elif self._is_open:
-            totals()  # A GPU's last spans come in.
+            totals()  # This waits for the GPU, so that its last spans are recorded.
             if self._job.size > 1:
                 self._wait_for_all()
             self._end()
@@ -159,15 +159,13 @@ class Recorder:
             self._finish()
 
     def _wait_for_all(self) -> None:
-        """A rank that ends early waits for the others as surely as at a barrier, and so it is recorded as one."""
+        """Record as a barrier the time for which a rank that ends early waits for the others."""
         with (site := ROOT.child("waiting", "end of the program")):
-            everyone = text(json.dumps([[(0, self._job.size)], "end"]))
-            here.thread.track.mark(
-                Mark.COLLECTIVE, perf_counter_ns(), site.number, _LAST, everyone, text("Barrier"), -1
-            )
-            self._writer.flush()  # The wait may never end.
-            self._job.meet()
-            here.thread.track.mark(Mark.DONE, perf_counter_ns(), site.number, _LAST)
+            world, track = text(json.dumps([[(0, self._job.size)], "end"])), per_thread.thread.track
+            track.mark(Mark.COLLECTIVE, perf_counter_ns(), site.number, _FINAL_BARRIER, world, text("Barrier"), -1)
+            self._writer.flush()  # Flush first, since another rank may hang.
+            self._job.barrier()
+            track.mark(Mark.DONE, perf_counter_ns(), site.number, _FINAL_BARRIER)
 
     def _end(self, **facts: object) -> None:
         self._is_open = False

@@ -1,4 +1,4 @@
-"""This process's tree of sites. A site is a region or a kind of work, under one call path, with its totals."""
+"""This process's call tree. Each node is a site: a region or a kind of work under one call path, with its totals."""
 
 import ctypes
 import sys
@@ -22,16 +22,17 @@ Kind = Literal["region", "function", "compute", "packing", "copy", "waiting", "s
 
 Source = tuple[str, int]
 NOWHERE = ("", 0)
-#: Beyond this many sites, new names share one, so that a name made from a loop's index cannot fill the memory.
+#: Beyond this many sites, new names share one site, so that names made from a loop index cannot fill the memory.
 MOST_SITES, OTHERS = 20_000, "(others)"
 
-everywhere: list["Site"] = []
+all_sites: list["Site"] = []
+everywhere = all_sites  # FORMER NAMES
 counters: dict[str, float] = {}
-_growing = threading.RLock()
+_tree_lock = threading.RLock()
 
 
 class Span:
-    """What a `with` block enters. Both methods are machine code, from spans.ll, which the first span loads."""
+    """A context manager that times a site. `load_span_code` gives it both methods, as machine code from spans.ll."""
 
     __slots__ = ()
 
@@ -42,7 +43,7 @@ class Span:
 
 
 class Site(Span):
-    """Time it with `with site:`, from anywhere: work is charged to where it was issued, and not to where it ran."""
+    """A node of the call tree. `with site:` times it from anywhere, so queued work is charged where it was issued."""
 
     __slots__ = (
         *("address", "bytes", "cells", "children", "count", "entering", "flops", "kind"),
@@ -52,45 +53,45 @@ class Site(Span):
     def __init__(self, parent: "Site | None", kind: Kind, name: str, source: Source) -> None:
         self.parent, self.kind, self.name, self.source = parent, kind, name, source
         self.children: dict[object, Site] = {}
-        #: The `address` of each of the user's regions among them, by name.
+        #: The `address` of each child that is a user's region, by name. spans.ll looks regions up here.
         self.regions: dict[str, int] = {}
         self.nanoseconds = self.count = self.points = self.flops = self.bytes = 0
-        self.number, self.entering = len(everywhere), 2 * len(everywhere)
-        #: The first two are the nanoseconds and the count of its `with` blocks, which add to those charged.
+        self.number, self.entering = len(all_sites), 2 * len(all_sites)
+        #: What spans.ll works on. The first two cells total the `with` blocks, apart from `nanoseconds` and `count`.
         self.cells = array("q", (0, 0, self.entering, id(self), id(self.regions)))
         self.address = self.cells.buffer_info()[0]
-        everywhere.append(self)
+        all_sites.append(self)
 
     def child(self, kind: Kind, name: str = "", source: Source = NOWHERE) -> "Site":
         key = kind, name, source
-        return self.children.get(key) or self.adopt(key, kind, name, source)
+        return self.children.get(key) or self.add_child(key, kind, name, source)
 
-    def adopt(self, key: object, kind: Kind, name: str, source: Source) -> "Site":
-        with _growing:
-            spans()
-            if len(everywhere) >= MOST_SITES:
+    def add_child(self, key: object, kind: Kind, name: str, source: Source) -> "Site":
+        with _tree_lock:
+            load_span_code()
+            if len(all_sites) >= MOST_SITES:
                 key, name, source = (kind,), OTHERS, NOWHERE
             if key not in self.children:
                 self.children[key] = Site(self, kind, name, source)
             return self.children[key]
 
     def charge(self, kind: Kind, start: int, name: str = "") -> int:
-        """Give a child the time since `start`, a reading of `perf_counter_ns`. Returns the present reading."""
+        """Charge a child with the time since `start`, a `perf_counter_ns` reading, and return the current reading."""
         now, site = perf_counter_ns(), self.child(kind, name)
         site.nanoseconds += now - start
         site.count += 1
-        here.thread.track.span(site.entering, start, now)
+        per_thread.thread.track.span(site.entering, start, now)
         return now
 
     def count_call(self, points: int, flops: int, size: int) -> None:
-        """Enter one call's work. Its time is added as it is done."""
+        """Count one call and its work. Its time is added later, when the work runs."""
         self.count += 1
         self.points += points
         self.flops += flops
         self.bytes += size
 
     def ancestry(self) -> Iterator["Site"]:
-        """Itself and all above it, but the root."""
+        """This site and its ancestors, innermost first, without the root."""
         site = self
         while site.parent:
             yield site
@@ -99,12 +100,12 @@ class Site(Span):
 
 ROOT = Site(None, "region", "", NOWHERE)
 _threads: WeakValueDictionary[int, "Thread"] = WeakValueDictionary()
-#: The bottom of a stack. It is thick, since a bytearray that shrinks by half is allocated again.
-_FLOOR = bytes(array("q", (ROOT.address, 0))) * 16
+#: The bottom of every stack. It is padded, since Python reallocates a bytearray that shrinks to half its size.
+_STACK_BASE = bytes(array("q", (ROOT.address, 0))) * 16
 
 
 class Thread(ctypes.Structure):
-    """`stack` has two words for each site that it is in: the site's address, and when it entered."""
+    """A thread's state, shared with spans.ll. `stack` has two words for each open site: its address and entry time."""
 
     _fields_ = (("site", ctypes.py_object), ("stack", ctypes.py_object), ("spans", ctypes.py_object))
     site: Site
@@ -112,44 +113,45 @@ class Thread(ctypes.Structure):
 
     def __init__(self) -> None:
         owner = threading.current_thread()
-        # The main thread seems dead to exit handlers, which still use its track.
+        # The main thread's track has no owner, since that thread counts as dead while exit handlers still record.
         self.track = Track("thread", owner.name, None if owner is threading.main_thread() else owner)
         self.is_unrecorded, self.address = False, ctypes.addressof(self)
-        super().__init__(ROOT, bytearray(_FLOOR), self.track.spans)
-        with _growing:
+        super().__init__(ROOT, bytearray(_STACK_BASE), self.track.spans)
+        with _tree_lock:
             _threads[self.track.number] = self
         if not timeline.is_on:
             timeline.tracks[:] = [track for track in timeline.tracks if not track.owner or track.owner.is_alive()]
 
 
-class _Here(threading.local):
+class _PerThread(threading.local):
     def __init__(self) -> None:
         self.thread = Thread()
 
 
-here = _Here()
+per_thread = _PerThread()
+here = per_thread  # FORMER NAMES
 
 
 @cache
-def spans() -> Library:
-    """Load the machine code. Reading a record, or `tricore --help`, never does."""
+def load_span_code() -> Library:
+    """Compile spans.ll on first use, so that reading a record or `tricore --help` does not pay for it."""
     names = {f"name_{name}": sys.intern(name) for name in ("address", "thread", "key", "find", "flush")}
     python = {"clock": perf_counter_ns, "none": None, "misuse": RuntimeError}
-    own = {"here": here, "timeline": vars(timeline), "is_on": timeline.flag}
-    library = Library("spans.ll", names | python | own | {"full": 8 * FULL, "floor": len(_FLOOR)})
+    state = {"per_thread": per_thread, "timeline": vars(timeline), "is_on": timeline.flag}
+    library = Library("spans.ll", names | python | state | {"full": 8 * FULL, "floor": len(_STACK_BASE)})
     library.define(Site, "__enter__", "enter_site")
     library.define(Site, "__exit__", "leave", is_static=True)
     return library
 
 
 def current() -> Site:
-    return here.thread.site
+    return per_thread.thread.site
 
 
 @contextmanager
 def unrecorded() -> Iterator[None]:
     """Hide this thread's calls of MPI and h5py from the record."""
-    thread = here.thread
+    thread = per_thread.thread
     before, thread.is_unrecorded = thread.is_unrecorded, True
     try:
         yield
@@ -158,7 +160,7 @@ def unrecorded() -> Iterator[None]:
 
 
 class Total(NamedTuple):
-    """A site as data. The root is number 0, and its own parent."""
+    """A site and its totals as plain data. The root is number 0, and is its own parent."""
 
     number: int
     parent: int
@@ -183,20 +185,20 @@ class Totals:
 
 
 def totals(settle: bool = True) -> Totals:
-    """Sites that a thread is still in count until now. To settle is to wait for a device's work, and include it."""
+    """This rank's totals, with open sites counted until now. With `settle`, it first waits for queued GPU work."""
     for wait in streams.settlers if settle else ():
         wait()
-    with _growing:
-        sites, threads = everywhere.copy(), list(_threads.values())
-    stacks = [array("q", thread.stack[len(_FLOOR) :]) for thread in threads]
-    so_far, now = Counter[int](), perf_counter_ns()
+    with _tree_lock:
+        sites, threads = all_sites.copy(), list(_threads.values())
+    stacks = [array("q", thread.stack[len(_STACK_BASE) :]) for thread in threads]
+    still_open, now = Counter[int](), perf_counter_ns()
     for stack in stacks:
         for address, start in zip(stack[::2], stack[1::2], strict=True):
-            so_far[address] += now - start
+            still_open[address] += now - start
     rows = [
         Total(
             *(s.number, (s.parent or s).number, s.kind, s.name, *s.source),
-            *(s.nanoseconds + s.cells[0] + so_far[s.address], s.count + s.cells[1], s.points, s.flops, s.bytes),
+            *(s.nanoseconds + s.cells[0] + still_open[s.address], s.count + s.cells[1], s.points, s.flops, s.bytes),
         )
         for s in sites
     ]

@@ -9,7 +9,7 @@
 ; On the stack, a site's cells and when it was entered. Among the spans, a code and a time.
 %Pair = type { i64, i64 }
 
-@here = global ptr null
+@per_thread = global ptr null
 @timeline = global ptr null
 @clock = global ptr null
 @none = global ptr null
@@ -53,7 +53,7 @@ error:
   ret i64 0
 }
 
-; `here.thread`. Looking it up is slow, so the last one is kept, with the number of its thread state.
+; `per_thread.thread`. Looking it up is slow, so the last one is kept, with the number of its thread state.
 define private ptr @this_thread() {
   %state = call ptr @PyThreadState_Get()
   %id = call i64 @PyThreadState_GetID(ptr %state)
@@ -64,9 +64,9 @@ same:
   %fields = load ptr, ptr @last_fields
   ret ptr %fields
 other:
-  %here = load ptr, ptr @here
+  %per_thread = load ptr, ptr @per_thread
   %name_thread = load ptr, ptr @name_thread
-  %thread = call ptr @PyObject_GetAttr(ptr %here, ptr %name_thread)
+  %thread = call ptr @PyObject_GetAttr(ptr %per_thread, ptr %name_thread)
   %failed = icmp eq ptr %thread, null
   br i1 %failed, label %error, label %keep
 keep:

@@ -1,4 +1,4 @@
-"""Work on a device's streams. It is timed there, and becomes known some time after it was issued."""
+"""Record the work on a GPU's streams. It is timed on the GPU, so its times arrive some time after it was issued."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,11 +7,11 @@ from tricore_instrumentation.record import timeline
 
 #: Nanoseconds of work on each stream.
 busy: Counter[str] = Counter()
-#: Each waits for a device's outstanding work, and enters it. They are called before totals are read.
+#: Functions that wait for a GPU's outstanding work and record it. They are called before totals are read.
 settlers: list[Callable[[], None]] = []
 
 
 def enter(stream: str, code: int, start: int, end: int) -> None:
-    """`code` is a site's `entering`. Times are those of the host's `perf_counter_ns`."""
+    """Record a span on a stream. `code` is its site's `entering`, and times are on the host's `perf_counter_ns`."""
     busy[stream] += end - start
     timeline.track("stream", stream).span(code, start, end)

@@ -1,4 +1,4 @@
-"""Combine the ranks' totals into the figures that end a run."""
+"""Combine the ranks' totals into the summary that is printed at the end of a run."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _MOST_LINES = 12
 
 @dataclass(frozen=True)
 class KernelSummary:
-    """The rates are all ranks' work over the time of the rank that spent longest in the kernel."""
+    """A kernel's rates are the work of all ranks, divided by the time of the rank that spent longest in it."""
 
     name: str
     calls: int
@@ -36,14 +36,14 @@ class CallSummary:
 
 @dataclass(frozen=True)
 class RegionSummary:
-    """Means over the ranks. `compute` counts the work that was issued inside, whenever it ran."""
+    """A region's seconds, as means over the ranks. `compute` counts work that was issued inside, whenever it ran."""
 
     path: tuple[str, ...]
     seconds: float
     compute: float
     setup: float
     flops: int
-    """Of all ranks."""
+    """Summed over the ranks."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,12 @@ class Summary:
     """Seconds of each kind, as a mean over the ranks."""
     points: int
     flops: int
-    """Of all kernels, on all ranks."""
+    """Summed over all kernels and ranks, as `points` is."""
     messages: int
     message_bytes: int
     regions: list[RegionSummary]
     counters: dict[str, float]
-    """Their last values, on the lowest rank that has each."""
+    """Each counter's last value, from the lowest rank that has it."""
     streams: dict[str, float]
     """Seconds of work on each of a GPU's streams, as a mean over the ranks."""
 
@@ -99,7 +99,7 @@ def is_tricores_own(file: str) -> bool:
 
 
 def is_outermost(path: Sequence[str], name: str) -> bool:
-    """Whether a region has this name, and lies inside no other that has, which would count its work again."""
+    """Whether `path` ends in the region `name` and has no outer one of that name, which would count it twice."""
     return path[-1] == name and name not in path[:-1]
 
 
@@ -130,15 +130,15 @@ def summarise(ranks: Sequence[Totals]) -> Summary:
             seconds, path = site.nanoseconds * to_mean_seconds, paths[site.parent]
             paths.append((*path, site.name) if site.kind in ("region", "function") else path)
             if site.kind == "mpi" and is_tricores_own(site.file):
-                continue  # It is part of tricore's set-up, which is counted as that.
+                continue  # Its time is already counted as tricore's set-up.
             if site.kind in time:
                 time[site.kind] += seconds
                 for depth in range(len(path)):
                     regions[path[: depth + 1]][site.kind] += seconds
                     regions[path[: depth + 1]]["flops"] += site.flops
             else:
-                regions[paths[-1]]["own"] += seconds
-            if site.kind == "compute" and site.calls:  # A graph has spans, but its kernels get its time.
+                regions[paths[-1]]["seconds"] += seconds
+            if site.kind == "compute" and site.calls:  # A CUDA graph has no calls: its kernels get its time.
                 kernels[site.name][rank].append(site)
             elif site.kind in ("mpi", "io"):
                 calls[site.name].append(site)
@@ -152,10 +152,7 @@ def summarise(ranks: Sequence[Totals]) -> Summary:
         sum(site.flops for totals in ranks for site in totals.sites),
         sum(site.calls for site in sent),
         sum(site.bytes for site in sent),
-        [
-            RegionSummary(path, own["own"], own["compute"], own["setup"], int(own["flops"]))
-            for path, own in regions.items()
-        ],
+        [RegionSummary(path, r["seconds"], r["compute"], r["setup"], int(r["flops"])) for path, r in regions.items()],
         {name: value for totals in reversed(ranks) for name, value in totals.counters.items()},
         {name: nanoseconds * to_mean_seconds for name, nanoseconds in sorted(streams.items())},
     )

@@ -1,6 +1,6 @@
-"""Events that are waiting to be written, on a track for each thread and stream. Times are `perf_counter_ns`.
+"""Buffers of events that wait to be written, on a track for each thread and stream. Times are `perf_counter_ns`.
 
-Extending a track's buffer is a single step, which neither another thread nor a signal can split. Spans are bytes,
+Extending a track's buffer is atomic: neither another thread nor a signal can interrupt it. Spans are bytes,
 since machine code adds most of them. Marks come from Python, which extends a list several times faster.
 """
 
@@ -14,9 +14,9 @@ from itertools import count
 from threading import Thread
 from typing import Literal
 
-#: Words in a buffer at which the thread that fills it has it written.
+#: When a buffer has more words than this, the thread that fills it flushes it.
 FULL = 1 << 15
-#: A mark is: what, time, site, the operation's number, and five values.
+#: A mark is an event at an instant. Its words are its kind, time, site and operation number, and five values.
 MARK_WORDS = 9
 MOST_TEXTS = 4096
 _SPAN = struct.Struct("4q").pack
@@ -24,7 +24,7 @@ _PADDING = [(0,) * (5 - given) for given in range(6)]
 
 
 class Mark(IntEnum):
-    """What happened at an instant. The comments give the values; texts are given by their `text` number."""
+    """The kinds of mark. The comments list each kind's values, in which a string is given by its `text` number."""
 
     SEND = 0  # communicator, receiver, tag, bytes
     POST = 1  # a receive starts: communicator, and sender and tag or -1 for any
@@ -39,11 +39,11 @@ class Mark(IntEnum):
 
 
 is_on = False
-#: The same, for machine code.
+#: A copy of `is_on` that spans.ll can read.
 flag = c_bool()
-#: Empties the buffers, while a timeline is kept.
+#: Writes and empties the buffers. The recorder sets it.
 flush: Callable[[], object] = tuple
-#: Nanoseconds spent on working out the spans of sweeps.
+#: The nanoseconds spent in `draw_sweeps`, which count as the recorder's overhead.
 drawing = 0
 tracks: list["Track"] = []
 #: Texts that have been given a number, and have not been written.
@@ -61,7 +61,7 @@ class Track:
 
     def __init__(self, kind: Literal["thread", "team", "stream"], name: str, owner: Thread | None = None) -> None:
         self.number, self.kind, self.name, self.owner = next(_track_numbers), kind, name, owner
-        #: Pairs of 64-bit words: a code, twice a site's number and one more for leaving it, and a time.
+        #: Pairs of 64-bit words: a code (twice the site's number, plus one for an exit) and a time.
         self.spans = bytearray()
         self.marks: list[int] = []
         tracks.append(self)
@@ -91,7 +91,7 @@ def track(kind: Literal["team", "stream"], name: str) -> Track:
 
 @lru_cache(maxsize=MOST_TEXTS)
 def text(value: str) -> int:
-    """A number that stands for a text. One that has not been used for long gets a new number."""
+    """The number that stands for a string in marks. A string that has dropped out of the cache gets a new one."""
     number = next(_text_numbers)
     if is_on:
         new_texts.append((number, value))

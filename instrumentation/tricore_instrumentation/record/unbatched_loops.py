@@ -6,10 +6,10 @@ from typing import Any
 
 from tricore_instrumentation.record.sites import MOST_SITES, NOWHERE, Source
 
-#: So many calls in a row, with nothing between them that needs their values, are too few to gain from a batch.
+#: A batch gains nothing unless more calls than this come in a row, with no read of their values between them.
 _SHORT = 4
 _in_a_row = 0
-#: By a kernel's name and source, and the bytes of a call: where it is called, and how often.
+#: For each kernel's name, source and bytes per call: the line that calls it, and the number of calls.
 _loops: dict[tuple[str, Source, int], list[Any]] = {}
 
 
@@ -21,7 +21,7 @@ def _caller() -> Source:
 
 
 def unbatched(name: str, source: Source, size: int) -> None:
-    """A call that moves `size` bytes has been made outside a batch."""
+    """Count a kernel call that moves `size` bytes and was made outside a batch."""
     global _in_a_row
     _in_a_row += 1
     if _in_a_row > _SHORT:
@@ -32,7 +32,7 @@ def unbatched(name: str, source: Source, size: int) -> None:
 
 
 def interrupt() -> None:
-    """The program needs values, for which a batch would have to run its queue."""
+    """End the run of calls, because the program reads values, at which a batch would have to run its queue."""
     global _in_a_row
     _in_a_row = 0
 

@@ -1,4 +1,4 @@
-"""Move what has been recorded to this rank's file."""
+"""Write the buffered events, totals and facts to this rank's file."""
 
 import fcntl
 import threading
@@ -14,7 +14,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.record import chunks, notices, timeline
 from tricore_instrumentation.record.sites import Total, totals
 
-#: So many of a site's fields never change.
+#: The first fields of a `Total` define its site and never change. The others are its running totals.
 _DEFINED: Final = 6
 
 
@@ -32,19 +32,19 @@ def _locked(path: Path, mode: str) -> FileIO:
 
 
 class Writer:
-    """With a timeline, each flush appends what is new. Without one, it replaces the file, which so stays small.
+    """With a timeline, each flush appends a chunk. Without one, it replaces the file, which therefore stays small.
 
-    It holds a lock on the file, which the system drops when the process dies. Readers so know a run that is going on.
+    The writer locks the file, and the system drops the lock when the process dies. So a reader can tell a live run.
     """
 
     def __init__(self, path: Path, has_timeline: bool) -> None:
         self._path, self._has_timeline = path, has_timeline
-        self._lock, self._is_writing, self._is_broken = threading.RLock(), False, False
+        self._lock, self._is_writing, self._is_closed = threading.RLock(), False, False
         self._sequence = 0
         self._file: FileIO | None = None
         self._sites: list[Total] = []
         self._tracks: set[int] = set()
-        #: What is known of the run. A key is written again when it is noted again.
+        #: All facts noted so far, and those noted since the last flush.
         self._facts: dict[str, Any] = {}
         self._new_facts: dict[str, Any] = {}
         self._in_use: list[timeline.Track] = []
@@ -58,25 +58,25 @@ class Writer:
             self._new_facts |= facts
 
     def spent(self, nanoseconds: int) -> None:
-        """Count some of the recorder's other work in its overhead."""
+        """Add the nanoseconds of some other work of the recorder's to its overhead."""
         self._nanoseconds += nanoseconds
 
     def flush(self, last: bool = False) -> None:
-        """The last chunk, and ever fewer of the others, repeat the definitions, so that damage loses no names."""
+        """Write a chunk. Chunks 0, 1, 2, 4, 8, ... and the last repeat all definitions, so damage loses no names."""
         with self._lock:
-            if self._is_writing:  # A signal handler or a finaliser has interrupted it.
+            if self._is_writing:  # A signal handler or a finaliser has interrupted a flush.
                 return
             self._is_writing, start = True, thread_time_ns()
             try:
-                tables = self._take_tables()  # First, so that all that they refer to is defined below.
+                tables = self._take_tables()  # Take them first, so that the notes define all that they refer to.
                 self._write(chunks.encode(self._sequence, self._notes(last or self._sequence.bit_count() <= 1), tables))
             finally:
                 self._is_writing = False
                 self.spent(thread_time_ns() - start)
 
     def close(self) -> None:
-        """Write no more. In a forked child, it leaves the lock to the parent."""
-        self._is_broken = True
+        """Stop writing. In a forked child, closing the file leaves the parent's lock in place."""
+        self._is_closed = True
         if self._file:
             self._file.close()
 
@@ -93,30 +93,29 @@ class Writer:
                     self._events[kind] += len(words) // chunks.TABLES[kind][0]
         return tables
 
-    def _notes(self, whole: bool) -> dict[str, Any]:
-        now, before = totals(settle=False), [] if whole else self._sites
+    def _notes(self, repeat_all: bool) -> dict[str, Any]:
+        now, before = totals(settle=False), [] if repeat_all else self._sites
         self._sites, (facts, self._new_facts) = now.sites, (self._new_facts, {})
         texts = [timeline.new_texts.popleft() for _ in range(len(timeline.new_texts))]
         self._texts |= texts[: max(0, timeline.MOST_TEXTS - len(self._texts))]
-        tracks = {t.number: (t.number, t.kind, t.name) for t in (timeline.tracks if whole else []) + self._in_use}
+        tracks = {t.number: (t.number, t.kind, t.name) for t in (timeline.tracks if repeat_all else []) + self._in_use}
+        changed = [s for s in now.sites if s.number >= len(before) or s != before[s.number]]
         latest = {"counters": now.counters, "streams": now.streams}
         notes = {
             "time": perf_counter_ns(),
             "overhead": (*self._events.values(), timeline.drawing, self._nanoseconds),
-            "facts": self._facts if whole else facts,
+            "facts": self._facts if repeat_all else facts,
             "sites": [site[:_DEFINED] for site in now.sites[len(before) :]],
-            "totals": [
-                (s.number, *s[_DEFINED:]) for s in now.sites if s.number >= len(before) or s != before[s.number]
-            ],
-            "tracks": [row for number, row in tracks.items() if whole or number not in self._tracks],
-            "texts": [*self._texts.items(), *texts] if whole else texts,
-            **{key: value for key, value in latest.items() if whole or value != self._last.get(key)},
+            "totals": [(s.number, *s[_DEFINED:]) for s in changed],
+            "tracks": [row for number, row in tracks.items() if repeat_all or number not in self._tracks],
+            "texts": [*self._texts.items(), *texts] if repeat_all else texts,
+            **{key: value for key, value in latest.items() if repeat_all or value != self._last.get(key)},
         }
         self._tracks, self._last = set(tracks), dict(latest)
         return {key: value for key, value in notes.items() if value}
 
     def _write(self, chunk: bytes) -> None:
-        if self._is_broken:
+        if self._is_closed:
             return
         try:
             if self._has_timeline:

@@ -13,7 +13,7 @@ NO_SENSOR = (
 
 
 class Account(NamedTuple):
-    """What one rank knows. Only a node's leader has joules."""
+    """One rank's contribution to `combine`. Only a node's leader, its lowest rank, has joules."""
 
     leader: int
     seconds: float
@@ -28,14 +28,14 @@ class Account(NamedTuple):
 
 @dataclass(frozen=True)
 class Energy:
-    """Of all nodes. Where any node has no sensor, `joules` is None, and `notes` says why."""
+    """The energy of all nodes together. If any node has no sensor, `joules` is None, and `notes` says why."""
 
     joules: float | None
     source: str | None
     modelled: bool = False
     watts: float | None = None
     components: dict[str, float] = field(default_factory=dict)
-    """Joules of those of cpu, dram, gpu, board and other that have a sensor."""
+    """The joules of each of cpu, dram, gpu, board and other that has a sensor."""
     idle_watts: float | None = None
     joules_above_idle: float | None = None
     notes: list[str] = field(default_factory=list)
@@ -54,9 +54,9 @@ class Energy:
 
 
 def weights(parts: Collection[str], cards: Collection[str]) -> dict[str, dict[str, int]]:
-    """For each of a node's components, the parts that it adds and subtracts.
+    """For each component of a node's energy, the parts that it adds (1) and subtracts (-1).
 
-    GPUs that the job did not use are left out. The board is what a sensor of the whole node sees beyond the rest.
+    GPUs that the job did not use are left out. The board is the whole node's reading less all other parts.
     """
     found = {name: {name: 1} for name in ("cpu", "dram", "other") if name in parts}
     gpus = [part for part in parts if part.startswith("gpu ")]
@@ -74,7 +74,7 @@ def _components(values: Mapping[str, float], cards: Collection[str]) -> dict[str
 
 
 def combine(accounts: Mapping[int, Account], seconds: float | None = None, nodes: int = 0) -> Energy:
-    """`accounts` are by rank, of so many `nodes` if some are lost. With `seconds`, the mean power lasts so long."""
+    """Add up accounts by rank, from a job of `nodes` nodes. With `seconds`, scale the mean power to that time."""
     cards: dict[int, set[str]] = {}
     for account in accounts.values():
         cards.setdefault(account.leader, set()).update(account.cards)
@@ -88,9 +88,9 @@ def combine(accounts: Mapping[int, Account], seconds: float | None = None, nodes
     for node in read:
         joules, length = _components(node.joules, cards[node.leader]), node.seconds if seconds is None else seconds
         components.update({name: value * (length / max(node.seconds, 1e-9)) for name, value in joules.items()})
-        resting = sum(_components(node.idle_watts or {}, cards[node.leader]).values())
+        node_idle = sum(_components(node.idle_watts or {}, cards[node.leader]).values())
         watts += sum(joules.values()) / max(node.seconds, 1e-9)
-        idle, idle_joules = idle + resting, idle_joules + resting * length
+        idle, idle_joules = idle + node_idle, idle_joules + node_idle * length
     if "other" in components:
         notes.append("It is not known what this hwmon sensor covers.")
     if any(cards.values()) and not {"gpu", "board"} & components.keys():

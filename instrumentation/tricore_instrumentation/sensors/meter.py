@@ -1,4 +1,4 @@
-"""Read a node's sensors, often enough to see every wrap. Only the node's lowest rank has any."""
+"""Read a node's energy sensors, often enough to see every counter wrap. Only the node's lowest rank reads them."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ from tricore_instrumentation.sensors.energy import MODEL, Account
 from tricore_instrumentation.sensors.sources import Sensor
 
 _POLL, _IDLE = 0.1, 0.5
-#: For each part, the first source that can read all of its sensors is used. With each, how to get access.
+#: Each source, with advice on getting access. For each part, the first that can read all of its sensors is used.
 _SOURCES: dict[str, tuple[Callable[[Path], Iterable[Sensor]], str]] = {
     "Cray pm_counters": (sources.cray, "Ask an administrator for access to /sys/cray/pm_counters."),
     "IPMI": (sources.ipmi, "It needs ipmitool, access to /dev/ipmi0, and `ipmitool dcmi power activate`."),
@@ -27,7 +27,7 @@ _SOURCES: dict[str, tuple[Callable[[Path], Iterable[Sensor]], str]] = {
 
 
 class Reading(NamedTuple):
-    """Joules by part, at a time or over a length of time, in nanoseconds."""
+    """Joules by part of the node, up to a time or over a duration. `time` is in nanoseconds."""
 
     time: int
     joules: dict[str, float]
@@ -44,27 +44,27 @@ class _Tally:
 
     def __init__(self, sensor: Sensor) -> None:
         self.sensor, self._joules, self._value, self._time = sensor, 0.0, sensor.read(), perf_counter_ns()
-        self.trouble = ""
+        self.failure = ""
 
     def update(self, lock: threading.RLock) -> None:
-        """The sensor is read outside the lock, so a slow one holds nobody up."""
+        """Read the sensor if it is due. It is read outside the lock, so that a slow one blocks no other thread."""
         try:
             if perf_counter_ns() - self._time >= self.sensor.period * 1e9:
                 value = self.sensor.read()
                 with lock:
                     self._advance(value, perf_counter_ns())
-                self.trouble = ""
+                self.failure = ""
         except (OSError, ValueError) as error:
-            self.trouble = _reason(error)
+            self.failure = _reason(error)
 
     def joules(self) -> float:
-        """Power goes on at its last value until the next reading."""
+        """The joules so far. A power sensor's last value is assumed to hold until its next reading."""
         return self._joules + self.sensor.is_power * self._value * (perf_counter_ns() - self._time) / 1e9
 
     def _advance(self, value: float, now: int) -> None:
         if self.sensor.is_power:
             self._joules += self._value * (now - self._time) / 1e9
-        else:  # One that falls, and has no known limit, has started again from zero.
+        else:  # A counter that falls has wrapped at its limit or, if it has no known limit, restarted from zero.
             self._joules += value - self._value + (value < self._value) * (self.sensor.wraps_at or self._value)
         self._value, self._time = value, now
 
@@ -74,7 +74,7 @@ def _reason(error: Exception) -> str:
 
 
 def find(root: Path) -> tuple[dict[str, str], list[_Tally], list[str]]:
-    """The source of each part, their sensors, and what is there but cannot be read."""
+    """Return the source chosen for each part, a tally for each sensor, and notes on unreadable sources."""
     chosen: dict[str, str] = {}
     tallies: list[_Tally] = []
     locked: dict[str, str] = {}
@@ -93,14 +93,14 @@ def find(root: Path) -> tuple[dict[str, str], list[_Tally], list[str]]:
                     chosen[part] = name
             except (OSError, ValueError) as error:
                 locked.setdefault(part, f"{name} cannot be read ({_reason(error)}). {advice}")
-    if len(chosen) > 1 and "other" in chosen:  # It may cover any of the known parts again.
+    if len(chosen) > 1 and "other" in chosen:  # An unknown sensor may overlap the known parts, and count twice.
         del chosen["other"]
         tallies = [tally for tally in tallies if tally.sensor.part != "other"]
     return chosen, tallies, list(dict.fromkeys(note for part, note in locked.items() if part not in chosen))
 
 
 class Meter:
-    """`root` is where /sys and /dev are. `watts`, per busy core and at idle, asks for a model in place of sensors."""
+    """A node's energy meter. `root` holds /sys and /dev. `watts`, per busy core and at idle, selects the model."""
 
     def __init__(self, job: Job, root: Path, watts: tuple[float, float] | None = None) -> None:
         self._job, self._lock, self._watts = job, threading.RLock(), watts
@@ -136,22 +136,20 @@ class Meter:
             return self.latest
 
     def measure_idle(self) -> None:
-        """Collective. Where there are sensors, all ranks sleep for a moment, and the power is noted."""
+        """Measure the idle power, if there are sensors, while all ranks sleep for a moment. It is collective."""
         if self._watts:
             self._idle = {"cpu": self._watts[1]}
-        elif periods := [own for node in self._job.everyone({t.sensor.period for t in self._tallies}) for own in node]:
-            time.sleep(2 * max(periods))  # A slow sensor still shows the start-up.
+        elif periods := [p for node in self._job.allgather({t.sensor.period for t in self._tallies}) for p in node]:
+            time.sleep(2 * max(periods))  # Until then, a slow sensor still shows the power of start-up.
             start = self.read()
             time.sleep(_IDLE)
             rest = self.read().since(start)
             self._idle = {part: joules / rest.time * 1e9 for part, joules in rest.joules.items()}
 
     def account(self, used: Reading) -> Account:
-        """This rank's part in `energy.combine`."""
+        """This rank's contribution to `energy.combine`, given the energy `used` over some duration."""
         self._cards |= nvidia.cards_in_use()
-        stopped = {f"The {t.sensor.part} sensor stopped answering ({t.trouble})." for t in self._tallies if t.trouble}
+        stopped = {f"The {t.sensor.part} sensor stopped answering ({t.failure})." for t in self._tallies if t.failure}
         notes = [] if self._watts else [*self.notes, *sorted(stopped)]
-        seconds = used.time / 1e9 if used.joules else 0.0
-        return Account(
-            self._job.leader, seconds, used.joules, self._idle, self.sources, sorted(self._cards), notes, self._watts
-        )
+        seconds, cards = used.time / 1e9 if used.joules else 0.0, sorted(self._cards)
+        return Account(self._job.leader, seconds, used.joules, self._idle, self.sources, cards, notes, self._watts)

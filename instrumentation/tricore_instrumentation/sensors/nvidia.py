@@ -1,4 +1,4 @@
-"""NVIDIA's cards. NVML does not number them as CUDA does, so they go by UUID."""
+"""The energy sensors of NVIDIA's GPUs. They are identified by UUID, since NVML and CUDA number them differently."""
 
 import ctypes
 import os
@@ -46,7 +46,7 @@ def _driver() -> Any:
 
 
 def cards_in_use() -> set[str]:
-    """Those on which this process has a context, whichever library made it. Asking never starts CUDA."""
+    """The GPUs on which this process has a context, whichever library made it. This never initialises CUDA."""
     try:
         driver = _driver()
     except OSError:

@@ -1,4 +1,4 @@
-"""This process's memory, and each of its threads' counters."""
+"""Sample this process's memory, and the software and hardware counters of each of its threads."""
 
 import os
 import resource
@@ -11,7 +11,7 @@ from tricore_instrumentation import background
 from tricore_instrumentation.sensors.perf import CACHE, HARDWARE, open_event, read_event
 
 _MISSES = 1 << 16
-#: The kernel's generic events. It shares the counters among them, and a CPU that lacks one simply has no such series.
+#: The kernel's generic perf events, which it multiplexes. An event that the CPU lacks is left out.
 EVENTS = {
     "cycles": (HARDWARE, 0),
     "instructions": (HARDWARE, 1),
@@ -30,18 +30,17 @@ EVENTS = {
 }
 
 
-def _words(path: str) -> list[bytes]:
+def _proc_fields(path: str) -> list[bytes]:
+    """The fields of a /proc file, after the thread's name in brackets, which may hold any character."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        return (
-            os.read(descriptor, 1024).rpartition(b") ")[2].split()
-        )  # A thread's name, in brackets, may hold anything.
+        return os.read(descriptor, 1024).rpartition(b") ")[2].split()
     finally:
         os.close(descriptor)
 
 
 class _Thread:
-    """Its counters start from zero when it is first seen."""
+    """One thread's counters. They start from zero when the recording starts, or when the thread does."""
 
     def __init__(self, number: int, events: dict[str, tuple[int, int]], is_new: bool) -> None:
         self._folder, self.descriptors = f"/proc/self/task/{number}", {}
@@ -52,10 +51,10 @@ class _Thread:
         self._zero = Counter[str]() if is_new else Counter(self._software())
 
     def _software(self) -> dict[str, float]:
-        status = _words(f"{self._folder}/stat")
+        status = _proc_fields(f"{self._folder}/stat")
         found: dict[str, float] = {"page faults": int(status[7]) + int(status[9])}
         try:
-            running, queued, turns = map(int, _words(f"{self._folder}/schedstat"))
+            running, queued, turns = map(int, _proc_fields(f"{self._folder}/schedstat"))
         except FileNotFoundError:
             return found | {"CPU seconds": (int(status[11]) + int(status[12])) / os.sysconf("SC_CLK_TCK")}
         return found | {"CPU seconds": running / 1e9, "seconds without a core": queued / 1e9, "context switches": turns}
@@ -76,7 +75,7 @@ class Process:
         """Values by the name of their series. Threads that have not run since the last sample are left out."""
         try:
             alive = set(map(int, os.listdir("/proc/self/task"))) - background.numbers  # noqa: PTH208
-            found = {"memory/resident": float(int(_words("/proc/self/statm")[1]) * resource.getpagesize())}
+            found = {"memory/resident": float(int(_proc_fields("/proc/self/statm")[1]) * resource.getpagesize())}
         except OSError:
             return {}
         for number in self._threads.keys() - alive:
@@ -84,10 +83,10 @@ class Process:
             for descriptor in self._threads.pop(number).descriptors.values():
                 os.close(descriptor)
         for number in sorted(alive):
-            with suppress(OSError, IndexError, ValueError):  # It may end at any moment.
+            with suppress(OSError, IndexError, ValueError):  # The thread may end at any moment.
                 if number not in self._threads:
                     self._threads[number] = _Thread(number, EVENTS if self._has_room() else {}, self._has_sampled)
-                    if [own.name for own in self._threads.values()].count(self._threads[number].name) > 1:
+                    if [t.name for t in self._threads.values()].count(self._threads[number].name) > 1:
                         self._threads[number].name += f" {number}"
                 thread = self._threads[number]
                 if (now := thread.read()) != self._latest.get(number):
@@ -97,7 +96,7 @@ class Process:
         return found
 
     def _has_room(self) -> bool:
-        """Each event takes a file descriptor, and the program must keep most of them."""
+        """Whether another thread's events fit. Each takes a file descriptor, and half of those are the program's."""
         taken = sum(len(thread.descriptors) for thread in self._threads.values())
         return taken + len(EVENTS) <= resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
 

@@ -1,4 +1,4 @@
-"""Find a node's energy sensors. Each source lists those of its own that do not lie inside one another."""
+"""Find a node's energy sensors. Each source yields only sensors that do not overlap, so that none counts twice."""
 
 import os
 import re
@@ -18,11 +18,11 @@ class Sensor:
     part: str
     """"cpu", "dram", "node", "other", or "gpu" and then the card's name."""
     read: Callable[[], float]
-    """Joules since any time, or watts. It raises OSError or ValueError if it cannot say."""
+    """Gives joules since an arbitrary time, or watts if `is_power`. It raises OSError or ValueError if it cannot."""
     is_power: bool = False
     wraps_at: float = 0
     period: float = 0
-    """The least seconds between two readings, where they are slow."""
+    """For a slow sensor, the least seconds between two readings."""
 
 
 def _text(path: Path) -> str:
@@ -81,7 +81,7 @@ def perf_power(root: Path) -> Iterator[Sensor]:
             yield from (Sensor(part, partial(read, event, cpu)) for cpu in (cpus[:1] if part == "node" else cpus))
 
 
-#: By a chip's name and a channel's label, the part that it measures, or None if it lies inside another or is no part.
+#: The part measured, by a pattern of the chip's name and the channel's label. None marks a channel to ignore.
 _CHANNELS = {
     r"amd_energy Esocket": "cpu",
     r"power_meter Grace Power": "cpu",
@@ -96,7 +96,7 @@ _CHANNELS = {
 
 
 def hwmon(root: Path) -> Iterator[Sensor]:
-    """Of a chip's energy and power, energy is taken; and of its power, the average."""
+    """Prefer a chip's energy channels, then its average power, then its instantaneous power."""
     for chip in sorted((root / "sys/class/hwmon").glob("hwmon*")):
         name = _text(chip / "name") or _text(chip / "device/name")
         for pattern in ("energy*_input", "power*_average", "power*_input"):
@@ -125,9 +125,9 @@ def ipmi(root: Path) -> Iterator[Sensor]:
 
 
 def model(watts_per_core: float, idle_watts: float, processes: Sequence[int]) -> Iterator[Sensor]:
-    """Stated watts for each core that the job keeps busy, on top of the node's at idle."""
+    """Sensors that model the power as `idle_watts` plus `watts_per_core` for each core that the job keeps busy."""
     for process in processes:
-        # Linux numbers each process's CPU clock like this.
+        # This is how Linux encodes the ID of another process's CPU-time clock. 2 is this process's.
         clock = ~process << 3 | 2 if process != os.getpid() else 2
         yield Sensor("cpu", partial(lambda clock: watts_per_core * clock_gettime(clock), clock))
     if idle_watts:

@@ -1,4 +1,4 @@
-"""What the timeline formats share."""
+"""Put a record's spans and series in the form that the exporters of timelines need."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from tricore_instrumentation.reader.model import Record, Series, Table
 
 
 def boundaries(spans: Table) -> Iterator[tuple[int, bool, int]]:
-    """A track's times, whether a site is entered or left at each, and the site. They nest, and never go back."""
+    """Yield a track's entries and exits as (time, is an entry, site), in order of time and properly nested."""
     stack: list[tuple[int, int]] = []
     for start, end, site in zip(*(spans[name].tolist() for name in ("start", "end", "site")), strict=True):
         while stack and stack[-1][0] <= start:
@@ -23,8 +23,8 @@ def curves(record: Record) -> Iterator[tuple[int, str, str, Series]]:
     for (rank, component), series in shares.power(record).items():
         yield rank, f"{'modelled ' * record.energy.modelled}power of {component}", "W", series
     for (rank, name), series in record.series.items():
-        kind, _, own = name.partition("/")
+        kind, _, label = name.partition("/")
         if kind == "memory":
-            yield rank, f"{own} memory", "bytes", series
+            yield rank, f"{label} memory", "bytes", series
         elif kind != "energy":
-            yield rank, own.replace("/", ": ") if kind == "thread" else own, "", series
+            yield rank, label.replace("/", ": ") if kind == "thread" else label, "", series

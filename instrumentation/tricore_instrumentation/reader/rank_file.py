@@ -1,11 +1,10 @@
-"""One rank's file, as far as it can be read."""
+"""Decode one rank's file, as far as it can be read."""
 
 import fcntl
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -16,13 +15,21 @@ from tricore_instrumentation.record import chunks
 from tricore_instrumentation.record.sites import Total, Totals
 
 LOST = "(lost)"
+T = TypeVar("T")
+
+
+class Numbering(dict[T, int]):
+    """A dictionary that gives each new key the next number."""
+
+    def __missing__(self, key: T) -> int:
+        return self.setdefault(key, len(self))
 
 
 @dataclass
-class Stretch:
-    """Chunks that follow each other with none missing."""
+class Segment:
+    """Consecutive chunks of a file. A damaged chunk ends one segment, and the next good one starts another."""
 
-    #: By track and kind, each with a row for a column.
+    #: The events by track and kind of table. Each array is indexed by column, and then by event.
     tables: dict[tuple[int, str], list[Integers]] = field(default_factory=lambda: defaultdict(list))
     end: int = 0
 
@@ -35,7 +42,7 @@ class RankFile:
     tracks: dict[int, list[str]] = field(default_factory=dict)
     texts: dict[int, str] = field(default_factory=dict)
     latest: dict[str, Any] = field(default_factory=dict)
-    stretches: list[Stretch] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
     lost_chunks: int = 0
     has_beginning: bool = False
     is_being_written: bool = False
@@ -50,19 +57,19 @@ class RankFile:
         return Totals(rows, self.latest.get("counters", {}), self.latest.get("streams", {}))
 
     def check(self) -> None:
-        checks.check_facts(self.facts, self.stretches[-1].end)
+        checks.check_facts(self.facts, self.segments[-1].end)
         checks.check_sites(self.sites)
         for _, kind, table in self._tables():
             checks.check_table(kind, table, self.facts)
 
     def _tables(self) -> list[tuple[int, str, Integers]]:
-        return [(*key, table) for stretch in self.stretches for key, own in stretch.tables.items() for table in own]
+        return [(*key, t) for segment in self.segments for key, tables in segment.tables.items() for t in tables]
 
     def track_numbers(self) -> list[int]:
         return sorted({track for track, _, _ in self._tables()})
 
 
-def _table(kind: str, rows: int, stored: memoryview) -> Integers:
+def _from_planes(kind: str, rows: int, stored: memoryview) -> Integers:
     columns, differenced = chunks.TABLES[kind]
     planes = np.frombuffer(stored, np.uint8, 8 * columns * rows).reshape(columns, 8, rows)
     words = np.zeros((columns, rows, 8), np.uint8)
@@ -75,12 +82,11 @@ def _table(kind: str, rows: int, stored: memoryview) -> Integers:
 
 
 def _is_locked(file: BinaryIO) -> bool:
-    """The recorder holds a lock for as long as it lives."""
-    with suppress(OSError):  # The file system has no locks.
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+    """Whether a live recorder holds its lock on the file. A file system without locks raises some other error."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
     return False
 
 
@@ -93,8 +99,8 @@ def read_file(path: Path) -> RankFile:
         checks.check_notes(notes)
         if sequence < expected:
             continue
-        if sequence > expected or not found.stretches:
-            found.stretches.append(Stretch())
+        if sequence > expected or not found.segments:
+            found.segments.append(Segment())
         found.has_beginning |= sequence == 0
         found.lost_chunks, expected = found.lost_chunks + sequence - expected, sequence + 1
         found.facts |= notes.get("facts", {})
@@ -102,9 +108,9 @@ def read_file(path: Path) -> RankFile:
         for key, known in (("sites", found.sites), ("totals", found.figures), ("tracks", found.tracks)):
             known |= {number: rest for number, *rest in notes.get(key, [])}
         found.latest |= {key: notes[key] for key in ("counters", "streams", "overhead") if key in notes}
-        found.stretches[-1].end = notes["time"]
+        found.segments[-1].end = notes["time"]
         for track, kind, rows in notes["tables"]:
             if rows:
-                found.stretches[-1].tables[track, kind].append(table := _table(kind, rows, stored))
+                found.segments[-1].tables[track, kind].append(table := _from_planes(kind, rows, stored))
                 stored = stored[table.nbytes :]
     return found

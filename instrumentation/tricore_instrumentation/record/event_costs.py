@@ -1,4 +1,4 @@
-"""Measure what an event costs the thread that it happens on, by making some and forgetting them."""
+"""Measure the overhead of an event, by recording some trial events and then discarding them."""
 
 import sys
 from collections.abc import Callable
@@ -26,14 +26,14 @@ def _region() -> None:
 
 
 def _message() -> None:
-    """It leaves six ends of spans, and four marks."""
+    """Send a message to this rank. That records six entries and exits of spans, and four marks."""
     mpi = sys.modules["mpi4py.MPI"]
     mpi.Request.Waitall([mpi.COMM_SELF.Irecv(bytearray(8), 0), mpi.COMM_SELF.Isend(bytes(8), 0)])
 
 
 def measure(has_mpi: bool) -> dict[str, float]:
-    """Nanoseconds for a span's start or end, and for a mark. Call it before anything is written."""
-    thread, known, counters = sites.here.thread, len(sites.everywhere), sites.counters.copy()
+    """The nanoseconds that a span's entry or exit costs, and that a mark costs. Call it before the first flush."""
+    thread, site_count, counters = sites.per_thread.thread, len(sites.all_sites), sites.counters.copy()
     with thread.site.child("region", "costs"):
         span = _nanoseconds(_region) / 2
         if has_mpi:
@@ -43,7 +43,7 @@ def measure(has_mpi: bool) -> dict[str, float]:
         else:
             mark = _nanoseconds(lambda: counter("trial", 0))
     thread.site.children.popitem()
-    del sites.everywhere[known:], thread.track.spans[:], thread.track.marks[:]
+    del sites.all_sites[site_count:], thread.track.spans[:], thread.track.marks[:]
     sites.counters.clear()
     sites.counters.update(counters)
     return {"spans": span, "marks": mark}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tricore_instrumentation.export.order import curves
+from tricore_instrumentation.export.timelines import curves
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Integers, Record, Table
 from tricore_instrumentation.spreadsheets import write_csv
@@ -23,9 +23,8 @@ def _looked_up(names: Sequence[Any], numbers: Integers) -> Iterable[Any]:
 
 
 def _plain(rows: Table, names: str, times: str = "") -> Columns:
-    return {name: rows[name].tolist() for name in names.split()} | {
-        name: _seconds(rows[name]) for name in times.split()
-    }
+    in_seconds: Columns = {name: _seconds(rows[name]) for name in times.split()}
+    return {name: rows[name].tolist() for name in names.split()} | in_seconds
 
 
 def _paths(record: Record, sites: Integers) -> Iterable[str]:
@@ -33,8 +32,8 @@ def _paths(record: Record, sites: Integers) -> Iterable[str]:
 
 
 def _sites(record: Record, sites: Integers) -> Columns:
-    own = {key: _looked_up([getattr(s, key) for s in record.sites], sites) for key in ("kind", "name", "file", "line")}
-    return {"path": _paths(record, sites)} | own
+    fields = {k: _looked_up([getattr(s, k) for s in record.sites], sites) for k in ("kind", "name", "file", "line")}
+    return {"path": _paths(record, sites)} | fields
 
 
 def spans(record: Record) -> Columns:
@@ -50,14 +49,12 @@ def totals(record: Record) -> Columns:
 
 
 def regions(record: Record) -> Columns:
-    """With all that was issued inside. Seconds are a mean over the ranks, and the rest are sums."""
-    own = {"seconds": np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)}
-    own |= {f"{'modelled ' * record.energy.modelled}joules of {k}": v for k, v in shares.own_joules(record).items()}
-    own |= shares.own_counters(record)
+    """Each site's inclusive figures. Seconds are a mean over the ranks, and the rest are sums."""
+    costs = {"seconds": np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)}
+    costs |= {f"{'modelled ' * record.energy.modelled}joules of {k}": v for k, v in shares.own_joules(record).items()}
+    costs |= shares.own_counters(record)
     sites = np.flatnonzero([site.kind != "in_flight" for site in record.sites])
-    return _sites(record, sites) | {
-        key: shares.inclusive(record, values)[sites].tolist() for key, values in own.items()
-    }
+    return _sites(record, sites) | {key: shares.inclusive(record, costs[key])[sites].tolist() for key in costs}
 
 
 def messages(record: Record) -> Columns:
@@ -97,7 +94,7 @@ _TABLES: dict[str, Callable[[Record], Columns]] = {
 
 
 def write(record: Record, folder: Path, name: str) -> str:
-    """A name that ends in .csv gets one table: the one that it ends with, else the spans, else the totals."""
+    """A name like "my-messages.csv" gets that one table, and another .csv the spans or totals. Others get a folder."""
     if name.lower().endswith(".csv"):
         usual = "spans" if len(record.spans) else "totals"
         files = {next((key for key in _TABLES if name[:-4].endswith(key)), usual): folder / name}
