@@ -16,10 +16,10 @@ from tests import jobs, sandboxes
 from tricore.commands.main import command_line
 from tricore_instrumentation import TricoreError
 from tricore_instrumentation.experiments import mounts
+from tricore_instrumentation.experiments.app_outputs import BUNDLED_APPS, names_outputs
 from tricore_instrumentation.experiments.command_line import Command, Invocation, RunFailed
-from tricore_instrumentation.experiments.outputs import BUNDLED_APPS, names_outputs
 from tricore_instrumentation.experiments.runner import Runner, descendants
-from tricore_instrumentation.profile.jobs import parse
+from tricore_instrumentation.profile.program import parse
 
 #: It checks that it starts from the user's files, changes them in ways that Python cannot follow, and reads them back.
 VANDAL = """

@@ -11,10 +11,10 @@ from tricore.planning.planner import planner_of
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.prediction import sustained
 from tricore_instrumentation.prediction.convolution import Model
-from tricore_instrumentation.prediction.machines import Link, Machine, Share, parse_rate
+from tricore_instrumentation.prediction.machines import Link, Machine, RankRates, parse_rate
 from tricore_instrumentation.prediction.prediction import predict
 from tricore_instrumentation.prediction.ratios import parse_weights
-from tricore_instrumentation.prediction.recorded_run import Kernel, Layout, Run
+from tricore_instrumentation.prediction.recorded_run import Kernel, Layout, RecordedRun
 from tricore_instrumentation.prediction.simulation import simulate
 from tricore_instrumentation.record.plans import Task
 
@@ -32,7 +32,9 @@ def heat(flops=5, seconds=100.0, name="heat.py"):
         {"heat": Kernel(seconds, flops * POINTS, 16 * POINTS, 1)},
         Layout(HOME, 1, 1, "plain", (SIDE,) * 2),
     )
-    return Run((name,), None, layout, "float64", seconds, time, kernels, planner_of(FACTS, None), (0, 0, 0), False)
+    return RecordedRun(
+        (name,), None, layout, "float64", seconds, time, kernels, planner_of(FACTS, None), (0, 0, 0), False
+    )
 
 
 def seconds(run, **changes):
@@ -64,7 +66,7 @@ def test_link_is_read_from_a_probe():
 
 
 def test_bandwidth_follows_the_working_set_the_stride_and_the_busy_cores():
-    alone, shared = Share(HOME, 1, 1), Share(HOME, 1, 2)
+    alone, shared = RankRates(HOME, 1, 1), RankRates(HOME, 1, 2)
     found = [alone.bandwidth(1e5), alone.bandwidth(1e10), alone.bandwidth(1e10, 8), shared.bandwidth(1e10)]
     assert found == pytest.approx([100e9, 10e9, 1.25e9, 7.5e9])
     assert 1e9 / alone.bandwidth(2 << 20) == pytest.approx((1 / 100 + 1 / 10) / 2, rel=0.01)  # Half is in the cache.

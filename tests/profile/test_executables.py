@@ -15,7 +15,8 @@ from tests import jobs, sandboxes
 from tricore.commands.main import main
 from tricore_instrumentation import TricoreError, read_profile
 from tricore_instrumentation.experiments.command_line import RunFailed
-from tricore_instrumentation.profile import ptrace, sampler, signature
+from tricore_instrumentation.profile import document, sampler
+from tricore_instrumentation.profile.sampling import ptrace
 from tricore_instrumentation.profile.stored import CLASSES
 from tricore_instrumentation.profile.terminal import as_text
 
@@ -118,7 +119,7 @@ def test_where_ptrace_is_forbidden_valgrind_counts_and_sampling_says_why_it_cann
 
 @needs_valgrind
 def test_a_program_that_valgrind_cannot_run_is_sampled_however_brief(tmp_path, monkeypatch):
-    monkeypatch.setattr(signature, "FEW_BURSTS", 10**6)
+    monkeypatch.setattr(document, "FEW_BURSTS", 10**6)
     monkeypatch.setattr(sampler, "_MOST_WINDOWS", 0)
     words = [compiled("loops.c", tmp_path, "-DBEYOND_VALGRIND"), "10000"]
     profile = make_profile(words)

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from iced_x86 import Decoder
 
-from tricore_instrumentation.profile import memory
-from tricore_instrumentation.profile.classes import operations
-from tricore_instrumentation.profile.distances import COLD, Reuse
-from tricore_instrumentation.profile.kernels import CountedRoutine, Uncountable
+from tricore_instrumentation.profile.costs import Cost
+from tricore_instrumentation.profile.sampling.reuse_distances import COLD, ReuseDistances
+from tricore_instrumentation.profile.sections import memory
 from tricore_instrumentation.profile.stored import CLASSES
-from tricore_instrumentation.profile.tallies import Tally
+from tricore_instrumentation.profile.x86.counted_kernels import CountedRoutine, Uncountable
+from tricore_instrumentation.profile.x86.micro_ops import operations
 
 INSTRUCTIONS = """
     c5f358c2      vaddsd       FpOps
@@ -111,7 +111,7 @@ def test_reuse_distances_match_a_brute_force_count():
     random = np.random.default_rng(1)
     sweeps = [np.arange(0, 40_000, stride) for stride in (8, 200, 64, 4096)]
     addresses = np.concatenate([random.integers(0, 50_000, 6000), *sweeps, random.integers(-9, 9, 500) << 40])
-    reuse = Reuse(len(addresses))
+    reuse = ReuseDistances(len(addresses))
     found = np.concatenate([reuse.distances(part) for part in np.array_split(addresses, 7)])
     assert found.tolist() == brute_force(addresses)
 
@@ -119,7 +119,7 @@ def test_reuse_distances_match_a_brute_force_count():
 def test_reuse_distances_of_a_million_accesses_match_a_count_of_the_lines_between():
     random = np.random.default_rng(2)
     lines = random.integers(0, 300_000, 1_000_000)
-    found = Reuse(len(lines)).distances(64 * lines)
+    found = ReuseDistances(len(lines)).distances(64 * lines)
     for now in random.integers(0, len(lines), 25):
         before = np.flatnonzero(lines[:now] == lines[now])
         assert found[now] == (len(set(lines[before[-1] + 1 : now].tolist())) if len(before) else COLD)
@@ -127,10 +127,10 @@ def test_reuse_distances_of_a_million_accesses_match_a_count_of_the_lines_betwee
 
 def test_the_miss_rate_curve_is_that_of_a_simulated_cache():
     addresses = 64 * np.random.default_rng(3).zipf(1.3, 4000).clip(max=700)
-    tally = Tally(np.ones(len(CLASSES)))
+    cost = Cost(np.ones(len(CLASSES)))
     for distance in brute_force(addresses):
-        tally.reuse[-1 if distance == COLD else distance.bit_length()] += 1
-    curve = memory.reuse([tally])["miss_rate"]
+        cost.reuse[-1 if distance == COLD else distance.bit_length()] += 1
+    curve = memory.reuse([cost])["miss_rate"]
     assert len(curve) > 8
     for point in curve:
         cache, misses = {}, 0

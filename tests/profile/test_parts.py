@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tricore_instrumentation import TricoreError, read_profile
-from tricore_instrumentation.profile import source, system
-from tricore_instrumentation.profile.communication import flows
+from tricore_instrumentation.profile.sections import source, system
+from tricore_instrumentation.profile.sections.communication import flows
 from tricore_instrumentation.profile.terminal import as_text
 from tricore_instrumentation.reader.model import COLLECTIVES, table
 

@@ -11,7 +11,7 @@ from tests import jobs, sandboxes
 from tricore.commands.store import BENCHMARKS
 from tricore_instrumentation import TricoreError, make_profile
 from tricore_instrumentation.profile import agent, sampler
-from tricore_instrumentation.profile.jobs import parse
+from tricore_instrumentation.profile.program import parse
 from tricore_instrumentation.profile.terminal import as_text
 from tricore_instrumentation.store import open_store
 from tricore_instrumentation.store.compare.clusters import cluster

@@ -11,7 +11,7 @@ from tricore.commands.main import main
 from tricore_instrumentation.experiments.command_line import Command
 from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.tuning.results import differences
-from tricore_instrumentation.tuning.trials import Bench, Variant
+from tricore_instrumentation.tuning.trials import TrialRunner, Variant
 
 WRITER = """
 import os, shutil, h5py, numpy as np, tricore as tc
@@ -69,10 +69,10 @@ def test_trials_compare_fields_and_files_in_any_layout_and_leave_all_as_it_was(t
     (tmp_path / "own.py").write_text(WRITER)
     before = contents(tmp_path)
     with Runner() as runner:
-        bench = Bench(Command.parse(["own.py"], []), runner, "time")
-        first = bench.examine(Variant())
-        other = bench.examine(Variant({"ranks": 2, "threads": 1, "topology": "1x2", "storage_order": "interleaved"}))
-        rounded = bench.examine(Variant({"reciprocals": True}))
+        trials = TrialRunner(Command.parse(["own.py"], []), runner, "time")
+        first = trials.examine(Variant())
+        other = trials.examine(Variant({"ranks": 2, "threads": 1, "topology": "1x2", "storage_order": "interleaved"}))
+        rounded = trials.examine(Variant({"reciprocals": True}))
     assert contents(tmp_path) == before
     assert other.record.facts[0]["grids"][0]["topology"] == [1, 2]
     assert other.displaced == [("storage_order", "own.py", 15)]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tricore_instrumentation.tuning import results
-from tricore_instrumentation.tuning.checks import Check
 from tricore_instrumentation.tuning.fingerprints import fingerprint
+from tricore_instrumentation.tuning.result_check import ResultCheck
 
 VALUES = np.random.default_rng(0).normal(size=(3, 40, 50))
 
@@ -37,7 +37,7 @@ def printed(text):
 
 
 def objection(first, other, again=None, tolerance=None, ignored=()):
-    return Check(first, lambda: again or first, tolerance, list(map(re.compile, ignored))).objection(other)
+    return ResultCheck(first, lambda: again or first, tolerance, list(map(re.compile, ignored))).objection(other)
 
 
 def test_printed_times_and_rates_may_differ_but_no_other_word_or_digit():

@@ -11,21 +11,21 @@ from tricore_instrumentation import load_rules
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.command_line import Command, RunFailed
 from tricore_instrumentation.tuning import results
-from tricore_instrumentation.tuning.checks import Check
-from tricore_instrumentation.tuning.commands import command_to_use
-from tricore_instrumentation.tuning.offers import Offer, Target
-from tricore_instrumentation.tuning.paired_trials import duel
+from tricore_instrumentation.tuning.offers import Fix, Target
+from tricore_instrumentation.tuning.paired_trials import run_pairs
 from tricore_instrumentation.tuning.proposals import Proposal
+from tricore_instrumentation.tuning.result_check import ResultCheck
 from tricore_instrumentation.tuning.search import Diagnosis, Search
 from tricore_instrumentation.tuning.solutions import read_solutions
 from tricore_instrumentation.tuning.trials import Variant
+from tricore_instrumentation.tuning.tuned_command import command_to_use
 
 
 def wins(gain, noise, drift=1.0):
     rng, count = random.Random(0), 0
     for _ in range(300):
         speeds = (drift**turn * rng.lognormvariate(0, noise) for turn in range(99))
-        count += duel(speeds.__next__, lambda speeds=speeds: next(speeds) / gain, lambda _: True).is_won
+        count += run_pairs(speeds.__next__, lambda speeds=speeds: next(speeds) / gain, lambda _: True).is_won
     return count / 300
 
 
@@ -61,17 +61,17 @@ def searched(budget):
         values = {"wrong": [0.1], "broken": [0.1], "rounds": [0.1], "first": [0.8, 0.5], "idle": [1.0]}
         proposals = [
             Proposal(
-                Offer(solutions["reciprocals" if name == "rounds" else "tiles"], Target("run", "", "", 0, None)),
+                Fix(solutions["reciprocals" if name == "rounds" else "tiles"], Target("run", "", "", 0, None)),
                 [Variant({name: value}) for value in own],
             )
             for name, own in (values | ({"hidden": [0.8]} if "first" in variant.settings else {})).items()
         ]
         return Diagnosis(examined, SimpleNamespace(has=lambda _: False), [], proposals)
 
-    bench = Planted()
-    first = bench.examine(Variant())
-    check = Check(first.results, lambda: first.results, None, ())
-    search = Search(bench, check, diagnose, diagnose(first, Variant()), monotonic() + budget, False, lambda _: None)
+    trials = Planted()
+    first = trials.examine(Variant())
+    check = ResultCheck(first.results, lambda: first.results, None, ())
+    search = Search(trials, check, diagnose, diagnose(first, Variant()), monotonic() + budget, False, lambda _: None)
     return search.run(Variant()), search
 
 
@@ -91,25 +91,23 @@ def test_it_keeps_the_best_values_diagnoses_again_and_drops_what_is_wrong():
 
 def test_a_search_among_many_useless_candidates_keeps_one_at_most_once_in_a_hundred():
     """Every run costs the same but for its noise, so any gain is false."""
-    offer = Offer(
-        next(one for one in read_solutions(load_rules()) if one.name == "tiles"), Target("run", "", "", 0, None)
-    )
-    proposals = [Proposal(offer, [Variant({f"knob{k}": 1})]) for k in range(40)]
-    rng, bench, fooled = random.Random(0), Planted(), 0
-    bench.cost = lambda _: rng.lognormvariate(0, 0.1)
-    first = bench.examine(Variant())
+    fix = Fix(next(one for one in read_solutions(load_rules()) if one.name == "tiles"), Target("run", "", "", 0, None))
+    proposals = [Proposal(fix, [Variant({f"knob{k}": 1})]) for k in range(40)]
+    rng, trials, fooled = random.Random(0), Planted(), 0
+    trials.cost = lambda _: rng.lognormvariate(0, 0.1)
+    first = trials.examine(Variant())
     diagnosis = Diagnosis(first, SimpleNamespace(has=lambda _: False), [], proposals)
     for _ in range(200):
-        check = Check(first.results, lambda: first.results, None, ())
-        search = Search(bench, check, lambda *_: diagnosis, diagnosis, monotonic() + 1e6, False, lambda _: None)
+        check = ResultCheck(first.results, lambda: first.results, None, ())
+        search = Search(trials, check, lambda *_: diagnosis, diagnosis, monotonic() + 1e6, False, lambda _: None)
         search.run(Variant())
-        fooled += bool(search.duels)
+        fooled += bool(search.wins)
     assert fooled <= 4
 
 
 def test_nothing_is_started_that_the_budget_cannot_finish():
     whole, search = searched(3)
-    assert (whole.speedup, search.bench.runs) == (1, 0)
+    assert (whole.speedup, search.trials.runs) == (1, 0)
     assert search.attempts[0].verdict == "out of time"
 
 

@@ -4,6 +4,7 @@ import re
 import socket
 from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -14,13 +15,14 @@ from tricore.cli.decorators import AsJson, tool
 from tricore.commands.analyze import probe_for, read
 from tricore.commands.experiments import Plot, check_outputs, command_of
 from tricore.errors import TricoreError
+from tricore_instrumentation.experiments.runner import Runner
 
 if TYPE_CHECKING:
     from tricore_instrumentation.prediction.machines import Machine
-    from tricore_instrumentation.prediction.recorded_run import Run
+    from tricore_instrumentation.prediction.recorded_run import RecordedRun
 
 _MOST_RANKS = 1_000_000
-Home = Annotated[
+ProbeFile = Annotated[
     Path | None, Option("--probe", metavar="FILE.json", help="The probe of the run's machine, if the record has none.")
 ]
 
@@ -36,7 +38,7 @@ def _machine(file: Path) -> "Machine":
     return Machine.checked(saved_probes.read(file), file)
 
 
-def _run(folder: Path, probe: Path | None, region: str | None = None) -> "Run":
+def _run(folder: Path, probe: Path | None, region: str | None = None) -> "RecordedRun":
     from tricore.planning.planner import planner_of
     from tricore_instrumentation.prediction.machines import Machine
     from tricore_instrumentation.prediction.recorded_run import read_run
@@ -77,11 +79,10 @@ def predict(
     region: Annotated[
         str | None, Option(metavar="NAME", help="What to predict. By default an app's solve, or a whole script.")
     ] = None,
-    probe: Home = None,
+    probe: ProbeFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Model a recorded run's time on another machine or network, at another size, or on up to 100,000 ranks."""
-    from tricore.io import replacing
     from tricore_instrumentation.prediction import prediction
     from tricore_instrumentation.prediction.machines import parse_rate
     from tricore_instrumentation.prediction.ratios import parse_weights
@@ -89,13 +90,12 @@ def predict(
     check_outputs(plot)
     if latency is not None and not 0 < latency < 1e9:
         raise TricoreError(f"--latency is {latency:g}, but must be a positive number of microseconds.")
-    strategy = None if strategy is None or (own := settings.strategy(strategy)) == "auto" else own
+    strategy = None if strategy is None or (named := settings.strategy(strategy)) == "auto" else named
     bandwidth = None if network is None else parse_rate(network)
     lengths, shares = None if shape is None else _shape(shape), {} if weights is None else parse_weights(weights)
     recorded = [_run(folder, probe, region) for folder in runs]
-    machine = replace(
-        _machine(on) if on else recorded[0].layout.machine, bandwidth=bandwidth, latency=latency and latency / 1e6
-    )
+    target = _machine(on) if on else recorded[0].layout.machine
+    machine = replace(target, bandwidth=bandwidth, latency=latency and latency / 1e6)
     layout = recorded[0].moved(machine, ranks, threads, lengths, strategy)
     result = prediction.predict(recorded, layout, shares, most_ranks if scaling or plot else 0, strategy)
     if as_json:
@@ -105,15 +105,11 @@ def predict(
     if plot:
         from tricore_instrumentation.prediction.plots import plot_scaling
 
-        with replacing(plot) as draft:
-            plot_scaling(result, draft)
+        plot_scaling(result, plot)
 
 
-def _suite(probe: Path | None) -> list["Run"]:
-    from tempfile import TemporaryDirectory
-
+def _suite(probe: Path | None) -> list["RecordedRun"]:
     from tricore.probes import saved_probes
-    from tricore_instrumentation.experiments.runner import Runner
     from tricore_instrumentation.prediction.sustained import SUITE
 
     if not (_machine(probe) if probe else saved_probes.of_host(socket.gethostname())):
@@ -134,7 +130,7 @@ def sustained(
     ] = None,
     on: Annotated[list[Path] | None, Option(metavar="FILE.json", help="A probe to compare with. Repeatable.")] = None,
     nodes: Annotated[int, Option(min=1, max=_MOST_RANKS, metavar="N", help="The nodes of each machine.")] = 1,
-    probe: Home = None,
+    probe: ProbeFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Score this machine by its sustained performance over the bundled apps, and model that of others."""

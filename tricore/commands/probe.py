@@ -12,6 +12,7 @@ from tricore.cli import job_options
 from tricore.cli.console import is_first_rank, print_json
 from tricore.cli.decorators import AsJson
 from tricore.cluster import launcher
+from tricore_instrumentation.drafts import check_writable, replacing
 from tricore_instrumentation.formatting import aligned, size
 
 
@@ -29,10 +30,7 @@ def _memory(found: dict[str, Any]) -> str:
 
 
 def _arithmetic(found: dict[str, Any]) -> str:
-    rows = [
-        [row["dtype"], row["threads"], f"{row['peak_gflops']:.1f}", f"{row['blas_gflops']:.1f}"]
-        for row in found["flops"]
-    ]
+    rows = [[r["dtype"], r["threads"], f"{r['peak_gflops']:.1f}", f"{r['blas_gflops']:.1f}"] for r in found["flops"]]
     return f"Arithmetic, in GFLOP/s\n{aligned([['', 'threads', 'peak', 'BLAS'], *rows])}"
 
 
@@ -47,12 +45,10 @@ def _network(network: dict[str, Any] | None) -> str:
         return "Messages: not measured, with one rank."
     places = {name.replace("_", " "): network[name] for name in ("within_node", "between_nodes") if network[name]}
     rows = [["one way", *(heading for name in places for heading in (f"{name}: µs", "GB/s", "both ways"))]]
-    for own in zip(*places.values(), strict=True):
-        rows.append([size(own[0]["bytes"]), *(cell for row in own for cell in _message(row))])
-    names = ("allreduce", "broadcast", "alltoall")
-    times = [
-        [size(row["bytes"]), *(f"{row[f'{n}_seconds'] * 1e6:,.1f}" for n in names)] for row in network["collectives"]
-    ]
+    for by_place in zip(*places.values(), strict=True):
+        rows.append([size(by_place[0]["bytes"]), *(cell for row in by_place for cell in _message(row))])
+    names, collectives = ("allreduce", "broadcast", "alltoall"), network["collectives"]
+    times = [[size(row["bytes"]), *(f"{row[f'{n}_seconds'] * 1e6:,.1f}" for n in names)] for row in collectives]
     absent = "" if network["between_nodes"] else "\nBetween nodes: not measured. Run it under your launcher on two."
     barrier = f"Collectives, in µs. A barrier takes {network['barrier_seconds'] * 1e6:,.1f}."
     return f"Messages\n{aligned(rows)}{absent}\n\n{barrier}\n{aligned([['', *names], *times])}"
@@ -69,8 +65,6 @@ def _gpu(gpu: dict[str, Any] | None) -> str:
 def _probe(
     ranks: int | None, threads: int | None, device: str | None, refresh: bool, output: Path | None, as_json: bool
 ) -> None:
-    from tricore.io import check_writable, replacing
-
     if output:
         check_writable(output)
     is_free = launcher.rank() is None and launcher.mpiexec()

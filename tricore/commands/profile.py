@@ -9,6 +9,7 @@ from typer import Argument, Option
 from tricore.cli.console import print_json
 from tricore.cli.decorators import AsJson, tool
 from tricore.commands.experiments import Unprotected
+from tricore_instrumentation.drafts import check_writable, replacing
 
 
 @tool
@@ -34,7 +35,6 @@ def profile(
     as_json: AsJson = False,
 ) -> None:
     """Give a program's signature: instruction mix, memory, communication, source and system. It runs twice."""
-    from tricore.io import check_writable, replacing
     from tricore_instrumentation import make_profile
     from tricore_instrumentation.profile.terminal import as_text
 

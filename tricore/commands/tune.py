@@ -16,14 +16,15 @@ from tricore.commands.advise import RuleFiles, Thresholds, rule_base
 from tricore.commands.experiments import Unprotected, Words, command_of
 from tricore.errors import TricoreError
 from tricore.knobs import checked
+from tricore_instrumentation.drafts import check_writable, replacing
 from tricore_instrumentation.experiments.command_line import Command, is_python
 from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.formatting import plain
 
 if TYPE_CHECKING:
     from tricore_instrumentation.advice.rules import RuleBase
-    from tricore_instrumentation.tuning.candidates import State
     from tricore_instrumentation.tuning.outcome import Outcome
+    from tricore_instrumentation.tuning.search_spaces import RunState
 
 
 def _command(words: list[str]) -> Command:
@@ -31,9 +32,8 @@ def _command(words: list[str]) -> Command:
     for k, word in enumerate(words[:-1]):
         is_module = words[k + 1] == "-m" and words[k + 2 : k + 3] != ["tricore"]
         if is_python(word) and (words[k + 1].endswith(".py") or is_module):
-            return command_of(
-                [*([*words[: k + 1], "-m", "tricore"] if k or "/" in word else []), "run", *words[k + 1 :]]
-            )
+            launcher = [*words[: k + 1], "-m", "tricore"] if k or "/" in word else []
+            return command_of([*launcher, "run", *words[k + 1 :]])
     return command_of(words)
 
 
@@ -48,9 +48,9 @@ def _check_values(rules: "RuleBase") -> None:
     from tricore_instrumentation.tuning.solutions import read_solutions
 
     for solution in read_solutions(rules):
-        for value in solution.values if solution.way == "setting" else ():
+        for value in solution.values if solution.method == "setting" else ():
             try:
-                checked(solution.how, value, f"a value of {solution.how}")
+                checked(solution.argument, value, f"a value of {solution.argument}")
             except TricoreError as error:
                 raise solution.entry.error(str(error), "values") from None
 
@@ -66,28 +66,25 @@ class _Entries:
     def _all(self) -> list[tuned.Entry]:
         return tuned.read(self.file) if self.file.exists() else []
 
-    def _blank(self, state: "State") -> tuned.Entry:
+    def _blank(self, state: "RunState") -> tuned.Entry:
         machine = tuned.machine_name(state.facts["machine"]["processor"], state.facts["machine"]["cpus"])
         return tuned.Entry(self._program, tuned.problem(self._arguments), machine, state.record.ranks)
 
-    def earlier(self, state: "State") -> dict[str, Any]:
+    def earlier(self, state: "RunState") -> dict[str, Any]:
         blank = self._blank(state)
         ranks = blank.ranks if state.has_launcher or blank.ranks != 1 else None
-        own = (e for e in reversed(self._all()) if e.program == self._program)
-        found = next((e.settings for e in own if e.suits(self._arguments, str(blank.machine), ranks)), {})
+        entries = (e for e in reversed(self._all()) if e.program == self._program)
+        found = next((e.settings for e in entries if e.suits(self._arguments, str(blank.machine), ranks)), {})
         return {} if state.has(found) else found
 
     def save(self, outcome: "Outcome") -> None:
-        from tricore.io import replacing
-
         found = {"date": date.today(), "aim": outcome.aim, "speedup": round(outcome.speedup, 2)}
         found |= {"changes_rounding": True} if outcome.check.rounding is not None else {}
         blank = self._blank(outcome.state)
-        others = [own for own in self._all() if replace(own, found={}, settings={}) != blank]
+        others = [entry for entry in self._all() if replace(entry, found={}, settings={}) != blank]
+        entry = replace(blank, found=found, settings=dict(outcome.best.settings))
         with replacing(self.file) as draft:
-            draft.write_text(
-                tuned.text([*others, replace(blank, found=found, settings=dict(outcome.best.settings))]), "utf-8"
-            )
+            draft.write_text(tuned.text([*others, entry]), "utf-8")
 
 
 @tool
@@ -118,10 +115,9 @@ def tune(
 ) -> None:
     """Find a run's bottlenecks, try their solutions, and keep those that give the same results sooner."""
     from tricore.cluster.placement import place
-    from tricore.io import check_writable
     from tricore.machine import allowed_cores, cpu_quota
-    from tricore_instrumentation.tuning import tuning
-    from tricore_instrumentation.tuning.checks import DEFAULT_TOLERANCE
+    from tricore_instrumentation.tuning import tuner
+    from tricore_instrumentation.tuning.result_check import DEFAULT_TOLERANCE
 
     command, base, file = _command(words or []), rule_base(rules, thresholds), settings.tuned_file()
     for is_wrong, message in (
@@ -139,10 +135,10 @@ def tune(
     if file and not dry_run:
         check_writable(file)
     tolerance = (tolerance or DEFAULT_TOLERANCE) if allow_rounding else None
-    wishes = tuning.TuningOptions(aim, budget, tolerance, _patterns(ignore or []), writes or (), cores)
-    wishes = replace(wishes, earlier=entries.earlier) if entries else wishes
+    options = tuner.TuningOptions(aim, budget, tolerance, _patterns(ignore or []), writes or (), cores)
+    options = replace(options, earlier=entries.earlier) if entries else options
     with Runner(unprotected, warn) as runner:
-        outcome = tuning.tune(command, base, runner, wishes, lambda message: inform(plain(message)))
+        outcome = tuner.tune(command, base, runner, options, lambda message: inform(plain(message)))
     try:
         if entries and outcome.best.settings and not dry_run:
             entries.save(outcome)

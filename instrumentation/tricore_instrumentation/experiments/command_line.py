@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.experiments.outputs import BUNDLED_APPS, names_outputs
+from tricore_instrumentation.experiments.app_outputs import BUNDLED_APPS, names_outputs
 
 #: Flags that `tricore run` takes before the script's name.
 _JOB_FLAGS = ("ranks", "threads", "device", "strategy", "model-watts", "record", "record-mode")

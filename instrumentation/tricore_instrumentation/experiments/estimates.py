@@ -16,15 +16,15 @@ class Estimate:
     samples: list[float]
 
 
-def _student(degrees_of_freedom: float) -> float:
+def student_quantile(degrees_of_freedom: float, probability: float = 0.975) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(degrees_of_freedom, 0.975))
+    return float(stdtrit(degrees_of_freedom, probability))
 
 
 def estimate(samples: Sequence[float]) -> Estimate:
     count = len(samples)
-    interval = _student(count - 1) * stdev(samples) / sqrt(count) if count > 1 else None
+    interval = student_quantile(count - 1) * stdev(samples) / sqrt(count) if count > 1 else None
     return Estimate(fmean(samples), interval, min(samples), max(samples), list(samples))
 
 
@@ -38,4 +38,4 @@ def ratio_error(a: Estimate, b: Estimate) -> float | None:
     terms = [(variance(side.samples) / len(side.samples) / side.mean**2, len(side.samples) - 1) for side in (a, b)]
     if a is b or not (total := sum(square for square, _ in terms)):
         return 0.0
-    return _student(total**2 / sum(square**2 / freedom for square, freedom in terms)) * sqrt(total)
+    return student_quantile(total**2 / sum(square**2 / freedom for square, freedom in terms)) * sqrt(total)

@@ -31,7 +31,7 @@ class Mount(NamedTuple):
     is_writable: bool
 
 
-class Layout(NamedTuple):
+class Folders(NamedTuple):
     """Where the view keeps what is written."""
 
     scratch: Path
@@ -128,23 +128,23 @@ def _overlay(folder: Path, lower: Path, upper: Path, work: Path, options: str) -
     _call("mount", "overlay", folder, "overlay", 0, f"{layers},volatile,{options}")
 
 
-def enter(layout: Layout) -> None:
+def enter(places: Folders) -> None:
     """Put this process, which must have one thread, into the view. Raises OSError if the system does not allow it."""
     working = Path.cwd()
     # Only root's overlays can rename a folder that was there before.
     options = "userxattr" if _unshare() else "redirect_dir=on"
     _call("mount", None, "/", None, _MS_REC | _MS_PRIVATE, None)
     mounts = _mounts()
-    _call("mount", layout.scratch, layout.scratch, None, _MS_BIND, None)
+    _call("mount", places.scratch, places.scratch, None, _MS_BIND, None)
     _set_read_only(Path("/"), True, _AT_RECURSIVE)
-    _set_read_only(layout.scratch, False)
+    _set_read_only(places.scratch, False)
     for mount in mounts:
         if mount.is_writable and _is_within(mount.path, _KERNEL) and not mount.path.is_relative_to(_SHARED_MEMORY):
             with suppress(OSError):
                 _set_read_only(mount.path, False)
-    _call("mount", "tmpfs", layout.private, "tmpfs", 0, None)
+    _call("mount", "tmpfs", places.private, "tmpfs", 0, None)
 
-    scratch, changes, work, private = map(_pinned, layout)
+    scratch, changes, work, private = map(_pinned, places)
     lowers = {}
     for folder in _to_overlay(mounts, working):
         with suppress(OSError):
@@ -157,5 +157,5 @@ def enter(layout: Layout) -> None:
         except OSError:
             if working.is_relative_to(folder):  # Any other folder just stays read-only.
                 raise
-    _call("mount", scratch, layout.scratch, None, _MS_BIND | _MS_REC, None)
+    _call("mount", scratch, places.scratch, None, _MS_BIND | _MS_REC, None)
     os.chdir(working)

@@ -1,15 +1,14 @@
 """How much of its communication each strategy hides, by the definition of the Intel MPI Benchmarks."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from math import pi, sqrt
 from statistics import median, pvariance
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.app_outputs import names_outputs
 from tricore_instrumentation.experiments.command_line import WITH_PEAK, Command
-from tricore_instrumentation.experiments.outputs import names_outputs
-from tricore_instrumentation.experiments.runner import Runner
+from tricore_instrumentation.experiments.runner import Progress, Runner
 from tricore_instrumentation.formatting import duration
 from tricore_instrumentation.record.summary import SOLVE, is_outermost
 
@@ -19,11 +18,10 @@ _PARTS = ("communication", "computation")
 _NOISE_SHARE, _NOISE_SECONDS = 0.05, 0.01
 #: A hidden share that is less certain could be anything from none to all.
 _MOST_UNCERTAINTY = 0.5
-Progress = Callable[[int, str], Iterable[int]]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Timing:
     """Medians over the repeats."""
 
     seconds: float
@@ -45,12 +43,16 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Overlap:
-    strategies: dict[str, Outcome]
-    communication: Outcome
-    computation: Outcome
+    strategies: dict[str, Timing]
+    communication: Timing
+    computation: Timing
     region: str
     energy_source: str | None
     notes: list[str]
+
+    @property
+    def rows(self) -> dict[str, Timing]:
+        return {"communication alone": self.communication, "computation alone": self.computation} | self.strategies
 
 
 def hidden(communication: float, computation: float, both: float) -> float:
@@ -63,7 +65,7 @@ def _variance_of_median(samples: list[float]) -> float:
     return of_one_run / count * (pi / 2 if count > 2 else 1)
 
 
-def judged(communication: Outcome, computation: Outcome, strategies: dict[str, Outcome]) -> dict[str, Outcome]:
+def judged(communication: Timing, computation: Timing, strategies: dict[str, Timing]) -> dict[str, Timing]:
     """Add each strategy's hidden share and its uncertainty.
 
     That is two standard errors, plus what `plain` seems to hide. It overlaps nothing, so its share is the method's own
@@ -100,20 +102,14 @@ def _calls(run: dict[str, Any]) -> dict[str, int]:
     return {kernel["name"]: kernel["calls"] for kernel in run["summary"]["kernels"]}
 
 
-def _outcome(runs: list[dict[str, Any]], region: str, peak: float) -> Outcome:
+def _timing(runs: list[dict[str, Any]], region: str, peak: float) -> Timing:
     is_app = "result" in runs[0]
-    samples = [
-        run["seconds"] if is_app else sum(own["seconds"] - own["setup"] for own in _regions(run, region))
-        for run in runs
-    ]
-    seconds, flops = median(samples), sum(own["flops"] for own in _regions(runs[0], region))
+    in_region = (sum(entry["seconds"] - entry["setup"] for entry in _regions(run, region)) for run in runs)
+    samples = [run["seconds"] for run in runs] if is_app else list(in_region)
+    seconds, flops = median(samples), sum(entry["flops"] for entry in _regions(runs[0], region))
     watts = [run["energy"]["watts"] for run in runs]
-    return Outcome(
-        seconds,
-        flops / seconds / 1e9 / peak if peak else None,
-        None if None in watts else median(own * time for own, time in zip(watts, samples, strict=True)),
-        samples,
-    )
+    joules = None if None in watts else median(power * time for power, time in zip(watts, samples, strict=True))
+    return Timing(seconds, flops / seconds / 1e9 / peak if peak else None, joules, samples)
 
 
 def overlap(command: Command, runner: Runner, repeat: int, region: str | None, progress: Progress) -> Overlap:
@@ -147,11 +143,11 @@ def overlap(command: Command, runner: Runner, repeat: int, region: str | None, p
                 "steps, with --iterations or --steps, so that it does not depend on the values."
             )
 
-    peak = max(own["peak_gflops"] or 0 for name in names for own in runs[name])
-    parts = _outcome(runs["communication"], region, 0), _outcome(runs["computation"], region, peak)
-    strategies = judged(*parts, {name: _outcome(runs[name], region, peak) for name in STRATEGIES})
+    peak = max(report["peak_gflops"] or 0 for name in names for report in runs[name])
+    parts = _timing(runs["communication"], region, 0), _timing(runs["computation"], region, peak)
+    strategies = judged(*parts, {name: _timing(runs[name], region, peak) for name in STRATEGIES})
     notes = [*first["energy"]["notes"], *runner.notes()]
-    if any(outcome.hidden is None for outcome in strategies.values()):
+    if any(timing.hidden is None for timing in strategies.values()):
         shorter, name = min(zip((part.seconds for part in parts), _PARTS, strict=True))
         advice = f"The {name} alone takes {duration(shorter)}, which is too small to tell from noise and overhead."
         notes.insert(0, f"{advice} Take a larger grid, or raise --repeat.")

@@ -6,20 +6,16 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
-from tricore_instrumentation.experiments.overlap import Outcome, Overlap
+from tricore_instrumentation.charts import BLUE, GREY, row_of_panels, save
+from tricore_instrumentation.experiments.overlap import Overlap
 from tricore_instrumentation.experiments.sweeps import MIXED, WORKERS, Case, Measurement, workers
 from tricore_instrumentation.sensors.energy import MODEL
 
-STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "savefig.dpi": 130}
-GREY, _BLUE = "#a0a6ad", "#2b6cb0"
 #: Lines differ in colour and in marker, so that they can be told apart in grey and by the colour-blind.
 _COLOURS, _MARKERS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"), "os^Dv<>P"
-#: Journals want fonts as text, and not as Type 3 drawings.
-_FOR_PRINT: Any = {"savefig.dpi": 200, "pdf.fonttype": 42}
 #: Over a wider range of workers, speed-up is drawn on logarithmic axes.
 _LINEAR_RANGE = 8
 
@@ -30,38 +26,28 @@ def _energy_title(source: str | None) -> str:
     return f"Energy (J), {'modelled' if source == MODEL else f'by {source}'}"
 
 
-def figure_of(count: int, title: str, height: float, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure((max(6, 3.6 * count), height), layout="constrained")
-    figure.suptitle(title, fontsize="medium", wrap=True)
-    return figure, figure.subplots(1, count, squeeze=False, **options)[0]
-
-
-def plot_overlap(result: Overlap, title: str, path: Path) -> None:
-    rows: dict[str, Outcome] = {"communication alone": result.communication, "computation alone": result.computation}
-    rows |= result.strategies
+def _overlap_figure(result: Overlap, title: str) -> Figure:
+    rows = result.rows
     panels = {"seconds": "Time (s)", "hidden": "Communication hidden", "share_of_peak": "Share of peak"}
     panels |= {"joules": _energy_title(result.energy_source)} if result.energy_source else {}
-    with matplotlib.rc_context(STYLE):
-        figure, axes = figure_of(len(panels), title, 3.2, sharey=True)
-        for panel, (key, name) in zip(axes, panels.items(), strict=True):
-            values, is_share = [getattr(row, key) for row in rows.values()], key in ("hidden", "share_of_peak")
-            bars = panel.barh(list(rows), [value or 0 for value in values], color=[GREY] * 2 + [_BLUE] * 3)
-            form = "{:.0%}" if is_share else "{:.3g}"
-            labels = ["" if value is None else form.format(value) for value in values]
-            panel.bar_label(
-                bars, [row.verdict or "" for row in rows.values()] if key == "hidden" else labels, padding=4
-            )
-            panel.set_title(name, fontsize="medium")
-            panel.margins(x=0.2)
-            if is_share:
-                panel.set(xlim=(0, 1.35), xticks=(0, 0.25, 0.5, 0.75, 1))
-                panel.xaxis.set_major_formatter(PercentFormatter(1))
-        for place, row in enumerate(rows.values()):
-            axes[0].plot(row.samples, [place + 0.3] * len(row.samples), "|", color="black", markersize=5)
-        axes[0].set_xlabel("ticks: single runs", fontsize="small")
-        axes[0].locator_params(axis="x", nbins=4)
-        axes[0].invert_yaxis()
-        figure.savefig(path)
+    figure, axes = row_of_panels(len(panels), title, 3.2, sharey=True)
+    for panel, (key, name) in zip(axes, panels.items(), strict=True):
+        values, is_share = [getattr(row, key) for row in rows.values()], key in ("hidden", "share_of_peak")
+        bars = panel.barh(list(rows), [value or 0 for value in values], color=[GREY] * 2 + [BLUE] * 3)
+        form = "{:.0%}" if is_share else "{:.3g}"
+        labels = ["" if value is None else form.format(value) for value in values]
+        panel.bar_label(bars, [row.verdict or "" for row in rows.values()] if key == "hidden" else labels, padding=4)
+        panel.set_title(name, fontsize="medium")
+        panel.margins(x=0.2)
+        if is_share:
+            panel.set(xlim=(0, 1.35), xticks=(0, 0.25, 0.5, 0.75, 1))
+            panel.xaxis.set_major_formatter(PercentFormatter(1))
+    for place, row in enumerate(rows.values()):
+        axes[0].plot(row.samples, [place + 0.3] * len(row.samples), "|", color="black", markersize=5)
+    axes[0].set_xlabel("ticks: single runs", fontsize="small")
+    axes[0].locator_params(axis="x", nbins=4)
+    axes[0].invert_yaxis()
+    return figure
 
 
 class _Point(NamedTuple):
@@ -155,5 +141,8 @@ def measurement_figure(result: Measurement) -> Figure:
 
 
 def plot_measurement(result: Measurement, path: Path) -> None:
-    with matplotlib.rc_context(STYLE | _FOR_PRINT):
-        measurement_figure(result).savefig(path)
+    save(path, lambda: measurement_figure(result), for_print=True)
+
+
+def plot_overlap(result: Overlap, title: str, path: Path) -> None:
+    save(path, lambda: _overlap_figure(result, title))

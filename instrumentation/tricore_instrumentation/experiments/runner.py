@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from subprocess import Popen
 from tempfile import TemporaryFile, gettempdir
 from time import monotonic
 from typing import IO, Any, NamedTuple, Self
@@ -26,6 +27,7 @@ from tricore_instrumentation.formatting import plain
 
 #: It gets the job's process id, and returns the seconds until it is to be called again.
 Watch = Callable[[int], float]
+Progress = Callable[[int, str], Iterable[int]]
 
 _TIME_TO_END, _SHOWN_CHARACTERS, _MOST_NAMES = 10, 8000, 3
 _FOLLOWING_PAUSE, _PR_SET_PDEATHSIG = 0.25, 1
@@ -65,7 +67,7 @@ def _rewound_input() -> Iterator[int]:
             os.lseek(0, start, os.SEEK_SET)
 
 
-def _wait(job: subprocess.Popen[bytes], limit: float | None, watch: Watch | None) -> None:
+def _wait(job: Popen[bytes], limit: float | None, watch: Watch | None) -> None:
     if watch:
         with os.fdopen(os.pidfd_open(job.pid), "rb", buffering=0) as end:
             while not select.select([end], [], [], watch(job.pid))[0]:
@@ -73,7 +75,7 @@ def _wait(job: subprocess.Popen[bytes], limit: float | None, watch: Watch | None
     job.wait(limit)
 
 
-def _stop(job: subprocess.Popen[bytes]) -> None:
+def _stop(job: Popen[bytes]) -> None:
     """A launcher passes SIGTERM on to ranks that are elsewhere. Whatever is then left here is killed."""
     processes = descendants(job.pid)
     try:
@@ -156,7 +158,7 @@ class Runner:
 
     def folder(self, invocation: Invocation) -> Path:
         """A folder that this process shares with all ranks of such runs. It starts empty."""
-        return box.shared if (box := self._sandbox_for(invocation)) else self._shared_outside
+        return sandbox.shared if (sandbox := self._sandbox_for(invocation)) else self._shared_outside
 
     def notes(self) -> list[str]:
         names = [plain(short_name(path)) for path in sorted(self._discarded)]
@@ -183,8 +185,8 @@ class Runner:
 
         Raises RunFailed if it fails, and TricoreError if it cannot be run safely.
         """
-        box = self._sandbox_for(invocation)
-        cached = box.cached if box else cached_files
+        sandbox = self._sandbox_for(invocation)
+        cached = sandbox.cached if sandbox else cached_files
         with TemporaryFile() as output, TemporaryFile() as errors, _rewound_input() as source:
             cached_before = cached()
             job, start = self._start(invocation, variables, source, output, errors), monotonic()
@@ -192,7 +194,7 @@ class Runner:
             def take(printed: bytes) -> None:
                 if show:
                     os.write(2, printed)
-                if box and box.has_stopped_a_rank(printed):
+                if sandbox and sandbox.has_stopped_a_rank(printed):
                     job.terminate()  # The other ranks would wait for it for ever.
 
             try:
@@ -206,7 +208,7 @@ class Runner:
                     _stop(job)
             if job.returncode:
                 raise self._failure(invocation, job.returncode, _text(output), _text(errors), show)
-            self.written, self.was_cold = box.written() if box else {}, cached() != cached_before
+            self.written, self.was_cold = sandbox.written() if sandbox else {}, cached() != cached_before
             self._discarded |= self.written.keys()
             return Finished(seconds, _text(output))
 
@@ -220,29 +222,27 @@ class Runner:
 
     def _start(
         self, invocation: Invocation, variables: Mapping[str, str], source: int, output: IO[bytes], errors: IO[bytes]
-    ) -> subprocess.Popen[bytes]:
+    ) -> Popen[bytes]:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("TRICORE_RECORD")}
-        words, environment, box = list(invocation.words), inherited | {**variables}, self._sandbox_for(invocation)
-        if box:
-            box.renew(words)
-            environment[SANDBOX] = str(box.gate)
+        words, environment, sandbox = list(invocation.words), inherited | {**variables}, self._sandbox_for(invocation)
+        if sandbox:
+            sandbox.renew(words)
+            environment[SANDBOX] = str(sandbox.gate)
             if invocation.program:
-                words.insert(invocation.program, str(box.gate))
+                words.insert(invocation.program, str(sandbox.gate))
         prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
         def prepare() -> None:
-            if box:
-                box.enter()
+            if sandbox:
+                sandbox.enter()
             if prctl:  # The job ends with this process, even if that is killed.
                 prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
         try:
-            return subprocess.Popen(
-                words, stdin=source, stdout=output, stderr=errors, env=environment, preexec_fn=prepare
-            )
+            return Popen(words, stdin=source, stdout=output, stderr=errors, env=environment, preexec_fn=prepare)
         except subprocess.SubprocessError:
-            if box:
-                raise box.refusal() from None
+            if sandbox:
+                raise sandbox.refusal() from None
             raise
         except OSError as error:
             raise TricoreError(f"Cannot start {words[0]}: {error.strerror}.") from None
@@ -250,6 +250,6 @@ class Runner:
     def _failure(self, invocation: Invocation, status: int, output: str, errors: str, was_shown: bool) -> RunFailed:
         ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         said = "" if was_shown else (errors.strip() or output.strip())[-_SHOWN_CHARACTERS:]
-        advice = box.explain(output + errors) if (box := self._sandbox_for(invocation)) else ""
+        advice = sandbox.explain(output + errors) if (sandbox := self._sandbox_for(invocation)) else ""
         message = "\n".join(filter(None, [f"`{invocation.name}` {ending}.", said, advice]))
         return RunFailed(message, 2 if advice else status)

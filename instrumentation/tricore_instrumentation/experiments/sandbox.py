@@ -13,7 +13,7 @@ from tricore_instrumentation.experiments import mounts
 from tricore_instrumentation.experiments.command_line import SANDBOX
 
 _GATE = '#!/bin/sh\ncommand -v "$1" >/dev/null || { echo "$1: not found" >&2; exit 127; }\nexec "$@"\n'
-_WAY_OUT = "If the program writes no file that matters, or works on a copy, add --unprotected before the --."
+_HINT = "If the program writes no file that matters, or works on a copy, add --unprotected before the --."
 #: What a program meets where the sandbox cannot do as the real file system does.
 _LIMITS = {
     errno.EROFS: "write to a place of which the sandbox can make no copy",
@@ -36,12 +36,9 @@ def check_inside() -> None:
 def _caches(working: Path) -> list[Path]:
     """The folders in which tricore and common libraries keep what they compile."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    names = [usual / name for name in ("tricore", "numba", "matplotlib", "fontconfig")] + [
-        Path("~/.cupy"),
-        Path("~/.nv"),
-    ]
+    names = [usual / name for name in ("tricore", "numba", "matplotlib", "fontconfig")] + ["~/.cupy", "~/.nv"]
     variables = "TRICORE_CACHE", "NUMBA_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "PYTHONPYCACHEPREFIX"
-    names += [Path(os.environ[name]) for name in variables if os.environ.get(name)]
+    names += [os.environ[name] for name in variables if os.environ.get(name)]
     folders = (Path(os.path.realpath(os.path.expanduser(name))) for name in names)  # noqa: PTH111
     return [folder for folder in folders if not working.is_relative_to(folder)]
 
@@ -70,7 +67,7 @@ class Sandbox:
 
     def __init__(self, scratch: Path) -> None:
         if sys.platform != "linux":
-            raise TricoreError(f"Only on Linux can your files be protected from the repeated runs. {_WAY_OUT}")
+            raise TricoreError(f"Only on Linux can your files be protected from the repeated runs. {_HINT}")
         self._scratch, self._working = scratch, Path.cwd()
         self._caches = _caches(self._working)
         self._run: TemporaryDirectory[str] | None = None
@@ -92,7 +89,7 @@ class Sandbox:
         for folder, folders, files in os.walk(self._changes) if self._run else ():
             real = "/" / Path(folder).relative_to(self._changes)
             for name in (*folders, *files):
-                _open_up(Path(folder, name))
+                _make_readable(Path(folder, name))
             caches = [name for name in folders if real / name in self._caches or name == "__pycache__"]
             folders[:] = [name for name in folders if name not in caches]
             yield from ((real / name, Path(folder, name), name in caches) for name in (*caches, *files))
@@ -128,9 +125,8 @@ class Sandbox:
         """For the child process, before it becomes the program."""
         with self._refusal.open("w") as refusal:
             try:
-                mounts.enter(
-                    mounts.Layout(self._scratch, self._changes, self._changes.with_name("work"), self._private)
-                )
+                work = self._changes.with_name("work")
+                mounts.enter(mounts.Folders(self._scratch, self._changes, work, self._private))
                 self.gate.write_text(_GATE)
                 self.gate.chmod(0o700)
             except OSError as error:
@@ -143,7 +139,7 @@ class Sandbox:
             f"Your files cannot be protected from the repeated runs here ({self._refusal.read_text()}). That takes "
             f"Linux 5.14, a TMPDIR on a local file system (yours is {self._scratch.parent}), and user namespaces, "
             "which most containers and Ubuntu 24.04's AppArmor forbid. "
-            f"Nothing has been run. {_WAY_OUT}"
+            f"Nothing has been run. {_HINT}"
         )
 
     def has_stopped_a_rank(self, printed: bytes) -> bool:
@@ -155,21 +151,20 @@ class Sandbox:
         if str(self.gate) in errors:
             return (
                 "Its launcher starts ranks on other nodes or through a service, where your files cannot be protected "
-                f"from the repeated runs. They were stopped before they began. {_WAY_OUT}"
+                f"from the repeated runs. They were stopped before they began. {_HINT}"
             )
         attempts = (attempt for code, attempt in _LIMITS.items() if os.strerror(code) in errors)
-        return next((f"It seems to {attempt}. Your files are unchanged. {_WAY_OUT}" for attempt in attempts), "")
+        return next((f"It seems to {attempt}. Your files are unchanged. {_HINT}" for attempt in attempts), "")
 
     def close(self) -> None:
         if self._run:
             self._run.cleanup()
 
 
-def _open_up(copy: Path) -> None:
+def _make_readable(copy: Path) -> None:
     """A run may take away its owner's permission to read a file or to enter a folder."""
-    if copy.is_symlink():
-        return
-    if (copy.is_file() and not os.access(copy, os.R_OK)) or (copy.is_dir() and not os.access(copy, os.R_OK | os.X_OK)):
+    is_folder = not copy.is_symlink() and copy.is_dir()
+    if (is_folder or _is_regular(copy)) and not os.access(copy, os.R_OK | os.X_OK if is_folder else os.R_OK):
         copy.chmod(0o700)
 
 

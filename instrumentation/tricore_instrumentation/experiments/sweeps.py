@@ -11,8 +11,7 @@ from typing import Any
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.command_line import WITH_PEAK, Command
 from tricore_instrumentation.experiments.estimates import Estimate, estimate, ratio_error
-from tricore_instrumentation.experiments.overlap import Progress
-from tricore_instrumentation.experiments.runner import Runner
+from tricore_instrumentation.experiments.runner import Progress, Runner
 from tricore_instrumentation.experiments.selection import Selection
 
 WORKERS = ("ranks", "threads")
@@ -82,14 +81,17 @@ def parse_sweeps(texts: Sequence[str]) -> dict[str, list[str]]:
     sweeps: dict[str, list[str]] = {}
     for text in texts:
         key, _, values = text.partition("=")
-        key, own = _SPELLINGS.get(key := key.strip().lstrip("-"), key), [value.strip() for value in values.split(",")]
-        if not key or not all(own) or key in sweeps:
+        key, choices = (
+            _SPELLINGS.get(key := key.strip().lstrip("-"), key),
+            [value.strip() for value in values.split(",")],
+        )
+        if not key or not all(choices) or key in sweeps:
             raise TricoreError(
                 f"--sweep is {text!r}, but must be a new KEY=A,B,…, as in ranks=1,2 or shape=64x64,96x96."
             )
-        if key in WORKERS and not all(value.isdecimal() and int(value) for value in own):
+        if key in WORKERS and not all(value.isdecimal() and int(value) for value in choices):
             raise TricoreError(f"--sweep is {text!r}, but {key} must be positive whole numbers.")
-        sweeps[key] = own
+        sweeps[key] = choices
     return sweeps
 
 
@@ -119,11 +121,9 @@ def _scaled(case: Case, cases: Sequence[Case], design: Design) -> Case:
         above, below, work = base.figures["seconds"], case.figures["seconds"], more if design.scaling == "weak" else 1
     speedup, error = work * above.mean / below.mean, ratio_error(above, below)
     case = replace(case, speedup=speedup, efficiency=speedup / more)
-    return (
-        case
-        if error is None
-        else replace(case, speedup_interval=speedup * error, efficiency_interval=speedup * error / more)
-    )
+    if error is None:
+        return case
+    return replace(case, speedup_interval=speedup * error, efficiency_interval=speedup * error / more)
 
 
 def _energy_method(energy: Mapping[str, Any]) -> str | None:
@@ -138,9 +138,8 @@ def _case(settings: dict[str, str], runs: Sequence[Mapping[str, Any]]) -> Case:
     """A figure is left out unless every run gives it. So is a mean of energies that were found in different ways."""
     rows, methods = list(map(figures, runs)), {_energy_method(run["energy"]) for run in runs}
     columns = {key: [value for row in rows if (value := row[key]) is not None] for key in rows[0]}
-    keys = (
-        key for key, values in columns.items() if len(values) == len(runs) and (key not in ENERGY or len(methods) == 1)
-    )
+    complete = (key for key, values in columns.items() if len(values) == len(runs))
+    keys = (key for key in complete if key not in ENERGY or len(methods) == 1)
     return Case(settings, {key: estimate(columns[key]) for key in keys}, methods.pop() if len(methods) == 1 else None)
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from math import ceil, log2
 
-from tricore_instrumentation.prediction.machines import Share
-from tricore_instrumentation.prediction.recorded_run import Kernel, Layout, Run
+from tricore_instrumentation.prediction.machines import BEYOND_THE_CACHES, Link, RankRates
+from tricore_instrumentation.prediction.recorded_run import Kernel, Layout, RecordedRun
 from tricore_instrumentation.prediction.simulation import link_seconds, simulate
 from tricore_instrumentation.record.plans import Plan, Task, Work, Workload
 
@@ -53,71 +53,80 @@ class _Sums:
 
 
 class Model:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RecordedRun) -> None:
         self.run, self._plan = run, cache(run.planner.plan)
-        self._recorded = workload = self._workload(home := run.layout)
+        self._recorded = workload = self._workload(origin := run.layout)
         #: For each kernel, its measured time over the modelled one.
         self.factors: dict[str, float] = {}
         self._stretch, self._correction, self._rest = 1.0, 1.0, 0.0
-        ranks = [self._sums(plans, home) for plans in workload.ranks]
+        ranks = [self._sums(plans, origin) for plans in workload.ranks]
         for name, kernel in run.kernels.items():
-            if amount := sum(own.amounts[name] for own in ranks):
-                modelled = sum(own.parts[name] for own in ranks) / amount * workload.amounts[name]
+            if amount := sum(rank.amounts[name] for rank in ranks):
+                modelled = sum(rank.parts[name] for rank in ranks) / amount * workload.amounts[name]
                 self.factors[name] = kernel.seconds / modelled
-        if (packing := sum(own.parts[_PACKING] for own in ranks) / len(ranks)) and run.time["packing"]:
+        if (packing := sum(rank.parts[_PACKING] for rank in ranks) / len(ranks)) and run.time["packing"]:
             self.factors[_PACKING] = run.time["packing"] / packing
         accounted = sum(run.time[kind] for kind in ("compute", "packing", "waiting", "mpi", "io"))
-        self._rest = max(0.0, run.seconds - accounted - max(own.starting for own in ranks))
+        self._rest = max(0.0, run.seconds - accounted - max(rank.starting for rank in ranks))
         #: The share of the recorded time that no plan describes, and that so stays the same at any size.
         self.fixed = (self._rest + run.time["io"]) / run.seconds
-        first = self.time(home)
+        first = self.time(origin)
         #: The share of the recorded time that was waiting which the model does not explain.
         self.unexplained = (run.seconds - first.seconds) / run.seconds
-        if home.ranks > 1 and first.compute:
+        if origin.ranks > 1 and first.compute:
             self._stretch = min(2, max(1, 1 + (run.seconds - first.seconds) / first.compute))
-            self._correction = run.seconds / self.time(home).seconds
+            self._correction = run.seconds / self.time(origin).seconds
 
     def _workload(self, layout: Layout) -> Workload:
         return self._plan(layout.ranks, layout.strategy, layout.shape)
 
     def time(self, layout: Layout) -> Time:
-        run, workload, home = self.run, self._workload(layout), self.run.layout
-        slowest = max((self._sums(plans, layout) for plans in workload.ranks), key=lambda own: own.seconds)
+        run, workload, origin = self.run, self._workload(layout), self.run.layout
+        slowest = max((self._sums(plans, layout) for plans in workload.ranks), key=lambda sums: sums.seconds)
         # The program's own Python and NumPy: half as fast as a core is, and half as its share of the memory.
-        streams = [Share(own.machine, 1, own.ranks_on_node).bandwidth(1e15) for own in (home, layout)]
-        pace = (home.machine.speed / layout.machine.speed + streams[0] / streams[1]) / 2
+        streams = [
+            RankRates(each.machine, 1, each.ranks_on_node).bandwidth(BEYOND_THE_CACHES) for each in (origin, layout)
+        ]
+        pace = (origin.machine.speed / layout.machine.speed + streams[0] / streams[1]) / 2
         other = slowest.calling + self._rest * pace + run.time["io"]
         waited = slowest.seconds - slowest.calling - sum(slowest.parts.values())
-        parts = [waited + self._loose(layout), other, slowest.parts.pop(_PACKING, 0.0), *slowest.parts.values()]
+        parts = [
+            waited + self._unplanned_seconds(layout),
+            other,
+            slowest.parts.pop(_PACKING, 0.0),
+            *slowest.parts.values(),
+        ]
         messages, other, packing, *kernels = (part * (self._correction if layout.ranks > 1 else 1) for part in parts)
-        flops = sum(self._each(name).flops * amount for name, amount in workload.amounts.items())
+        flops = sum(self._per_unit(name).flops * amount for name, amount in workload.amounts.items())
         return Time(dict(zip(slowest.parts, kernels, strict=True)), packing, max(0.0, messages), other, flops)
 
-    def _loose(self, layout: Layout) -> float:
+    def _unplanned_seconds(self, layout: Layout) -> float:
         """Messages with no plan take what they took, and the difference that the other link makes."""
-        (seconds, count, size), links = self.run.loose, (self.run.layout.link, layout.link)
-        old, new = (
-            count * own.latency + size * (1 if own.is_duplex else 2) / own.bandwidth if own else 0 for own in links
-        )
+        seconds, count, size = self.run.unplanned
+
+        def cost(link: Link | None) -> float:
+            return count * link.latency + size * (1 if link.is_duplex else 2) / link.bandwidth if link else 0
+
+        old, new = cost(self.run.layout.link), cost(layout.link)
         return max(0.0, seconds + new - old) if layout.link else 0.0
 
-    def _each(self, name: str) -> Kernel:
+    def _per_unit(self, name: str) -> Kernel:
         """For one unit of a kernel's work."""
         kernel, amount = self.run.kernels.get(name, Kernel(0, 0, 0, 1)), self._recorded.amounts.get(name) or 1
         return kernel._replace(flops=kernel.flops / amount, bytes=kernel.bytes / amount)
 
     def _sums(self, plans: tuple[Plan, ...], layout: Layout) -> _Sums:
-        sums, link, share = _Sums(), layout.link, layout.share
+        sums, link, rates = _Sums(), layout.link, layout.rates
         start = _TASK * self.run.layout.machine.speed / layout.machine.speed
-        stretch, bandwidth, flops = self._stretch if link else 1, cache(share.bandwidth), cache(share.flops)
-        in_cache, each = layout.machine.cache * layout.threads / 4, cache(self._each)
+        stretch, bandwidth, flops = self._stretch if link else 1, cache(rates.bandwidth), cache(rates.flops)
+        in_cache, each = layout.machine.cache * layout.threads / 4, cache(self._per_unit)
 
         def computing(work: Work, working_set: float) -> float:
             _, operations, size, stride = each(work.kernel)
             if work.kernel == "gemm":  # The probe's own product has its memory traffic in it.
                 return operations / flops(self.run.dtype, True)
             # In a time tile, only the first step's data comes from as far as the working set lies.
-            far, near = (size / bandwidth(own, stride) for own in (working_set, min(working_set, in_cache)))
+            far, near = (size / bandwidth(span, stride) for span in (working_set, min(working_set, in_cache)))
             memory = near + (far - near) / work.steps
             return operations / flops(self.run.dtype) + memory or start
 
@@ -125,7 +134,7 @@ class Model:
             if task.kind in ("send", "receive"):
                 is_copied = link and link.is_copied and (task.kind == "receive" or not link.is_duplex)
                 return task.hops * link.seconds(task.bytes) if link and is_copied else 0
-            parts = [(own.kernel, own.amount * computing(own, plan.working_set), own.amount) for own in task.work]
+            parts = [(work.kernel, work.amount * computing(work, plan.working_set), work.amount) for work in task.work]
             if task.bytes:
                 parts.append((_PACKING, start / 2 + 2 * task.bytes / bandwidth(plan.working_set), 0))
             total = 0.0

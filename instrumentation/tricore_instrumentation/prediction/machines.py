@@ -13,6 +13,8 @@ from tricore_instrumentation.errors import TricoreError
 Probe = Mapping[str, Any]
 #: A link's burst is read from the message of this size, and so is at most that.
 _BURST = 1 << 18
+#: A working set of this many bytes is far larger than any cache.
+BEYOND_THE_CACHES = 1e15
 _PREFIXES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
 
@@ -56,10 +58,10 @@ def parse_rate(text: str) -> float:
     return rate
 
 
-def _between(size: float, rates: Mapping[float, float]) -> float:
+def _interpolated(size: float, rates: Mapping[float, float]) -> float:
     """A cache of fixed capacity serves a share of the data that is in inverse proportion to its size."""
     sizes = sorted(rates, reverse=True)
-    return float(1 / np.interp(1 / max(size, 1), [1 / own for own in sizes], [1 / rates[own] for own in sizes]))
+    return float(1 / np.interp(1 / max(size, 1), [1 / known for known in sizes], [1 / rates[known] for known in sizes]))
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class Machine:
     def checked(probe: Probe, name: object) -> "Machine":
         machine = Machine(probe)
         try:
-            share = Share(machine, 1, machine.cores)
-            figures = [share.flops("float32"), share.flops("float64", True), share.bandwidth(1, 2), share.updates]
+            rates = RankRates(machine, 1, machine.cores)
+            figures = [rates.flops("float32"), rates.flops("float64", True), rates.bandwidth(1, 2), rates.updates]
             figures += [row["gb_per_second"] for row in probe["bandwidth"]] + [machine.cache, machine.speed]
             figures += [link.bandwidth * link.latency for link in machine._links().values()]
             is_whole = bool(machine.name) and all(isfinite(figure) and figure > 0 for figure in figures)
@@ -122,7 +124,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Share:
+class RankRates:
     """One rank's part of a node's rates, in flops, bytes or updates a second, while `busy` of its cores work."""
 
     machine: Machine
@@ -130,7 +132,7 @@ class Share:
     busy: int
     on_gpu: bool = False
 
-    def _own(self, one: float, all: float) -> float:
+    def _per_rank(self, one: float, all: float) -> float:
         """Cores add up until they meet the whole node's limit. Threads beyond the cores add nothing."""
         cores = min(self.busy, self.machine.cores)
         return 1e9 * self.threads / self.busy * (one if cores == 1 else min(cores * one, all))
@@ -140,7 +142,7 @@ class Share:
         if self.on_gpu:
             return float(1e9 * probe["gpu"]["peak_gflops"][dtype])
         rates = {row["threads"]: row[key] for row in probe["flops"] if row["dtype"] == dtype}
-        return self._own(rates[1], rates[self.machine.cores])
+        return self._per_rank(rates[1], rates[self.machine.cores])
 
     def bandwidth(self, working_set: float, stride: float = 1) -> float:
         """`working_set` is the rank's, in bytes."""
@@ -149,16 +151,16 @@ class Share:
         rows, cores, size = self.machine.probe["bandwidth"], self.machine.cores, working_set / self.threads
 
         def rate(threads: int, stride: int, size: float) -> float:
-            own = (row for row in rows if (row["threads"], row["stride"]) == (threads, stride))
-            return _between(size, {row["bytes"]: row["gb_per_second"] for row in own})
+            matching = (row for row in rows if (row["threads"], row["stride"]) == (threads, stride))
+            return _interpolated(size, {row["bytes"]: row["gb_per_second"] for row in matching})
 
         strides = sorted({row["stride"] for row in rows})
-        slowing = [log(rate(cores, own, size) / rate(cores, 1, size)) for own in strides] if stride > 1 else [0]
+        slowing = [log(rate(cores, each, size) / rate(cores, 1, size)) for each in strides] if stride > 1 else [0]
         factor = float(np.exp(np.interp(log(stride), np.log(strides[: len(slowing)]), slowing)))
-        return factor * self._own(rate(1, 1, size), rate(cores, 1, size * min(1, self.busy / cores)))
+        return factor * self._per_rank(rate(1, 1, size), rate(cores, 1, size * min(1, self.busy / cores)))
 
     @property
     def updates(self) -> float:
         """At random places in main memory."""
         row = max(self.machine.probe["random_access"], key=lambda row: row["bytes"])
-        return self._own(row["giga_updates_per_second"] / self.machine.cores, row["giga_updates_per_second"])
+        return self._per_rank(row["giga_updates_per_second"] / self.machine.cores, row["giga_updates_per_second"])

@@ -9,7 +9,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import aligned, duration, plain, size
 from tricore_instrumentation.prediction.convolution import Model, Time
 from tricore_instrumentation.prediction.ratios import by_ratio
-from tricore_instrumentation.prediction.recorded_run import Layout, Run
+from tricore_instrumentation.prediction.recorded_run import Layout, RecordedRun
 from tricore_instrumentation.prediction.scaling import Point, curve
 
 _MOST_KERNELS, _UNEXPLAINED = 8, 0.3
@@ -30,7 +30,7 @@ def where(layout: Layout) -> str:
 
 @dataclass(frozen=True)
 class Prediction:
-    run: Run
+    run: RecordedRun
     """The record that it rests on."""
     layout: Layout
     time: Time
@@ -47,14 +47,16 @@ class Prediction:
         return {name: (seconds, getattr(time, name)) for name, seconds in known.items()}
 
     def as_json(self) -> dict[str, Any]:
-        kernels = {name: {"seconds": own, "factor": self.factors.get(name)} for name, own in self.time.kernels.items()}
+        kernels = {
+            name: {"seconds": time, "factor": self.factors.get(name)} for name, time in self.time.kernels.items()
+        }
         return {
             "modelled": True,
             "seconds": self.time.seconds,
-            "layout": self.layout.keys(),
+            "layout": self.layout.as_json(),
             "convolution": {name: new for name, (_, new) in self._parts().items()} | {"kernels": kernels},
             "ratios": dict(self.ratios),
-            "recorded": {"seconds": self.run.seconds, "region": self.run.region, "layout": self.run.layout.keys()},
+            "recorded": {"seconds": self.run.seconds, "region": self.run.region, "layout": self.run.layout.as_json()},
             "scaling": {name: list(map(asdict, points)) for name, points in self.scaling.items()} or None,
             "notes": self.notes,
         }
@@ -65,10 +67,10 @@ class Prediction:
         for name, (old, new) in self._parts().items():
             rows.append([{"messages": "messages and waiting"}.get(name, name), f"{old:.3f}", f"{new:.3f}"])
             longest = sorted(self.time.kernels.items(), key=lambda item: -item[1]) if name == "compute" else []
-            for kernel, seconds in (own for own in longest[:_MOST_KERNELS] if own[1] >= new / 100):
+            for kernel, seconds in (item for item in longest[:_MOST_KERNELS] if item[1] >= new / 100):
                 before = run.kernels[kernel].seconds / run.layout.ranks if kernel in run.kernels else 0
                 rows.append([f"  {kernel}", f"{before:.3f}", f"{seconds:.3f}"])
-        ratios = ", ".join(f"{name} {duration(own)}" for name, own in self.ratios.items() if own is not None)
+        ratios = ", ".join(f"{name} {duration(time)}" for name, time in self.ratios.items() if time is not None)
         heading = f"{what}, without set-up\nmeasured: {duration(run.seconds)} on {where(run.layout)}"
         parts = [f"{heading}\nmodelled: {duration(self.time.seconds)} on {where(self.layout)}", aligned(rows)]
         parts += [f"By one metric alone, modelled: {ratios}", *map(_table, self.scaling.items()), *self.notes]
@@ -78,15 +80,21 @@ class Prediction:
 def _table(curve: tuple[str, list[Point]]) -> str:
     rows = [["shape", "ranks", "time", "compute", "messages", "speed-up", "efficiency"]]
     for p in curve[1]:
-        shares = (f"{own / p.seconds:.0%}" for own in (p.compute, p.messages))
+        shares = (f"{part / p.seconds:.0%}" for part in (p.compute, p.messages))
         rows.append([_lengths(p.shape), f"{p.ranks:,}", duration(p.seconds), *shares, f"{p.speedup:,.1f}"])
         rows[-1].append(f"{p.efficiency:.1%}")
     return f"{curve[0].capitalize()} scaling, modelled\n{aligned(rows)}"
 
 
 def _distance(a: Layout, b: Layout) -> float:
-    def figures(own: Layout) -> tuple[float, ...]:
-        return prod(own.shape), own.ranks, own.threads, own.link.bandwidth if own.link else 1e10, own.machine.speed
+    def figures(layout: Layout) -> tuple[float, ...]:
+        return (
+            prod(layout.shape),
+            layout.ranks,
+            layout.threads,
+            layout.link.bandwidth if layout.link else 1e10,
+            layout.machine.speed,
+        )
 
     return sum(abs(log(x / y)) for x, y in zip(figures(a), figures(b), strict=True))
 
@@ -117,7 +125,7 @@ def _notes(model: Model, layout: Layout, most: int) -> list[str]:
 
 
 def predict(
-    runs: Sequence[Run],
+    runs: Sequence[RecordedRun],
     layout: Layout,
     weights: Mapping[str, float] | None = None,
     most_ranks: int = 0,
@@ -135,8 +143,7 @@ def predict(
     times = sorted(((model.time(layout), model) for model in models), key=lambda pair: pair[0].seconds)
     time, model = times[(len(times) - 1) // 2]
     growth = time.flops / model.run.flops if time.flops else prod(layout.shape) / prod(model.run.layout.shape)
-    scaling = {
-        name: curve(model, layout, most_ranks, name == "weak", strategy) for name in ("strong", "weak") if most_ranks
-    }
+    kinds_of_scaling = ("strong", "weak") if most_ranks else ()
+    scaling = {name: curve(model, layout, most_ranks, name == "weak", strategy) for name in kinds_of_scaling}
     ratios = by_ratio(model.run, layout, growth, weights or {})
     return Prediction(model.run, layout, time, ratios, model.factors, scaling, _notes(model, layout, most_ranks))

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from math import isfinite
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.prediction.recorded_run import Layout, Run
+from tricore_instrumentation.prediction.machines import BEYOND_THE_CACHES
+from tricore_instrumentation.prediction.recorded_run import Layout, RecordedRun
 
-_BEYOND_THE_CACHES = 1e15
 #: Each gives one rank's rate, or None where there is none.
 METRICS: dict[str, Callable[[Layout, str], float | None]] = {
-    "flops": lambda layout, dtype: layout.share.flops(dtype, in_blas=True),
-    "stream": lambda layout, _: layout.share.bandwidth(_BEYOND_THE_CACHES),
-    "random": lambda layout, _: None if layout.on_gpu else layout.share.updates,
+    "flops": lambda layout, dtype: layout.rates.flops(dtype, in_blas=True),
+    "stream": lambda layout, _: layout.rates.bandwidth(BEYOND_THE_CACHES),
+    "random": lambda layout, _: None if layout.on_gpu else layout.rates.updates,
     "network": lambda layout, _: layout.link.bandwidth if layout.link else None,
 }
 
@@ -31,7 +31,7 @@ def parse_weights(text: str) -> dict[str, float]:
     return {name: weight / total for name, weight in weights.items()}
 
 
-def by_ratio(run: Run, layout: Layout, growth: float, weights: Mapping[str, float]) -> dict[str, float | None]:
+def by_ratio(run: RecordedRun, layout: Layout, growth: float, weights: Mapping[str, float]) -> dict[str, float | None]:
     """Seconds by each metric, and by their weighted sum. `growth` is the new work over the recorded."""
     seconds, found = run.seconds * growth * run.layout.ranks / layout.ranks, dict[str, float | None]()
     for name, rate in METRICS.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.prediction.machines import Link, Machine, Share
+from tricore_instrumentation.prediction.machines import BEYOND_THE_CACHES, Link, Machine, RankRates
 from tricore_instrumentation.reader.kernels import compiled_kernels
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.record.plans import SPARSE, Plan, Planner, Task, Work, Workload
@@ -36,17 +36,17 @@ class Layout:
         return ceil(self.ranks / self.nodes) if self.nodes else min(self.ranks, fitting)
 
     @property
-    def share(self) -> Share:
-        return Share(self.machine, self.threads, self.threads * self.ranks_on_node, self.on_gpu)
+    def rates(self) -> RankRates:
+        return RankRates(self.machine, self.threads, self.threads * self.ranks_on_node, self.on_gpu)
 
     @property
     def link(self) -> Link | None:
         return self.machine.link(self.ranks_on_node == self.ranks) if self.ranks > 1 else None
 
-    def keys(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         link = self.link and {"latency": self.link.latency, "bytes_per_second": self.link.bandwidth}
-        own = {"machine": self.machine.name, "ranks": self.ranks, "threads": self.threads}
-        return own | {"strategy": self.strategy, "shape": list(self.shape), "link": link}
+        place = {"machine": self.machine.name, "ranks": self.ranks, "threads": self.threads}
+        return place | {"strategy": self.strategy, "shape": list(self.shape), "link": link}
 
 
 class Kernel(NamedTuple):
@@ -74,11 +74,11 @@ class _Unplanned:
 
     def plan(self, ranks: int, strategy: str, shape: tuple[int, ...]) -> Workload:
         task = Task("compute", work=tuple(Work(name, 1 / ranks) for name in self.kernels))
-        return Workload(((Plan(1, (task,), 1e15),),), dict.fromkeys(self.kernels, 1))
+        return Workload(((Plan(1, (task,), BEYOND_THE_CACHES),),), dict.fromkeys(self.kernels, 1))
 
 
 @dataclass(frozen=True)
-class Run:
+class RecordedRun:
     command: tuple[str, ...]
     region: str | None
     layout: Layout
@@ -89,7 +89,7 @@ class Run:
     """By kind, as a mean over the ranks."""
     kernels: Mapping[str, Kernel]
     planner: Planner
-    loose: tuple[float, float, float]
+    unplanned: tuple[float, float, float]
     """The seconds, number and bytes of a rank's messages that no plan describes."""
     is_strategy_chosen: bool
 
@@ -169,15 +169,15 @@ def _totals(record: Record, region: str | None) -> tuple[dict[str, float], dict[
                 time[site.kind] += seconds / record.ranks
             name = SPARSE if site.name.startswith("sparse_") else site.name
             key = site.kind, name if site.kind == "compute" else ""
-            own = seconds, float(row["calls"]), float(row["flops"]), float(row["bytes"])
-            sums[key] = _Total(*map(sum, zip(sums[key], own, strict=True)))
+            added = seconds, float(row["calls"]), float(row["flops"]), float(row["bytes"])
+            sums[key] = _Total(*map(sum, zip(sums[key], added, strict=True)))
     return time, sums
 
 
-def read_run(record: Record, machine: Machine, planner_of: PlannerOf, region: str | None = None) -> Run:
+def read_run(record: Record, machine: Machine, planner_of: PlannerOf, region: str | None = None) -> RecordedRun:
     """By default an app's solve, or the whole of a script."""
     region, facts = _region(record, region), record.facts[min(record.facts)]
-    if len(record.facts) < record.ranks or any(own.get("failure") for own in record.facts.values()):
+    if len(record.facts) < record.ranks or any(rank.get("failure") for rank in record.facts.values()):
         raise TricoreError("The run failed, or some of its ranks' files are missing. Predict from a whole run.")
     (time, sums), strides = _totals(record, region), _strides(record)
     seconds = (time["region"] if region else record.nanoseconds / 1e9) - time["setup"]
@@ -187,17 +187,17 @@ def read_run(record: Record, machine: Machine, planner_of: PlannerOf, region: st
     if (on_gpu := placed.get("device") == "cuda") and not machine.probe["gpu"]:
         raise TricoreError(f"The run used a GPU, but the probe of {machine.name} has none.")
     kernels = {
-        name: Kernel(own.seconds, own.flops, own.bytes, strides.get(name, 1))
-        for (kind, name), own in sums.items()
+        name: Kernel(total.seconds, total.flops, total.bytes, strides.get(name, 1))
+        for (kind, name), total in sums.items()
         if kind == "compute"
     }
     called, sent = sums["mpi", ""], sums["in_flight", ""]
-    loose, calls, size = time["mpi"], called.calls, called.bytes / 2  # A call counts what it gives and gets.
+    unplanned, calls, size = time["mpi"], called.calls, called.bytes / 2  # A call counts what it gives and gets.
     if (planner := planner_of(facts, region)) is None:
-        loose, calls, size = loose + time["waiting"], max(calls, sent.calls), max(size, sent.bytes)
+        unplanned, calls, size = unplanned + time["waiting"], max(calls, sent.calls), max(size, sent.bytes)
         planner = _Unplanned(kernels)
     threads, strategy = placed.get("threads", 1), grids[0]["strategy"] if grids else "plain"
-    return Run(
+    return RecordedRun(
         command=tuple(facts.get("command", ())),
         region=region,
         layout=Layout(machine, record.ranks, threads, strategy, planner.shape, on_gpu, facts.get("nodes", 1)),
@@ -206,6 +206,6 @@ def read_run(record: Record, machine: Machine, planner_of: PlannerOf, region: st
         time=time,
         kernels=kernels,
         planner=planner,
-        loose=(loose, calls / record.ranks, size / record.ranks),
+        unplanned=(unplanned, calls / record.ranks, size / record.ranks),
         is_strategy_chosen=facts.get("settings", {}).get("TRICORE_STRATEGY", "auto") != "auto",
     )

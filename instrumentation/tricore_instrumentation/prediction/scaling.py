@@ -25,13 +25,12 @@ def curve(model: Model, layout: Layout, most: int, is_weak: bool, strategy: str 
     for ranks in sorted({1, most, *(count for k in range(16) if (count := 2 << 2 * k) < most / 2)}):
         growth = (ranks / layout.ranks) ** (1 / max(1, len(layout.shape))) if is_weak else 1
         shape = tuple(max(1, round(length * growth)) for length in layout.shape)
-        own = model.run.moved(layout.machine, ranks, layout.threads, shape, strategy)
+        scaled = model.run.moved(layout.machine, ranks, layout.threads, shape, strategy)
         if ranks > prod(shape):
             break
-        time = model.time(own)
+        time = model.time(scaled)
         rate = (time.flops or prod(shape)) / time.seconds
         first = first or rate
-        points.append(
-            Point(ranks, shape, time.seconds, time.compute, time.messages, rate / first, rate / first / ranks)
-        )
+        speedup = rate / first
+        points.append(Point(ranks, shape, time.seconds, time.compute, time.messages, speedup, speedup / ranks))
     return points

@@ -9,7 +9,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import aligned
 from tricore_instrumentation.prediction.convolution import Model
 from tricore_instrumentation.prediction.machines import Machine
-from tricore_instrumentation.prediction.recorded_run import Run
+from tricore_instrumentation.prediction.recorded_run import RecordedRun
 
 #: The bundled apps, at sizes that take a second or so on two cores. Scores are comparable only while these stay fixed.
 SUITE = (
@@ -36,16 +36,16 @@ def _score(machine: Machine, nodes: int, rates: Sequence[tuple[str, float]], mod
     by_app = defaultdict(list)
     for name, rate in rates:
         by_app[name].append(rate / 1e9)
-    apps, cores = {name: geometric_mean(own) for name, own in by_app.items()}, nodes * machine.cores
+    apps, cores = {name: geometric_mean(runs) for name, runs in by_app.items()}, nodes * machine.cores
     return Score(machine.name, modelled, cores, apps, cores * geometric_mean(apps.values()))
 
 
-def scores(runs: Sequence[Run], others: Sequence[Machine], nodes: int = 1) -> list[Score]:
+def scores(runs: Sequence[RecordedRun], others: Sequence[Machine], nodes: int = 1) -> list[Score]:
     """That of the runs' own machine, as measured; then the others', modelled with each app filling a node."""
     if idle := [run.name for run in runs if not run.flops]:
         raise TricoreError(f"The record of {idle[0]} counts no flops: only tricore's kernels and products do.")
-    if len(homes := {run.layout.machine.name for run in runs}) > 1:
-        raise TricoreError(f"The records must be of one machine, but are of {' and '.join(sorted(homes))}.")
+    if len(origins := {run.layout.machine.name for run in runs}) > 1:
+        raise TricoreError(f"The records must be of one machine, but are of {' and '.join(sorted(origins))}.")
     measured = [(run.name, run.flops / run.seconds / (run.layout.ranks * run.layout.threads)) for run in runs]
     found, models = [_score(runs[0].layout.machine, nodes, measured, False)], [Model(run) for run in runs if others]
     for machine in others:

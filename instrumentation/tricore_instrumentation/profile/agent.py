@@ -27,7 +27,7 @@ QUESTION = signal.SIGURG
 #: thread's pointer to its site, and how many sites there are. Then comes each site's address, or 0 outside the scope.
 ASKED, ANSWER, POINTER, COUNT, SITES = range(5)
 #: Seconds to wait for the sampler, which on another node never comes.
-_PATIENCE = 0.25
+_TIMEOUT = 0.25
 #: These only call the program, which may itself be an installed package.
 _CALLERS = (
     *("tricore.commands.run", "tricore.cli.decorators", "tricore.commands.main"),
@@ -90,23 +90,23 @@ class _Agent:
     def _publish(self) -> None:
         for site in sites.everywhere[self._words[COUNT] : 2 * sites.MOST_SITES]:
             path = list(site.ancestry())
-            is_in = all(own.kind != "setup" for own in path) and self._scope in (None, *(own.name for own in path))
+            is_in = all(s.kind != "setup" for s in path) and self._scope in (None, *(s.name for s in path))
             self._words[SITES + site.number], self._words[COUNT] = id(site) * is_in, site.number + 1
             if is_in and not self._has_begun:
-                self._greet()
+                self._announce()
 
-    def _greet(self) -> None:
+    def _announce(self) -> None:
         """The scope may be short, so the sampler should be there from its start."""
-        self._has_begun, deadline = True, time.monotonic() + _PATIENCE
-        (greeting := self._place.with_suffix(f".at-{ctypes.addressof(self._words)}")).touch()
-        while greeting.exists() and time.monotonic() < deadline:
+        self._has_begun, deadline = True, time.monotonic() + _TIMEOUT
+        (marker := self._place.with_suffix(f".at-{ctypes.addressof(self._words)}")).touch()
+        while marker.exists() and time.monotonic() < deadline:
             time.sleep(0.0005)
 
     def _counted(self, address: int, name: str, library: object) -> int:
         """The library is kept, so that its address cannot come to mean another routine."""
         if (address, name) not in self._routines:
             with sites.current().child("setup", "counters"):
-                from tricore_instrumentation.profile.kernels import CountedRoutine, Uncountable
+                from tricore_instrumentation.profile.x86.counted_kernels import CountedRoutine, Uncountable
 
                 try:
                     routine = CountedRoutine(address, len(self._routines))
@@ -118,13 +118,12 @@ class _Agent:
 
     def _report(self) -> None:
         if os.getpid() == self._process:
+            modules = [module for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
             report = {
                 "sites": sites.totals(settle=False).sites,
-                "kernels": [(name, own and own.mix().tolist()) for (_, name), (own, _) in self._routines.items()],
+                "kernels": [(name, copy and copy.mix().tolist()) for (_, name), (copy, _) in self._routines.items()],
                 "answers": list(self._answers.items()),
-                "files": [
-                    str(vars(own).get("__file__")) for own in list(sys.modules.values()) if hasattr(own, "__dict__")
-                ],
+                "files": [str(vars(module).get("__file__")) for module in modules],
             }
             self._place.with_suffix(".json").write_text(json.dumps(report))
 
@@ -142,7 +141,7 @@ def warnings(folder: Path) -> list[str]:
 def start() -> None:
     folder, scope, is_sampled = json.loads(os.environ.pop(SETTING))
     _as_setup(sys.modules["_frozen_importlib"], "_find_and_load", "imports")
-    register_post_import_hook(lambda own: _as_setup(own, "Dispatcher.compile", "Numba"), "numba.core.dispatcher")
+    register_post_import_hook(lambda module: _as_setup(module, "Dispatcher.compile", "Numba"), "numba.core.dispatcher")
     if is_sampled:
         _Agent(Path(folder), scope)
     else:

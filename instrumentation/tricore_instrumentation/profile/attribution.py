@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from tricore_instrumentation.profile.costs import Cost, Path
 from tricore_instrumentation.profile.sampler import Sample
-from tricore_instrumentation.profile.tallies import Path, Tally
-from tricore_instrumentation.profile.tracee import INTERPRETER, KERNEL, MATHS
+from tricore_instrumentation.profile.sampling.tracee import INTERPRETER, KERNEL, MATHS
 from tricore_instrumentation.record.sites import Total
 
 #: A burst with such a share in the interpreter is Python at work, whatever library it calls on the way.
 _INTERPRETED = 0.05
 
-Pieces = dict[tuple[Path, str], Tally]
+CostTable = dict[tuple[Path, str], Cost]
 """By path and by the part of the program that the code is in. Each has only what is its own, and nothing deeper."""
 
 
-class Rank:
+class AgentReport:
     """What an agent has reported."""
 
     def __init__(self, report: dict[str, Any]) -> None:
@@ -38,14 +38,14 @@ class Rank:
 
     def _shares(self, sites: list[Total], by_time: bool = False) -> dict[Path, float]:
         weights = [1 + (site.nanoseconds if by_time else site.bytes + site.flops) for site in sites]
-        return {self.paths[site.number]: own / sum(weights) for site, own in zip(sites, weights, strict=True)}
+        return {self.paths[site.number]: w / sum(weights) for site, w in zip(sites, weights, strict=True)}
 
     def of_kernel(self, number: int) -> dict[Path, float]:
         """A kernel that several regions issue is shared among them by the work that each asked for."""
         return self._shares([site for site in self._sites if self._is_called(site, self._kernels[number][0])])
 
-    def kernels(self) -> list[tuple[dict[Path, float], Tally]]:
-        return [(self.of_kernel(k), Tally(np.array(mix))) for k, (_, mix) in enumerate(self._kernels) if mix]
+    def kernels(self) -> list[tuple[dict[Path, float], Cost]]:
+        return [(self.of_kernel(k), Cost(np.array(mix))) for k, (_, mix) in enumerate(self._kernels) if mix]
 
     def computations(self, number: int) -> list[Total]:
         return [site for site in self._sites if site.parent == number and site.kind == "compute"]
@@ -61,30 +61,32 @@ class Rank:
         return bool(question) and next((answer for asked, answer in self._answers if asked >= question), True)
 
 
-def read_ranks(folder: File) -> list[tuple[int, Rank]]:
+def read_ranks(folder: File) -> list[tuple[int, AgentReport]]:
     """Each with its process's number, which ranks on different nodes may share."""
-    return [(int(path.name.partition("-")[0]), Rank(json.loads(path.read_bytes()))) for path in folder.glob("*.json")]
+    return [
+        (int(path.name.partition("-")[0]), AgentReport(json.loads(path.read_bytes()))) for path in folder.glob("*.json")
+    ]
 
 
-def by_function(samples: Sequence[Sample]) -> Pieces:
-    pieces: Pieces = defaultdict(Tally)
+def by_function(samples: Sequence[Sample]) -> CostTable:
+    table: CostTable = defaultdict(Cost)
     for sample in samples:
-        for owner, tally in sample.tallies.items():
-            pieces[(owner.name,), ""].add(tally)
-    return pieces
+        for owner, cost in sample.costs.items():
+            table[(owner.name,), ""].add(cost)
+    return table
 
 
 def _is_interpreted(sample: Sample) -> bool:
-    python = sum(tally.sampled.sum() for owner, tally in sample.tallies.items() if owner.part == INTERPRETER)
-    return python >= _INTERPRETED * sum(tally.sampled.sum() for tally in sample.tallies.values())
+    python = sum(cost.sampled.sum() for owner, cost in sample.costs.items() if owner.part == INTERPRETER)
+    return python >= _INTERPRETED * sum(cost.sampled.sum() for cost in sample.costs.values())
 
 
-def by_site(samples: Sequence[Sample], ranks: list[tuple[int, Rank]]) -> Pieces:
+def by_site(samples: Sequence[Sample], ranks: list[tuple[int, AgentReport]]) -> CostTable:
     """What tricore does to plan and issue the work is left out, since it is the same for every program."""
-    pieces: Pieces = defaultdict(Tally)
-    for shares, tally in (kernel for _, rank in ranks for kernel in rank.kernels()):
+    table: CostTable = defaultdict(Cost)
+    for shares, cost in (kernel for _, rank in ranks for kernel in rank.kernels()):
         for path, share in shares.items():
-            pieces[path, KERNEL].add(tally, share)
+            table[path, KERNEL].add(cost, share)
 
     known, votes = dict(ranks), defaultdict(list)
     samples = [sample for sample in samples if sample.process in known]
@@ -98,7 +100,7 @@ def by_site(samples: Sequence[Sample], ranks: list[tuple[int, Rank]]) -> Pieces:
             ours = sum(answers) / len(answers)
         else:
             ours = rank.was_ours(sample.question)
-        for owner, tally in sample.tallies.items():
+        for owner, cost in sample.costs.items():
             if owner.part == KERNEL:
                 shares = rank.of_kernel(int(owner.name))
             else:
@@ -106,5 +108,5 @@ def by_site(samples: Sequence[Sample], ranks: list[tuple[int, Rank]]) -> Pieces:
                 shares = {path: ours * share for path, share in called.items()}
                 shares[rank.paths[sample.site]] = shares.get(rank.paths[sample.site], 0) + 1 - ours
             for path, share in shares.items():
-                pieces[path, owner.part].add(tally, share, with_lines=share == max(shares.values()))
-    return pieces
+                table[path, owner.part].add(cost, share, with_lines=share == max(shares.values()))
+    return table

@@ -51,10 +51,12 @@ def make_profile(
     unless they are `unprotected`.
     """
     _check(method, sources)
-    from tricore_instrumentation.profile import jobs, measured_runs, regions, signature
+    from tricore_instrumentation.profile import document, measured_runs
+    from tricore_instrumentation.profile.program import parse
+    from tricore_instrumentation.profile.sections import regions
     from tricore_instrumentation.reader.folder import read_record
 
-    program = jobs.parse(words, entry_points(group="tricore.apps").names)
+    program = parse(words, entry_points(group="tricore.apps").names)
     if program.is_recorded and (trace or method == "count"):
         raise TricoreError(f"--trace and --method count are for executables. {program.name} is recorded and counted.")
     if region is not None and not program.is_recorded:
@@ -62,17 +64,17 @@ def make_profile(
     scope = region if region is not None or program.file else SOLVE
     given = read_record(trace) if trace else None
     with Runner(unprotected) as runner:
-        plain = measured_runs.plain(program, runner, quiet)
-        runner.pass_on(plain.warnings if quiet else ())
-        plain = plain._replace(record=given or plain.record)
-        own = regions.of_record(plain.record, scope) if plain.record and program.is_recorded else []
-        sampled = measured_runs.sampled(program, runner, scope, (own[0].seconds or 0) if own else plain.seconds)
-        is_brief = sampled.bursts < signature.FEW_BURSTS and not program.is_recorded
+        timed = measured_runs.timed(program, runner, quiet)
+        runner.pass_on(timed.warnings if quiet else ())
+        timed = timed._replace(record=given or timed.record)
+        found = regions.of_record(timed.record, scope) if timed.record and program.is_recorded else []
+        sampled = measured_runs.sampled(program, runner, scope, (found[0].seconds or 0) if found else timed.seconds)
+        is_brief = sampled.bursts < document.FEW_BURSTS and not program.is_recorded
         if method == "count":
             sampled = measured_runs.counted(program, runner, sampled)
         elif method == "auto" and is_brief and shutil.which("valgrind"):
             with suppress(TricoreError, RunFailed):  # The few samples then stand, and a note says how few.
                 sampled = measured_runs.counted(program, runner, sampled)
-    own = own or regions.of_functions(sampled.pieces, plain.seconds, plain.record)
-    profile = signature.assemble(words, program, scope, plain, sampled, own, list(map(Path, sources)))
-    return profile | {"notes": profile["notes"] + runner.notes(), "warnings": plain.warnings}
+    found = found or regions.of_functions(sampled.table, timed.seconds, timed.record)
+    profile = document.assemble(words, program, scope, timed, sampled, found, list(map(Path, sources)))
+    return profile | {"notes": profile["notes"] + runner.notes(), "warnings": timed.warnings}

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from tricore_instrumentation.experiments.command_line import RunFailed
 from tricore_instrumentation.experiments.runner import Runner
-from tricore_instrumentation.profile import agent, attribution, jobs, valgrind
-from tricore_instrumentation.profile.attribution import Pieces
-from tricore_instrumentation.profile.jobs import Program
+from tricore_instrumentation.profile import agent, attribution, valgrind
+from tricore_instrumentation.profile.attribution import CostTable
+from tricore_instrumentation.profile.program import PeakMemory, Program
 from tricore_instrumentation.profile.sampler import Sampler
 from tricore_instrumentation.reader.folder import read_record
 from tricore_instrumentation.reader.model import Record
 
 
-class Plain(NamedTuple):
+class TimedRun(NamedTuple):
     started: str
     seconds: float
     peak_bytes: int | None
@@ -26,8 +26,8 @@ class Plain(NamedTuple):
     warnings: list[str]
 
 
-class Sampled(NamedTuple):
-    pieces: Pieces
+class SampledRun(NamedTuple):
+    table: CostTable
     bursts: int
     refusal: str
     files: set[str]
@@ -56,33 +56,33 @@ def _trace(runner: Runner, start: float) -> Path | None:
     return traces[0] if len(traces) == 1 else None
 
 
-def plain(program: Program, runner: Runner, is_quiet: bool) -> Plain:
+def timed(program: Program, runner: Runner, is_quiet: bool) -> TimedRun:
     folder = runner.folder(program.invocation)
-    start, peak, settings = time(), jobs.Peak(), _settings(program, folder, None, False)
+    start, peak, settings = time(), PeakMemory(), _settings(program, folder, None, False)
     seconds = runner.run(program.invocation, settings, watch=peak, show=not is_quiet).seconds
     place = folder / "record" if program.is_recorded else _trace(runner, start)
     started = datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds")
-    return Plain(started, seconds, peak.bytes(), read_record(place) if place else None, agent.warnings(folder))
+    return TimedRun(started, seconds, peak.bytes(), read_record(place) if place else None, agent.warnings(folder))
 
 
-def sampled(program: Program, runner: Runner, scope: str | None, seconds: float) -> Sampled:
+def sampled(program: Program, runner: Runner, scope: str | None, seconds: float) -> SampledRun:
     """The scope took `seconds` in the plain run."""
     folder = runner.folder(program.invocation)
-    with closing(Sampler(seconds, folder if program.is_recorded else None)) as own:
+    with closing(Sampler(seconds, folder if program.is_recorded else None)) as sampler:
         try:
-            runner.run(program.invocation, _settings(program, folder, scope, True), watch=own.step)
+            runner.run(program.invocation, _settings(program, folder, scope, True), watch=sampler.poll)
         except RunFailed as error:
             raise RunFailed(f"A profile runs its command twice, and the second time, {error}", error.status) from None
     if not program.is_recorded:
-        return Sampled(attribution.by_function(own.samples), own.bursts, own.refusal, own.libraries)
+        return SampledRun(attribution.by_function(sampler.samples), sampler.bursts, sampler.refusal, sampler.libraries)
     ranks = attribution.read_ranks(folder)
     files = {file for _, rank in ranks for file in rank.files}
-    return Sampled(attribution.by_site(own.samples, ranks), own.bursts, own.refusal, files)
+    return SampledRun(attribution.by_site(sampler.samples, ranks), sampler.bursts, sampler.refusal, files)
 
 
-def counted(program: Program, runner: Runner, before: Sampled) -> Sampled:
+def counted(program: Program, runner: Runner, before: SampledRun) -> SampledRun:
     """Valgrind's counts take the place of the sampled mix. The functions' times and reuse distances stay."""
-    pieces, undecoded = valgrind.count(program.invocation, runner)
-    for key, tally in before.pieces.items():
-        pieces[key].add(replace(tally, sampled=0 * tally.sampled))
-    return before._replace(pieces=pieces, undecoded=undecoded)
+    table, undecoded = valgrind.count(program.invocation, runner)
+    for key, cost in before.table.items():
+        table[key].add(replace(cost, sampled=0 * cost.sampled))
+    return before._replace(table=table, undecoded=undecoded)

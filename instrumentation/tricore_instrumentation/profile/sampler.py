@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tricore_instrumentation.experiments.runner import descendants
-from tricore_instrumentation.profile import bursts, ptrace
-from tricore_instrumentation.profile.ptrace import Thread
-from tricore_instrumentation.profile.tallies import Tally
-from tricore_instrumentation.profile.tracee import INTERPRETER, KERNEL, SAMPLED, SETUP, WAITING, Owner, Tracee
-from tricore_instrumentation.profile.windows import Window
+from tricore_instrumentation.profile.costs import Cost
+from tricore_instrumentation.profile.sampling import bursts, ptrace
+from tricore_instrumentation.profile.sampling.access_windows import AccessWindow
+from tricore_instrumentation.profile.sampling.ptrace import Thread
+from tricore_instrumentation.profile.sampling.tracee import INTERPRETER, KERNEL, SAMPLED, SETUP, WAITING, Owner, Tracee
 
 #: The scope gets about so many stops, and each so many bursts at most.
 _STOPS, _MOST_BURSTS = 100, 4
@@ -34,13 +34,13 @@ class Sample(NamedTuple):
     site: int
     question: int | None
     """The number under which the agent was asked whether tricore was at work: 0 if it was not, None in a window."""
-    tallies: dict[Owner, Tally]
+    costs: dict[Owner, Cost]
 
 
-class _Busy(NamedTuple):
+class _BusyThread(NamedTuple):
     tracee: Tracee
     thread: Thread
-    speaker: Tracee
+    host: Tracee
     site: int
     seconds: float
 
@@ -55,33 +55,33 @@ class Sampler:
         self._clocks: dict[int, int] = {}
         self._held: list[Thread] = []
         self._released, self._progress, self._windows = monotonic(), 0.0, 0
-        self._greeted, self._good_windows = 0.0, 0
+        self._announced, self._good_windows = 0.0, 0
         self._unseen, self._seen = defaultdict[tuple[int, str], float](float), set[tuple[int, str]]()
-        self._chance = random.Random(0)
+        self._random = random.Random(0)
         self.samples: list[Sample] = []
         self.bursts, self.libraries = 0, set[str]()
         #: Why a thread could not be sampled, if the system forbids it.
         self.refusal = ""
 
-    def step(self, job: int) -> float:
+    def poll(self, job: int) -> float:
         """Take a sample. Returns the seconds until the next, which vary so as not to keep step with the program."""
         self._job, elapsed = job, monotonic() - self._released
         try:
             busy, is_in_scope = self._hold(elapsed)
             self._progress += elapsed * is_in_scope
-            chosen = self._chance.sample(busy, min(len(busy), _MOST_BURSTS))
+            chosen = self._random.sample(busy, min(len(busy), _MOST_BURSTS))
             opening = None
-            for own in chosen:
-                if rate := self._sample(own, own.seconds * len(busy) / len(chosen), elapsed / len(chosen)):
-                    opening = own, rate
+            for thread in chosen:
+                if rate := self._sample(thread, thread.seconds * len(busy) / len(chosen), elapsed / len(chosen)):
+                    opening = thread, rate
             if opening:
                 self._open_window(*opening)
         finally:
             self._release()
         pause = max(_SHORTEST_PAUSE, max(self._seconds, self._progress) / _STOPS)
-        if not is_in_scope and monotonic() > self._greeted + 4 * _IDLE_PAUSE:
+        if not is_in_scope and monotonic() > self._announced + 4 * _IDLE_PAUSE:
             pause = _IDLE_PAUSE
-        return pause * self._chance.uniform(0.5, 1.5)
+        return pause * self._random.uniform(0.5, 1.5)
 
     def close(self) -> None:
         for process in list(self._tracees):
@@ -100,21 +100,21 @@ class Sampler:
 
     def _in_scope(self) -> list[tuple[int, Tracee, int]]:
         """Each process that is in the scope, the one whose agent speaks for it, and its site."""
-        parents, speakers, found = descendants(self._job), {0: 0}, []
+        parents, hosts, found = descendants(self._job), {0: 0}, []
         for process in self._tracees.keys() - parents.keys():
             self._forget(process)
-        for greeting in self._folder.glob("*.at-*") if self._folder else ():
-            if (process := int(greeting.name.partition("-")[0])) in parents:
-                self._agents[process], self._greeted = int(greeting.name.rpartition("-")[2]), monotonic()
-            greeting.unlink()
+        for marker in self._folder.glob("*.at-*") if self._folder else ():
+            if (process := int(marker.name.partition("-")[0])) in parents:
+                self._agents[process], self._announced = int(marker.name.rpartition("-")[2]), monotonic()
+            marker.unlink()
         for process, parent in parents.items():
-            speakers[process] = process if process in self._agents or not self._folder else speakers[parent]
+            hosts[process] = process if process in self._agents or not self._folder else hosts[parent]
             try:
-                speaker = self._tracee(speakers[process]) if speakers[process] else None
-                if speaker and (site := speaker.site(speaker.pointer())) >= 0:
-                    found.append((process, speaker, site))
+                host = self._tracee(hosts[process]) if hosts[process] else None
+                if host and (site := host.site(host.pointer())) >= 0:
+                    found.append((process, host, site))
             except OSError as error:
-                self._failed(speakers[process], error)
+                self._failed(hosts[process], error)
         return found
 
     def _failed(self, process: int, error: OSError) -> None:
@@ -123,16 +123,16 @@ class Sampler:
             if isinstance(error, PermissionError) and ptrace.state(process) not in "ZX":
                 self.refusal = f"ptrace: {error.strerror}"
 
-    def _hold(self, elapsed: float) -> tuple[list[_Busy], bool]:
+    def _hold(self, elapsed: float) -> tuple[list[_BusyThread], bool]:
         busy, processes = [], self._in_scope()
-        for process, speaker, site in processes:
+        for process, host, site in processes:
             with suppress(OSError):
                 for number in map(int, os.listdir(f"/proc/{process}/task")):  # noqa: PTH208
                     if ptrace.state(number) == "R" and (thread := self._stopped(process, number)):
                         now = ptrace.cpu_nanoseconds(number)
                         seconds = (now - self._clocks.get(number, max(0, now - int(elapsed * 1e9)))) / 1e9
                         if thread.is_steerable and self._tracee(process).can_be_steered:
-                            busy.append(_Busy(self._tracee(process), thread, speaker, site, seconds))
+                            busy.append(_BusyThread(self._tracee(process), thread, host, site, seconds))
         if not processes:
             self._clocks.clear()
         return busy, bool(processes)
@@ -147,15 +147,15 @@ class Sampler:
         return thread
 
     def _release(self, but: Thread | None = None) -> None:
-        going = [own for own in self._held if own is not but]
-        for thread in sorted(going, key=lambda own: own.number == own.process):
+        going = [thread for thread in self._held if thread is not but]
+        for thread in sorted(going, key=lambda held: held.number == held.process):
             with suppress(OSError):
                 self._clocks[thread.number] = ptrace.cpu_nanoseconds(thread.number)
             thread.release(is_our_child=thread.number == self._job)
             self._held.remove(thread)
         self._released = monotonic()
 
-    def _sample(self, busy: _Busy, seconds: float, progress: float) -> float | None:
+    def _sample(self, busy: _BusyThread, seconds: float, progress: float) -> float | None:
         """If a window should open here, returns the code's micro-operations a second."""
         tracee, site = busy.tracee, busy.site
         if self._tracees.get(tracee.number) is not tracee:
@@ -181,32 +181,34 @@ class Sampler:
         is_missed = place not in self._seen and self._unseen[place] > _WORTH_A_WINDOW * self._seconds
         return rate if is_due or is_missed else None
 
-    def _keep(self, busy: _Busy, counts: bursts.Counts, seconds: float) -> float:
+    def _keep(self, busy: _BusyThread, counts: bursts.BlockCounts, seconds: float) -> float:
         """A burst stands for itself, and for the thread's `seconds` since its last one. Returns its rate."""
-        tracee, tallies, blocks = busy.tracee, defaultdict[Owner, Tally](Tally), busy.tracee.counting.blocks
+        tracee, costs, blocks = busy.tracee, defaultdict[Owner, Cost](Cost), busy.tracee.counting.blocks
         rate = bursts.mix(tracee.counting, counts.timed).sum() / counts.seconds if counts.seconds else 0
         rate, total = rate or _GUESSED_RATE, bursts.mix(tracee.counting, counts.blocks).sum()
         for number in np.flatnonzero(counts.blocks):
             if (owner := tracee.owner(blocks[number].address)).part != KERNEL and not blocks[number].pauses:
                 operations = counts.blocks[number] * blocks[number].mix * (1 + seconds * rate / total)
-                tallies[owner].sampled += operations
-                tallies[owner].seconds += operations.sum() / rate
+                costs[owner].sampled += operations
+                costs[owner].seconds += operations.sum() / rate
         self.bursts += 1
         self._progress += counts.seconds
-        self.samples.append(Sample(busy.speaker.number, busy.site, tracee.ask(self.bursts), tallies))
+        self.samples.append(Sample(busy.host.number, busy.site, tracee.ask(self.bursts), costs))
         return float(rate)
 
-    def _open_window(self, busy: _Busy, rate: float) -> None:
+    def _open_window(self, busy: _BusyThread, rate: float) -> None:
         tracee, self._windows = busy.tracee, self._windows + 1
         if self._tracees.get(tracee.number) is not tracee:
             return
         with suppress(OSError):
-            found = Window(tracee, busy.speaker, self._windows).run(busy.thread, lambda: self._release(but=busy.thread))
-            self._good_windows += sum(tally.reuse.sum() for tally in found.values()) >= 10 * _ENOUGH_ACCESSES
-            for (site, owner), tally in found.items():
-                tally.seconds = tally.sampled.sum() / rate
-                self._progress += tally.seconds
-                if tally.reuse.sum() >= _ENOUGH_ACCESSES:
+            found = AccessWindow(tracee, busy.host, self._windows).run(
+                busy.thread, lambda: self._release(but=busy.thread)
+            )
+            self._good_windows += sum(cost.reuse.sum() for cost in found.values()) >= 10 * _ENOUGH_ACCESSES
+            for (site, owner), cost in found.items():
+                cost.seconds = cost.sampled.sum() / rate
+                self._progress += cost.seconds
+                if cost.reuse.sum() >= _ENOUGH_ACCESSES:
                     self._seen.add((site, owner.name))
-                self.samples.append(Sample(busy.speaker.number, site, None, {owner: tally}))
+                self.samples.append(Sample(busy.host.number, site, None, {owner: cost}))
         self._clocks.clear()  # The others have mostly waited for it.

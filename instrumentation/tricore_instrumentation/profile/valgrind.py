@@ -8,11 +8,11 @@ from iced_x86 import Decoder
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.command_line import Invocation, RunFailed
 from tricore_instrumentation.experiments.runner import Runner
-from tricore_instrumentation.profile.attribution import Pieces
-from tricore_instrumentation.profile.classes import mix_of
-from tricore_instrumentation.profile.symbols import binary
-from tricore_instrumentation.profile.tallies import Tally
-from tricore_instrumentation.profile.tracee import SETUP, WAITING, part_of
+from tricore_instrumentation.profile.attribution import CostTable
+from tricore_instrumentation.profile.costs import Cost
+from tricore_instrumentation.profile.sampling.tracee import SETUP, WAITING, part_of
+from tricore_instrumentation.profile.x86.elf import binary
+from tricore_instrumentation.profile.x86.micro_ops import mix_of
 
 _OPTIONS = (
     *("--tool=callgrind", "--quiet", "--trace-children=yes", "--skip-plt=no"),
@@ -22,7 +22,7 @@ _OPTIONS = (
 _ENTRY = re.compile(r"^ob=(.*)|^calls=.*\n.*|^0x(\w+) (\d+)", re.M)
 
 
-def count(invocation: Invocation, runner: Runner) -> tuple[Pieces, float]:
+def count(invocation: Invocation, runner: Runner) -> tuple[CostTable, float]:
     """By function; and the share of the instructions that are in no file, and so could not be decoded."""
     folder = runner.folder(invocation)
     output = str(folder / "callgrind").replace("%", "%%")
@@ -45,12 +45,12 @@ def count(invocation: Invocation, runner: Runner) -> tuple[Pieces, float]:
                 file = name or file
                 counts[file, int(address or "0", 16)] += int(times or 0)
 
-    pieces: Pieces = defaultdict(Tally)
+    table: CostTable = defaultdict(Cost)
     unknown = 0
     for (file, address), times in (+counts).items():
         if part_of(file) not in (WAITING, SETUP):
             if code := binary(file).code(address, 15):
-                pieces[(binary(file).function(address),), ""].counted += times * mix_of([Decoder(64, code).decode()])
+                table[(binary(file).function(address),), ""].counted += times * mix_of([Decoder(64, code).decode()])
             else:
                 unknown += times
-    return pieces, unknown / max(counts.total(), 1)
+    return table, unknown / max(counts.total(), 1)

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 
 from tricore_instrumentation.rewrites.messages import method
-from tricore_instrumentation.rewrites.names import LOOPS, Names, passed, quoted
 from tricore_instrumentation.rewrites.source import Change, Declined, Edit, Obstacle, Source, last_line
+from tricore_instrumentation.rewrites.symbol_table import LOOPS, SymbolTable, passed, quoted
 
 _Loop = ast.For | ast.While
 _KERNELS = {"tricore.kernel", "tricore.external"}
@@ -20,10 +20,9 @@ def batch_loop(source: Source, line: int) -> Change | Declined:
 
     Of nested loops, the outermost that can be batched is.
     """
-    names = Names(source.tree)
-    holders = [
-        node for node in names.nodes if isinstance(node, ast.stmt) and _first_line(node) <= line <= last_line(node)
-    ]
+    names = SymbolTable(source.tree)
+    statements = (node for node in names.nodes if isinstance(node, ast.stmt))
+    holders = [node for node in statements if _first_line(node) <= line <= last_line(node)]
     found: dict[_Loop, str] = {}
     declined = Declined(f"Line {line} is in no loop, and in no function that a loop of this file calls.", line)
     for nest in _nests(names, holders[-1], set()) if holders else ():
@@ -45,7 +44,7 @@ def _first_line(node: ast.stmt) -> int:
     return int(min(each.lineno for each in [node, *getattr(node, "decorator_list", [])]))
 
 
-def _nests(names: Names, node: ast.AST, seen: set[ast.AST]) -> Iterator[list[_Loop]]:
+def _nests(names: SymbolTable, node: ast.AST, seen: set[ast.AST]) -> Iterator[list[_Loop]]:
     """The loops around a node, innermost first; or those around each call of its function."""
     function = node if isinstance(node, ast.FunctionDef) else names.scope(node)
     is_kernel = isinstance(function, ast.FunctionDef) and names.decorators(function) & _KERNELS
@@ -57,7 +56,7 @@ def _nests(names: Names, node: ast.AST, seen: set[ast.AST]) -> Iterator[list[_Lo
             yield from _nests(names, call, seen | {function})
 
 
-def _reached(names: Names, loop: _Loop) -> list[ast.AST]:
+def _reached(names: SymbolTable, loop: _Loop) -> list[ast.AST]:
     """The nodes of a loop, and of all in this file that it may call: by name, or as a method or through a class."""
     nodes, seen = list(ast.walk(loop)), set[ast.AST]()
     methods = [n for n in names.nodes if isinstance(n, ast.FunctionDef) and isinstance(names.parents[n], ast.ClassDef)]
@@ -72,12 +71,12 @@ def _reached(names: Names, loop: _Loop) -> list[ast.AST]:
     return nodes
 
 
-def _kernel(names: Names, node: ast.AST) -> ast.FunctionDef | None:
+def _kernel(names: SymbolTable, node: ast.AST) -> ast.FunctionDef | None:
     function = names.function(node.func) if isinstance(node, ast.Call) else None
     return function if function and names.decorators(function) & _KERNELS else None
 
 
-def _grid(names: Names, loop: _Loop) -> str:
+def _grid(names: SymbolTable, loop: _Loop) -> str:
     """An expression for the grid whose batch can hold the loop."""
     for node in names.around(loop):
         if isinstance(node, ast.With) and any(method(item.context_expr) == "batch" for item in node.items):
@@ -95,15 +94,15 @@ def _grid(names: Names, loop: _Loop) -> str:
     for call in reached:
         if isinstance(call, ast.Call) and (kernel := _kernel(names, call)):
             stored = [n.value for n in ast.walk(kernel) if isinstance(n, ast.Subscript)]
-            own = ast.Call(call.func, call.args, [word for word in call.keywords if word.arg != "over"])
-            given = passed(own, kernel) or {}
+            bare = ast.Call(call.func, call.args, [word for word in call.keywords if word.arg != "over"])
+            given = passed(bare, kernel) or {}
             for field in (given[n.id] for n in stored if isinstance(n, ast.Name) and n.id in given):
                 if isinstance(field, ast.Name) and (grid := _owner(names, field, loop, inside)):
                     return grid
     raise Obstacle(loop, "the loop calls no kernel of this file on a field that is known to exist before it.")
 
 
-def _is_foreign(names: Names, node: ast.expr, seen: frozenset[ast.AST] = frozenset()) -> bool:
+def _is_foreign(names: SymbolTable, node: ast.expr, seen: frozenset[ast.AST] = frozenset()) -> bool:
     """Whether something may be code of a package that is not trusted, or an object that such code has made."""
     while isinstance(node, ast.Attribute | ast.Call | ast.Subscript):
         node = node.func if isinstance(node, ast.Call) else node.value
@@ -113,7 +112,7 @@ def _is_foreign(names: Names, node: ast.expr, seen: frozenset[ast.AST] = frozens
     return any(value and value not in seen and _is_foreign(names, value, seen | {value}) for value in values)
 
 
-def _check_call(names: Names, call: ast.Call, loop: _Loop, inside: set[ast.AST]) -> None:
+def _check_call(names: SymbolTable, call: ast.Call, loop: _Loop, inside: set[ast.AST]) -> None:
     bindings = names.variable(call.func).bindings if isinstance(call.func, ast.Name) else []
     if _is_foreign(names, call.func) or any(isinstance(binding, ast.arg) for binding in bindings):
         raise Obstacle(call, f"{quoted(call.func)} may come from another file, and may call a field's local().")
@@ -123,13 +122,12 @@ def _check_call(names: Names, call: ast.Call, loop: _Loop, inside: set[ast.AST])
     if call in inside and (is_external or reduces or method(call) in ("gather", "set", "edit", "traces")):
         between = [node for node in names.around(call) if node in inside and node is not loop]
         has_inner_loop = any(isinstance(node, LOOPS) for node in inside - {loop})
-        if not has_inner_loop and not any(
-            isinstance(node, ast.If) and call not in ast.walk(node.test) for node in between
-        ):
+        is_conditional = any(isinstance(node, ast.If) and call not in ast.walk(node.test) for node in between)
+        if not has_inner_loop and not is_conditional:
             raise Obstacle(call, f"{quoted(call)} needs values in every step, which leaves a batch nothing to tile.")
 
 
-def _owner(names: Names, field: ast.Name, loop: _Loop, inside: set[ast.AST]) -> str | None:
+def _owner(names: SymbolTable, field: ast.Name, loop: _Loop, inside: set[ast.AST]) -> str | None:
     """The grid of a field, as the loop can name it."""
     variable = names.variable(field)
     if variable is not names.lookup(field.id, loop):  # A parameter of a function that the loop calls.
@@ -144,27 +142,27 @@ def _owner(names: Names, field: ast.Name, loop: _Loop, inside: set[ast.AST]) -> 
     for binding in before:
         match next(node for node in names.around(binding) if isinstance(node, ast.stmt)):
             case ast.Assign(value=ast.Call(func=ast.Attribute(value=ast.Name() as grid, attr="field" | "fields"))):
-                own = names.variable(grid)
-                if own is names.lookup(grid.id, loop) and len(own.bindings) == 1:
+                owner = names.variable(grid)
+                if owner is names.lookup(grid.id, loop) and len(owner.bindings) == 1:
                     return grid.id
     return f"{field.id}.grid" if before else None
 
 
-def _block(names: Names, binding: ast.AST) -> ast.AST:
+def _block(names: SymbolTable, binding: ast.AST) -> ast.AST:
     """The innermost statement that decides whether a binding is made."""
     return next(n for n in names.around(binding) if hasattr(n, "body") and not isinstance(n, ast.With))
 
 
 def _wrapped(source: Source, loop: _Loop, grid: str) -> Iterator[Edit]:
     indent = source.indent(loop) or ""
-    step = (source.indent(loop.body[0]) or "").removeprefix(indent) or ("\t" if "\t" in indent else "    ")
+    extra = (source.indent(loop.body[0]) or "").removeprefix(indent) or ("\t" if "\t" in indent else "    ")
     texts = [n for n in ast.walk(loop) if isinstance(n, ast.Constant | ast.JoinedStr)]
     in_strings = {line for node in texts for line in range(node.lineno + 1, last_line(node) + 1)}
     stop = last_line(loop) + 1
-    while stop <= len(source.lines) and source.lines[stop - 1].startswith(f"{indent}{step}#"):
+    while stop <= len(source.lines) and source.lines[stop - 1].startswith(f"{indent}{extra}#"):
         stop += 1
     yield source.line_before(loop.lineno, f"{indent}with {grid}.batch():")
     for line in range(loop.lineno, stop):
         text = source.lines[line - 1]
         if line not in in_strings and text.strip() and text.startswith(indent):
-            yield Edit(source.offset(line) + len(indent), source.offset(line) + len(indent), step)
+            yield Edit(source.offset(line) + len(indent), source.offset(line) + len(indent), extra)

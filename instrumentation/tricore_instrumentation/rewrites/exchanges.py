@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from itertools import count
 
+from tricore_instrumentation.rewrites.aliasing import AliasAnalysis
+from tricore_instrumentation.rewrites.in_flight import InFlightAnalysis, is_region
 from tricore_instrumentation.rewrites.messages import PARAMETERS, Message, messages, method
-from tricore_instrumentation.rewrites.names import Names, quoted
-from tricore_instrumentation.rewrites.sharing import Sharing
 from tricore_instrumentation.rewrites.source import Change, Declined, Edit, Obstacle, Source, last_line
-from tricore_instrumentation.rewrites.window import Window, is_region
+from tricore_instrumentation.rewrites.symbol_table import SymbolTable, quoted
 
 _IDLE = "Nothing is computed after the exchange on line {} in its block. Put work that needs no halo there."
 
@@ -19,7 +19,7 @@ def overlap_exchange(source: Source, line: int) -> Change | Declined:
     The messages start in the same order, so they match as before. The change is declined unless some work is shown to
     leave their buffers alone.
     """
-    names = Names(source.tree)
+    names = SymbolTable(source.tree)
     on_line = [n for n in names.nodes if isinstance(n, ast.Expr) and n.lineno <= line <= last_line(n)]
     exchange = next((node for node in on_line if method(node.value) in PARAMETERS), None)
     if exchange is None:
@@ -30,19 +30,19 @@ def overlap_exchange(source: Source, line: int) -> Change | Declined:
         _check_surroundings(names, exchange)
     except Obstacle as obstacle:
         return obstacle.declined
-    sharing, reasons = Sharing(names, exchange), []
-    for statements in _starts(sharing, exchange):
-        passed, obstacle_met = _reach(sharing, statements)
-        window = Window(sharing)
+    aliases, reasons = AliasAnalysis(names, exchange), []
+    for statements in _starts(aliases, exchange):
+        passed, obstacle_met = _reach(aliases, statements)
+        analysis = InFlightAnalysis(aliases)
         for statement in passed:
-            window.follow(statement)
-        if exchange in window.exchanges and window.has_work:
-            return _changed(source, names, window, passed, mpi)
-        reasons.append((exchange in window.exchanges, obstacle_met or Declined(_IDLE.format(line), line)))
+            analysis.follow(statement)
+        if exchange in analysis.exchanges and analysis.has_work:
+            return _changed(source, names, analysis, passed, mpi)
+        reasons.append((exchange in analysis.exchanges, obstacle_met or Declined(_IDLE.format(line), line)))
     return max(reasons, key=lambda reason: reason[0])[1]
 
 
-def _mpi(names: Names, exchange: ast.stmt) -> str:
+def _mpi(names: SymbolTable, exchange: ast.stmt) -> str:
     """What mpi4py's MPI is called there."""
     for node in names.nodes:
         if isinstance(node, ast.Name | ast.Attribute) and names.dotted(node) == "mpi4py.MPI":
@@ -52,7 +52,7 @@ def _mpi(names: Names, exchange: ast.stmt) -> str:
     raise Obstacle(exchange, "mpi4py's `MPI` is not in use, so the call may be to something else.")
 
 
-def _check_surroundings(names: Names, exchange: ast.stmt) -> None:
+def _check_surroundings(names: SymbolTable, exchange: ast.stmt) -> None:
     if catcher := names.catcher(exchange):
         raise Obstacle(catcher, f"{quoted(catcher)} could go on after an exception, with messages still in flight.")
     for node in names.nodes:
@@ -71,11 +71,11 @@ def _names_no_source(node: ast.expr) -> bool:
     return len(node.args) <= position and all(word.arg != "source" for word in node.keywords)
 
 
-def _starts(sharing: Sharing, exchange: ast.stmt) -> Iterator[list[ast.stmt]]:
+def _starts(aliases: AliasAnalysis, exchange: ast.stmt) -> Iterator[list[ast.stmt]]:
     """The runs of statements in which the exchange could be in flight, those that take in most exchanges first."""
-    names, holders = sharing.names, [exchange]
+    names, holders = aliases.names, [exchange]
     for node in names.around(exchange):
-        if not isinstance(node, ast.If | ast.With) or not (isinstance(node, ast.If) or is_region(node, sharing)):
+        if not isinstance(node, ast.If | ast.With) or not (isinstance(node, ast.If) or is_region(node, aliases)):
             break
         holders.append(node)
     for holder in reversed(holders):
@@ -86,47 +86,51 @@ def _starts(sharing: Sharing, exchange: ast.stmt) -> Iterator[list[ast.stmt]]:
                 yield block[index:]
 
 
-def _reach(sharing: Sharing, statements: list[ast.stmt]) -> tuple[list[ast.stmt], Declined | None]:
+def _reach(aliases: AliasAnalysis, statements: list[ast.stmt]) -> tuple[list[ast.stmt], Declined | None]:
     """The statements that the wait can follow, and what stops it there."""
-    window, with_work = Window(sharing), 0
+    analysis, with_work = InFlightAnalysis(aliases), 0
     for index, statement in enumerate(statements):
         try:
-            window.follow(statement)
+            analysis.follow(statement)
         except Obstacle as obstacle:
             return statements[: with_work or index], obstacle.declined
-        with_work = index + 1 if window.has_work else with_work
+        with_work = index + 1 if analysis.has_work else with_work
     return statements[: with_work or None], None
 
 
-def _changed(source: Source, names: Names, window: Window, passed: list[ast.stmt], mpi: str) -> Change | Declined:
+def _changed(
+    source: Source, names: SymbolTable, analysis: InFlightAnalysis, passed: list[ast.stmt], mpi: str
+) -> Change | Declined:
     first, last = passed[0], passed[-1]
     indent, rest = source.indent(first), source.text[source.span(last)[1] : source.offset(last_line(last) + 1)]
     if indent is None or source.text.startswith("elif", source.span(first)[0]) or rest.partition("#")[0].strip():
         line = last_line(last) if indent is not None and rest.partition("#")[0].strip() else first.lineno
         return Declined(f"Line {line} holds several statements, or an `elif`. Give each a line of its own.", line)
     requests = next(name for n in count(1) if not names.is_taken(name := "requests" if n == 1 else f"requests{n}"))
-    guards = [f"assert len({variable.name}) >= {rows}" for variable, rows in window.least.items()]
+    guards = [f"assert len({variable.name}) >= {rows}" for variable, rows in analysis.min_rows.items()]
     opening = [*(f'{guard}, "the rows sent and received must be apart"' for guard in guards), f"{requests} = []"]
     edits = [source.line_before(first.lineno, indent + text) for text in opening]
-    for statement in window.exchanges:
+    for statement in analysis.exchanges:
         edits += _started(source, statement, requests)
     edits.append(source.line_before(last_line(last) + 1, f"{indent}{mpi}.Request.Waitall({requests})"))
-    summary = f"Start the exchange on line {window.exchanges[0].lineno}, and wait for it after line {last_line(last)}."
+    summary = (
+        f"Start the exchange on line {analysis.exchanges[0].lineno}, and wait for it after line {last_line(last)}."
+    )
     return source.changed(edits, summary)
 
 
 def _started(source: Source, statement: ast.Expr, requests: str) -> list[Edit]:
     """The edits that make one call non-blocking."""
-    call, own = statement.value, messages(statement)
+    call, exchanged = statement.value, messages(statement)
     assert isinstance(call, ast.Call)
     start, stop = source.span(statement)
-    if len(own) == 1:
+    if len(exchanged) == 1:
         end, name = source.span(call.func)[1], method(call)
         renamed = Edit(end - len(name), end, f"I{name.lower()}")
         return [Edit(start, start, f"{requests}.append("), renamed, Edit(stop, stop, ")")]
 
-    comm = source.segment(own[0].comm)
-    comm = comm if isinstance(own[0].comm, ast.Name | ast.Attribute | ast.Subscript | ast.Call) else f"({comm})"
+    comm = source.segment(exchanged[0].comm)
+    comm = comm if isinstance(exchanged[0].comm, ast.Name | ast.Attribute | ast.Subscript | ast.Call) else f"({comm})"
 
     def started(message: Message) -> str:
         name, peer = ("Irecv", "source") if message.is_receive else ("Isend", "dest")
@@ -134,7 +138,7 @@ def _started(source: Source, statement: ast.Expr, requests: str) -> list[Edit]:
         given = f"{source.segment(message.data)}, {peer}={source.segment(message.peer)}{tag}"
         return f"{requests}.append({comm}.{name}({given}))"
 
-    indent, lines = source.indent(statement), list(map(started, own))
+    indent, lines = source.indent(statement), list(map(started, exchanged))
     margin = source.lines[statement.lineno - 1].removesuffix(source.lines[statement.lineno - 1].lstrip())
     lost = [comment for comment in source.comments(call) if not any(comment in line for line in lines)]
     between = "; " if indent is None else source.newline(statement.lineno) + indent

@@ -3,8 +3,8 @@
 import ast
 from dataclasses import dataclass
 
-from tricore_instrumentation.rewrites.names import Names, arguments, quoted
 from tricore_instrumentation.rewrites.source import Obstacle
+from tricore_instrumentation.rewrites.symbol_table import SymbolTable, arguments, quoted
 
 PARAMETERS = {
     "Send": ["buf", "dest", "tag"],
@@ -30,7 +30,7 @@ class Message:
     def layout(self) -> list[ast.expr]:
         return self.data.elts[1:] if isinstance(self.data, ast.List | ast.Tuple) else []
 
-    def may_overrun(self, names: Names) -> bool:
+    def may_overrun(self, names: SymbolTable) -> bool:
         """A count or a derived datatype can reach beyond the view that it is given."""
         return not all(names.dotted(each).startswith("mpi4py.MPI.") for each in self.layout)
 

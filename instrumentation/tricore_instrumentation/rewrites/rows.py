@@ -6,9 +6,9 @@ Indices are numbers, or the length plus a number, so two parts that meet at any 
 import ast
 from dataclasses import dataclass, replace
 
-from tricore_instrumentation.rewrites.calls import ALIKE, SHAPED
-from tricore_instrumentation.rewrites.names import Variable
-from tricore_instrumentation.rewrites.sharing import Sharing
+from tricore_instrumentation.rewrites.aliasing import AliasAnalysis
+from tricore_instrumentation.rewrites.known_calls import ALIKE, SHAPED
+from tricore_instrumentation.rewrites.symbol_table import Variable
 
 #: Indices further from both ends than this count as unknown.
 _DEEPEST = 16
@@ -39,9 +39,9 @@ class Part:
         return replace(self, is_closed=True)
 
 
-class Rows:
-    def __init__(self, sharing: Sharing) -> None:
-        self._sharing, self._names = sharing, sharing.names
+class RowAnalysis:
+    def __init__(self, aliases: AliasAnalysis) -> None:
+        self._aliases, self._names = aliases, aliases.names
         self._known: dict[Part, list[range]] = {}
 
     def meet(self, a: Part, b: Part) -> set[int]:
@@ -54,7 +54,7 @@ class Rows:
             size = self._size(part.variable, frozenset())
             self._known[part] = rows = [range(length) for length in range(LONGEST + 1)]
             for index in part.indices:
-                rows[:] = [self._narrowed(own, index, size, length) for length, own in enumerate(rows)]
+                rows[:] = [self._narrowed(kept, index, size, length) for length, kept in enumerate(rows)]
                 if not self._is_known(index, size):
                     break
         return self._known[part]
@@ -128,8 +128,8 @@ class Rows:
 
     def _size(self, variable: Variable, seen: frozenset[Variable]) -> tuple[Variable, int] | None:
         """The name n and number k, if every array that a variable can hold was made with n + k rows."""
-        family, sizes = self._sharing.family(variable), set[tuple[Variable | None, int] | None]()
-        for value in (self._names.value(binding) for own in family.values() for binding in own):
+        swap_group, sizes = self._aliases.swap_group(variable), set[tuple[Variable | None, int] | None]()
+        for value in (self._names.value(binding) for group in swap_group.values() for binding in group):
             name = self._names.dotted(value.func) if isinstance(value, ast.Call) else ""
             match value:
                 case ast.Call(args=[ast.Tuple(elts=[rows, *_]) | rows, *_]) if name in SHAPED:
@@ -138,7 +138,7 @@ class Rows:
                     ast.Call(func=ast.Attribute(value=ast.Name() as model, attr="copy"), args=[])
                     | ast.Call(args=[ast.Name() as model], keywords=[])
                 ) if name in ALIKE or not value.args:
-                    if (other := self._names.variable(model)) not in family:
+                    if (other := self._names.variable(model)) not in swap_group:
                         sizes.add(None if other in seen else self._size(other, seen | {variable}))
                 case _:
                     return None

@@ -4,11 +4,9 @@ import ast
 import difflib
 import io
 import os
-import shutil
 import tokenize
 import warnings
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -157,5 +155,3 @@ class Change:
             if path is None and Path(self.path).read_bytes() != self.source.data:
                 raise TricoreError(f"{self.path} has changed since it was read, so it is left as it is. Try again.")
             draft.write_bytes(self.data)
-            with suppress(FileNotFoundError):
-                shutil.copymode(self.path, draft)

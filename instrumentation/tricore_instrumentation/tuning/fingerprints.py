@@ -55,9 +55,9 @@ def fingerprint(values: NDArray[Any], corner: Sequence[int] = ()) -> Fingerprint
         signs, height = _signs(of_columns), _SLAB // len(of_columns)
         for row in range(0, len(rows), height):
             slab = np.ascontiguousarray(rows[row : row + height, column : column + _SLAB])
-            bits, own = slab.view(f"u{slab.itemsize}").astype(np.uint64), of_rows[row : row + height]
+            bits, weights = slab.view(f"u{slab.itemsize}").astype(np.uint64), of_rows[row : row + height]
             bits ^= bits >> np.uint64(32)  # Or two changes of sign would cancel.
             with np.errstate(all="ignore"):
-                projections = ((slab @ signs) * _signs(own)).sum(axis=0)
-            total += Fingerprint(int((bits @ of_columns) @ own), tuple(projections.tolist()))
+                projections = ((slab @ signs) * _signs(weights)).sum(axis=0)
+            total += Fingerprint(int((bits @ of_columns) @ weights), tuple(projections.tolist()))
     return total

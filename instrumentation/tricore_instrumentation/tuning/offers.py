@@ -29,12 +29,12 @@ class Target(NamedTuple):
     finding: Finding | None = None
 
     @classmethod
-    def of(cls, own: Finding) -> "Target":
-        return cls(own.scope, own.subject, own.file, own.line, own.metrics, own)
+    def of(cls, finding: Finding) -> "Target":
+        return cls(finding.scope, finding.subject, finding.file, finding.line, finding.metrics, finding)
 
 
 @dataclass(frozen=True)
-class Offer:
+class Fix:
     solution: Solution
     target: Target
     estimate: float | None = None
@@ -45,17 +45,18 @@ class Offer:
     change: Change | None = None
 
     def as_json(self) -> dict[str, Any]:
-        own = {"name": self.solution.name, "kind": self.solution.kind, "title": self.solution.title}
+        solution = self.solution
+        names = {"name": solution.name, "kind": solution.kind, "title": solution.title}
         legality = {"legal": not self.declined, "reason": self.declined or None}
-        how = {"advice": self.advice or None, "diff": self.change and self.change.diff}
-        return own | legality | {"estimate": self.estimate, "changes_rounding": self.solution.changes_rounding} | how
+        action = {"advice": self.advice or None, "diff": self.change and self.change.diff}
+        return names | legality | {"estimate": self.estimate, "changes_rounding": solution.changes_rounding} | action
 
 
 def _substituted(source: Source, line: int, solution: Solution) -> Change | Declined:
     """A user's own rewrite, of the first match that lies on the line."""
     lines = source.lines
     start, end = sum(map(len, lines[: line - 1])), sum(map(len, lines[:line]))
-    for match in re.finditer(solution.how, source.text, re.MULTILINE):
+    for match in re.finditer(solution.argument, source.text, re.MULTILINE):
         if match.start() < end and match.end() > start:
             new = match.expand(solution.entry.text("replacement")).replace("\r\n", "\n")
             text = source.text[: match.start()] + new.replace("\n", source.newline(line)) + source.text[match.end() :]
@@ -71,35 +72,33 @@ class Context:
 
     def lookup(self, target: Target) -> Lookup:
         def find(name: str, *arguments: Value) -> Value:
-            own = {"has_launcher": self.has_launcher, "gain": target.finding.gain if target.finding else None}
-            if name not in own:
+            extra = {"has_launcher": self.has_launcher, "gain": target.finding.gain if target.finding else None}
+            if name not in extra:
                 return target.metrics(name, *arguments)
-            if (value := own[name]) is None:
+            if (value := extra[name]) is None:
                 raise Missing(name)
             return value
 
         return find
 
-    def offer(self, solution: Solution, target: Target) -> Offer:
-        offer, lookup = Offer(solution, target), self.lookup(target)
+    def fix(self, solution: Solution, target: Target) -> Fix:
+        fix, lookup = Fix(solution, target), self.lookup(target)
         with solution.entry.blamed("legal"):
             for condition, reason in solution.legal:
                 try:
                     if not number(condition, lookup):
-                        return replace(offer, declined=reason.fill(lookup))
+                        return replace(fix, declined=reason.fill(lookup))
                 except Missing as missing:
-                    return replace(offer, declined=f"It cannot be judged without {', '.join(missing.names)}.")
+                    return replace(fix, declined=f"It cannot be judged without {', '.join(missing.names)}.")
         with solution.entry.blamed("estimate"), suppress(Missing):
-            offer = replace(offer, estimate=max(0.0, number(solution.estimate, lookup)))
+            fix = replace(fix, estimate=max(0.0, number(solution.estimate, lookup)))
         if solution.kind == "advice":
             with solution.entry.blamed("advice"):
-                return replace(offer, advice=solution.entry.template("advice").fill(lookup))
+                return replace(fix, advice=solution.entry.template("advice").fill(lookup))
         if solution.kind == "source":
             found = self._rewritten(solution, target)
-            return (
-                replace(offer, declined=found.reason) if isinstance(found, Declined) else replace(offer, change=found)
-            )
-        return offer
+            return replace(fix, declined=found.reason) if isinstance(found, Declined) else replace(fix, change=found)
+        return fix
 
     def _rewritten(self, solution: Solution, target: Target) -> Change | Declined:
         path = Path(os.path.realpath(target.file))
@@ -109,17 +108,18 @@ class Context:
             source = Source(path, self.sources[path].data) if path in self.sources else Source.read(path)
         except TricoreError as error:
             return Declined(str(error), target.line)
-        if solution.way == "pattern":
+        if solution.method == "pattern":
             return _substituted(source, target.line, solution)
-        return REWRITES[solution.how](source, target.line)
+        return REWRITES[solution.argument](source, target.line)
 
-    def offers(self, solutions: Sequence[Solution], finding: Finding) -> list[Offer]:
+    def fixes(self, solutions: Sequence[Solution], finding: Finding) -> list[Fix]:
         """Advice that does not apply is left out."""
-        found = (self.offer(own, Target.of(finding)) for own in solutions if finding.rule in own.rules)
-        return [own for own in found if not (own.declined and own.solution.kind == "advice")]
+        found = (self.fix(solution, Target.of(finding)) for solution in solutions if finding.rule in solution.rules)
+        return [fix for fix in found if not (fix.declined and fix.solution.kind == "advice")]
 
 
 def with_solutions(advice: Advice, rules: RuleBase) -> Advice:
     solutions, context = read_solutions(rules), Context()
-    offers = ((own, tuple(offer.as_json() for offer in context.offers(solutions, own))) for own in advice.findings)
-    return replace(advice, findings=[replace(own, solutions=found) for own, found in offers])
+    as_json = (tuple(fix.as_json() for fix in context.fixes(solutions, finding)) for finding in advice.findings)
+    findings = [replace(finding, solutions=fixes) for finding, fixes in zip(advice.findings, as_json, strict=True)]
+    return replace(advice, findings=findings)

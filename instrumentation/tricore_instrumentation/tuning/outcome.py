@@ -6,11 +6,11 @@ from typing import Any
 
 from tricore_instrumentation.advice.findings import Finding, paragraph
 from tricore_instrumentation.formatting import aligned, duration, plain, shown
-from tricore_instrumentation.tuning.candidates import State
-from tricore_instrumentation.tuning.checks import Check
-from tricore_instrumentation.tuning.offers import Offer
+from tricore_instrumentation.tuning.offers import Fix
 from tricore_instrumentation.tuning.paired_trials import CONFIDENCE
+from tricore_instrumentation.tuning.result_check import ResultCheck
 from tricore_instrumentation.tuning.search import Attempt
+from tricore_instrumentation.tuning.search_spaces import RunState
 from tricore_instrumentation.tuning.trials import Variant
 
 _MOST_FINDINGS = 5
@@ -32,9 +32,9 @@ class Outcome:
     findings: list[Finding]
     remaining: list[Finding]
     attempts: list[Attempt]
-    advice: list[Offer]
-    check: Check
-    state: State
+    advice: list[Fix]
+    check: ResultCheck
+    state: RunState
     """Of the best variant's run."""
     runs: int
     seconds: float
@@ -44,14 +44,12 @@ class Outcome:
     is_applied: bool = False
 
     def as_json(self) -> dict[str, Any]:
-        own = {
-            key: getattr(self, key) for key in ("speedup", "at_least", "aim", "modelled", "before", "after", "pairs")
-        }
+        gain = ("speedup", "at_least", "aim", "modelled", "before", "after", "pairs")
         changes = [
             {"file": str(path), "summary": change.summary, "diff": change.diff, "applied": self.is_applied}
             for path, change in self.best.sources.items()
         ]
-        return own | {
+        return {key: getattr(self, key) for key in gain} | {
             "settings": self.best.settings,
             "options": {f"--{key}": value for key, value in self.best.options.items()},
             "environment": self.best.environment,
@@ -59,34 +57,31 @@ class Outcome:
             "file": self.file and str(self.file),
             "command": self.command,
             "compared": self.check.compared,
-            "not_compared": self.check.unsteady or [],
+            "not_compared": self.check.varying or [],
             "rounding": self.check.rounding,
             "findings": [finding.as_json() for finding in self.findings],
             "remaining": [finding.as_json() for finding in self.remaining],
             "attempts": list(map(asdict, self.attempts)),
-            "advice": [offer.advice for offer in self.advice],
+            "advice": [fix.advice for fix in self.advice],
             "runs": self.runs,
             "seconds": self.seconds,
             "notes": self.notes,
         }
 
     def _found(self) -> list[str]:
-        lines = [
-            paragraph(f"{own.title}: {own.place}, {own.share:.0%} of the run [{own.rule}]", "  ")
-            for own in self.findings[:_MOST_FINDINGS]
-        ]
+        shortlist = self.findings[:_MOST_FINDINGS]
+        lines = [paragraph(f"{f.title}: {f.place}, {f.share:.0%} of the run [{f.rule}]", "  ") for f in shortlist]
         return ["Found:", *lines] if lines else ["No rule found a fault."]
 
     def _tried(self) -> list[str]:
-        timed = [own for own in self.attempts if own.speedup]
-        rows = [(own.solution, own.change, own.verdict, f"{own.speedup:.2f}×", own.pairs or None) for own in timed]
+        timed = [attempt for attempt in self.attempts if attempt.speedup]
+        rows = [(a.solution, a.change, a.verdict, f"{a.speedup:.2f}×", a.pairs or None) for a in timed]
         lines = [aligned([("solution", "change", "verdict", "speed-up", "pairs"), *rows], 3)] if rows else []
-        reasons = {(own.verdict, own.reason): own for own in self.attempts if own.verdict in ("declined", "failed")}
-        for (verdict, reason), own in reasons.items():
-            lines.append(
-                paragraph(f"{verdict.capitalize()} {own.solution}{f' ({own.change})' * bool(own.change)}: {reason}")
-            )
-        if late := dict.fromkeys(own.solution for own in self.attempts if own.verdict == "out of time"):
+        reasons = {(a.verdict, a.reason): a for a in self.attempts if a.verdict in ("declined", "failed")}
+        for (verdict, reason), attempt in reasons.items():
+            change = f" ({attempt.change})" if attempt.change else ""
+            lines.append(paragraph(f"{verdict.capitalize()} {attempt.solution}{change}: {reason}"))
+        if late := dict.fromkeys(attempt.solution for attempt in self.attempts if attempt.verdict == "out of time"):
             lines.append(paragraph(f"The budget was too short for: {', '.join(late)}."))
         return lines or ["No solution applies to this program."]
 
@@ -94,7 +89,7 @@ class Outcome:
         effort = f"That took {self.runs} run(s) and {duration(self.seconds)}."
         if self.before is None or self.after is None:
             return [f"Nothing is changed: no gain was shown beyond the noise. {effort}"]
-        costs = [duration(own) if self.aim == "time" else f"{own:.4g} J" for own in (self.before, self.after)]
+        costs = [duration(cost) if self.aim == "time" else f"{cost:.4g} J" for cost in (self.before, self.after)]
         what = "faster" if self.aim == "time" else f"less {'modelled ' * self.modelled}energy"
         same = "The same" if (by := self.check.rounding) is None else f"The same to rounding (about {by:.0e})"
         tried = sum(attempt.speedup is not None for attempt in self.attempts)
@@ -104,32 +99,30 @@ class Outcome:
             f"candidate(s) tried). {effort}",
             f"{same}: {'; '.join(self.check.compared)}.",
         ]
-        if unsteady := self.check.unsteady:
-            more = f" and {len(unsteady) - 3:,} more" * (len(unsteady) > 3)
-            lines.append(f"Not compared, since two runs of your command differ there: {'; '.join(unsteady[:3])}{more}.")
+        if varying := self.check.varying:
+            more = f" and {len(varying) - 3:,} more" * (len(varying) > 3)
+            lines.append(f"Not compared, since two runs of your command differ there: {'; '.join(varying[:3])}{more}.")
         return lines
 
     def _to_do(self) -> list[str]:
         lines = []
         for path, change in self.best.sources.items():
             done = (
-                f"This change has been made to {path}."
-                if self.is_applied
-                else f"The gain needs this change, which --apply makes, to {path}."
+                "This change has been made" if self.is_applied else "The gain needs this change, which --apply makes,"
             )
-            lines += [paragraph(f"{done} {change.summary}"), *(_printable(own) for own in change.diff.splitlines())]
+            lines += [paragraph(f"{done} to {path}. {change.summary}"), *map(_printable, change.diff.splitlines())]
         if self.best.settings:
             place = f"They are in {self.file}, where later runs find them." if self.file else "They are not saved."
             lines.append(paragraph(f"Settings: {Variant(self.best.settings)}. {place}"))
         return [*lines, f"Run: {plain(self.command)}"] if self.pairs else []
 
     def __str__(self) -> str:
-        advice = [
-            f"Advice for {own.target.finding.place if own.target.finding else 'the run'}: {own.advice}"
-            for own in self.advice
-        ]
-        gain, notes = (list(map(paragraph, own)) for own in (self._gain(), self.notes + advice[:_MOST_FINDINGS]))
-        return "\n\n".join("\n".join(own) for own in (self._found(), self._tried(), gain, self._to_do(), notes) if own)
+        places = (fix.target.finding.place if fix.target.finding else "the run" for fix in self.advice)
+        advice = [f"Advice for {place}: {fix.advice}" for place, fix in zip(places, self.advice, strict=True)]
+        gain, notes = (list(map(paragraph, part)) for part in (self._gain(), self.notes + advice[:_MOST_FINDINGS]))
+        return "\n\n".join(
+            "\n".join(part) for part in (self._found(), self._tried(), gain, self._to_do(), notes) if part
+        )
 
 
 def _printable(line: str) -> str:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from math import exp, inf, log, sqrt
+from math import exp, log, sqrt
 from statistics import fmean, stdev
+
+from tricore_instrumentation.experiments.estimates import student_quantile
 
 #: A smaller gain is not worth a setting, however sure it is.
 LEAST_GAIN = 1.03
@@ -37,12 +39,10 @@ class PairedTrial:
         Duel n may take 1 / (n (n + 1)) of the search's risk, which sums to 1 over any number of duels. It spreads
         that evenly over the pairs after which it may end. Screening takes none, since a duel has runs of its own.
         """
-        from scipy.special import stdtrit
-
         if (count := len(self.after)) < FEWEST_PAIRS:
             return 0.0
         risk = (1 - CONFIDENCE) / (self.number * (self.number + 1)) / (MOST_PAIRS - FEWEST_PAIRS + 1)
-        return self.speedup * exp(-float(stdtrit(count - 1, 1 - risk)) * stdev(self._logs) / sqrt(count))
+        return self.speedup * exp(-student_quantile(count - 1, 1 - risk) * stdev(self._logs) / sqrt(count))
 
     @property
     def is_won(self) -> bool:
@@ -50,11 +50,12 @@ class PairedTrial:
 
     @property
     def is_over(self) -> bool:
-        is_hopeless = self.speedup < (LEAST_GAIN if len(self.after) >= FEWEST_PAIRS else 1 if self.after[1:] else -inf)
-        return self.is_won or is_hopeless or len(self.after) >= MOST_PAIRS
+        pairs = len(self.after)
+        is_hopeless = pairs > 1 and self.speedup < (LEAST_GAIN if pairs >= FEWEST_PAIRS else 1)
+        return self.is_won or is_hopeless or pairs >= MOST_PAIRS
 
 
-def duel(
+def run_pairs(
     before: Callable[[], float], after: Callable[[], float], may_go_on: Callable[[int], bool], number: int = 1
 ) -> PairedTrial:
     """Each goes first in every other pair, so that a drift in the machine's speed favours neither.

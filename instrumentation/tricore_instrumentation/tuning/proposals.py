@@ -8,54 +8,56 @@ from tricore_instrumentation.advice.advice import Judge
 from tricore_instrumentation.advice.expressions import Missing, number
 from tricore_instrumentation.advice.findings import Finding
 from tricore_instrumentation.advice.places import place_of
-from tricore_instrumentation.tuning.candidates import NAMED, SEARCHES, Settings, State
-from tricore_instrumentation.tuning.offers import Context, Offer, Target
+from tricore_instrumentation.tuning.offers import Context, Fix, Target
+from tricore_instrumentation.tuning.search_spaces import PER_NAME, SEARCH_SPACES, RunState, Settings
 from tricore_instrumentation.tuning.solutions import Solution
 from tricore_instrumentation.tuning.trials import Variant
 
 
 @dataclass(frozen=True)
 class Proposal:
-    offer: Offer
+    fix: Fix
     variants: list[Variant]
     """One for each value of its parameters. Each is what it would add to the best variant so far."""
 
 
-def _settings(solution: Solution, target: Target, state: State) -> list[Settings]:
-    if solution.way == "search":
-        return SEARCHES[solution.how](state, target.name)
-    if solution.how not in NAMED:
-        return [{solution.how: value} for value in solution.values]
-    names = [target.name] if target.scope == NAMED[solution.how] else list(state.settings[solution.how])
-    return [{solution.how: dict.fromkeys(names, value)} for value in solution.values]
+def _settings(solution: Solution, target: Target, state: RunState) -> list[Settings]:
+    if solution.method == "search":
+        return SEARCH_SPACES[solution.argument](state, target.name)
+    if solution.argument not in PER_NAME:
+        return [{solution.argument: value} for value in solution.values]
+    names = [target.name] if target.scope == PER_NAME[solution.argument] else list(state.settings[solution.argument])
+    return [{solution.argument: dict.fromkeys(names, value)} for value in solution.values]
 
 
-def _variants(offer: Offer, state: State) -> list[Variant]:
-    solution = offer.solution
-    if offer.declined or solution.kind != "setting":
-        return [Variant(changes=(offer.change,))] if offer.change else []
-    if solution.way == "option":
-        return [Variant(options={solution.how[2:]: str(value)}) for value in solution.values]
-    if solution.way == "environment":
-        return [Variant(environment={solution.how: str(value)}) for value in solution.values]
-    return list(map(Variant, _settings(solution, offer.target, state)))
+def _variants(fix: Fix, state: RunState) -> list[Variant]:
+    solution = fix.solution
+    if fix.declined or solution.kind != "setting":
+        return [Variant(changes=(fix.change,))] if fix.change else []
+    if solution.method == "option":
+        return [Variant(options={solution.argument[2:]: str(value)}) for value in solution.values]
+    if solution.method == "environment":
+        return [Variant(environment={solution.argument: str(value)}) for value in solution.values]
+    return list(map(Variant, _settings(solution, fix.target, state)))
 
 
-def _unasked(judge: Judge, solution: Solution, context: Context) -> Iterator[Offer]:
+def _without_finding(judge: Judge, solution: Solution, context: Context) -> Iterator[Fix]:
     for subject in judge.subjects.of(solution.scope):
         file, line = place_of("subject", subject, judge.subjects)
         target = Target(subject.scope, subject.name, file, line, judge.metrics(subject))
         with solution.entry.blamed("also_when"), suppress(Missing):
             if number(solution.also_when, context.lookup(target)):
-                yield context.offer(solution, target)
+                yield context.fix(solution, target)
 
 
 def propose(
-    judge: Judge, findings: Sequence[Finding], solutions: Sequence[Solution], state: State, context: Context
+    judge: Judge, findings: Sequence[Finding], solutions: Sequence[Solution], state: RunState, context: Context
 ) -> list[Proposal]:
     """Those for findings come first, and then the others; each by their estimates, and else in the files' order."""
-    asked = [offer for finding in findings for offer in context.offers(solutions, finding)]
-    others = [offer for own in solutions for offer in _unasked(judge, own, context)]
-    ordered = [offer for part in (asked, others) for offer in sorted(part, key=lambda own: -(own.estimate or 0))]
-    ordered.sort(key=lambda own: not own.declined)  # They take no time, and a change may make them vanish.
-    return [Proposal(offer, _variants(offer, state)) for offer in ordered]
+    asked = [fix for finding in findings for fix in context.fixes(solutions, finding)]
+    others = [fix for solution in solutions for fix in _without_finding(judge, solution, context)]
+    ordered = [
+        fix for part in (asked, others) for fix in sorted(part, key=lambda candidate: -(candidate.estimate or 0))
+    ]
+    ordered.sort(key=lambda candidate: not candidate.declined)  # They take no time, and a change may make them vanish.
+    return [Proposal(fix, _variants(fix, state)) for fix in ordered]

@@ -24,6 +24,7 @@ _UNIT_OF_SPEED = re.compile(
 _WORD_OF_SPEED = re.compile(r"(?<![a-z])(elapsed|seconds|took|wall|(run|wall)?time|duration)(?![a-z])\W*$", re.I)
 #: Keys of an app's result that say how it ran.
 _OF_THE_LAYOUT = ("topology", "groups")
+_KINDS = {"field": "the bits of {} field(s)", "result": "{} figure(s) of the result", "printed": "{} printed line(s)"}
 
 
 class Item(NamedTuple):
@@ -52,23 +53,22 @@ def of_text(text: str, kind: str, called: str) -> Results:
         for k in range(1, len(parts), 2):
             if not _UNIT_OF_SPEED.match(parts[k + 1]) and not _WORD_OF_SPEED.search(parts[k - 1][-40:]):
                 value, resolution = parts[k].replace(",", ""), _resolution(parts[k][:400])
-                found[f"{name}, number {k // 2 + 1}"] = Item(
-                    float(value) if resolution else value, kind, line, resolution
-                )
+                item = Item(float(value) if resolution else value, kind, line, resolution)
+                found[f"{name}, number {k // 2 + 1}"] = item
     return found
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict | list) and value:
-        for key, own in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from () if key in _OF_THE_LAYOUT else _leaves(own, f"{name}.{key}")
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from () if key in _OF_THE_LAYOUT else _leaves(child, f"{name}.{key}")
     else:
         yield name, value
 
 
 def of_app(result: Mapping[str, Any]) -> Results:
     leaves = _leaves(result, "result")
-    return {name: Item(own if isinstance(own, float) else repr(own), "result", repr(own)) for name, own in leaves}
+    return {name: Item(leaf if isinstance(leaf, float) else repr(leaf), "result", repr(leaf)) for name, leaf in leaves}
 
 
 def of_fields(notes: Sequence[Mapping[str, Any]]) -> Results:
@@ -80,9 +80,9 @@ def of_fields(notes: Sequence[Mapping[str, Any]]) -> Results:
 
 def _of_array(array: Any) -> Fingerprint | str:
     """It is read a slab at a time."""
-    step = max(1, _SLAB_BYTES * len(array) // max(1, array.size * array.dtype.itemsize)) if array.shape else 1
-    starts = range(0, len(array), step) if array.shape else [0]
-    slabs = ((start, np.asarray(array[start : start + step] if array.shape else array[()])) for start in starts)
+    rows = max(1, _SLAB_BYTES * len(array) // max(1, array.size * array.dtype.itemsize)) if array.shape else 1
+    starts = range(0, len(array), rows) if array.shape else [0]
+    slabs = ((start, np.asarray(array[start : start + rows] if array.shape else array[()])) for start in starts)
     if array.dtype.kind == "f" and array.dtype.itemsize <= 8:
         return sum((fingerprint(slab, [start, *[0] * (slab.ndim - 1)]) for start, slab in slabs), Fingerprint())
     contents = (repr(slab.tolist()).encode() if slab.dtype.hasobject else slab.tobytes() for _, slab in slabs)
@@ -103,7 +103,7 @@ def _arrays(path: Path) -> Iterator[tuple[str, Any]]:
             names = ["/"]
             file.visit(names.append)
             for name in names:
-                yield from ((f"{name} attribute {key}", np.asarray(own)) for key, own in file[name].attrs.items())
+                yield from ((f"{name} attribute {key}", np.asarray(value)) for key, value in file[name].attrs.items())
                 if isinstance(file[name], h5py.Dataset) and file[name].shape is not None:
                     yield name, file[name]
 
@@ -162,16 +162,11 @@ def differences(old: Results, new: Results) -> list[Difference]:
     return found
 
 
-def has_substance(results: Results) -> bool:
+def has_numbers(results: Results) -> bool:
     """Whether they could show a wrong answer, as words and counts alone could not."""
     return any(not isinstance(item.value, str) or not item.shown for item in results.values())
 
 
 def inventory(results: Results) -> list[str]:
     counts = Counter(item.kind for name, item in results.items() if item.kind != "printed" or ", number" not in name)
-    words = {
-        "field": "the bits of {} field(s)",
-        "result": "{} figure(s) of the result",
-        "printed": "{} printed line(s)",
-    }
-    return [words[kind].format(count) if kind in words else f"the file {kind}" for kind, count in counts.items()]
+    return [_KINDS[kind].format(count) if kind in _KINDS else f"the file {kind}" for kind, count in counts.items()]

@@ -8,11 +8,11 @@ from time import monotonic
 
 from tricore_instrumentation.advice.findings import Finding
 from tricore_instrumentation.experiments.command_line import RunFailed
-from tricore_instrumentation.tuning.candidates import State
-from tricore_instrumentation.tuning.checks import Check
-from tricore_instrumentation.tuning.paired_trials import FEWEST_PAIRS, LEAST_GAIN, PairedTrial, duel
+from tricore_instrumentation.tuning.paired_trials import FEWEST_PAIRS, LEAST_GAIN, PairedTrial, run_pairs
 from tricore_instrumentation.tuning.proposals import Proposal
-from tricore_instrumentation.tuning.trials import Bench, Examined, Variant
+from tricore_instrumentation.tuning.result_check import ResultCheck
+from tricore_instrumentation.tuning.search_spaces import RunState
+from tricore_instrumentation.tuning.trials import RecordedTrial, TrialRunner, Variant
 
 #: A run or two decide whether a duel is worth its time. A finding's solution gets the benefit of the doubt.
 _PROMISING, _PROMISING_FOR_A_FINDING = LEAST_GAIN, 0.9
@@ -42,26 +42,26 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    examined: Examined
-    state: State
+    examined: RecordedTrial
+    state: RunState
     findings: list[Finding]
     proposals: list[Proposal]
 
 
 @dataclass
 class Search:
-    bench: Bench
-    check: Check
-    diagnose: Callable[[Examined, Variant], Diagnosis]
+    trials: TrialRunner
+    check: ResultCheck
+    diagnose: Callable[[RecordedTrial, Variant], Diagnosis]
     diagnosis: Diagnosis
     deadline: float
     allows_rounding: bool
     tell: Callable[[Attempt], None]
     best: Variant = field(default_factory=Variant)
     attempts: list[Attempt] = field(default_factory=list)
-    duels: list[PairedTrial] = field(default_factory=list)
+    wins: list[PairedTrial] = field(default_factory=list)
     """Those that were won."""
-    _duels_begun: int = 0
+    _comparisons: int = 0
     _seen: set[str] = field(default_factory=set)
     _reference: tuple[int, float] | None = None
     """After how many runs the best variant last ran, and its cost."""
@@ -70,47 +70,45 @@ class Search:
         """`earlier` is what an earlier search found. Returns the duel of the best variant with the user's own."""
         if earlier.settings:
             self._try(Attempt("earlier-settings", None, "", "", ""), [earlier], _PROMISING_FOR_A_FINDING)
-        while any(self._take_up(proposal) for proposal in self._open()):
+        while any(self._try_proposal(proposal) for proposal in self._proposals()):
             pass
-        if len(self.duels) < 2:
-            return self.duels[0] if self.duels else PairedTrial()
-        return self._duel(Variant(), self.best, lambda pairs, length: pairs < FEWEST_PAIRS or self._left() > length)
+        if len(self.wins) < 2:
+            return self.wins[0] if self.wins else PairedTrial()
+        return self._compare(Variant(), self.best, lambda pairs, length: pairs < FEWEST_PAIRS or self._left() > length)
 
     def at_least(self, whole: PairedTrial) -> float:
         """The bounds of all duels hold together, so the product of those that were won bounds the whole gain too."""
-        return min(whole.speedup, max(whole.at_least, prod(won.at_least for won in self.duels)))
+        return min(whole.speedup, max(whole.at_least, prod(won.at_least for won in self.wins)))
 
-    def _open(self) -> Sequence[Proposal]:
+    def _proposals(self) -> Sequence[Proposal]:
         """What is in force counts as tried, so that a change is never undone."""
         state, proposals = self.diagnosis.state, self.diagnosis.proposals
-        self._seen |= {repr(v) for own in proposals for v in own.variants if v.settings and state.has(v.settings)}
+        self._seen |= {repr(v) for p in proposals for v in p.variants if v.settings and state.has(v.settings)}
         return proposals
 
-    def _take_up(self, proposal: Proposal) -> bool:
+    def _try_proposal(self, proposal: Proposal) -> bool:
         """Whether it was kept."""
-        offer, target = proposal.offer, proposal.offer.target
+        fix, target = proposal.fix, proposal.fix.target
         subject = "" if target.scope == "run" else target.name
-        attempt = Attempt(offer.solution.name, target.finding.rule if target.finding else None, subject, "", "declined")
-        variants = {repr(own): own for own in proposal.variants if repr(own) not in self._seen}
+        attempt = Attempt(fix.solution.name, target.finding.rule if target.finding else None, subject, "", "declined")
+        variants = {repr(variant): variant for variant in proposal.variants if repr(variant) not in self._seen}
         self._seen |= variants.keys()
-        needs_consent = variants and offer.solution.changes_rounding and not self.allows_rounding
-        if reason := "It changes the rounding, which needs --allow-rounding." if needs_consent else offer.declined:
-            if not any((own.solution, own.reason) == (attempt.solution, reason) for own in self.attempts):
+        needs_consent = variants and fix.solution.changes_rounding and not self.allows_rounding
+        if reason := "It changes the rounding, which needs --allow-rounding." if needs_consent else fix.declined:
+            if not any((earlier.solution, earlier.reason) == (attempt.solution, reason) for earlier in self.attempts):
                 self._note(replace(attempt, reason=reason))
             return False
         return self._try(attempt, list(variants.values()), _PROMISING_FOR_A_FINDING if attempt.rule else _PROMISING)
 
     def _try(self, attempt: Attempt, variants: Sequence[Variant], promising: float) -> bool:
-        ratios = [
-            (self._screen(replace(attempt, change=str(own)), self.best + own, promising), own) for own in variants
-        ]
-        ranked = sorted(((ratio, own) for ratio, own in ratios if ratio), key=lambda pair: -pair[0])
+        ratios = [(self._screen(replace(attempt, change=str(v)), self.best + v, promising), v) for v in variants]
+        ranked = sorted(((ratio, variant) for ratio, variant in ratios if ratio), key=lambda pair: -pair[0])
         is_kept = False
-        for place, (ratio, own) in enumerate(ranked):
-            named = replace(attempt, change=str(own))
+        for place, (ratio, variant) in enumerate(ranked):
+            named = replace(attempt, change=str(variant))
             if place == 0 and ratio >= promising:
                 try:
-                    is_kept = self._challenge(named, self.best + own)
+                    is_kept = self._confirm(named, self.best + variant)
                 except RunFailed as error:
                     self._fail(named, error)
             else:
@@ -122,54 +120,53 @@ class Search:
         """Its speed-up in the better of at most two runs."""
         if self.check.obstacle:
             self._note(replace(attempt, verdict="declined", reason=self.check.obstacle))
-        elif self._left() - self._reserve() < (FEWEST_PAIRS + 2) * self.bench.length(self.best):
+        elif self._left() - self._reserve() < (FEWEST_PAIRS + 2) * self.trials.length(self.best):
             self._note(replace(attempt, verdict="out of time"))
         else:
-            if not self._reference or self.bench.runs - self._reference[0] >= _STALE:
-                self._reference = self.bench.runs + 1, self.bench.cost(self.best)
+            if not self._reference or self.trials.runs - self._reference[0] >= _STALE:
+                self._reference = self.trials.runs + 1, self.trials.cost(self.best)
             try:
-                ratios = (self._reference[1] / max(self.bench.cost(variant), 1e-12) for _ in range(2))
+                ratios = (self._reference[1] / max(self.trials.cost(variant), 1e-12) for _ in range(2))
                 first = next(ratios)
                 return max(first, next(ratios)) if _SECOND_CHANCE <= first < promising else first
             except RunFailed as error:
                 self._fail(attempt, error)
         return None
 
-    def _challenge(self, attempt: Attempt, variant: Variant) -> bool:
-        after = _EXAMINING * self.bench.length(variant) + self._reserve()
-        found = self._duel(self.best, variant, lambda _, length: self._left() > length + after)
+    def _confirm(self, attempt: Attempt, variant: Variant) -> bool:
+        after = _EXAMINING * self.trials.length(variant) + self._reserve()
+        found = self._compare(self.best, variant, lambda _, length: self._left() > length + after)
         attempt = replace(attempt, speedup=found.speedup if found.after else None, pairs=len(found.after))
-        self._reference = (self.bench.runs, median(found.before)) if found.before else None
+        self._reference = (self.trials.runs, median(found.before)) if found.before else None
         if not found.is_won:
             reason = "It is within the noise." if found.is_over and found.speedup >= LEAST_GAIN else ""
             self._note(replace(attempt, verdict="no gain" if found.is_over else "out of time", reason=reason))
             return False
-        examined = self.bench.examine(variant)
+        examined = self.trials.examine(variant)
         if objection := self.check.objection(examined.results):
             self._note(replace(attempt, verdict="declined", reason=objection))
             return False
         self._note(replace(attempt, verdict="kept"))
         self.best, self.diagnosis = variant, self.diagnose(examined, variant)
-        self._reference = self.bench.runs, median(found.after)
-        self.duels.append(found)
+        self._reference = self.trials.runs, median(found.after)
+        self.wins.append(found)
         return True
 
-    def _duel(self, old: Variant, new: Variant, has_time: Callable[[int, float], bool]) -> PairedTrial:
-        cost, length = self.bench.cost, self.bench.length
-        self._duels_begun += 1
-        return duel(
-            lambda: cost(old),
-            lambda: cost(new),
-            lambda pairs: has_time(pairs, length(old) + length(new)),
-            self._duels_begun,
-        )
+    def _compare(self, old: Variant, new: Variant, has_time: Callable[[int, float], bool]) -> PairedTrial:
+        cost, length = self.trials.cost, self.trials.length
+        self._comparisons += 1
+
+        def may_go_on(pairs: int) -> bool:
+            return has_time(pairs, length(old) + length(new))
+
+        return run_pairs(lambda: cost(old), lambda: cost(new), may_go_on, self._comparisons)
 
     def _left(self) -> float:
         return self.deadline - monotonic()
 
     def _reserve(self) -> float:
         """After a second change, the whole gain is measured afresh."""
-        return FEWEST_PAIRS * (self.bench.length(Variant()) + self.bench.length(self.best)) if self.duels else 0
+        return FEWEST_PAIRS * (self.trials.length(Variant()) + self.trials.length(self.best)) if self.wins else 0
 
     def _fail(self, attempt: Attempt, error: RunFailed) -> None:
         self._note(replace(attempt, verdict="failed", reason=str(error).strip().splitlines()[-1][:300]))

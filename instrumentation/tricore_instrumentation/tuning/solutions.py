@@ -10,14 +10,14 @@ from tricore_instrumentation.advice.expressions import Expression
 from tricore_instrumentation.advice.rules import RuleBase
 from tricore_instrumentation.advice.templates import Template
 from tricore_instrumentation.rewrites import batch_loop, overlap_exchange
-from tricore_instrumentation.tuning.candidates import NAMED, SEARCHES, SETTINGS
+from tricore_instrumentation.tuning.search_spaces import PER_NAME, SEARCH_SPACES, SETTINGS
 
 REWRITES = {"batch-loop": batch_loop, "overlap-exchange": overlap_exchange}
 #: Beside the metrics, a solution knows its finding's estimated gain, and whether a launcher starts the ranks.
-_OWN_NAMES = ("gain", "has_launcher")
+_EXTRA_NAMES = ("gain", "has_launcher")
 _COMMON = ("title", "kind", "rules", "scope", "also_when", "legal", "estimate", "changes_rounding", "enabled")
 #: For each kind, the keys that say how it is applied, and what else each needs.
-_WAYS: dict[str, dict[str, tuple[str, ...]]] = {
+_METHODS: dict[str, dict[str, tuple[str, ...]]] = {
     "setting": {"setting": ("values",), "search": (), "option": ("values",), "environment": ("values",)},
     "source": {"rewrite": (), "pattern": ("replacement",)},
     "advice": {"advice": ()},
@@ -37,8 +37,8 @@ class Solution:
     """Each condition, with the reason to give if it fails."""
     estimate: Expression
     changes_rounding: bool
-    way: str
-    how: str
+    method: str
+    argument: str
     """The key that says how it is applied, and its value."""
     values: list[Any]
 
@@ -49,14 +49,14 @@ class Solution:
 
 def _conditions(entry: Entry, rules: RuleBase) -> list[tuple[Expression, Template]]:
     given, found = entry.get("legal", []), []
-    if not isinstance(given, list) or not all(isinstance(own, dict) for own in given):
+    if not isinstance(given, list) or not all(isinstance(condition, dict) for condition in given):
         raise entry.error('`legal` must be a list such as [{ needs = "ranks > 1", otherwise = "why not" }]', "legal")
     for values in given:
-        own = replace(entry, path=(*entry.path, "legal"), values=values)
-        own.only("needs", "otherwise")
-        found.append((own.expression("needs"), own.template("otherwise")))
+        condition = replace(entry, path=(*entry.path, "legal"), values=values)
+        condition.only("needs", "otherwise")
+        found.append((condition.expression("needs"), condition.template("otherwise")))
         for expression in (found[-1][0], *found[-1][1].expressions):
-            rules.check(own, "needs", expression, _OWN_NAMES)
+            rules.check(condition, "needs", expression, _EXTRA_NAMES)
     return found
 
 
@@ -67,52 +67,50 @@ def _values(entry: Entry) -> list[Any]:
     return values
 
 
-def _how(entry: Entry, way: str) -> str:
-    if choices := {"setting": SETTINGS, "search": tuple(SEARCHES), "rewrite": tuple(REWRITES)}.get(way):
-        return entry.choice(way, choices)
-    how, forms = entry.text(way), {"option": (r"--\w[\w-]*", "--block"), "environment": (r"[A-Za-z_]\w*", "OMP_PLACES")}
-    if way in forms and not re.fullmatch(forms[way][0], how):
-        raise entry.error(f"`{way}` must be a name such as {forms[way][1]}", way)
-    if way == "pattern":
+def _method_argument(entry: Entry, method: str) -> str:
+    if choices := {"setting": SETTINGS, "search": tuple(SEARCH_SPACES), "rewrite": tuple(REWRITES)}.get(method):
+        return entry.choice(method, choices)
+    argument = entry.text(method)
+    forms = {"option": (r"--\w[\w-]*", "--block"), "environment": (r"[A-Za-z_]\w*", "OMP_PLACES")}
+    if method in forms and not re.fullmatch(forms[method][0], argument):
+        raise entry.error(f"`{method}` must be a name such as {forms[method][1]}", method)
+    if method == "pattern":
         try:
-            re.compile(how).sub(entry.text("replacement"), "")
+            re.compile(argument).sub(entry.text("replacement"), "")
         except (re.error, IndexError, OverflowError, RecursionError) as error:
-            raise entry.error(f"`pattern` and `replacement` must suit Python's re.sub: {error}", way) from None
-    return how
+            raise entry.error(f"`pattern` and `replacement` must suit Python's re.sub: {error}", method) from None
+    return argument
 
 
 def _read(entry: Entry, rules: RuleBase) -> Solution:
-    kind = entry.choice("kind", _WAYS)
-    if len(ways := [way for way in _WAYS[kind] if way in entry.values]) != 1:
-        raise entry.error(f"one of the kind '{kind}' needs exactly one of: {', '.join(_WAYS[kind])}")
-    [way] = ways
-    entry.only(*_COMMON, way, *_WAYS[kind][way])
+    kind = entry.choice("kind", _METHODS)
+    if len(methods := [method for method in _METHODS[kind] if method in entry.values]) != 1:
+        raise entry.error(f"one of the kind '{kind}' needs exactly one of: {', '.join(_METHODS[kind])}")
+    [method] = methods
+    entry.only(*_COMMON, method, *_METHODS[kind][method])
     for name in (linked := entry.texts("rules", ())):
         if name not in rules.rules:
             raise entry.error(f"there is no rule {name[:80]!r}.{suggestion(name, rules.rules)}", "rules")
     if not linked and "also_when" not in entry.values:
         raise entry.error("it needs `rules` or `also_when`, or it would never be tried")
-    how, also_when, estimate = (
-        _how(entry, way),
-        entry.expression("also_when", "false"),
-        entry.expression("estimate", "gain"),
-    )
-    advice = [("advice", own) for own in entry.template("advice", "").expressions]
+    argument = _method_argument(entry, method)
+    also_when, estimate = entry.expression("also_when", "false"), entry.expression("estimate", "gain")
+    advice = [("advice", part) for part in entry.template("advice", "").expressions]
     for key, expression in (("also_when", also_when), ("estimate", estimate), *advice):
-        rules.check(entry, key, expression, _OWN_NAMES)
+        rules.check(entry, key, expression, _EXTRA_NAMES)
     return Solution(
         entry,
         " ".join(entry.text("title", entry.name).split()),
         kind,
         linked,
-        entry.choice("scope", SCOPES, NAMED.get(how, "run")),
+        entry.choice("scope", SCOPES, PER_NAME.get(argument, "run")),
         also_when,
         _conditions(entry, rules),
         estimate,
-        entry.flag("changes_rounding", False) or (way, how) == ("setting", "reciprocals"),
-        way,
-        how,
-        _values(entry) if "values" in _WAYS[kind][way] else [],
+        entry.flag("changes_rounding", False) or (method, argument) == ("setting", "reciprocals"),
+        method,
+        argument,
+        _values(entry) if "values" in _METHODS[kind][method] else [],
     )
 
 

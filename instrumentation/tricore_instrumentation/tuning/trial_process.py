@@ -10,11 +10,11 @@ from typing import Any
 
 #: It names the trial's folder.
 VARIABLE = "TRICORE_TRIAL"
-_ORDERS = "orders.json"
+_CONFIG = "orders.json"
 
 
 @dataclass(frozen=True)
-class Orders:
+class TrialConfig:
     settings: dict[str, Any] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
     """For the real path of a source file, that of the copy to run in its place."""
@@ -22,7 +22,7 @@ class Orders:
     """Whether to leave the fields' fingerprints, which takes time."""
 
     def write(self, folder: Path) -> None:
-        (folder / _ORDERS).write_text(json.dumps(asdict(self)))
+        (folder / _CONFIG).write_text(json.dumps(asdict(self)))
 
 
 class Trial:
@@ -30,14 +30,12 @@ class Trial:
 
     def __init__(self, folder: Path, rank: int) -> None:
         self.folder, self._rank, self._process = folder, rank, os.getpid()
-        self.orders = Orders(**json.loads((folder / _ORDERS).read_text()))
+        self.orders = TrialConfig(**json.loads((folder / _CONFIG).read_text()))
 
     def begin(self) -> None:
-        if self.orders.sources:
-            self._replace_imports()
-
-    def _replace_imports(self) -> None:
-        """The copy runs under the original's name, and leaves no bytecode."""
+        """Make imports load the changed copies of source files, under the originals' names and with no bytecode."""
+        if not self.orders.sources:
+            return
         usual = SourceFileLoader.get_code
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:

@@ -18,10 +18,10 @@ from tricore_instrumentation.reader.folder import read_record
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.rewrites import Change
 from tricore_instrumentation.tuning import results
-from tricore_instrumentation.tuning.trial_process import VARIABLE, Orders
+from tricore_instrumentation.tuning.trial_process import VARIABLE, TrialConfig
 
 #: A changed run is stopped after this many times the first run's length, and these seconds more.
-_PATIENCE, _GRACE = 4, 20
+_TIMEOUT_FACTOR, _TIMEOUT_SECONDS = 4, 20
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Examined:
+class RecordedTrial:
     record: Record
     results: results.Results
     displaced: list[tuple[str, str, int]]
@@ -73,7 +73,7 @@ class Examined:
     warnings: list[str]
 
 
-class Bench:
+class TrialRunner:
     def __init__(self, command: Command, runner: Runner, aim: str, writes: Sequence[Path] = ()) -> None:
         """The files `writes` are compared even if the runner cannot tell that they were written."""
         self.command, self._runner, self._aim, self._writes = command, runner, aim, writes
@@ -98,7 +98,7 @@ class Bench:
             )
         return cost
 
-    def examine(self, variant: Variant) -> Examined:
+    def examine(self, variant: Variant) -> RecordedTrial:
         """Record a run, and take its results. That slows it, so it is not timed."""
         run, found = self._run(variant, examine=True), results.Results()
         self._cost(run)
@@ -108,10 +108,10 @@ class Bench:
         notes = [json.loads(line) for path in self._left("notes") for line in path.read_text().splitlines()]
         printed = "".join(path.read_text(errors="replace") for path in self._left("printed"))
         said = results.of_app(run["result"]) if "result" in run else results.of_text(printed, "printed", "printed")
-        displaced = sorted({tuple(own) for note in notes for own in note.get("displaced", ())})
+        displaced = sorted({tuple(place) for note in notes for place in note.get("displaced", ())})
         record = read_record(self._folder / "record")
         found = results.of_fields(notes) | found | said
-        return Examined(record, found, displaced, run["energy"]["source"], run["warnings"])
+        return RecordedTrial(record, found, displaced, run["energy"]["source"], run["warnings"])
 
     def _left(self, kind: str) -> list[Path]:
         return sorted(self._folder.glob(f"{kind}-*"))
@@ -122,7 +122,9 @@ class Bench:
         copies = {os.path.realpath(path): self._folder / f"source-{k}.py" for k, path in enumerate(variant.sources)}
         for change, copy in zip(variant.sources.values(), copies.values(), strict=True):
             change.write(copy)
-        Orders(dict(variant.settings), {path: str(copy) for path, copy in copies.items()}, examine).write(self._folder)
+        TrialConfig(dict(variant.settings), {path: str(copy) for path, copy in copies.items()}, examine).write(
+            self._folder
+        )
         command, ranks = self.command, variant.settings.get("ranks")
         for key, value in ({"ranks": ranks} if ranks else {}).items() | variant.options.items():
             command = command.with_setting(key, str(value))
@@ -135,5 +137,5 @@ class Bench:
         start, self.runs = monotonic(), self.runs + 1
         run = self._runner.report(command, environment, self._limit)
         self._lengths[repr(variant)] = length = monotonic() - start
-        self._limit = self._limit or _PATIENCE * length + _GRACE
+        self._limit = self._limit or _TIMEOUT_FACTOR * length + _TIMEOUT_SECONDS
         return run

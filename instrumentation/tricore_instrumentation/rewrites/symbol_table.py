@@ -34,7 +34,7 @@ def quoted(node: ast.AST) -> str:
     return f"`{text if len(text) <= 60 else text[:59] + '…'}`"
 
 
-class Names:
+class SymbolTable:
     """A comprehension counts as part of the scope around it, which can only add bindings."""
 
     def __init__(self, tree: ast.Module) -> None:
@@ -47,9 +47,9 @@ class Names:
             if isinstance(node, ast.Global | ast.Nonlocal)
             for name in node.names
         }
-        self._own: dict[ast.AST, set[str | None]] = defaultdict(set)
+        self._bound_names: dict[ast.AST, set[str | None]] = defaultdict(set)
         for node in self.nodes[1:]:
-            self._own[self.scope(node)].add(_bound(node))
+            self._bound_names[self.scope(node)].add(_bound(node))
         for node in self.nodes[1:]:
             if name := _bound(node):
                 self.lookup(name, node).bindings.append(node)
@@ -70,7 +70,11 @@ class Names:
         scope = first = self.scope(at)
         while scope is not self.tree:
             declared = self._declared.get((scope, name))
-            if name in self._own[scope] and not declared and (scope is first or not isinstance(scope, ast.ClassDef)):
+            if (
+                name in self._bound_names[scope]
+                and not declared
+                and (scope is first or not isinstance(scope, ast.ClassDef))
+            ):
                 break
             scope = self.tree if declared is ast.Global else self.scope(scope)
         return self._variables.setdefault((scope, name), Variable(name, scope))
@@ -132,7 +136,7 @@ class Names:
         """A statement that could go on after an exception in this node: around it, or around a call of its function."""
         for each in self.around(node):
             managers = [item.context_expr for item in each.items] if isinstance(each, ast.With) else []
-            called = [self.dotted(own.func) for own in managers if isinstance(own, ast.Call)]
+            called = [self.dotted(manager.func) for manager in managers if isinstance(manager, ast.Call)]
             if isinstance(each, ast.Try | ast.TryStar) or "contextlib.suppress" in called:
                 return each
         scope = self.scope(node)
@@ -148,5 +152,7 @@ def arguments(call: ast.Call, parameters: list[str]) -> dict[str, ast.expr] | No
 
 
 def passed(call: ast.Call, function: ast.FunctionDef) -> dict[str, ast.expr] | None:
-    own = function.args
-    return None if own.vararg else arguments(call, [each.arg for each in own.posonlyargs + own.args + own.kwonlyargs])
+    spec = function.args
+    return (
+        None if spec.vararg else arguments(call, [each.arg for each in spec.posonlyargs + spec.args + spec.kwonlyargs])
+    )

@@ -8,42 +8,42 @@ from time import thread_time
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore_instrumentation.profile import bursts
-from tricore_instrumentation.profile.distances import COLD, LINE_BYTES, Reuse
-from tricore_instrumentation.profile.ptrace import Thread
-from tricore_instrumentation.profile.tallies import BINS, Tally, distinct
-from tricore_instrumentation.profile.thread_translations import HEADER, SITE
-from tricore_instrumentation.profile.tracee import KERNEL, LOG_BYTES, SETUP, WAITING, Owner, Tracee
+from tricore_instrumentation.profile.costs import BINS, Cost, distinct
+from tricore_instrumentation.profile.sampling import bursts
+from tricore_instrumentation.profile.sampling.ptrace import Thread
+from tricore_instrumentation.profile.sampling.reuse_distances import COLD, LINE_BYTES, ReuseDistances
+from tricore_instrumentation.profile.sampling.tracee import KERNEL, LOG_BYTES, LOW_HALF, SETUP, WAITING, Owner, Tracee
+from tricore_instrumentation.profile.x86.thread_translations import HEADER, SITE
 
 #: A window ends after so many logs, or so many of the profiler's CPU seconds, or when it has stopped finding new lines.
 _FEWEST_LOGS, _MOST_LOGS, _MOST_SECONDS, _FEW_NEW = 4, 16, 2.5, 0.001
-_POINTER_BITS, _BLOCK_BITS = (1 << 32) - 1, (1 << 24) - 1
+_BLOCK_BITS = (1 << 24) - 1
 
 
-class Window:
-    def __init__(self, tracee: Tracee, speaker: Tracee, number: int) -> None:
+class AccessWindow:
+    def __init__(self, tracee: Tracee, host: Tracee, number: int) -> None:
         """The speaker is the process whose agent knows the sites."""
-        self._speaker = speaker
-        self._tracee, self._number, self._reuse = tracee, number, Reuse((_MOST_LOGS + 1) * LOG_BYTES // 8)
-        self._tallies: dict[tuple[int, Owner], Tally] = defaultdict(Tally)
+        self._host = host
+        self._tracee, self._number, self._reuse = tracee, number, ReuseDistances((_MOST_LOGS + 1) * LOG_BYTES // 8)
+        self._tallies: dict[tuple[int, Owner], Cost] = defaultdict(Cost)
         self._bins: dict[tuple[int, Owner], list[NDArray[np.int8]]] = defaultdict(list)
         #: Each owner's number, and that number for each block.
         self._owners: dict[Owner, int] = {}
         self._of_blocks: list[int] = []
         self._header, self._new_shares = np.zeros(0, np.int64), list[float]()
 
-    def run(self, thread: Thread, release_others: Callable[[], None]) -> dict[tuple[int, Owner], Tally]:
+    def run(self, thread: Thread, release_others: Callable[[], None]) -> dict[tuple[int, Owner], Cost]:
         """By site and owner. The other threads are held until this one needs them, so that none runs ahead unseen."""
-        speaker = self._speaker
+        host = self._host
         self._reuse.distances(np.zeros(0, np.int64))  # Loading Numba must not count against the window.
-        self._tracee.write(self._tracee.logging.out.data + SITE, speaker.pointer())
+        self._tracee.write(self._tracee.logging.out.data + SITE, host.pointer())
         deadline = thread_time() + _MOST_SECONDS
         with suppress(ProcessLookupError):
             with closing(bursts.log(self._tracee, thread)) as events:
                 for event in events:
                     if isinstance(event, int) or (event is not None and not self._take(event)):
                         release_others()
-                    if self._has_enough() or thread_time() > deadline or speaker.site(speaker.pointer()) < 0:
+                    if self._has_enough() or thread_time() > deadline or host.site(host.pointer()) < 0:
                         break
             self._take(bursts.rest_of_log(self._tracee))
         for key, parts in self._bins.items():
@@ -69,8 +69,8 @@ class Window:
             return False
         headers, lengths = words[places], np.diff(places, append=len(words)) - 1
         blocks, of_blocks = headers >> 32 & _BLOCK_BITS, self._owner_numbers()
-        owners, known = list(self._owners), distinct(pointers := headers & _POINTER_BITS)
-        sites = np.array(list(map(self._speaker.site, known.tolist())))[np.searchsorted(known, pointers)]
+        owners, known = list(self._owners), distinct(pointers := headers & LOW_HALF)
+        sites = np.array(list(map(self._host.site, known.tolist())))[np.searchsorted(known, pointers)]
         is_work = np.array([owner.part not in (WAITING, SETUP) for owner in owners])[of_blocks[blocks]] & (sites >= 0)
         keys, is_new = np.where(is_work, sites * len(owners) + of_blocks[blocks], -1), np.ones(len(headers), bool)
         is_new[: len(self._header)], self._header = False, headers[-1:]
@@ -81,10 +81,10 @@ class Window:
         is_mostly_work = bool(2 * is_work.sum() > len(is_work))
         self._new_shares.append(np.mean(distances == COLD) if is_mostly_work and len(distances) else 1.0)
         for key in distinct(keys[is_work]).tolist():
-            site, owner, is_own = key // len(owners), owners[key % len(owners)], of_accesses == key
-            tally = self._tallies[site, owner]
+            site, owner, is_chosen = key // len(owners), owners[key % len(owners)], of_accesses == key
+            cost = self._tallies[site, owner]
             if owner.part != KERNEL:
-                tally.sampled += bursts.mix(self._tracee.logging, np.bincount(blocks[(keys == key) & is_new]))
-            tally.lines[self._number].append(distinct(addresses[is_own] // LINE_BYTES))
-            self._bins[site, owner].append(bins[is_own])
+                cost.sampled += bursts.mix(self._tracee.logging, np.bincount(blocks[(keys == key) & is_new]))
+            cost.lines[self._number].append(distinct(addresses[is_chosen] // LINE_BYTES))
+            self._bins[site, owner].append(bins[is_chosen])
         return is_mostly_work

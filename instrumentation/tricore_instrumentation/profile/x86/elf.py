@@ -33,22 +33,19 @@ class Binary:
             self._content = Path(path).read_bytes()
             elf = ELFFile(BytesIO(self._content))
             self._segments = [segment.header for segment in elf.iter_segments("PT_LOAD")]
-            if elf.elfclass == 64 and (
-                table := elf.get_section_by_name(".symtab") or elf.get_section_by_name(".dynsym")
-            ):
+            table = elf.get_section_by_name(".symtab") or elf.get_section_by_name(".dynsym")
+            if table and elf.elfclass == 64:
                 symbols = np.frombuffer(table.data(), _SYMBOL)
                 functions = symbols[(symbols["f1"] & 15 == _FUNCTION) & (symbols["f5"] > 0)]
                 self._functions, self._names = np.sort(functions, order="f4"), elf.get_section(table["sh_link"]).data()
 
     def address(self, offset: int) -> int:
-        inside = (own for own in self._segments if 0 <= offset - own.p_offset < own.p_filesz)
-        return next((int(own.p_vaddr) + offset - own.p_offset for own in inside), offset)
+        inside = (segment for segment in self._segments if 0 <= offset - segment.p_offset < segment.p_filesz)
+        return next((int(segment.p_vaddr) + offset - segment.p_offset for segment in inside), offset)
 
     def code(self, address: int, size: int) -> bytes:
-        inside = (own for own in self._segments if 0 <= address - own.p_vaddr < own.p_filesz)
-        return next(
-            (self._content[(start := own.p_offset + address - own.p_vaddr) : start + size] for own in inside), b""
-        )
+        starts = (s.p_offset + address - s.p_vaddr for s in self._segments if 0 <= address - s.p_vaddr < s.p_filesz)
+        return next((self._content[start : start + size] for start in starts), b"")
 
     def function(self, address: int) -> str:
         """Code without a symbol goes by the file's name."""

@@ -51,12 +51,12 @@ class Traffic:
         self._bytes, self._count = np.zeros((2, ranks, ranks), np.int64)
         self._sizes = {kind: np.zeros(_SIZES, np.int64) for kind in ("point_to_point", "collective")}
         messages = record.messages
-        self._messages = own = messages[_chosen(messages, scope) & (messages["receiver"] >= 0)]
-        self._add("point_to_point", own["sender"], own["receiver"], own["bytes"])
+        self._messages = wanted = messages[_chosen(messages, scope) & (messages["receiver"] >= 0)]
+        self._add("point_to_point", wanted["sender"], wanted["receiver"], wanted["bytes"])
 
         ends = np.array([site.name != "end of the program" for site in record.sites])  # The recorder's own barrier.
-        is_own = _chosen(record.collectives, scope & ends)
-        self._rows, self._instances = record.collectives[is_own], instances(record)[is_own]
+        is_chosen = _chosen(record.collectives, scope & ends)
+        self._rows, self._instances = record.collectives[is_chosen], instances(record)[is_chosen]
         #: For each row, the bytes that its rank sends to others.
         self._sent = np.zeros(len(self._rows), np.int64)
         members = np.bincount(self._instances)[self._instances]
@@ -82,7 +82,7 @@ class Traffic:
 
     def split(self, sites: Sites) -> dict[str, Any]:
         """Seconds are from each operation's start to its end, summed over the ranks."""
-        messages, is_own = self._messages[_chosen(self._messages, sites)], _chosen(self._rows, sites)
+        messages, is_chosen = self._messages[_chosen(self._messages, sites)], _chosen(self._rows, sites)
 
         def totals(count: int, size: Integers, rows: Table) -> dict[str, float]:
             seconds = int(np.maximum(rows["end"] - rows["start"], 0).sum()) / 1e9
@@ -90,19 +90,21 @@ class Traffic:
 
         return {
             "point_to_point": totals(len(messages), messages["bytes"], messages),
-            "collective": totals(len(np.unique(self._instances[is_own])), self._sent[is_own], self._rows[is_own]),
+            "collective": totals(
+                len(np.unique(self._instances[is_chosen])), self._sent[is_chosen], self._rows[is_chosen]
+            ),
         }
 
     def describe(self, method: str) -> dict[str, Any]:
         operations = [
             {
                 "operation": self._record.texts[operation],
-                "count": len(np.unique(self._instances[is_own := self._rows["operation"] == operation])),
-                "bytes": int(self._sent[is_own].sum()),
+                "count": len(np.unique(self._instances[is_chosen := self._rows["operation"] == operation])),
+                "bytes": int(self._sent[is_chosen].sum()),
             }
             for operation in np.unique(self._rows["operation"])
         ]
-        if any(str(own["operation"]).startswith("Neighbor") for own in operations):
+        if any(str(row["operation"]).startswith("Neighbor") for row in operations):
             method += "; neighbourhood collectives have no bytes, since their peers are not recorded"
         return {
             "status": MEASURED,

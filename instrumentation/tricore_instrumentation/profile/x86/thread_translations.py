@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from iced_x86 import Code, CodeSize, FlowControl, Instruction, MemoryOperand, Mnemonic, OpKind, Register, UsedMemory
 
-from tricore_instrumentation.profile.assembly import at
-from tricore_instrumentation.profile.classes import details
-from tricore_instrumentation.profile.translation import COUNTERS, TRAP, Translation
+from tricore_instrumentation.profile.x86.assembler import at
+from tricore_instrumentation.profile.x86.micro_ops import details
+from tricore_instrumentation.profile.x86.translation import COUNTERS, TRAP, Translation
 
 RAX, RCX, RSP = Register.RAX, Register.RCX, Register.RSP
 MOST_BLOCKS = 1 << 17
@@ -23,7 +23,7 @@ DATA_BYTES = _TABLE + (16 << 16)
 HEADER = 0x40
 
 
-class Counting(Translation):
+class CountingTranslation(Translation):
     def __init__(self, read: Callable[[int, int], bytes], data: int) -> None:
         super().__init__(read, data, data + DATA_BYTES)
         #: Traps that stand before a system call, which follows them.
@@ -97,7 +97,7 @@ class Counting(Translation):
         out.borrowed = ()
 
 
-class Logging(Counting):
+class LoggingTranslation(CountingTranslation):
     """A block logs a header, with its number and the 32 bits at `site`, and then the address of each access.
 
     The log ends at a page that cannot be written, so a full log stops the thread at one of the `appends`.

@@ -5,6 +5,7 @@ import subprocess
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
 from tricore_instrumentation.record import facts
@@ -16,13 +17,6 @@ def _read(path: Path) -> str:
     with suppress(OSError):
         return path.read_text().strip()
     return ""
-
-
-def _output(*words: str) -> list[str]:
-    with suppress(OSError, subprocess.SubprocessError):
-        ran = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=20, check=True)
-        return ran.stdout.splitlines()
-    return []
 
 
 def hardware(devices: Path = Path("/sys/devices/system")) -> dict[str, Any]:
@@ -52,7 +46,10 @@ def hardware(devices: Path = Path("/sys/devices/system")) -> dict[str, Any]:
 
 def gpus() -> list[dict[str, Any]]:
     """NVIDIA's."""
-    lines = _output("nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader,nounits")
+    query, lines = ("nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader,nounits"), []
+    with suppress(OSError, subprocess.SubprocessError):
+        output = subprocess.check_output(query, stdin=DEVNULL, stderr=DEVNULL, text=True, timeout=20)
+        lines = output.splitlines()
     return [
         {"name": name, "memory": int(memory) << 20 if memory.isdecimal() else None, "driver": driver}
         for name, memory, driver in (line.rsplit(", ", 2) for line in lines if line.count(", ") >= 2)
@@ -62,9 +59,8 @@ def gpus() -> list[dict[str, Any]]:
 def describe(versions: dict[str, str], libraries: set[str]) -> dict[str, Any]:
     """`versions` are those that the program reported, and `libraries` the files that it was seen to have loaded."""
     machine, names = facts.of_process()["machine"], sorted(Path(file).name for file in libraries)
-    mpi = [f"{name} {versions[name]}" for name in _MPI if name in versions] + [
-        n for n in names if n.startswith("libmpi")
-    ]
+    mpi = [f"{name} {versions[name]}" for name in _MPI if name in versions]
+    mpi += [name for name in names if name.startswith("libmpi")]
     return {
         **{key: machine[key] for key in ("host", "processor", "system", "memory")},
         **hardware(),

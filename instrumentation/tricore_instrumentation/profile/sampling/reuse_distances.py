@@ -42,7 +42,7 @@ def _advance(lines: Any, start: int, end: int, table: Any, latest: Any, distance
         distances[now - start] = distance
 
 
-class Reuse:
+class ReuseDistances:
     """Takes up to `capacity` accesses, a part at a time."""
 
     def __init__(self, capacity: int) -> None:

@@ -27,9 +27,9 @@ def command_to_use(command: Command, best: Variant, environment: Mapping[str, st
     variables = dict(best.environment)
     for setting, value in best.settings.items():
         flags = (f"--{setting.replace('_', '-')}", *["-n"] * (setting == "ranks"))
-        own = set(value.values()) if isinstance(value, dict) else {value}
+        distinct = set(value.values()) if isinstance(value, dict) else {value}
         # A field that is not named is planar, so a flag can stand only for that.
-        text = None if isinstance(value, dict) and own != {"planar"} else spelled(own.pop())
+        text = None if isinstance(value, dict) and distinct != {"planar"} else spelled(distinct.pop())
         if command.has(*flags):
             command = replace(command, job=_reset(command.job, flags, text))
         elif setting == "ranks":

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from iced_x86 import Code, FlowControl, Instruction, Register
 
-from tricore_instrumentation.profile.assembly import at
-from tricore_instrumentation.profile.classes import Mix
-from tricore_instrumentation.profile.translation import COUNTERS, PAGE, Translation
+from tricore_instrumentation.profile.x86.assembler import at
+from tricore_instrumentation.profile.x86.micro_ops import Mix
+from tricore_instrumentation.profile.x86.translation import COUNTERS, PAGE, Translation
 
 #: The memory that holds the copies has this name and a number, by which the sampler knows it.
 MAPPING = "tricore-kernel-"

@@ -46,12 +46,8 @@ def parse(words: Sequence[str], apps: Collection[str]) -> Program:
         raise TricoreError("After --, give a command, as in `-- wave -n 2`, `-- heat.py` or `-- ./a.out`.")
     ours = (*apps, "run")
     for k, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=True)):
-        is_ours = (
-            following in ours
-            if Path(word).name == "tricore"
-            else not k and (word in (*ours, "-m") or word.endswith(".py"))
-        )
-        if is_ours:
+        is_bare = k == 0 and (word in (*ours, "-m") or word.endswith(".py"))
+        if following in ours if Path(word).name == "tricore" else is_bare:
             command = Command.parse(words, apps)
             if command.has("--record", "--record-mode"):
                 raise TricoreError("A profile makes its own record. Leave out --record and --record-mode.")
@@ -69,7 +65,7 @@ def parse(words: Sequence[str], apps: Collection[str]) -> Program:
     return Program(file.name, Invocation(tuple(words), shlex.join(words), index), file, False)
 
 
-class Peak:
+class PeakMemory:
     """Watches the resident memory of a job's processes."""
 
     def __init__(self) -> None:
@@ -86,6 +82,6 @@ class Peak:
 
     def bytes(self) -> int | None:
         """Linux's own peak misses no moment, but counts this process's memory too, which a child starts with."""
-        own, children = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-        exact = children if children > max(own, self._before) else 0
+        ours, children = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        exact = children if children > max(ours, self._before) else 0
         return 1024 * max(exact, self._most) if exact or self._looks >= _FEWEST_LOOKS else None

@@ -10,7 +10,7 @@ from tricore_instrumentation.tuning.results import Difference, Results
 DEFAULT_TOLERANCE = 1e-5
 
 
-class Check:
+class ResultCheck:
     def __init__(
         self, first: Results, again: Callable[[], Results], tolerance: float | None, ignored: Sequence[re.Pattern[str]]
     ) -> None:
@@ -18,7 +18,7 @@ class Check:
         self._ignored, self._again, self._tolerance = ignored, again, tolerance
         self._first = self._wanted(first)
         #: What differs between two runs of the user's own command, once a difference has made that worth knowing.
-        self.unsteady: list[str] | None = None
+        self.varying: list[str] | None = None
         #: The largest relative difference that was let pass as rounding.
         self.rounding: float | None = None
 
@@ -30,37 +30,36 @@ class Check:
         }
 
     @property
-    def _steady(self) -> Results:
-        left_out = set(self.unsteady or ())
+    def _stable(self) -> Results:
+        left_out = set(self.varying or ())
         return {name: item for name, item in self._first.items() if name not in left_out}
 
     @property
     def compared(self) -> list[str]:
-        return results.inventory(self._steady)
+        return results.inventory(self._stable)
 
     @property
     def obstacle(self) -> str:
         """Why no change can be checked, if so."""
-        if fields := [
-            name for name in self.unsteady or () if name in self._first and self._first[name].kind == "field"
-        ]:
-            return f"{fields[0]} differs between two runs of the same command. Seed its random numbers."
-        if not results.has_substance(self._steady):
-            where = "that is the same from run to run" if self.unsteady else "to compare"
+        fields = (name for name in self.varying or () if name in self._first and self._first[name].kind == "field")
+        if field := next(fields, None):
+            return f"{field} differs between two runs of the same command. Seed its random numbers."
+        if not results.has_numbers(self._stable):
+            where = "that is the same from run to run" if self.varying else "to compare"
             return f"The program has no result {where}: no field, no file, and no printed number with a fraction."
         return ""
 
     def _differences(self, found: Results) -> list[Difference]:
-        left_out = set(self.unsteady or ())
-        return [own for own in results.differences(self._first, self._wanted(found)) if own.name not in left_out]
+        left_out = set(self.varying or ())
+        return [diff for diff in results.differences(self._first, self._wanted(found)) if diff.name not in left_out]
 
     def objection(self, found: Results) -> str:
         """Why these results will not do, if so."""
-        if self.unsteady is None and self._differences(found):
-            self.unsteady = [own.name for own in self._differences(self._again())]
+        if self.varying is None and self._differences(found):
+            self.varying = [difference.name for difference in self._differences(self._again())]
         if self.obstacle or not (differences := self._differences(found)):
             return self.obstacle
-        worst = max(differences, key=lambda own: own.distance)
+        worst = max(differences, key=lambda difference: difference.distance)
         if self._tolerance is not None and worst.distance <= self._tolerance:
             self.rounding = worst.distance
             return ""

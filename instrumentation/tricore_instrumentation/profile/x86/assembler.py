@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from iced_x86 import Code, Encoder, Instruction, MemoryOperand, Register, RegisterExt
 
-from tricore_instrumentation.profile.classes import details
+from tricore_instrumentation.profile.x86.micro_ops import details
 
 #: The registers that may be borrowed. At the start of the data, each has a word in which its value waits.
 SPARE = (Register.RAX, Register.RCX, Register.RDX, Register.RBX, Register.RSI, Register.RDI)
@@ -24,7 +24,7 @@ def at(base: Any, offset: int = 0) -> MemoryOperand:
     return MemoryOperand(base, displ=offset, displ_size=int(offset != 0))
 
 
-class Assembly:
+class Assembler:
     """Code from the address `start` on, whose own variables lie at `data`. Nothing that it adds changes the flags."""
 
     def __init__(self, data: int, start: int) -> None:
@@ -86,7 +86,7 @@ class Assembly:
         if not instruction.is_ip_rel_memory_operand:
             self.add(code)
             return
-        used = {RegisterExt.full_register(own.register) for own in details(instruction).used_registers()}
+        used = {RegisterExt.full_register(use.register) for use in details(instruction).used_registers()}
         spare, moved = next(register for register in SPARE if register not in used), instruction.copy()
         moved.memory_base, moved.memory_displacement, moved.memory_displ_size = spare, 0, 0
         with self.borrowing(spare):

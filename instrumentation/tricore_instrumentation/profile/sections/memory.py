@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tricore_instrumentation.profile.distances import LINE_BYTES
+from tricore_instrumentation.profile.costs import BINS, Cost, distinct
+from tricore_instrumentation.profile.sampling.reuse_distances import LINE_BYTES
 from tricore_instrumentation.profile.stored import MEASURED, MODELLED, UNAVAILABLE
-from tricore_instrumentation.profile.tallies import BINS, Tally, distinct
 
 _NO_WINDOW = "no window of its accesses was logged"
 #: So few logged accesses are only the edge of a window.
@@ -18,15 +18,15 @@ def figure(value: float | None, unit: str, status: str, method: str) -> dict[str
     return {"value": value, "unit": unit, "status": UNAVAILABLE if value is None else status, "method": method}
 
 
-def _logged(tallies: Sequence[Tally]) -> list[Tally]:
-    return [tally for tally in tallies if tally.accesses and tally.reuse.sum() >= min(_FEWEST, tally.accesses / 4)]
+def _logged(costs: Sequence[Cost]) -> list[Cost]:
+    return [cost for cost in costs if cost.accesses and cost.reuse.sum() >= min(_FEWEST, cost.accesses / 4)]
 
 
-def reuse(tallies: Sequence[Tally]) -> dict[str, Any]:
+def reuse(costs: Sequence[Cost]) -> dict[str, Any]:
     """Each piece weighs as much as it has accesses in the whole run, however many of them were logged."""
-    logged = _logged(tallies)
-    weight, total = sum(tally.accesses for tally in logged), sum(tally.reuse.sum() for tally in logged)
-    shares = sum((own.reuse / own.reuse.sum() * own.accesses / weight for own in logged), np.zeros(BINS))
+    logged = _logged(costs)
+    weight, total = sum(cost.accesses for cost in logged), sum(cost.reuse.sum() for cost in logged)
+    shares = sum((cost.reuse / cost.reuse.sum() * cost.accesses / weight for cost in logged), np.zeros(BINS))
     *counts, cold = np.rint(shares * total).astype(int).tolist()
     accesses, reach = sum(counts) + cold, footprint(logged)["value"] or 0
     counts = np.trim_zeros(counts, "b")
@@ -36,7 +36,7 @@ def reuse(tallies: Sequence[Tally]) -> dict[str, Any]:
         "method": "exact distances in windows of one thread's accesses" if accesses else _NO_WINDOW,
         "line_bytes": LINE_BYTES,
         "accesses": accesses,
-        "coverage": weight / sum(tally.accesses for tally in tallies) if accesses else None,
+        "coverage": weight / sum(cost.accesses for cost in costs) if accesses else None,
         "distances": [1 << k >> 1 for k in range(len(counts))],
         "counts": counts,
         "cold": cold,
@@ -44,28 +44,28 @@ def reuse(tallies: Sequence[Tally]) -> dict[str, Any]:
     }
 
 
-def footprint(tallies: Sequence[Tally]) -> dict[str, Any]:
-    windows = {window for tally in tallies for window in tally.lines}
-    lines = (np.concatenate([part for own in tallies for part in own.lines.get(window, ())]) for window in windows)
-    most = max((LINE_BYTES * len(distinct(own)) for own in lines), default=None)
+def footprint(costs: Sequence[Cost]) -> dict[str, Any]:
+    windows = {window for cost in costs for window in cost.lines}
+    lines = (np.concatenate([part for cost in costs for part in cost.lines.get(window, ())]) for window in windows)
+    most = max((LINE_BYTES * len(distinct(touched)) for touched in lines), default=None)
     method = "a lower bound: the most lines that one thread touched in one window" if windows else _NO_WINDOW
     return figure(most, "B", MEASURED, method)
 
 
 def bandwidth(
-    tallies: Sequence[Tally], curve: list[dict[str, float]], seconds: float, cache: int | None, moved: float
+    costs: Sequence[Cost], curve: list[dict[str, float]], seconds: float, cache: int | None, moved: float
 ) -> dict[str, Any]:
     """`cache` is the size of a core's second level, and `moved` the bytes that the compiler expects kernels to move."""
     if curve and cache and seconds:
         rate = [curve[0], *(point for point in curve if point["bytes"] <= cache)][-1]["rate"]
         method = f"accesses a second × their miss rate in a core's own {cache >> 10} KiB × {LINE_BYTES} B"
-        return figure(sum(tally.accesses for tally in tallies) * rate * LINE_BYTES / seconds, "B/s", MODELLED, method)
+        return figure(sum(cost.accesses for cost in costs) * rate * LINE_BYTES / seconds, "B/s", MODELLED, method)
     if moved and seconds:
         return figure(moved / seconds, "B/s", MODELLED, "each array of each kernel, moved once a call")
     return figure(None, "B/s", UNAVAILABLE, "its time or the caches' sizes are not known" if curve else _NO_WINDOW)
 
 
-def describe(tallies: Sequence[Tally], seconds: float, cache: int | None, moved: float = 0) -> dict[str, Any]:
-    distances = reuse(tallies)
-    rate = bandwidth(tallies, distances["miss_rate"], seconds, cache, moved)
-    return {"bandwidth": rate, "footprint": footprint(_logged(tallies)), "reuse": distances}
+def describe(costs: Sequence[Cost], seconds: float, cache: int | None, moved: float = 0) -> dict[str, Any]:
+    distances = reuse(costs)
+    rate = bandwidth(costs, distances["miss_rate"], seconds, cache, moved)
+    return {"bandwidth": rate, "footprint": footprint(_logged(costs)), "reuse": distances}

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.profile import communication, memory, source, system
-from tricore_instrumentation.profile.communication import Traffic
-from tricore_instrumentation.profile.jobs import Program
-from tricore_instrumentation.profile.measured_runs import Plain, Sampled
-from tricore_instrumentation.profile.regions import Region
+from tricore_instrumentation.profile.costs import Cost
+from tricore_instrumentation.profile.measured_runs import SampledRun, TimedRun
+from tricore_instrumentation.profile.program import Program
+from tricore_instrumentation.profile.sections import communication, memory, source, system
+from tricore_instrumentation.profile.sections.communication import Traffic
+from tricore_instrumentation.profile.sections.regions import Region
 from tricore_instrumentation.profile.stored import CLASSES, FORMAT, MEASURED, VERSION, Profile
-from tricore_instrumentation.profile.symbols import binary
-from tricore_instrumentation.profile.tallies import Tally
+from tricore_instrumentation.profile.x86.elf import binary
 
 _MOST_REGIONS = 100
+_INSTALLED = re.compile(r"-packages/|/lib/python\d|/tricore\w*/")
 #: A mix from fewer is unsure, and an executable that gives no more is brief enough for Valgrind.
 FEW_BURSTS = 20
 #: Each method, and its bias.
@@ -32,13 +33,13 @@ _BURSTS = (
 )
 
 
-def _percentages(tallies: Sequence[Tally]) -> dict[str, float] | None:
-    mix = sum((tally.mix for tally in tallies), np.zeros(len(CLASSES)))
+def _percentages(costs: Sequence[Cost]) -> dict[str, float] | None:
+    mix = sum((cost.mix for cost in costs), np.zeros(len(CLASSES)))
     return dict(zip(CLASSES, (100 * (mix / mix.sum())).tolist(), strict=True)) if mix.any() else None
 
 
-def _instructions(tallies: Sequence[Tally], program: Program, bursts: int) -> dict[str, Any]:
-    counted, total = (sum(float(getattr(own, part).sum()) for own in tallies) for part in ("counted", "mix"))
+def _instructions(costs: Sequence[Cost], program: Program, bursts: int) -> dict[str, Any]:
+    counted, total = (sum(float(getattr(cost, part).sum()) for cost in costs) for part in ("counted", "mix"))
     ways = {_KERNELS if program.is_recorded else _VALGRIND: counted, _BURSTS: total - counted}
     shares = {way: amount / total for way, amount in ways.items() if amount > 1e-9 * total}
     return {
@@ -56,28 +57,24 @@ def _source(program: Program, files: set[str], given: Sequence[Path]) -> dict[st
     if not program.file:
         modules = [entry.module for entry in entry_points(group="tricore.apps", name=program.name)]
         places = [Path(spec.origin) for spec in map(find_spec, modules) if spec and spec.origin]
-        return source.describe([own.parent if "." in modules[0] else own for own in places], "the app's package")
+        return source.describe([path.parent if "." in modules[0] else path for path in places], "the app's package")
     if not program.is_recorded:
         return source.describe(binary(str(program.file)).sources(), "the files of its debugging information")
     folder = program.file.resolve().parent  # For a module's name, this is the working folder.
-    beside = [
-        Path(file)
-        for file in files
-        if not re.search(r"-packages/|/lib/python\d|/tricore\w*/", file[len(str(folder)) :])
-    ]
-    own = [file for file in beside if file.is_relative_to(folder)]
-    return source.describe([program.file, *own], "the script and the modules that it imported from its folder")
+    beside = [Path(file) for file in files if not _INSTALLED.search(file[len(str(folder)) :])]
+    imported = [file for file in beside if file.is_relative_to(folder)]
+    return source.describe([program.file, *imported], "the script and the modules that it imported from its folder")
 
 
-def _footprint(plain: Plain, nodes: int) -> dict[str, Any]:
-    peak = plain.peak_bytes
-    if plain.record and nodes > 1:
-        peak = sum(facts["process"]["peak memory"] for facts in plain.record.facts.values())
+def _footprint(timed: TimedRun, nodes: int) -> dict[str, Any]:
+    peak = timed.peak_bytes
+    if timed.record and nodes > 1:
+        peak = sum(facts["process"]["peak memory"] for facts in timed.record.facts.values())
     method = "the peaks of resident memory of all its processes" if peak else "it ended too soon to be seen"
     return memory.figure(peak, "B", MEASURED, method)
 
 
-def _notes(program: Program, sampled: Sampled, counted: float, device: str | None) -> list[str]:
+def _notes(program: Program, sampled: SampledRun, counted: float, device: str | None) -> list[str]:
     notes = []
     if sampled.refusal and not sampled.bursts:
         notes.append(f"Nothing could be sampled ({sampled.refusal}), so the mix has only what was counted.")
@@ -98,34 +95,33 @@ def assemble(
     words: Sequence[str],
     program: Program,
     scope: str | None,
-    plain: Plain,
-    sampled: Sampled,
+    timed: TimedRun,
+    sampled: SampledRun,
     regions: list[Region],
     sources: Sequence[Path],
 ) -> Profile:
-    record, (whole, *parts) = plain.record, regions
+    record, (whole, *parts) = timed.record, regions
     facts = next(iter(record.facts.values())) if record and program.is_recorded else {}
     machine = system.describe(facts.get("versions", {}), set() if program.is_recorded else sampled.files)
-    cache = next((own["bytes"] for own in machine["caches"] if own["level"] == 2), None)
+    cache = next((level["bytes"] for level in machine["caches"] if level["level"] == 2), None)
     traffic = Traffic(record, whole.sites) if record and whole.sites is not None else None
+    has_windows = any(cost.reuse.any() for cost in sampled.table.values())
 
-    has_windows = any(tally.reuse.any() for tally in sampled.pieces.values())
-
-    def inside(region: Region) -> list[Tally]:
-        pieces = sampled.pieces.items()
-        return [own for (path, _), own in pieces if path[: len(region.path)] == region.path and scope in (None, *path)]
+    def inside(region: Region) -> list[Cost]:
+        rows = sampled.table.items()
+        return [cost for (path, _), cost in rows if path[: len(region.path)] == region.path and scope in (None, *path)]
 
     def described(region: Region) -> dict[str, Any]:
-        tallies = inside(region)
+        costs = inside(region)
         return {
             "name": region.path[-1],
             "path": list(region.path),
             "kind": region.kind,
             "seconds": region.seconds,
             "share": region.seconds / whole.seconds if region.seconds is not None and whole.seconds else None,
-            "mix": _percentages(tallies),
-            "operations": round(sum(tally.mix.sum() for tally in tallies)) or None,
-            "memory": memory.describe(tallies, region.seconds or 0, cache, region.moved * (not has_windows)),
+            "mix": _percentages(costs),
+            "operations": round(sum(cost.mix.sum() for cost in costs)) or None,
+            "memory": memory.describe(costs, region.seconds or 0, cache, region.moved * (not has_windows)),
             "communication": traffic.split(region.sites) if traffic and region.sites is not None else None,
         }
 
@@ -135,20 +131,20 @@ def assemble(
         raise TricoreError(f"No instruction of {program.name} was seen: {why}. Try a longer run{counting}.")
     instructions, used = _instructions(inside(whole), program, sampled.bursts), whole.seconds or 0
     layout = {"ranks": record and record.ranks, "threads": None} | facts.get("layout", {})
-    parts.sort(key=lambda own: (-(own.seconds or 0), -sum(tally.mix.sum() for tally in inside(own))))
+    parts.sort(key=lambda region: (-(region.seconds or 0), -sum(cost.mix.sum() for cost in inside(region))))
     return {
         "format": FORMAT,
         "version": VERSION,
         "name": program.name,
         "command": list(words),
-        "started": plain.started,
+        "started": timed.started,
         "scope": scope,
         "seconds": used,
         "layout": layout,
         "mix": mix,
         "instructions": instructions,
         "memory": memory.describe(inside(whole), used, cache, whole.moved)
-        | {"footprint": _footprint(plain, facts.get("nodes", 1))},
+        | {"footprint": _footprint(timed, facts.get("nodes", 1))},
         "communication": traffic.describe("its record" if program.is_recorded else "its OTF2 trace")
         if traffic
         else communication.unavailable("a program that is not in Python needs an OTF2 trace; name it with --trace"),

@@ -9,27 +9,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore_instrumentation.profile.assembly import SPARE
-from tricore_instrumentation.profile.classes import Mix
-from tricore_instrumentation.profile.ptrace import INTERRUPTED, Registers, Thread, cpu_nanoseconds
+from tricore_instrumentation.profile.sampling.ptrace import INTERRUPTED, Registers, Thread, cpu_nanoseconds
+from tricore_instrumentation.profile.sampling.tracee import CODE_BYTES, KERNEL, LOG_BYTES, SYS_MMAP, WAITING, Tracee
 from tricore_instrumentation.profile.stored import CLASSES
-from tricore_instrumentation.profile.thread_translations import CURSOR, MOST_BLOCKS, TARGET, Counting
-from tricore_instrumentation.profile.tracee import CODE_BYTES, KERNEL, LOG_BYTES, WAITING, Tracee
-from tricore_instrumentation.profile.translation import COUNTERS
+from tricore_instrumentation.profile.x86.assembler import SPARE
+from tricore_instrumentation.profile.x86.micro_ops import Mix
+from tricore_instrumentation.profile.x86.thread_translations import CURSOR, MOST_BLOCKS, TARGET, CountingTranslation
+from tricore_instrumentation.profile.x86.translation import COUNTERS
 
 _REGISTERS = dict(zip(SPARE, ("rax", "rcx", "rdx", "rbx", "rsi", "rdi"), strict=True))
-_YIELD, _MMAP = 24, 9
+_YIELD = 24
 #: System calls that change no code, start no thread, and can be interrupted: read, write, mmap, munmap, brk,
 #: sched_yield, mremap, madvise, getpid, getrusage, futex and clock_gettime.
-_HARMLESS = {0, 1, _MMAP, 11, 12, _YIELD, 25, 28, 39, 98, 202, 228}
+_HARMLESS = {0, 1, SYS_MMAP, 11, 12, _YIELD, 25, 28, 39, 98, 202, 228}
 #: A burst lasts so many seconds, or until it has met so many traps. It can be timed if it ran undisturbed for a part.
 _LENGTH, _MOST_TRAPS, _TIMED_SHARE = 4e-4, 24, 0.25
 #: A thread that logs nothing for so many seconds is asleep.
-_PATIENCE = 0.5
+_TIMEOUT = 0.5
 
 
 class Burst:
-    def __init__(self, tracee: Tracee, thread: Thread, translation: Counting) -> None:
+    def __init__(self, tracee: Tracee, thread: Thread, translation: CountingTranslation) -> None:
         self._tracee, self._thread, self._translation = tracee, thread, translation
         self.registers = thread.registers()
 
@@ -63,15 +63,15 @@ class Burst:
             self._tracee.write(self.registers.rip, self._translation.link(self.registers.rip))
         else:
             self._tracee.write(*self._translation.entry(target))
-            self.registers = self._own_registers()
+            self.registers = self._original_registers()
             self.enter(target)
 
     @property
     def has_room(self) -> bool:
-        own = self._translation
-        return len(own.blocks) < MOST_BLOCKS - 1 and len(own.out.code) < CODE_BYTES - (1 << 20)
+        copied = self._translation
+        return len(copied.blocks) < MOST_BLOCKS - 1 and len(copied.out.code) < CODE_BYTES - (1 << 20)
 
-    def _own_registers(self) -> Registers:
+    def _original_registers(self) -> Registers:
         registers, out = self.registers, self._translation.out
         if origin := out.origins.get(registers.rip):
             for register in origin.borrowed:
@@ -81,11 +81,11 @@ class Burst:
 
     def leave(self) -> None:
         """An instruction that has faulted will fault again, in its own place."""
-        self._thread.set_registers(self._own_registers())
+        self._thread.set_registers(self._original_registers())
 
 
 @contextmanager
-def _burst(tracee: Tracee, thread: Thread, translation: Counting) -> Iterator[Burst]:
+def _burst(tracee: Tracee, thread: Thread, translation: CountingTranslation) -> Iterator[Burst]:
     burst = Burst(tracee, thread, translation)
     try:
         if burst.has_room:
@@ -95,7 +95,7 @@ def _burst(tracee: Tracee, thread: Thread, translation: Counting) -> Iterator[Bu
         burst.leave()
 
 
-class Counts(NamedTuple):
+class BlockCounts(NamedTuple):
     blocks: NDArray[np.int64]
     """How often each block of the counting translation ran."""
     timed: NDArray[np.int64]
@@ -104,7 +104,7 @@ class Counts(NamedTuple):
     is_waiting: bool
 
 
-def count(tracee: Tracee, thread: Thread) -> Counts:
+def count(tracee: Tracee, thread: Thread) -> BlockCounts:
     """A short burst. It ends early at a system call, and at code that is counted elsewhere or not at all."""
     translation, is_waiting, seconds = tracee.counting, False, 0.0
     counts, timed = np.zeros((2, len(translation.blocks) + _MOST_TRAPS + 1), np.int64)
@@ -129,7 +129,9 @@ def count(tracee: Tracee, thread: Thread) -> Counts:
     tracee.write(counters, bytes(counts.nbytes))
     known = len(translation.blocks)
     pauses = sum(counts[k] for k in np.flatnonzero(counts) if translation.blocks[k].pauses)
-    return Counts(counts[:known], timed[:known], seconds, (is_waiting and not seconds) or 4 * pauses > counts.sum())
+    return BlockCounts(
+        counts[:known], timed[:known], seconds, (is_waiting and not seconds) or 4 * pauses > counts.sum()
+    )
 
 
 def log(tracee: Tracee, thread: Thread) -> Generator[NDArray[np.int64] | int | None, None, None]:
@@ -139,7 +141,7 @@ def log(tracee: Tracee, thread: Thread) -> Generator[NDArray[np.int64] | int | N
     tracee.write(cursor, tracee.log)
     with _burst(tracee, thread, translation) as burst:
         while burst.has_room:
-            why, call = burst.run(_PATIENCE), burst.system_call
+            why, call = burst.run(_TIMEOUT), burst.system_call
             if why == signal.SIGSEGV and burst.registers.rip in translation.appends:
                 burst.registers.rcx = tracee.log
                 tracee.write(cursor, tracee.log)
@@ -148,7 +150,7 @@ def log(tracee: Tracee, thread: Thread) -> Generator[NDArray[np.int64] | int | N
                 burst.follow(target)
                 yield None
             elif why == signal.SIGTRAP and call in _HARMLESS:
-                if call == _MMAP and burst.registers.rdx & mmap.PROT_EXEC:
+                if call == SYS_MMAP and burst.registers.rdx & mmap.PROT_EXEC:
                     break
                 burst.registers.rip += 1
                 yield call
@@ -161,7 +163,7 @@ def rest_of_log(tracee: Tracee) -> NDArray[np.int64]:
     return np.frombuffer(tracee.read(tracee.log, end - tracee.log), np.int64)
 
 
-def mix(translation: Counting, counts: NDArray[np.int64]) -> Mix:
+def mix(translation: CountingTranslation, counts: NDArray[np.int64]) -> Mix:
     """Of blocks that ran so many times each."""
     ran = np.flatnonzero(counts)
     return np.asarray(counts[ran] @ np.array([translation.blocks[k].mix for k in ran]).reshape(-1, len(CLASSES)))

@@ -57,7 +57,7 @@ def _files(place: Path) -> Iterator[Path]:
     if place.is_file():
         yield place
     for folder, folders, names in os.walk(place):
-        folders[:] = [own for own in folders if own[0] != "." and not Path(folder, own, "pyvenv.cfg").exists()]
+        folders[:] = [sub for sub in folders if sub[0] != "." and not Path(folder, sub, "pyvenv.cfg").exists()]
         yield from (Path(folder, name) for name in names if Path(folder, name).is_file())
 
 
@@ -79,21 +79,18 @@ def describe(places: Sequence[Path], method: str) -> dict[str, Any]:
         models |= {model for model, pattern in _MODELS.items() if re.search(pattern, code, re.M)}
         name = str(file.relative_to(os.path.commonpath([files[0].parent, files[-1].parent])))
         functions += [
-            {"function": own.name, "file": name, "line": own.start_line, "complexity": own.cyclomatic_complexity}
-            for own in read.function_list
+            {"function": f.name, "file": name, "line": f.start_line, "complexity": f.cyclomatic_complexity}
+            for f in read.function_list
         ]
     scores = [function["complexity"] for function in functions]
+    complexity = {"total": sum(scores), "mean": sum(scores) / len(scores), "most": max(scores)} if scores else None
+    totals = sum(languages.values(), Counter[str]())
     return {
         "status": MEASURED if files else UNAVAILABLE,
         "method": f"lizard, on {method}" if files else f"no source was found in {method}; name it with --source",
-        **{
-            key: sum(own[key] for own in languages.values()) if files else None
-            for key in ("files", "lines", "functions")
-        },
-        "complexity": {"total": sum(scores), "mean": sum(scores) / len(scores), "most": max(scores)}
-        if scores
-        else None,
+        **{key: totals[key] if files else None for key in ("files", "lines", "functions")},
+        "complexity": complexity,
         "languages": {language: dict(counts) for language, counts in languages.items()},
         "parallel_models": [model for model in _MODELS if model in models],
-        "most_complex": sorted(functions, key=lambda own: -own["complexity"])[:_MOST_COMPLEX],
+        "most_complex": sorted(functions, key=lambda function: -function["complexity"])[:_MOST_COMPLEX],
     }

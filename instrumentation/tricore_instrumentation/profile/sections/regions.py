@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.profile.attribution import Pieces
-from tricore_instrumentation.profile.communication import Sites
-from tricore_instrumentation.profile.tallies import Path
+from tricore_instrumentation.profile.attribution import CostTable
+from tricore_instrumentation.profile.costs import Path
+from tricore_instrumentation.profile.sections.communication import Sites
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Record
 
@@ -56,12 +56,12 @@ def of_record(record: Record, name: str | None) -> list[Region]:
     return found
 
 
-def of_functions(pieces: Pieces, seconds: float, trace: Record | None) -> list[Region]:
+def of_functions(table: CostTable, seconds: float, trace: Record | None) -> list[Region]:
     """The first is the whole run. A function has its share of the sampled time, and what a trace shows inside it."""
-    total = sum(tally.seconds for tally in pieces.values())
+    total = sum(cost.seconds for cost in table.values())
     found = [Region((), "region", seconds, 0, _sites_in(trace, None) if trace else None)]
-    for (path, _), tally in pieces.items():
+    for (path, _), cost in table.items():
         sites = np.array([path[0] in site.path for site in trace.sites]) if trace else np.zeros(0, bool)
-        own = seconds * tally.seconds / total if tally.seconds else None
-        found.append(Region(path, "function", own, 0, sites if sites.any() else None))
+        time = seconds * cost.seconds / total if cost.seconds else None
+        found.append(Region(path, "function", time, 0, sites if sites.any() else None))
     return found

@@ -47,11 +47,11 @@ class Thread:
     def __init__(self, process: int, number: int) -> None:
         self.process, self.number = process, number
         self._mask: ctypes.c_uint64 | None = None
-        self._owed, self._has_run = 0, False
+        self._pending, self._has_run = 0, False
         self._request(_SEIZE, 0, _KILL_ON_EXIT)
 
     def _request(self, request: int, address: object = 0, data: object = 0) -> int:
-        arguments = (ctypes.c_long(own) if isinstance(own, int) else own for own in (self.number, address, data))
+        arguments = (ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in (self.number, address, data))
         if (result := _library.ptrace(request, *arguments)) < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return int(result)
@@ -70,7 +70,7 @@ class Thread:
         status = os.waitpid(self.number, _ALL_CHILDREN)[1]
         why = INTERRUPTED if status >> 16 else os.WSTOPSIG(status)
         if why and not (self._has_run and why in FAULTS):  # It is the program's own.
-            self._owed = why
+            self._pending = why
         return why
 
     def stop(self) -> int | None:
@@ -80,7 +80,7 @@ class Thread:
     @property
     def is_steerable(self) -> bool:
         """Whether it stopped in its own code: not in a system call, nor on its way to a signal's handler."""
-        return not self._owed and self.registers().system_call < 0 and not self._has_fault_pending()
+        return not self._pending and self.registers().system_call < 0 and not self._has_fault_pending()
 
     def registers(self) -> Registers:
         self._request(_GET_REGISTERS, 0, ctypes.byref(found := Registers()))
@@ -132,7 +132,7 @@ class Thread:
         try:
             if self._mask is not None:
                 self._request(_SET_MASK, 8, ctypes.byref(self._mask))
-            self._request(_DETACH, 0, self._owed)
+            self._request(_DETACH, 0, self._pending)
         except ProcessLookupError:  # It is dying, and its process cannot end until its tracer has seen that.
             with suppress(OSError):
                 if not is_our_child:

@@ -8,9 +8,9 @@ if a reference to the array *escapes* somewhere.
 import ast
 from itertools import product
 
-from tricore_instrumentation.rewrites.calls import BLOCKING, COMPILERS, FACTS, effects
-from tricore_instrumentation.rewrites.names import LOOPS, Names, Variable, passed
+from tricore_instrumentation.rewrites.known_calls import BLOCKING, COMPILERS, METADATA, effects
 from tricore_instrumentation.rewrites.source import last_line
+from tricore_instrumentation.rewrites.symbol_table import LOOPS, SymbolTable, Variable, passed
 
 _CONTAINERS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)
 _COLLECTING = {"dict", "list", "tuple", "sorted", "collections.deque", "collections.defaultdict"}
@@ -18,22 +18,22 @@ _COLLECTING = {"dict", "list", "tuple", "sorted", "collections.deque", "collecti
 _HIDDEN = (ast.ClassDef, ast.GeneratorExp, ast.Lambda)
 
 
-class Sharing:
-    def __init__(self, names: Names, exchange: ast.stmt) -> None:
+class AliasAnalysis:
+    def __init__(self, names: SymbolTable, exchange: ast.stmt) -> None:
         self.names, self._scope = names, names.scope(exchange)
         loops = [node for node in names.around(exchange) if isinstance(node, LOOPS)]
         self._end = last_line(loops[-1]) if loops else None
         self._asking: set[object] = set()
 
-    def family(self, variable: Variable) -> dict[Variable, list[ast.AST]]:
+    def swap_group(self, variable: Variable) -> dict[Variable, list[ast.AST]]:
         """The variables that this one is swapped with, each with the bindings that bring it a value from elsewhere."""
         found: dict[Variable, list[ast.AST]] = {}
         waiting = [variable]
         while waiting:
             if (each := waiting.pop()) not in found:
                 swaps = {binding: self._swapped(binding) for binding in each.bindings}
-                own = [binding for binding, others in swaps.items() if not others]
-                found[each] = [b for b in own if not isinstance(self.names.parents[b], ast.AugAssign)]
+                unswapped = [binding for binding, others in swaps.items() if not others]
+                found[each] = [b for b in unswapped if not isinstance(self.names.parents[b], ast.AugAssign)]
                 waiting += [other for others in swaps.values() for other in others]
         return found
 
@@ -64,9 +64,9 @@ class Sharing:
             case ast.IfExp():
                 return self.is_new(value.body) and self.is_new(value.orelse)
             case ast.Attribute():
-                return value.attr in FACTS or self.names.dotted(value).startswith("mpi4py.MPI.")
+                return value.attr in METADATA or self.names.dotted(value).startswith("mpi4py.MPI.")
             case ast.Call() if known := effects(value, self.names):
-                return not known[1] and not self._is_container(value)
+                return not known.written and not self._is_container(value)
         return False
 
     def may_hold(self, variable: Variable, seen: frozenset[Variable] = frozenset()) -> bool:
@@ -85,9 +85,8 @@ class Sharing:
             case ast.Call(func=ast.Attribute(value=whole, attr="copy")) | ast.Subscript(value=whole, slice=ast.Slice()):
                 return self._is_container(whole, seen)
             case ast.Call(func=function):
-                return self.names.dotted(function) in _COLLECTING or any(
-                    isinstance(node, ast.Name) and node.id == "object" for node in ast.walk(value)
-                )
+                has_objects = any(isinstance(node, ast.Name) and node.id == "object" for node in ast.walk(value))
+                return has_objects or self.names.dotted(function) in _COLLECTING
         return isinstance(value, _CONTAINERS)
 
     def _brings_new(self, binding: ast.AST) -> bool:
@@ -96,14 +95,14 @@ class Sharing:
                 return self.names.dotted(function) == "range"
         return self.is_new(self.names.value(binding))
 
-    def are_apart(self, a: Variable, b: Variable) -> bool:
+    def are_disjoint(self, a: Variable, b: Variable) -> bool:
         if a is b or (a, b) in self._asking:
             return False
         self._asking.add((a, b))
         try:
-            pairs = product(self.family(a).items(), self.family(b).items())
+            pairs = product(self.swap_group(a).items(), self.swap_group(b).items())
             return all(
-                self._bound_apart(p, x, q, y) or self._bound_apart(q, y, p, x)
+                self._bound_disjoint(p, x, q, y) or self._bound_disjoint(q, y, p, x)
                 for (p, ours), (q, theirs) in pairs
                 if p is not q
                 for x, y in product(ours or [p.scope], theirs or [q.scope])
@@ -111,7 +110,7 @@ class Sharing:
         finally:
             self._asking.remove((a, b))
 
-    def _bound_apart(self, p: Variable, x: ast.AST, q: Variable, y: ast.AST) -> bool:
+    def _bound_disjoint(self, p: Variable, x: ast.AST, q: Variable, y: ast.AST) -> bool:
         """Whether what the binding x gives to p is apart from what y gives to q."""
         is_new = y is not q.scope and self._brings_new(y)
         if not isinstance(x, ast.arg):
@@ -124,15 +123,15 @@ class Sharing:
             theirs = given.get(q.name) if isinstance(y, ast.arg) and q.scope is p.scope else q
             if not (self.is_new(ours) or (isinstance(theirs, ast.expr) and self.is_new(theirs))):
                 a, b = self._root(ours), theirs if isinstance(theirs, Variable) else self._root(theirs)
+                if not (a and b and self.are_disjoint(a, b)):
+                    return False
                 # A function may swap the names of another scope, while its parameter keeps what it was given.
-                if not (a and b and self.are_apart(a, b)) or (
-                    b is q and self._is_swapped_afar(a) and q in self.family(a)
-                ):
+                if b is q and self._is_swapped_elsewhere(a) and q in self.swap_group(a):
                     return False
         return bool(calls)
 
-    def _is_swapped_afar(self, variable: Variable) -> bool:
-        return any(self._swapped(own) and self.names.scope(own) is not variable.scope for own in variable.bindings)
+    def _is_swapped_elsewhere(self, variable: Variable) -> bool:
+        return any(self._swapped(b) and self.names.scope(b) is not variable.scope for b in variable.bindings)
 
     def _root(self, value: ast.expr | None) -> Variable | None:
         while isinstance(value, ast.Subscript | ast.Attribute):
@@ -151,14 +150,13 @@ class Sharing:
             return True
         self._asking.add(variable)
         try:
-            family = self.family(variable)
-            is_own = all(v.scope is self._scope and all(map(self._brings_new, own)) for v, own in family.items())
-            uses = [use for each in family for use in each.uses if not self._swapped(use)]
-            return any(
-                self._is_hidden(use, variable) or self._is_kept(use)
-                for use in uses
-                if not (is_own and self._is_late(use))
+            swap_group = self.swap_group(variable)
+            is_local = all(
+                v.scope is self._scope and all(map(self._brings_new, bindings)) for v, bindings in swap_group.items()
             )
+            uses = [use for each in swap_group for use in each.uses if not self._swapped(use)]
+            relevant = (use for use in uses if not (is_local and self._is_late(use)))
+            return any(self._is_hidden(use, variable) or self._is_kept(use) for use in relevant)
         finally:
             self._asking.remove(variable)
 
@@ -181,19 +179,19 @@ class Sharing:
             case ast.Subscript():
                 return parent.value is node and isinstance(parent.ctx, ast.Load) and self._is_kept(parent)
             case ast.Attribute():
-                return parent.attr not in FACTS and self._is_kept(parent)
+                return parent.attr not in METADATA and self._is_kept(parent)
             case ast.List() | ast.Tuple():
                 return self._is_kept(parent)
             case ast.Assign(targets=[ast.Subscript(value=ast.Name() as target)]):  # Arrays copy what they are given.
-                family = self.family(names.variable(target))
-                return any(map(self.may_hold, family)) or not all(
-                    self._brings_new(b) or isinstance(b, ast.arg) for own in family.values() for b in own
+                swap_group = self.swap_group(names.variable(target))
+                return any(map(self.may_hold, swap_group)) or not all(
+                    self._brings_new(b) or isinstance(b, ast.arg) for group in swap_group.values() for b in group
                 )
         call = names.parents[parent] if isinstance(parent, ast.keyword) else parent
         if not isinstance(call, ast.Call):
             return True
         if known := effects(call, names):
-            return node in known[1] and self._is_kept(call)
+            return node in known.written and self._is_kept(call)
         if (function := names.function(call.func)) and names.decorators(function) <= COMPILERS:
             parameters = [name for name, value in (passed(call, function) or {}).items() if value is node]
             return not parameters or self._escapes(names.lookup(parameters[0], function.body[0]))

@@ -1,6 +1,6 @@
 """The values to try for settings that depend on the run. Each is in the form of the file of tuned settings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,8 +10,8 @@ from tricore_instrumentation.reader.model import Record
 
 Settings = Mapping[str, Any]
 #: The settings that each kernel or field has for itself.
-NAMED = dict.fromkeys(("unroll", "jam", "stage", "reciprocals"), "kernel") | {"storage_order": "field"}
-SETTINGS = ("threads", "strategy", "topology", "tile", "round_steps", *NAMED)
+PER_NAME = dict.fromkeys(("unroll", "jam", "stage", "reciprocals"), "kernel") | {"storage_order": "field"}
+SETTINGS = ("threads", "strategy", "topology", "tile", "round_steps", *PER_NAME)
 _MOST_VALUES, _MOST_STEPS = 5, 64
 
 
@@ -20,7 +20,7 @@ def _joined(sizes: Any) -> str:
 
 
 @dataclass
-class State:
+class RunState:
     """How a recorded run was set."""
 
     record: Record
@@ -35,19 +35,19 @@ class State:
     @cached_property
     def kernel(self) -> dict[str, Any]:
         """The compiler's report on the one that took longest."""
-        reports = compiled_kernels(self.record)
-        return next(
-            (own for kernel in self.record.summary.kernels for own in reports if own["name"] == kernel.name), {}
-        )
+        reports = {report["name"]: report for report in reversed(compiled_kernels(self.record))}
+        return next((reports[kernel.name] for kernel in self.record.summary.kernels if kernel.name in reports), {})
 
     @cached_property
     def settings(self) -> Settings:
-        grids = [own for own in self.facts.get("grids", []) if own["shape"] == self.kernel.get("grid", own["shape"])]
+        grids = [
+            grid for grid in self.facts.get("grids", []) if grid["shape"] == self.kernel.get("grid", grid["shape"])
+        ]
         found = {"ranks": self.record.ranks, "threads": self.facts.get("layout", {}).get("threads", 1)}
         found["storage_order"] = {field["name"]: field["storage_order"] for field in self.facts.get("fields", [])}
         done = {kernel["name"]: kernel["transformations"] for kernel in reversed(compiled_kernels(self.record))}
         for setting, key in (("unroll", "factor"), ("jam", "factor"), ("stage", "applied"), ("reciprocals", "applied")):
-            found[setting] = {name: own[setting][key] for name, own in done.items()}
+            found[setting] = {name: applied[setting][key] for name, applied in done.items()}
         if grids:
             found |= {"strategy": grids[0]["strategy"], "topology": _joined(grids[0]["topology"])}
         if self.kernel:
@@ -67,60 +67,58 @@ def _divisors(number: int) -> list[int]:
     return [k for k in range(1, number + 1) if not number % k]
 
 
-def layouts(state: State, _: str) -> list[Settings]:
+def layouts(state: RunState, name: str) -> list[Settings]:
     """Ways to fill the cores, from threads alone to ranks alone."""
     counts = _divisors(state.cores)
     chosen = {counts[round(k * (len(counts) - 1) / (_MOST_VALUES - 1))] for k in range(_MOST_VALUES)}
     return [{"ranks": ranks, "threads": state.cores // ranks} for ranks in sorted(chosen)]
 
 
-def threads(state: State, _: str) -> list[Settings]:
+def threads(state: RunState, name: str) -> list[Settings]:
     """As many as fit, and half as many as now, which may save energy where memory is the limit."""
     now, cores = state.settings["threads"], state.facts["machine"]["cpus"] if state.has_launcher else state.cores
     fitting = cores * state.facts["nodes"] // state.record.ranks
     return [{"threads": max(1, count)} for count in (now, fitting, now // 2)]
 
 
-def topologies(state: State, _: str) -> list[Settings]:
+def topologies(state: RunState, name: str) -> list[Settings]:
     """Those with the smallest cuts."""
     shape, ranks = state.kernel.get("grid", [1]), state.record.ranks
     found: list[tuple[int, list[int]]] = [(ranks, [])]
     for _axis in shape[1:]:
-        found = [(rest // parts, [*own, parts]) for rest, own in found for parts in _divisors(rest)]
-    whole = [[*own, rest] for rest, own in found]
-    whole.sort(key=lambda own: sum((parts - 1) / length for parts, length in zip(own, shape, strict=True)))
-    return [{"topology": _joined(own)} for own in whole[:_MOST_VALUES]]
+        found = [(rest // parts, [*head, parts]) for rest, head in found for parts in _divisors(rest)]
+    whole = [[*head, rest] for rest, head in found]
+    whole.sort(key=lambda blocks: sum((parts - 1) / length for parts, length in zip(blocks, shape, strict=True)))
+    return [{"topology": _joined(blocks)} for blocks in whole[:_MOST_VALUES]]
 
 
-def tiles(state: State, _: str) -> list[Settings]:
+def tiles(state: RunState, name: str) -> list[Settings]:
     if not state.kernel:
         return []
     (width, depth), shape = state.kernel["tile"], state.kernel["grid"]
     extent = shape[min(1, len(shape) - 1)]
     narrow = min(width, extent)
     options = [(width, depth), (narrow // 2, depth), (2 * narrow, depth), (width, 2 * depth), (width, depth // 8 * 4)]
-    return [{"tile": _joined(own)} for k, own in enumerate(options) if min(own) >= 4 and (k != 2 or narrow < extent)]
+    return [{"tile": _joined(tile)} for k, tile in enumerate(options) if min(tile) >= 4 and (k != 2 or narrow < extent)]
 
 
-def rounds(state: State, _: str) -> list[Settings]:
+def rounds(state: RunState, name: str) -> list[Settings]:
     now = state.settings.get("round_steps", 1)
     return [{"round_steps": steps} for steps in (now, 2 * now, now // 2, 4 * now) if 1 <= steps <= _MOST_STEPS]
 
 
-def storage_orders(state: State, name: str) -> list[Settings]:
+def storage_orders(state: RunState, name: str) -> list[Settings]:
     """A field with all that lie as it does; with those of its size, which a loop may swap it with; and alone."""
     fields = [field for field in state.facts.get("fields", []) if field["components"] > 1]
-    own = next((field for field in fields if field["name"] == name), None)
-    alike = [field for field in fields if own and field["storage_order"] == own["storage_order"]]
-    twins = [field for field in alike if own and field["components"] == own["components"]]
+    target = next((field for field in fields if field["name"] == name), None)
+    alike = [field for field in fields if target and field["storage_order"] == target["storage_order"]]
+    twins = [field for field in alike if target and field["components"] == target["components"]]
     return [
         {"storage_order": {field["name"]: order for field in group}}
-        for group in ((alike, twins, [own]) if own else ())
+        for group in ((alike, twins, [target]) if target else ())
         for order in ("planar", "interleaved")
     ]
 
 
-SEARCHES: dict[str, Callable[[State, str], list[Settings]]] = {
-    search.__name__.replace("_", "-"): search
-    for search in (layouts, threads, topologies, tiles, rounds, storage_orders)
-}
+_FUNCTIONS = layouts, threads, topologies, tiles, rounds, storage_orders
+SEARCH_SPACES = {function.__name__.replace("_", "-"): function for function in _FUNCTIONS}

@@ -16,7 +16,7 @@ Path = tuple[str, ...]
 
 
 @dataclass
-class Tally:
+class Cost:
     counted: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(CLASSES)))
     sampled: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(CLASSES)))
     """Micro-operations by class: those that were all counted, and those that are estimated from samples."""
@@ -34,7 +34,7 @@ class Tally:
     def accesses(self) -> float:
         return float(self.mix[_ACCESSES].sum())
 
-    def add(self, other: "Tally", share: float = 1.0, with_lines: bool = True) -> None:
+    def add(self, other: "Cost", share: float = 1.0, with_lines: bool = True) -> None:
         self.counted += share * other.counted
         self.sampled += share * other.sampled
         self.seconds += share * other.seconds

@@ -9,17 +9,23 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tricore_instrumentation.profile import agent, ptrace
-from tricore_instrumentation.profile.kernels import MAPPING
-from tricore_instrumentation.profile.ptrace import Thread
-from tricore_instrumentation.profile.symbols import binary
-from tricore_instrumentation.profile.thread_translations import DATA_BYTES, SITE, Counting, Logging
-from tricore_instrumentation.profile.translation import PAGE
+from tricore_instrumentation.profile import agent
+from tricore_instrumentation.profile.sampling import ptrace
+from tricore_instrumentation.profile.sampling.ptrace import Thread
+from tricore_instrumentation.profile.x86.counted_kernels import MAPPING
+from tricore_instrumentation.profile.x86.elf import binary
+from tricore_instrumentation.profile.x86.thread_translations import (
+    DATA_BYTES,
+    SITE,
+    CountingTranslation,
+    LoggingTranslation,
+)
+from tricore_instrumentation.profile.x86.translation import PAGE
 
 CODE_BYTES, LOG_BYTES = 64 << 20, 8 << 20
 _AREA_BYTES = 2 * (DATA_BYTES + CODE_BYTES) + LOG_BYTES
-_MMAP, _MPROTECT, _MADVISE, _NO_RESERVE, _SYSCALL = 9, 10, 28, 0x4000, b"\x0f\x05"
-_LOW_HALF = (1 << 32) - 1
+SYS_MMAP, _MPROTECT, _MADVISE, _NO_RESERVE, _SYSCALL = 9, 10, 28, 0x4000, b"\x0f\x05"
+LOW_HALF = (1 << 32) - 1
 
 NATIVE, MATHS, INTERPRETER = "native", "maths", "interpreter"
 KERNEL, WAITING, SETUP = "kernel", "waiting", "setup"
@@ -93,13 +99,13 @@ class Tracee:
 
     def pointer(self) -> int:
         """Stands for the site that the main thread is in. It is the low half of the site's address."""
-        return self.word(self._agents(agent.POINTER)) & _LOW_HALF if self._words else 0
+        return self.word(self._agents(agent.POINTER)) & LOW_HALF if self._words else 0
 
     def site(self, pointer: int) -> int:
         """Its number, or -1 if it is outside the scope. A program without an agent is all one site."""
         if self._words and pointer not in self._sites and (count := self._agents(agent.COUNT)) > self._site_count:
             addresses = memoryview(self.read(self._words + 8 * agent.SITES, 8 * count)).cast("Q")
-            self._sites, self._site_count = {own & _LOW_HALF: k for k, own in enumerate(addresses) if own}, count
+            self._sites, self._site_count = {at & LOW_HALF: k for k, at in enumerate(addresses) if at}, count
         return self._sites.get(pointer, -1) if self._words else 0
 
     @property
@@ -161,14 +167,14 @@ class Tracee:
         else:
             rights = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
             kind = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
-            area = thread.call(instruction, _MMAP, 0, _AREA_BYTES + PAGE, rights, kind, -1, 0)
+            area = thread.call(instruction, SYS_MMAP, 0, _AREA_BYTES + PAGE, rights, kind, -1, 0)
             thread.call(instruction, _MPROTECT, area + _AREA_BYTES, PAGE, 0)
             self._area = area
         second = self._area + DATA_BYTES + CODE_BYTES
         self.log = self._area + _AREA_BYTES - LOG_BYTES
         site = self._agents(agent.POINTER) if self._words else second + SITE
-        self.counting = Counting(self._code, self._area)
-        self.logging = Logging(self._code, second, site, lambda at: MAPPING in self._mapping(at, False).path)
+        self.counting = CountingTranslation(self._code, self._area)
+        self.logging = LoggingTranslation(self._code, second, site, lambda at: MAPPING in self._mapping(at, False).path)
         #: How much of each translation's code the process has.
         self.written = {self.counting: 0, self.logging: 0}
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic, Register
 
-from tricore_instrumentation.profile.assembly import Assembly, at
-from tricore_instrumentation.profile.classes import Mix, mix_of
+from tricore_instrumentation.profile.x86.assembler import Assembler, at
+from tricore_instrumentation.profile.x86.micro_ops import Mix, mix_of
 
 PAGE = 4096
 #: Where the counters start in the data.
@@ -35,7 +35,7 @@ class Translation:
     """What happens at calls, returns and the like is left to subclasses."""
 
     def __init__(self, read: Callable[[int, int], bytes], data: int, start: int) -> None:
-        self.out, self._read = Assembly(data, start), read
+        self.out, self._read = Assembler(data, start), read
         self.blocks: list[Block] = []
         #: For each block's address, that of its copy; and for each exit that is still a trap, its target.
         self.copies: dict[int, int] = {}
@@ -63,12 +63,11 @@ class Translation:
                 break
         instructions = instructions or [Instruction()]
         instructions[0].ip = address
-        pauses = any(own.mnemonic == Mnemonic.PAUSE for own in instructions) or _IDLING in bytes(
-            code[own.ip - address] for own in instructions if own.len == 1
-        )
+        one_byte = bytes(code[each.ip - address] for each in instructions if each.len == 1)
+        pauses = _IDLING in one_byte or any(each.mnemonic == Mnemonic.PAUSE for each in instructions)
         self.blocks.append(Block(address, mix_of(instructions), pauses))
 
-        first = next((own for own in instructions if own.mnemonic in _FLAG_SETTERS), instructions[0])
+        first = next((each for each in instructions if each.mnemonic in _FLAG_SETTERS), instructions[0])
         for instruction in instructions:
             out.due = instruction.ip
             self._observe(instruction, counts=instruction is first)

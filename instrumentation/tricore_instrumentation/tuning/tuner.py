@@ -14,16 +14,16 @@ from tricore_instrumentation.advice.rules import RuleBase
 from tricore_instrumentation.experiments.command_line import Command
 from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.sensors.energy import MODEL
-from tricore_instrumentation.tuning.candidates import State
-from tricore_instrumentation.tuning.checks import Check
-from tricore_instrumentation.tuning.commands import command_to_use
 from tricore_instrumentation.tuning.offers import Context
 from tricore_instrumentation.tuning.outcome import Outcome
 from tricore_instrumentation.tuning.paired_trials import LEAST_GAIN, PairedTrial
 from tricore_instrumentation.tuning.proposals import propose
+from tricore_instrumentation.tuning.result_check import ResultCheck
 from tricore_instrumentation.tuning.search import Attempt, Diagnosis, Search
+from tricore_instrumentation.tuning.search_spaces import RunState
 from tricore_instrumentation.tuning.solutions import read_solutions
-from tricore_instrumentation.tuning.trials import Bench, Examined, Variant
+from tricore_instrumentation.tuning.trials import RecordedTrial, TrialRunner, Variant
+from tricore_instrumentation.tuning.tuned_command import command_to_use
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,11 @@ class TuningOptions:
     ignored: Sequence[re.Pattern[str]] = ()
     writes: Sequence[Path] = ()
     cores: int = 1
-    earlier: Callable[[State], Mapping[str, Any]] = field(default=lambda _: {})
+    earlier: Callable[[RunState], Mapping[str, Any]] = field(default=lambda _: {})
     """The settings that were found before, for a run like this."""
 
 
-def _complete(best: Variant, state: State) -> Variant:
+def _complete(best: Variant, state: RunState) -> Variant:
     """A flag that interleaved several fields may be left out now, so those that stay so must be named."""
     if "storage_order" not in best.settings:
         return best
@@ -49,17 +49,17 @@ def _complete(best: Variant, state: State) -> Variant:
 
 
 def tune(
-    command: Command, rules: RuleBase, runner: Runner, wishes: TuningOptions, tell: Callable[[str], None]
+    command: Command, rules: RuleBase, runner: Runner, options: TuningOptions, tell: Callable[[str], None]
 ) -> Outcome:
     """`tell` is given the progress. The warnings of the user's own command and of each kept change are passed on."""
     start, solutions, has_launcher = monotonic(), read_solutions(rules), len(command.launcher) > 1
     has_launcher &= not command.has("-n", "--ranks")
 
-    def diagnose(examined: Examined, variant: Variant) -> Diagnosis:
+    def diagnose(examined: RecordedTrial, variant: Variant) -> Diagnosis:
         runner.pass_on(examined.warnings)
-        judge, state = Judge(examined.record, rules=rules), State(examined.record, wishes.cores, has_launcher)
+        judge, state = Judge(examined.record, rules=rules), RunState(examined.record, options.cores, has_launcher)
         findings = judge.advice().findings
-        tell(f"found {', '.join(dict.fromkeys(own.rule for own in findings))}" if findings else "no rule finds a fault")
+        tell(f"found {', '.join(dict.fromkeys(f.rule for f in findings))}" if findings else "no rule finds a fault")
         proposals = propose(judge, findings, solutions, state, Context(has_launcher, variant.sources))
         return Diagnosis(examined, state, findings, proposals)
 
@@ -68,25 +68,27 @@ def tune(
             speedup = f" ({attempt.speedup:.2f}×)" if attempt.speedup else ""
             tell(f"{attempt.change or attempt.solution}: {attempt.verdict}{speedup}")
 
-    bench = Bench(command, runner, wishes.aim, wishes.writes)
-    tell(f"measuring `{command}`; tuning ends within {wishes.budget:g} s")
-    first = diagnose(bench.examine(Variant()), Variant())
-    check = Check(first.examined.results, lambda: bench.examine(Variant()).results, wishes.tolerance, wishes.ignored)
-    search = Search(bench, check, diagnose, first, start + wishes.budget, wishes.tolerance is not None, announce)
-    whole, last, notes = search.run(Variant(wishes.earlier(first.state))), search.diagnosis, []
+    trials = TrialRunner(command, runner, options.aim, options.writes)
+    tell(f"measuring `{command}`; tuning ends within {options.budget:g} s")
+    first = diagnose(trials.examine(Variant()), Variant())
+    check = ResultCheck(
+        first.examined.results, lambda: trials.examine(Variant()).results, options.tolerance, options.ignored
+    )
+    search = Search(trials, check, diagnose, first, start + options.budget, options.tolerance is not None, announce)
+    whole, last, notes = search.run(Variant(options.earlier(first.state))), search.diagnosis, []
     best = _complete(search.best, last.state)
-    if search.duels and whole.speedup < LEAST_GAIN:
+    if search.wins and whole.speedup < LEAST_GAIN:
         notes.append(f"The changes together gave {whole.speedup:.2f}× when measured again, so none is kept.")
         whole, best, last = PairedTrial(), Variant(), first
     for setting, file, line in last.examined.displaced:
         if "tricore_apps" not in Path(file).parts:
             notes.append(f"{file}:{line} gives `{setting}` itself, which wins over tuned settings. Remove it there.")
-    advice = {own.offer.advice: own.offer for own in last.proposals if own.offer.advice}
+    advice = {proposal.fix.advice: proposal.fix for proposal in last.proposals if proposal.fix.advice}
     return Outcome(
         speedup=whole.speedup,
         at_least=search.at_least(whole) if whole.after else None,
-        aim=wishes.aim,
-        modelled=wishes.aim == "energy" and first.examined.energy_source == MODEL,
+        aim=options.aim,
+        modelled=options.aim == "energy" and first.examined.energy_source == MODEL,
         before=median(whole.before) if whole.after else None,
         after=median(whole.after) if whole.after else None,
         pairs=len(whole.after),
@@ -98,7 +100,7 @@ def tune(
         advice=list(advice.values()),
         check=check,
         state=last.state,
-        runs=bench.runs,
+        runs=trials.runs,
         seconds=monotonic() - start,
         notes=notes + runner.notes(),
     )

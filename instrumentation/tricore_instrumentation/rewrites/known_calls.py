@@ -1,8 +1,9 @@
 """The calls whose effects are known. Any other might use a buffer, or depend on a message having arrived."""
 
 import ast
+from typing import NamedTuple
 
-from tricore_instrumentation.rewrites.names import Names
+from tricore_instrumentation.rewrites.symbol_table import SymbolTable
 
 
 def _numpy(words: str) -> list[str]:
@@ -23,14 +24,19 @@ _READS = {
 }
 _METHODS = {"astype", "copy", "flatten", "max", "mean", "min", "sum", "Get_rank", "Get_size"}
 #: Attributes that describe an array or a communicator, and give no access to an array's memory.
-FACTS = {"dtype", "itemsize", "nbytes", "ndim", "rank", "shape", "size"}
+METADATA = {"dtype", "itemsize", "nbytes", "ndim", "rank", "shape", "size"}
 #: Methods of a communicator that have done with their buffers when they return.
 BLOCKING = {"Send", "Recv", "Sendrecv", "Bcast", "Reduce", "Allreduce", "Gather", "Gatherv", "Allgather", "Scatter"}
 #: Decorators that leave a function's meaning alone.
 COMPILERS = {"numba.jit", "numba.njit"}
 
 
-def effects(call: ast.Call, names: Names) -> tuple[list[ast.expr], list[ast.expr]] | None:
+class Effects(NamedTuple):
+    read: list[ast.expr]
+    written: list[ast.expr]
+
+
+def effects(call: ast.Call, names: SymbolTable) -> Effects | None:
     """What a known call reads, and what it may write and return."""
     name, receiver = names.dotted(call.func), []
     if name in _READS or name.startswith("math."):
@@ -45,4 +51,4 @@ def effects(call: ast.Call, names: Names) -> tuple[list[ast.expr], list[ast.expr
     if None in words or "copy" in words or any(isinstance(each, ast.Starred) for each in call.args):
         return None
     written = call.args[count:] + ([words.pop("out")] if "out" in words else [])
-    return [*receiver, *call.args[:count], *words.values()], written
+    return Effects([*receiver, *call.args[:count], *words.values()], written)

@@ -1,0 +1,1 @@
+"""Stop the threads of a running process with ptrace, and run them in instrumented copies of their code."""
