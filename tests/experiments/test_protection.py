@@ -16,8 +16,7 @@ from tests import jobs, sandboxes
 from tricore.commands.main import command_line
 from tricore_instrumentation import TricoreError
 from tricore_instrumentation.experiments import mounts
-from tricore_instrumentation.experiments.app_outputs import BUNDLED_APPS, names_outputs
-from tricore_instrumentation.experiments.command_line import Command, Invocation, RunFailed
+from tricore_instrumentation.experiments.command_line import BUNDLED_APPS, Command, Invocation, RunFailed, names_outputs
 from tricore_instrumentation.experiments.runner import Runner, descendants
 from tricore_instrumentation.profile.program import parse
 

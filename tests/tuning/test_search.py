@@ -29,7 +29,7 @@ def wins(gain, noise, drift=1.0):
     return count / 300
 
 
-def test_duels_find_real_gains_and_seldom_take_noise_or_drift_for_one():
+def test_paired_trials_find_real_gains_and_seldom_take_noise_or_drift_for_one():
     assert wins(1.3, 0.05) > 0.98
     assert wins(1.0, 0.10) < 0.05
     assert wins(1.0, 0.01, drift=0.93) < 0.02

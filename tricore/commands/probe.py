@@ -35,7 +35,7 @@ def _arithmetic(found: dict[str, Any]) -> str:
 
 
 def _message(row: dict[str, float]) -> list[str]:
-    """Older probes did not time an exchange."""
+    """One message size's cells. A probe from an older tricore has no time for an exchange."""
     both = f"{2 * row['bytes'] / row['exchange_seconds'] / 1e9:.3f}" if "exchange_seconds" in row else ""
     return [f"{row['seconds'] * 1e6:,.1f}", f"{row['bytes'] / row['seconds'] / 1e9:.3f}", both]
 

@@ -34,20 +34,15 @@ def profile(
     unprotected: Unprotected = False,
     as_json: AsJson = False,
 ) -> None:
-    """Give a program's signature: instruction mix, memory, communication, source and system. It runs twice."""
+    """Profile a program's instruction mix, memory, communication, source and system. It runs twice."""
     from tricore_instrumentation import make_profile
     from tricore_instrumentation.profile.terminal import as_text
 
     if output:
         check_writable(output)
+    words, source = words or [], source or []
     found = make_profile(
-        words or [],
-        method=method,
-        region=region,
-        sources=source or [],
-        trace=trace,
-        quiet=False,
-        unprotected=unprotected,
+        words, method=method, region=region, sources=source, trace=trace, quiet=False, unprotected=unprotected
     )
     if output:
         with replacing(output) as draft:

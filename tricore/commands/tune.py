@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def _command(words: list[str]) -> Command:
-    """`mpiexec -n 4 python heat.py` is taken too."""
+    """Parse the command, and turn `mpiexec -n 4 python heat.py` into `… python -m tricore run heat.py`."""
     for k, word in enumerate(words[:-1]):
         is_module = words[k + 1] == "-m" and words[k + 2 : k + 3] != ["tricore"]
         if is_python(word) and (words[k + 1].endswith(".py") or is_module):
@@ -56,7 +56,7 @@ def _check_values(rules: "RuleBase") -> None:
 
 
 class _Entries:
-    """The file's entries for one command."""
+    """One command's entries in the file of tuned settings."""
 
     def __init__(self, command: Command, file: Path) -> None:
         self.file, self._arguments = file, (command.script or command.job)[1:]
@@ -146,7 +146,7 @@ def tune(
         for change in outcome.best.sources.values() if apply else ():
             change.write()
         outcome = replace(outcome, is_applied=apply)
-    finally:  # What was found is not lost with a file that cannot be written.
+    finally:  # Print the outcome even if a file cannot be written.
         if as_json:
             print_json(outcome.as_json())
         else:

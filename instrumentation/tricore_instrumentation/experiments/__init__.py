@@ -1,1 +1,1 @@
-"""Run a command again and again with other settings, and compare the runs."""
+"""Run a user's command repeatedly with other settings, and compare the runs. `runner.py` starts every such run."""

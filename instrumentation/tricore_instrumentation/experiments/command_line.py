@@ -1,29 +1,37 @@
-"""A tricore command line that can be varied, and the words that start it."""
+"""Parse a tricore command line, vary its settings, and tell whether it may write the user's files."""
 
+import os
 import re
 import shlex
 import shutil
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.experiments.app_outputs import BUNDLED_APPS, names_outputs
 
 #: Flags that `tricore run` takes before the script's name.
 _JOB_FLAGS = ("ranks", "threads", "device", "strategy", "model-watts", "record", "record-mode")
 _LAUNCHERS = re.compile(r"mpiexec.*|mpirun.*|srun|aprun|jsrun|ibrun|ssh|env|nice|numactl|taskset|timeout")
 TRICORE = ("-P", "-m", "tricore")
-#: With this variable set, any run ends by measuring its devices' peak.
+#: If this variable is set, a run ends by measuring the peak flop rate of its devices.
 WITH_PEAK = "TRICORE_WITH_PEAK"
-#: It names the gate of the sandbox that a run must be in. Open MPI passes on to other nodes what has this prefix.
+#: This variable holds the path of the sandbox's gate. Its prefix makes Open MPI pass it to other nodes.
 SANDBOX = "OMPI_TRICORE_SANDBOX"
+BUNDLED_APPS = ("cg", "laplace", "matmul", "mhd", "wave")
+#: The bundled apps' outputs. Each is both a flag and a key in a job file.
+_OUTPUTS = ("output", "plot", "animation", "snapshots", "checkpoint", "record")
+#: These flags of `wave` name its inputs. Any other file on its command line is taken for a job file.
+_INPUTS = ("vp", "rho", "epsilon", "delta", "theta", "phi", "sources", "receivers", "streamer", "wavelet")
+_OUTPUT_KEY = re.compile(rf"(?i)(?!\s*#).*\b({'|'.join(_OUTPUTS)})\b".encode())
+_LARGEST_JOB_FILE = 1 << 24
 
 
 class RunFailed(Exception):
-    """The command gave its own message, and this status."""
+    """A run of the user's command failed. The message quotes its output, and `status` is its exit status."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -33,7 +41,7 @@ class RunFailed(Exception):
 class Invocation(NamedTuple):
     words: tuple[str, ...]
     name: str
-    """The command as the user knows it."""
+    """The command as the user typed it, for messages."""
     program: int = 0
     """The index of the word that names the program. Any words before it are a launcher's."""
     may_write: bool = True
@@ -52,17 +60,32 @@ def _is_program(word: str, before: str) -> bool:
     return before == "-m" or word.endswith(".py") or Path(word).is_file()
 
 
+def _mentions_output(job_file: str) -> bool:
+    """Search a job file for output keys. They are ASCII, so dropping zero bytes covers UTF-16 and UTF-32 too."""
+    with Path(job_file).open("rb") as file:
+        return any(map(_OUTPUT_KEY.match, file.read(_LARGEST_JOB_FILE).replace(b"\0", b"").splitlines()))
+
+
+def names_outputs(job: Sequence[str]) -> bool:
+    """Whether an app, given with its options, is told to write a file: by a flag, or by a job file."""
+    if any(word.partition("=")[0] == f"--{name}" for word in job for name in _OUTPUTS):
+        return True
+    others = (word for before, word in pairwise(job) if before.removeprefix("--") not in _INPUTS)
+    files = (word for word in others if os.access(word, os.R_OK) and Path(word).is_file())
+    return job[0] == "wave" and any(map(_mentions_output, files))
+
+
 @dataclass(frozen=True)
 class Command:
     launcher: tuple[str, ...]
     """Whatever the user put before the app's name, up to the word `tricore`."""
     job: tuple[str, ...]
-    """The app and its options; or `run` and its own."""
+    """The app and its options, or `run` and the options that precede the script."""
     script: tuple[str, ...] = ()
 
     @staticmethod
     def parse(words: Sequence[str], apps: Collection[str]) -> "Command":
-        """From `APP…`, `SCRIPT…` or `run … SCRIPT…`, after any launcher and `tricore`. `-m NAME` is a SCRIPT."""
+        """Parse `APP…`, `SCRIPT…` or `run … SCRIPT…`, which may follow a launcher. `-m NAME` counts as a script."""
         is_bare = not words or words[0] in (*apps, "run", "-m") or words[0].endswith(".py")
         start = 0 if is_bare else next((k + 1 for k, word in enumerate(words) if Path(word).name == "tricore"), 0)
         launcher, rest = tuple(words[:start]), tuple(words[start:])
@@ -81,7 +104,7 @@ class Command:
         return any(word.partition("=")[0] in flags or word[:2] in flags for word in self.job)
 
     def with_setting(self, key: str, value: str) -> "Command":
-        """`{key}` in the command is replaced. Otherwise `--key value` is added, and wins over an earlier one."""
+        """Replace `{key}` in the command or, if there is none, append `--key value`, which overrides an earlier one."""
         parts = (self.launcher, self.job, self.script)
         if any(f"{{{key}}}" in word for part in parts for word in part):
             return Command(*(tuple(word.replace(f"{{{key}}}", value) for word in part) for part in parts))
@@ -92,7 +115,7 @@ class Command:
 
     @property
     def may_write(self) -> bool:
-        """A script, another package's app, or a wrapper of the user's own could write anything."""
+        """Only bundled apps are known to write nothing. A script, another app or a wrapper could write anything."""
         wrappers = [word for word in self.launcher[:-1] if shutil.which(word) and not is_launcher(word)]
         return self.job[0] not in BUNDLED_APPS or names_outputs(self.job) or not all(map(is_python, wrappers))
 
@@ -100,7 +123,7 @@ class Command:
         return shlex.join([*(self.launcher or ["tricore"]), *self.job, *self.script])
 
     def invocation(self, *flags: str) -> Invocation:
-        """`flags` are added to the job's own."""
+        """The words that start this command, with `flags` added to the job's options."""
         start = self.launcher if self.launcher not in ((), ("tricore",)) else (sys.executable, *TRICORE)
         program = len(start) - 1
         if program and (start[program - 1] == "-m" or is_python(start[program - 1])):

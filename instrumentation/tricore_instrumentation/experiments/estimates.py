@@ -10,7 +10,7 @@ from statistics import fmean, stdev, variance
 class Estimate:
     mean: float
     interval: float | None
-    """Half the width of the 95% Student interval. One run has none."""
+    """Half the width of the 95% Student interval, or None for a single run."""
     least: float
     most: float
     samples: list[float]

@@ -32,16 +32,16 @@ class Mount(NamedTuple):
 
 
 class Folders(NamedTuple):
-    """Where the view keeps what is written."""
+    """The folders in which the private view keeps what is written."""
 
     scratch: Path
     """The one folder that is really written. It contains the others."""
     changes: Path
     """A write to /a/b goes to a/b in this folder."""
     work: Path
-    """For the overlays' own use."""
+    """The work directories that overlayfs requires."""
     private: Path
-    """What is put here is seen only inside the view."""
+    """A tmpfs, whose files are visible only inside the view."""
 
 
 def _call(function: str, *arguments: object) -> None:
@@ -52,7 +52,7 @@ def _call(function: str, *arguments: object) -> None:
 
 
 def _mounts() -> list[Mount]:
-    """Of several on one path, only the last can be seen."""
+    """List the visible mounts. Where several share a path, the last one hides the others."""
     found = {}
     for line in Path("/proc/self/mounts").read_bytes().splitlines():
         _, name, kind, options, *_ = line.split(b" ")
@@ -66,7 +66,7 @@ def _is_within(path: Path, folders: Collection[Path]) -> bool:
 
 
 def _whole_folders(folder: Path, barriers: Collection[Path]) -> Iterator[Path]:
-    """The largest folders with no barrier inside. A user can lay no overlay over a folder with a mount in it."""
+    """The largest folders that contain no barrier. Only root may lay an overlay over a folder with a mount in it."""
     if not (inside := [path for path in barriers if path != folder and path.is_relative_to(folder)]):
         yield folder
         return
@@ -77,7 +77,7 @@ def _whole_folders(folder: Path, barriers: Collection[Path]) -> Iterator[Path]:
 
 
 def _to_overlay(mounts: list[Mount], working: Path) -> list[Path]:
-    """The working folder comes first, and then the others that the user may write to."""
+    """Choose the folders that get an overlay: first the working folder, and then those that the user may write to."""
     barriers = [*(mount.path for mount in mounts), *_KERNEL, *_SERVICES]
     usual = (m.path for m in mounts if m.is_writable and m.kind != "autofs")
     roots = (path for path in usual if not _is_within(path, (*_KERNEL, *_SERVICES)))
@@ -89,7 +89,7 @@ def _to_overlay(mounts: list[Mount], working: Path) -> list[Path]:
 
 
 def _unshare() -> bool:
-    """Returns whether it took a user namespace. In that, the user keeps their own ids."""
+    """Enter a new mount namespace. Returns whether that needed a user namespace, in which the user keeps their ids."""
     with suppress(PermissionError):
         _call("unshare", _CLONE_NEWNS)
         return False
@@ -107,12 +107,12 @@ def _set_read_only(path: Path, is_read_only: bool, flags: int = 0) -> None:
 
 
 def _pinned(folder: Path) -> Path:
-    """A name that still leads to this folder when something is mounted over it, and that needs no quoting."""
+    """A path that still leads to this folder after something is mounted over it, and that needs no quoting."""
     return Path(f"/proc/self/fd/{os.open(folder, os.O_PATH | os.O_DIRECTORY)}")
 
 
 def mirror(folder: Path, changes: Path) -> Path:
-    """Make a folder's place among the changes, with the permissions that it and its parents have."""
+    """Create a folder's counterpart under `changes`, with the permissions of the real folder and its parents."""
     for real in [*reversed(folder.parents), folder]:
         if not (copy := changes / real.relative_to("/")).exists():
             copy.mkdir()

@@ -6,23 +6,22 @@ from statistics import median, pvariance
 from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.experiments.app_outputs import names_outputs
-from tricore_instrumentation.experiments.command_line import WITH_PEAK, Command
-from tricore_instrumentation.experiments.runner import Progress, Runner
+from tricore_instrumentation.experiments.command_line import WITH_PEAK, Command, names_outputs
+from tricore_instrumentation.experiments.runner import Progress, Report, Runner
 from tricore_instrumentation.formatting import duration
 from tricore_instrumentation.record.summary import SOLVE, is_outermost
 
 STRATEGIES = ("plain", "edges-first", "streams")
 _PARTS = ("communication", "computation")
-#: What is assumed of a run's noise until repeats show it: a share of its time, and seconds more. It weighs as one run.
+#: The prior for a run's noise: a share of its time, plus some seconds. It has the weight of one run.
 _NOISE_SHARE, _NOISE_SECONDS = 0.05, 0.01
-#: A hidden share that is less certain could be anything from none to all.
+#: With more uncertainty than this, the hidden share could be anything from none to all, and is not reported.
 _MOST_UNCERTAINTY = 0.5
 
 
 @dataclass(frozen=True)
 class Timing:
-    """Medians over the repeats."""
+    """The figures of one kind of run, as medians over the repeats."""
 
     seconds: float
     share_of_peak: float | None
@@ -30,7 +29,7 @@ class Timing:
     samples: list[float]
     """The seconds of each repeat."""
     hidden: float | None = None
-    """It is None for a part alone, and where it is too small to tell."""
+    """The share of communication that is hidden. None for a partial run, and where noise is too large to tell."""
     uncertainty: float | None = None
     """How far `hidden` may be off either way."""
 
@@ -68,8 +67,8 @@ def _variance_of_median(samples: list[float]) -> float:
 def judged(communication: Timing, computation: Timing, strategies: dict[str, Timing]) -> dict[str, Timing]:
     """Add each strategy's hidden share and its uncertainty.
 
-    That is two standard errors, plus what `plain` seems to hide. It overlaps nothing, so its share is the method's own
-    error: mostly Python's overhead, which is in both parts and so counts twice.
+    The uncertainty is two standard errors, plus the share that `plain` seems to hide. As `plain` overlaps nothing, that
+    share is the method's bias: mostly Python's overhead, which both partial runs contain.
     """
     alone = communication.seconds, computation.seconds
     bias, found = hidden(*alone, strategies["plain"].seconds), {}
@@ -81,12 +80,12 @@ def judged(communication: Timing, computation: Timing, strategies: dict[str, Tim
     return found
 
 
-def _regions(run: dict[str, Any], name: str) -> list[dict[str, Any]]:
+def _regions(run: Report, name: str) -> list[dict[str, Any]]:
     return [region for region in run["summary"]["regions"] if is_outermost(region["path"], name)]
 
 
-def _choose_region(run: dict[str, Any], wanted: str | None) -> str:
-    """A script's start-up is neither of the two parts, so only its time loop may be timed."""
+def _choose_region(run: Report, wanted: str | None) -> str:
+    """Find the region with the time loop. Start-up is neither communication nor computation, so it is not timed."""
     working = [region for region in run["summary"]["regions"] if region["compute"]]
     names, outer = sorted({r["path"][-1] for r in working}), [r["path"][0] for r in working if len(r["path"]) == 1]
     if (name := wanted or (SOLVE if SOLVE in names else outer[0] if len(outer) == 1 else "")) in names:
@@ -98,11 +97,11 @@ def _choose_region(run: dict[str, Any], wanted: str | None) -> str:
     raise TricoreError(f"Say with --region which region holds the time loop: {', '.join(map(repr, names))}.")
 
 
-def _calls(run: dict[str, Any]) -> dict[str, int]:
+def _calls(run: Report) -> dict[str, int]:
     return {kernel["name"]: kernel["calls"] for kernel in run["summary"]["kernels"]}
 
 
-def _timing(runs: list[dict[str, Any]], region: str, peak: float) -> Timing:
+def _timing(runs: list[Report], region: str, peak: float) -> Timing:
     is_app = "result" in runs[0]
     in_region = (sum(entry["seconds"] - entry["setup"] for entry in _regions(run, region)) for run in runs)
     samples = [run["seconds"] for run in runs] if is_app else list(in_region)
@@ -113,7 +112,7 @@ def _timing(runs: list[dict[str, Any]], region: str, peak: float) -> Timing:
 
 
 def overlap(command: Command, runner: Runner, repeat: int, region: str | None, progress: Progress) -> Overlap:
-    """The five kinds of run take turns, so that a drift in the machine's speed favours none."""
+    """Time each strategy and each part alone. The runs take turns, so that a drift in speed favours none of them."""
     if runner.unprotected and names_outputs(command.job):
         raise TricoreError(
             "With --unprotected, leave out the app's output files: the partial runs would fill them with nonsense."
@@ -121,20 +120,20 @@ def overlap(command: Command, runner: Runner, repeat: int, region: str | None, p
     if not command.has("-n", "--ranks") and len(command.launcher) < 2:
         command = command.with_setting("ranks", "2")
 
-    def run(name: str) -> dict[str, Any]:
+    def run(name: str) -> Report:
         part, strategy = (name, "plain") if name in _PARTS else ("both", name)
         variables = {"TRICORE_PART": f"{part}:{region or ''}", WITH_PEAK: "1"}
         report = runner.report(command.with_setting("strategy", strategy), variables)
-        if part == "both":  # The others' warnings are about values that mean nothing.
+        if part == "both":  # A partial run computes meaningless values, so its warnings are dropped.
             runner.pass_on(report["warnings"])
         return report
 
-    first = run("plain")  # It also fills the cache.
+    first = run("plain")  # This run is not counted. It fills the compiler's cache.
     region = _choose_region(first, region if command.script else None)
     if not first["summary"]["messages"]:
         raise TricoreError("This run sends no message, so there is nothing to hide. Give it more ranks, with -n.")
     names = [*_PARTS, *STRATEGIES]
-    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
+    runs: dict[str, list[Report]] = {name: [] for name in names}
     for turn in progress(repeat * len(names), "runs"):
         runs[name := names[turn % len(names)]].append(latest := run(name))
         if _calls(latest) != _calls(first):

@@ -1,4 +1,4 @@
-"""Pictures of experiments."""
+"""The plots of `overlap` and `measure`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -61,7 +61,7 @@ def _axis_keys(result: Measurement) -> list[str]:
 
 
 def _lines(result: Measurement) -> dict[str, list[_Point]]:
-    """A line for each number of threads in a rank, and for each choice of the settings that are not along the axis."""
+    """Group the cases into lines: one for each number of threads and each choice of the settings off the x axis."""
     along, lines = _axis_keys(result), defaultdict(list)
     for case in result.cases:
         labels = [f"{key} {value}" for key, value in case.settings.items() if key not in along]
@@ -95,7 +95,7 @@ def _draw(panel: Any, key: str, lines: dict[str, list[_Point]]) -> None:
 
 
 def _scaling_axes(panel: Any, key: str, places: Sequence[int], is_weak: bool) -> None:
-    """Ideal speed-up is a straight line on these axes, whether both are linear or both logarithmic."""
+    """Draw the ideal line, and make both axes linear or both logarithmic, so that ideal speed-up is straight."""
     if key in ("speedup", "efficiency"):
         ideal = [place / places[0] if key == "speedup" else 1 for place in places]
         panel.plot(places, ideal, "--", color=GREY, label="ideal", linewidth=1, zorder=0)

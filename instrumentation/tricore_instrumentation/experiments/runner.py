@@ -25,9 +25,10 @@ from tricore_instrumentation.experiments.sandbox import Sandbox, cached_files
 from tricore_instrumentation.experiments.scratch import scratch_folder
 from tricore_instrumentation.formatting import plain
 
-#: It gets the job's process id, and returns the seconds until it is to be called again.
+#: A callback that polls a running job. It takes the process id, and returns the seconds until its next call.
 Watch = Callable[[int], float]
 Progress = Callable[[int, str], Iterable[int]]
+Report = dict[str, Any]
 
 _TIME_TO_END, _SHOWN_CHARACTERS, _MOST_NAMES = 10, 8000, 3
 _FOLLOWING_PAUSE, _PR_SET_PDEATHSIG = 0.25, 1
@@ -39,7 +40,7 @@ class Finished(NamedTuple):
 
 
 def descendants(process: int) -> dict[int, int]:
-    """The process and its descendants, each with its parent, which comes before it."""
+    """Map a process and each of its descendants to its parent. Parents come before their children."""
     parents, waiting = {process: 0}, [process]
     while waiting:
         with suppress(OSError):
@@ -56,7 +57,7 @@ def short_name(path: Path) -> str:
 
 @contextmanager
 def _rewound_input() -> Iterator[int]:
-    """Each run must read the same, so only a file can be its standard input."""
+    """Give a run standard input only if it is a regular file, which can be rewound so that every run reads the same."""
     start = None
     with suppress(OSError):
         start = os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(os.fstat(0).st_mode) else None
@@ -76,7 +77,10 @@ def _wait(job: Popen[bytes], limit: float | None, watch: Watch | None) -> None:
 
 
 def _stop(job: Popen[bytes]) -> None:
-    """A launcher passes SIGTERM on to ranks that are elsewhere. Whatever is then left here is killed."""
+    """End a job.
+
+    SIGTERM comes first, since a launcher passes it on to remote ranks. Local survivors are then killed.
+    """
     processes = descendants(job.pid)
     try:
         job.terminate()
@@ -91,7 +95,7 @@ def _stop(job: Popen[bytes]) -> None:
 
 @contextmanager
 def _following(files: Iterable[IO[bytes]], take: Callable[[bytes], None]) -> Iterator[None]:
-    """Hand over what is added to the files, as it comes."""
+    """Pass whatever is appended to the files to `take`, as `tail -f` would."""
     ended, done = threading.Event(), dict.fromkeys((file.fileno() for file in files), 0)
 
     def follow() -> None:
@@ -117,17 +121,17 @@ def _text(file: IO[bytes]) -> str:
 
 
 class Runner:
-    """Runs commands so that they change none of the user's files. Use it in a `with` statement.
+    """A context manager that runs commands without changing the user's files.
 
-    Any that may write goes into a sandbox, unless the runner is `unprotected`. `warn` is given each of their warnings
-    once.
+    A command that may write runs in a sandbox, unless the runner is `unprotected`. Each distinct warning of the runs is
+    passed to `warn` once.
     """
 
     def __init__(self, unprotected: bool = False, warn: Callable[[str], None] = warnings.warn) -> None:
         self.unprotected, self._warn, self._stack = unprotected, warn, ExitStack()
         self._warned: set[str] = set()
         self._discarded: set[Path] = set()
-        #: For each file that the latest run wrote in the sandbox, where to read it.
+        #: For each file that the latest run wrote in the sandbox, the path of its copy.
         self.written: dict[Path, Path] = {}
         #: Whether the latest run added to a compiler's cache.
         self.was_cold = False
@@ -152,12 +156,12 @@ class Runner:
 
     @cached_property
     def _shared_outside(self) -> Path:
-        """Ranks on other nodes see the working folder, but seldom this node's TMPDIR."""
+        """The shared folder of runs with no sandbox. Other nodes see the working folder, but seldom our TMPDIR."""
         place = Path.cwd() if os.access(".", os.W_OK) else Path(gettempdir())
         return self._stack.enter_context(scratch_folder(place, ".tricore-runs-"))
 
     def folder(self, invocation: Invocation) -> Path:
-        """A folder that this process shares with all ranks of such runs. It starts empty."""
+        """A folder, empty at first, that this process shares with all ranks of such a command."""
         return sandbox.shared if (sandbox := self._sandbox_for(invocation)) else self._shared_outside
 
     def notes(self) -> list[str]:
@@ -166,7 +170,7 @@ class Runner:
         return [f"What the runs wrote to {listed} was discarded. To keep it, run the command by itself."] * bool(names)
 
     def pass_on(self, messages: Iterable[str]) -> None:
-        """Give those of a run's warnings that are new."""
+        """Warn of those messages that have not been seen before."""
         for message in messages:
             if message not in self._warned:
                 self._warned.add(message)
@@ -212,13 +216,12 @@ class Runner:
             self._discarded |= self.written.keys()
             return Finished(seconds, _text(output))
 
-    def report(self, command: Command, variables: Mapping[str, str], limit: float | None = None) -> dict[str, Any]:
-        """What a tricore command prints with --json."""
+    def report(self, command: Command, variables: Mapping[str, str], limit: float | None = None) -> Report:
+        """Run a tricore command with --json, and return the object that it prints."""
         output = self.run(command.invocation("--json"), variables, limit=limit).output
-        if not (lines := [line for line in output.splitlines() if line.startswith("{")]):  # A launcher may add its own.
+        if not (lines := [line for line in output.splitlines() if line.startswith("{")]):  # Launchers print too.
             raise RunFailed(f"`{command}` ended without its figures.\n{output[-_SHOWN_CHARACTERS:]}".strip(), 1)
-        report: dict[str, Any] = json.loads(lines[-1])
-        return report
+        return dict(json.loads(lines[-1]))
 
     def _start(
         self, invocation: Invocation, variables: Mapping[str, str], source: int, output: IO[bytes], errors: IO[bytes]

@@ -14,7 +14,7 @@ from tricore_instrumentation.experiments.command_line import SANDBOX
 
 _GATE = '#!/bin/sh\ncommand -v "$1" >/dev/null || { echo "$1: not found" >&2; exit 127; }\nexec "$@"\n'
 _HINT = "If the program writes no file that matters, or works on a copy, add --unprotected before the --."
-#: What a program meets where the sandbox cannot do as the real file system does.
+#: The errors that the sandbox's limits cause, each with what the program must have tried to do.
 _LIMITS = {
     errno.EROFS: "write to a place of which the sandbox can make no copy",
     errno.EXDEV: "rename a folder, or move a file between top-level folders, which the sandbox cannot do",
@@ -44,7 +44,7 @@ def _caches(working: Path) -> list[Path]:
 
 
 def cached_files() -> set[Path]:
-    """The files in the real caches."""
+    """List the files in the compilers' real caches, outside any sandbox."""
     listings = (listing for cache in _caches(Path.cwd()) for listing in os.walk(cache))
     return {Path(folder, name) for folder, _, names in listings for name in names}
 
@@ -76,7 +76,8 @@ class Sandbox:
         self.shared = scratch / "shared"
         for folder in (self._private, self.shared):
             folder.mkdir()
-        #: A program that only runs its arguments. It exists only inside, so that nothing can start through it outside.
+        #: The gate is a script that only runs its arguments. It exists only inside the sandbox, so a rank that a
+        #: launcher starts outside fails before it can write anything.
         self.gate = self._private / "sandbox-gate"
 
     @property
@@ -85,7 +86,7 @@ class Sandbox:
         return Path(self._run.name, "changes")
 
     def _walk(self) -> Iterator[tuple[Path, Path, bool]]:
-        """The real path and the copy of each cache and each other file, and whether it is a cache."""
+        """Yield (real path, copy, is_cache) for each cache folder and each other file that the latest run wrote."""
         for folder, folders, files in os.walk(self._changes) if self._run else ():
             real = "/" / Path(folder).relative_to(self._changes)
             for name in (*folders, *files):
@@ -95,7 +96,7 @@ class Sandbox:
             yield from ((real / name, Path(folder, name), name in caches) for name in (*caches, *files))
 
     def written(self) -> dict[Path, Path]:
-        """For each file that the latest run wrote, its copy."""
+        """Map each file that the latest run wrote to its copy."""
         return {real: copy for real, copy, is_cache in sorted(self._walk()) if not is_cache and _is_regular(copy)}
 
     def cached(self) -> set[Path]:
@@ -109,8 +110,8 @@ class Sandbox:
         previous, self._run = self._run, TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
         for name in ("changes", "work"):
             Path(self._run.name, name).mkdir()
-        # A user's overlay cannot copy a folder that belongs to somebody else, as those above the user's own may.
-        # So the way to each folder where the run is likely to write is made beforehand.
+        # An unprivileged overlay cannot copy up a folder that belongs to somebody else, such as /home. So create the
+        # path to each folder where the run is likely to write beforehand.
         usual = (self._working, self._scratch.parent, *(_nearest_folder(cache.parent) for cache in self._caches))
         for folder in (*usual, *_named_folders(words, self._working)):
             mounts.mirror(folder, self._changes)
@@ -122,7 +123,7 @@ class Sandbox:
             previous.cleanup()
 
     def enter(self) -> None:
-        """For the child process, before it becomes the program."""
+        """Enter the sandbox. The child process calls this between fork and exec."""
         with self._refusal.open("w") as refusal:
             try:
                 work = self._changes.with_name("work")
@@ -134,7 +135,7 @@ class Sandbox:
                 raise
 
     def refusal(self) -> TricoreError:
-        """Why `enter` failed."""
+        """The error that explains why `enter` failed."""
         return TricoreError(
             f"Your files cannot be protected from the repeated runs here ({self._refusal.read_text()}). That takes "
             f"Linux 5.14, a TMPDIR on a local file system (yours is {self._scratch.parent}), and user namespaces, "
@@ -147,7 +148,7 @@ class Sandbox:
         return os.fsencode(self.gate) in printed and os.strerror(errno.ENOENT).encode() in printed
 
     def explain(self, errors: str) -> str:
-        """If a run that failed with these messages did so because of the sandbox, what the user can do."""
+        """Advice for a run that failed because of the sandbox, judged by its messages. Otherwise an empty string."""
         if str(self.gate) in errors:
             return (
                 "Its launcher starts ranks on other nodes or through a service, where your files cannot be protected "
@@ -162,7 +163,7 @@ class Sandbox:
 
 
 def _make_readable(copy: Path) -> None:
-    """A run may take away its owner's permission to read a file or to enter a folder."""
+    """Restore the owner's permission to read a file or enter a folder, which a run may have taken away."""
     is_folder = not copy.is_symlink() and copy.is_dir()
     if (is_folder or _is_regular(copy)) and not os.access(copy, os.R_OK | os.X_OK if is_folder else os.R_OK):
         copy.chmod(0o700)

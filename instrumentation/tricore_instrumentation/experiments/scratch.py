@@ -9,8 +9,8 @@ from tempfile import mkdtemp
 
 from tricore_instrumentation.errors import TricoreError
 
-#: It waits for a line. If none comes, the command was killed, and its last run gets a moment to end.
-#: Overlays leave folders that their owner may not enter, hence the chmod.
+#: The remover waits for a line. If its input closes without one, this process was killed, and the last run gets two
+#: seconds to end. The chmod is needed since overlayfs leaves folders that their owner may not enter.
 _REMOVER = 'read -r line || sleep 2; chmod -R u+rwX "$1"; rm -rf "$1"'
 
 

@@ -23,7 +23,7 @@ class Selection:
 
     @property
     def is_timed(self) -> bool:
-        """Runs do different amounts of work between two times, so only their rates compare there."""
+        """Whether times bound it. Runs do different amounts of work between two times, so only rates compare."""
         return self.start is not None or self.end is not None
 
     @property
@@ -35,7 +35,7 @@ class Selection:
         return " ".join([*([] if self.region is None else [f"in the region {self.region!r}"]), *times])
 
     def report(self, command: Command, runner: Runner, variables: Mapping[str, str]) -> dict[str, Any]:
-        """Run the command. Its figures are those of the selection, in the form in which a script gives them."""
+        """Run the command, and return a report like a script's, with the figures of the selected part alone."""
         if self.is_whole:
             return runner.report(command, variables)
         import tricore_instrumentation as instrumentation

@@ -11,12 +11,12 @@ from typing import Any
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.command_line import WITH_PEAK, Command
 from tricore_instrumentation.experiments.estimates import Estimate, estimate, ratio_error
-from tricore_instrumentation.experiments.runner import Progress, Runner
+from tricore_instrumentation.experiments.runner import Progress, Report, Runner
 from tricore_instrumentation.experiments.selection import Selection
 
 WORKERS = ("ranks", "threads")
 ENERGY = ("joules", "watts", "nj_per_point", "gflops_per_watt")
-#: The power of the time with which each figure goes.
+#: Each of these figures is proportional to this power of the time, and so is corrected when set-up is subtracted.
 _WITHOUT_COMPILING = {"joules": 1, "nj_per_point": 1, "gflops_per_watt": -1, "share_of_peak": -1}
 _SPELLINGS = {"n": "ranks", "rank": "ranks", "thread": "threads", "strategies": "strategy", "devices": "device"}
 _MOST_RUNS = 100_000
@@ -25,7 +25,7 @@ MIXED = "different methods"
 
 @dataclass(frozen=True)
 class Design:
-    """Which runs to make. Sweeps give every combination or, `together`, move in step."""
+    """The runs to make. The sweeps give every combination of their values or, if `together`, advance in parallel."""
 
     sweeps: Mapping[str, list[str]]
     together: bool = False
@@ -34,7 +34,7 @@ class Design:
     selection: Selection = field(default_factory=Selection)
 
     def settings(self) -> list[dict[str, str]]:
-        """Those of each case."""
+        """The settings of each case."""
         columns = self.sweeps.values()
         if self.together and len(set(map(len, columns))) != 1:
             raise TricoreError("With --together, give sweeps that have the same number of values.")
@@ -55,7 +55,7 @@ class Design:
 class Case:
     settings: dict[str, str]
     figures: dict[str, Estimate]
-    """Of `seconds`, `rate`, `share_of_peak` and those of `ENERGY`, those that the runs give."""
+    """Estimates of `seconds`, `rate`, `share_of_peak` and the keys of `ENERGY`, as far as the runs give them."""
     energy_method: str | None = None
     """The sensors and what they cover, or the model and its watts. Only energies of one method compare."""
     speedup: float | None = None
@@ -73,7 +73,7 @@ class Measurement:
     scaling: str | None
     """Where ranks or threads are swept: "weak" if the problem changes with them, else "strong"."""
     energy_source: str | None
-    """It is MIXED if the cases have different methods."""
+    """MIXED if the cases' energies were found by different methods."""
     notes: list[str]
 
 
@@ -81,10 +81,8 @@ def parse_sweeps(texts: Sequence[str]) -> dict[str, list[str]]:
     sweeps: dict[str, list[str]] = {}
     for text in texts:
         key, _, values = text.partition("=")
-        key, choices = (
-            _SPELLINGS.get(key := key.strip().lstrip("-"), key),
-            [value.strip() for value in values.split(",")],
-        )
+        key = key.strip().lstrip("-")
+        key, choices = _SPELLINGS.get(key, key), [value.strip() for value in values.split(",")]
         if not key or not all(choices) or key in sweeps:
             raise TricoreError(
                 f"--sweep is {text!r}, but must be a new KEY=A,B,…, as in ranks=1,2 or shape=64x64,96x96."
@@ -108,7 +106,7 @@ def workers(case: Case) -> int:
 
 
 def _scaled(case: Case, cases: Sequence[Case], design: Design) -> Case:
-    """Against the fewest workers with the same other settings. Rates are compared where there are any."""
+    """Add speed-up and efficiency against the like case with the fewest workers: by rates if any, else by times."""
 
     def others(one: Case) -> list[str]:
         return [] if design.together else [value for key, value in one.settings.items() if key not in WORKERS]
@@ -135,7 +133,7 @@ def _energy_method(energy: Mapping[str, Any]) -> str | None:
 
 
 def _case(settings: dict[str, str], runs: Sequence[Mapping[str, Any]]) -> Case:
-    """A figure is left out unless every run gives it. So is a mean of energies that were found in different ways."""
+    """Average the runs. A figure is dropped unless all runs give it, and an energy unless all use one method."""
     rows, methods = list(map(figures, runs)), {_energy_method(run["energy"]) for run in runs}
     columns = {key: [value for row in rows if (value := row[key]) is not None] for key in rows[0]}
     complete = (key for key, values in columns.items() if len(values) == len(runs))
@@ -143,16 +141,15 @@ def _case(settings: dict[str, str], runs: Sequence[Mapping[str, Any]]) -> Case:
     return Case(settings, {key: estimate(columns[key]) for key in keys}, methods.pop() if len(methods) == 1 else None)
 
 
-def _counted_runs(
-    commands: Sequence[Command], runner: Runner, design: Design, progress: Progress
-) -> list[list[dict[str, Any]]]:
-    """Those of each command. The commands take turns, so that a drift in the machine's speed favours none."""
-    runs: list[list[dict[str, Any]]] = [[] for _ in commands]
+def _counted_runs(commands: list[Command], runner: Runner, design: Design, progress: Progress) -> list[list[Report]]:
+    """Collect each command's reports. The commands take turns, so that a drift in the machine's speed favours none."""
+    runs: list[list[Report]] = [[] for _ in commands]
     for turn in progress((design.warmup + design.repeat) * len(commands), "runs"):
         done, number = divmod(turn, len(commands))
         run = partial(design.selection.report, commands[number], runner, {WITH_PEAK: "1"})
         report = run()
-        # Not all of a cold run's compiling and tuning can be subtracted. An unprotected run may have side effects.
+        # Repeat a run that had to compile, since not all of that time can be subtracted. An unprotected run is not
+        # repeated, since it may have side effects.
         if done == design.warmup == 0 and runner.was_cold and not runner.unprotected:
             report = run()
         runner.pass_on(report["warnings"])

@@ -34,7 +34,7 @@ def _headings(result: Measurement) -> dict[str, str]:
 
 
 def _labels(result: Measurement, case: Case) -> dict[str, str | None]:
-    """What tells a case from the others."""
+    """The leading columns, which tell a case from the others."""
     return {**case.settings, **({"energy by": case.energy_method} if result.energy_source == MIXED else {})}
 
 

@@ -1,7 +1,7 @@
-"""Prediction by convolution: each kind of operation's count, over the rate that the machine has for it.
+"""Prediction by convolution: divide the count of each kind of operation by the machine's rate for it.
 
-A probe's loops are not the program's, so the recorded run recalibrates the model. Each kernel, and packing, gets the
-factor by which the model missed it there. Waiting that the model did not foresee is taken to grow with the computing.
+A probe's loops are not the program's, so the model is calibrated on the recorded run. Each kernel, and packing, gets
+the ratio of its measured to its modelled time. Waiting that the model misses is assumed to grow with the computing.
 """
 
 from collections import defaultdict
@@ -21,14 +21,14 @@ _PACKING = ""
 
 @dataclass(frozen=True)
 class Time:
-    """The slowest rank's seconds. `messages` is what is not hidden, with starting them and all waiting."""
+    """The slowest rank's seconds. `messages` has the communication that is not hidden, its overhead and all waiting."""
 
     kernels: dict[str, float]
     packing: float
     messages: float
     other: float
     flops: float
-    """Of all ranks."""
+    """The flops of all ranks together."""
 
     @property
     def compute(self) -> float:
@@ -45,9 +45,9 @@ class _Sums:
 
     seconds: float = 0
     starting: float = 0
-    """In Python, for all tasks and collectives."""
+    """Python's overhead for starting all tasks and collectives."""
     calling: float = 0
-    """The part of that for computing."""
+    """The part of that overhead which is for compute tasks."""
     parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     amounts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -83,25 +83,19 @@ class Model:
     def time(self, layout: Layout) -> Time:
         run, workload, origin = self.run, self._workload(layout), self.run.layout
         slowest = max((self._sums(plans, layout) for plans in workload.ranks), key=lambda sums: sums.seconds)
-        # The program's own Python and NumPy: half as fast as a core is, and half as its share of the memory.
-        streams = [
-            RankRates(each.machine, 1, each.ranks_on_node).bandwidth(BEYOND_THE_CACHES) for each in (origin, layout)
-        ]
-        pace = (origin.machine.speed / layout.machine.speed + streams[0] / streams[1]) / 2
+        # The program's own Python and NumPy scale half with a core's speed, and half with its memory bandwidth.
+        old, new = (RankRates(at.machine, 1, at.ranks_on_node).bandwidth(BEYOND_THE_CACHES) for at in (origin, layout))
+        pace = (origin.machine.speed / layout.machine.speed + old / new) / 2
         other = slowest.calling + self._rest * pace + run.time["io"]
         waited = slowest.seconds - slowest.calling - sum(slowest.parts.values())
-        parts = [
-            waited + self._unplanned_seconds(layout),
-            other,
-            slowest.parts.pop(_PACKING, 0.0),
-            *slowest.parts.values(),
-        ]
+        waited += self._unplanned_seconds(layout)
+        parts = [waited, other, slowest.parts.pop(_PACKING, 0.0), *slowest.parts.values()]
         messages, other, packing, *kernels = (part * (self._correction if layout.ranks > 1 else 1) for part in parts)
         flops = sum(self._per_unit(name).flops * amount for name, amount in workload.amounts.items())
         return Time(dict(zip(slowest.parts, kernels, strict=True)), packing, max(0.0, messages), other, flops)
 
     def _unplanned_seconds(self, layout: Layout) -> float:
-        """Messages with no plan take what they took, and the difference that the other link makes."""
+        """The time of messages that no plan describes: as recorded, plus the difference that the new link makes."""
         seconds, count, size = self.run.unplanned
 
         def cost(link: Link | None) -> float:
@@ -111,7 +105,7 @@ class Model:
         return max(0.0, seconds + new - old) if layout.link else 0.0
 
     def _per_unit(self, name: str) -> Kernel:
-        """For one unit of a kernel's work."""
+        """A kernel's flops and bytes for one unit of its work."""
         kernel, amount = self.run.kernels.get(name, Kernel(0, 0, 0, 1)), self._recorded.amounts.get(name) or 1
         return kernel._replace(flops=kernel.flops / amount, bytes=kernel.bytes / amount)
 
@@ -125,7 +119,7 @@ class Model:
             _, operations, size, stride = each(work.kernel)
             if work.kernel == "gemm":  # The probe's own product has its memory traffic in it.
                 return operations / flops(self.run.dtype, True)
-            # In a time tile, only the first step's data comes from as far as the working set lies.
+            # In a time tile, only the first step reads from the level that holds the working set. The rest hit cache.
             far, near = (size / bandwidth(span, stride) for span in (working_set, min(working_set, in_cache)))
             memory = near + (far - near) / work.steps
             return operations / flops(self.run.dtype) + memory or start
@@ -154,5 +148,5 @@ class Model:
             sums.seconds += plan.times * seconds
             sums.starting += plan.times * starts * start
             sums.calling += plan.times * start * sum(task.kind == "compute" or not link for task in plan.tasks)
-        sums.seconds = max(sums.seconds, busy)  # A link that never rests has no bursts.
+        sums.seconds = max(sums.seconds, busy)  # A saturated link gets no bursts, so its busy time is a lower bound.
         return sums

@@ -1,4 +1,4 @@
-"""What a probe says that a rank can do, and what its messages cost."""
+"""Model a machine from its probe: each rank's flop rate and memory bandwidth, and the cost of a message."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -47,7 +47,7 @@ class Link:
 
 
 def parse_rate(text: str) -> float:
-    """Bytes a second, from words such as "2gbit" or "12.5 GB/s"."""
+    """Parse a rate such as "2gbit" or "12.5 GB/s" into bytes a second."""
     found = re.fullmatch(r"([\d.]+(?:e-?\d+)?) ?([kmgtKMGT]?)(bit|bps|B)(?:/s)?", text.strip())
     try:
         rate = float(found[1]) * _PREFIXES[found[2].lower()] / (1 if found[3] == "B" else 8) if found else 0
@@ -59,7 +59,7 @@ def parse_rate(text: str) -> float:
 
 
 def _interpolated(size: float, rates: Mapping[float, float]) -> float:
-    """A cache of fixed capacity serves a share of the data that is in inverse proportion to its size."""
+    """The rate at a working set's size. Time is linear in 1 / size, which is the share that a fixed cache serves."""
     sizes = sorted(rates, reverse=True)
     return float(1 / np.interp(1 / max(size, 1), [1 / known for known in sizes], [1 / rates[known] for known in sizes]))
 
@@ -97,12 +97,12 @@ class Machine:
 
     @property
     def cache(self) -> int:
-        """The last level's bytes for each core."""
+        """The bytes of last-level cache for each core."""
         return int(self.probe["machine"]["cache_bytes"][1])
 
     @property
     def speed(self) -> float:
-        """Of one core on code that is not vectorised, such as Python's: only its ratios mean anything."""
+        """One core's speed on scalar code, such as Python's. Only its ratio between machines has a meaning."""
         rate = max(row["peak_gflops"] for row in self.probe["flops"] if row["threads"] == 1)
         return float(rate / self.probe["machine"]["vector_bits"])
 
@@ -125,7 +125,7 @@ class Machine:
 
 @dataclass(frozen=True)
 class RankRates:
-    """One rank's part of a node's rates, in flops, bytes or updates a second, while `busy` of its cores work."""
+    """One rank's flops, bytes or updates a second, while `busy` cores of its node are at work."""
 
     machine: Machine
     threads: int
@@ -133,7 +133,7 @@ class RankRates:
     on_gpu: bool = False
 
     def _per_rank(self, one: float, all: float) -> float:
-        """Cores add up until they meet the whole node's limit. Threads beyond the cores add nothing."""
+        """Scale the rate of `one` core up to the limit of `all` cores. Threads beyond the cores add nothing."""
         cores = min(self.busy, self.machine.cores)
         return 1e9 * self.threads / self.busy * (one if cores == 1 else min(cores * one, all))
 
@@ -145,7 +145,7 @@ class RankRates:
         return self._per_rank(rates[1], rates[self.machine.cores])
 
     def bandwidth(self, working_set: float, stride: float = 1) -> float:
-        """`working_set` is the rank's, in bytes."""
+        """Bytes a second, for a rank whose working set has this many bytes."""
         if self.on_gpu:
             return float(1e9 * self.machine.probe["gpu"]["memory_gb_per_second"] / min(stride, 4))
         rows, cores, size = self.machine.probe["bandwidth"], self.machine.cores, working_set / self.threads
@@ -161,6 +161,6 @@ class RankRates:
 
     @property
     def updates(self) -> float:
-        """At random places in main memory."""
+        """Updates a second at random places in main memory."""
         row = max(self.machine.probe["random_access"], key=lambda row: row["bytes"])
         return self._per_rank(row["giga_updates_per_second"] / self.machine.cores, row["giga_updates_per_second"])

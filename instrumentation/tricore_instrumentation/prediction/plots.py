@@ -1,4 +1,4 @@
-"""The picture of modelled scaling."""
+"""The plot of modelled scaling."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter, StrMethodFormatter
 
 from tricore_instrumentation.charts import GREY, row_of_panels, save
-from tricore_instrumentation.prediction.prediction import Prediction, where
+from tricore_instrumentation.prediction.prediction import Prediction, describe_layout
 
 
 def plot_scaling(prediction: Prediction, path: Path) -> None:
@@ -16,7 +16,7 @@ def plot_scaling(prediction: Prediction, path: Path) -> None:
 def _figure(prediction: Prediction) -> Figure:
     titles = {"seconds": "Time (s)", "speedup": "Speed-up", "efficiency": "Parallel efficiency"}
     layout, most = prediction.layout, max(points[-1].ranks for points in prediction.scaling.values())
-    far = where(prediction.run.moved(layout.machine, most, layout.threads, layout.shape)).partition(" of ")[2]
+    far = describe_layout(prediction.run.moved(layout.machine, most, layout.threads, layout.shape)).partition(" of ")[2]
     figure, axes = row_of_panels(3, f"{prediction.run.name}: modelled, not measured\n{far}", 3.8)
     for panel, (key, title) in zip(axes, titles.items(), strict=True):
         for name, points in prediction.scaling.items():

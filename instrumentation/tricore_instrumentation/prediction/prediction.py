@@ -1,4 +1,4 @@
-"""A whole prediction, as data and in words."""
+"""Make a prediction from recorded runs, and give it as JSON and as text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -19,7 +19,7 @@ def _lengths(shape: Sequence[int]) -> str:
     return " × ".join(f"{length:,}" for length in shape)
 
 
-def where(layout: Layout) -> str:
+def describe_layout(layout: Layout) -> str:
     ranks, threads, link = layout.ranks, layout.threads, layout.link
     words = [f"{ranks:,} rank{'s' * (ranks > 1)} × {threads} thread{'s' * (threads > 1)} of {layout.machine.name}"]
     words += [f"shape {_lengths(layout.shape)}"] * bool(layout.shape)
@@ -31,7 +31,7 @@ def where(layout: Layout) -> str:
 @dataclass(frozen=True)
 class Prediction:
     run: RecordedRun
-    """The record that it rests on."""
+    """The recorded run on which the model was calibrated."""
     layout: Layout
     time: Time
     ratios: Mapping[str, float | None]
@@ -40,16 +40,14 @@ class Prediction:
     notes: list[str]
 
     def _parts(self) -> dict[str, tuple[float, float]]:
-        """Recorded and predicted."""
+        """The recorded and the predicted seconds of each part of the time."""
         old, time = self.run.time, self.time
         known = {"compute": old["compute"], "packing": old["packing"], "messages": old["waiting"] + old["mpi"]}
         known["other"] = max(0.0, self.run.seconds - sum(known.values()))
         return {name: (seconds, getattr(time, name)) for name, seconds in known.items()}
 
     def as_json(self) -> dict[str, Any]:
-        kernels = {
-            name: {"seconds": time, "factor": self.factors.get(name)} for name, time in self.time.kernels.items()
-        }
+        kernels = {name: {"seconds": t, "factor": self.factors.get(name)} for name, t in self.time.kernels.items()}
         return {
             "modelled": True,
             "seconds": self.time.seconds,
@@ -71,8 +69,8 @@ class Prediction:
                 before = run.kernels[kernel].seconds / run.layout.ranks if kernel in run.kernels else 0
                 rows.append([f"  {kernel}", f"{before:.3f}", f"{seconds:.3f}"])
         ratios = ", ".join(f"{name} {duration(time)}" for name, time in self.ratios.items() if time is not None)
-        heading = f"{what}, without set-up\nmeasured: {duration(run.seconds)} on {where(run.layout)}"
-        parts = [f"{heading}\nmodelled: {duration(self.time.seconds)} on {where(self.layout)}", aligned(rows)]
+        heading = f"{what}, without set-up\nmeasured: {duration(run.seconds)} on {describe_layout(run.layout)}"
+        parts = [f"{heading}\nmodelled: {duration(self.time.seconds)} on {describe_layout(self.layout)}", aligned(rows)]
         parts += [f"By one metric alone, modelled: {ratios}", *map(_table, self.scaling.items()), *self.notes]
         return "\n\n".join(parts)
 
@@ -88,13 +86,8 @@ def _table(curve: tuple[str, list[Point]]) -> str:
 
 def _distance(a: Layout, b: Layout) -> float:
     def figures(layout: Layout) -> tuple[float, ...]:
-        return (
-            prod(layout.shape),
-            layout.ranks,
-            layout.threads,
-            layout.link.bandwidth if layout.link else 1e10,
-            layout.machine.speed,
-        )
+        bandwidth = layout.link.bandwidth if layout.link else 1e10
+        return prod(layout.shape), layout.ranks, layout.threads, bandwidth, layout.machine.speed
 
     return sum(abs(log(x / y)) for x, y in zip(figures(a), figures(b), strict=True))
 
@@ -131,9 +124,9 @@ def predict(
     most_ranks: int = 0,
     strategy: str | None = None,
 ) -> Prediction:
-    """Of several runs of a program, those nearest to `layout` recalibrate the model, and the median one is used.
+    """Predict the time at `layout`. The runs nearest to it each calibrate a model, and the median result is used.
 
-    With `most_ranks`, scaling curves up to so many are added, all with `strategy` if one is given.
+    `most_ranks` adds scaling curves up to that many ranks, all with `strategy` if it is given.
     """
     if len(kinds := {(run.name, len(run.layout.shape), run.layout.on_gpu) for run in runs}) > 1:
         raise TricoreError(f"The records must be of one program, but are of {' and '.join(k[0] for k in kinds)}.")

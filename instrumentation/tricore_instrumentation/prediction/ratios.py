@@ -7,7 +7,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.prediction.machines import BEYOND_THE_CACHES
 from tricore_instrumentation.prediction.recorded_run import Layout, RecordedRun
 
-#: Each gives one rank's rate, or None where there is none.
+#: Each metric gives one rank's rate, or None if the layout has no such rate.
 METRICS: dict[str, Callable[[Layout, str], float | None]] = {
     "flops": lambda layout, dtype: layout.rates.flops(dtype, in_blas=True),
     "stream": lambda layout, _: layout.rates.bandwidth(BEYOND_THE_CACHES),
@@ -17,7 +17,7 @@ METRICS: dict[str, Callable[[Layout, str], float | None]] = {
 
 
 def parse_weights(text: str) -> dict[str, float]:
-    """From words such as "flops=1,stream=3", scaled to add up to one."""
+    """Parse weights such as "flops=1,stream=3", and scale them to add up to one."""
     try:
         weights = {name.strip(): float(value) for name, value in (part.split("=") for part in text.split(","))}
     except ValueError:
@@ -32,7 +32,7 @@ def parse_weights(text: str) -> dict[str, float]:
 
 
 def by_ratio(run: RecordedRun, layout: Layout, growth: float, weights: Mapping[str, float]) -> dict[str, float | None]:
-    """Seconds by each metric, and by their weighted sum. `growth` is the new work over the recorded."""
+    """Seconds by each metric, and by their weighted sum. `growth` is the ratio of the new work to the recorded work."""
     seconds, found = run.seconds * growth * run.layout.ranks / layout.ranks, dict[str, float | None]()
     for name, rate in METRICS.items():
         old, new = rate(run.layout, run.dtype), rate(layout, run.dtype)

@@ -20,7 +20,7 @@ PlannerOf = Callable[[Mapping[str, Any], str | None], Planner | None]
 
 @dataclass(frozen=True)
 class Layout:
-    """Where and how large a run is. Ranks fill each node's cores before the next, unless `nodes` is given."""
+    """A run's machine, ranks and size. Ranks fill each node's cores before the next, unless `nodes` is given."""
 
     machine: Machine
     ranks: int
@@ -50,7 +50,7 @@ class Layout:
 
 
 class Kernel(NamedTuple):
-    """Sums over the ranks."""
+    """A kernel's totals over all ranks, and the mean stride of its accesses."""
 
     seconds: float
     flops: float
@@ -84,9 +84,9 @@ class RecordedRun:
     layout: Layout
     dtype: str
     seconds: float
-    """Less tracing and compiling."""
+    """The run's time without set-up, which is tracing and compiling."""
     time: Mapping[str, float]
-    """By kind, as a mean over the ranks."""
+    """Seconds by kind of activity, as means over the ranks."""
     kernels: Mapping[str, Kernel]
     planner: Planner
     unplanned: tuple[float, float, float]
@@ -111,7 +111,7 @@ class RecordedRun:
         shape: tuple[int, ...] | None = None,
         strategy: str | None = None,
     ) -> Layout:
-        """The run's layout with some changes."""
+        """The run's layout with some changes. Raises TricoreError if the record cannot predict that layout."""
         old = self.layout
         new = Layout(machine or old.machine, ranks or old.ranks, threads or old.threads, "", shape or old.shape)
         if not old.shape and (shape or strategy or new.ranks != old.ranks):
@@ -129,7 +129,7 @@ class RecordedRun:
             raise TricoreError(f"--threads is {new.threads}, but {new.machine.name} has {new.machine.cores} core(s).")
         if (new.ranks, new.threads, new.machine.cores) == (old.ranks, old.threads, old.machine.cores):
             new = replace(new, nodes=old.nodes)
-        if strategy is None:  # As the engine would choose.
+        if strategy is None:  # Choose the strategy as the engine would.
             is_kept = self.is_strategy_chosen or (new.ranks, new.machine) == (old.ranks, old.machine)
             is_local = not new.link or (new.link.is_copied and new.ranks_on_node == new.ranks and not new.on_gpu)
             strategy = old.strategy if is_kept else "plain" if is_local else "streams"
@@ -175,7 +175,7 @@ def _totals(record: Record, region: str | None) -> tuple[dict[str, float], dict[
 
 
 def read_run(record: Record, machine: Machine, planner_of: PlannerOf, region: str | None = None) -> RecordedRun:
-    """By default an app's solve, or the whole of a script."""
+    """Extract a region from a record. The default is an app's solve, or the whole of a script."""
     region, facts = _region(record, region), record.facts[min(record.facts)]
     if len(record.facts) < record.ranks or any(rank.get("failure") for rank in record.facts.values()):
         raise TricoreError("The run failed, or some of its ranks' files are missing. Predict from a whole run.")
@@ -192,7 +192,7 @@ def read_run(record: Record, machine: Machine, planner_of: PlannerOf, region: st
         if kind == "compute"
     }
     called, sent = sums["mpi", ""], sums["in_flight", ""]
-    unplanned, calls, size = time["mpi"], called.calls, called.bytes / 2  # A call counts what it gives and gets.
+    unplanned, calls, size = time["mpi"], called.calls, called.bytes / 2  # A call counts sent plus received.
     if (planner := planner_of(facts, region)) is None:
         unplanned, calls, size = unplanned + time["waiting"], max(calls, sent.calls), max(size, sent.bytes)
         planner = _Unplanned(kernels)

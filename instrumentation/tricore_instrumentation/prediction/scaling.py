@@ -15,12 +15,12 @@ class Point:
     compute: float
     messages: float
     speedup: float
-    """The rate of work over that of the curve's first point."""
+    """The rate of work, relative to the curve's first point."""
     efficiency: float
 
 
 def curve(model: Model, layout: Layout, most: int, is_weak: bool, strategy: str | None) -> list[Point]:
-    """In weak scaling each rank keeps the points that it has in `layout`. Ranks never outnumber the points."""
+    """A scaling curve. In weak scaling each rank keeps its points. It ends before ranks outnumber the points."""
     points, first = list[Point](), 0.0
     for ranks in sorted({1, most, *(count for k in range(16) if (count := 2 << 2 * k) < most / 2)}):
         growth = (ranks / layout.ranks) ** (1 / max(1, len(layout.shape))) if is_weak else 1

@@ -1,4 +1,4 @@
-"""Run one rank's plan on paper, as the engine would: each task as soon as it is ready, and the middle in the gaps."""
+"""Simulate one rank's task graph as the engine runs it: each task when it is ready, and the interior in the gaps."""
 
 from collections.abc import Sequence
 from heapq import heappop, heappush
@@ -9,9 +9,9 @@ from tricore_instrumentation.record.plans import Task
 
 
 def simulate(tasks: Sequence[Task], costs: Sequence[float], link: Link | None) -> float:
-    """The seconds that a plan takes, given those of each task on the rank's cores.
+    """The seconds that a plan takes, given each task's seconds on the rank's cores.
 
-    Messages queue for the link, in each direction or in both together, and then take its latency.
+    Messages queue for the link, in each direction separately if it is duplex, and arrive one latency later.
     """
     if link is None or link.is_copied:
         return sum(costs)

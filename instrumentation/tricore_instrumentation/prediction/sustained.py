@@ -1,4 +1,4 @@
-"""Sustained system performance: cores × the apps' geometric mean rate a core."""
+"""Sustained system performance: the number of cores times the geometric mean of the apps' rates per core."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,12 +27,12 @@ class Score:
     modelled: bool
     cores: int
     gflops_per_core: dict[str, float]
-    """By app."""
+    """The rate of each app."""
     sustained_gflops: float
 
 
 def _score(machine: Machine, nodes: int, rates: Sequence[tuple[str, float]], modelled: bool) -> Score:
-    """Several runs of an app count as one."""
+    """Score a machine. Several runs of one app are averaged first, so that each app has the same weight."""
     by_app = defaultdict(list)
     for name, rate in rates:
         by_app[name].append(rate / 1e9)
@@ -41,7 +41,7 @@ def _score(machine: Machine, nodes: int, rates: Sequence[tuple[str, float]], mod
 
 
 def scores(runs: Sequence[RecordedRun], others: Sequence[Machine], nodes: int = 1) -> list[Score]:
-    """That of the runs' own machine, as measured; then the others', modelled with each app filling a node."""
+    """The measured score of the runs' machine, and then modelled ones for `others`, with each app filling a node."""
     if idle := [run.name for run in runs if not run.flops]:
         raise TricoreError(f"The record of {idle[0]} counts no flops: only tricore's kernels and products do.")
     if len(origins := {run.layout.machine.name for run in runs}) > 1:

@@ -1,4 +1,4 @@
-"""Give what was sampled and counted to the regions and kernels, or the functions, that it belongs to."""
+"""Attribute counted and sampled costs to a program's regions and kernels, or to an executable's functions."""
 
 import json
 from collections import defaultdict
@@ -13,15 +13,15 @@ from tricore_instrumentation.profile.sampler import Sample
 from tricore_instrumentation.profile.sampling.tracee import INTERPRETER, KERNEL, MATHS
 from tricore_instrumentation.record.sites import Total
 
-#: A burst with such a share in the interpreter is Python at work, whatever library it calls on the way.
+#: A burst with at least this share in the interpreter counts as Python, whatever libraries it also calls.
 _INTERPRETED = 0.05
 
 CostTable = dict[tuple[Path, str], Cost]
-"""By path and by the part of the program that the code is in. Each has only what is its own, and nothing deeper."""
+"""Exclusive costs, by region path and by the kind of code. No entry includes the costs of deeper paths."""
 
 
 class AgentReport:
-    """What an agent has reported."""
+    """What the agent in one rank wrote at exit."""
 
     def __init__(self, report: dict[str, Any]) -> None:
         self._sites, self._kernels = [Total(*site) for site in report["sites"]], report["kernels"]
@@ -33,7 +33,7 @@ class AgentReport:
 
     @staticmethod
     def _is_called(site: Total, name: str) -> bool:
-        """A routine that serves several sites is called by the start of their names, and a star."""
+        """Whether a routine serves a site. One that serves several is named by their common prefix and a star."""
         return site.kind == "compute" and (site.name == name or (name[-1] == "*" and site.name.startswith(name[:-1])))
 
     def _shares(self, sites: list[Total], by_time: bool = False) -> dict[Path, float]:
@@ -51,21 +51,20 @@ class AgentReport:
         return [site for site in self._sites if site.parent == number and site.kind == "compute"]
 
     def of_called_code(self, number: int, part: str) -> dict[Path, float]:
-        """Kernels call the C library's mathematics. Anything else, such as BLAS, does what no counted kernel does."""
+        """Share library code among a site's kernels: libm among all, and the rest (BLAS) among the uncounted ones."""
         sites = self.computations(number)
         others = [site for site in sites if not any(self._is_called(site, name) for name in self._counted)]
         return self._shares(sites if part == MATHS else others, by_time=True)
 
     def was_ours(self, question: int) -> bool:
-        """Questions that came while it was in native code have one answer, under the last one's number."""
+        """Whether tricore was running. Signals that arrive during native code get one answer, numbered as the last."""
         return bool(question) and next((answer for asked, answer in self._answers if asked >= question), True)
 
 
 def read_ranks(folder: File) -> list[tuple[int, AgentReport]]:
-    """Each with its process's number, which ranks on different nodes may share."""
-    return [
-        (int(path.name.partition("-")[0]), AgentReport(json.loads(path.read_bytes()))) for path in folder.glob("*.json")
-    ]
+    """Read the agents' reports, each with its process id. Ranks on different nodes may have the same id."""
+    files = folder.glob("*.json")
+    return [(int(file.name.partition("-")[0]), AgentReport(json.loads(file.read_bytes()))) for file in files]
 
 
 def by_function(samples: Sequence[Sample]) -> CostTable:
@@ -82,7 +81,7 @@ def _is_interpreted(sample: Sample) -> bool:
 
 
 def by_site(samples: Sequence[Sample], ranks: list[tuple[int, AgentReport]]) -> CostTable:
-    """What tricore does to plan and issue the work is left out, since it is the same for every program."""
+    """Attribute samples to sites. tricore's planning and dispatch are left out, being the same for every program."""
     table: CostTable = defaultdict(Cost)
     for shares, cost in (kernel for _, rank in ranks for kernel in rank.kernels()):
         for path, share in shares.items():
@@ -95,7 +94,7 @@ def by_site(samples: Sequence[Sample], ranks: list[tuple[int, AgentReport]]) -> 
         votes[sample.process, sample.site, _is_interpreted(sample)].append(answer)
     for sample in samples:
         rank, is_interpreted = known[sample.process], _is_interpreted(sample)
-        if sample.question is None:  # In a window nobody was asked, so it goes by the samples of the same place.
+        if sample.question is None:  # No question is asked in a window, so the bursts at the same site vote.
             answers = votes[sample.process, sample.site, is_interpreted] or [bool(rank.computations(sample.site))]
             ours = sum(answers) / len(answers)
         else:

@@ -1,4 +1,4 @@
-"""Make a command's profile."""
+"""`make_profile`, which runs a command and assembles its profile."""
 
 import os
 import platform
@@ -43,12 +43,15 @@ def make_profile(
     quiet: bool = True,
     unprotected: bool = False,
 ) -> Profile:
-    """Run a command twice, and return its signature as data that suits JSON.
+    """Run a command twice, once timed and once sampled, and return its profile as data that suits JSON.
 
-    `words` is an app or a script with its options, or any command. `region` limits the profile to the regions of
-    that name; an app's is its solve. `sources` are files or folders, and `trace` is an executable's OTF2 trace.
-    Unless it is `quiet`, the first run's output goes to standard error. What the runs write to files is discarded,
-    unless they are `unprotected`.
+    `words` is an app or a script with its options, or any other command. `method` is "auto", "sample" or, for an
+    executable, "count". `region` limits the profile to the regions of that name; an app's default is its solve.
+    `sources` are the files or folders of its source, and `trace` is an executable's OTF2 trace. Unless `quiet`, the
+    first run's output goes to standard error. What the runs write to files is discarded, unless `unprotected`.
+    Raises `TricoreError` if the command cannot be profiled here, and `RunFailed` if a run fails.
+
+    >>> make_profile(["cg", "--poisson", "64"])["mix"]["FpSIMD"]  # doctest: +SKIP
     """
     _check(method, sources)
     from tricore_instrumentation.profile import document, measured_runs

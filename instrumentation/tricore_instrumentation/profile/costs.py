@@ -1,4 +1,4 @@
-"""What has been seen of one piece of a program."""
+"""The costs that are measured for one part of a program: micro-operations, CPU time and reuse distances."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Cost:
     """The CPU time that its samples stand for."""
     reuse: NDArray[np.float64] = field(default_factory=lambda: np.zeros(BINS))
     lines: dict[int, list[NDArray[np.int64]]] = field(default_factory=lambda: defaultdict(list))
-    """For each window, the cache lines that it touched there."""
+    """For each access window, the cache lines that this part touched in it."""
 
     @property
     def mix(self) -> NDArray[np.float64]:
@@ -44,6 +44,6 @@ class Cost:
 
 
 def distinct(values: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Several times quicker than `numpy.unique`."""
+    """The sorted distinct values. This is several times faster than `numpy.unique`."""
     values = np.sort(values)
     return np.compress(np.append(True, values[1:] != values[:-1])[: len(values)], values)

@@ -1,4 +1,4 @@
-"""Put what the runs showed into the form in which a profile is stored."""
+"""Assemble a profile, in the form in which it is stored, from what the runs measured."""
 
 import re
 from collections.abc import Sequence
@@ -21,9 +21,9 @@ from tricore_instrumentation.profile.x86.elf import binary
 
 _MOST_REGIONS = 100
 _INSTALLED = re.compile(r"-packages/|/lib/python\d|/tricore\w*/")
-#: A mix from fewer is unsure, and an executable that gives no more is brief enough for Valgrind.
+#: A mix from fewer bursts is uncertain. An executable that gives so few is brief enough to count with Valgrind.
 FEW_BURSTS = 20
-#: Each method, and its bias.
+#: Each method's description, and that of its bias.
 _KERNELS = "counted in the kernels' machine code", "Kernels are exact."
 _VALGRIND = "counted by Valgrind", "It is exact for the code that runs on Valgrind's CPU, which has no AVX-512."
 _BURSTS = (

@@ -1,4 +1,4 @@
-"""The runs that a profile is made from: one undisturbed, for times and messages, and one that is sampled."""
+"""The runs behind a profile: a timed one, for times and messages, a sampled one, and perhaps one under Valgrind."""
 
 import json
 from contextlib import closing
@@ -66,7 +66,7 @@ def timed(program: Program, runner: Runner, is_quiet: bool) -> TimedRun:
 
 
 def sampled(program: Program, runner: Runner, scope: str | None, seconds: float) -> SampledRun:
-    """The scope took `seconds` in the plain run."""
+    """Run under the sampler. `seconds` is the scope's time in the timed run, and sets the sampling rate."""
     folder = runner.folder(program.invocation)
     with closing(Sampler(seconds, folder if program.is_recorded else None)) as sampler:
         try:
@@ -81,7 +81,7 @@ def sampled(program: Program, runner: Runner, scope: str | None, seconds: float)
 
 
 def counted(program: Program, runner: Runner, before: SampledRun) -> SampledRun:
-    """Valgrind's counts take the place of the sampled mix. The functions' times and reuse distances stay."""
+    """Replace the sampled mix by Valgrind's counts. The sampled times and reuse distances are kept."""
     table, undecoded = valgrind.count(program.invocation, runner)
     for key, cost in before.table.items():
         table[key].add(replace(cost, sampled=0 * cost.sampled))

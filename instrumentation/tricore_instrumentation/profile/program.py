@@ -15,7 +15,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.command_line import TRICORE, Command, Invocation, is_launcher, is_python
 from tricore_instrumentation.experiments.runner import descendants
 
-#: Looks at a process's memory that it takes to trust its peak.
+#: The fewest polls of a job's memory from which its peak is trusted.
 _FEWEST_LOOKS = 3
 
 
@@ -33,7 +33,7 @@ def _is_this_python(word: str) -> bool:
 
 
 def _program_index(words: Sequence[str]) -> int:
-    """Where the program stands, after any launchers. The value of an option, as in `-p batch`, may name one too."""
+    """Find the program among a launcher's words. An option's value, as in `-p batch`, may name a program too."""
     found = [k for k, word in enumerate(words) if shutil.which(word) and not is_launcher(word)]
     if not found:
         raise TricoreError(f"`{shlex.join(words)}` names no program that is on this machine. Give its path.")
@@ -41,7 +41,7 @@ def _program_index(words: Sequence[str]) -> int:
 
 
 def parse(words: Sequence[str], apps: Collection[str]) -> Program:
-    """An app or a script, as `measure` takes them; `python SCRIPT` in this environment; or any other command."""
+    """Recognise an app or a script, `python SCRIPT` in this environment, or any other command."""
     if not words:
         raise TricoreError("After --, give a command, as in `-- wave -n 2`, `-- heat.py` or `-- ./a.out`.")
     ours = (*apps, "run")
@@ -66,7 +66,7 @@ def parse(words: Sequence[str], apps: Collection[str]) -> Program:
 
 
 class PeakMemory:
-    """Watches the resident memory of a job's processes."""
+    """A `Watch` that polls the resident memory of a job's processes."""
 
     def __init__(self) -> None:
         self._most, self._looks, self._start = 0, 0, monotonic()
@@ -81,7 +81,7 @@ class PeakMemory:
         return min(0.05, max(0.001, (monotonic() - self._start) / 30))
 
     def bytes(self) -> int | None:
-        """Linux's own peak misses no moment, but counts this process's memory too, which a child starts with."""
+        """The peak. getrusage misses no moment, but is used only above our own size, which a forked child inherits."""
         ours, children = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
         exact = children if children > max(ours, self._before) else 0
         return 1024 * max(exact, self._most) if exact or self._looks >= _FEWEST_LOOKS else None

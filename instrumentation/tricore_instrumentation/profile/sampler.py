@@ -1,4 +1,4 @@
-"""Sample a running job: now and then stop its busy threads, and lead each through a burst."""
+"""Sample a running job: now and then stop its busy threads, and run a burst of counted instructions in each."""
 
 import os
 import random
@@ -17,23 +17,23 @@ from tricore_instrumentation.profile.sampling.access_windows import AccessWindow
 from tricore_instrumentation.profile.sampling.ptrace import Thread
 from tricore_instrumentation.profile.sampling.tracee import INTERPRETER, KERNEL, SAMPLED, SETUP, WAITING, Owner, Tracee
 
-#: The scope gets about so many stops, and each so many bursts at most.
+#: The job is stopped about this often during the scope, and at most this many threads are sampled at each stop.
 _STOPS, _MOST_BURSTS = 100, 4
 _SHORTEST_PAUSE, _IDLE_PAUSE = 1e-4, 5e-3
-#: Micro-operations a second, for code so sprawling that it could not be timed.
+#: Micro-operations a second, assumed for a burst that met too many traps to be timed.
 _GUESSED_RATE = 3e9
-#: Windows open at these shares of the scope, and in any place that has taken such a share and has had none.
+#: Access windows open at these fractions of the scope, and in code that has taken this share without having one.
 _WINDOWS, _WORTH_A_WINDOW, _MOST_WINDOWS = (0.2, 0.6), 0.08, 8
-#: A window that logs fewer in a place, or under ten times as many in all, was cut short, and another is tried.
+#: A window is repeated if it logs fewer accesses for the code in question, or under ten times as many in all.
 _ENOUGH_ACCESSES = 50_000
 
 
 class Sample(NamedTuple):
     process: int
-    """The one with the agent, if the program has one."""
+    """The id of the process that hosts the agent, if the program has one."""
     site: int
     question: int | None
-    """The number under which the agent was asked whether tricore was at work: 0 if it was not, None in a window."""
+    """The number of the question whether tricore was running: 0 if there is no agent, and None in a window."""
     costs: dict[Owner, Cost]
 
 
@@ -47,10 +47,11 @@ class _BusyThread(NamedTuple):
 
 class Sampler:
     def __init__(self, seconds: float, agents: Path | None) -> None:
-        """The scope took `seconds` when it ran undisturbed. The agents of a Python program greet in a folder."""
+        """`seconds` is the scope's time in the timed run, and `agents` is where agents announce themselves."""
         self._job, self._seconds, self._folder = 0, seconds, agents
         self._tracees: dict[int, Tracee] = {}
-        #: For each process with an agent, the address of its words; and for each thread, its CPU time when last let go.
+        #: For each process with an agent, its shared array's address. For each thread, its CPU time at its last
+        #: release.
         self._agents: dict[int, int] = {}
         self._clocks: dict[int, int] = {}
         self._held: list[Thread] = []
@@ -64,7 +65,7 @@ class Sampler:
         self.refusal = ""
 
     def poll(self, job: int) -> float:
-        """Take a sample. Returns the seconds until the next, which vary so as not to keep step with the program."""
+        """Take a sample. Returns the seconds until the next, which are random so as not to alias with the program."""
         self._job, elapsed = job, monotonic() - self._released
         try:
             busy, is_in_scope = self._hold(elapsed)
@@ -93,13 +94,13 @@ class Sampler:
         return self._tracees[process]
 
     def _forget(self, process: int) -> None:
-        """It has ended, or has become another program."""
+        """Drop a process that has ended, or has called exec."""
         if process in self._tracees:
             self.libraries |= self._tracees[process].files
             self._tracees.pop(process).close()
 
     def _in_scope(self) -> list[tuple[int, Tracee, int]]:
-        """Each process that is in the scope, the one whose agent speaks for it, and its site."""
+        """List each process that is in the scope, with the process that hosts its agent, and its current site."""
         parents, hosts, found = descendants(self._job), {0: 0}, []
         for process in self._tracees.keys() - parents.keys():
             self._forget(process)
@@ -156,7 +157,7 @@ class Sampler:
         self._released = monotonic()
 
     def _sample(self, busy: _BusyThread, seconds: float, progress: float) -> float | None:
-        """If a window should open here, returns the code's micro-operations a second."""
+        """Run a burst. If an access window should open here, return the code's micro-operations a second."""
         tracee, site = busy.tracee, busy.site
         if self._tracees.get(tracee.number) is not tracee:
             return None
@@ -182,7 +183,7 @@ class Sampler:
         return rate if is_due or is_missed else None
 
     def _keep(self, busy: _BusyThread, counts: bursts.BlockCounts, seconds: float) -> float:
-        """A burst stands for itself, and for the thread's `seconds` since its last one. Returns its rate."""
+        """Store a burst, scaled to cover the thread's `seconds` since its last one too. Returns its rate."""
         tracee, costs, blocks = busy.tracee, defaultdict[Owner, Cost](Cost), busy.tracee.counting.blocks
         rate = bursts.mix(tracee.counting, counts.timed).sum() / counts.seconds if counts.seconds else 0
         rate, total = rate or _GUESSED_RATE, bursts.mix(tracee.counting, counts.blocks).sum()
@@ -201,9 +202,8 @@ class Sampler:
         if self._tracees.get(tracee.number) is not tracee:
             return
         with suppress(OSError):
-            found = AccessWindow(tracee, busy.host, self._windows).run(
-                busy.thread, lambda: self._release(but=busy.thread)
-            )
+            window = AccessWindow(tracee, busy.host, self._windows)
+            found = window.run(busy.thread, lambda: self._release(but=busy.thread))
             self._good_windows += sum(cost.reuse.sum() for cost in found.values()) >= 10 * _ENOUGH_ACCESSES
             for (site, owner), cost in found.items():
                 cost.seconds = cost.sampled.sum() / rate
@@ -211,4 +211,4 @@ class Sampler:
                 if cost.reuse.sum() >= _ENOUGH_ACCESSES:
                     self._seen.add((site, owner.name))
                 self.samples.append(Sample(busy.host.number, site, None, {owner: cost}))
-        self._clocks.clear()  # The others have mostly waited for it.
+        self._clocks.clear()  # The other threads mostly waited during the window, so that time must not count.

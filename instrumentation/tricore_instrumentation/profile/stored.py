@@ -1,4 +1,4 @@
-"""The profile as a file. It needs only the standard library."""
+"""Read and check a profile's file. This module needs only the standard library."""
 
 import json
 import os
@@ -11,9 +11,8 @@ FORMAT, VERSION = "tricore-profile", 1
 CLASSES = ("BrOps", "FpOps", "FpSIMD", "IntOps", "IntSIMD", "MemOps", "MemSIMD", "Moves", "Misc")
 MEASURED, MODELLED, UNAVAILABLE = "measured", "modelled", "unavailable"
 _LARGEST_FILE = 1 << 26
-_PARTS = {"name": str, "command": list, "regions": list} | dict.fromkeys(
-    ("mix", "instructions", "memory", "communication", "source", "system"), dict
-)
+_SECTIONS = ("mix", "instructions", "memory", "communication", "source", "system")
+_PARTS = {"name": str, "command": list, "regions": list} | dict.fromkeys(_SECTIONS, dict)
 
 Profile = dict[str, Any]
 
@@ -34,7 +33,10 @@ def check(data: object, origin: str) -> Profile:
 
 
 def read_profile(path: str | os.PathLike[str]) -> Profile:
-    """Read the file that `tricore profile --output` wrote."""
+    """Return the profile that `tricore profile --output` wrote to `path`. Raises `TricoreError` if it is unreadable.
+
+    >>> read_profile("lulesh.json")["memory"]["footprint"]["value"]  # doctest: +SKIP
+    """
     try:
         if Path(path).stat().st_size > _LARGEST_FILE:
             raise TricoreError(f"{path} is larger than {_LARGEST_FILE >> 20} MiB, which is too much for a profile.")

@@ -1,4 +1,4 @@
-"""A profile for the terminal."""
+"""Format a profile for the terminal."""
 
 import shlex
 import textwrap

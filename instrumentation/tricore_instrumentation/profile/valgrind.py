@@ -1,4 +1,4 @@
-"""Count every instruction of an executable, with Valgrind's Callgrind."""
+"""Count every instruction of an executable with Valgrind's Callgrind, where sampling is forbidden or too coarse."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,12 +18,12 @@ _OPTIONS = (
     *("--tool=callgrind", "--quiet", "--trace-children=yes", "--skip-plt=no"),
     *("--dump-instr=yes", "--dump-line=no", "--compress-pos=no", "--compress-strings=no"),
 )
-#: An object; or an instruction's address and count. After a call comes a line with all that the callee did.
+#: Matches an object file, or an instruction's address and count. The inclusive cost after a call is skipped.
 _ENTRY = re.compile(r"^ob=(.*)|^calls=.*\n.*|^0x(\w+) (\d+)", re.M)
 
 
 def count(invocation: Invocation, runner: Runner) -> tuple[CostTable, float]:
-    """By function; and the share of the instructions that are in no file, and so could not be decoded."""
+    """Returns the costs by function, and the share of instructions that are in no file and so cannot be decoded."""
     folder = runner.folder(invocation)
     output = str(folder / "callgrind").replace("%", "%%")
     valgrind = ("valgrind", *_OPTIONS, f"--callgrind-out-file={output}.%p")

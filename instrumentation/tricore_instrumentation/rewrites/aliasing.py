@@ -1,8 +1,8 @@
-"""Whether two names can ever stand for the same memory. When in doubt, they can.
+"""Alias analysis: whether two names can ever refer to the same memory. When in doubt, they can.
 
-The order of statements is ignored: what holds for every binding of two names holds at every moment. Names that only
-ever get new arrays are apart, and stay so when they are swapped. Any other name may be a view of such an array only
-if a reference to the array *escapes* somewhere.
+The analysis ignores the order of statements: what holds for every binding of two names holds at every moment. Names
+that only ever get new arrays are disjoint, and stay so when they are swapped. Any other name may be a view of such an
+array only if a reference to the array *escapes* somewhere.
 """
 
 import ast
@@ -26,7 +26,7 @@ class AliasAnalysis:
         self._asking: set[object] = set()
 
     def swap_group(self, variable: Variable) -> dict[Variable, list[ast.AST]]:
-        """The variables that this one is swapped with, each with the bindings that bring it a value from elsewhere."""
+        """The variables that this one is swapped with, each with its bindings other than swaps."""
         found: dict[Variable, list[ast.AST]] = {}
         waiting = [variable]
         while waiting:
@@ -55,7 +55,7 @@ class AliasAnalysis:
         return []
 
     def is_new(self, value: ast.expr | None) -> bool:
-        """Whether an expression gives an object of its own, which holds no other."""
+        """Whether an expression creates a new object that holds no reference to another."""
         match value:
             case ast.Constant() | ast.Compare() | ast.UnaryOp():
                 return True
@@ -70,7 +70,7 @@ class AliasAnalysis:
         return False
 
     def may_hold(self, variable: Variable, seen: frozenset[Variable] = frozenset()) -> bool:
-        """Whether the file gives it a list or the like, whose items may be views of one array."""
+        """Whether a variable may be a list or another container, whose items could be views of one array."""
         values = [self.names.value(binding) for binding in variable.bindings]
         if isinstance(scope := variable.scope, ast.FunctionDef):
             values += [(passed(call, scope) or {}).get(variable.name) for call in self.names.calls(scope)]
@@ -111,12 +111,12 @@ class AliasAnalysis:
             self._asking.remove((a, b))
 
     def _bound_disjoint(self, p: Variable, x: ast.AST, q: Variable, y: ast.AST) -> bool:
-        """Whether what the binding x gives to p is apart from what y gives to q."""
+        """Whether the value that binding x gives to p is disjoint from the value that binding y gives to q."""
         is_new = y is not q.scope and self._brings_new(y)
         if not isinstance(x, ast.arg):
             return is_new and ((x is not p.scope and self._brings_new(x)) or not self._escapes(q))
         if is_new and q.scope is p.scope:
-            return not self._escapes(q)  # As into `self.u`.
+            return not self._escapes(q)  # It could escape into an attribute such as `self.u`.
         calls = self._calls(p.scope)
         for given in calls:
             ours = given.get(p.name)
@@ -150,18 +150,16 @@ class AliasAnalysis:
             return True
         self._asking.add(variable)
         try:
-            swap_group = self.swap_group(variable)
-            is_local = all(
-                v.scope is self._scope and all(map(self._brings_new, bindings)) for v, bindings in swap_group.items()
-            )
-            uses = [use for each in swap_group for use in each.uses if not self._swapped(use)]
+            group = self.swap_group(variable)
+            is_local = all(v.scope is self._scope and all(map(self._brings_new, given)) for v, given in group.items())
+            uses = [use for each in group for use in each.uses if not self._swapped(use)]
             relevant = (use for use in uses if not (is_local and self._is_late(use)))
             return any(self._is_hidden(use, variable) or self._is_kept(use) for use in relevant)
         finally:
             self._asking.remove(variable)
 
     def _is_late(self, use: ast.Name) -> bool:
-        """What happens to a scope's own array after its time loop, or as it returns, comes too late to matter."""
+        """Whether a use comes after the time loop or in a `return`, too late to create an alias that matters."""
         is_returned = any(isinstance(node, ast.Return) for node in self.names.around(use))
         return self.names.scope(use) is self._scope and (is_returned or use.lineno > (self._end or use.lineno))
 
@@ -183,10 +181,9 @@ class AliasAnalysis:
             case ast.List() | ast.Tuple():
                 return self._is_kept(parent)
             case ast.Assign(targets=[ast.Subscript(value=ast.Name() as target)]):  # Arrays copy what they are given.
-                swap_group = self.swap_group(names.variable(target))
-                return any(map(self.may_hold, swap_group)) or not all(
-                    self._brings_new(b) or isinstance(b, ast.arg) for group in swap_group.values() for b in group
-                )
+                group = self.swap_group(names.variable(target))
+                are_arrays = (self._brings_new(b) or isinstance(b, ast.arg) for given in group.values() for b in given)
+                return any(map(self.may_hold, group)) or not all(are_arrays)
         call = names.parents[parent] if isinstance(parent, ast.keyword) else parent
         if not isinstance(call, ast.Call):
             return True

@@ -11,7 +11,7 @@ from tricore_instrumentation.rewrites.symbol_table import LOOPS, SymbolTable, pa
 
 _Loop = ast.For | ast.While
 _KERNELS = {"tricore.kernel", "tricore.external"}
-#: Packages that will not call a field's `local` behind the file's back.
+#: Packages that are trusted never to call a field's `local`.
 _TRUSTED = {"matplotlib", "mpi4py", "numpy", "scipy", "tqdm", "tricore", *sys.stdlib_module_names}
 
 
@@ -57,7 +57,7 @@ def _nests(names: SymbolTable, node: ast.AST, seen: set[ast.AST]) -> Iterator[li
 
 
 def _reached(names: SymbolTable, loop: _Loop) -> list[ast.AST]:
-    """The nodes of a loop, and of all in this file that it may call: by name, or as a method or through a class."""
+    """The nodes of a loop, and of all code in this file that it may call by name, as a method or through a class."""
     nodes, seen = list(ast.walk(loop)), set[ast.AST]()
     methods = [n for n in names.nodes if isinstance(n, ast.FunctionDef) and isinstance(names.parents[n], ast.ClassDef)]
     for node in nodes:
@@ -77,7 +77,7 @@ def _kernel(names: SymbolTable, node: ast.AST) -> ast.FunctionDef | None:
 
 
 def _grid(names: SymbolTable, loop: _Loop) -> str:
-    """An expression for the grid whose batch can hold the loop."""
+    """An expression for the grid whose batch can hold the loop. Raises `Obstacle` if the loop cannot be batched."""
     for node in names.around(loop):
         if isinstance(node, ast.With) and any(method(item.context_expr) == "batch" for item in node.items):
             raise Obstacle(node, "the loop is in a batch already.")
@@ -128,7 +128,7 @@ def _check_call(names: SymbolTable, call: ast.Call, loop: _Loop, inside: set[ast
 
 
 def _owner(names: SymbolTable, field: ast.Name, loop: _Loop, inside: set[ast.AST]) -> str | None:
-    """The grid of a field, as the loop can name it."""
+    """An expression for a field's grid that is valid just before the loop, or None."""
     variable = names.variable(field)
     if variable is not names.lookup(field.id, loop):  # A parameter of a function that the loop calls.
         if not isinstance(function := variable.scope, ast.FunctionDef):

@@ -37,13 +37,13 @@ def overlap_exchange(source: Source, line: int) -> Change | Declined:
         for statement in passed:
             analysis.follow(statement)
         if exchange in analysis.exchanges and analysis.has_work:
-            return _changed(source, names, analysis, passed, mpi)
+            return _changed(source, analysis, passed, mpi)
         reasons.append((exchange in analysis.exchanges, obstacle_met or Declined(_IDLE.format(line), line)))
     return max(reasons, key=lambda reason: reason[0])[1]
 
 
 def _mpi(names: SymbolTable, exchange: ast.stmt) -> str:
-    """What mpi4py's MPI is called there."""
+    """The expression by which the exchange's scope refers to `mpi4py.MPI`."""
     for node in names.nodes:
         if isinstance(node, ast.Name | ast.Attribute) and names.dotted(node) == "mpi4py.MPI":
             first = (text := ast.unparse(node)).partition(".")[0]
@@ -72,7 +72,7 @@ def _names_no_source(node: ast.expr) -> bool:
 
 
 def _starts(aliases: AliasAnalysis, exchange: ast.stmt) -> Iterator[list[ast.stmt]]:
-    """The runs of statements in which the exchange could be in flight, those that take in most exchanges first."""
+    """Yield the sequences of statements during which the exchange could be in flight, the widest first."""
     names, holders = aliases.names, [exchange]
     for node in names.around(exchange):
         if not isinstance(node, ast.If | ast.With) or not (isinstance(node, ast.If) or is_region(node, aliases)):
@@ -87,7 +87,7 @@ def _starts(aliases: AliasAnalysis, exchange: ast.stmt) -> Iterator[list[ast.stm
 
 
 def _reach(aliases: AliasAnalysis, statements: list[ast.stmt]) -> tuple[list[ast.stmt], Declined | None]:
-    """The statements that the wait can follow, and what stops it there."""
+    """The leading statements that the wait can be moved past, and the obstacle that stops it, if any."""
     analysis, with_work = InFlightAnalysis(aliases), 0
     for index, statement in enumerate(statements):
         try:
@@ -98,10 +98,8 @@ def _reach(aliases: AliasAnalysis, statements: list[ast.stmt]) -> tuple[list[ast
     return statements[: with_work or None], None
 
 
-def _changed(
-    source: Source, names: SymbolTable, analysis: InFlightAnalysis, passed: list[ast.stmt], mpi: str
-) -> Change | Declined:
-    first, last = passed[0], passed[-1]
+def _changed(source: Source, analysis: InFlightAnalysis, passed: list[ast.stmt], mpi: str) -> Change | Declined:
+    first, last, names = passed[0], passed[-1], analysis.names
     indent, rest = source.indent(first), source.text[source.span(last)[1] : source.offset(last_line(last) + 1)]
     if indent is None or source.text.startswith("elif", source.span(first)[0]) or rest.partition("#")[0].strip():
         line = last_line(last) if indent is not None and rest.partition("#")[0].strip() else first.lineno
@@ -113,10 +111,8 @@ def _changed(
     for statement in analysis.exchanges:
         edits += _started(source, statement, requests)
     edits.append(source.line_before(last_line(last) + 1, f"{indent}{mpi}.Request.Waitall({requests})"))
-    summary = (
-        f"Start the exchange on line {analysis.exchanges[0].lineno}, and wait for it after line {last_line(last)}."
-    )
-    return source.changed(edits, summary)
+    start = analysis.exchanges[0].lineno
+    return source.changed(edits, f"Start the exchange on line {start}, and wait for it after line {last_line(last)}.")
 
 
 def _started(source: Source, statement: ast.Expr, requests: str) -> list[Edit]:

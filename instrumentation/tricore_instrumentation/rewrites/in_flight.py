@@ -28,21 +28,21 @@ class _Transfer:
 
 class InFlightAnalysis:
     def __init__(self, aliases: AliasAnalysis) -> None:
-        self._aliases, self._names, self._rows = aliases, aliases.names, RowAnalysis(aliases)
+        self._aliases, self.names, self._rows = aliases, aliases.names, RowAnalysis(aliases)
         self._transfers: list[_Transfer] = []
         self._views: dict[Variable, list[Part]] = {}
         self._functions: list[ast.FunctionDef] = []
         self._loops = 0
-        #: Their lengths cannot be asserted before the first statement.
+        #: Variables that get a new value on the way. Their lengths cannot be asserted before the first statement.
         self._rebound: set[Variable] = set()
         self.exchanges: list[ast.Expr] = []
-        #: The fewest rows that an array needs, so that what it sends and receives at its two ends is apart.
+        #: The fewest rows that an array needs, so that the rows sent and received at its two ends do not overlap.
         self.min_rows: dict[Variable, int] = {}
-        #: Whether arrays have been computed with since the last exchange.
+        #: Whether any array has been used since the last exchange, so that there is work to overlap.
         self.has_work = False
 
     def follow(self, statement: ast.stmt) -> None:
-        names = self._names
+        names = self.names
         match statement:
             case ast.Expr() if not self._functions and not self._loops and (posted := messages(statement)):
                 self._post(posted)
@@ -90,13 +90,13 @@ class InFlightAnalysis:
 
     def _is_sure(self, statement: ast.stmt) -> bool:
         """Whether a statement runs once before those that follow it, so that what it binds is known."""
-        return not self._loops and not isinstance(self._names.parents[statement], ast.If | ast.With)
+        return not self._loops and not isinstance(self.names.parents[statement], ast.If | ast.With)
 
     def _post(self, posted: list[Message]) -> None:
         for message in posted:
             self._read(message.comm, message.peer, message.tag, *message.layout)
             for part in self._parts(message.buffer):
-                is_whole = message.may_overrun(self._names) or self._aliases.may_hold(part.variable)
+                is_whole = message.may_overrun(self.names) or self._aliases.may_hold(part.variable)
                 transfer = _Transfer(Part(part.variable) if is_whole else part, message)
                 for other in self._transfers if part.variable not in self._rebound else ():
                     if other.part.variable is part.variable and (message.is_receive or other.message.is_receive):
@@ -117,7 +117,7 @@ class InFlightAnalysis:
                 self._touch(target, writes=True)
 
     def _rebind(self, name: ast.Name) -> None:
-        variable = self._names.variable(name)
+        variable = self.names.variable(name)
         for transfer in self._transfers:
             if transfer.part.variable is variable:
                 raise Obstacle(name, f"`{name.id}` is given another array while {transfer}.")
@@ -149,12 +149,12 @@ class InFlightAnalysis:
                 raise Obstacle(node, f"{quoted(node)} is {verb} while {transfer}, and {doubt}.")
 
     def _parts(self, node: ast.expr) -> list[Part]:
-        """The memory that an expression refers to. What it reads on the way there is checked."""
-        if self._names.dotted(node).partition(".")[0] in ("math", "mpi4py", "numpy", "float", "int"):
+        """The array sections that an expression refers to. Whatever is read to evaluate it is checked too."""
+        if self.names.dotted(node).partition(".")[0] in ("math", "mpi4py", "numpy", "float", "int"):
             return []
         match node:
             case ast.Name():
-                variable = self._names.variable(node)
+                variable = self.names.variable(node)
                 return self._views.get(variable, [Part(variable)])
             case ast.Subscript():
                 self._read(node.slice)
@@ -178,7 +178,7 @@ class InFlightAnalysis:
         raise Obstacle(node, f"messages cannot stay in flight across {quoted(node)}.")
 
     def _call(self, call: ast.Call) -> list[Part]:
-        names = self._names
+        names = self.names
         if known := effects(call, names):
             self._read(*known.read)
             for each in known.written:
@@ -210,7 +210,7 @@ def _operands(node: ast.expr) -> list[ast.expr]:
 
 
 def is_region(node: ast.AST, aliases: AliasAnalysis) -> bool:
-    """Whether this is a `with` that only names a span of time."""
+    """Whether this is a `with region(…)`, which only labels a span of time."""
     match node:
         case ast.With(items=[ast.withitem(context_expr=ast.Call(func=function, args=[ast.Constant()]))]):
             return aliases.names.dotted(function) in ("tricore.region", "tricore_instrumentation.region")

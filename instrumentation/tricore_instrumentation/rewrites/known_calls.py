@@ -10,11 +10,11 @@ def _numpy(words: str) -> list[str]:
     return [f"numpy.{word}" for word in words.split()]
 
 
-#: New arrays whose shape is their first argument, and those whose shape is that of their first argument.
+#: SHAPED functions take the new array's shape as their first argument. ALIKE ones copy that argument's shape.
 SHAPED = _numpy("zeros ones empty full random.random")
 ALIKE = _numpy("zeros_like ones_like empty_like full_like copy array")
 
-#: Functions that keep no argument and give a new value, with how many leading arguments they only read.
+#: Functions that return a new value and keep no reference, each with how many leading arguments it only reads.
 _READS = {
     **dict.fromkeys(_numpy("abs absolute fabs sqrt square exp log sin cos tanh negative sum mean max min amax"), 1),
     **dict.fromkeys(_numpy("add subtract multiply divide power maximum minimum dot vdot matmul outer"), 2),
@@ -25,7 +25,7 @@ _READS = {
 _METHODS = {"astype", "copy", "flatten", "max", "mean", "min", "sum", "Get_rank", "Get_size"}
 #: Attributes that describe an array or a communicator, and give no access to an array's memory.
 METADATA = {"dtype", "itemsize", "nbytes", "ndim", "rank", "shape", "size"}
-#: Methods of a communicator that have done with their buffers when they return.
+#: Methods of a communicator that no longer use their buffers once they return.
 BLOCKING = {"Send", "Recv", "Sendrecv", "Bcast", "Reduce", "Allreduce", "Gather", "Gatherv", "Allgather", "Scatter"}
 #: Decorators that leave a function's meaning alone.
 COMPILERS = {"numba.jit", "numba.njit"}
@@ -37,7 +37,7 @@ class Effects(NamedTuple):
 
 
 def effects(call: ast.Call, names: SymbolTable) -> Effects | None:
-    """What a known call reads, and what it may write and return."""
+    """The arguments that a call reads, and those that it may write and return. None if the call is not known."""
     name, receiver = names.dotted(call.func), []
     if name in _READS or name.startswith("math."):
         count = _READS.get(name, 3)

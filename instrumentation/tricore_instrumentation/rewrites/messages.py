@@ -40,7 +40,7 @@ def method(node: ast.AST) -> str:
 
 
 def messages(statement: ast.stmt) -> list[Message]:
-    """Those of a blocking exchange, the receive first; or none, for any other statement."""
+    """The messages of a blocking exchange, with the receive first. Any other statement has none."""
     match statement:
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=comm, attr=name)) as call) if name in PARAMETERS:
             given = arguments(call, PARAMETERS[name])

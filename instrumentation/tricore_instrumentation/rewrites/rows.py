@@ -14,13 +14,13 @@ from tricore_instrumentation.rewrites.symbol_table import Variable
 _DEEPEST = 16
 LONGEST = 8 * _DEEPEST
 
-#: `times * length + plus`
+#: The pair (times, plus) stands for `times * length + plus`.
 _Linear = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Part:
-    """A variable, narrowed along its first axis by each of `indices` in turn."""
+    """An array section: a variable, narrowed along its first axis by each of `indices` in turn."""
 
     variable: Variable
     indices: tuple[ast.expr, ...] = ()
@@ -45,7 +45,7 @@ class RowAnalysis:
         self._known: dict[Part, list[range]] = {}
 
     def meet(self, a: Part, b: Part) -> set[int]:
-        """The lengths of their array at which two parts of it may share a row."""
+        """The array lengths at which two sections of one array may share a row."""
         pairs = enumerate(zip(self._rows(a), self._rows(b), strict=True))
         return {length for length, (p, q) in pairs if max(p.start, q.start) < min(p.stop, q.stop)}
 
@@ -96,7 +96,7 @@ class RowAnalysis:
         return None
 
     def _shifted(self, node: ast.expr) -> tuple[Variable | None, int]:
-        """The parts of `name + number`."""
+        """Split `name + number` into its variable and its number."""
         match node:
             case ast.Name():
                 return self._names.variable(node), 0
@@ -128,8 +128,8 @@ class RowAnalysis:
 
     def _size(self, variable: Variable, seen: frozenset[Variable]) -> tuple[Variable, int] | None:
         """The name n and number k, if every array that a variable can hold was made with n + k rows."""
-        swap_group, sizes = self._aliases.swap_group(variable), set[tuple[Variable | None, int] | None]()
-        for value in (self._names.value(binding) for group in swap_group.values() for binding in group):
+        group, sizes = self._aliases.swap_group(variable), set[tuple[Variable | None, int] | None]()
+        for value in (self._names.value(binding) for given in group.values() for binding in given):
             name = self._names.dotted(value.func) if isinstance(value, ast.Call) else ""
             match value:
                 case ast.Call(args=[ast.Tuple(elts=[rows, *_]) | rows, *_]) if name in SHAPED:
@@ -138,7 +138,7 @@ class RowAnalysis:
                     ast.Call(func=ast.Attribute(value=ast.Name() as model, attr="copy"), args=[])
                     | ast.Call(args=[ast.Name() as model], keywords=[])
                 ) if name in ALIKE or not value.args:
-                    if (other := self._names.variable(model)) not in swap_group:
+                    if (other := self._names.variable(model)) not in group:
                         sizes.add(None if other in seen else self._size(other, seen | {variable}))
                 case _:
                     return None

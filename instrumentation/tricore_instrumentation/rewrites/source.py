@@ -34,7 +34,7 @@ class Obstacle(Exception):
 
 @dataclass(frozen=True, order=True)
 class Edit:
-    """Text that takes the place of the characters from `start` to `stop`."""
+    """Text that replaces the characters from `start` to `stop`."""
 
     start: int
     stop: int
@@ -62,7 +62,7 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        """A byte-order mark stays in the text, so that a diff applies to the file."""
+        """The file's encoding. A byte-order mark is left in the text, so that a diff applies to the file."""
         return tokenize.detect_encoding(iter(self.data.splitlines(True)).__next__)[0].removesuffix("-sig")
 
     @cached_property
@@ -107,7 +107,7 @@ class Source:
         return next(filter(None, endings), "\n")
 
     def line_before(self, line: int, text: str) -> Edit:
-        """A new line. It may follow the last one, and then ends as that did."""
+        """An edit that inserts a line. After a last line that has no line ending, the new one has none either."""
         at, ending = self.offset(line), self.newline(line)
         is_open = line > len(self.lines) and not self.text.endswith(("\r", "\n"))
         return Edit(at, at, ending + text if is_open else text + ending)

@@ -1,4 +1,4 @@
-"""What the names of one file stand for: their scopes, and every place that binds or uses them."""
+"""The symbol table of one file: each name's scope, and every place that binds or uses it."""
 
 import ast
 from collections import defaultdict
@@ -14,7 +14,7 @@ class Variable:
     name: str
     scope: ast.AST
     bindings: list[ast.AST] = field(default_factory=list)
-    """Names stored to, parameters, imports and definitions."""
+    """The assignment targets, parameters, imports and definitions that give it a value."""
     uses: list[ast.Name] = field(default_factory=list)
 
 
@@ -35,7 +35,7 @@ def quoted(node: ast.AST) -> str:
 
 
 class SymbolTable:
-    """A comprehension counts as part of the scope around it, which can only add bindings."""
+    """A comprehension counts as part of its enclosing scope. That is conservative, as it only adds bindings."""
 
     def __init__(self, tree: ast.Module) -> None:
         self.tree, self.nodes = tree, list(ast.walk(tree))
@@ -57,7 +57,7 @@ class SymbolTable:
                 self.variable(node).uses.append(node)
 
     def around(self, node: ast.AST) -> Iterator[ast.AST]:
-        """The nodes that hold this one, from the innermost to its scope."""
+        """The ancestors of a node, from its parent up to its scope."""
         while node in self.parents:
             yield (node := self.parents[node])
             if isinstance(node, SCOPES):
@@ -70,11 +70,8 @@ class SymbolTable:
         scope = first = self.scope(at)
         while scope is not self.tree:
             declared = self._declared.get((scope, name))
-            if (
-                name in self._bound_names[scope]
-                and not declared
-                and (scope is first or not isinstance(scope, ast.ClassDef))
-            ):
+            is_visible = scope is first or not isinstance(scope, ast.ClassDef)
+            if name in self._bound_names[scope] and not declared and is_visible:
                 break
             scope = self.tree if declared is ast.Global else self.scope(scope)
         return self._variables.setdefault((scope, name), Variable(name, scope))
@@ -104,7 +101,7 @@ class SymbolTable:
         return ""
 
     def value(self, binding: ast.AST) -> ast.expr | None:
-        """What an assignment gives to this target alone."""
+        """The expression that an assignment gives to this target alone, if there is one."""
         match self.parents[binding]:
             case ast.Assign(targets=[_], value=value) | ast.AnnAssign(value=value):
                 return value
@@ -126,14 +123,14 @@ class SymbolTable:
         return {self.dotted(each.func if isinstance(each, ast.Call) else each) for each in function.decorator_list}
 
     def calls(self, function: ast.FunctionDef) -> list[ast.Call]:
-        """By its name; or for a method, of any attribute of that name."""
+        """The calls of a function by its name. For a method, the calls of any attribute with that name."""
         uses: list[ast.expr] = [*self.lookup(function.name, function).uses]
         if isinstance(self.parents[function], ast.ClassDef):
             uses = [node for node in self.nodes if isinstance(node, ast.Attribute) and node.attr == function.name]
         return [call for use in uses if isinstance(call := self.parents[use], ast.Call) and call.func is use]
 
     def catcher(self, node: ast.AST, seen: frozenset[ast.AST] = frozenset()) -> ast.AST | None:
-        """A statement that could go on after an exception in this node: around it, or around a call of its function."""
+        """A `try` or `suppress` that could catch an exception from this node, here or in a caller."""
         for each in self.around(node):
             managers = [item.context_expr for item in each.items] if isinstance(each, ast.With) else []
             called = [self.dotted(manager.func) for manager in managers if isinstance(manager, ast.Call)]
@@ -145,7 +142,7 @@ class SymbolTable:
 
 
 def arguments(call: ast.Call, parameters: list[str]) -> dict[str, ast.expr] | None:
-    """A call's arguments by name, unless stars hide them or they do not fit."""
+    """A call's arguments by parameter name, or None if stars hide them or they do not fit the parameters."""
     given = dict(zip(parameters, call.args, strict=False)) | {str(word.arg): word.value for word in call.keywords}
     fits = len(given) == len(call.args) + len(call.keywords) and set(given) <= set(parameters)
     return given if fits and not any(isinstance(each, ast.Starred) for each in call.args) else None
@@ -153,6 +150,5 @@ def arguments(call: ast.Call, parameters: list[str]) -> dict[str, ast.expr] | No
 
 def passed(call: ast.Call, function: ast.FunctionDef) -> dict[str, ast.expr] | None:
     spec = function.args
-    return (
-        None if spec.vararg else arguments(call, [each.arg for each in spec.posonlyargs + spec.args + spec.kwonlyargs])
-    )
+    parameters = [each.arg for each in spec.posonlyargs + spec.args + spec.kwonlyargs]
+    return None if spec.vararg else arguments(call, parameters)

@@ -1,4 +1,4 @@
-"""A few numbers that stand for an array. Those of its parts add up to the whole's, however ranks share it."""
+"""Checksums of an array that add up over its blocks, so that they do not depend on how ranks divide it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ def _signs(weights: NDArray[np.uint64]) -> NDArray[np.float64]:
 
 
 def fingerprint(values: NDArray[Any], corner: Sequence[int] = ()) -> Fingerprint:
-    """Of the part of an array of floats that starts at the indices `corner`."""
+    """The fingerprint of a block of an array of floats. `corner` gives the global indices of its first value."""
     values, total = np.atleast_1d(values), Fingerprint()
     if not values.size:
         return total
@@ -56,7 +56,7 @@ def fingerprint(values: NDArray[Any], corner: Sequence[int] = ()) -> Fingerprint
         for row in range(0, len(rows), height):
             slab = np.ascontiguousarray(rows[row : row + height, column : column + _SLAB])
             bits, weights = slab.view(f"u{slab.itemsize}").astype(np.uint64), of_rows[row : row + height]
-            bits ^= bits >> np.uint64(32)  # Or two changes of sign would cancel.
+            bits ^= bits >> np.uint64(32)  # Without this, two flipped sign bits would cancel in the sum.
             with np.errstate(all="ignore"):
                 projections = ((slab @ signs) * _signs(weights)).sum(axis=0)
             total += Fingerprint(int((bits @ of_columns) @ weights), tuple(projections.tolist()))

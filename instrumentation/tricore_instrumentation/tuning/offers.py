@@ -1,4 +1,4 @@
-"""Hold a solution against a finding: is it legal there, what should it gain, and what would it change?"""
+"""Apply a solution to one finding. The resulting `Fix` says whether it is legal, what it should gain, and its diff."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _INSTALLED = {"site-packages", "dist-packages", "tricore_apps"}
 
 
 class Target(NamedTuple):
-    """What a solution is applied to: a finding's subject, or any other."""
+    """The kernel, field, call, region or run that a solution is applied to, with its finding if it has one."""
 
     scope: str
     name: str
@@ -40,7 +40,7 @@ class Fix:
     estimate: float | None = None
     """The seconds that it should save."""
     declined: str = ""
-    """Why it is not legal."""
+    """The reason why the solution is not legal here, or an empty string."""
     advice: str = ""
     change: Change | None = None
 
@@ -53,7 +53,7 @@ class Fix:
 
 
 def _substituted(source: Source, line: int, solution: Solution) -> Change | Declined:
-    """A user's own rewrite, of the first match that lies on the line."""
+    """Apply a user's regular expression to its first match that touches the line."""
     lines = source.lines
     start, end = sum(map(len, lines[: line - 1])), sum(map(len, lines[:line]))
     for match in re.finditer(solution.argument, source.text, re.MULTILINE):
@@ -68,7 +68,7 @@ def _substituted(source: Source, line: int, solution: Solution) -> Change | Decl
 class Context:
     has_launcher: bool = False
     sources: Mapping[Path, Change] = field(default_factory=dict)
-    """Changes that the run had, and that its line numbers refer to."""
+    """The source changes that were in force in the run. Its line numbers refer to the changed files."""
 
     def lookup(self, target: Target) -> Lookup:
         def find(name: str, *arguments: Value) -> Value:
@@ -113,7 +113,7 @@ class Context:
         return REWRITES[solution.argument](source, target.line)
 
     def fixes(self, solutions: Sequence[Solution], finding: Finding) -> list[Fix]:
-        """Advice that does not apply is left out."""
+        """The fixes for a finding. Advice that does not apply is left out, but other declined fixes are kept."""
         found = (self.fix(solution, Target.of(finding)) for solution in solutions if finding.rule in solution.rules)
         return [fix for fix in found if not (fix.declined and fix.solution.kind == "advice")]
 

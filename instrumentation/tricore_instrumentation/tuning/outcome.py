@@ -1,4 +1,4 @@
-"""What tuning found, for programs and for people."""
+"""The result of tuning, as JSON and as text."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from tricore_instrumentation.tuning.search import Attempt
 from tricore_instrumentation.tuning.search_spaces import RunState
 from tricore_instrumentation.tuning.trials import Variant
 
-_MOST_FINDINGS = 5
+_MOST_FINDINGS, _NOT_APPLIED = 5, "The gain needs this change, which --apply makes,"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Outcome:
     advice: list[Fix]
     check: ResultCheck
     state: RunState
-    """Of the best variant's run."""
+    """The state of the best variant's run."""
     runs: int
     seconds: float
     notes: list[str]
@@ -107,9 +107,7 @@ class Outcome:
     def _to_do(self) -> list[str]:
         lines = []
         for path, change in self.best.sources.items():
-            done = (
-                "This change has been made" if self.is_applied else "The gain needs this change, which --apply makes,"
-            )
+            done = "This change has been made" if self.is_applied else _NOT_APPLIED
             lines += [paragraph(f"{done} to {path}. {change.summary}"), *map(_printable, change.diff.splitlines())]
         if self.best.settings:
             place = f"They are in {self.file}, where later runs find them." if self.file else "They are not saved."
@@ -120,11 +118,10 @@ class Outcome:
         places = (fix.target.finding.place if fix.target.finding else "the run" for fix in self.advice)
         advice = [f"Advice for {place}: {fix.advice}" for place, fix in zip(places, self.advice, strict=True)]
         gain, notes = (list(map(paragraph, part)) for part in (self._gain(), self.notes + advice[:_MOST_FINDINGS]))
-        return "\n\n".join(
-            "\n".join(part) for part in (self._found(), self._tried(), gain, self._to_do(), notes) if part
-        )
+        parts = self._found(), self._tried(), gain, self._to_do(), notes
+        return "\n\n".join("\n".join(part) for part in parts if part)
 
 
 def _printable(line: str) -> str:
-    """Tabs stay, so that the diff applies."""
+    """Escape control characters, except for tabs, without which the diff would not apply."""
     return "\t".join(map(plain, line.split("\t")))

@@ -1,4 +1,4 @@
-"""Tell a gain from noise, by runs that take turns."""
+"""Tell a gain from noise, by a sequential t-test on pairs of runs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class PairedTrial:
     """The costs, in seconds or joules, of pairs of runs."""
 
     number: int = 1
-    """Its place among the duels of one search."""
+    """The position of this trial within its search, counted from 1."""
     before: list[float] = field(default_factory=list)
     after: list[float] = field(default_factory=list)
 
@@ -34,10 +34,10 @@ class PairedTrial:
 
     @property
     def at_least(self) -> float:
-        """The lower end of its one-sided Student interval.
+        """The lower end of the speed-up's one-sided Student interval.
 
-        Duel n may take 1 / (n (n + 1)) of the search's risk, which sums to 1 over any number of duels. It spreads
-        that evenly over the pairs after which it may end. Screening takes none, since a duel has runs of its own.
+        Trial n gets 1 / (n (n + 1)) of the search's risk of error, which sums to 1 over any number of trials. That is
+        divided evenly among the pairs after which it may stop. Screening needs no share, as its runs are not reused.
         """
         if (count := len(self.after)) < FEWEST_PAIRS:
             return 0.0
@@ -58,12 +58,10 @@ class PairedTrial:
 def run_pairs(
     before: Callable[[], float], after: Callable[[], float], may_go_on: Callable[[int], bool], number: int = 1
 ) -> PairedTrial:
-    """Each goes first in every other pair, so that a drift in the machine's speed favours neither.
-
-    `may_go_on` takes the number of pairs so far.
-    """
+    """Run pairs until the trial is decided, or until `may_go_on`, given the pairs so far, returns False."""
     found = PairedTrial(number)
     while not found.is_over and may_go_on(len(found.after)):
+        # The order alternates, so that a drift in the machine's speed favours neither side.
         turns = [(found.before, before), (found.after, after)]
         for costs, run in turns[:: -1 if len(found.after) % 2 else 1]:
             costs.append(run())

@@ -1,4 +1,4 @@
-"""Diagnose a run, and list what to try."""
+"""List the variants to try for a diagnosed run."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,7 +18,7 @@ from tricore_instrumentation.tuning.trials import Variant
 class Proposal:
     fix: Fix
     variants: list[Variant]
-    """One for each value of its parameters. Each is what it would add to the best variant so far."""
+    """One variant for each value to try. Each holds only what it would add to the best variant so far."""
 
 
 def _settings(solution: Solution, target: Target, state: RunState) -> list[Settings]:
@@ -53,11 +53,9 @@ def _without_finding(judge: Judge, solution: Solution, context: Context) -> Iter
 def propose(
     judge: Judge, findings: Sequence[Finding], solutions: Sequence[Solution], state: RunState, context: Context
 ) -> list[Proposal]:
-    """Those for findings come first, and then the others; each by their estimates, and else in the files' order."""
+    """Fixes for findings come before the others. Each group is sorted by estimated gain, and then in file order."""
     asked = [fix for finding in findings for fix in context.fixes(solutions, finding)]
     others = [fix for solution in solutions for fix in _without_finding(judge, solution, context)]
-    ordered = [
-        fix for part in (asked, others) for fix in sorted(part, key=lambda candidate: -(candidate.estimate or 0))
-    ]
-    ordered.sort(key=lambda candidate: not candidate.declined)  # They take no time, and a change may make them vanish.
+    ordered = [fix for part in (asked, others) for fix in sorted(part, key=lambda fix: -(fix.estimate or 0))]
+    ordered.sort(key=lambda fix: not fix.declined)  # Report declined fixes at once, before a kept change hides them.
     return [Proposal(fix, _variants(fix, state)) for fix in ordered]

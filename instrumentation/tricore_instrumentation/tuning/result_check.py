@@ -1,4 +1,4 @@
-"""Hold each changed run's results against those of the user's own command."""
+"""Check that a changed run gives the same results as the user's unchanged command."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,20 +14,19 @@ class ResultCheck:
     def __init__(
         self, first: Results, again: Callable[[], Results], tolerance: float | None, ignored: Sequence[re.Pattern[str]]
     ) -> None:
-        """`again` repeats the first run. `tolerance` is for changes to rounding, or None if they have no consent."""
+        """`again` repeats the first run. `tolerance` bounds changes of rounding, and None forbids them."""
         self._ignored, self._again, self._tolerance = ignored, again, tolerance
         self._first = self._wanted(first)
-        #: What differs between two runs of the user's own command, once a difference has made that worth knowing.
+        #: The results that differ even between two unchanged runs. None until a difference makes that worth a run.
         self.varying: list[str] | None = None
-        #: The largest relative difference that was let pass as rounding.
+        #: The largest relative difference that was accepted as rounding.
         self.rounding: float | None = None
 
     def _wanted(self, found: Results) -> Results:
-        return {
-            name: item
-            for name, item in found.items()
-            if not any(pattern.search(text) for pattern in self._ignored for text in (name, item.shown))
-        }
+        return {name: item for name, item in found.items() if not self._is_ignored(name, item.shown)}
+
+    def _is_ignored(self, *texts: str) -> bool:
+        return any(pattern.search(text) for pattern in self._ignored for text in texts)
 
     @property
     def _stable(self) -> Results:
@@ -40,7 +39,7 @@ class ResultCheck:
 
     @property
     def obstacle(self) -> str:
-        """Why no change can be checked, if so."""
+        """The reason why no change can be checked at all, or an empty string."""
         fields = (name for name in self.varying or () if name in self._first and self._first[name].kind == "field")
         if field := next(fields, None):
             return f"{field} differs between two runs of the same command. Seed its random numbers."
@@ -54,7 +53,7 @@ class ResultCheck:
         return [diff for diff in results.differences(self._first, self._wanted(found)) if diff.name not in left_out]
 
     def objection(self, found: Results) -> str:
-        """Why these results will not do, if so."""
+        """The reason to reject these results, or an empty string."""
         if self.varying is None and self._differences(found):
             self.varying = [difference.name for difference in self._differences(self._again())]
         if self.obstacle or not (differences := self._differences(found)):

@@ -1,4 +1,4 @@
-"""What a run gave, and whether another gave the same: its fields, its files, and what it printed."""
+"""Collect a run's results (its fields, its files and what it printed), and compare them with another run's."""
 
 import re
 from collections import Counter
@@ -13,16 +13,16 @@ import numpy as np
 
 from tricore_instrumentation.tuning.fingerprints import Fingerprint, fingerprint
 
-#: Ranks, threads and tiles change the order of a kernel's sums. That may move a number by this share, and this much.
+#: Ranks, threads and tiles reorder a kernel's sums. These are the relative and absolute differences allowed for that.
 SUMS, FLOOR = 1e-10, 1e-12
 _LARGEST_TEXT, _SLAB_BYTES = 1 << 20, 1 << 26
 _NUMBER = re.compile(r"(?<![\w.])([-+]?(?:\d{1,3}(?:,\d{3})+\b(?!\.?\d*,\d)|\d+)(?:\.\d*)?(?:[eE][-+]?\d+)?)")
-#: Not the `min` of `max 3.5 min 0.5`, the `s` of `s = 2`, or a velocity.
+#: Matches a unit of time or rate after a number, but not the `min` of `max 3.5 min 0.5`, `s = 2`, or a velocity.
 _UNIT_OF_SPEED = re.compile(
     r"\s*([nuµm]?s|secs?|seconds?|min(?!\s+$)|(?![ckm]?m/)[\w-]+/s(ec)?|\w*flops?|[kmg]lups)\b(?!\s*[=:])", re.I
 )
 _WORD_OF_SPEED = re.compile(r"(?<![a-z])(elapsed|seconds|took|wall|(run|wall)?time|duration)(?![a-z])\W*$", re.I)
-#: Keys of an app's result that say how it ran.
+#: These keys of an app's result describe its layout, which tuning may change.
 _OF_THE_LAYOUT = ("topology", "groups")
 _KINDS = {"field": "the bits of {} field(s)", "result": "{} figure(s) of the result", "printed": "{} printed line(s)"}
 
@@ -33,7 +33,7 @@ class Item(NamedTuple):
     """A "field", the "result" of an app, what was "printed", or the name of a file."""
     shown: str = ""
     resolution: float = 0.0
-    """Of a number as it was printed: 0 for a whole number."""
+    """The value of a printed number's last digit, or 0 for a whole number."""
 
 
 Results = dict[str, Item]
@@ -45,7 +45,7 @@ def _resolution(number: str) -> float:
 
 
 def of_text(text: str, kind: str, called: str) -> Results:
-    """Each line's words, and each of its numbers but times and rates."""
+    """Split text into items: each line's words, and each of its numbers except for times and rates."""
     found: Results = {}
     for number, line in enumerate(text.splitlines(), 1):
         parts, name = _NUMBER.split(line), f"{called} line {number}"
@@ -79,7 +79,7 @@ def of_fields(notes: Sequence[Mapping[str, Any]]) -> Results:
 
 
 def _of_array(array: Any) -> Fingerprint | str:
-    """It is read a slab at a time."""
+    """Fingerprint an array of floats, or hash any other, reading one slab at a time."""
     rows = max(1, _SLAB_BYTES * len(array) // max(1, array.size * array.dtype.itemsize)) if array.shape else 1
     starts = range(0, len(array), rows) if array.shape else [0]
     slabs = ((start, np.asarray(array[start : start + rows] if array.shape else array[()])) for start in starts)
@@ -90,7 +90,7 @@ def _of_array(array: Any) -> Fingerprint | str:
 
 
 def _arrays(path: Path) -> Iterator[tuple[str, Any]]:
-    """Containers hold dates, or may lay the same arrays out in other ways, so their bytes do not compare."""
+    """The arrays in a NumPy or HDF5 file. Its bytes cannot be compared, as they hold dates and depend on the layout."""
     if path.suffix == ".npy":
         yield "values", np.load(path, mmap_mode="r")
     elif path.suffix == ".npz":
@@ -127,11 +127,11 @@ class Difference:
     name: str
     words: str
     distance: float
-    """Relative, and infinite for what is not made of real numbers."""
+    """The relative difference, or infinity if the values are not real numbers."""
 
 
 def _distance(old: Item, new: Item, has_sums: bool) -> float | None:
-    """None if they are the same."""
+    """The relative difference between two items, or None if they count as the same."""
     a, b = old.value, new.value
     if isinstance(a, Fingerprint) and isinstance(b, Fingerprint):
         return None if a.bits == b.bits else a.distance(b)
@@ -147,7 +147,7 @@ def _distance(old: Item, new: Item, has_sums: bool) -> float | None:
 
 
 def differences(old: Results, new: Results) -> list[Difference]:
-    """Only a program with fields has sums whose order a setting changes."""
+    """Compare two runs. Reordered sums are tolerated only in a program with fields, since no other has such sums."""
     found, has_sums = [], any(item.kind == "field" for item in old.values())
     for name in old | new:
         if name not in old or name not in new:
@@ -163,7 +163,7 @@ def differences(old: Results, new: Results) -> list[Difference]:
 
 
 def has_numbers(results: Results) -> bool:
-    """Whether they could show a wrong answer, as words and counts alone could not."""
+    """Whether the results could reveal a wrong answer, which words and whole numbers alone could not."""
     return any(not isinstance(item.value, str) or not item.shown for item in results.values())
 
 

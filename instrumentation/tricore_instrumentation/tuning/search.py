@@ -1,4 +1,4 @@
-"""The loop: diagnose, try the next solution, and keep it if it wins a duel with the same results."""
+"""The greedy search: screen each proposal, confirm the best by a paired trial, check its results, diagnose again."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,13 +14,13 @@ from tricore_instrumentation.tuning.result_check import ResultCheck
 from tricore_instrumentation.tuning.search_spaces import RunState
 from tricore_instrumentation.tuning.trials import RecordedTrial, TrialRunner, Variant
 
-#: A run or two decide whether a duel is worth its time. A finding's solution gets the benefit of the doubt.
+#: The speed-up that screening must show to earn a paired trial. The bar is lower for a finding's solution.
 _PROMISING, _PROMISING_FOR_A_FINDING = LEAST_GAIN, 0.9
 #: A variant's first run also compiles and tries tiles, so one that reaches this speed-up gets a second.
 _SECOND_CHANCE = 0.5
-#: The best variant is run again after so many others, since machines drift.
+#: The best variant is timed again after this many other runs, since a machine's speed drifts.
 _STALE = 6
-#: An examined run takes about this much longer than another.
+#: A run that is recorded and fingerprinted takes about this many times as long as a timed one.
 _EXAMINING = 1.5
 
 
@@ -28,16 +28,16 @@ _EXAMINING = 1.5
 class Attempt:
     solution: str
     rule: str | None
-    """That of the finding which called for it."""
+    """The rule whose finding called for this solution, if any."""
     subject: str
     change: str
     verdict: str
     """"kept", "passed over" for a better value, "no gain", "declined", "failed" or "out of time"."""
     reason: str = ""
     speedup: float | None = None
-    """Over the best variant before it."""
+    """The speed-up over the best variant at that time."""
     pairs: int = 0
-    """Of its duel. With none, the speed-up is that of its screening."""
+    """The pairs of runs in its paired trial. With none, the speed-up comes from screening."""
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,17 @@ class Search:
     best: Variant = field(default_factory=Variant)
     attempts: list[Attempt] = field(default_factory=list)
     wins: list[PairedTrial] = field(default_factory=list)
-    """Those that were won."""
+    """The paired trials of the changes that were kept."""
     _comparisons: int = 0
     _seen: set[str] = field(default_factory=set)
     _reference: tuple[int, float] | None = None
-    """After how many runs the best variant last ran, and its cost."""
+    """The number of runs when the best variant was last timed, and its cost then."""
 
     def run(self, earlier: Variant) -> PairedTrial:
-        """`earlier` is what an earlier search found. Returns the duel of the best variant with the user's own."""
+        """Search, starting with `earlier` settings.
+
+        Returns the trial of the best variant against the user's command.
+        """
         if earlier.settings:
             self._try(Attempt("earlier-settings", None, "", "", ""), [earlier], _PROMISING_FOR_A_FINDING)
         while any(self._try_proposal(proposal) for proposal in self._proposals()):
@@ -77,17 +80,17 @@ class Search:
         return self._compare(Variant(), self.best, lambda pairs, length: pairs < FEWEST_PAIRS or self._left() > length)
 
     def at_least(self, whole: PairedTrial) -> float:
-        """The bounds of all duels hold together, so the product of those that were won bounds the whole gain too."""
+        """Bound the whole gain. All trials' bounds hold jointly, so the product of the wins' bounds is one too."""
         return min(whole.speedup, max(whole.at_least, prod(won.at_least for won in self.wins)))
 
     def _proposals(self) -> Sequence[Proposal]:
-        """What is in force counts as tried, so that a change is never undone."""
+        """The current proposals. Settings that are in force count as tried, so that a change is never undone."""
         state, proposals = self.diagnosis.state, self.diagnosis.proposals
         self._seen |= {repr(v) for p in proposals for v in p.variants if v.settings and state.has(v.settings)}
         return proposals
 
     def _try_proposal(self, proposal: Proposal) -> bool:
-        """Whether it was kept."""
+        """Try the variants that are new, and return whether one was kept."""
         fix, target = proposal.fix, proposal.fix.target
         subject = "" if target.scope == "run" else target.name
         attempt = Attempt(fix.solution.name, target.finding.rule if target.finding else None, subject, "", "declined")
@@ -117,7 +120,7 @@ class Search:
         return is_kept
 
     def _screen(self, attempt: Attempt, variant: Variant, promising: float) -> float | None:
-        """Its speed-up in the better of at most two runs."""
+        """Estimate a variant's speed-up from the better of at most two runs. None means that it was not timed."""
         if self.check.obstacle:
             self._note(replace(attempt, verdict="declined", reason=self.check.obstacle))
         elif self._left() - self._reserve() < (FEWEST_PAIRS + 2) * self.trials.length(self.best):
@@ -165,7 +168,7 @@ class Search:
         return self.deadline - monotonic()
 
     def _reserve(self) -> float:
-        """After a second change, the whole gain is measured afresh."""
+        """The seconds to keep for the last trial, which measures the whole gain once there are two changes."""
         return FEWEST_PAIRS * (self.trials.length(Variant()) + self.trials.length(self.best)) if self.wins else 0
 
     def _fail(self, attempt: Attempt, error: RunFailed) -> None:

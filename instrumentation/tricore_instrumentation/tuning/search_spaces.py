@@ -1,4 +1,4 @@
-"""The values to try for settings that depend on the run. Each is in the form of the file of tuned settings."""
+"""The values to try for settings that depend on the run. A solution's `search` key names one of these functions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from tricore_instrumentation.reader.kernels import compiled_kernels
 from tricore_instrumentation.reader.model import Record
 
 Settings = Mapping[str, Any]
-#: The settings that each kernel or field has for itself.
+#: The settings that can differ between kernels or between fields, each with the kind of name that it takes.
 PER_NAME = dict.fromkeys(("unroll", "jam", "stage", "reciprocals"), "kernel") | {"storage_order": "field"}
 SETTINGS = ("threads", "strategy", "topology", "tile", "round_steps", *PER_NAME)
 _MOST_VALUES, _MOST_STEPS = 5, 64
@@ -21,11 +21,11 @@ def _joined(sizes: Any) -> str:
 
 @dataclass
 class RunState:
-    """How a recorded run was set."""
+    """The settings that a recorded run had, in the form of the file of tuned settings."""
 
     record: Record
     cores: int
-    """Those that this process may use."""
+    """The number of cores that this process may use."""
     has_launcher: bool
 
     @cached_property
@@ -34,15 +34,13 @@ class RunState:
 
     @cached_property
     def kernel(self) -> dict[str, Any]:
-        """The compiler's report on the one that took longest."""
+        """The compiler's report on the kernel that took longest."""
         reports = {report["name"]: report for report in reversed(compiled_kernels(self.record))}
         return next((reports[kernel.name] for kernel in self.record.summary.kernels if kernel.name in reports), {})
 
     @cached_property
     def settings(self) -> Settings:
-        grids = [
-            grid for grid in self.facts.get("grids", []) if grid["shape"] == self.kernel.get("grid", grid["shape"])
-        ]
+        grids = [g for g in self.facts.get("grids", []) if g["shape"] == self.kernel.get("grid", g["shape"])]
         found = {"ranks": self.record.ranks, "threads": self.facts.get("layout", {}).get("threads", 1)}
         found["storage_order"] = {field["name"]: field["storage_order"] for field in self.facts.get("fields", [])}
         done = {kernel["name"]: kernel["transformations"] for kernel in reversed(compiled_kernels(self.record))}
@@ -68,21 +66,21 @@ def _divisors(number: int) -> list[int]:
 
 
 def layouts(state: RunState, name: str) -> list[Settings]:
-    """Ways to fill the cores, from threads alone to ranks alone."""
+    """Numbers of ranks and threads that fill the cores, from threads alone to ranks alone."""
     counts = _divisors(state.cores)
     chosen = {counts[round(k * (len(counts) - 1) / (_MOST_VALUES - 1))] for k in range(_MOST_VALUES)}
     return [{"ranks": ranks, "threads": state.cores // ranks} for ranks in sorted(chosen)]
 
 
 def threads(state: RunState, name: str) -> list[Settings]:
-    """As many as fit, and half as many as now, which may save energy where memory is the limit."""
+    """The present count, as many as fit, and half the present count, which may save energy in a memory-bound run."""
     now, cores = state.settings["threads"], state.facts["machine"]["cpus"] if state.has_launcher else state.cores
     fitting = cores * state.facts["nodes"] // state.record.ranks
     return [{"threads": max(1, count)} for count in (now, fitting, now // 2)]
 
 
 def topologies(state: RunState, name: str) -> list[Settings]:
-    """Those with the smallest cuts."""
+    """The decompositions of the grid that have the smallest halo surface."""
     shape, ranks = state.kernel.get("grid", [1]), state.record.ranks
     found: list[tuple[int, list[int]]] = [(ranks, [])]
     for _axis in shape[1:]:
@@ -108,7 +106,7 @@ def rounds(state: RunState, name: str) -> list[Settings]:
 
 
 def storage_orders(state: RunState, name: str) -> list[Settings]:
-    """A field with all that lie as it does; with those of its size, which a loop may swap it with; and alone."""
+    """Try both orders on all fields in this one's order, on those that could swap with it, and on it alone."""
     fields = [field for field in state.facts.get("fields", []) if field["components"] > 1]
     target = next((field for field in fields if field["name"] == name), None)
     alike = [field for field in fields if target and field["storage_order"] == target["storage_order"]]

@@ -1,4 +1,4 @@
-"""The solution base, as rule files give it."""
+"""Read and check the `[solution.NAME]` tables of rule files."""
 
 import re
 from dataclasses import dataclass, replace
@@ -13,10 +13,10 @@ from tricore_instrumentation.rewrites import batch_loop, overlap_exchange
 from tricore_instrumentation.tuning.search_spaces import PER_NAME, SEARCH_SPACES, SETTINGS
 
 REWRITES = {"batch-loop": batch_loop, "overlap-exchange": overlap_exchange}
-#: Beside the metrics, a solution knows its finding's estimated gain, and whether a launcher starts the ranks.
+#: Besides metrics, a solution's expressions may use its finding's gain, and whether a launcher starts the ranks.
 _EXTRA_NAMES = ("gain", "has_launcher")
 _COMMON = ("title", "kind", "rules", "scope", "also_when", "legal", "estimate", "changes_rounding", "enabled")
-#: For each kind, the keys that say how it is applied, and what else each needs.
+#: For each kind of solution, the keys that can say how it is applied, each with the other keys that it needs.
 _METHODS: dict[str, dict[str, tuple[str, ...]]] = {
     "setting": {"setting": ("values",), "search": (), "option": ("values",), "environment": ("values",)},
     "source": {"rewrite": (), "pattern": ("replacement",)},
@@ -32,14 +32,14 @@ class Solution:
     rules: list[str]
     scope: str
     also_when: Expression
-    """It is tried on each subject of its scope for which this holds, with no finding."""
+    """Even with no finding, the solution is tried on each subject in its scope for which this holds."""
     legal: list[tuple[Expression, Template]]
     """Each condition, with the reason to give if it fails."""
     estimate: Expression
     changes_rounding: bool
     method: str
     argument: str
-    """The key that says how it is applied, and its value."""
+    """`method` is the key that says how the solution is applied, such as "setting", and this is its value."""
     values: list[Any]
 
     @property

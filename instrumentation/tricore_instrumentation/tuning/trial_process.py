@@ -8,7 +8,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-#: It names the trial's folder.
+#: This environment variable holds the path of the trial's folder.
 VARIABLE = "TRICORE_TRIAL"
 _CONFIG = "orders.json"
 
@@ -17,16 +17,16 @@ _CONFIG = "orders.json"
 class TrialConfig:
     settings: dict[str, Any] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
-    """For the real path of a source file, that of the copy to run in its place."""
+    """Maps the real path of a source file to the changed copy that runs in its place."""
     examine: bool = False
-    """Whether to leave the fields' fingerprints, which takes time."""
+    """Whether to write the fields' fingerprints, which takes time."""
 
     def write(self, folder: Path) -> None:
         (folder / _CONFIG).write_text(json.dumps(asdict(self)))
 
 
 class Trial:
-    """Each rank leaves `printed-RANK`, and `notes-RANK` with a JSON object a line."""
+    """Each rank writes its output to `printed-RANK`, and one JSON object a line to `notes-RANK`."""
 
     def __init__(self, folder: Path, rank: int) -> None:
         self.folder, self._rank, self._process = folder, rank, os.getpid()
@@ -49,7 +49,7 @@ class Trial:
         return Path(self.orders.sources.get(os.path.realpath(path), path)).read_bytes()
 
     def capture_output(self) -> None:
-        """Ranks' lines would otherwise be mixed with each other, and with standard error."""
+        """Send standard output to this rank's file, or it would be mixed with other ranks' and with standard error."""
         with (self.folder / f"printed-{self._rank:08}").open("wb") as file:
             os.dup2(file.fileno(), 1)
 

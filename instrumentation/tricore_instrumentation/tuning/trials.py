@@ -1,4 +1,4 @@
-"""Run a command with some changes, and take its cost or its results."""
+"""Run the user's command with some changes, and measure its cost or collect its results."""
 
 import json
 import os
@@ -20,21 +20,21 @@ from tricore_instrumentation.rewrites import Change
 from tricore_instrumentation.tuning import results
 from tricore_instrumentation.tuning.trial_process import VARIABLE, TrialConfig
 
-#: A changed run is stopped after this many times the first run's length, and these seconds more.
+#: A trial is stopped after this multiple of the first run's time, plus these seconds.
 _TIMEOUT_FACTOR, _TIMEOUT_SECONDS = 4, 20
 
 
 @dataclass(frozen=True)
 class Variant:
-    """How a run differs from the user's own."""
+    """How a trial differs from the user's command. Variants add up, and the right-hand one overrides the other."""
 
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """As in the file of tuned settings."""
+    """In the form of the file of tuned settings."""
     options: Mapping[str, str] = field(default_factory=dict)
-    """The program's own, by their names without dashes."""
+    """The program's options, by their names without dashes."""
     environment: Mapping[str, str] = field(default_factory=dict)
     changes: tuple[Change, ...] = ()
-    """In order: each is made to the text that the last one of its file left."""
+    """Source changes, in order. Each applies to the text that the previous change of its file produced."""
 
     def __add__(self, other: "Variant") -> "Variant":
         settings = dict(self.settings)
@@ -54,7 +54,7 @@ class Variant:
 
     @property
     def sources(self) -> dict[Path, Change]:
-        """For each file, all its changes as one."""
+        """For each file, all its changes merged into one."""
         merged: dict[Path, Change] = {}
         for change in self.changes:
             first = merged.get(change.path)
@@ -75,7 +75,7 @@ class RecordedTrial:
 
 class TrialRunner:
     def __init__(self, command: Command, runner: Runner, aim: str, writes: Sequence[Path] = ()) -> None:
-        """The files `writes` are compared even if the runner cannot tell that they were written."""
+        """`writes` names output files to compare even without a sandbox, which would otherwise find them."""
         self.command, self._runner, self._aim, self._writes = command, runner, aim, writes
         self._folder = runner.folder(command.invocation()) / "trial"
         #: The seconds that the latest run of each variant took, from start to end.
@@ -87,7 +87,7 @@ class TrialRunner:
         return self._lengths.get(repr(variant), max(self._lengths.values(), default=0))
 
     def cost(self, variant: Variant) -> float:
-        """Seconds or joules, without compiling."""
+        """Run a variant, and return its seconds or joules without compiling."""
         return self._cost(self._run(variant, examine=False))
 
     def _cost(self, run: Mapping[str, Any]) -> float:
@@ -99,7 +99,7 @@ class TrialRunner:
         return cost
 
     def examine(self, variant: Variant) -> RecordedTrial:
-        """Record a run, and take its results. That slows it, so it is not timed."""
+        """Record a run and collect its results. That slows the run, so its time is not used."""
         run, found = self._run(variant, examine=True), results.Results()
         self._cost(run)
         named = {path.resolve(): path for path in self._writes if path.is_file()}
@@ -122,9 +122,8 @@ class TrialRunner:
         copies = {os.path.realpath(path): self._folder / f"source-{k}.py" for k, path in enumerate(variant.sources)}
         for change, copy in zip(variant.sources.values(), copies.values(), strict=True):
             change.write(copy)
-        TrialConfig(dict(variant.settings), {path: str(copy) for path, copy in copies.items()}, examine).write(
-            self._folder
-        )
+        sources = {path: str(copy) for path, copy in copies.items()}
+        TrialConfig(dict(variant.settings), sources, examine).write(self._folder)
         command, ranks = self.command, variant.settings.get("ranks")
         for key, value in ({"ranks": ranks} if ranks else {}).items() | variant.options.items():
             command = command.with_setting(key, str(value))

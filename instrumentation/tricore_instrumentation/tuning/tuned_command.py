@@ -1,4 +1,4 @@
-"""The command that runs as the best trial did. Flags and variables win over the file, so they must change too."""
+"""Write the command line that reproduces the best trial. Flags and variables override the file, so they change too."""
 
 import shlex
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from tricore_instrumentation.tuning.trials import Variant
 
 
 def _reset(words: tuple[str, ...], flags: tuple[str, ...], value: str | None) -> tuple[str, ...]:
-    """Give a flag another value wherever it stands, or with None leave it out."""
+    """Replace a flag's value wherever the flag occurs. A value of None removes the flag."""
     found: list[str] = []
     for word in (rest := iter(words)):
         flag = word[:2] if word[:2] in flags else word.partition("=")[0]
@@ -28,7 +28,7 @@ def command_to_use(command: Command, best: Variant, environment: Mapping[str, st
     for setting, value in best.settings.items():
         flags = (f"--{setting.replace('_', '-')}", *["-n"] * (setting == "ranks"))
         distinct = set(value.values()) if isinstance(value, dict) else {value}
-        # A field that is not named is planar, so a flag can stand only for that.
+        # Fields that the file does not name are planar, so only "planar" can be expressed by the flag.
         text = None if isinstance(value, dict) and distinct != {"planar"} else spelled(distinct.pop())
         if command.has(*flags):
             command = replace(command, job=_reset(command.job, flags, text))

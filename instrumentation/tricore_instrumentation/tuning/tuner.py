@@ -1,4 +1,4 @@
-"""Tune a command, and say what came of it."""
+"""Tune a command: record and diagnose it, run the search, and assemble the outcome."""
 
 import os
 import re
@@ -37,11 +37,11 @@ class TuningOptions:
     writes: Sequence[Path] = ()
     cores: int = 1
     earlier: Callable[[RunState], Mapping[str, Any]] = field(default=lambda _: {})
-    """The settings that were found before, for a run like this."""
+    """Looks up the settings that an earlier tuning found for such a run."""
 
 
 def _complete(best: Variant, state: RunState) -> Variant:
-    """A flag that interleaved several fields may be left out now, so those that stay so must be named."""
+    """Name the fields that stay interleaved, since the flag that interleaved them may be dropped from the command."""
     if "storage_order" not in best.settings:
         return best
     staying = {name: order for name, order in state.settings["storage_order"].items() if order != "planar"}
@@ -51,7 +51,7 @@ def _complete(best: Variant, state: RunState) -> Variant:
 def tune(
     command: Command, rules: RuleBase, runner: Runner, options: TuningOptions, tell: Callable[[str], None]
 ) -> Outcome:
-    """`tell` is given the progress. The warnings of the user's own command and of each kept change are passed on."""
+    """Progress goes to `tell`. The warnings of the user's command and of each kept change are passed on."""
     start, solutions, has_launcher = monotonic(), read_solutions(rules), len(command.launcher) > 1
     has_launcher &= not command.has("-n", "--ranks")
 
@@ -71,9 +71,8 @@ def tune(
     trials = TrialRunner(command, runner, options.aim, options.writes)
     tell(f"measuring `{command}`; tuning ends within {options.budget:g} s")
     first = diagnose(trials.examine(Variant()), Variant())
-    check = ResultCheck(
-        first.examined.results, lambda: trials.examine(Variant()).results, options.tolerance, options.ignored
-    )
+    baseline = first.examined.results
+    check = ResultCheck(baseline, lambda: trials.examine(Variant()).results, options.tolerance, options.ignored)
     search = Search(trials, check, diagnose, first, start + options.budget, options.tolerance is not None, announce)
     whole, last, notes = search.run(Variant(options.earlier(first.state))), search.diagnosis, []
     best = _complete(search.best, last.state)

@@ -1,4 +1,4 @@
-"""A window: a long burst, in which every access of one thread is logged, and its reuse distance found."""
+"""An access window: a long burst that logs every memory access of one thread, and finds its reuse distance."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,25 +15,25 @@ from tricore_instrumentation.profile.sampling.reuse_distances import COLD, LINE_
 from tricore_instrumentation.profile.sampling.tracee import KERNEL, LOG_BYTES, LOW_HALF, SETUP, WAITING, Owner, Tracee
 from tricore_instrumentation.profile.x86.thread_translations import HEADER, SITE
 
-#: A window ends after so many logs, or so many of the profiler's CPU seconds, or when it has stopped finding new lines.
+#: A window ends after this many full logs, or this much of the profiler's CPU time, or once new lines are this rare.
 _FEWEST_LOGS, _MOST_LOGS, _MOST_SECONDS, _FEW_NEW = 4, 16, 2.5, 0.001
 _BLOCK_BITS = (1 << 24) - 1
 
 
 class AccessWindow:
     def __init__(self, tracee: Tracee, host: Tracee, number: int) -> None:
-        """The speaker is the process whose agent knows the sites."""
+        """`host` is the process whose agent knows the sites."""
         self._host = host
         self._tracee, self._number, self._reuse = tracee, number, ReuseDistances((_MOST_LOGS + 1) * LOG_BYTES // 8)
         self._tallies: dict[tuple[int, Owner], Cost] = defaultdict(Cost)
         self._bins: dict[tuple[int, Owner], list[NDArray[np.int8]]] = defaultdict(list)
-        #: Each owner's number, and that number for each block.
+        #: A number for each owner, and the number of each block's owner.
         self._owners: dict[Owner, int] = {}
         self._of_blocks: list[int] = []
         self._header, self._new_shares = np.zeros(0, np.int64), list[float]()
 
     def run(self, thread: Thread, release_others: Callable[[], None]) -> dict[tuple[int, Owner], Cost]:
-        """By site and owner. The other threads are held until this one needs them, so that none runs ahead unseen."""
+        """Log, and return costs by site and owner. Other threads are held until this one waits, so none runs ahead."""
         host = self._host
         self._reuse.distances(np.zeros(0, np.int64))  # Loading Numba must not count against the window.
         self._tracee.write(self._tracee.logging.out.data + SITE, host.pointer())
@@ -47,7 +47,7 @@ class AccessWindow:
                         break
             self._take(bursts.rest_of_log(self._tracee))
         for key, parts in self._bins.items():
-            bins = np.concatenate(parts)  # The first half only fills the history.
+            bins = np.concatenate(parts)  # The first half only warms up the history of lines.
             self._tallies[key].reuse += np.bincount(bins[len(bins) // 2 :], minlength=BINS)
         return self._tallies
 
@@ -62,8 +62,8 @@ class AccessWindow:
         return np.array(self._of_blocks, np.int64)
 
     def _take(self, words: NDArray[np.int64]) -> bool:
-        """Account for a part of the log. Says whether it was mostly work, and not waiting."""
-        words = np.append(self._header, words)  # The first words may belong to the part before's last block.
+        """Account for one part of the log. Returns whether it was mostly work, and not waiting."""
+        words = np.append(self._header, words)  # The first words may belong to the previous part's last block.
         is_header = words >> 56 == HEADER
         if not len(places := np.flatnonzero(is_header)):
             return False

@@ -1,4 +1,4 @@
-"""Lead a stopped thread through a copy of its code for a while, and then put it back in its own."""
+"""A burst: run a stopped thread in an instrumented copy of its code for a while, and then return it to the original."""
 
 import mmap
 import signal
@@ -14,7 +14,7 @@ from tricore_instrumentation.profile.sampling.tracee import CODE_BYTES, KERNEL, 
 from tricore_instrumentation.profile.stored import CLASSES
 from tricore_instrumentation.profile.x86.assembler import SPARE
 from tricore_instrumentation.profile.x86.micro_ops import Mix
-from tricore_instrumentation.profile.x86.thread_translations import CURSOR, MOST_BLOCKS, TARGET, CountingTranslation
+from tricore_instrumentation.profile.x86.thread_translations import CURSOR, MOST_BLOCKS, TARGET, BlockCounter
 from tricore_instrumentation.profile.x86.translation import COUNTERS
 
 _REGISTERS = dict(zip(SPARE, ("rax", "rcx", "rdx", "rbx", "rsi", "rdi"), strict=True))
@@ -22,14 +22,14 @@ _YIELD = 24
 #: System calls that change no code, start no thread, and can be interrupted: read, write, mmap, munmap, brk,
 #: sched_yield, mremap, madvise, getpid, getrusage, futex and clock_gettime.
 _HARMLESS = {0, 1, SYS_MMAP, 11, 12, _YIELD, 25, 28, 39, 98, 202, 228}
-#: A burst lasts so many seconds, or until it has met so many traps. It can be timed if it ran undisturbed for a part.
+#: A burst ends after these seconds or this many traps. It is timed if it ran for this share without a trap.
 _LENGTH, _MOST_TRAPS, _TIMED_SHARE = 4e-4, 24, 0.25
-#: A thread that logs nothing for so many seconds is asleep.
+#: A thread that fills no log in this many seconds is taken to be asleep.
 _TIMEOUT = 0.5
 
 
 class Burst:
-    def __init__(self, tracee: Tracee, thread: Thread, translation: CountingTranslation) -> None:
+    def __init__(self, tracee: Tracee, thread: Thread, translation: BlockCounter) -> None:
         self._tracee, self._thread, self._translation = tracee, thread, translation
         self.registers = thread.registers()
 
@@ -37,7 +37,7 @@ class Burst:
         self.registers.rip = self._translation.copy_of(address)
 
     def run(self, seconds: float) -> int:
-        """Returns why it stopped. After a trap, `registers.rip` is the trap's address."""
+        """Resume the thread, and return why it stopped. After a trap, `registers.rip` is the trap's address."""
         out, written = self._translation.out, self._tracee.written
         self._tracee.write(out.start + written[self._translation], out.code[written[self._translation] :])
         written[self._translation] = len(out.code)
@@ -49,7 +49,7 @@ class Burst:
 
     @property
     def target(self) -> int | None:
-        """Where a trap leads, if only to code that has yet to be copied."""
+        """The address that the current trap leads to, or None if it is not a branch to code that needs copying."""
         if self.registers.rip == self._translation.unknown_target:
             return self._tracee.word(self._translation.out.data + TARGET)
         return self._translation.exits.get(self.registers.rip)
@@ -80,12 +80,12 @@ class Burst:
         return registers
 
     def leave(self) -> None:
-        """An instruction that has faulted will fault again, in its own place."""
+        """Return the thread to the original code, where an instruction that has faulted will fault again."""
         self._thread.set_registers(self._original_registers())
 
 
 @contextmanager
-def _burst(tracee: Tracee, thread: Thread, translation: CountingTranslation) -> Iterator[Burst]:
+def _burst(tracee: Tracee, thread: Thread, translation: BlockCounter) -> Iterator[Burst]:
     burst = Burst(tracee, thread, translation)
     try:
         if burst.has_room:
@@ -100,12 +100,12 @@ class BlockCounts(NamedTuple):
     """How often each block of the counting translation ran."""
     timed: NDArray[np.int64]
     seconds: float
-    """The same in undisturbed stretches alone, and their CPU time."""
+    """`timed` has the counts of the stretches that ran undisturbed, and this is their CPU time."""
     is_waiting: bool
 
 
 def count(tracee: Tracee, thread: Thread) -> BlockCounts:
-    """A short burst. It ends early at a system call, and at code that is counted elsewhere or not at all."""
+    """Count blocks in a short burst. It ends early at a system call, a counted kernel, or a library that waits."""
     translation, is_waiting, seconds = tracee.counting, False, 0.0
     counts, timed = np.zeros((2, len(translation.blocks) + _MOST_TRAPS + 1), np.int64)
     counters = translation.out.data + COUNTERS
@@ -129,13 +129,12 @@ def count(tracee: Tracee, thread: Thread) -> BlockCounts:
     tracee.write(counters, bytes(counts.nbytes))
     known = len(translation.blocks)
     pauses = sum(counts[k] for k in np.flatnonzero(counts) if translation.blocks[k].pauses)
-    return BlockCounts(
-        counts[:known], timed[:known], seconds, (is_waiting and not seconds) or 4 * pauses > counts.sum()
-    )
+    is_waiting = (is_waiting and not seconds) or 4 * pauses > counts.sum()
+    return BlockCounts(counts[:known], timed[:known], seconds, is_waiting)
 
 
 def log(tracee: Tracee, thread: Thread) -> Generator[NDArray[np.int64] | int | None, None, None]:
-    """A long burst, until it is closed. It yields each part of the log; and at a trap, any system call's number."""
+    """Log accesses until closed. Yields each full log, the number of each system call, and None at other traps."""
     translation = tracee.logging
     cursor = translation.out.data + CURSOR
     tracee.write(cursor, tracee.log)
@@ -163,7 +162,7 @@ def rest_of_log(tracee: Tracee) -> NDArray[np.int64]:
     return np.frombuffer(tracee.read(tracee.log, end - tracee.log), np.int64)
 
 
-def mix(translation: CountingTranslation, counts: NDArray[np.int64]) -> Mix:
-    """Of blocks that ran so many times each."""
+def mix(translation: BlockCounter, counts: NDArray[np.int64]) -> Mix:
+    """The micro-operations of a translation's blocks, given how often each ran."""
     ran = np.flatnonzero(counts)
     return np.asarray(counts[ran] @ np.array([translation.blocks[k].mix for k in ran]).reshape(-1, len(CLASSES)))

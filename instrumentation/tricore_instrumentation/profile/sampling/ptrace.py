@@ -32,17 +32,17 @@ class Registers(ctypes.Structure):
 
 
 def cpu_nanoseconds(thread: int) -> int:
-    """Exact for a thread that is not running."""
+    """A thread's CPU time. It is exact only while the thread is not running."""
     return int(Path(f"/proc/{thread}/schedstat").read_bytes().split()[0])
 
 
 def state(thread: int) -> str:
-    """R while it runs or wants to, and Z once it has ended."""
+    """A thread's state in /proc: R while it is runnable, and Z once it has ended."""
     return Path(f"/proc/{thread}/stat").read_text("latin-1").rpartition(") ")[2][:1]
 
 
 class Thread:
-    """From `stop` to `release`, it gets no signals. A thread that has ended raises ProcessLookupError."""
+    """A traced thread. It gets no signals until `release`. Once it has ended, methods raise ProcessLookupError."""
 
     def __init__(self, process: int, number: int) -> None:
         self.process, self.number = process, number
@@ -57,7 +57,7 @@ class Thread:
         return int(result)
 
     def _wait(self, seconds: float = inf) -> int | None:
-        """Why it has stopped, or None if it has not. It polls, since the end of a main thread is reported late."""
+        """Return why the thread stopped, or None on timeout. It polls, as a main thread's end is reported late."""
         start, looking = monotonic(), os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT | _ALL_CHILDREN
         while not (event := os.waitid(os.P_PID, self.number, looking)):
             if (waited := monotonic() - start) > seconds:
@@ -69,7 +69,7 @@ class Thread:
             raise ProcessLookupError(self.number)
         status = os.waitpid(self.number, _ALL_CHILDREN)[1]
         why = INTERRUPTED if status >> 16 else os.WSTOPSIG(status)
-        if why and not (self._has_run and why in FAULTS):  # It is the program's own.
+        if why and not (self._has_run and why in FAULTS):  # The signal is the program's, so deliver it on release.
             self._pending = why
         return why
 
@@ -95,7 +95,7 @@ class Thread:
         return any(struct.unpack_from("i", signals, _SIGINFO_BYTES * k)[0] in FAULTS for k in range(count))
 
     def run(self, seconds: float, request: int = _CONTINUE) -> int:
-        """Returns the signal that stopped it, which it will not get if that is a fault; or INTERRUPTED."""
+        """Resume the thread. Returns the signal that stopped it, or INTERRUPTED. A fault is not delivered to it."""
         if self._mask is None:
             self._request(_GET_MASK, 8, ctypes.byref(mask := ctypes.c_uint64()))
             self._mask = mask
@@ -115,7 +115,7 @@ class Thread:
         return why or INTERRUPTED
 
     def call(self, instruction: int, number: int, *arguments: int) -> int:
-        """Have it make a system call, by way of the SYSCALL instruction at an address."""
+        """Make the thread issue a system call, using the SYSCALL instruction at the address `instruction`."""
         before, during = self.registers(), self.registers()
         during.rip, during.rax = instruction, number
         for name, value in zip(("rdi", "rsi", "rdx", "r10", "r8", "r9"), arguments, strict=False):
@@ -128,7 +128,7 @@ class Thread:
         return result
 
     def release(self, is_our_child: bool) -> None:
-        """Release a process's main thread last. The exit status of our own child is left for whoever started it."""
+        """Detach. Release a process's main thread last. Our child's exit status is left for the runner to collect."""
         try:
             if self._mask is not None:
                 self._request(_SET_MASK, 8, ctypes.byref(self._mask))

@@ -15,13 +15,14 @@ _GROUP = (1 << _BITS) - 1
 
 @numba.njit(nogil=True)
 def _advance(lines: Any, start: int, end: int, table: Any, latest: Any, distances: Any) -> None:  # pragma: no cover
-    """`latest[0, t]` is 1 while access t is the latest of its line, and each further row sums groups of the one before.
+    """Find distances by a tree of sums: `latest[0, t]` is 1 while access t is the latest to its line.
 
-    `table` holds each line's latest access, plus one. A page's lines lie together in it, as they are used together.
+    Each further row sums groups of the row before. `table` is a hash table of each line's latest access, plus one.
     """
     mask = len(table) - 1
     for now in range(start, end):
         line = lines[now]
+        # A page's lines get neighbouring slots, since they are used together.
         slot = (((line >> _BITS) * 0x1E3779B97F4A7C15 >> 30 << _BITS) + (line & _GROUP)) & mask
         while table[slot] and lines[table[slot] - 1] != line:
             slot = (slot + _GROUP + 2) & mask
@@ -43,7 +44,7 @@ def _advance(lines: Any, start: int, end: int, table: Any, latest: Any, distance
 
 
 class ReuseDistances:
-    """Takes up to `capacity` accesses, a part at a time."""
+    """Finds the distances in a stream of up to `capacity` accesses, which arrive a part at a time."""
 
     def __init__(self, capacity: int) -> None:
         self._lines, self._latest = np.zeros(capacity, np.int64), np.zeros((_LEVELS, capacity), np.int32)

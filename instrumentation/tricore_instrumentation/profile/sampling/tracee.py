@@ -14,12 +14,7 @@ from tricore_instrumentation.profile.sampling import ptrace
 from tricore_instrumentation.profile.sampling.ptrace import Thread
 from tricore_instrumentation.profile.x86.counted_kernels import MAPPING
 from tricore_instrumentation.profile.x86.elf import binary
-from tricore_instrumentation.profile.x86.thread_translations import (
-    DATA_BYTES,
-    SITE,
-    CountingTranslation,
-    LoggingTranslation,
-)
+from tricore_instrumentation.profile.x86.thread_translations import DATA_BYTES, SITE, AccessLogger, BlockCounter
 from tricore_instrumentation.profile.x86.translation import PAGE
 
 CODE_BYTES, LOG_BYTES = 64 << 20, 8 << 20
@@ -29,9 +24,9 @@ LOW_HALF = (1 << 32) - 1
 
 NATIVE, MATHS, INTERPRETER = "native", "maths", "interpreter"
 KERNEL, WAITING, SETUP = "kernel", "waiting", "setup"
-#: The parts that bursts count.
+#: The kinds of code that bursts count.
 SAMPLED = NATIVE, MATHS, INTERPRETER
-#: What code is, by the name of its file. MPI and OpenMP poll, so their instructions would only measure the waiting.
+#: The kind of code, by its file's name. MPI and OpenMP poll, so their instructions would only measure waiting.
 _PARTS = {
     KERNEL: rf"memfd:{MAPPING}",
     WAITING: r"lib(mpi|pmi|open-pal|open-rte|fabric|uc[mpst]|psm|[gi]?omp|tbb)|mca_|(ompi_)?mpiexec|hydra",
@@ -47,11 +42,11 @@ def part_of(file: str) -> str:
 
 
 class Owner(NamedTuple):
-    """What some code belongs to."""
+    """The kind of code at an address, and the kernel or function that it belongs to."""
 
     part: str
     name: str
-    """A kernel's number, or a function of a program that has no regions."""
+    """A kernel's number, or a function's name in a program that has no regions."""
 
 
 class _Mapping(NamedTuple):
@@ -63,14 +58,14 @@ class _Mapping(NamedTuple):
 
 class Tracee:
     def __init__(self, number: int, words: int | None, names_functions: bool) -> None:
-        """`words` is the address of its agent's, if it has one."""
+        """`number` is the process id, and `words` is the address of its agent's shared array, if it has one."""
         self.number, self._words, self._names_functions = number, words, names_functions
         self._sites: dict[int, int] = {}
         self._site_count = 0
         self._memory = os.open(f"/proc/{number}/mem", os.O_RDWR)
         self._mappings: list[_Mapping] = []
         self._owners: dict[int, Owner] = {}
-        #: The pages that code has been copied from, as they were.
+        #: The contents of the pages that code was copied from, to detect when that code changes.
         self._sources: dict[int, bytes] = {}
         self._area = 0
 
@@ -98,11 +93,11 @@ class Tracee:
         return self.word((self._words or 0) + 8 * word)
 
     def pointer(self) -> int:
-        """Stands for the site that the main thread is in. It is the low half of the site's address."""
+        """The low half of the address of the site that the main thread is in, which identifies that site."""
         return self.word(self._agents(agent.POINTER)) & LOW_HALF if self._words else 0
 
     def site(self, pointer: int) -> int:
-        """Its number, or -1 if it is outside the scope. A program without an agent is all one site."""
+        """The site's number, or -1 if it is outside the scope. A program without an agent has only site 0."""
         if self._words and pointer not in self._sites and (count := self._agents(agent.COUNT)) > self._site_count:
             addresses = memoryview(self.read(self._words + 8 * agent.SITES, 8 * count)).cast("Q")
             self._sites, self._site_count = {at & LOW_HALF: k for k, at in enumerate(addresses) if at}, count
@@ -121,7 +116,7 @@ class Tracee:
         return question
 
     def _code(self, address: int, size: int) -> bytes:
-        """As much as can be read and run."""
+        """Read up to `size` bytes of code, as far as the executable mapping goes."""
         first, code, end = address - address % PAGE, b"", self._mapping(address).end
         for page in range(first, min(address + size, end), PAGE):
             with suppress(OSError, OverflowError):
@@ -150,13 +145,13 @@ class Tracee:
 
     @cached_property
     def can_be_steered(self) -> bool:
-        """A shadow stack would take a copied return for an attack, and 32-bit code is not understood."""
+        """Whether bursts are safe. A shadow stack would reject a copied return, and 32-bit code is not decoded."""
         has_shadow = re.search(r"Thread_features:.*shstk", Path(f"/proc/{self.number}/status").read_text("latin-1"))
         with Path(f"/proc/{self.number}/exe").open("rb") as program:
             return not has_shadow and program.read(5) == b"\x7fELF\x02"
 
     def prepare(self, thread: Thread) -> None:
-        """Make room in the process for copies; or forget them if the code that they were made from has changed."""
+        """Map memory for the copies in the process, or discard the copies if the original code has changed."""
         if self._area and all(map(self._is_unchanged, self._sources)):
             return
         self._mappings, self._owners, self._sources = [], {}, {}
@@ -173,9 +168,9 @@ class Tracee:
         second = self._area + DATA_BYTES + CODE_BYTES
         self.log = self._area + _AREA_BYTES - LOG_BYTES
         site = self._agents(agent.POINTER) if self._words else second + SITE
-        self.counting = CountingTranslation(self._code, self._area)
-        self.logging = LoggingTranslation(self._code, second, site, lambda at: MAPPING in self._mapping(at, False).path)
-        #: How much of each translation's code the process has.
+        self.counting = BlockCounter(self._code, self._area)
+        self.logging = AccessLogger(self._code, second, site, lambda at: MAPPING in self._mapping(at, False).path)
+        #: How many bytes of each translation's code have been written into the process.
         self.written = {self.counting: 0, self.logging: 0}
 
     def _is_unchanged(self, page: int) -> bool:

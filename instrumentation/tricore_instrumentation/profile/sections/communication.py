@@ -17,9 +17,9 @@ _SIZES = 64
 
 
 def flows(operation: str, rows: Table, is_scorep: bool) -> Integers:
-    """The bytes [sender][receiver] of operations of one kind and size. `rows` is [operation][member, in order].
+    """The bytes [sender][receiver] of collectives of one kind and size. `rows` is indexed [operation][member].
 
-    Score-P multiplies a rank's buffer by the number of ranks that it goes to. tricore does not.
+    Score-P multiplies a rank's buffer by the number of ranks that it goes to, and tricore's recorder does not.
     """
     size = rows.shape[1]
     sent, received = rows["bytes_sent"][:, :, None].astype(float), rows["bytes_received"][:, None, :].astype(float)
@@ -55,8 +55,8 @@ class Traffic:
         self._add("point_to_point", wanted["sender"], wanted["receiver"], wanted["bytes"])
 
         ends = np.array([site.name != "end of the program" for site in record.sites])  # The recorder's own barrier.
-        is_chosen = _chosen(record.collectives, scope & ends)
-        self._rows, self._instances = record.collectives[is_chosen], instances(record)[is_chosen]
+        mask = _chosen(record.collectives, scope & ends)
+        self._rows, self._instances = record.collectives[mask], instances(record)[mask]
         #: For each row, the bytes that its rank sends to others.
         self._sent = np.zeros(len(self._rows), np.int64)
         members = np.bincount(self._instances)[self._instances]
@@ -81,8 +81,8 @@ class Traffic:
             self._add("collective", rows["rank"][which, sender], rows["rank"][which, receiver], amounts[amounts != 0])
 
     def split(self, sites: Sites) -> dict[str, Any]:
-        """Seconds are from each operation's start to its end, summed over the ranks."""
-        messages, is_chosen = self._messages[_chosen(self._messages, sites)], _chosen(self._rows, sites)
+        """Totals for point-to-point and collective traffic. Seconds run from start to end, summed over the ranks."""
+        messages, mask = self._messages[_chosen(self._messages, sites)], _chosen(self._rows, sites)
 
         def totals(count: int, size: Integers, rows: Table) -> dict[str, float]:
             seconds = int(np.maximum(rows["end"] - rows["start"], 0).sum()) / 1e9
@@ -90,17 +90,15 @@ class Traffic:
 
         return {
             "point_to_point": totals(len(messages), messages["bytes"], messages),
-            "collective": totals(
-                len(np.unique(self._instances[is_chosen])), self._sent[is_chosen], self._rows[is_chosen]
-            ),
+            "collective": totals(len(np.unique(self._instances[mask])), self._sent[mask], self._rows[mask]),
         }
 
     def describe(self, method: str) -> dict[str, Any]:
         operations = [
             {
                 "operation": self._record.texts[operation],
-                "count": len(np.unique(self._instances[is_chosen := self._rows["operation"] == operation])),
-                "bytes": int(self._sent[is_chosen].sum()),
+                "count": len(np.unique(self._instances[mask := self._rows["operation"] == operation])),
+                "bytes": int(self._sent[mask].sum()),
             }
             for operation in np.unique(self._rows["operation"])
         ]

@@ -1,4 +1,4 @@
-"""A profile's figures of memory."""
+"""The memory section of a profile: reuse distances, footprint and bandwidth."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from tricore_instrumentation.profile.sampling.reuse_distances import LINE_BYTES
 from tricore_instrumentation.profile.stored import MEASURED, MODELLED, UNAVAILABLE
 
 _NO_WINDOW = "no window of its accesses was logged"
-#: So few logged accesses are only the edge of a window.
+#: Code with fewer logged accesses was only at the edge of a window, and is not representative.
 _FEWEST = 2000
 
 
@@ -23,7 +23,7 @@ def _logged(costs: Sequence[Cost]) -> list[Cost]:
 
 
 def reuse(costs: Sequence[Cost]) -> dict[str, Any]:
-    """Each piece weighs as much as it has accesses in the whole run, however many of them were logged."""
+    """The histogram of distances. Each part is weighted by its accesses in the whole run, and not by those logged."""
     logged = _logged(costs)
     weight, total = sum(cost.accesses for cost in logged), sum(cost.reuse.sum() for cost in logged)
     shares = sum((cost.reuse / cost.reuse.sum() * cost.accesses / weight for cost in logged), np.zeros(BINS))
@@ -55,7 +55,7 @@ def footprint(costs: Sequence[Cost]) -> dict[str, Any]:
 def bandwidth(
     costs: Sequence[Cost], curve: list[dict[str, float]], seconds: float, cache: int | None, moved: float
 ) -> dict[str, Any]:
-    """`cache` is the size of a core's second level, and `moved` the bytes that the compiler expects kernels to move."""
+    """Model the bandwidth. `cache` is a core's L2 size, and `moved` is the compiler's count of the kernels' bytes."""
     if curve and cache and seconds:
         rate = [curve[0], *(point for point in curve if point["bytes"] <= cache)][-1]["rate"]
         method = f"accesses a second × their miss rate in a core's own {cache >> 10} KiB × {LINE_BYTES} B"

@@ -22,11 +22,11 @@ class Region(NamedTuple):
     moved: float
     """The bytes that the compiler expects its kernels to move."""
     sites: Sites | None
-    """Those of the record that lie in it."""
+    """The record's sites that lie in this region."""
 
 
 def _sites_in(record: Record, scope: str | None) -> Sites:
-    """The sites in the regions of that name, or everywhere; but none of set-up."""
+    """Select the sites inside the regions named `scope`, or all sites if it is None. Set-up is always left out."""
     named = np.array([scope in (None, *site.path) for site in record.sites])
     if not named.any():
         names = sorted({site.name for site in record.sites[1:] if site.kind == "region"})
@@ -38,7 +38,7 @@ def _sites_in(record: Record, scope: str | None) -> Sites:
 
 
 def of_record(record: Record, name: str | None) -> list[Region]:
-    """The first is the whole scope. Seconds are those of the mean rank."""
+    """The regions of a record, starting with the whole scope. Seconds are means over the ranks."""
     scope = _sites_in(record, name)
     seconds = np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)
     is_kernel = np.array([site.kind == "compute" for site in record.sites])
@@ -57,7 +57,7 @@ def of_record(record: Record, name: str | None) -> list[Region]:
 
 
 def of_functions(table: CostTable, seconds: float, trace: Record | None) -> list[Region]:
-    """The first is the whole run. A function has its share of the sampled time, and what a trace shows inside it."""
+    """The whole run, and then each function, with its share of the sampled time and its sites in any trace."""
     total = sum(cost.seconds for cost in table.values())
     found = [Region((), "region", seconds, 0, _sites_in(trace, None) if trace else None)]
     for (path, _), cost in table.items():

@@ -1,4 +1,4 @@
-"""What a program's source says of it: languages, size, complexity and parallel models."""
+"""The source section of a profile: languages, size, complexity and parallel models."""
 
 import os
 import re
@@ -12,7 +12,7 @@ import webencodings
 
 from tricore_instrumentation.profile.stored import MEASURED, UNAVAILABLE
 
-#: Each language's endings. lizard reads a file as it would one with the first.
+#: Each language's file suffixes. lizard chooses its parser by the first.
 _ENDINGS = {
     "Python": ".py",
     "C": ".c .h",
@@ -21,7 +21,7 @@ _ENDINGS = {
     "Fortran": ".f90 .f95 .f03 .f08 .f .for .f77 .ftn",
 }
 _LANGUAGES = {ending: language for language, endings in _ENDINGS.items() for ending in endings.split()}
-#: Comments and strings, in which a model's name means nothing. Fortran's directives look like comments.
+#: Comments and strings are removed before the search for parallel models. Fortran's `!$` directives are kept.
 _PROSE = {
     "Python": r'''(?s:""".*?"""|\'\'\'.*?\'\'\')|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*''',
     "Fortran": r""""[^"\n]*"|'[^'\n]*'|!(?!\$).*""",
@@ -53,7 +53,7 @@ def _language(file: Path) -> str | None:
 
 
 def _files(place: Path) -> Iterator[Path]:
-    """Hidden folders and Python environments hold other people's code."""
+    """All files at a path, except in hidden folders and Python environments, which hold other people's code."""
     if place.is_file():
         yield place
     for folder, folders, names in os.walk(place):
@@ -67,7 +67,7 @@ def _text(file: Path) -> str:
 
 
 def describe(places: Sequence[Path], method: str) -> dict[str, Any]:
-    """Of files, and of all files in folders. Lines are those with code on them."""
+    """Describe the source in some files and folders. Only lines with code on them are counted."""
     found = {file.resolve() for place in places for file in _files(place)}
     files = sorted(file for file in found if _language(file) and os.access(file, os.R_OK))
     languages, models, functions = defaultdict[str, Counter[str]](Counter), set[str](), []

@@ -20,7 +20,7 @@ def _read(path: Path) -> str:
 
 
 def hardware(devices: Path = Path("/sys/devices/system")) -> dict[str, Any]:
-    """The caches are those that the first CPU uses."""
+    """Read the topology, and the first CPU's caches, from sysfs."""
     cpus = sorted(path.parent for path in devices.glob("cpu/cpu[0-9]*/topology"))
     caches = [
         {
@@ -45,7 +45,7 @@ def hardware(devices: Path = Path("/sys/devices/system")) -> dict[str, Any]:
 
 
 def gpus() -> list[dict[str, Any]]:
-    """NVIDIA's."""
+    """List NVIDIA's GPUs, if nvidia-smi is there and works."""
     query, lines = ("nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader,nounits"), []
     with suppress(OSError, subprocess.SubprocessError):
         output = subprocess.check_output(query, stdin=DEVNULL, stderr=DEVNULL, text=True, timeout=20)

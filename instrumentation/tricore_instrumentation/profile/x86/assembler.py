@@ -1,4 +1,4 @@
-"""Write x86-64 code that stands in for a program's own, and remember the way back from every point of it."""
+"""Emit the x86-64 code of an instrumented copy, and record how to return to the original from each instruction."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +8,12 @@ from iced_x86 import Code, Encoder, Instruction, MemoryOperand, Register, Regist
 
 from tricore_instrumentation.profile.x86.micro_ops import details
 
-#: The registers that may be borrowed. At the start of the data, each has a word in which its value waits.
+#: The registers that instrumentation may borrow. Each has a save slot at the start of the data area.
 SPARE = (Register.RAX, Register.RCX, Register.RDX, Register.RBX, Register.RSI, Register.RDI)
 
 
 class Origin(NamedTuple):
-    """How to go on in the program's own code: give back the borrowed registers, and jump."""
+    """How to resume in the original code: restore the borrowed registers, and jump to `address`."""
 
     address: int | None
     """None while the target of an indirect branch is being looked up."""
@@ -25,12 +25,12 @@ def at(base: Any, offset: int = 0) -> MemoryOperand:
 
 
 class Assembler:
-    """Code from the address `start` on, whose own variables lie at `data`. Nothing that it adds changes the flags."""
+    """Emits code from the address `start` on, with its variables at `data`. Its helpers never change the flags."""
 
     def __init__(self, data: int, start: int) -> None:
         self.data, self.start, self.code = data, start, bytearray()
         self.origins: dict[int, Origin] = {}
-        #: The first of the program's instructions that has not taken effect, at the point being written.
+        #: The address of the first original instruction that has not yet taken effect at the point being emitted.
         self.due: int | None = None
         self.borrowed: tuple[Any, ...] = ()
         self._encoder = Encoder(64)
@@ -82,7 +82,7 @@ class Assembler:
         self.give_back()
 
     def copy(self, instruction: Instruction, code: bytes) -> None:
-        """One of the program's instructions that does not branch. What it addresses from its own place is too far."""
+        """Copy an instruction that does not branch. A RIP-relative operand is out of reach, and so uses a register."""
         if not instruction.is_ip_rel_memory_operand:
             self.add(code)
             return

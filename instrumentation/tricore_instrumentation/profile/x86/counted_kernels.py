@@ -17,7 +17,7 @@ from tricore_instrumentation.profile.x86.assembler import at
 from tricore_instrumentation.profile.x86.micro_ops import Mix
 from tricore_instrumentation.profile.x86.translation import COUNTERS, PAGE, Translation
 
-#: The memory that holds the copies has this name and a number, by which the sampler knows it.
+#: The mapping that holds the copies has this name and a number, by which the sampler recognises it.
 MAPPING = "tricore-kernel-"
 _TAKEN, _MOST_BLOCKS = 1024, 4096
 _DATA_BYTES, _CODE_BYTES = COUNTERS + 8 * _MOST_BLOCKS, 4 << 20
@@ -29,7 +29,7 @@ class Uncountable(Exception):
 
 
 class _Routine(Translation):
-    """What it calls, such as the C library's `exp`, runs as it is."""
+    """A translation of one whole routine. The functions that it calls, such as libm's `exp`, run unchanged."""
 
     def __init__(self, address: int) -> None:
         with open("/proc/self/mem", "rb", buffering=0) as memory:  # noqa: PTH123
@@ -64,7 +64,7 @@ class _Routine(Translation):
 
 
 class CountedRoutine:
-    """Call `address` in place of the routine. It must not call itself."""
+    """A counting copy of a routine that is not recursive. Call `address` in place of the original."""
 
     def __init__(self, address: int, number: int) -> None:
         routine, self._copies = _Routine(address), os.cpu_count() or 1
@@ -80,6 +80,6 @@ class CountedRoutine:
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory)) + _DATA_BYTES
 
     def mix(self) -> Mix:
-        """Of all calls so far."""
+        """The micro-operations of all calls so far."""
         counts = np.ndarray((self._copies, len(self._mixes)), np.int64, self._memory, COUNTERS, (_STRIDE, 8))
         return np.asarray(counts.sum(axis=0) @ self._mixes)

@@ -1,4 +1,4 @@
-"""What an executable or a library says of itself: its functions, its code, and its source files."""
+"""Read the functions, machine code and source files' names from an ELF executable or library."""
 
 import ctypes
 from contextlib import suppress
@@ -24,7 +24,7 @@ def _demangled(name: bytes) -> str:
 
 
 class Binary:
-    """Addresses are those in the file. One that cannot be read has no functions, code or sources."""
+    """An ELF file, with its own virtual addresses. A file that cannot be read has no functions, code or sources."""
 
     def __init__(self, path: str) -> None:
         self._name, self._segments, self._names = Path(path).name, list[Any](), b""
@@ -48,7 +48,7 @@ class Binary:
         return next((self._content[start : start + size] for start in starts), b"")
 
     def function(self, address: int) -> str:
-        """Code without a symbol goes by the file's name."""
+        """The name of the function at an address, or the file's name if it has no symbol there."""
         if row := int(np.searchsorted(self._functions["f4"], np.uint64(address), "right")):
             name, *_, start, size = self._functions[row - 1].item()
             if address < start + size:

@@ -52,28 +52,21 @@ def _class_of(mnemonic: int) -> str:
 
 
 def _clears_a_vector(instruction: Instruction) -> bool:
-    """An exclusive or of a register with itself is how a zero is moved into it."""
+    """Whether this is the XOR of a register with itself, which only moves a zero into it."""
     last = instruction.op_count - 1
-    return (
-        "XOR" in _NAMES[instruction.mnemonic]
-        and instruction.op_kind(last) == OpKind.REGISTER
-        and instruction.op_register(last) == instruction.op_register(last - 1)
-    )
+    is_xor = "XOR" in _NAMES[instruction.mnemonic] and instruction.op_kind(last) == OpKind.REGISTER
+    return is_xor and instruction.op_register(last) == instruction.op_register(last - 1)
 
 
 def _transfers(instruction: Instruction, memory: UsedMemory) -> list[str]:
-    is_vector = (
-        MemorySizeExt.size(memory.memory_size) >= _SHORTEST_VECTOR
-        or memory.vsib_size
-        or instruction.is_broadcast
-        or "BROADCAST" in _NAMES[instruction.mnemonic]
-    )
+    is_broadcast = instruction.is_broadcast or "BROADCAST" in _NAMES[instruction.mnemonic]
+    is_vector = MemorySizeExt.size(memory.memory_size) >= _SHORTEST_VECTOR or memory.vsib_size or is_broadcast
     is_both = memory.access in (OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
     return ["MemSIMD" if is_vector else "MemOps"] * (1 + is_both)
 
 
 def operations(instruction: Instruction) -> list[str]:
-    """The classes of its micro-operations: one for each load and each store, and one for what else it does."""
+    """The classes of an instruction's micro-operations: one for each load and store, and one for its other work."""
     transfers = [name for memory in details(instruction).used_memory() for name in _transfers(instruction, memory)]
     name = _class_of(instruction.mnemonic)
     if instruction.has_lock_prefix or instruction.mnemonic == Mnemonic.SYSCALL:

@@ -14,19 +14,19 @@ from tricore_instrumentation.profile.x86.translation import COUNTERS, TRAP, Tran
 
 RAX, RCX, RSP = Register.RAX, Register.RCX, Register.RSP
 MOST_BLOCKS = 1 << 17
-#: Variables: an indirect branch's target, and its copy; where the log ends; and the site, if no agent gives it.
+#: Offsets of variables: an indirect branch's target, that target's copy, the log's end, and the site if no agent.
 TARGET, _FOUND, CURSOR, SITE = range(64, 96, 8)
-#: For the low 16 bits of a target: the target negated, and its copy.
+#: The table for indirect branches. It maps the low 16 bits of a target to the negated target and to its copy.
 _TABLE = COUNTERS + 8 * MOST_BLOCKS
 DATA_BYTES = _TABLE + (16 << 16)
 #: The top byte of a word in the log that starts a block. No address has it.
 HEADER = 0x40
 
 
-class CountingTranslation(Translation):
+class BlockCounter(Translation):
     def __init__(self, read: Callable[[int, int], bytes], data: int) -> None:
         super().__init__(read, data, data + DATA_BYTES)
-        #: Traps that stand before a system call, which follows them.
+        #: The addresses of the traps that precede system calls.
         self.system_calls: set[int] = set()
         self._look_up()
 
@@ -50,7 +50,7 @@ class CountingTranslation(Translation):
         out.add(Instruction.create_mem(Code.JMP_RM64, out.variable(_FOUND)))
 
     def entry(self, target: int) -> tuple[int, bytes]:
-        """Where in the table to write what, so that indirect branches find a target."""
+        """The address and the bytes of the table entry by which indirect branches find a target's copy."""
         return self.out.data + _TABLE + 16 * (target & 0xFFFF), struct.pack("qQ", -target, self.copy_of(target))
 
     def _transfer(self, instruction: Instruction) -> None:
@@ -97,7 +97,7 @@ class CountingTranslation(Translation):
         out.borrowed = ()
 
 
-class LoggingTranslation(CountingTranslation):
+class AccessLogger(BlockCounter):
     """A block logs a header, with its number and the 32 bits at `site`, and then the address of each access.
 
     The log ends at a page that cannot be written, so a full log stops the thread at one of the `appends`.

@@ -32,12 +32,12 @@ class Block(NamedTuple):
 
 
 class Translation:
-    """What happens at calls, returns and the like is left to subclasses."""
+    """Copies straight-line code and direct branches. Subclasses handle calls and returns, in `_transfer`."""
 
     def __init__(self, read: Callable[[int, int], bytes], data: int, start: int) -> None:
         self.out, self._read = Assembler(data, start), read
         self.blocks: list[Block] = []
-        #: For each block's address, that of its copy; and for each exit that is still a trap, its target.
+        #: `copies` maps each block's address to its copy's. `exits` maps each exit that is still a trap to its target.
         self.copies: dict[int, int] = {}
         self.exits: dict[int, int] = {}
 
@@ -76,7 +76,7 @@ class Translation:
         self._end(instructions[-1])
 
     def _observe(self, instruction: Instruction, counts: bool) -> None:
-        """What is added before each instruction. Before one in each block, the block is counted."""
+        """Emit the instrumentation before an instruction. `counts` is True for one instruction in each block."""
         if not counts:
             return
         out, counter = self.out, self.out.variable(COUNTERS + 8 * (len(self.blocks) - 1))
@@ -103,7 +103,7 @@ class Translation:
         if is_direct := target in self.copies and branch.is_jcc_short_or_near:
             moved.as_near_branch()
             moved.near_branch64 = self.copies[target]
-        else:  # It jumps over the exit for the other way.
+        else:  # The taken branch skips the fall-through exit, and lands on the exit to its target.
             moved.as_short_branch()
             moved.near_branch64 = out.here
             moved.near_branch64 += len(out.encoded(moved, out.here)) + _JUMP_BYTES
