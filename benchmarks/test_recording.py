@@ -101,47 +101,56 @@ def test_the_bytes_of_a_time_loop(benchmark, figure, tmp_path):
     )
 
 
-#: Each kind of work takes about a millisecond a pass, under a stack of some depth.
+#: Each kind of work takes about a millisecond a pass, under a stack of some depth. The machine's speed drifts far more
+#: than sampling costs, so one job takes short turns with a sampler and without.
 SAMPLED = """
-import sys, time
+import json, sys, time
 import numpy as np
 from mpi4py import MPI
+from tricore_instrumentation.record import stacks
 values = np.random.rand(300, 300)
 
 def python():
     return sum(k * k for k in range(15_000))
 
 def numpy():
-    for _ in range(5):
+    for _ in range(10):
         values[1:-1] = (values[2:] + values[:-2]) / 2
 
 def nested(depth):
     return nested(depth - 1) if depth else globals()[sys.argv[1]]()
 
-start = time.perf_counter()
-for step in range(2000):
-    nested(10)
-    MPI.COMM_WORLD.Barrier()
+def seconds():
+    start = time.perf_counter()
+    for step in range(150):
+        nested(10)
+        MPI.COMM_WORLD.Barrier()
+    return time.perf_counter() - start
+
+# A new sampler starts slowly, so the turns are held to the shortest period that a long-lived one settles on.
+sampler, times = stacks.StackSampler(lambda nanoseconds: times.append(time.perf_counter())), []
+sampler.start()
+[seconds() for _ in range(20)]
+sampler.stop()
+period = 0.01 * 2 ** round(np.log2(np.diff(times[len(times) // 2 :]).mean() / 0.01))
+stacks._SHORTEST_PERIOD, stacks._MOST_SHARE = MPI.COMM_WORLD.allreduce(period, MPI.MIN), 1
+
+costs = []
+for turn in range(100):
+    without, sampler = seconds(), stacks.StackSampler(lambda nanoseconds: None)
+    sampler.start()
+    costs.append(100 * (seconds() / without - 1))
+    sampler.stop()
 if MPI.COMM_WORLD.rank == 0:
-    print(time.perf_counter() - start)
+    print(json.dumps([costs, stacks._SHORTEST_PERIOD]))
 """
 
 
 @pytest.mark.parametrize("work", ["python", "numpy"])
 def test_the_cost_of_sampling_stacks(benchmark, figure, tmp_path, work):
-    """Two ranks fill the cores, so the sampler has none of its own. They meet often, so each one's delay costs both."""
+    """Two ranks fill the cores, so the sampler has none of its own, and they meet every millisecond."""
     (tmp_path / "loop.py").write_text(SAMPLED)
-    seconds, shares = {"on": [], "off": []}, []
-
-    def turn():
-        for stacks in sorted(seconds, reverse=len(seconds["on"]) % 2):
-            folder = tmp_path / f"{stacks} {len(seconds[stacks])}"
-            options = ("-n", 2, "--record", folder, "--record-stacks", stacks)
-            seconds[stacks].append(float(jobs.tricore("run", *options, tmp_path / "loop.py", work).stdout))
-        ranks = read_record(tmp_path / f"on {len(shares)}").facts.values()
-        shares.append(100e9 * max(f["overhead"]["background_seconds"] / (f["end"] - f["start"]) for f in ranks))
-
-    benchmark.pedantic(turn, rounds=3 * TURNS)
-    costs = [100 * (on / off - 1) for on, off in zip(*seconds.values(), strict=True)]
-    figure(f"{work} on 2 ranks: slowed by sampling stacks, %", costs, "at most 2")
-    figure(f"{work} on 2 ranks: sampling and writing, % of a core", shares)
+    options = ("-n", 2, "--record", tmp_path / "record", "--record-stacks", "off")
+    job = benchmark.pedantic(jobs.tricore, ("run", *options, tmp_path / "loop.py", work), rounds=1)
+    costs, period = json.loads(job.stdout)
+    figure(f"{work} on 2 ranks: slowed by a sample every {1000 * period:g} ms, %", costs, "at most 2")

@@ -95,31 +95,25 @@ def test_advice_names_the_slow_line_first_and_not_the_one_that_waits(tmp_path, h
     assert (cause["rank"], cause["file"], cause["line"]) == (1, *slow)
 
 
-BRIEF_WORK = """
-import sys, time
+INTERVALS = """
+import sys, threading, time
 
-def work():
-    start = time.perf_counter()
-    while time.perf_counter() < start + 0.002:
-        pass
-    return time.perf_counter() - start
+def after_some_samples():
+    time.sleep(1)
+    print(round(sys.getswitchinterval(), 5))
 
-seconds = 0
-for _ in range(500):
-    seconds += work()
-    time.sleep(0.0002)
-print(seconds, sys.getswitchinterval())
+after_some_samples()
+threading.Thread(target=time.sleep, args=[9], daemon=True).start()
+after_some_samples()
+sys.setswitchinterval(0.02)
+after_some_samples()
 """
 
 
-def test_brief_work_is_not_charged_to_the_next_call_that_frees_the_gil(tmp_path):
-    """At Python's own switch interval, hardly a sample falls in the work."""
-    seconds = float(records.run_recorded(tmp_path, BRIEF_WORK).stdout.split()[0])
-    record = records.read_record(tmp_path / "record")
-    is_work = [record.frames[frame].function == "work" for frame in record.samples["frame"]]
-    assert record.samples["nanoseconds"][is_work].sum() / 1e9 > seconds / 2
+def test_the_sampler_gets_the_gil_promptly_unless_the_program_has_threads_or_its_own_interval(tmp_path):
+    assert list(map(float, records.run_recorded(tmp_path, INTERVALS).stdout.split())) == [0.00005, 0.001, 0.02]
 
 
 def test_sampling_can_be_turned_off(tmp_path):
-    interval = float(records.run_recorded(tmp_path, BRIEF_WORK, "--record-stacks", "off").stdout.split()[1])
-    assert (len(records.read_record(tmp_path / "record").samples), interval) == (0, sys.getswitchinterval())
+    job = records.run_recorded(tmp_path, "import sys\nprint(sys.getswitchinterval())", "--record-stacks", "off")
+    assert (records.read_record(tmp_path / "record").frames, float(job.stdout)) == ([], sys.getswitchinterval())

@@ -11,15 +11,16 @@ have reached its next MPI call, and all its samples would land there. So the int
 import dis
 import json
 import os
-import random
 import sys
 import sysconfig
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from time import perf_counter_ns, thread_time_ns
+from math import ceil, log2
+from time import perf_counter_ns, thread_time_ns, time
 from types import CodeType, FrameType
 from typing import Literal, NamedTuple
+from zlib import crc32
 
 from tricore_instrumentation import background
 from tricore_instrumentation.record import timeline
@@ -27,7 +28,7 @@ from tricore_instrumentation.record.sites import MOST_SITES, Site, here
 from tricore_instrumentation.record.timeline import Mark
 
 #: In seconds. Samples come less often where they would take more than this share of the time, or as a run grows long.
-_PERIOD, _MOST_SHARE, _MOST_SAMPLES = 0.01, 0.01, 30_000
+_SHORTEST_PERIOD, _MOST_SHARE, _MOST_SAMPLES = 0.01, 0.0075, 30_000
 #: The switch interval. Threads of the program's own would lose time by switching as often as the sampler would like.
 _SWITCH_ALONE, _SWITCH_AMONG_THREADS = 0.00005, 0.001
 #: Frames in one stack, counted from the outermost; and different ones in a rank's record.
@@ -58,6 +59,16 @@ def _described(frame: FrameType) -> _Function:
     is_programs = package in ("__main__", "tricore_apps", str(sys.modules["__main__"].__package__).partition(".")[0])
     is_installed = "site-packages" in file or "dist-packages" in file or file.startswith(_LIBRARY_FOLDERS)
     return _Function(name, "library" if is_installed and not is_programs else "own", code)
+
+
+def _until_next_sample(period: float) -> float:
+    """The seconds until an instant in the next period of the wall clock.
+
+    The instant is pseudo-random, so that the samples do not fall in step with a loop. It is the same on all ranks,
+    because ranks that wait for each other would otherwise pay for each other's samples as well as for their own.
+    """
+    count, passed = divmod(time(), period)
+    return period - passed + period * crc32(str(count).encode()) / 2**32
 
 
 class StackSampler:
@@ -98,15 +109,15 @@ class StackSampler:
 
     def _run(self) -> None:
         start = last = perf_counter_ns()
-        # Uneven pauses keep the samples from falling in step with a loop. The program's own generator is not touched.
-        period, uniform, count, cost = _PERIOD, random.Random().uniform, 0, 0
-        while not self._running.acquire(timeout=period * uniform(0.5, 1.5)):
+        period, count, cost = _SHORTEST_PERIOD, 0, 0
+        while not self._running.acquire(timeout=_until_next_sample(period)):
             now = perf_counter_ns()
             self._sample(now, now - last)
             self._switch_at(_SWITCH_ALONE if threading.active_count() == 1 else _SWITCH_AMONG_THREADS)
             self._spent(-cost + (cost := thread_time_ns()))
             last, count = now, count + 1
-            period = max(_PERIOD, cost / count / _MOST_SHARE / 1e9, (now - start) / _MOST_SAMPLES / 1e9)
+            least = max(_SHORTEST_PERIOD, cost / count / _MOST_SHARE / 1e9, (now - start) / _MOST_SAMPLES / 1e9)
+            period = _SHORTEST_PERIOD * 2 ** ceil(log2(least / _SHORTEST_PERIOD))  # So that ranks have the same one.
         self._switch_at(self._usual_interval)
 
     def _sample(self, now: int, nanoseconds: int) -> None:
