@@ -47,7 +47,9 @@ def error(traces, expected):
 def smooth(shape, low, high, seed):
     """A bump or two along each axis, between two values."""
     rng, x = np.random.default_rng(seed), np.ix_(*(np.linspace(0, 1, n) for n in shape))
-    return (low + high) / 2 + (high - low) / 2 * np.sin(sum(rng.uniform(2, 7) * own for own in x) + rng.uniform(0, 6))
+    return (low + high) / 2 + (high - low) / 2 * np.sin(
+        sum(rng.uniform(2, 7) * along for along in x) + rng.uniform(0, 6)
+    )
 
 
 def varied(physics, shape, **changes):

@@ -19,7 +19,8 @@ from tests import jobs
 from tests.cuda.cards import on_both, using
 from tests.wave import runs
 from tricore.io import once
-from tricore_apps.wave.output.parts_folder import Store
+from tricore_apps.wave.output.parts_folder import PartsFolder
+from tricore_apps.wave.output.snapshots import SnapshotSchedule
 
 SURVEY = f"{runs.TINY} --sources 150:350:50,20 --streamer -20:-140:30,33 --steps 200"
 MARMOUSI = """
@@ -150,19 +151,19 @@ def test_a_killed_survey_resumes_at_the_shots_not_yet_done(tmp_path):
 
 
 def test_a_stopped_survey_refuses_a_changed_job_and_a_second_run(tmp_path, monkeypatch):
-    velocity, save = np.full((40, 30), 2000.0), Store.save
+    velocity, save = np.full((40, 30), 2000.0), PartsFolder.save
     np.save(tmp_path / "vp.npy", velocity)
     options = f"{SURVEY} --vp vp.npy --output a.h5"
 
-    def stop_at_the_fourth(store, shot, traces):
+    def stop_at_the_fourth(parts, shot, traces):
         if shot == 3:
             with pytest.raises(tc.TricoreError, match="Another run"):
                 runs.here(tmp_path, options)
             raise KeyboardInterrupt
-        save(store, shot, traces)
+        save(parts, shot, traces)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(Store, "save", stop_at_the_fourth)
+        patch.setattr(PartsFolder, "save", stop_at_the_fourth)
         runs.here(tmp_path, options)
     shutil.copytree(tmp_path / "a.h5.parts", tmp_path / "kept")
     velocity[20, 20] = 1999
@@ -256,3 +257,8 @@ def test_a_run_that_fails_to_write_keeps_its_shots_and_the_next_only_writes(tmp_
     job = runs.command(tmp_path, f"{SURVEY} --output a.h5")
     assert (job.returncode, job.stderr) == (0, "tricore: resuming, with 5 of the 5 shots done.\n")
     assert np.array_equal(runs.stored(tmp_path / "a.h5"), runs.traces(tmp_path, SURVEY))
+
+
+def test_kept_frames_have_the_names_that_the_first_release_gave_them(tmp_path):
+    schedule = SnapshotSchedule("section", 2, range(5, 101, 5), (range(40), range(0, 30, 2)))
+    assert PartsFolder(tmp_path, None).frames_file(schedule).name == "section-d0fc3c49.h5"

@@ -1,1 +1,1 @@
-"""Seismic modelling: one acoustic shot over a 2-D or 3-D velocity model."""
+"""Seismic modelling of shots in 2-D and 3-D. Start reading at `run.py`, which calls each folder in turn."""

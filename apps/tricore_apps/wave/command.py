@@ -1,4 +1,4 @@
-"""`tricore wave`. Its flags stay text here: `job.py` reads them, as it does the same keys in a job file."""
+"""The flags of `tricore wave`. They stay text here, so that `job/` parses flags and job-file keys in one way."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -87,7 +87,7 @@ def wave(
 ) -> Report:
     """Model seismic shots. With no options, one shot over a built-in model with layers and a salt body."""
     flags = {name: value for name, value in locals().items() if name not in ("file", "restart", "resume")}
-    # NumPy and LLVM load here, and not for --help.
+    # These imports load NumPy and LLVM, which --help should not wait for.
     from tricore_apps.wave.job.settings import read_job
     from tricore_apps.wave.run import run
 

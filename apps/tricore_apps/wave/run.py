@@ -7,15 +7,14 @@ import tricore as tc
 from tricore.cli import Report, checkpointing, inform
 from tricore.io import once
 from tricore_apps.wave.job.settings import Job
-from tricore_apps.wave.model.load import load_model
-from tricore_apps.wave.model.memory import check_memory
-from tricore_apps.wave.output import files as outputs
-from tricore_apps.wave.output.progress import keeping
-from tricore_apps.wave.output.snapshots import plan_films
-from tricore_apps.wave.output.summary import describe
+from tricore_apps.wave.model.load import check_memory, load_model
+from tricore_apps.wave.output import files, gathers
+from tricore_apps.wave.output.progress import keep_progress
+from tricore_apps.wave.output.snapshots import plan_snapshots
+from tricore_apps.wave.output.summary import summarise
 from tricore_apps.wave.shooting import default_groups, shoot
 from tricore_apps.wave.survey.plan import plan_survey
-from tricore_apps.wave.survey.wavelet import Signature
+from tricore_apps.wave.survey.wavelet import SampledWavelet
 
 
 def run(job: Job, job_file: Path | None, restart: bool, resume: bool = False) -> Report:
@@ -26,27 +25,26 @@ def run(job: Job, job_file: Path | None, restart: bool, resume: bool = False) ->
     survey = plan_survey(job, model)
     inputs = [path for path in (job_file, job.sources, job.receivers, job.streamer) if isinstance(path, Path)]
     inputs += [path for file in model.files.values() for path in file.array.files]
-    inputs += survey.wavelet.files if isinstance(survey.wavelet, Signature) else ()
-    files = outputs.files(job)
-    once(lambda: outputs.check_paths(job, inputs))
-    checkpoint = checkpointing(job.checkpoint, job.checkpoint_every, resume, [*inputs, *files])
-    if restart:  # The file of an unfinished run is then let in, to be discarded.
+    inputs += survey.wavelet.files if isinstance(survey.wavelet, SampledWavelet) else ()
+    outputs = files.all_paths(job)
+    once(lambda: files.check_paths(job, inputs))
+    checkpoint = checkpointing(job.checkpoint, job.checkpoint_every, resume, [*inputs, *outputs])
+    if restart:  # The checkpoint would refuse an unfinished run's file before it could be discarded.
         checkpoint.resume = True
-    outputs.check_formats(job, survey)
-    films = plan_films(job, survey)
+    for path in job.output:
+        gathers.check_format(path, survey)
+    schedules = plan_snapshots(job, survey)
 
-    with keeping(survey, checkpoint, files, restart) as (store, checkpoint_of):
-        done = once(partial(store.done, films)) if store else {}
+    with keep_progress(survey, checkpoint, outputs, restart) as (parts, checkpoint_of):
+        done = once(partial(parts.finished_shots, schedules)) if parts else {}
         pending = [shot for shot in range(survey.shots) if shot not in done]
-        if store:
-            once(partial(outputs.check_room, job, store, len(pending), films))
+        if parts:
+            once(partial(files.check_disk_space, job, parts, len(pending), schedules))
         if done:
             inform(f"resuming, with {len(done):,} of the {survey.shots:,} shots done.")
         count = min(job.groups or default_groups(survey, len(pending), ranks.count), len(pending))
-        window = survey.geometry.window(survey.shots // 2, model.medium)
-        shape = [part.stop - part.start + 2 * survey.numerics.layer for part in window]
-        check_memory(model.medium, shape, job.dtype, count)
-        work = shoot(survey, pending, films, store, checkpoint_of, tc.Groups(max(1, count)))
-        if store:
-            outputs.write(job, store, films, ranks)
-    return describe(survey, work, done, files)
+        check_memory(model.medium, survey.typical_grid_shape, job.dtype, count)
+        work = shoot(survey, pending, schedules, parts, checkpoint_of, tc.Groups(max(1, count)))
+        if parts:
+            files.write(job, parts, schedules, ranks)
+    return summarise(survey, work, done, outputs)

@@ -1,4 +1,4 @@
-"""What the user asked for: the flags, laid over the job file. Each key of the file is the name of a flag."""
+"""A job's settings: those of the job file, overridden by the flags. Each key of the file is the name of a flag."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,29 +8,18 @@ from typing import Annotated, Any
 from tricore import TricoreError
 from tricore.cli import warn
 from tricore_apps.wave.job import parsers
-from tricore_apps.wave.job.positions import Layout, layout
+from tricore_apps.wave.job.positions import Positions, parse_positions
 from tricore_apps.wave.job.toml_file import read_job_file
 from tricore_apps.wave.physics.medium import PARAMETERS
 
 PARAMETER_NAMES = tuple(dict.fromkeys(name for names in PARAMETERS.values() for name in names))
-#: Two ways to say one thing. A flag for either overrides both in the job file.
-_RIVALS = [("time", "steps"), ("source", "sources"), ("receivers", "streamer"), ("frequency", "wavelet")]
-
-
-def _line_bytes(value: Any) -> tuple[int, ...]:
-    wanted = parsers.Unfit("two byte numbers in the trace header, of the inline and the crossline, such as 9,21")
-    try:
-        numbers = tuple(map(parsers.count, value if isinstance(value, list) else str(value).split(",")))
-    except parsers.Unfit:
-        raise wanted from None
-    if len(numbers) != 2:
-        raise wanted
-    return numbers
+#: Pairs of settings that exclude each other. A flag for either one overrides both in the job file.
+_EXCLUSIVE = [("time", "steps"), ("source", "sources"), ("receivers", "streamer"), ("frequency", "wavelet")]
 
 
 @dataclass(frozen=True)
 class Job:
-    """Each setting, with the function that reads it. None leaves a choice to the app."""
+    """The settings, each annotated with the function that parses it. None leaves the choice to the app."""
 
     physics: Annotated[str | None, parsers.word] = None
     vp: Annotated[float | Path | None, parsers.number_or_path] = None
@@ -45,13 +34,13 @@ class Job:
     units: Annotated[tuple[str, ...], parsers.words] = ()
     byte_order: Annotated[str | None, parsers.word] = None
     transpose: Annotated[bool | None, parsers.switch] = None
-    line_bytes: Annotated[tuple[int, ...] | None, _line_bytes] = None
+    line_bytes: Annotated[tuple[int, ...] | None, parsers.line_bytes] = None
     ignore_coordinates: Annotated[bool, parsers.switch] = False
 
     source: Annotated[tuple[float, ...] | None, parsers.position] = None
-    sources: Annotated[Layout | None, layout] = None
-    receivers: Annotated[Layout | None, layout] = None
-    streamer: Annotated[Layout | None, layout] = None
+    sources: Annotated[Positions | None, parse_positions] = None
+    receivers: Annotated[Positions | None, parse_positions] = None
+    streamer: Annotated[Positions | None, parse_positions] = None
     max_offset: Annotated[float | None, parsers.positive] = None
     aperture: Annotated[float | None, parsers.not_negative] = None
     groups: Annotated[int | None, parsers.count] = None
@@ -83,45 +72,46 @@ class Job:
     checkpoint_every: Annotated[int | None, parsers.count] = None
 
 
-_READERS = {name: hint.__metadata__[0] for name, hint in Job.__annotations__.items()}
+_PARSERS = {name: hint.__metadata__[0] for name, hint in Job.__annotations__.items()}
 
 
-def flag(name: str) -> str:
+def _flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
 def read_job(file: Path | None, flags: Mapping[str, Any]) -> Job:
-    """Flags that were not given are None."""
-    given = {name: _read(name, value, flag(name)) for name, value in flags.items() if value not in (None, [])}
-    written = {}
+    """Merge the job file, if there is one, with `flags`, in which a flag that was not given is None."""
+    given = {name: _parse(name, value, _flag(name)) for name, value in flags.items() if value not in (None, [])}
+    in_file = {}
     if file:
-        for name, value in read_job_file(file, [*_READERS]).items():
-            written[name] = _beside(file, _read(name, value, f"In {file}, {name}"))
-    if ("frequency" if "wavelet" in written else "wavelet") in given:  # These were meant for the other kind of wavelet.
-        written = {name: value for name, value in written.items() if name not in ("delay", "wavelet_dt")}
-    for rivals in _RIVALS:
-        if given.keys() >= {*rivals}:
-            raise TricoreError(f"Give {' or '.join(map(flag, rivals))}, not both.")
-        if given.keys() & {*rivals}:
-            written = {name: value for name, value in written.items() if name not in rivals}
-        if written.keys() >= {*rivals}:
-            raise TricoreError(f"In {file}, give {' or '.join(rivals)}, not both.")
+        for name, value in read_job_file(file, [*_PARSERS]).items():
+            in_file[name] = _resolve_paths(file, _parse(name, value, f"In {file}, {name}"))
+    # If a flag changes the kind of wavelet, the file's delay and wavelet_dt were meant for the other kind.
+    if ("frequency" if "wavelet" in in_file else "wavelet") in given:
+        in_file = {name: value for name, value in in_file.items() if name not in ("delay", "wavelet_dt")}
+    for pair in _EXCLUSIVE:
+        if given.keys() >= {*pair}:
+            raise TricoreError(f"Give {' or '.join(map(_flag, pair))}, not both.")
+        if given.keys() & {*pair}:
+            in_file = {name: value for name, value in in_file.items() if name not in pair}
+        if in_file.keys() >= {*pair}:
+            raise TricoreError(f"In {file}, give {' or '.join(pair)}, not both.")
     for name in PARAMETER_NAMES:
-        if name in written and name not in PARAMETERS.get(given.get("physics", ""), [name]):
+        if name in in_file and name not in PARAMETERS.get(given.get("physics", ""), [name]):
             warn(f"--physics {given['physics']} has no {name}, so the one in {file} is not used.")
-            del written[name]
-    return Job(**written | given)
+            del in_file[name]
+    return Job(**in_file | given)
 
 
-def _read(name: str, value: Any, called: str) -> Any:
+def _parse(name: str, value: Any, subject: str) -> Any:
     try:
-        return _READERS[name](value)
-    except parsers.Unfit as wanted:
-        raise TricoreError(f"{called} is {value!r:.200}, but must be {wanted}.") from None
+        return _PARSERS[name](value)
+    except parsers.InvalidValue as wanted:
+        raise TricoreError(f"{subject} is {value!r:.200}, but must be {wanted}.") from None
 
 
-def _beside(file: Path, value: Any) -> Any:
-    """A job file's paths start from its own folder."""
+def _resolve_paths(file: Path, value: Any) -> Any:
+    """Make the paths in a job file's value relative to the folder of that file."""
     if isinstance(value, tuple):
-        return tuple(_beside(file, part) for part in value)
+        return tuple(_resolve_paths(file, part) for part in value)
     return file.parent / value if isinstance(value, Path) else value

@@ -16,12 +16,12 @@ from tricore.io import read_text
 from tricore_apps.wave.job.positions import LINE_KEYS
 
 _LARGEST_FILE, _DEEPEST = 1 << 24, 32
-#: tomllib takes a time that grows as the square of a dotted key's parts.
+#: Matches a dotted key with too many parts, on which tomllib would take quadratic time.
 _TOO_DEEP = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{_DEEPEST}}}""")
-_LAYOUTS = ("sources", "receivers", "streamer")
-_SECTIONS = ("model", *_LAYOUTS, "survey", "wavelet", "recording", "numerics", "output")
-#: Words that people know a setting by, and that are spelled nothing like it.
-_ALSO_CALLED = {
+_POSITION_SETS = ("sources", "receivers", "streamer")
+_SECTIONS = ("model", *_POSITION_SETS, "survey", "wavelet", "recording", "numerics", "output")
+#: Other common names of settings, so that the error for an unknown key can suggest the right one.
+_SYNONYMS = {
     "velocity": "vp",
     "density": "rho",
     "tilt": "theta",
@@ -37,14 +37,15 @@ _FLAGS_ONLY = ("ranks", "threads", "device", "strategy", "json", "record", "rest
 
 
 def read_job_file(path: Path, names: Sequence[str]) -> dict[str, Any]:
+    """Return the file's settings, not yet parsed. `names` are the keys that it may have."""
     try:
-        document = _parsed(path)
+        document = _load(path)
     except TricoreError as error:
         if path.suffix.lower() == ".toml":
             raise
         raise TricoreError(f"{error} It is given as the job file. Is a flag missing before it?") from None
     settings: dict[str, Any] = {}
-    for name, value in _flattened(path, document, names):
+    for name, value in _flatten(path, document, names):
         if name in settings:
             raise TricoreError(f"{path} gives {name} twice. Remove one of them.")
         if "\N{REPLACEMENT CHARACTER}" in str(value):
@@ -57,12 +58,12 @@ def read_job_file(path: Path, names: Sequence[str]) -> dict[str, Any]:
     return settings
 
 
-def _parsed(path: Path) -> dict[str, Any]:
+def _load(path: Path) -> dict[str, Any]:
     text = read_text(path, _LARGEST_FILE)
     if _TOO_DEEP.search(text):
         raise _too_deep(path)
     try:
-        return _shallow(path, tomllib.loads(text))
+        return _check_depth(path, tomllib.loads(text))
     except RecursionError:
         raise _too_deep(path) from None
     except tomllib.TOMLDecodeError as error:
@@ -77,7 +78,7 @@ def _too_deep(path: Path) -> TricoreError:
     return TricoreError(f"{path} has lists or keys nested more than {_DEEPEST} deep, but a job needs only four levels.")
 
 
-def _shallow(path: Path, document: dict[str, Any]) -> dict[str, Any]:
+def _check_depth(path: Path, document: dict[str, Any]) -> dict[str, Any]:
     level: list[Any] = [document]
     for _ in range(_DEEPEST):
         items = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
@@ -87,20 +88,20 @@ def _shallow(path: Path, document: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
-def _plain(key: str) -> str:
+def _normalise(key: str) -> str:
     return key.strip().lower().lstrip("-").replace("-", "_")
 
 
-def _flattened(path: Path, document: dict[str, Any], names: Sequence[str]) -> Iterator[tuple[str, Any]]:
+def _flatten(path: Path, document: dict[str, Any], names: Sequence[str]) -> Iterator[tuple[str, Any]]:
     for title, content in document.items():
         if not isinstance(content, dict):
-            yield _known(path, "key", title, names), content
+            yield _match_key(path, "key", title, names), content
             continue
-        section = _known(path, "section", title, _SECTIONS)
-        own = [*["file"] * (section in names), *LINE_KEYS * (section in _LAYOUTS)]
+        section = _match_key(path, "section", title, _SECTIONS)
+        section_keys = [*["file"] * (section in names), *LINE_KEYS * (section in _POSITION_SETS)]
         line = {}
         for key, value in content.items():
-            name = _known(path, f"key in [{title}]", key, [*own, *names])
+            name = _match_key(path, f"key in [{title}]", key, [*section_keys, *names])
             if name in LINE_KEYS:
                 line[name] = value
             else:
@@ -109,13 +110,13 @@ def _flattened(path: Path, document: dict[str, Any], names: Sequence[str]) -> It
             yield section, line
 
 
-def _known(path: Path, kind: str, key: str, choices: Sequence[str]) -> str:
-    name = _plain(key)
+def _match_key(path: Path, kind: str, key: str, choices: Sequence[str]) -> str:
+    name = _normalise(key)
     if name in choices:
         return name
     if name in _FLAGS_ONLY and kind != "section":
         raise TricoreError(f"{path} has the key {key!r}, which is only a flag. Give --{name} on the command line.")
-    meanings = {other: meant for other, meant in _ALSO_CALLED.items() if meant in choices}
+    meanings = {other: meant for other, meant in _SYNONYMS.items() if meant in choices}
     [nearest] = get_close_matches(name[:80], [*choices, *meanings], n=1, cutoff=0)
     listing = f"The sections are {', '.join(choices)}." if kind == "section" else "The keys are the flags of --help."
     raise TricoreError(

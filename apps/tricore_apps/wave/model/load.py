@@ -1,21 +1,18 @@
-"""Put the model together from numbers, files and the built-in one."""
+"""Build the model from the job's numbers and files, and from the built-in model where the job has no vp."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import numpy as np
 
 import tricore as tc
 from tricore_apps.wave.job.settings import PARAMETER_NAMES, Job
 from tricore_apps.wave.model import salt, units
 from tricore_apps.wave.model.coordinates import find_coordinates
-from tricore_apps.wave.model.memory import check_memory
-from tricore_apps.wave.model.parameter_file import Parameter, look_through, open_parameter
+from tricore_apps.wave.model.parameter_file import ParameterFile, open_parameter, scan_values
 from tricore_apps.wave.physics import Medium, Speeds, examine
 from tricore_apps.wave.physics.medium import PARAMETERS, Sliceable
 
-#: Other names that datasets are given. Nothing in the model is an S-wave velocity or a quality factor.
+#: Other names of HDF5 datasets. Those that map to "" are quantities that no parameter may be read from.
 _SYNONYMS = {"velocity": "vp", "vel": "vp", "density": "rho", "den": "rho", "eps": "epsilon", "tilt": "theta"}
 _SYNONYMS |= {"dip": "theta", "azimuth": "phi", "vs": "", "q": "", "qp": "", "slowness": ""}
 
@@ -25,19 +22,12 @@ class Model:
     name: str
     medium: Medium
     speeds: Speeds
-    files: Mapping[str, Parameter]
-    checksums: Mapping[str, object]
-    """For each parameter, something that changes if its values do."""
-
-    @property
-    def bounds(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """The positions of the first point and the last."""
-        medium = self.medium
-        return medium.origin, tuple(medium.origin + (np.array(medium.shape) - 1) * np.array(medium.spacing))
+    files: Mapping[str, ParameterFile]
+    checksums: Mapping[str, object]  # For each parameter. A resumed run compares them, to notice a changed model.
 
 
 def load_model(job: Job, ranks: tc.Groups) -> Model:
-    """`ranks` has a group for each rank."""
+    """Open, convert and check the model. It is collective over `ranks`, in which each rank is a group by itself."""
     units.check_names(job.units)
     given = {name: value for name in PARAMETER_NAMES if (value := getattr(job, name)) is not None}
     physics = job.physics or _simplest_physics([*given])
@@ -49,17 +39,17 @@ def load_model(job: Job, ranks: tc.Groups) -> Model:
     unit_of = {}
     for name, value in given.items():
         if name in files:
-            contents = look_through(files[name], ranks)
-            unit_of[name] = units.unit_of_file(name, files[name], contents, job.units)
-            parameters[name] = files[name] = replace(files[name], scale=units.size(name, unit_of[name]))
-            checksums[name] = f"{contents.checksum:08x} × {files[name].scale:g}"
+            summary = scan_values(files[name], ranks)
+            unit_of[name] = units.unit_of_file(name, files[name], summary, job.units)
+            parameters[name] = files[name] = replace(files[name], scale=units.factor(name, unit_of[name]))
+            checksums[name] = f"{summary.checksum:08x} × {files[name].scale:g}"
         else:
             unit_of[name] = units.unit_of_number(name, value, job.units)
-            parameters[name] = checksums[name] = value * units.size(name, unit_of[name])
+            parameters[name] = checksums[name] = value * units.factor(name, unit_of[name])
     if "vp" not in given:
         wanted = ["vp"] if given else PARAMETERS.get(physics, ())
         for name in [name for name in salt.PARAMETERS if name in wanted]:
-            parameters[name], checksums[name] = salt.SaltModel(shape, name), "built-in"
+            parameters[name], checksums[name] = salt.parameter(name, shape), "built-in"
 
     spacing, origin = find_coordinates(job, [*files.values()], len(shape), unit_of.get("vp", ""))
     medium = Medium(physics, shape, spacing, origin, parameters)
@@ -70,6 +60,16 @@ def load_model(job: Job, ranks: tc.Groups) -> Model:
     return Model(name, medium, speeds, files, checksums)
 
 
+def check_memory(medium: Medium, shape: Sequence[int], dtype: str, groups: int = 1) -> None:
+    """Refuse `groups` simultaneous shots on grids of this shape if their fields, without the PML's, would not fit."""
+    count = 3 + (medium.physics == "density")
+    if medium.is_anisotropic:
+        count += 2 + medium.varies("epsilon") + medium.varies("epsilon", "delta")
+    if medium.physics == "tti":
+        count += (len(shape) - 1) * medium.varies("theta", "phi") + medium.varies("theta")
+    tc.Grid(shape, dtype="float64" if dtype == "float64" else "float32").check_memory(count * groups)
+
+
 def _simplest_physics(names: list[str]) -> str:
     for physics, parameters in PARAMETERS.items():
         if set(names) <= set(parameters):
@@ -77,19 +77,19 @@ def _simplest_physics(names: list[str]) -> str:
     raise tc.TricoreError(f"No physics has all of {', '.join(names)}: VTI and TTI have a constant density.")
 
 
-def _open_files(job: Job, paths: Mapping[str, Path]) -> dict[str, Parameter]:
-    """The first file gives its shape to the others."""
-    files, shape, called = {}, job.shape, "--shape"
+def _open_files(job: Job, paths: Mapping[str, Path]) -> dict[str, ParameterFile]:
+    """Open each parameter's file. Without --shape, the first file sets the shape that the others must have."""
+    files, shape, shape_source = {}, job.shape, "--shape"
     for name, path in paths.items():
-        files[name] = open_parameter(name, path, shape, called, job)
-        _check_own(name, path, files)
+        files[name] = open_parameter(name, path, shape, shape_source, job)
+        _check_dataset(name, path, files)
         if shape is None:
-            shape, called = files[name].shape, f"the shape of {path.name}"
+            shape, shape_source = files[name].shape, f"the shape of {path.name}"
     return files
 
 
-def _check_own(name: str, path: Path, files: Mapping[str, Parameter]) -> None:
-    """An HDF5 file's only dataset is taken whatever it is called, unless it is another parameter's."""
+def _check_dataset(name: str, path: Path, files: Mapping[str, ParameterFile]) -> None:
+    """A file with one HDF5 dataset is read whatever that is called, so refuse one that holds another parameter."""
     found = files[name].array.name
     dataset = found.removeprefix(f"{path}:")
     word = dataset.rpartition("/")[2].lower()

@@ -1,4 +1,4 @@
-"""Open the file of one parameter of the model: find its axes, and look it through."""
+"""Open the file of one model parameter, find the order of its axes, and scan its values."""
 
 import re
 from contextlib import suppress
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 import tricore as tc
 from tricore.cli import inform, warn
 from tricore.io import Axis, IrregularTracesError, StoredArray, once, open_array
-from tricore_apps.wave.job.parsers import listed
 from tricore_apps.wave.job.settings import Job
+from tricore_apps.wave.job.wording import listed
 from tricore_apps.wave.model.raw_file import open_raw
 
 _SLAB_VALUES, _SAMPLE_PLANES = 1 << 21, 16
@@ -27,21 +27,16 @@ _NOT_A_GRID = (
 
 
 @dataclass(frozen=True)
-class Parameter:
-    """A file as the model sees it: with depth last, with x and y rising, and in the model's units."""
+class ParameterFile:
+    """A sliceable view of a file, with depth last, x and y increasing, and values in the model's units."""
 
     array: StoredArray
-    order: tuple[int, ...]
-    """For each axis of the model, the file's."""
+    order: tuple[int, ...]  # For each axis of the model, the index of that axis in the file.
     scale: float = 1.0
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.array.shape[axis] for axis in self.order)
-
-    @property
-    def has_traces(self) -> bool:
-        return _has_traces(self.array)
 
     @property
     def mirrored(self) -> tuple[int, ...]:
@@ -62,7 +57,7 @@ class Parameter:
 
     def __getitem__(self, window: tuple[slice, ...]) -> NDArray[Any]:
         parts = dict.fromkeys(self.order, slice(None)) | dict(zip(self.order, window, strict=False))
-        for k in self.mirrored:  # HDF5 cannot be read backwards, so the same points are read forwards and turned.
+        for k in self.mirrored:  # HDF5 has no negative strides, so read the same points forwards and flip them.
             points = range(self.shape[k])[::-1][parts[self.order[k]]][::-1]
             parts[self.order[k]] = slice(points.start, points.stop, points.step)
         values = np.flip(self.array[tuple(parts[axis] for axis in sorted(parts))].transpose(self.order), self.mirrored)
@@ -70,17 +65,18 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Contents:
+class ValueSummary:
+    """The range of a file's finite, non-zero values, and a checksum of all its values."""
+
     least: float
     most: float
-    """Of the values that are finite and not zero."""
     checksum: int
 
 
-def open_parameter(name: str, path: Path, shape: tuple[int, ...] | None, called: str, job: Job) -> Parameter:
-    """`shape` is the model's, if it is known, and `called` says where that came from."""
+def open_parameter(name: str, path: Path, shape: tuple[int, ...] | None, shape_source: str, job: Job) -> ParameterFile:
+    """Open a parameter's file. `shape` is the model's, if known, and `shape_source` names its origin in errors."""
     try:
-        array = _opened(name, path, shape, called, job)
+        array = _open_stored(name, path, shape, shape_source, job)
     except IrregularTracesError as error:
         raise tc.TricoreError(f"{error.cause} {_NOT_A_GRID}") from None
     if array.irregular:
@@ -90,69 +86,70 @@ def open_parameter(name: str, path: Path, shape: tuple[int, ...] | None, called:
     if array.ndim not in (2, 3) or not all(array.shape):
         raise tc.TricoreError(f"{array.name} has the shape {array.shape}, but a model is (NX, NZ) or (NX, NY, NZ).")
     labelled = _labelled_order(array)
-    parameter = Parameter(array, labelled or tuple(range(array.ndim))[:: -1 if job.transpose else 1])
+    parameter = ParameterFile(array, labelled or tuple(range(array.ndim))[:: -1 if job.transpose else 1])
     if shape and parameter.shape != shape:
         hint = "If its depth is first, give --transpose." if parameter.shape == shape[::-1] else "They must agree."
         raise tc.TricoreError(
-            f"{array.name} has the shape {listed(parameter.shape)}, but {called} is {listed(shape)}. {hint}"
+            f"{array.name} has the shape {listed(parameter.shape)}, but {shape_source} is {listed(shape)}. {hint}"
         )
     if labelled:
         if labelled != tuple(range(array.ndim)):
             names = ", ".join(_axis_names(array)[::-1])
-            how = "has, by its coordinates, the" if parameter.has_traces else "labels its"
+            how = "has, by its coordinates, the" if has_traces(array) else "labels its"
             inform(f"{array.name} {how} axes {names}, fastest first, and is read accordingly.")
-    elif job.transpose is None and (doubt := once(lambda: _doubt_of_axes(name, parameter))):
-        raise tc.TricoreError(f"{doubt} If it is right as it is, give --no-transpose.")
+    elif job.transpose is None and (sign := once(lambda: _transposition_sign(name, parameter))):
+        raise tc.TricoreError(f"{sign} If it is right as it is, give --no-transpose.")
     return parameter
 
 
-def _opened(name: str, path: Path, shape: tuple[int, ...] | None, called: str, job: Job) -> StoredArray:
-    """The shape is imposed only on a file that needs it: a raw one, or traces that are to be cut into lines."""
+def _open_stored(name: str, path: Path, shape: tuple[int, ...] | None, shape_source: str, job: Job) -> StoredArray:
+    """Open a file, and impose `shape` only if it needs one: if it is raw, or has traces to be split into lines."""
 
-    def opened(stored: tuple[int, ...] | None, called: str, raw: str = "<f4") -> StoredArray:
+    def opened(stored: tuple[int, ...] | None, shape_source: str, raw: str = "<f4") -> StoredArray:
         array = open_array(
-            path, stored, called, dataset=name, raw=raw, byte_order=job.byte_order, line_bytes=job.line_bytes
+            path, stored, shape_source, dataset=name, raw=raw, byte_order=job.byte_order, line_bytes=job.line_bytes
         )
         if not job.ignore_coordinates:
             return array
-        axes = () if _has_traces(array) else tuple(Axis(label=axis.label) for axis in array.axes)
+        axes = () if has_traces(array) else tuple(Axis(label=axis.label) for axis in array.axes)
         return replace(array, axes=axes, irregular="")
 
     if shape is None:
-        return opened(None, called)
+        return opened(None, shape_source)
     with suppress(tc.TricoreError):
-        array = opened(None, called)
-        if not _has_traces(array) or sorted(array.shape) == sorted(shape):
+        array = opened(None, shape_source)
+        if not has_traces(array) or sorted(array.shape) == sorted(shape):
             return array
-    stored, called = (shape[::-1], f"{called} reversed") if job.transpose else (shape, called)
+    stored, shape_source = (shape[::-1], f"{shape_source} reversed") if job.transpose else (shape, shape_source)
     is_double = path.is_file() and path.stat().st_size == 8 * prod(shape)
-    array = opened(stored, called, "<f8" if is_double else "<f4")
-    return open_raw(name, path, stored, called, job.byte_order) if array.format == "raw" else array
+    array = opened(stored, shape_source, "<f8" if is_double else "<f4")
+    return open_raw(name, path, stored, shape_source, job.byte_order) if array.format == "raw" else array
 
 
-def _has_traces(array: StoredArray) -> bool:
+def has_traces(array: StoredArray) -> bool:
     return array.format.startswith(("SEG-Y", "SU"))
 
 
 def _axis_names(array: StoredArray) -> list[str]:
-    """For each axis of the file, x, y or z if its label says so. Traces run downwards."""
+    """Name each axis of the file x, y or z by its label, or else "". The samples of a trace always run along z."""
     words = [re.findall("[a-z]+", axis.label.lower()) for axis in array.axes]
     names = [next((_AXIS_WORDS[word] for word in label if word in _AXIS_WORDS), "") for label in words]
-    return [*names[:-1], "z"] if names and _has_traces(array) else names
+    return [*names[:-1], "z"] if names and has_traces(array) else names
 
 
 def _labelled_order(array: StoredArray) -> tuple[int, ...] | None:
-    """The file's axis for each of the model's, if the labels name them all."""
+    """Return the `order` that the file's axis labels give, or None unless they name every axis."""
     names, wanted = _axis_names(array), "xz" if array.ndim == 2 else "xyz"
     return tuple(map(names.index, wanted)) if sorted(names) == sorted(wanted) else None
 
 
-def _doubt_of_axes(name: str, parameter: Parameter) -> str | None:
+def _transposition_sign(name: str, parameter: ParameterFile) -> str | None:
+    """Return the reason to suspect that a file's axes are reversed, or None if there is none."""
     array, shape = parameter.array, parameter.shape
     if "z" in _axis_names(array)[:-1]:
         return f"By its labels, depth is not the fastest axis of {array.name}. If it is the slowest, give --transpose."
     with np.errstate(all="ignore"):
-        if array.format == "raw":  # Read with the right row length, a model's neighbouring rows are alike.
+        if array.format == "raw":  # With the right row length, neighbouring rows of a model are alike.
             start = array[: 1 + _SLAB_VALUES // prod(shape[1:])].ravel().astype(np.float64)
             if max(shape[-1], shape[0]) < len(start):
                 given, reverse = (np.abs(start[n:] - start[:-n]).mean() for n in (shape[-1], shape[0]))
@@ -161,7 +158,7 @@ def _doubt_of_axes(name: str, parameter: Parameter) -> str | None:
                         f"{array.name} is much smoother with --shape {listed(shape[::-1])}. Depth must be the last and "
                         "fastest axis; if it is the slowest, give --transpose."
                     )
-        if name != "vp" or (parameter.has_traces and array.ndim == 3):
+        if name != "vp" or (has_traces(array) and array.ndim == 3):
             return None
         sample = parameter[tuple(slice(None, None, 1 + n // _SAMPLE_PLANES) for n in shape)].astype(np.float64)
         along_x, along_z = (sample.swapaxes(0, axis).reshape(sample.shape[axis], -1).mean(1) for axis in (0, -1))
@@ -172,16 +169,16 @@ def _doubt_of_axes(name: str, parameter: Parameter) -> str | None:
     return None
 
 
-def look_through(parameter: Parameter, ranks: tc.Groups) -> Contents:
-    """The ranks share out slabs of the file, whose size does not depend on how many they are."""
+def scan_values(parameter: ParameterFile, ranks: tc.Groups) -> ValueSummary:
+    """Scan a file in slabs, shared among the ranks. The slabs, and so the checksum, are the same for any ranks."""
     array, found = parameter.array, {}
     thickness = 1 + _SLAB_VALUES // prod(array.shape[1:])
     for start in ranks.share(range(0, array.shape[0], thickness)):
         slab = np.ascontiguousarray(array[start : start + thickness])
         with np.errstate(invalid="ignore"):
-            telling = slab[np.isfinite(slab) & (slab != 0)].astype(np.float64)
-        found[start] = (telling.min(initial=np.inf), telling.max(initial=-np.inf), crc32(slab.data))
+            valid = slab[np.isfinite(slab) & (slab != 0)].astype(np.float64)
+        found[start] = (valid.min(initial=np.inf), valid.max(initial=-np.inf), crc32(slab.data))
     slabs = sorted(item for share in ranks.gather(found) for item in share.items())
     least, most, checksums = zip(*(figures for _, figures in slabs), strict=True)
     checksum = crc32(repr((checksums, parameter.order, *parameter.mirrored)).encode())
-    return Contents(float(min(least)), float(max(most)), checksum)
+    return ValueSummary(float(min(least)), float(max(most)), checksum)

@@ -1,4 +1,4 @@
-"""Find the number type of a model's raw file, which has no header to state it."""
+"""Infer the precision and byte order of a raw model file, which has no header to state them."""
 
 from math import prod
 from pathlib import Path
@@ -12,29 +12,29 @@ from tricore.cli import inform
 from tricore.io import StoredArray, open_array
 
 _SAMPLE_PLANES = 16
-#: Sizes that a parameter has in any unit, apart from zero. Bytes in the wrong order fall anywhere from 1e-38 to 1e38.
+#: The magnitudes of a parameter's non-zero values in any unit. Swapped bytes give anything from 1e-38 to 1e38.
 _LIKELY = {"vp": (0.01, 1e5), "rho": (0.01, 1e5)}
 _LIKELY_OTHERS = (1e-30, 1e3)
 #: A smooth parameter may fade away to nothing, but is unlikely to stay under this everywhere.
 _TINY = 1e-4
-#: A reading is believed if it makes more than this share of the values likely.
-_BELIEVED = 0.9
+#: A byte order is plausible if it makes more than this fraction of the values likely.
+_PLAUSIBLE = 0.9
 
 
-def open_raw(name: str, path: Path, shape: tuple[int, ...], called: str, byte_order: str | None) -> StoredArray:
-    """It is little-endian float32, unless its size or its values show otherwise."""
+def open_raw(name: str, path: Path, shape: tuple[int, ...], shape_source: str, byte_order: str | None) -> StoredArray:
+    """Open the file of parameter `name` as little-endian float32, unless its size or its values show otherwise."""
 
     def opened(raw: str) -> StoredArray:
-        return open_array(path, shape, called, raw=raw, byte_order=byte_order)
+        return open_array(path, shape, shape_source, raw=raw, byte_order=byte_order)
 
     is_double = path.stat().st_size == 8 * prod(shape)
     little, big = (opened(f"{order}f{8 if is_double else 4}") for order in "<>")
     samples = _sample(little), _sample(big)
-    as_little, as_big = (_likelihood(name, sample) for sample in samples)
-    array = big if as_big > max(_BELIEVED, as_little) else little
-    if is_double and (max(as_little, as_big) <= _BELIEVED or _are_pairs(_sample(array))):
-        return opened("<f4")  # It says that the size is wrong.
-    if min(as_little, as_big) > _BELIEVED and not np.array_equal(*samples, equal_nan=True):
+    as_little, as_big = (_likely_fraction(name, sample) for sample in samples)
+    array = big if as_big > max(_PLAUSIBLE, as_little) else little
+    if is_double and (max(as_little, as_big) <= _PLAUSIBLE or _are_pairs(_sample(array))):
+        return opened("<f4")  # This raises the error that says the size does not match the shape.
+    if min(as_little, as_big) > _PLAUSIBLE and not np.array_equal(*samples, equal_nan=True):
         at = np.flatnonzero(samples[0] != samples[1])[0]
         raise TricoreError(
             f"{path} has values such as {samples[0][at]:.4g} if it is little-endian, and {samples[1][at]:.4g} if it "
@@ -50,22 +50,22 @@ def encoding(array: StoredArray) -> str:
 
 
 def _sample(array: StoredArray) -> NDArray[Any]:
-    """Some traces from all over the model."""
+    """Read a few traces that are spread evenly over the model."""
     return array[tuple(slice(None, None, 1 + n // _SAMPLE_PLANES) for n in array.shape[:-1])].ravel()
 
 
-def _likelihood(name: str, values: NDArray[Any]) -> float:
+def _likely_fraction(name: str, values: NDArray[Any]) -> float:
     low, high = _LIKELY.get(name, _LIKELY_OTHERS)
     with np.errstate(invalid="ignore"):
-        sizes = values[values != 0] if name in _LIKELY else abs(values[values != 0])
-        if not len(sizes):
+        magnitudes = values[values != 0] if name in _LIKELY else abs(values[values != 0])
+        if not len(magnitudes):
             return 1.0
-        share = float(((low < sizes) & (sizes < high)).mean())
-        return share / 2 if sizes.max() < _TINY else share
+        fraction = float(((low < magnitudes) & (magnitudes < high)).mean())
+        return fraction / 2 if magnitudes.max() < _TINY else fraction
 
 
 def _are_pairs(doubles: NDArray[np.float64]) -> bool:
-    """Whether each of these is two neighbouring float32 values, which are alike, as its own halves would not be."""
+    """Whether these are really pairs of float32: neighbours in a model are alike, but a float64's halves are not."""
     with np.errstate(all="ignore"):
         first, second = doubles[doubles != 0].view(np.float32).reshape(-1, 2).T
         return bool(np.isclose(first, second, rtol=0.03, atol=0).sum() > len(first) / 2)

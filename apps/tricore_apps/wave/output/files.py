@@ -13,9 +13,9 @@ import tricore as tc
 from tricore.io import check_output, check_plot, once, replacing
 from tricore_apps.wave.job.settings import Job
 from tricore_apps.wave.output import gathers
-from tricore_apps.wave.output.parts_folder import Store
-from tricore_apps.wave.output.snapshots import SnapshotSchedule, xdmf
-from tricore_apps.wave.survey.plan import Survey
+from tricore_apps.wave.output.parts_folder import PartsFolder
+from tricore_apps.wave.output.snapshots import SnapshotSchedule
+from tricore_apps.wave.output.xdmf import xdmf
 
 _SUFFIXES = {
     "output": gathers.SUFFIXES,
@@ -23,62 +23,64 @@ _SUFFIXES = {
     "plot": (".png", ".pdf", ".svg"),
     "animation": (".gif",),
 }
-#: How the first bytes of a file show that this app wrote it.
-_XDMF_MARK, _RSF_MARK, _TELLING_BYTES = b'<Grid Name="wavefield" GridType="Collection"', b"tricore\n\t", 256
+#: Marks in the first bytes of a side file, which show that this app wrote it.
+_XDMF_MARK, _RSF_MARK, _MARK_BYTES = b'<Grid Name="wavefield" GridType="Collection"', b"tricore\n\t", 256
 
 
-def _asked_for(job: Job) -> list[tuple[str, Path]]:
-    """Each file, with the name of its flag."""
+def _named_files(job: Job) -> list[tuple[str, Path]]:
+    """Return each file that a flag names, with the name of that flag."""
     others = ((name, getattr(job, name)) for name in _SUFFIXES if name != "output")
     return [*(("output", path) for path in job.output), *((name, path) for name, path in others if path)]
 
 
-def _made(name: str, path: Path) -> list[Path]:
+def _with_side_files(name: str, path: Path) -> list[Path]:
     return [path, *([path.with_suffix(".xdmf")] if name == "snapshots" else gathers.companions(path))]
 
 
-def files(job: Job) -> list[Path]:
-    """All that the job writes."""
-    return [file for name, path in _asked_for(job) for file in _made(name, path)]
+def all_paths(job: Job) -> list[Path]:
+    """Return every file that the job writes, side files included."""
+    return [file for name, path in _named_files(job) for file in _with_side_files(name, path)]
 
 
 def check_paths(job: Job, inputs: Sequence[Path]) -> None:
-    """Find now whatever would stop the files from being written after the run."""
+    """Refuse, before the run, any path that could not or should not be written after it."""
     written: set[str] = set()
-    for name, path in _asked_for(job):
+    for name, path in _named_files(job):
         check = check_plot if name in ("plot", "animation") else check_output
         check(path, f"--{name}", _SUFFIXES[name], inputs)
         if name == "snapshots" and ":" in path.name:
             raise tc.TricoreError(f"--snapshots is {path}, but XDMF cannot refer to a name with a colon.")
-        for file in _made(name, path):
+        for file in _with_side_files(name, path):
             check_output(file, f"--{name}", [file.suffix.lower()], inputs)
             if os.path.realpath(file) in written:
                 raise tc.TricoreError(f"{file} would be written twice. Choose another name for --{name}.")
             written.add(os.path.realpath(file))
-        for file in _made(name, path)[1:]:
-            if file.exists() and not _is_own_side_file(file):
+        for file in _with_side_files(name, path)[1:]:
+            if file.exists() and not _was_written_by_app(file):
                 raise tc.TricoreError(
                     f"--{name} {path} would also replace {file}, which tricore did not write. Move that file away, "
                     "or choose another name."
                 )
 
 
-def _is_own_side_file(file: Path) -> bool:
-    """No flag names these files, so the user may not know that they are at stake. RSF's binary goes by its header."""
+def _was_written_by_app(file: Path) -> bool:
+    """Whether this app wrote a side file, which no flag names. An RSF binary (NAME@) is judged by its header."""
     with suppress(OSError), Path(str(file).removesuffix("@")).open("rb") as stream:
-        start = stream.read(_TELLING_BYTES)
+        start = stream.read(_MARK_BYTES)
         return _XDMF_MARK in start if file.suffix == ".xdmf" else start.startswith(_RSF_MARK)
     return False
 
 
-def check_room(job: Job, store: Store, pending: int, films: Mapping[str, SnapshotSchedule]) -> None:
-    """The store needs room for the shots still to come, and the first output for all of them, often on one disk."""
-    survey = store.survey
-    gather = len(survey.geometry.spread) * survey.clock.samples
+def check_disk_space(job: Job, parts: PartsFolder, pending: int, schedules: Sequence[SnapshotSchedule]) -> None:
+    """Refuse a job if the disks lack room for the pending shots and frames, and for the first output."""
+    survey = parts.survey
+    gather = len(survey.geometry.spread) * survey.timing.samples
     kept = gather * pending
-    kept += sum(len(f.steps) * prod(f.shape) for name, f in films.items() if not _is_begun(store.film(name, f)))
+    for schedule in schedules:
+        if not any(parts.folder.glob(f"{parts.frames_file(schedule).stem}.*")):  # A file that is begun has its space.
+            kept += len(schedule.steps) * prod(schedule.shape)
     needs = [
-        (store.folder.resolve().parent, kept),
+        (parts.folder.resolve().parent, kept),
         *((p.resolve().parent, gather * survey.shots) for p in job.output[:1]),
     ]
     for folder, _ in needs:
@@ -91,29 +93,20 @@ def check_room(job: Job, store: Store, pending: int, films: Mapping[str, Snapsho
             )
 
 
-def _is_begun(film: Path) -> bool:
-    return any(film.parent.glob(f"{film.stem}.*"))
-
-
-def check_formats(job: Job, survey: Survey) -> None:
+def write(job: Job, parts: PartsFolder, schedules: Sequence[SnapshotSchedule], ranks: tc.Groups) -> None:
+    """Write the job's files from the parts. It is collective over `ranks`, in which each rank is a group by itself."""
     for path in job.output:
-        gathers.check_format(path, survey)
+        gathers.write_gathers(path, parts, ranks)
+    once(lambda: _write_wavefield(job, parts, {schedule.name: parts.frames_file(schedule) for schedule in schedules}))
 
 
-def write(job: Job, store: Store, films: Mapping[str, SnapshotSchedule], ranks: tc.Groups) -> None:
-    """Collective. `ranks` has a group for each rank."""
-    for path in job.output:
-        gathers.write_gathers(path, store, ranks)
-    once(lambda: _write_wavefield(job, store, {name: store.film(name, film) for name, film in films.items()}))
-
-
-def _write_wavefield(job: Job, store: Store, films: Mapping[str, Path]) -> None:
+def _write_wavefield(job: Job, parts: PartsFolder, frames: Mapping[str, Path]) -> None:
     if job.snapshots:
         with replacing(job.snapshots) as draft:
             try:
-                os.link(films["snapshots"], draft)
-            except OSError:  # It is another file system, or one without links.
-                shutil.copyfile(films["snapshots"], draft)
+                os.link(frames["snapshots"], draft)
+            except OSError:  # The output is on another file system, or on one without hard links.
+                shutil.copyfile(frames["snapshots"], draft)
         with replacing(job.snapshots.with_suffix(".xdmf")) as draft:
             draft.write_bytes(xdmf(job.snapshots))
     if job.plot or job.animation:
@@ -122,4 +115,4 @@ def _write_wavefield(job: Job, store: Store, films: Mapping[str, Path]) -> None:
         for path, draw in ((job.plot, pictures.draw), (job.animation, pictures.animate)):
             if path:
                 with replacing(path) as draft:
-                    draw(draft, store, films["section"])
+                    draw(draft, parts, frames["section"])

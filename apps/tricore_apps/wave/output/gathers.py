@@ -1,4 +1,4 @@
-"""Write a survey's shots to one file, in the format that its name says."""
+"""Write a survey's shot gathers to one file, in the format that its suffix names."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 import tricore as tc
 from tricore.io import Axis, Blocks, check_rsf, check_segy, once, write_arrays, write_rsf, write_segy
-from tricore_apps.wave.job.parsers import listed
-from tricore_apps.wave.output.parts_folder import Store
+from tricore_apps.wave.job.wording import listed
+from tricore_apps.wave.output.parts_folder import PartsFolder
 from tricore_apps.wave.survey.plan import Survey
 
 FORMAT_VERSION = 1
@@ -19,7 +19,7 @@ SUFFIXES = (*_HDF5, *_SEGY, *_RSF)
 
 
 def companions(path: Path) -> list[Path]:
-    """The other files that writing one makes."""
+    """Return the other files that are written along with `path`. Only RSF has any."""
     if path.suffix.lower() not in _RSF:
         return []
     return [path.with_suffix(".sources.rsf"), path.with_suffix(".receivers.rsf"), Path(f"{path}@")]
@@ -30,36 +30,36 @@ def check_format(path: Path, survey: Survey) -> None:
         check_rsf(path)
     if path.suffix.lower() in _SEGY:
         try:
-            check_segy(path, survey.clock.samples, survey.clock.interval)
+            check_segy(path, survey.timing.samples, survey.timing.interval)
         except tc.TricoreError as error:
             raise tc.TricoreError(f"{error} Choose another --interval, or write .h5 or .rsf.") from None
         geometry = survey.geometry
         outermost = [*geometry.sources.argmin(axis=0), *geometry.sources.argmax(axis=0)]
         try:
             check_segy(
-                path, 1, survey.clock.interval, np.vstack([geometry.sources, *map(geometry.receivers, outermost)])
+                path, 1, survey.timing.interval, np.vstack([geometry.sources, *map(geometry.receivers, outermost)])
             )
         except tc.TricoreError as error:
             raise tc.TricoreError(f"{error} Choose another --origin, or write .h5 or .rsf.") from None
 
 
-def write_gathers(path: Path, store: Store, ranks: tc.Groups) -> None:
-    """Collective. `ranks` has a group for each rank."""
+def write_gathers(path: Path, parts: PartsFolder, ranks: tc.Groups) -> None:
+    """Write all the shots. It is collective over `ranks`, in which each rank is a group by itself."""
     if path.suffix.lower() in _HDF5:
-        _hdf5(path, store, ranks)
+        _write_hdf5(path, parts, ranks)
     else:
-        once(lambda: (_rsf if path.suffix.lower() in _RSF else _segy)(path, store))
+        once(lambda: (_write_rsf if path.suffix.lower() in _RSF else _write_segy)(path, parts))
 
 
-def _gathers(store: Store) -> Iterator[NDArray[Any]]:
-    return map(store.load, range(store.survey.shots))
+def _gathers(parts: PartsFolder) -> Iterator[NDArray[Any]]:
+    return map(parts.load, range(parts.survey.shots))
 
 
 def _settings(survey: Survey) -> dict[str, Any]:
     numerics = survey.numerics
     return {
         "physics": survey.model.medium.physics,
-        "time_step": survey.clock.dt,
+        "time_step": survey.timing.dt,
         "frequency": survey.wavelet.frequency,
         "delay": survey.wavelet.delay,
         "order": numerics.order,
@@ -69,24 +69,24 @@ def _settings(survey: Survey) -> dict[str, Any]:
     }
 
 
-def _hdf5(path: Path, store: Store, ranks: tc.Groups) -> None:
-    survey = store.survey
-    geometry, clock, medium = survey.geometry, survey.clock, survey.model.medium
-    mine, shape = ranks.share(range(survey.shots)), (survey.shots, len(geometry.spread))
-    traces = (((shot,), store.load(shot)) for shot in mine)
+def _write_hdf5(path: Path, parts: PartsFolder, ranks: tc.Groups) -> None:
+    survey = parts.survey
+    geometry, timing, medium = survey.geometry, survey.timing, survey.model.medium
+    shots, shape = ranks.share(range(survey.shots)), (survey.shots, len(geometry.spread))
+    traces = (((shot,), parts.load(shot)) for shot in shots)
     arrays = {
-        "traces": Blocks((*shape, clock.samples), survey.numerics.dtype, traces, {"dt": clock.interval}),
+        "traces": Blocks((*shape, timing.samples), survey.numerics.dtype, traces, {"dt": timing.interval}),
         "sources": geometry.sources,
-        "receivers": Blocks((*shape, len(medium.axes)), "f8", (((shot,), geometry.receivers(shot)) for shot in mine)),
-        "live": Blocks(shape, bool, (((shot,), geometry.live(shot)) for shot in mine)),
-        "wavelet": survey.wavelet.sampled(clock.interval, clock.samples),
+        "receivers": Blocks((*shape, len(medium.axes)), "f8", (((shot,), geometry.receivers(shot)) for shot in shots)),
+        "live": Blocks(shape, bool, (((shot,), geometry.live(shot)) for shot in shots)),
+        "wavelet": survey.wavelet.sampled(timing.interval, timing.samples),
     }
-    attrs = {"format": "tricore shots", "version": FORMAT_VERSION, "dt": clock.interval}
+    attrs = {"format": "tricore shots", "version": FORMAT_VERSION, "dt": timing.interval}
     write_arrays(path, arrays, attrs | {"model_spacing": medium.spacing} | _settings(survey))
 
 
-def _segy(path: Path, store: Store) -> None:
-    survey = store.survey
+def _write_segy(path: Path, parts: PartsFolder) -> None:
+    survey = parts.survey
     geometry, medium = survey.geometry, survey.model.medium
     text = [
         f"Synthetic pressure, modelled by tricore {tc.__version__}",
@@ -95,24 +95,24 @@ def _segy(path: Path, store: Store) -> None:
         f"Source: {survey.wavelet}",
         *(f"{name}: {value if isinstance(value, str) else f'{value:g}'}" for name, value in _settings(survey).items()),
     ]
-    dt = survey.clock.interval
-    write_segy(path, _gathers(store), dt, geometry.sources, geometry.receivers(), geometry.live(), text)
+    dt = survey.timing.interval
+    write_segy(path, _gathers(parts), dt, geometry.sources, geometry.receivers(), geometry.live(), text)
 
 
-def _rsf(path: Path, store: Store) -> None:
-    """Axes describe positions along a line. Two small files beside it hold all positions, whatever their pattern."""
-    survey = store.survey
+def _write_rsf(path: Path, parts: PartsFolder) -> None:
+    """RSF's axes can describe only an even line, so two small files beside it hold all the positions."""
+    survey = parts.survey
     geometry, (sources, receivers, _) = survey.geometry, companions(path)
-    shots = _axis(geometry.sources, "Source x", "Shot")
-    spread = _axis(geometry.spread, "Offset" if geometry.is_towed else "Receiver x", "Receiver")
+    shots = _rsf_axis(geometry.sources, "Source x", "Shot")
+    spread = _rsf_axis(geometry.spread, "Offset" if geometry.is_towed else "Receiver x", "Receiver")
     coordinate = Axis(label=",".join(survey.model.medium.axes))
     write_rsf(sources, geometry.sources, [shots, coordinate], {"unit": "m"}, packed=True)
     write_rsf(receivers, geometry.receivers(), [shots, spread, coordinate], {"unit": "m"}, packed=True)
     keys = {"label": "Pressure", "sources": sources.name, "receivers": receivers.name} | _settings(survey)
-    write_rsf(path, _gathers(store), [shots, spread, Axis(survey.clock.interval, 0, "s", "Time")], keys)
+    write_rsf(path, _gathers(parts), [shots, spread, Axis(survey.timing.interval, 0, "s", "Time")], keys)
 
 
-def _axis(positions: NDArray[np.float64], along_x: str, counting: str) -> Axis:
+def _rsf_axis(positions: NDArray[np.float64], along_x: str, counting: str) -> Axis:
     x = positions[:, 0]
     step = (x[-1] - x[0]) / (len(x) - 1) if len(x) > 1 else 1
     if step and np.allclose(np.diff(x), step, rtol=1e-6, atol=0) and not np.ptp(positions[:, 1:-1], axis=0).any():

@@ -1,16 +1,16 @@
-"""The folder in which a survey keeps each finished shot until all are done, so that a stopped one can resume.
+"""The folder FILE.parts, which keeps each finished shot until all are done, so that a stopped survey can resume.
 
 shots.sgy.parts/
-    survey.json              what the shots depend on
-    shot-000007.npy          appears whole, or not at all
-    state-000008.h5          with --checkpoint, that of a shot under way
-    snapshots-1f3a09c4.h5    named after its plan, so that another plan does not find it
-    snapshots-1f3a09c4.unfinished    its frames so far, of which a checkpoint has the checksums
+    survey.json                      the manifest: what the shots depend on
+    shot-000007.npy                  the traces of a finished shot
+    state-000008.h5                  with --checkpoint, the checkpoint of a shot in progress
+    snapshots-1f3a09c4.h5            frames, named by a checksum of their schedule
+    snapshots-1f3a09c4.unfinished    the frames so far, whose checksums are in the shot's checkpoint
 """
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,65 +23,69 @@ from numpy.typing import NDArray
 from tricore import NumericalError, TricoreError
 from tricore.cli import inform
 from tricore.io import Lock, once, replacing
-from tricore_apps.wave.job.parsers import counted
+from tricore_apps.wave.job.wording import counted
 from tricore_apps.wave.output.snapshots import SnapshotSchedule
 from tricore_apps.wave.survey.plan import Survey
 
 FORMAT, FORMAT_VERSION = "tricore survey", 1
 _MANIFEST = "survey.json"
-#: The names of the folder's own files, as regular expressions. No file of another name is ever removed.
+#: Patterns for the names of the files that this app puts in the folder. No other file is ever removed.
 _SHOTS, _STATES = r"shot-\d{6,}\.npy", r"state-\d{6,}\.h5"
-_FILMS, _UNFINISHED = (rf"(snapshots|section)-[0-9a-f]{{8}}\.{suffix}" for suffix in ("h5", "unfinished"))
+_FRAMES, _UNFINISHED = (rf"(snapshots|section)-[0-9a-f]{{8}}\.{suffix}" for suffix in ("h5", "unfinished"))
 _DRAFTS_AND_LOCKS = r"\.tricore-[0-9a-f]{8}(-[0-9a-f]{12})?\.\w+"
-_OWN_FILES = (_SHOTS, _STATES, _FILMS, _DRAFTS_AND_LOCKS)
+_APP_FILES = (_SHOTS, _STATES, _FRAMES, _DRAFTS_AND_LOCKS)
 
 
 @dataclass(frozen=True)
-class Store:
+class PartsFolder:
     folder: Path
     survey: Survey
 
-    def _shot(self, shot: int) -> Path:
+    def _traces_file(self, shot: int) -> Path:
         return self.folder / f"shot-{shot + 1:06}.npy"
 
-    def state(self, shot: int) -> Path:
+    def checkpoint_file(self, shot: int) -> Path:
         return self.folder / f"state-{shot + 1:06}.h5"
 
-    def film(self, name: str, film: SnapshotSchedule) -> Path:
-        return self.folder / f"{name}-{crc32(repr(film).encode()):08x}.h5"
+    def frames_file(self, schedule: SnapshotSchedule) -> Path:
+        # This text is part of the folder's format: if it changed, the frames of earlier runs would not be found.
+        key = f"Film(shot={schedule.shot}, steps={schedule.steps}, picks={schedule.picks})"
+        return self.folder / f"{schedule.name}-{crc32(key.encode()):08x}.h5"
 
     def save(self, shot: int, traces: NDArray[Any]) -> None:
-        with replacing(self._shot(shot)) as draft, draft.open("wb") as file:
+        with replacing(self._traces_file(shot)) as draft, draft.open("wb") as file:
             np.save(file, traces)
-        _unlink(self.state(shot))
+        _unlink(self.checkpoint_file(shot))
 
     def load(self, shot: int) -> NDArray[Any]:
         try:
-            traces: NDArray[Any] = np.load(self._shot(shot))
+            traces: NDArray[Any] = np.load(self._traces_file(shot))
         except (OSError, ValueError, EOFError) as error:
-            raise TricoreError(f"Cannot read {self._shot(shot)} ({error}). Run the same command again.") from None
+            raise TricoreError(
+                f"Cannot read {self._traces_file(shot)} ({error}). Run the same command again."
+            ) from None
         return traces
 
-    def done(self, films: Mapping[str, SnapshotSchedule]) -> dict[int, float]:
-        """The peak pressure of each shot that need not be shot again."""
-        peaks, unfilmed = {}, {film.shot for name, film in films.items() if not self.film(name, film).exists()}
-        for shot in set(range(self.survey.shots)) - unfilmed:
+    def finished_shots(self, schedules: Sequence[SnapshotSchedule]) -> dict[int, float]:
+        """Return the peak pressure of each shot whose traces, and frames if it needs any, are in the folder."""
+        peaks, lack_frames = {}, {schedule.shot for schedule in schedules if not self.frames_file(schedule).exists()}
+        for shot in set(range(self.survey.shots)) - lack_frames:
             with suppress(TricoreError):
                 peaks[shot] = float(abs(self.load(shot)).max())
         return peaks
 
 
 @contextmanager
-def opened_store(folder: Path, survey: Survey, restart: bool, remedy: str) -> Iterator[Store]:
-    """Collective. The folder is removed afterwards, unless the survey fails with something to resume from."""
-    with ExitStack() as held:  # It stays empty but on the first rank.
-        once(lambda: held.enter_context(_keeping(folder, survey, restart, remedy)))
-        yield Store(folder, survey)
+def open_parts_folder(folder: Path, survey: Survey, restart: bool, remedy: str) -> Iterator[PartsFolder]:
+    """Lock and prepare the folder, collectively. It is removed at the end, unless a failed run can resume from it."""
+    with ExitStack() as held:  # Only rank 0 enters anything into it.
+        once(lambda: held.enter_context(_locked(folder, survey, restart, remedy)))
+        yield PartsFolder(folder, survey)
         once(held.close)
 
 
 @contextmanager
-def _keeping(folder: Path, survey: Survey, restart: bool, remedy: str) -> Iterator[None]:
+def _locked(folder: Path, survey: Survey, restart: bool, remedy: str) -> Iterator[None]:
     with Lock(folder):
         try:
             folder.mkdir(exist_ok=True)
@@ -101,26 +105,27 @@ def _keeping(folder: Path, survey: Survey, restart: bool, remedy: str) -> Iterat
 
 
 def _prepare(folder: Path, survey: Survey, restart: bool) -> None:
-    now = json.loads(json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **survey.identity}))
-    then = _read_manifest(folder)
-    if then == now and not restart:
-        _empty(folder, _DRAFTS_AND_LOCKS)
+    current = json.loads(json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **survey.identity}))
+    stored = _read_manifest(folder)
+    if stored == current and not restart:
+        _remove_matching(folder, _DRAFTS_AND_LOCKS)
         return
     if not restart and _find(folder, _SHOTS, _STATES):
-        changed = [name for name in {**then, **now} if then.get(name) != now.get(name)]
-        changes = "; ".join(f"{name} was {then.get(name)}, and is {now.get(name)}" for name in changed[:4])
+        changed = [name for name in {**stored, **current} if stored.get(name) != current.get(name)]
+        changes = "; ".join(f"{name} was {stored.get(name)}, and is {current.get(name)}" for name in changed[:4])
         shots = _find(folder, _SHOTS)
         raise TricoreError(
             f"{folder} holds {counted(len(shots), 'shot') if shots else 'unfinished shots'} of a different job: "
             f"{changes}. Restore the job to resume it, add --restart to discard them, or choose another output."
         )
-    _empty(folder, *_OWN_FILES, *[_UNFINISHED] * restart)  # This job may yet be refused by the checkpoint.
+    # Without --restart, unfinished frames stay, since the checkpoint may yet refuse this job.
+    _remove_matching(folder, *_APP_FILES, *[_UNFINISHED] * restart)
     with replacing(folder / _MANIFEST) as draft:
-        draft.write_text(json.dumps(now, indent=1))
+        draft.write_text(json.dumps(current, indent=1))
 
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
-    """That of an earlier run, or nothing in a new folder. A folder that is not tricore's is refused."""
+    """Return an earlier run's manifest, or {} for a new folder. Refuse a folder that this app did not make."""
     if {*folder.iterdir()} <= {*_find(folder, _DRAFTS_AND_LOCKS)}:
         return {}
     with suppress(OSError, ValueError):
@@ -143,15 +148,15 @@ def _unlink(file: Path) -> None:
         raise TricoreError(f"Cannot remove {file}: {error.strerror}.") from None
 
 
-def _empty(folder: Path, *patterns: str) -> None:
+def _remove_matching(folder: Path, *patterns: str) -> None:
     for file in _find(folder, *patterns):
         _unlink(file)
 
 
 def _remove(folder: Path) -> None:
-    """Anything that someone else has put there stays, and the manifest with it."""
+    """Remove the folder. If the user has put files in it, leave those and the manifest."""
     with suppress(TricoreError, OSError):
-        _empty(folder, *_OWN_FILES, _UNFINISHED)
+        _remove_matching(folder, *_APP_FILES, _UNFINISHED)
         if [file.name for file in folder.iterdir()] == [_MANIFEST]:
             _unlink(folder / _MANIFEST)
             folder.rmdir()

@@ -1,23 +1,43 @@
-"""What a survey's run says of itself."""
+"""The summary of a run: the lines that it prints, and the `result` of --json."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import tricore as tc
 from tricore.cli import Report
-from tricore_apps.wave.job.parsers import counted, listed
+from tricore_apps.wave.job.wording import counted, listed
 from tricore_apps.wave.model.raw_file import encoding
-from tricore_apps.wave.shooting import Work
 from tricore_apps.wave.survey.plan import Survey
 
 
-def describe(survey: Survey, work: Sequence[Work], resumed: Mapping[int, float], files: Sequence[Path]) -> Report:
-    """`resumed` has the peak pressures of the shots that an earlier run had done."""
-    model, medium, geometry, clock = survey.model, survey.model.medium, survey.geometry, survey.clock
+@dataclass
+class Placement:
+    """What a `Report` needs of a grid, in a form that can be sent between ranks."""
+
+    ranks: int
+    threads: int
+    device: str
+    strategy: str
+
+
+@dataclass
+class Work:
+    """What one group of ranks has done."""
+
+    seconds: float = 0.0
+    points: int = 0
+    resumed_steps: int = 0
+    peaks: dict[int, float] = field(default_factory=dict)
+    placement: Placement | None = None
+
+
+def summarise(survey: Survey, work: Sequence[Work], resumed: Mapping[int, float], files: Sequence[Path]) -> Report:
+    """Build the report from each group's work. `resumed` has the peak pressure of each shot of an earlier run."""
+    model, medium, geometry, timing = survey.model, survey.model.medium, survey.geometry, survey.timing
     seconds, points = max(group.seconds for group in work), sum(group.points for group in work)
     peak = max([*resumed.values(), *(peak for group in work for peak in group.peaks.values())])
-    places = [group.placed for group in work if group.placed]
+    places = [group.placement for group in work if group.placement]
     result = {
         "physics": medium.physics,
         "shape": medium.shape,
@@ -27,10 +47,10 @@ def describe(survey: Survey, work: Sequence[Work], resumed: Mapping[int, float],
         "fastest": model.speeds.fastest,
         "absorb": survey.numerics.absorb,
         "order": survey.numerics.order,
-        "dt": clock.dt,
-        "steps": clock.steps,
-        "interval": clock.interval,
-        "samples": clock.samples,
+        "dt": timing.dt,
+        "steps": timing.steps,
+        "interval": timing.interval,
+        "samples": timing.samples,
         "frequency": survey.wavelet.frequency,
         "delay": survey.wavelet.delay,
         "shots": survey.shots,
@@ -44,20 +64,22 @@ def describe(survey: Survey, work: Sequence[Work], resumed: Mapping[int, float],
     }
     shared = f", shared among {len(work)} groups of ranks" * (len(work) > 1)
     earlier = f", {len(resumed):,} of them from an earlier run" * bool(resumed)
-    resampled = f", {counted(clock.samples, 'sample')} of {1000 * clock.interval:g} ms" * (clock.interval != clock.dt)
+    resampled = f", {counted(timing.samples, 'sample')} of {1000 * timing.interval:g} ms" * (
+        timing.interval != timing.dt
+    )
     lines = [
-        *_model(survey),
-        f"survey: {_shots(survey)}{earlier}{shared}",
-        f"each shot: {survey.wavelet}, {counted(clock.steps, 'step')} of {1000 * clock.dt:.4g} ms{resampled}; "
+        *_model_lines(survey),
+        f"survey: {_shots_phrase(survey)}{earlier}{shared}",
+        f"each shot: {survey.wavelet}, {counted(timing.steps, 'step')} of {1000 * timing.dt:.4g} ms{resampled}; "
         f"peak pressure {peak:.3g}",
         f"wrote {', '.join(map(str, files))}" if files else "wrote nothing: add --output shot.h5 or --plot shot.png",
     ]
-    # If an earlier run left only the files to write, no grid has been made.
-    placed = replace(places[0], ranks=sum(p.ranks for p in places)) if places else tc.Grid(1)
-    return Report(placed, seconds, points / seconds / 1e9 if points else 0.0, "GPts/s", result, lines)
+    # If an earlier run had finished every shot, this run has made no grid to report.
+    placement = replace(places[0], ranks=sum(p.ranks for p in places)) if places else tc.Grid(1)
+    return Report(placement, seconds, points / seconds / 1e9 if points else 0.0, "GPts/s", result, lines)
 
 
-def _model(survey: Survey) -> list[str]:
+def _model_lines(survey: Survey) -> list[str]:
     model, medium, numerics = survey.model, survey.model.medium, survey.numerics
     spacing = " × ".join(f"{h:g}" for h in (medium.spacing if len(set(medium.spacing)) > 1 else medium.spacing[:1]))
     speeds = " to ".join(dict.fromkeys(f"{speed:.5g}" for speed in (model.speeds.slowest, model.speeds.fastest)))
@@ -73,7 +95,7 @@ def _model(survey: Survey) -> list[str]:
     ]
 
 
-def _shots(survey: Survey) -> str:
+def _shots_phrase(survey: Survey) -> str:
     geometry = survey.geometry
     first, last = listed(geometry.sources[0]), listed(geometry.sources[-1])
     where = f"at {first} m" if survey.shots == 1 else f"from {first} to {last} m"

@@ -1,4 +1,4 @@
-"""Refuse a shot that cannot come out right. The command and `Propagator` both call these."""
+"""Checks that refuse a shot whose traces would be wrong. Both the command and `Propagator` make them."""
 
 import warnings
 from dataclasses import replace
@@ -10,18 +10,16 @@ from numpy.typing import NDArray
 
 from tricore import TricoreError
 from tricore_apps.wave.physics import limits
-from tricore_apps.wave.physics.medium import Medium
+from tricore_apps.wave.physics.medium import Medium, bounds
 from tricore_apps.wave.physics.numerics import Numerics
 from tricore_apps.wave.physics.speeds import Speeds, value_range
 
-#: In m/s: the slowest of soils, and the upper mantle.
+#: The velocities of the slowest soils and of the upper mantle, in m/s.
 SLOWEST, FASTEST = 20, 8500
 #: Angles within these limits may be in radians.
 RADIANS = {"theta": 1.001 * pi, "phi": 2.002 * pi}
 #: A sponge of fewer wavelengths returns several per cent of a wave.
 _FEWEST_WAVELENGTHS = 2
-#: In cells: how far outside the model rounding may have put a position.
-_SLACK = 1e-6
 
 
 def check_units(speeds: Speeds, subject: str, remedy: str) -> None:
@@ -38,7 +36,7 @@ def check_angle(name: str, least: float, most: float, subject: str, remedy: str)
 
 
 def check_time_step(dt: float, limit: float, speeds: Speeds, order: int) -> None:
-    """`limit` is the medium's `stability_limit`."""
+    """Refuse a time step that is not positive, or is above `limit`, the medium's `stability_limit`."""
     if not 0 < dt < inf:
         raise TricoreError(f"--dt is {dt:g}, but must be a positive number of seconds.")
     if dt > limit:
@@ -57,9 +55,9 @@ def check_resolution(
     peak: float | None = None,
     allow_dispersion: bool = False,
 ) -> str | None:
-    """Refuse a wavelet whose peak the grid cannot carry. Returns a warning if only the top of its band is too high.
+    """Refuse a wavelet whose peak the grid cannot carry. Return a warning if only the top of its band is too high.
 
-    `peak` is for a wavelet that is not the Ricker wavelet of `numerics.frequency`, but whose band ends where that does.
+    Give `peak` for a wavelet other than a Ricker. Its band is taken to end where that of `numerics.frequency` does.
     """
     needed = limits.points_per_wavelength(numerics.order)
     at_one_hertz = speeds.slowest / max(medium.spacing)
@@ -80,8 +78,8 @@ def check_resolution(
     return None
 
 
-def with_layer(medium: Medium, speeds: Speeds, numerics: Numerics) -> Numerics:
-    """The numerics with the default layer, if they leave it open. One whose cap makes it too thin is refused."""
+def with_default_layer(medium: Medium, speeds: Speeds, numerics: Numerics) -> Numerics:
+    """Fill in the default `absorb`, if none is given. Refuse a sponge that its cap would make too thin."""
     if numerics.absorb is not None:
         return numerics
     width = limits.default_absorb(medium, speeds, numerics.frequency, numerics.boundary)
@@ -95,22 +93,22 @@ def with_layer(medium: Medium, speeds: Speeds, numerics: Numerics) -> Numerics:
     return replace(numerics, absorb=width)
 
 
-def check_inside(medium: Medium, positions: NDArray[np.float64]) -> None:
-    """A source or a receiver in the layer would be damped, and outside the earth that was given."""
-    cells = (positions - medium.origin) / medium.spacing
-    is_outside = ((cells < -_SLACK) | (cells > np.subtract(medium.shape, 1) + _SLACK)).any(axis=-1)
-    for position in positions[is_outside][:1]:
-        last = np.add(medium.origin, np.subtract(medium.shape, 1) * medium.spacing)
-        spans = (f"{x} from {a:.10g} to {b:.10g} m" for x, a, b in zip(medium.axes, medium.origin, last, strict=True))
-        place = ",".join(f"{x:.10g}" for x in position)
-        raise TricoreError(f"The point at {place} is outside the model, which has {', '.join(spans)}.")
+def is_outside(medium: Medium, positions: NDArray[np.float64], slack: float = 1e-6) -> NDArray[np.bool_]:
+    """Return whether each position is outside the model by more than `slack` cells, which allows for rounding."""
+    (first, last), margin = bounds(medium), slack * np.array(medium.spacing)
+    return np.asarray(((positions < first - margin) | (positions > last + margin)).any(axis=-1))
+
+
+def outside_message(medium: Medium) -> str:
+    spans = (f"{axis} from {a:.10g} to {b:.10g} m" for axis, a, b in zip(medium.axes, *bounds(medium), strict=True))
+    return f"is outside the model, which has {', '.join(spans)}."
 
 
 def check_shot(medium: Medium, speeds: Speeds, numerics: Numerics, dt: float, comm: Any) -> None:
-    """All that `Propagator` can know of before the first step."""
+    """Make all the checks that `Propagator` can make before its first step."""
     highest = limits.round_down(limits.highest_frequency(medium, speeds, numerics.order))
     try:
-        if min(medium.spacing) > 1:  # Or lengths and speeds may both be in km, or in no unit at all.
+        if min(medium.spacing) > 1:  # With a finer spacing, lengths and speeds may both be in km, or have no unit.
             check_units(speeds, f"vp runs from {speeds.slowest:g} to {speeds.fastest:g}", "Give it in m/s")
         for name in [name for name in RADIANS if name in medium.parameters]:
             least, most = value_range(medium, name, comm)

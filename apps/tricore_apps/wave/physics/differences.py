@@ -1,4 +1,4 @@
-"""The derivatives that the equations are written in: plain ones, and those that see a free surface."""
+"""The finite differences that the equations are written in: plain ones, and those next to a free surface."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Differences:
         return tc.laplacian(p, self.order)
 
     def cross(self, p: tc.Expression, slower: int, faster: int) -> tc.Expression:
-        """With the slower axis inside, the stored first derivatives are those of the present plane alone."""
+        """∂²p across two axes. The slower axis is taken first, so that only one plane of ∂p need be stored."""
         return tc.d(tc.d(p, slower, self.order), faster, self.order)
 
     def flux_change(self, p: tc.Expression, rho: tc.Expression, axis: int) -> tc.Expression:
@@ -40,16 +40,16 @@ class Mirrored(Differences):
         if axis < self.axes[-1]:
             return super().second(p, axis)
         weights = enumerate(tc.difference_weights(2, self.order), start=1)
-        return _total([w / self.spacing[-1] ** 2 * (self._odd(p, k) + self._odd(p, -k) - 2 * p) for k, w in weights])
+        return total([w / self.spacing[-1] ** 2 * (self._odd(p, k) + self._odd(p, -k) - 2 * p) for k, w in weights])
 
     def laplacian(self, p: tc.Expression) -> tc.Expression:
-        return _total([self.second(p, axis) for axis in self.axes])
+        return total([self.second(p, axis) for axis in self.axes])
 
     def cross(self, p: tc.Expression, slower: int, faster: int) -> tc.Expression:
         if faster < self.axes[-1]:
             return super().cross(p, slower, faster)
         weights = enumerate(tc.difference_weights(1, self.order), start=1)
-        slope = _total([w / self.spacing[-1] * (self._odd(p, k) - self._odd(p, -k)) for k, w in weights])
+        slope = total([w / self.spacing[-1] * (self._odd(p, k) - self._odd(p, -k)) for k, w in weights])
         return tc.d(slope, slower, self.order)
 
     def flux_change(self, p: tc.Expression, rho: tc.Expression, axis: int) -> tc.Expression:
@@ -58,17 +58,17 @@ class Mirrored(Differences):
         weights = [w / self.spacing[-1] for w in tc.difference_weights(1, self.order, staggered=True)]
 
         def flux(below: int) -> tc.Expression:
-            """Between the offsets `below` and `below + 1`."""
-            slope = _total([w * (self._odd(p, below + 1 + k) - self._odd(p, below - k)) for k, w in enumerate(weights)])
+            """Return the flux between the offsets `below` and `below + 1`."""
+            slope = total([w * (self._odd(p, below + 1 + k) - self._odd(p, below - k)) for k, w in enumerate(weights)])
             return 2 * slope / (self._imaged(rho, below, 1) + self._imaged(rho, below + 1, 1))
 
-        return _total([w * (flux(k) - flux(-k - 1)) for k, w in enumerate(weights)])
+        return total([w * (flux(k) - flux(-k - 1)) for k, w in enumerate(weights)])
 
     def _odd(self, p: tc.Expression, offset: int) -> tc.Expression:
         return self._imaged(p, offset, -1)
 
     def _imaged(self, field: tc.Expression, offset: int, sign: int) -> tc.Expression:
-        """A field at an offset in depth. At depth j, an offset of −k lands on the image of depth k − j."""
+        """Read a field at an offset in depth. At depth j < k, the offset −k gives `sign` times depth k − j."""
         depth = self.axes[-1]
         value = self._at(field, depth, offset)
         for j in range(1, -offset):
@@ -76,5 +76,5 @@ class Mirrored(Differences):
         return value
 
 
-def _total(terms: list[tc.Expression]) -> tc.Expression:
+def total(terms: list[tc.Expression]) -> tc.Expression:
     return sum(terms[1:], terms[0])

@@ -35,13 +35,13 @@ class Domain:
                 if part.start < part.stop:
                     yield Slab(axis, tuple(part if a == axis else slice(None) for a in range(self.grid.ndim)))
 
-    def beyond(self, axis: int) -> NDArray[np.int64]:
-        """For each index along an axis, how many points it lies after the model or, if negative, before it."""
+    def distance_outside(self, axis: int) -> NDArray[np.int64]:
+        """Return each index's distance in points from the model along an axis: negative before it, and 0 inside."""
         index, inside = np.arange(self.grid.shape[axis]), self.model[axis]
         return np.asarray(index - index.clip(inside.start, inside.stop - 1))
 
     def read(self, name: str, window: Window) -> NDArray[Any]:
-        """A parameter on a part of the grid, in the grid's dtype."""
+        """Read a parameter on a part of the grid, in the grid's dtype. The layer repeats the model's edge values."""
         nearest = [
             np.arange(part.start, part.stop).clip(inside.start, inside.stop - 1) - inside.start
             for part, inside in zip(window, self.model, strict=True)
@@ -53,13 +53,13 @@ class Domain:
         return np.asarray(values, self.grid.dtype)
 
     def field(self, name: str, function: Callable[[Window], Any], outside: str = "zero") -> tc.Field:
-        """A field whose parts come from a function."""
+        """Make a field, and fill each part of it with `function(window)`."""
         field = self.grid.field(name, outside=outside)
         field.set(Computed(self.grid.shape, function))
         return field
 
     def coefficient(self, name: str, formula: Callable[..., Any], *parameters: str) -> tc.Field | float:
-        """A formula of some parameters. It is a number, which takes no memory, if they all are."""
+        """Evaluate a formula of parameters as a field or, to save memory if they are all numbers, as a number."""
 
         def part(window: Window) -> Any:
             return formula(*(self.read(parameter, window) for parameter in parameters))

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 import tricore as tc
-from tricore_apps.wave.physics.differences import Differences
+from tricore_apps.wave.physics.differences import Differences, total
 from tricore_apps.wave.physics.domain import Domain
 
-#: vsz² = vpz² |ε − δ| / σ. So much shear keeps the equations stable where the tilt varies.
+#: vsz² = vpz² |ε − δ| / σ. This much shear velocity keeps the equations stable where the tilt varies.
 SIGMA = 0.75
 
 
@@ -33,7 +33,7 @@ def fletcher(
     *n: tc.Expression,
     d: Differences,
 ) -> None:
-    """Overwrite the levels before last. `across` is 1 + 2ε, `anellipticity` 2(ε − δ), and with no `n` it is VTI."""
+    """Overwrite the previous levels. `across` is 1 + 2ε, and `anellipticity` is 2(ε − δ). With no `n`, it is VTI."""
     (h1_p, laplacian_p), (h1_r, laplacian_r) = _operators(p, n, d), _operators(r, n, d)
     h2_p, shear = laplacian_p - h1_p, abs(anellipticity) * (0.5 / SIGMA)
     p_older[...] = 2 * p - p_older + v2dt2 * (across * h2_p + h1_p - (1 - shear) * h1_r)
@@ -43,12 +43,12 @@ def fletcher(
 def _operators(f: tc.Expression, n: Sequence[tc.Expression], d: Differences) -> tuple[Any, Any]:
     """H1 f and ∇² f."""
     seconds = [d.second(f, axis) for axis in d.axes]
-    laplacian = sum(seconds[1:], seconds[0])
+    laplacian = total(seconds)
     if not n:
         return seconds[-1], laplacian
     terms = [n[a] * n[a] * seconds[a] for a in d.axes]
     terms += [2 * n[a] * n[b] * d.cross(f, a, b) for a, b in combinations(d.axes, 2)]
-    return sum(terms[1:], terms[0]), laplacian
+    return total(terms), laplacian
 
 
 KERNELS = {"staged": tc.kernel(fletcher), "direct": tc.kernel(stage=False)(fletcher)}
@@ -56,22 +56,22 @@ KERNELS = {"staged": tc.kernel(fletcher), "direct": tc.kernel(stage=False)(fletc
 
 @tc.kernel
 def anisotropy(_: tc.Expression, across: tc.Expression, anellipticity: tc.Expression) -> object:
-    """Zero only if ε = δ = 0 on all the points. Both may be numbers, so any field comes first to give the grid."""
+    """Return zero only if ε = δ = 0 at every point. Both may be numbers, so the first argument supplies the grid."""
     return tc.max(abs(across - 1) + abs(anellipticity))
 
 
 def coefficients(domain: Domain) -> list[tc.Field | float]:
-    """The kernel's arguments after `v2dt2`."""
+    """Return the arguments of `fletcher` that follow `v2dt2`."""
     found = [
         domain.coefficient("1 + 2 epsilon", lambda epsilon: 1 + 2 * epsilon, "epsilon"),
         domain.coefficient("2 (epsilon - delta)", lambda epsilon, delta: 2 * (epsilon - delta), "epsilon", "delta"),
     ]
     if domain.medium.physics == "tti":
         for axis in domain.medium.axes[:-1]:
-            turn = np.cos if axis == "x" else np.sin
+            trig = np.cos if axis == "x" else np.sin
             found.append(
                 domain.coefficient(
-                    f"n{axis}", lambda t, f, turn=turn: np.sin(np.radians(t)) * turn(np.radians(f)), "theta", "phi"
+                    f"n{axis}", lambda t, f, trig=trig: np.sin(np.radians(t)) * trig(np.radians(f)), "theta", "phi"
                 )
             )
         found.append(domain.coefficient("nz", lambda theta: np.cos(np.radians(theta)), "theta"))

@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 import tricore as tc
 
-#: The factor by which the energy must exceed what is accounted for. Honest shots in extreme rock have reached 5.
+#: The energy may exceed its budget by this factor. Stable shots in extremely anisotropic rock reach 5.
 _MARGIN = 10
-#: Below this share of the most that was ever accounted for, energy is too faint to spoil a record.
+#: Energy below this fraction of the highest budget so far is too small to spoil a record.
 _FAINT = 1e-4
 
 
@@ -33,7 +33,7 @@ def strongest(pressure: tc.Expression) -> object:
 def energy(
     older: tc.Expression, p: tc.Expression, v2dt2: tc.Expression, scale: tc.Expression, *, spacing: tuple[float, ...]
 ) -> object:
-    """Of the pressure times `scale`, which keeps the squares within float32."""
+    """Return the energy of the pressure times `scale`, which keeps the squares within the range of float32."""
     axes = range(len(spacing))
     slopes = [(p[tuple(int(a == axis) for a in axes)] - p) * scale / spacing[axis] for axis in axes]
     return tc.sum(sum((slope**2 for slope in slopes), ((p - older) * scale) ** 2 / v2dt2))
@@ -46,60 +46,58 @@ def last_index(pressure: tc.Expression, peak: tc.Expression, *, axis: int) -> ob
 
 @dataclass(frozen=True)
 class EnergyBudget:
-    """What a checkpoint must keep of the watch."""
+    """The state of a `GrowthMonitor`, which a checkpoint must keep."""
 
-    allowed: float = inf
-    """The least of the earlier energies, each with the work that has been done since."""
-    highest: float = 0.0
-    """The most that `allowed` has been."""
+    allowed: float = inf  # The least, over earlier checks, of the energy then plus the work done since.
+    highest: float = 0.0  # The most that `allowed` has been.
 
 
-class GrowthWatch:
-    """Keeps the account of one propagator's energy. `mirror` is that of its points."""
+class GrowthMonitor:
+    """Compares one propagator's energy with the work of its sources. `mirror` is as for `Grid.points`."""
 
     def __init__(self, v2dt2: tc.Field, mirror: int | None) -> None:
         self._v2dt2, self._mirror = v2dt2, mirror
         self._receivers: WeakKeyDictionary[tc.Points, tc.Points] = WeakKeyDictionary()
-        #: For the receivers at each source, the source's values at each of their samples since the last look.
+        #: The work is measured by receivers placed at each source. These are the values injected since the last check.
         self._values: dict[tc.Points, list[NDArray[np.float64]]] = {}
-        #: The receivers at the last step's source, unless it was silent. They must hear what that step did.
-        self._sounded: tc.Points | None = None
+        #: The receivers at the last step's source, if it injected anything. They need one more sample for its work.
+        self._last_active: tc.Points | None = None
         self.budget = EnergyBudget()
 
     def reset(self) -> None:
         for receivers in self._values:
             receivers.clear()
-        self._values, self._sounded, self.budget = {}, None, EnergyBudget()
+        self._values, self._last_active, self.budget = {}, None, EnergyBudget()
 
-    def listen(self, now: tc.Field, source: tc.Points, values: Any) -> None:
-        """Before a step that injects `values`: record the pressure at the source."""
+    def record_source(self, now: tc.Field, source: tc.Points, values: Any) -> None:
+        """Record the pressure at the source, before a step that injects `values` there."""
         receivers = None
         if len(source) and np.any(values):
             if source not in self._receivers:
                 self._receivers[source] = now.grid.points(source.coordinates, self._mirror)
             receivers = self._receivers[source]
             self._record(receivers, now, values)
-        if self._sounded is not None and self._sounded is not receivers:
-            self._record(self._sounded, now, 0)
-        self._sounded = receivers
+        if self._last_active is not None and self._last_active is not receivers:
+            self._record(self._last_active, now, 0)
+        self._last_active = receivers
 
     def _record(self, receivers: tc.Points, now: tc.Field, values: Any) -> None:
         receivers.record(now)
         self._values.setdefault(receivers, []).append(np.full(len(receivers), values, np.float64))
 
     def _work(self, now: tc.Field) -> float:
-        """That of the sources since the last look, without its sign: on the S waves it may have the wrong one."""
-        if self._sounded is not None:
-            self._record(self._sounded, now, 0)
+        """Return the sources' work since the last check. It adds magnitudes, since work on S waves may be negative."""
+        if self._last_active is not None:
+            self._record(self._last_active, now, 0)
         work = 0.0
         for receivers, values in self._values.items():
             changes = 2 * np.diff(receivers.traces().astype(np.float64))
             work += float(abs(np.transpose(values[:-1]) * changes).sum())
             receivers.clear()
-        self._values, self._sounded = {}, None
+        self._values, self._last_active = {}, None
         return work
 
-    def look(self, older: tc.Field, now: tc.Field) -> None:
+    def check(self, older: tc.Field, now: tc.Field) -> None:
         """Raise a `NumericalError` if the fields have grown."""
         allowed, peak = self.budget.allowed + self._work(now), strongest(now)
         size = max(peak, float(np.finfo(now.grid.dtype).tiny))

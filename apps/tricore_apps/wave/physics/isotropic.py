@@ -1,4 +1,4 @@
-"""The isotropic equations, by leapfrog. Each kernel overwrites the level before last with the next one."""
+"""The isotropic equations, by leapfrog. Each kernel overwrites the previous time level with the next one."""
 
 import tricore as tc
 from tricore_apps.wave.physics.differences import Differences

@@ -1,4 +1,4 @@
-"""What the waves travel through."""
+"""The medium that the waves travel through: a physics, and its parameters on a regular grid."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ Window = tuple[slice, ...]
 
 @runtime_checkable
 class Sliceable(Protocol):
-    """An array, or something that reads or computes whatever part of one is asked for."""
+    """An array, or an object that reads or computes any part of an array when it is sliced."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -32,7 +32,7 @@ class Sliceable(Protocol):
 
 @dataclass(frozen=True)
 class Computed:
-    """A sliceable whose parts come from a function, so that it is never held whole."""
+    """A `Sliceable` that calls a function for each part, so that the whole array is never in memory."""
 
     shape: tuple[int, ...]
     function: Callable[[Window], Any]
@@ -43,7 +43,12 @@ class Computed:
 
 @dataclass(frozen=True)
 class Medium:
-    """A physics and its parameters on a regular grid whose last axis is depth. Those left out are zero."""
+    """A physics and its parameters, on a 2-D or 3-D grid whose last axis is depth. `Propagator` has an example.
+
+    `physics` is acoustic, density, vti or tti. `spacing` and `origin` are in metres. `parameters` maps vp (m/s), rho
+    (kg/m³), epsilon, delta, theta and phi (degrees) to numbers, or to anything sliceable of this `shape`. The last four
+    default to zero. A parameter that is missing, foreign to the physics or of another shape raises a `TricoreError`.
+    """
 
     physics: str
     shape: tuple[int, ...]
@@ -74,16 +79,16 @@ class Medium:
         return "epsilon" in PARAMETERS[self.physics]
 
     def varies(self, *names: str) -> bool:
-        """Whether any of these parameters is more than a number."""
+        """Whether any of the named parameters is an array rather than a number."""
         return any(getattr(self.parameters.get(name), "shape", ()) for name in names)
 
     def read(self, name: str, window: Window) -> NDArray[Any]:
-        """A part of a parameter. A number comes as an array with no axes."""
+        """Read a parameter within `window`, a slice for each axis. A number comes as an array with no axes."""
         value: Any = self.parameters.get(name, 0.0)
         return np.asarray(value[window] if self.varies(name) else value)
 
     def window(self, slices: Window) -> "Medium":
-        """A part of the medium, in the same coordinates. Nothing is read."""
+        """Return the part of the medium within `slices`, in the same coordinates. No values are read yet."""
         spans = [range(length)[part] for length, part in zip(self.shape, slices, strict=True)]
         shape = tuple(map(len, spans))
 
@@ -97,3 +102,8 @@ class Medium:
         origin = tuple(x + span.start * h for x, span, h in zip(self.origin, spans, self.spacing, strict=True))
         parameters = {name: cut(name) if self.varies(name) else value for name, value in self.parameters.items()}
         return replace(self, shape=shape, origin=origin, parameters=parameters)
+
+
+def bounds(medium: Medium) -> NDArray[np.float64]:
+    """Return the positions of the medium's first and last points, as two rows."""
+    return np.array([medium.origin, np.add(medium.origin, np.subtract(medium.shape, 1) * medium.spacing)])

@@ -1,4 +1,4 @@
-"""How the equations are put on the grid."""
+"""The numerical choices of a shot: its order, boundary layer and precision."""
 
 from dataclasses import dataclass
 from math import inf
@@ -14,21 +14,20 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class Numerics:
+    """How a medium is discretised, such as `Numerics(frequency=15, order=4)`. A bad value raises a `TricoreError`."""
+
     frequency: float
-    """The wavelet's peak, in Hz. The layer is fitted to it."""
+    """The wavelet's peak frequency in Hz, to which the layer is tuned."""
     order: int = 8
     absorb: int | None = None
-    """The points of layer outside each side of the model. With none, the field is zero there.
-
-    By default, as many as the medium needs: see `default_absorb`.
-    """
+    """The layer's width in points, by default `default_absorb`. With 0, the field is zero outside the model."""
     boundary: str = "absorbing"
     free_surface: bool = False
     """Whether the pressure is zero at the model's first depth, with no layer above it."""
     cross_derivatives: str = "staged"
     dtype: str = "float32"
     seed: int = 0
-    """Of the random boundary."""
+    """The seed of the random boundary."""
 
     def __post_init__(self) -> None:
         if not 0 < self.frequency < inf:
@@ -43,6 +42,6 @@ class Numerics:
 
     @property
     def layer(self) -> int:
-        """`absorb`, once its default has been filled in."""
+        """The value of `absorb`, for numerics in which its default has been filled in."""
         assert self.absorb is not None
         return self.absorb

@@ -16,10 +16,10 @@ import numpy as np
 import tricore as tc
 from tricore_apps.wave.physics.domain import Domain, Slab
 
-#: d rises as a power of the depth into the layer, to so many times the fastest speed over the spacing. That is far
-#: more than a wave needs head-on, for the sake of those that run along the layer.
+#: d rises as this power of the distance into the layer, up to _STRENGTH × the fastest speed / the spacing. That is far
+#: more than a wave at normal incidence needs, so that waves at grazing incidence are absorbed too.
 _POWER, _STRENGTH = 4, 4.0
-#: α, as a share of the wavelet's peak in radians a second. It damps what would linger at the lowest frequencies.
+#: α, as a fraction of the wavelet's peak angular frequency. It damps what would linger at the lowest frequencies.
 _SHIFT = 0.1
 
 
@@ -58,7 +58,7 @@ class MatchedLayer:
         ]
 
     def correct(self, new: tc.Field, now: tc.Field, v2dt2: tc.Field) -> None:
-        """After a step."""
+        """Add the layer's terms to `new`, after the equation's kernel has computed it."""
         for memory, profile, axis, over in self._calls:
             pml(new, now, v2dt2, memory, profile, over=over, axis=axis, order=self._order)
 
@@ -68,12 +68,12 @@ class MatchedLayer:
 
 
 def _profile(domain: Domain, axis: int, fastest: float, dt: float) -> tc.Field:
-    """The filters' gain, d dt and d′ dt."""
-    width, beyond, spacing = domain.numerics.layer, domain.beyond(axis), domain.grid.spacing[axis]
+    """Return a field along `axis` with three components: the filters' gain, d dt and d′ dt."""
+    width, beyond, spacing = domain.numerics.layer, domain.distance_outside(axis), domain.grid.spacing[axis]
     depth, strongest = abs(beyond) / width, _STRENGTH * fastest / spacing
     damping = strongest * depth**_POWER
     rise = strongest * _POWER * depth ** (_POWER - 1) / width
-    # The layer grows if α + d changes by much more than itself from one point to the next.
+    # The layer is unstable if α + d changes by much more than its own size from one point to the next.
     alpha = max(_SHIFT * 2 * pi * domain.numerics.frequency, (rise - damping).max())
     profile = domain.grid.field(f"damping along {domain.medium.axes[axis]}", components=3, axes=(axis,))
     profile.set(np.array([1 / (2 + (alpha + damping) * dt), damping * dt, np.sign(beyond) * rise / spacing * dt]))

@@ -1,4 +1,4 @@
-"""Find a medium's slowest and fastest waves, and refuse one that no rock could be."""
+"""Find a medium's slowest and fastest P waves, and refuse parameters that no rock has."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import tricore as tc
 from tricore_apps.wave.physics.fletcher import SIGMA
 from tricore_apps.wave.physics.medium import Computed, Medium, Window
 
-#: No unit in use gives values outside these, but bytes read in the wrong way do.
+#: No unit in use gives values outside these ranges, but a file that is read with the wrong type does.
 _RANGES = {
     "vp": (1e-6, 1e8, " m/s"),
     "rho": (1e-6, 1e8, " kg/m³"),
@@ -20,19 +20,20 @@ _RANGES = {
     "theta": (-720, 720, " degrees"),
     "phi": (-720, 720, " degrees"),
 }
-#: The most by which float32 misjudges a margin.
+#: The largest rounding error of `_margin` in float32.
 _ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
 class Speeds:
-    """Of P waves, over all places and directions, in m/s."""
+    """The least and the greatest speed of P waves in a medium, over all places and directions, in m/s."""
 
     slowest: float
     fastest: float
 
     @property
     def middling(self) -> float:
+        """The geometric mean of the two."""
         return sqrt(self.slowest * self.fastest)
 
 
@@ -59,12 +60,15 @@ def _shear(epsilon: Any, delta: Any) -> Any:
 
 
 def _margin(epsilon: Any, delta: Any) -> Any:
-    """Positive for a solid whose S waves are slower than its P waves. It takes arrays or a kernel's values."""
+    """Return a value that is positive if S waves are slower than P waves. It takes arrays or kernel expressions."""
     return 1 + 2 * np.minimum(0, np.minimum(epsilon, delta)) - _shear(epsilon, delta)
 
 
 def examine(medium: Medium, comm: Any = None) -> Speeds:
-    """Each rank reads its own block of each parameter, once."""
+    """Check a medium's values and return its `Speeds`. Each rank of `comm` reads its block of each parameter once.
+
+    Raises a `TricoreError`, with the index, for a value that is out of range or makes S waves as fast as P waves.
+    """
     grid = tc.Grid(medium.shape if medium.varies(*medium.parameters) else 1, dtype="float32", comm=comm)
 
     def checked(name: str) -> tc.Field | float:
@@ -90,14 +94,14 @@ def examine(medium: Medium, comm: Any = None) -> Speeds:
 
 
 def value_range(medium: Medium, name: str, comm: Any = None) -> tuple[float, float]:
-    """The least and the greatest value of a parameter that `examine` has passed."""
+    """Return the least and the greatest value of a parameter that `examine` has accepted."""
     grid = tc.Grid(medium.shape if medium.varies(name) else 1, dtype="float32", comm=comm)
     least, most = extremes(_as_field(medium, name, grid))
     return least, most
 
 
 def _as_field(medium: Medium, name: str, grid: tc.Grid) -> tc.Field:
-    """A value beyond float32 becomes infinite, so that it is refused like any other that is out of range."""
+    """Read a parameter into a float32 field. A value too large for that becomes infinite, and so is refused too."""
 
     def read(window: Window) -> Any:
         with np.errstate(over="ignore"):
@@ -109,7 +113,7 @@ def _as_field(medium: Medium, name: str, grid: tc.Grid) -> tc.Field:
 
 
 def _first_fault(medium: Medium, is_valid: Callable[..., Any], *names: str) -> tuple[list[float], str]:
-    """The parameters at the first point where they fail a test, and its place in words."""
+    """Return the named parameters at the first point where they fail `is_valid`, and words that give its index."""
     for x in range(medium.shape[0]):
         window = (slice(x, x + 1), *(slice(0, n) for n in medium.shape[1:]))
         with np.errstate(all="ignore"):
@@ -123,7 +127,7 @@ def _first_fault(medium: Medium, is_valid: Callable[..., Any], *names: str) -> t
 
 def _out_of_range(medium: Medium, name: str) -> tc.TricoreError:
     low, high, unit = _RANGES[name]
-    # As the reduction saw them: in float32, but compared in float64.
+    # Judge the values as the reduction did: rounded to float32, and then compared in float64.
     [value], place = _first_fault(medium, lambda v: (low < (w := v.astype("f4").astype("f8"))) & (w < high), name)
     what = "NaN" if np.isnan(value) else "zero" if value == 0 else f"{value:g}"
     hint = " It is a fraction, not a percentage." if name in ("epsilon", "delta") and value >= high else ""

@@ -17,9 +17,9 @@ import tricore as tc
 from tricore_apps.wave.physics.domain import Domain, Slab
 from tricore_apps.wave.physics.medium import Window
 
-#: η rises as this power of the depth into the layer.
+#: η rises as this power of the distance into the layer.
 _POWER = 4
-#: The fastest wave comes back from the far side weaker by e to this power. Harder damping reflects more itself.
+#: The fastest wave returns from the outside weakened by exp(−_DECAY). Stronger damping would itself reflect more.
 _DECAY = 5
 
 
@@ -36,17 +36,17 @@ class Sponge:
         self._calls = []
         for axis, over in slabs:
             strongest = (_POWER + 1) * _DECAY * fastest / (2 * width * grid.spacing[axis])
-            depth = abs(domain.beyond(axis)[over[axis]]) / width
+            depth = abs(domain.distance_outside(axis)[over[axis]]) / width
             self._factors[axis][over[axis]] = 1 / (1 + strongest * dt * depth**_POWER)
             profile = grid.field(f"sponge along {domain.medium.axes[axis]}", axes=(axis,))
             profile.set(self._factors[axis])
             self._calls.append((profile, over))
 
     def factor(self, window: Window) -> Any:
-        """g, on a part of the grid."""
+        """Return g on a part of the grid."""
         return prod(np.ix_(*(factors[part] for factors, part in zip(self._factors, window, strict=True))))
 
     def prepare(self, levels: Sequence[tc.Field]) -> None:
-        """Before a step. The levels are in pairs: that before last, and the present one."""
+        """Apply the bracket, before a step. `levels` has the previous and the present field of each unknown."""
         for profile, over in self._calls:
             sponge(profile, *levels, over=over)

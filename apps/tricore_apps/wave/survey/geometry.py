@@ -1,6 +1,7 @@
 """Where the sources and the receivers are, and the part of the model that each shot needs."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -10,42 +11,39 @@ from numpy.typing import NDArray
 from tricore import TricoreError
 from tricore.cli import warn
 from tricore.io import read_positions
-from tricore_apps.wave.job.parsers import listed
-from tricore_apps.wave.job.positions import Layout
+from tricore_apps.wave.job.positions import Positions
 from tricore_apps.wave.job.settings import Job
-from tricore_apps.wave.model.load import Model
-from tricore_apps.wave.physics import Medium
+from tricore_apps.wave.job.wording import listed
+from tricore_apps.wave.physics import Medium, checks
 
 #: The default source and receivers lie this many cells below the top.
 _DEPTH = 2
-#: Positions within this share of a cell count as the same.
+#: Positions that differ by less than this fraction of a cell count as equal.
 _SLACK = 1e-7
 _MOST_TRACES = 10**8
 
 
 @dataclass(frozen=True)
 class Geometry:
-    sources: NDArray[np.float64]
-    """(shot, axis)"""
-    spread: NDArray[np.float64]
-    """(receiver, axis). If it is towed, its x and y count from the source."""
+    sources: NDArray[np.float64]  # (shot, axis)
+    spread: NDArray[np.float64]  # (receiver, axis). If it is towed, x and y are relative to the source.
     is_towed: bool
     max_offset: float | None
     aperture: float | None
 
     def receivers(self, shots: int | slice = slice(None)) -> NDArray[np.float64]:
-        """(receiver, axis) for one shot, and (shot, receiver, axis) for several."""
-        ship = self.sources[shots][..., np.newaxis, :].copy()
-        ship[..., -1] = 0
-        return ship + self.spread if self.is_towed else np.broadcast_arrays(ship, self.spread)[1]
+        """Return the receivers' positions: (receiver, axis) for one shot, and (shot, receiver, axis) for several."""
+        above_source = self.sources[shots][..., np.newaxis, :].copy()
+        above_source[..., -1] = 0
+        return above_source + self.spread if self.is_towed else np.broadcast_arrays(above_source, self.spread)[1]
 
     def live(self, shots: int | slice = slice(None)) -> NDArray[np.bool_]:
-        """For each receiver, whether it records."""
+        """Return whether each receiver records, which it does if it is within `max_offset` of the source."""
         apart = self.receivers(shots)[..., :-1] - self.sources[shots][..., np.newaxis, :-1]
         return np.asarray(np.linalg.norm(apart, axis=-1) <= (self.max_offset or np.inf) * (1 + 1e-9))
 
     def window(self, shot: int, medium: Medium) -> tuple[slice, ...]:
-        """The box of the source and its live receivers, widened by the aperture, at all depths."""
+        """Return a shot's part of the model: the box of its source and live receivers, plus the aperture."""
         if self.aperture is None:
             return tuple(slice(0, n) for n in medium.shape)
         points = np.vstack([self.sources[shot], self.receivers(shot)[self.live(shot)]]) - medium.origin
@@ -55,8 +53,7 @@ class Geometry:
         return (*across, slice(0, medium.shape[-1]))
 
 
-def plan_geometry(job: Job, model: Model) -> Geometry:
-    medium = model.medium
+def plan_geometry(job: Job, medium: Medium) -> Geometry:
     cells = [n // 2 for n in medium.shape[:-1]] + [min(_DEPTH, medium.shape[-1] - 1)]
     middle = medium.origin + np.multiply(cells, medium.spacing)
     if job.sources is not None:
@@ -75,16 +72,16 @@ def plan_geometry(job: Job, model: Model) -> Geometry:
             f"{len(sources):,} shots and {len(spread):,} receivers make over {_MOST_TRACES:,} traces. Split the survey."
         )
     geometry = Geometry(sources, spread, job.streamer is not None, job.max_offset, job.aperture)
-    _check_inside(geometry, model)
+    _check_inside(geometry, medium)
     if job.free_surface:
         _check_surface(geometry, medium)
     return geometry
 
 
 def _positions(
-    flag: str, of: Literal["sources", "receivers", "streamer"], layout: Layout, medium: Medium
+    flag: str, of: Literal["sources", "receivers", "streamer"], given: Positions, medium: Medium
 ) -> NDArray[np.float64]:
-    positions = read_positions(layout, medium.axes, of=of) if isinstance(layout, Path) else layout
+    positions = read_positions(given, medium.axes, of=of) if isinstance(given, Path) else given
     if positions.shape[1] != len(medium.axes):
         raise TricoreError(
             f"{flag} gives {listed(positions[0])}, but a position in this model is "
@@ -93,17 +90,11 @@ def _positions(
     return positions
 
 
-def _check_inside(geometry: Geometry, model: Model) -> None:
-    first, last = np.array(model.bounds)
-    slack = _SLACK * np.array(model.medium.spacing)
-    spans = (f"{axis} from {a:.10g} to {b:.10g} m" for axis, a, b in zip(model.medium.axes, first, last, strict=True))
-    where = f"is outside the model, which has {', '.join(spans)}."
-
-    def outside(positions: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return np.asarray(((positions < first - slack) | (positions > last + slack)).any(axis=-1))
+def _check_inside(geometry: Geometry, medium: Medium) -> None:
+    outside, where = partial(checks.is_outside, medium, slack=_SLACK), checks.outside_message(medium)
 
     def depth_hint(position: NDArray[np.float64]) -> str:
-        return " z is depth, which is positive downwards." if position[-1] < min(first[-1], 0) else ""
+        return " z is depth, which is positive downwards." if position[-1] < min(medium.origin[-1], 0) else ""
 
     for shot, source in enumerate(geometry.sources):
         of_shot = f" of shot {shot + 1}" * (len(geometry.sources) > 1)
@@ -127,5 +118,5 @@ def _check_surface(geometry: Geometry, medium: Medium) -> None:
     count = np.count_nonzero(geometry.spread[:, -1] <= top)
     if count == len(geometry.spread):
         raise TricoreError("All the receivers are on the free surface, where the pressure is zero. Put them deeper.")
-    if count:  # Their traces of zeros are right, as at the top of a well.
+    if count:  # This is no error: their traces are rightly zero, as at the top of a well.
         warn(f"{count:,} of the receivers are on the free surface, where the pressure is zero. Put them deeper.")

@@ -1,4 +1,4 @@
-"""Plan a survey: what the user gave, checked, and defaults for the rest."""
+"""Plan a survey: check what the job gives, and choose the wavelet, layer and time step where it gives none."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,22 +14,22 @@ from tricore_apps.wave.job.settings import Job
 from tricore_apps.wave.model.load import Model
 from tricore_apps.wave.physics import Numerics, checks
 from tricore_apps.wave.physics.limits import BANDWIDTH, highest_frequency, round_down
+from tricore_apps.wave.physics.medium import bounds
 from tricore_apps.wave.survey import sinc_filter
 from tricore_apps.wave.survey.geometry import Geometry, plan_geometry
 from tricore_apps.wave.survey.wavelet import Ricker, Wavelet, read_wavelet
 
 _MOST_STEPS, _MOST_SAMPLES = 10**8, 2**32
-#: Shots that were kept by this release, or by any later one, may be joined with new ones.
+#: The oldest release whose finished shots a resumed run may join with its own.
 _COMPATIBLE_SINCE = "0.1.0"
 
 
 @dataclass(frozen=True)
-class Clock:
+class Timing:
     dt: float
     steps: int
     interval: float
-    samples: int
-    """Of each trace, from time 0, `interval` apart."""
+    samples: int  # Of each trace. They start at time 0, and are `interval` apart.
 
     @property
     def duration(self) -> float:
@@ -42,16 +42,22 @@ class Survey:
     geometry: Geometry
     wavelet: Wavelet
     numerics: Numerics
-    clock: Clock
+    timing: Timing
 
     @property
     def shots(self) -> int:
         return len(self.geometry.sources)
 
+    @property
+    def typical_grid_shape(self) -> list[int]:
+        """The shape of the middle shot's grid, with its layer, by which memory and groups are planned."""
+        window = self.geometry.window(self.shots // 2, self.model.medium)
+        return [part.stop - part.start + 2 * self.numerics.layer for part in window]
+
     @cached_property
     def identity(self) -> dict[str, object]:
-        """Everything that the traces depend on."""
-        medium, geometry, clock = self.model.medium, self.geometry, self.clock
+        """Everything that the traces depend on. It is stored, and a run resumes only if it is unchanged."""
+        medium, geometry, timing = self.model.medium, self.geometry, self.timing
         places = {"sources": geometry.sources, "streamer" if geometry.is_towed else "receivers": geometry.spread}
         return {
             "tricore": _COMPATIBLE_SINCE,
@@ -62,30 +68,30 @@ class Survey:
             "aperture": geometry.aperture,
             "wavelet": self.wavelet.identity,
             **vars(self.numerics),
-            **vars(clock),
+            **vars(timing),
         }
 
     def shot_identity(self, shot: int) -> dict[str, object]:
-        """What a shot's state after any step depends on. The record's length is not among it."""
-        free = ("tricore", "steps", "interval", "samples")
-        return {"app": "wave", "shot": shot + 1} | {k: v for k, v in self.identity.items() if k not in free}
+        """Return what a shot's checkpoint depends on. The record's length is left out, so that it can be extended."""
+        left_out = ("tricore", "steps", "interval", "samples")
+        return {"app": "wave", "shot": shot + 1} | {k: v for k, v in self.identity.items() if k not in left_out}
 
 
 def plan_survey(job: Job, model: Model) -> Survey:
     medium, speeds = model.medium, model.speeds
-    # This refuses a bad order or boundary before anything is worked out from them.
+    # Numerics refuses a bad order or boundary, so build it first, with a placeholder for the frequency.
     numerics = Numerics(1, job.order, job.absorb, job.boundary, job.free_surface, job.cross_derivatives, job.dtype)
-    geometry, wavelet = plan_geometry(job, model), _wavelet(job, model)
+    geometry, wavelet = plan_geometry(job, medium), _wavelet(job, model)
     numerics = replace(numerics, frequency=wavelet.frequency)
     _check_resolution(job, model, wavelet, numerics)
-    numerics = checks.with_layer(medium, speeds, numerics)
-    clock = _clock(job, model, wavelet)
-    if max(clock.steps + 1, clock.samples) * len(geometry.spread) > _MOST_SAMPLES:
+    numerics = checks.with_default_layer(medium, speeds, numerics)
+    timing = _timing(job, model, wavelet)
+    if max(timing.steps + 1, timing.samples) * len(geometry.spread) > _MOST_SAMPLES:
         raise tc.TricoreError(
-            f"{len(geometry.spread):,} receivers make over {_MOST_SAMPLES:,} samples in a shot of {clock.steps:,} "
-            f"steps and {clock.samples:,} samples a trace. Use fewer of either."
+            f"{len(geometry.spread):,} receivers make over {_MOST_SAMPLES:,} samples in a shot of {timing.steps:,} "
+            f"steps and {timing.samples:,} samples a trace. Use fewer of either."
         )
-    return Survey(model, geometry, wavelet, numerics, clock)
+    return Survey(model, geometry, wavelet, numerics, timing)
 
 
 def _wavelet(job: Job, model: Model) -> Wavelet:
@@ -117,18 +123,18 @@ def _time_step(job: Job, model: Model, frequency: float) -> float:
     return job.dt
 
 
-def _clock(job: Job, model: Model, wavelet: Wavelet) -> Clock:
+def _timing(job: Job, model: Model, wavelet: Wavelet) -> Timing:
     dt = _time_step(job, model, wavelet.frequency)
     interval = job.interval or dt
     if job.steps:
         last = floor(job.steps * dt / interval + 1e-6)
     else:
-        *across, depth = np.ptp(model.bounds, axis=0)
+        *across, depth = np.ptp(bounds(model.medium), axis=0)
         crossing = 2 * hypot(max(across) / 2, 2 * depth) / (model.speeds.slowest + model.speeds.fastest)
         last = max(1, ceil((job.time or 2 * wavelet.delay + crossing) / interval - 1e-6))
-    # The last sample is filtered like the others, from steps on both sides of it.
-    beyond = 0 if isclose(interval, dt) else sinc_filter.REACH * max(interval, dt)
-    steps = ceil((last * interval + beyond) / dt - 1e-6)
+    # Run on past the record's end, so that the filter has input on both sides of the last sample.
+    overrun = 0 if isclose(interval, dt) else sinc_filter.HALF_WIDTH * max(interval, dt)
+    steps = ceil((last * interval + overrun) / dt - 1e-6)
     if steps > _MOST_STEPS:
         raise tc.TricoreError(
             f"A shot would take over {_MOST_STEPS:,} steps of {dt:g} s. --time, --interval and --dt are in seconds."
@@ -139,12 +145,12 @@ def _clock(job: Job, model: Model, wavelet: Wavelet) -> Clock:
             f"The {wavelet} starts at {onset:.4g} s, after the record's end at {last * interval:g} s, so the traces "
             "would be silent. --delay is in seconds: use a smaller one, or a longer --time."
         )
-    kept = sinc_filter.PASSED / (2 * interval)
-    if beyond and kept < wavelet.peak:
+    passed = sinc_filter.PASSBAND / (2 * interval)
+    if overrun and passed < wavelet.peak:
         raise tc.TricoreError(
-            f"--interval {interval:g} keeps frequencies up to {kept:.3g} Hz, and so not the peak of the {wavelet}. "
-            f"It is in seconds: use {round_down(sinc_filter.PASSED / (2 * BANDWIDTH * wavelet.frequency)):g} or less."
+            f"--interval {interval:g} keeps frequencies up to {passed:.3g} Hz, and so not the peak of the {wavelet}. "
+            f"It is in seconds: use {round_down(sinc_filter.PASSBAND / (2 * BANDWIDTH * wavelet.frequency)):g} or less."
         )
-    if beyond and kept < BANDWIDTH * wavelet.frequency:
-        warn(f"--interval {interval:g} keeps frequencies up to {kept:.3g} Hz, and filters out part of the {wavelet}.")
-    return Clock(dt, steps, interval, last + 1)
+    if overrun and passed < BANDWIDTH * wavelet.frequency:
+        warn(f"--interval {interval:g} keeps frequencies up to {passed:.3g} Hz, and filters out part of the {wavelet}.")
+    return Timing(dt, steps, interval, last + 1)

@@ -16,11 +16,11 @@ from tricore_apps.wave.model import units
 from tricore_apps.wave.physics.limits import BANDWIDTH
 from tricore_apps.wave.survey.sinc_filter import resample
 
-#: At the top of its band, a Ricker wavelet's spectrum has fallen to this share of its peak.
-_FAINT = BANDWIDTH**2 * np.exp(1 - BANDWIDTH**2)
+#: At the top of its band, a Ricker wavelet's spectrum has fallen to this fraction of its peak.
+_BAND_EDGE = BANDWIDTH**2 * np.exp(1 - BANDWIDTH**2)
 #: A longer sample interval is more likely to be in milliseconds, or a count, than in seconds.
 _LONGEST_INTERVAL = 0.05
-#: Samples below this share of the strongest may fall before time 0, where they are lost.
+#: Only samples below this fraction of the strongest one may fall before time 0, where they are lost.
 _NEGLIGIBLE = 0.01
 
 
@@ -46,13 +46,12 @@ class Ricker:
 
 
 @dataclass(frozen=True)
-class Signature:
+class SampledWavelet:
     name: str
     values: NDArray[np.float64]
     interval: float
     start: float
-    files: tuple[Path, ...] = ()
-    """Those that it was read from, which no output may replace."""
+    files: tuple[Path, ...] = ()  # The files that it was read from, which no output may replace.
 
     def __str__(self) -> str:
         return f"wavelet {self.name}, up to {BANDWIDTH * self.frequency:.3g} Hz"
@@ -63,21 +62,21 @@ class Signature:
 
     @cached_property
     def frequency(self) -> float:
-        """The peak of the Ricker wavelet whose band ends where this one's does."""
-        spectrum, step = self._spectrum
-        highest = (np.flatnonzero(spectrum >= _FAINT * spectrum.max())[-1] + 0.5) * step
+        """The peak frequency of the Ricker wavelet whose band ends where this wavelet's does."""
+        spectrum, df = self._spectrum
+        highest = (np.flatnonzero(spectrum >= _BAND_EDGE * spectrum.max())[-1] + 0.5) * df
         return float(f"{highest / BANDWIDTH:.3g}")
 
     @cached_property
     def peak(self) -> float:
-        """The frequency that halves its energy. Unlike the strongest one, it is well defined in a flat band."""
-        spectrum, step = self._spectrum
+        """The median frequency of its energy, which, unlike the strongest one, is well defined in a flat band."""
+        spectrum, df = self._spectrum
         energy = np.cumsum((spectrum / spectrum.max()) ** 2)
-        return float((np.searchsorted(energy, energy[-1] / 2) + 0.5) * step)
+        return float((np.searchsorted(energy, energy[-1] / 2) + 0.5) * df)
 
     @property
     def _spectrum(self) -> tuple[NDArray[np.float64], float]:
-        """Its amplitudes from 0 Hz up, and the hertz between them."""
+        """The amplitude spectrum from 0 Hz up, and the spacing of its frequencies."""
         length = max(4 * len(self.values), 1 << 15)
         return np.abs(np.fft.rfft(self.values, length)), 1 / (length * self.interval)
 
@@ -90,28 +89,32 @@ class Signature:
         return np.asarray(resample(self.values[np.newaxis], self.interval, dt, count, self.start)[0])
 
 
-Wavelet = Ricker | Signature
+Wavelet = Ricker | SampledWavelet
 
 
-def read_wavelet(path: Path, interval: float | None, delay: float | None, byte_order: str | None = None) -> Signature:
-    """`interval` overrides the file's own. `delay` is added to its times."""
+def read_wavelet(
+    path: Path, interval: float | None, delay: float | None, byte_order: str | None = None
+) -> SampledWavelet:
+    """Read a table or a single trace. `interval` overrides the file's own, and `delay` is added to its times."""
     array = _open_trace(path, byte_order)
-    values, step, first = _table(path) if array is None else _trace(array)
+    values, file_dt, first = _read_table(path) if array is None else _read_trace(array)
     if len(values) < 2 or not np.isfinite(values).all() or not values.any():
         raise TricoreError(f"{path} is no wavelet: it must have two or more samples, all finite, and not all zero.")
-    if interval is None and not (step and 0 < step <= _LONGEST_INTERVAL):
+    if interval is None and not (file_dt and 0 < file_dt <= _LONGEST_INTERVAL):
         found = (
-            f"has a sample interval of {step:g}, which may not be in seconds" if step else "gives no sample interval"
+            f"has a sample interval of {file_dt:g}, which may not be in seconds"
+            if file_dt
+            else "gives no sample interval"
         )
         raise TricoreError(f"{path} {found}. Give --wavelet-dt in seconds.")
-    if interval and 0 < step <= _LONGEST_INTERVAL and not isclose(interval, step, rel_tol=1e-3):
-        warn(f"{path} has a sample interval of {step:g} s, but --wavelet-dt {interval:g} is used.")
-    start = first * (interval / step if interval and step else 1)
+    if interval and 0 < file_dt <= _LONGEST_INTERVAL and not isclose(interval, file_dt, rel_tol=1e-3):
+        warn(f"{path} has a sample interval of {file_dt:g} s, but --wavelet-dt {interval:g} is used.")
+    start = first * (interval / file_dt if interval and file_dt else 1)
     if delay is None and start < 0:
         inform(f"{path} starts at {start:g} s, so it is delayed by {-start:g} s.")
         delay = -start
     files = (path,) if array is None else tuple(array.files)
-    wavelet = Signature(path.name, values, interval or step, start + (delay or 0), files)
+    wavelet = SampledWavelet(path.name, values, interval or file_dt, start + (delay or 0), files)
     onset = wavelet.start + (abs(values) > _NEGLIGIBLE * abs(values).max()).argmax() * wavelet.interval
     if onset < -wavelet.interval / 2:
         raise TricoreError(
@@ -122,9 +125,9 @@ def read_wavelet(path: Path, interval: float | None, delay: float | None, byte_o
 
 
 def _open_trace(path: Path, byte_order: str | None) -> StoredArray | None:
-    """Returns None for a table. Tables may have any name, so the other formats are tried first.
+    """Open a file in an array format, or return None for a table. A table may have any name, so it is tried last.
 
-    `byte_order` may be meant for the model's files, so it counts only if this file cannot be read without it.
+    `byte_order` may be meant for the model's files, so it is used only if this file cannot be read without it.
     """
     try:
         return open_array(path, dataset="wavelet")
@@ -134,18 +137,19 @@ def _open_trace(path: Path, byte_order: str | None) -> StoredArray | None:
         return None
 
 
-def _table(path: Path) -> tuple[NDArray[np.float64], float, float]:
+def _read_table(path: Path) -> tuple[NDArray[np.float64], float, float]:
+    """Return a table's amplitudes, sample interval and first time. The last two are 0 if it has no times."""
     times, values = read_series(path)
     if times is None:
         return values, 0, 0
-    even, step = np.linspace(times[0], times[-1], len(times), retstep=True)
-    if (abs(times - even) > 0.1 * step).any():  # Times are often printed with few digits.
-        k = abs(np.diff(times) - step).argmax()
+    even, file_dt = np.linspace(times[0], times[-1], len(times), retstep=True)
+    if (abs(times - even) > 0.1 * file_dt).any():  # Times are often printed with few digits.
+        k = abs(np.diff(times) - file_dt).argmax()
         raise TricoreError(f"The times in {path} must be evenly spaced, but {times[k + 1]:g} follows {times[k]:g}.")
-    return values, float(step), float(times[0])
+    return values, float(file_dt), float(times[0])
 
 
-def _trace(array: StoredArray) -> tuple[NDArray[np.float64], float, float]:
+def _read_trace(array: StoredArray) -> tuple[NDArray[np.float64], float, float]:
     if sum(n > 1 for n in array.shape) != 1:
         raise TricoreError(f"{array.name} has the shape {array.shape}, but a wavelet is one trace.")
     for note in array.notes:
