@@ -56,15 +56,25 @@ def cpu_quota(root: Path = Path("/")) -> float | None:
 
 
 @cache
-def cache_sizes() -> tuple[int, int]:
-    """Bytes in the second and the last level of cache, for each logical CPU that shares them."""
-    sizes = {}
+def _data_caches() -> dict[str, tuple[int, int]]:
+    """For each level, the size in bytes and the number of logical CPUs that share it."""
+    found = {}
     for index in (_CPUS / f"cpu{allowed_cores()[0][0]}" / "cache").glob("index*"):
         size, sharers = _read(index / "size"), _read(index / "shared_cpu_map").replace(",", "")
-        if size.endswith("K") and sharers:
-            sizes[_read(index / "level")] = int(size[:-1]) * 1024 // max(1, int(sharers, 16).bit_count())
-    second = sizes.get("2", 512 << 10)
-    return second, max(second, sizes.get("3", 2 << 20))
+        if size.endswith("K") and sharers and _read(index / "type") != "Instruction":
+            found[_read(index / "level")] = int(size[:-1]) * 1024, max(1, int(sharers, 16).bit_count())
+    return found
+
+
+def first_cache_size() -> int:
+    return _data_caches().get("1", (32 << 10, 1))[0]
+
+
+def cache_sizes() -> tuple[int, int]:
+    """Each logical CPU's share of the L2 cache and of the last-level cache, in bytes."""
+    shares = {level: size // sharers for level, (size, sharers) in _data_caches().items()}
+    second = shares.get("2", 512 << 10)
+    return second, max(second, shares.get("3", 2 << 20))
 
 
 class Limit(NamedTuple):

@@ -68,3 +68,14 @@ def test_code_for_another_kind_of_cpu_is_not_reused(tmp_path, monkeypatch):
     monkeypatch.setattr(jit, "host", lambda: replace(host(), cpu="generic"))
     jit.Library(routines.copy(4))
     assert len(entries(tmp_path)) == 2
+
+
+def test_the_version_changes_with_an_edit_in_a_checkout_and_with_another_installation(tmp_path, monkeypatch):
+    source, record = tmp_path / "tricore" / "compiler" / "cache.py", tmp_path / "tricore-1.0.dist-info" / "RECORD"
+    monkeypatch.setattr(cache, "__file__", str(source))
+    versions = []
+    for path, text in [(source, "a"), (source, "edited"), (record, "one build"), (record, "another build")]:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        versions += [cache._version.__wrapped__(), cache._version.__wrapped__()]
+    assert len(set(versions)) == 4

@@ -2,6 +2,7 @@
 
 import random
 import re
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -12,6 +13,7 @@ from tests import programs
 from tricore.compiler.llvm import emitter, jit
 from tricore.compiler.llvm.target import Target, host
 from tricore.cpu import driver, routines
+from tricore.schedule.tiles import Tiling
 
 X86 = "x86_64-unknown-linux-gnu"
 TARGETS = {
@@ -71,15 +73,15 @@ def test_each_vector_width_gives_the_same_bits(vector_bytes):
 
 
 @pytest.mark.parametrize(
-    ("cpu", "order", "columns", "strip"),
-    [("znver5", 8, 384, 192), ("znver5", 16, 380, 96), ("znver5", 8, 200, None), ("znver4", 8, 384, None)],
+    ("cache", "order", "columns", "strip"),
+    [(48 << 10, 8, 384, 192), (48 << 10, 16, 380, 96), (48 << 10, 8, 200, None), (0, 8, 384, None)],
 )
-def test_rows_that_overflow_the_first_cache_are_cut_into_strips_with_the_same_bits(cpu, order, columns, strip):
-    """The loops are shaped for that CPU, and compiled for this one."""
-    target, strips, choose = Target(X86, cpu, TARGETS["AVX-512"][0].features), [], emitter.strip_columns
+def test_rows_that_overflow_the_first_cache_are_cut_into_strips_with_the_same_bits(cache, order, columns, strip):
+    """The loops are shaped for AVX-512 and that cache, and compiled for this CPU."""
+    target, strips, choose = TARGETS["AVX-512"][0], [], emitter.strip_columns
 
     def chosen(baked, roots, planes, _):
-        strips.append(choose(baked, roots, planes, target))
+        strips.append(choose(replace(baked, strip_cache=cache), roots, planes, target))
         return strips[-1]
 
     def stepped(choice):
@@ -112,3 +114,23 @@ def test_llvm_contracts_nothing_by_itself():
     assert not out.gather().any()
     tc.kernel(lambda out, a, b: out.__setitem__(..., a * a - b))(out, a, b)
     assert (out.gather() == (2.0**-60 if host().has_fma else 0)).all()
+
+
+def test_a_tiling_with_strips_compiles_them_and_has_the_same_bits():
+    def stepped(strips):
+        @tc.kernel
+        def wave(new, u):
+            new[...] = u + 0.1 * tc.laplacian(u, 8)
+
+        new, u = tc.Grid((12, 12, 1000), dtype="float32").fields("new", "u")
+        u.set(lambda x, y, z: np.sin(x + 2 * y + 3 * z))
+        with (
+            mock.patch("tricore.cpu.tilings.first_guess", return_value=Tiling(1, 8, 4, strips)),
+            mock.patch.object(emitter, "emitted", wraps=emitter.emitted) as emitted,
+        ):
+            wave(new, u)
+        return new.gather().tobytes(), emitter.emitted(*emitted.call_args.args)[0]
+
+    (whole, code), (cut, code_with_strips) = stepped(False), stepped(True)
+    assert whole == cut
+    assert code != code_with_strips

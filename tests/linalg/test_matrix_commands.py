@@ -15,7 +15,7 @@ from tests.cuda import simulated
 from tests.cuda.cards import needs_simulation
 from tests.linalg.cases import laplacian, penalised
 from tricore.cluster.communicator import communicator
-from tricore.schedule.partial_plans import left_out
+from tricore.schedule.partial_plans import is_partial
 from tricore_apps.cg import nas_benchmark
 
 ZETAS = {"S": 8.5971775078648, "W": 10.362595087124, "A": 17.130235054029}
@@ -211,10 +211,10 @@ def test_bad_input_is_status_2_with_its_cause(command, line, cause):
 @pytest.mark.ranks(2)
 @pytest.mark.parametrize(("part", "messages"), [("both", 20), ("communication", 20), ("computation", 2)])
 def test_partial_runs_make_the_calls_of_a_whole_one(part, messages):
-    left_out.cache_clear()
+    is_partial.cache_clear()
     with mock.patch.dict(os.environ, TRICORE_PART=f"{part}:solve"):
         job = jobs.here("cg", "--poisson", 9, "--iterations", 8, "--json")
-    left_out.cache_clear()
+    is_partial.cache_clear()
     if communicator().rank == 0:
         run = figures(job)
         assert (run["result"]["residual"] is None, run["summary"]["messages"]) == (part != "both", messages)

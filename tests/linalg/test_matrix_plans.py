@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tricore.linalg.plans import DEPTHS, MatrixTask, Summa, dense_plan, sparse_plan
-from tricore.linalg.processor import Buffer, Step
-from tricore.linalg.programs import HostProgram
+from tricore.linalg.processor import Buffer, TaskWork
+from tricore.linalg.programs import CpuExecutor
 from tricore.schedule.decomposition import Axis
 
 STRATEGIES = list(DEPTHS)
@@ -129,7 +129,7 @@ def test_a_message_that_is_ready_early_waits_for_those_before_it_to_the_same_pee
         MatrixTask("send", (0,), peer=2),
         *(MatrixTask("send", peer=p) for p in (2, 3)),
     ]
-    steps = [Step(buffer=Buffer(None, 1, [number])) for number in range(4)]
+    steps = [TaskWork(buffer=Buffer(None, 1, [number])) for number in range(4)]
     ranks = mock.Mock(finished=lambda requests, wait: [0])
-    HostProgram(ranks, tasks, steps, np.zeros((1, 1))).run()
+    CpuExecutor(ranks, tasks, steps, np.zeros((1, 1))).run()
     assert [call.args for call in ranks.send.call_args_list] == [([3], 3), ([1], 2), ([2], 2)]

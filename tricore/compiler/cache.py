@@ -46,9 +46,13 @@ def save(folder: str, key: str, content: bytes) -> None:
 
 @cache
 def _version() -> str:
-    """It differs after any change to the code that emitters may run."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return sha256(b"".join([llvmlite.__version__.encode(), *map(Path.read_bytes, sources)])).hexdigest()
+    """A digest that changes whenever the emitters' code may have, found without reading the sources."""
+    package = Path(__file__).parents[1]
+    # An installed package has a list of its files with their hashes. In a checkout, an edit changes a size or a time.
+    stamps: list[object] = [path.read_bytes() for path in package.parent.glob("tricore-*.dist-info/RECORD")]
+    if not stamps:
+        stamps = [(path, (s := path.stat()).st_size, s.st_mtime_ns) for path in sorted(package.rglob("*.py"))]
+    return sha256(repr((llvmlite.__version__, stamps)).encode()).hexdigest()
 
 
 def emitted(description: object, emit: Callable[[], T]) -> T:

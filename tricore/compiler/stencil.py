@@ -28,6 +28,8 @@ class Stencil:
     unroll: int | None = None
     jam: int | None = None
     """Vectors of a row, and planes, in one pass of the inner loop. None leaves it to the compiler."""
+    strip_cache: int = 0
+    """The bytes of cache that long rows are cut into strips to fit, or 0 to leave rows whole."""
 
 
 def lowered(stencil: Stencil, has_fma: bool) -> tuple[list[Stage], list[Node]]:

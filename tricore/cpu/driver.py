@@ -9,7 +9,7 @@ import time
 
 from llvmlite import ir
 
-from tricore.compiler.llvm.builder import INT, POINTER, VOID, WORD, Code, Word
+from tricore.compiler.llvm.builder import INT, POINTER, VOID, WORD, FunctionBuilder, Word
 from tricore.compiler.llvm.target import Target
 
 #: Words in a cache line, or in the pair of them that some CPUs fetch together.
@@ -53,13 +53,13 @@ _WAKEFUL = 2_000_000
 _SPINS_PER_YIELD = 32
 
 
-def _now(code: Code) -> Word:
+def _now(code: FunctionBuilder) -> Word:
     moment = Word(code, code.builder.ptrtoint(code.cell(ir.ArrayType(WORD, 2)), WORD))
     code.call("clock_gettime", INT, INT(time.CLOCK_MONOTONIC), moment.pointer)
     return moment[0] * 1_000_000_000 + moment[1]
 
 
-def _relax(code: Code, target: Target) -> None:
+def _relax(code: FunctionBuilder, target: Target) -> None:
     """Pause in a waiting loop, and give the core to any thread that wants it."""
     if target.is_x86:
         with code.loop(0, _SPINS_PER_YIELD):
@@ -67,7 +67,7 @@ def _relax(code: Code, target: Target) -> None:
     code.call("sched_yield", INT)
 
 
-def _swap_float_mode(code: Code, target: Target, mode: Word | None = None) -> Word:
+def _swap_float_mode(code: FunctionBuilder, target: Target, mode: Word | None = None) -> Word:
     """Set the thread's floating-point mode, by default to flush denormals. Returns what it was."""
     builder = code.builder
     if target.is_x86:
@@ -86,7 +86,7 @@ def _swap_float_mode(code: Code, target: Target, mode: Word | None = None) -> Wo
 
 def _work(module: ir.Module, target: Target) -> None:
     """work(sweep, thread): run tiles until none is left or the deadline has passed."""
-    code = Code(module, "work", 2)
+    code = FunctionBuilder(module, "work", 2)
     sweep, thread = code.arguments
     mine = sweep[SweepRow.THREADS] + thread * (8 * ThreadRow.SIZE)
     count, depth, deadline = sweep[SweepRow.ENTRY_COUNT], sweep[SweepRow.DEPTH], sweep[SweepRow.DEADLINE]
@@ -136,7 +136,7 @@ def _work(module: ir.Module, target: Target) -> None:
 
 def _lead(module: ir.Module, target: Target) -> None:
     """lead(team, sweep, nanoseconds): start or resume a sweep, with whichever threads turn up."""
-    code = Code(module, "lead", 3)
+    code = FunctionBuilder(module, "lead", 3)
     team, sweep, nanoseconds = code.arguments
     with code.when(sweep[SweepRow.LEFT] == 0):
         sweep[SweepRow.LEFT] = sweep[SweepRow.TILE_COUNT]
@@ -164,7 +164,7 @@ def _lead(module: ir.Module, target: Target) -> None:
 
 def _serve(module: ir.Module, target: Target) -> None:
     """serve(team, thread): help with each sweep that is offered, and sleep on a pipe when none comes."""
-    code = Code(module, "serve", 2)
+    code = FunctionBuilder(module, "serve", 2)
     team, thread = code.arguments
     served, idle_since = code.variable(0), code.variable(_now(code))
     with code.forever() as stop_if:

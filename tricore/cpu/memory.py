@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tricore.cluster.memory_budget import amount
 from tricore.errors import TricoreError
 
-_HUGE_PAGE = 2 << 20
+PAGE, _HUGE_PAGE = 4096, 2 << 20
 
 
 def zeros(size: int) -> NDArray[np.uint8]:
@@ -43,3 +43,20 @@ class HostMemory:
 
     def view(self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: str) -> NDArray[Any]:
         return np.ndarray(shape, dtype, self.bytes, offset, strides)
+
+
+class Workspace:
+    """The message buffers and scratch memory of a grid's programs. They can share it, since only one runs at a time."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._buffers = threads, dict[object, NDArray[np.uint8]]()
+
+    def buffer(self, purpose: object, size: int) -> NDArray[np.uint8]:
+        if purpose not in self._buffers or len(self._buffers[purpose]) < size:
+            self._buffers[purpose] = zeros(size)
+        return self._buffers[purpose][:size]
+
+    def scratch(self, size: int) -> NDArray[np.uint8]:
+        """An array with a row of at least `size` bytes for each thread."""
+        row = (size // PAGE + 1) * PAGE
+        return self.buffer("scratch", self._threads * row).reshape(self._threads, row)

@@ -3,65 +3,62 @@
 from collections.abc import Sequence
 from functools import partial
 from time import perf_counter_ns
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tricore.compiler.stencil import IDENTITIES
 from tricore.cpu.contiguous_halos import is_one_stretch, stretch
-from tricore.cpu.tasks import Steps
-from tricore.device.calls import Bound, Call, count
-from tricore.device.partial_results import fold
+from tricore.cpu.memory import Workspace
+from tricore.cpu.tasks import CpuTasks
+from tricore.device.calls import Bound, Call, count, fold
+from tricore.device.device import Device
 from tricore.device.task_queue import TaskQueue
 from tricore.schedule.in_place import without_copies
-from tricore.schedule.partial_plans import left_out
 from tricore.schedule.tiles import Tiling
 from tricore_instrumentation.record import draw_sweeps, timeline
-
-if TYPE_CHECKING:
-    from tricore.cpu.device import CpuDevice
 
 #: A sweep that never paused cannot be left half done by Ctrl-C.
 _TO_THE_END = 1 << 62
 
 
-class Program:
-    def __init__(self, device: "CpuDevice", bound: Bound, tiling: Tiling) -> None:
+class CpuProgram:
+    def __init__(self, device: Device, workspace: Workspace, bound: Bound, tiling: Tiling) -> None:
         plan = without_copies(bound.plan, partial(is_one_stretch, device, bound.round.fields))
         self._tasks = tasks = plan.tasks
         self._count, self._reductions = len(bound.round.calls), bound.calls[0].action.reductions
-        self._steps = steps = Steps(device, bound, tiling)
-        self._operands = steps.operands.data
-        self._buffers = {n: steps.buffer(tasks[n]) for n in plan.messages if not tasks[n].in_place}
-        holders = {slot: (call, k) for call, own in enumerate(bound.slots) for k, slot in enumerate(own)}
+        self._maker = maker = CpuTasks(device, workspace, bound, tiling)
+        self._operands = maker.operands.data
+        self._buffers = {n: maker.buffer(tasks[n]) for n in plan.messages if not tasks[n].in_place}
+        holders = {slot: (call, k) for call, slots in enumerate(bound.slots) for k, slot in enumerate(slots)}
         #: For each message that travels in place, a call that has its field, and as which argument.
         self._in_place = {n: holders[task.pieces[0].array.slot] for n, task in enumerate(tasks) if task.in_place}
         self._itemsize = device.layout.itemsize
         self._sweeps: dict[int, Any] = {
-            n: steps.compute(task) if task.kind == "compute" else steps.copy(task)
+            n: maker.compute(task) if task.kind == "compute" else maker.copy(task)
             for n, task in enumerate(tasks)
             if task.kind not in ("send", "receive")
         }
         self._totals = [self._sweeps[n].totals for n in self._sweeps if tasks[n].portions and self._reductions]
-        self._agenda = TaskQueue(tasks, device.communicator, urgent=lambda task: not task.background)
-        self._busy = steps.busy[:, : self._count]
+        self._queue = TaskQueue(tasks, device.communicator, urgent=lambda task: not task.background)
+        self._busy = maker.busy[:, : self._count]
 
     def run(self, calls: Sequence[Call]) -> list[float]:
-        self._steps.calls = calls
-        self._steps.frame.fill(self._operands, calls)
+        self._maker.calls = calls
+        self._maker.frame.fill(self._operands, calls)
         for totals in self._totals:
             totals[:] = [IDENTITIES[op] for op in self._reductions]
         self._slices: list[tuple[int, int]] = []
-        if self._buffers or self._in_place or left_out(calls[0].region):
+        if self._buffers or self._in_place:
             stretches = {
                 n: stretch(self._tasks[n], calls[call].storages[k], self._itemsize)
                 for n, (call, k) in self._in_place.items()
             }
-            self._agenda.run([call.region for call in calls], self._buffers | stretches, self._sweep)
+            self._queue.run([call.region for call in calls], self._buffers | stretches, self._sweep)
         else:
             for number in self._sweeps:
                 while not self._sweep(number, _TO_THE_END):
                     pass
         self._charge(calls)
-        self._steps.calls = ()  # A cached program must not keep fields alive.
+        self._maker.calls = ()  # A cached program must not keep fields alive.
         return fold(self._reductions, self._totals) if self._reductions else []
 
     def _sweep(self, number: int, nanoseconds: int) -> bool:
@@ -70,7 +67,7 @@ class Program:
         if task.kind == "compute":
             self._slices.append((start, perf_counter_ns()))
         else:
-            self._steps.calls[task.cause].region.charge("packing", start, task.kind)
+            self._maker.calls[task.cause].region.charge("packing", start, task.kind)
         return finished
 
     def _charge(self, calls: Sequence[Call]) -> None:

@@ -7,17 +7,16 @@ from itertools import product
 from llvmlite import ir
 
 from tricore.compiler.cache import emitted
-from tricore.compiler.llvm.builder import INT, REALS, VOID, Value, Word
+from tricore.compiler.llvm.builder import INT, REALS, VOID, Routine, Value, Word
 from tricore.compiler.llvm.jit import Library
-from tricore.compiler.llvm.routine import Routine
 from tricore.compiler.llvm.target import host
 from tricore.device.layout import Layout
-from tricore.device.resample_table import ResampleRow, strides
+from tricore.device.routine_tables import ResampleRow, resampling_strides
 from tricore.schedule.resampling import ResampleAction, Taps, taps
 
 
 def library(action: ResampleAction, layout: Layout) -> Library:
-    is_contiguous = all(own[-1] == layout.itemsize for own in strides(action, layout))
+    is_contiguous = all(strides[-1] == layout.itemsize for strides in resampling_strides(action, layout))
     lanes = host().vector_bytes // layout.itemsize if is_contiguous else 1
     return _compiled(tuple(map(taps, action.target_axes, action.source_axes)), action.adds, layout.itemsize, lanes)
 

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import cache
 
 from tricore.compiler.cache import emitted
-from tricore.compiler.llvm.builder import BIT, DOUBLE, REALS, VOID, Value, Word, dot
+from tricore.compiler.llvm.builder import BIT, DOUBLE, REALS, VOID, Routine, Value, Word, dot
 from tricore.compiler.llvm.jit import Library
-from tricore.compiler.llvm.routine import Routine
 from tricore.device.routine_tables import TAPS, CopyRow, PointsRow, StampRow
 
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tricore.axes import ZERO, Vector
 from tricore.box import Box
+from tricore.compiler.llvm.builder import ROUTINE_NAME
 from tricore.compiler.llvm.jit import Library
-from tricore.compiler.llvm.routine import NAME
 from tricore.cpu.driver import LINE, EntryRow, SweepRow, ThreadRow, TileRow
 from tricore.cpu.memory import words
 from tricore.cpu.team import team
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
     @property
     def routine(self) -> int:
-        return machine_code.entry(self.library.address(NAME), self.name, self.library)
+        return machine_code.entry(self.library.address(ROUTINE_NAME), self.name, self.library)
 
 
 def _address(array: NDArray[np.generic] | None) -> int:

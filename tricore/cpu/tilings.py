@@ -1,6 +1,7 @@
 """The first guess at a tiling, from the cache sizes, and the others that the tuner may try."""
 
 from collections.abc import Collection
+from typing import Any
 
 from tricore.axes import widest
 from tricore.compiler.llvm.emitter import RING_COLUMNS, RING_ROWS
@@ -19,10 +20,10 @@ _SMALLEST_WAVE = 3 << 14
 _MANY_ARRAYS = 24
 
 
-def fixed(knobs: Knobs) -> dict[str, int]:
+def fixed(knobs: Knobs) -> dict[str, Any]:
     """The parts of a tiling that have been set, and so are neither guessed nor tuned."""
     values = knobs.get("round_steps"), *(knobs.get("tile") or (None, None))
-    return {part: value for part, value in zip(Tiling._fields, values, strict=True) if value}
+    return {part: value for part, value in zip(("steps", "width", "depth"), values, strict=True) if value}
 
 
 def first_guess(device: Device, actions: Collection[Action], batched: bool) -> Tiling:
@@ -95,7 +96,7 @@ def _arrays(actions: Collection[Action]) -> float:
 
 def neighbours(tiling: Tiling, extent: int) -> list[Tiling]:
     """Other tilings to try, each differing in one way. `extent` is the block's, across the tiles."""
-    steps, width, depth = tiling
+    steps, width, depth, _ = tiling
     width = min(width, extent)
     options = [
         *(tiling._replace(width=w) for w in (2 * width, width // 2) if 4 <= w < 2 * extent),

@@ -18,8 +18,7 @@ from tricore.compiler.stencil import Stencil
 from tricore.cuda.adapter import Gpu, Launch, launch_of
 from tricore.device import routine_tables
 from tricore.device.layout import Memory
-from tricore.device.resample_table import ResampleRow
-from tricore.device.routine_tables import TAPS, PointsRow
+from tricore.device.routine_tables import TAPS, PointsRow, ResampleRow
 from tricore.schedule.resampling import ResampleAction
 from tricore.schedule.tiles import Tiling
 
@@ -48,13 +47,13 @@ def routines_source(itemsize: int, file: str = "routines.cu") -> str:
 
 
 @cache
-def _function(gpu: Gpu, source: str, name: str) -> Any:
+def loaded(gpu: Gpu, source: str, name: str) -> Any:
     """Loaded once for the life of the process."""
     return gpu.load(nvrtc.cubin(source, gpu.architecture).code, name)
 
 
 def routine(gpu: Gpu, name: str, itemsize: int) -> Any:
-    return _function(gpu, routines_source(itemsize), name)
+    return loaded(gpu, routines_source(itemsize), name)
 
 
 def pieces_table(
@@ -69,7 +68,7 @@ def copy_launch(gpu: Gpu, itemsize: int, frame: int, table: int, shapes: Sequenc
     return launch_of(routine(gpu, "copy", itemsize), share * len(shapes), _THREADS, 0, (frame, table, share))
 
 
-def stencil_code(stencil: Stencil, tiling: Tiling, architecture: int, most_shared: int) -> emitter.Code:
+def stencil_code(stencil: Stencil, tiling: Tiling, architecture: int, most_shared: int) -> emitter.CudaSource:
     """The first form of a kernel that keeps its values in registers, or else the one that spills least."""
     spills = {}
     for code in emitter.forms(stencil, tiling.width, tiling.depth, most_shared):
@@ -82,7 +81,7 @@ def stencil_code(stencil: Stencil, tiling: Tiling, architecture: int, most_share
 class StencilKernel:
     def __init__(self, gpu: Gpu, stencil: Stencil, tiling: Tiling) -> None:
         self._code = code = stencil_code(stencil, tiling, gpu.architecture, gpu.most_shared)
-        self._function = _function(gpu, code.source, emitter.NAME)
+        self._function = loaded(gpu, code.source, emitter.NAME)
         gpu.allow_shared(self._function, code.shared)
 
     def _cut(self, box: Box, yields: bool) -> tuple[int, int]:
@@ -121,7 +120,7 @@ class PointsKernel:
 
 class ResampleKernel:
     def __init__(self, gpu: Gpu, itemsize: int, action: ResampleAction, table: Memory) -> None:
-        self._function = _function(gpu, routines_source(itemsize, "resampling.cu"), "resample")
+        self._function = loaded(gpu, routines_source(itemsize, "resampling.cu"), "resample")
         # The device keeps this for as long as the action lives, so it must not keep the action alive.
         self._action, self._table = proxy(action), table
 

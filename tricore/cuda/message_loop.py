@@ -33,11 +33,11 @@ def _choose_streams(tasks: Sequence[Task], is_edge: Callable[[Task], bool]) -> d
     return chosen
 
 
-class Relay:
+class MessageLoop:
     """Gives each task a stream, and makes its dependencies into waits for events."""
 
-    def __init__(self, gpu: Gpu, tasks: Sequence[Task], agenda: TaskQueue, is_edge: Callable[[Task], bool]) -> None:
-        self._gpu, self._streams, self._agenda = gpu, streams_of(gpu), agenda
+    def __init__(self, gpu: Gpu, tasks: Sequence[Task], queue: TaskQueue, is_edge: Callable[[Task], bool]) -> None:
+        self._gpu, self._streams, self._queue = gpu, streams_of(gpu), queue
         self._stream_of = chosen = _choose_streams(tasks, is_edge)
         self._side_streams = sorted(set(chosen.values()) - {MAIN})
         self._events = {number: gpu.event(self) for number in chosen}
@@ -56,16 +56,16 @@ class Relay:
         messages: Mapping[int, tuple[Any, Sequence[int]]],
     ) -> None:
         """`issue(task, stream)` puts a task's work on a stream. A message has a buffer, and the events that free it."""
-        gpu, streams, agenda = self._gpu, self._streams, self._agenda
+        gpu, streams, queue = self._gpu, self._streams, self._queue
         gpu.record(self.start, streams[MAIN])
         for name in self._side_streams:
             gpu.wait(streams[name], self.start)
 
         held: list[int] = []  # Messages whose buffer the card is still using.
-        agenda.begin(regions)
-        while agenda.ready or agenda.flying or held:
-            while agenda.ready:
-                number = agenda.take()
+        queue.begin(regions)
+        while queue.ready or queue.flying or held:
+            while queue.ready:
+                number = queue.take()
                 if number in messages:
                     held.append(number)
                     continue
@@ -74,12 +74,12 @@ class Relay:
                     gpu.wait(streams[stream], event)
                 issue(number, stream)
                 gpu.record(self._events[number], streams[stream])
-                agenda.finish(number)
+                queue.finish(number)
             for number in [n for n in held if all(map(gpu.is_done, messages[n][1]))]:
                 held.remove(number)
-                agenda.post(number, messages[number][0])
-            if agenda.flying:
-                agenda.poll(wait=not (held or agenda.ready))
+                queue.post(number, messages[number][0])
+            if queue.flying:
+                queue.poll(wait=not (held or queue.ready))
             if held:
                 os.sched_yield()
 

@@ -2,28 +2,56 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tricore.box import Box
+from tricore.cluster.communicator import Communicator
 from tricore.cuda import kernels
-from tricore.cuda.adapter import Launch
+from tricore.cuda.adapter import Gpu, Launch
+from tricore.cuda.streams import MAIN, streams_of
+from tricore.cuda.transfers import Transfers
+from tricore.device import external_calls
 from tricore.device.calls import Bound, Call, Frame
+from tricore.device.device import Device
 from tricore.device.layout import Memory
-from tricore.device.routine_tables import exchange_tables
-from tricore.schedule.actions import FunctionAction, PointsAction
+from tricore.device.routine_tables import exchange_tables, points_table, resampling_table
+from tricore.schedule.actions import Action, FunctionAction, KernelAction, PointsAction
 from tricore.schedule.plan import Task
 from tricore.schedule.resampling import ResampleAction
 from tricore.schedule.tiles import Tiling
 
-if TYPE_CHECKING:
-    from tricore.cuda.device import CudaDevice
+
+class Channel(NamedTuple):
+    """The buffers for one neighbour and one direction. They are made once, and serve every program."""
+
+    memory: Memory
+    pinned: NDArray[np.uint8] | None
+    """None where MPI takes device addresses."""
+    settled: int
+    """The event after which the card has done with them."""
+
+
+class Channels:
+    def __init__(self, gpu: Gpu, communicator: Communicator) -> None:
+        self._gpu, self._communicator, self._made = gpu, communicator, dict[tuple[int, bool], Channel]()
+
+    def of(self, task: Task, itemsize: int) -> Channel:
+        gpu, key, size = self._gpu, (task.peer, task.is_outgoing), task.size * itemsize
+        if key not in self._made or self._made[key].memory.size < size:
+            memory = gpu.zeros(size, main := streams_of(gpu)[MAIN])
+            pinned = None if self._communicator.is_cuda_aware else gpu.pinned(size)
+            self._made[key] = Channel(memory, pinned, gpu.event(memory))
+            gpu.record(self._made[key].settled, main)  # The memory is still being zeroed.
+        return self._made[key]
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Command:
     """One thing to put on a stream."""
 
     name: str
@@ -35,11 +63,28 @@ class Step:
     """The bytes of a copy between the host and the card."""
 
 
-class Steps:
-    def __init__(self, device: "CudaDevice", bound: Bound, tiling: Tiling) -> None:
-        self._device, self._gpu, self._tiling, self._round = device, device.gpu, tiling, bound.round
-        self._actions, self._tasks = [call.action for call in bound.calls], bound.plan.tasks
-        tasks = self._tasks
+def _call_function(transfers: Transfers, threads: int, box: Box, stream: int, calls: Sequence[Call]) -> None:
+    """Run the user's own function on a box, in order with the other work on a stream."""
+    call, gpu, streams = calls[0], transfers.gpu, streams_of(transfers.gpu)
+    assert isinstance(call.action, FunctionAction)
+    if not call.action.needs_host:
+        with streams.lent(stream):
+            external_calls.apply(call, box, threads)
+        return
+    # Transfers always use the main stream, so that stream waits for this one, and then this one waits for it.
+    gpu.wait(streams[MAIN], streams.mark(stream))
+    arrays = external_calls.apply(call, box, threads, transfers.read)
+    for slot in call.action.written:
+        transfers.write(call.storages[slot], box, arrays[slot])
+    gpu.wait(stream, streams.mark(streams[MAIN]))
+
+
+class CudaTasks:
+    def __init__(self, device: Device, transfers: Transfers, channels: Channels, bound: Bound, tiling: Tiling) -> None:
+        self._device, self._transfers, self._gpu = device, transfers, transfers.gpu
+        self._tiling, self._round = tiling, bound.round
+        self._actions = [call.action for call in bound.calls]
+        self._tasks = tasks = bound.plan.tasks
 
         # Kernels find their numbers and fields in the frame, so that a launch, or a graph, serves every run.
         # After it lie the values of the injections.
@@ -47,24 +92,24 @@ class Steps:
         injections = [n for n, a in enumerate(self._actions) if isinstance(a, PointsAction) and a.footprint.writes]
         *starts, end = accumulate((bound.calls[n].values.nbytes for n in injections), initial=self._frame.size)
         self._values, self._on_card = dict(zip(injections, starts, strict=True)), device.memory(end)
-        device.transfers.small.reserve(end)
+        transfers.small.reserve(end)
 
         reductions = len(self._actions[0].reductions)
         boxes = [(box, task.background) for task in tasks for _, box in task.portions] if reductions else []
-        blocks = [device.kernel(self._actions[0], tiling).blocks(*box) for box in boxes]
+        blocks = [self._kernel(self._actions[0]).blocks(*box) for box in boxes]
         *starts, end = accumulate((8 * reductions * count for count in blocks), initial=0)
         #: A row of doubles for each thread block, if the call reduces.
         self.totals = device.memory(end) if reductions else None
         self._totals = dict(zip(boxes, starts, strict=True))
 
         halves = bound.plan.messages + [n for n, task in enumerate(tasks) if task.kind in ("pack", "unpack")]
-        self.channels = {n: device.channel(tasks[n]) for n in halves}
+        self.channels = {n: channels.of(tasks[n], device.layout.itemsize) for n in halves}
         self._kept: list[object] = []
-        self.of_task = [self._steps(number, task) for number, task in enumerate(tasks)]
+        self.of_task = [self._commands(number, task) for number, task in enumerate(tasks)]
 
     def upload_frame(self, calls: Sequence[Call]) -> None:
         calls = list(calls)
-        with self._device.transfers.small.upload(self._on_card.address, self._on_card.size) as buffer:
+        with self._transfers.small.upload(self._on_card.address, self._on_card.size) as buffer:
             for number, start in self._values.items():
                 values = calls[number].values.view(np.uint8)
                 buffer[start : start + len(values)] = values
@@ -78,33 +123,34 @@ class Steps:
             return self._device.communicator.device_buffer(channel.memory.address, size)
         return channel.pinned[:size]
 
-    def _steps(self, number: int, task: Task) -> list[Step]:
+    def _commands(self, number: int, task: Task) -> list[Command]:
         if task.kind in ("send", "receive"):
             return []
         if task.kind == "compute":
-            steps = (self._compute(call, box, task.background) for call, box in task.portions)
-            return [step for step in steps if step]
+            commands = (self._compute(call, box, task.background) for call, box in task.portions)
+            return [command for command in commands if command]
 
         gpu, layout, channel = self._gpu, self._device.layout, self.channels.get(number)
         rows = exchange_tables(task, layout, self._round.fields, channel.memory.address if channel else 0)
         shapes = [piece.box.shape for piece in task.pieces]
         fields = [self._frame.fields[piece.array.slot] // 8 for piece in task.pieces]
-        table: Memory = self._device.transfers.table(kernels.pieces_table(rows, fields, shapes))
+        table: Memory = self._transfers.table(kernels.pieces_table(rows, fields, shapes))
         self._kept.append(table)
         launch = kernels.copy_launch(gpu, layout.itemsize, self._on_card.address, table.address, shapes)
-        kernel = Step(task.kind, task.cause, False, self._launching(launch))
+        kernel = Command(task.kind, task.cause, False, self._launching(launch))
         if channel is None or channel.pinned is None:
             return [kernel]
         card, host, size = channel.memory.address, channel.pinned.ctypes.data, task.size * layout.itemsize
         if task.kind == "pack":
-            return [kernel, Step("copy down", task.cause, False, lambda on, _: gpu.copy(host, card, size, on), size)]
-        return [Step("copy up", task.cause, False, lambda on, _: gpu.copy(card, host, size, on), size), kernel]
+            return [kernel, Command("copy down", task.cause, False, lambda on, _: gpu.copy(host, card, size, on), size)]
+        return [Command("copy up", task.cause, False, lambda on, _: gpu.copy(card, host, size, on), size), kernel]
 
-    def _compute(self, call: int, box: Box, yields: bool) -> Step | None:
-        action, device = self._actions[call], self._device
+    def _compute(self, call: int, box: Box, yields: bool) -> Command | None:
+        action = self._actions[call]
         if isinstance(action, FunctionAction):
-            return Step(action.name, call, True, lambda on, calls: device.call_function(calls[0], box, on))
-        kernel = device.kernel(action, self._tiling)
+            function = partial(_call_function, self._transfers, self._device.threads, box)
+            return Command(action.name, call, True, function)
+        kernel = self._kernel(action)
         self._kept.append(kernel)
         operands = self._on_card.address + self._frame.operands[call]
         if isinstance(action, PointsAction | ResampleAction):
@@ -112,7 +158,26 @@ class Steps:
         else:
             totals = self.totals.address + self._totals[box, yields] if self.totals else 0
             launch = kernel.launch(operands, totals, box, yields)
-        return Step(action.name, call, True, self._launching(launch)) if launch.blocks else None
+        return Command(action.name, call, True, self._launching(launch)) if launch.blocks else None
+
+    def _kernel(self, action: Action) -> Any:
+        variants = self._device.compiled.setdefault(action, {})
+        shape = (self._tiling.width, self._tiling.depth) if isinstance(action, KernelAction) else None
+        if shape not in variants:
+            variants[shape] = self._compile(action)
+        return variants[shape]
+
+    def _compile(self, action: Action) -> object:
+        gpu, layout, block = self._gpu, self._device.layout, self._device.block
+        if isinstance(action, KernelAction):
+            return kernels.StencilKernel(gpu, self._device.stencil(action), self._tiling)
+        if isinstance(action, ResampleAction):
+            on_card = self._transfers.table(resampling_table(action, layout, block))
+            return kernels.ResampleKernel(gpu, layout.itemsize, action, on_card)
+        assert isinstance(action, PointsAction)
+        records, table = not action.footprint.writes, points_table(action, layout, block)
+        function = kernels.routine(gpu, "record" if records else "inject", layout.itemsize)
+        return kernels.PointsKernel(function, records, table, self._transfers.table(table))
 
     def _launching(self, launch: Launch) -> Callable[[int, Sequence[Call]], None]:
         gpu = self._gpu

@@ -38,7 +38,7 @@ class Transfers:
     """The rank's threads copy to and from pinned memory. On the way up, they fill a slab while the last travels."""
 
     def __init__(self, gpu: Gpu, itemsize: int, threads: int) -> None:
-        self._gpu, self._itemsize, self._threads, self._streams = gpu, itemsize, threads, streams_of(gpu)
+        self.gpu, self._itemsize, self._threads, self._streams = gpu, itemsize, threads, streams_of(gpu)
         self._slabs = Staging(gpu, buffers=2)
         #: For frames and small tables.
         self.small = Staging(gpu, buffers=32)
@@ -47,7 +47,7 @@ class Transfers:
 
     def table(self, words: NDArray[np.int64], memory: Memory | None = None) -> Memory:
         """Put a table on the card."""
-        memory = memory or self._gpu.zeros(words.nbytes, self._streams[MAIN])
+        memory = memory or self.gpu.zeros(words.nbytes, self._streams[MAIN])
         with (self.small if words.nbytes <= _LARGEST_SMALL else self._slabs).upload(
             memory.address, words.nbytes
         ) as buffer:
@@ -85,7 +85,7 @@ class Transfers:
 
     def _space(self, purpose: str, size: int) -> Memory:
         if purpose not in self._spaces or self._spaces[purpose].size < size:
-            self._spaces[purpose] = self._gpu.zeros(size, self._streams[MAIN])
+            self._spaces[purpose] = self.gpu.zeros(size, self._streams[MAIN])
         return self._spaces[purpose]
 
     def _copy(self, to: Sequence[routine_tables.End], source: Sequence[routine_tables.End], box: Box) -> None:
@@ -93,7 +93,7 @@ class Transfers:
         rows = kernels.pieces_table(list(map(routine_tables.copy_table, to, source)), [0] * len(to), shapes)
         table = self.table(rows, self._space("table", rows.nbytes)).address
         with self._streams.timed(MAIN, "copy") as stream:  # No end is in a field, so the table can stand for a frame.
-            self._gpu.launch(kernels.copy_launch(self._gpu, self._itemsize, table, table, shapes), stream)
+            self.gpu.launch(kernels.copy_launch(self.gpu, self._itemsize, table, table, shapes), stream)
 
     def _assign(self, target: NDArray[Any], values: NDArray[Any]) -> None:
         """Reading a mapped file happens here too, so threads overlap its I/O."""

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tricore.compiler.stencil import IDENTITIES
 from tricore.device.layout import Storage
 from tricore.schedule.actions import Action, PointsAction
 from tricore.schedule.plan import Plan, Round
@@ -61,3 +65,10 @@ class Bound(NamedTuple):
     round: Round
     calls: Sequence[Call]
     slots: Sequence[tuple[int, ...]]
+
+
+def fold(ops: Sequence[str], parts: Sequence[NDArray[np.float64]]) -> list[float]:
+    """Each part has a column for each reduction. Their order is fixed, so a sum does not depend on timing."""
+    rows = parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, len(ops))), *parts])
+    with np.errstate(invalid="ignore", over="ignore"):
+        return [float(getattr(np, op).reduce(rows[:, k], initial=IDENTITIES[op])) for k, op in enumerate(ops)]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from threading import RLock
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,6 +23,7 @@ from tricore.knobs import Knobs
 from tricore.language.trace import FieldType
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.decomposition import Decomposition
+from tricore.schedule.partial_plans import is_partial, partial_tasks
 from tricore.schedule.tiles import Tiling, TilingSearch
 
 #: Halos start deep enough for order 8 and for receivers, so that most programs never widen them.
@@ -34,6 +35,16 @@ class Program(Protocol):
 
     def run(self, calls: Sequence[Call]) -> list[float]:
         """Returns this rank's part of each reduction. Other work may go on after the return, in order."""
+
+
+class _WholeOrPartial(NamedTuple):
+    """Under `tricore overlap`, the same calls run a partial plan in the timed region and the whole plan elsewhere."""
+
+    whole: Program
+    partial: Program
+
+    def run(self, calls: Sequence[Call]) -> list[float]:
+        return (self.partial if is_partial(calls[0].region) else self.whole).run(calls)
 
 
 class Device(ABC):
@@ -56,7 +67,8 @@ class Device(ABC):
         halo = lift([_FIRST_HALO] * ndim, 0)
         self.layout = Layout(decomposition.largest_block.shape, halo, itemsize, self._line)
         self.has_halos = tuple(axis.parts > 1 or axis.periodic for axis in decomposition.axes)
-        self._compiled: WeakKeyDictionary[Action, Any] = WeakKeyDictionary()
+        #: The machine code of each action, in each of the variants that tilings have asked for.
+        self.compiled: WeakKeyDictionary[Action, dict[object, Any]] = WeakKeyDictionary()
 
     def new_lock(self) -> Lock:
         """What keeps Python threads apart on a grid and its coarser grids."""
@@ -65,24 +77,22 @@ class Device(ABC):
     def widen(self, halo: Vector) -> None:
         """Change the layout. The caller moves the fields and drops its programs."""
         self.layout = replace(self.layout, halo=halo)
-        self._compiled.clear()
+        self.compiled.clear()
 
     def allocate(self, field: FieldType) -> Storage:
         return Storage(self.layout, field, self.block, self.memory)
 
     def stencil(self, action: KernelAction) -> Stencil:
         layout, strides = self.layout, tuple(map(self.layout.strides, action.fields))
-        return Stencil(
-            action.trace,
-            action.numbers,
-            layout.itemsize,
-            strides,
-            action.lattice,
-            layout.block,
-            action.stage,
-            action.unroll,
-            action.jam,
-        )
+        loops = action.stage, action.unroll, action.jam
+        return Stencil(action.trace, action.numbers, layout.itemsize, strides, action.lattice, layout.block, *loops)
+
+    def program(self, bound: Bound, tiling: Tiling) -> Program:
+        whole = self._program(bound, tiling)
+        if (kept := partial_tasks(bound.plan.tasks)) is None:
+            return whole
+        partial = replace(bound.plan, tasks=tuple(kept.values()), is_whole=False)
+        return _WholeOrPartial(whole, self._program(bound._replace(plan=partial), tiling))
 
     def _case(self, actions: Collection[Action], strategy: str) -> str:
         """What a tuned tiling is remembered by, beside the hardware."""
@@ -127,7 +137,7 @@ class Device(ABC):
     def tiling_search(self, actions: Collection[Action], strategy: str) -> TilingSearch: ...
 
     @abstractmethod
-    def program(self, bound: Bound, tiling: Tiling) -> Program: ...
+    def _program(self, bound: Bound, tiling: Tiling) -> Program: ...
 
     @abstractmethod
     def wait(self) -> None:

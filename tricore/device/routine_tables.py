@@ -9,9 +9,11 @@ from tricore.axes import Vector, dot, only
 from tricore.box import Box
 from tricore.device.layout import Layout
 from tricore.language.trace import FieldType
+from tricore.schedule import resampling
 from tricore.schedule.actions import PointsAction
 from tricore.schedule.halo import Piece
 from tricore.schedule.plan import Task
+from tricore.schedule.resampling import ResampleAction
 
 End = tuple[int, Vector, bool]
 """One end of a copy: an address, strides, and whether the address counts from the field's."""
@@ -19,6 +21,8 @@ Strides = tuple[int, Vector]
 
 #: The most points that a source or receiver touches along one axis.
 TAPS = 8
+#: Weights are read a vector at a time, so rows of them have this many more at each end.
+_PADDING = 16
 
 
 class CopyRow:
@@ -44,9 +48,25 @@ class StampRow:
     SIZE = WEIGHTS + 3 * TAPS
 
 
+class ResampleRow:
+    """TARGET and SOURCE are four strides each: between components, and along the axes. The rest are a word an axis.
+
+    The weight of tap k for the target point t is the real at WEIGHTS + k × PITCH + t, in reals from the table's start.
+    Its source point is t × HALVES // 2 + OFFSET + k.
+    """
+
+    COMPONENTS, TARGET, SOURCE = 0, 1, 5
+    WEIGHTS, PITCH, HALVES, OFFSET, TAPS, TARGET_LENGTH, SOURCE_LENGTH, SIZE = range(9, 31, 3)
+
+
 def copy_table(to: End, source: End) -> NDArray[np.int64]:
     ends = [word for address, strides, in_field in (to, source) for word in (address, *strides, in_field)]
     return np.array(ends, np.int64)
+
+
+def rows_copy_table(to: tuple[int, int], source: tuple[int, int], itemsize: int) -> NDArray[np.int64]:
+    """The table for a copy between two 2-D blocks, each given by its address and the bytes between its rows."""
+    return copy_table(*((address, (stride, 0, itemsize), False) for address, stride in (to, source)))
 
 
 def _halo_end(piece: Piece, strides: Strides) -> End:
@@ -74,7 +94,7 @@ def exchange_tables(task: Task, layout: Layout, fields: Sequence[FieldType], buf
     return found
 
 
-def points_table(action: PointsAction, strides: Sequence[Strides], block: Box) -> NDArray[np.int64]:
+def points_table(action: PointsAction, layout: Layout, block: Box) -> NDArray[np.int64]:
     """The header, the stamps and the index of them by plane, in one array."""
     stamps, planes = action.stamps, block.shape[0]
     if action.footprint.writes:
@@ -93,10 +113,35 @@ def points_table(action: PointsAction, strides: Sequence[Strides], block: Box) -
     np.concatenate(columns, axis=1, out=rows.reshape(-1, StampRow.SIZE))
     members[:] = starts[2] + StampRow.SIZE * numbers[order]
     first[:] = np.searchsorted(plane[order], block.lo[0] + np.arange(planes + 1))
-    field, scale = strides[0], strides[-1]
+    field, scale = layout.strides(action.fields[0]), layout.strides(action.fields[-1])
     header[:] = (
         *(starts[0] - block.lo[0], starts[1]),
         *(action.component * field[0], *field[1]),
         *(0, *scale[1], action.scaled),
     )
     return table
+
+
+def resampling_strides(action: ResampleAction, layout: Layout) -> list[tuple[int, ...]]:
+    """The target's and the source's, given the finer grid's layout."""
+    own = [action.coarse_strides if k == action.coarse_slot else layout.strides(f) for k, f in enumerate(action.fields)]
+    return [(between, *along) for between, along in own]
+
+
+def resampling_table(action: ResampleAction, layout: Layout, block: Box) -> NDArray[np.int64]:
+    """The header, and the weights for the finer grid's `block`."""
+    columns, reals = [], []
+    place = 8 * ResampleRow.SIZE // layout.itemsize
+    for target, source, lo, hi in zip(action.target_axes, action.source_axes, *action.targets(block), strict=True):
+        pace, offset, count = resampling.taps(target, source)
+        rows = np.pad(resampling.weights(target, source, np.arange(lo, hi)), [(0, 0), (_PADDING, _PADDING)])
+        columns.append(
+            (place + _PADDING - lo, rows.shape[1], int(2 * pace), offset, count, target.length, source.length)
+        )
+        reals.append(rows.ravel())
+        place += rows.size
+    header = np.concatenate(
+        [[action.fields[0].components or 1], *resampling_strides(action, layout), *np.transpose(columns)]
+    )
+    weights = np.concatenate([*reals, np.zeros(place % 2)]).astype(f"f{layout.itemsize}")
+    return np.concatenate([header, np.frombuffer(weights, np.int64)])

@@ -6,7 +6,6 @@ from time import perf_counter_ns
 from typing import Any
 
 from tricore.cluster.communicator import Communicator
-from tricore.schedule.partial_plans import left_out
 from tricore.schedule.plan import Task
 from tricore_instrumentation.record import Site
 
@@ -42,11 +41,12 @@ class TaskQueue:
 
     def begin(self, regions: Sequence[Site]) -> None:
         """`regions` has, for each `cause` of a task, the region that issued it."""
-        self._regions, self._left_out, self._blockers = regions, left_out(regions[0]), self._all_blockers.copy()
+        self._regions, self._blockers = regions, self._all_blockers.copy()
         self.ready: list[tuple[bool, int]] = []
         self.flying: list[tuple[int, int]] = []
         self._requests: list[Any] = []
-        self._release(self._first.copy())
+        for number in self._first:
+            self.offer(number)
 
     def run(self, regions: Sequence[Site], buffers: Mapping[int, Any], work: Callable[[int, int], bool]) -> None:
         """Run the plan on the host. `work(task, nanoseconds)` works for about so long, and says if it is done."""
@@ -75,20 +75,13 @@ class TaskQueue:
         heappush(self.ready, self._turns[number])
 
     def finish(self, number: int) -> None:
-        self._release(self._unblock(self._followers[number]))
+        self._unblock(self._followers[number])
 
-    def _unblock(self, followers: list[int]) -> list[int]:
-        """Returns those that now wait for nothing."""
+    def _unblock(self, followers: list[int]) -> None:
         for follower in followers:
             self._blockers[follower] -= 1
-        return [follower for follower in followers if not self._blockers[follower]]
-
-    def _release(self, freed: list[int]) -> None:
-        for number in freed:  # It grows, by those that follow a task that is left out.
-            if self._tasks[number].kind in self._left_out:
-                freed += self._unblock(self._next_in_line[number]) + self._unblock(self._followers[number])
-            else:
-                self.offer(number)
+            if not self._blockers[follower]:
+                self.offer(follower)
 
     def post(self, number: int, buffer: Any) -> None:
         """Start a send or a receive of some bytes."""
@@ -102,7 +95,7 @@ class TaskQueue:
             self._requests.append(start(buffer, task.peer))
         self.flying.append((number, len(buffer)))
         if self._next_in_line[number]:
-            self._release(self._unblock(self._next_in_line[number]))
+            self._unblock(self._next_in_line[number])
 
     def poll(self, wait: bool) -> None:
         """Let MPI work, and finish the messages that are done."""

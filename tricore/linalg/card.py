@@ -13,10 +13,10 @@ from tricore.cuda.adapter import launch_of
 from tricore.cuda.device import CudaDevice
 from tricore.cuda.staging import Staging
 from tricore.device.layout import Memory
-from tricore.device.routine_tables import copy_table
+from tricore.device.routine_tables import rows_copy_table
 from tricore.linalg.plans import MatrixTask
-from tricore.linalg.processor import Buffer, Operands, Step, Window, gemm_arguments, offsets_of
-from tricore.linalg.programs import CardProgram
+from tricore.linalg.processor import Buffer, Operands, TaskWork, Window, gemm_arguments, offsets_of
+from tricore.linalg.programs import CudaExecutor
 from tricore.linalg.rows import Csr
 
 _THREADS = 256
@@ -31,7 +31,7 @@ def product_source(itemsize: int, offset_size: int, lanes: int) -> str:
     return prelude(itemsize) + head + files("tricore.linalg").joinpath("product.cu").read_text()
 
 
-class CardProcessor:
+class CudaProcessor:
     """Its work is a function that takes a stream."""
 
     def __init__(self, device: CudaDevice) -> None:
@@ -43,7 +43,7 @@ class CardProcessor:
         return Buffer(self._device.memory(size), size, pinned)
 
     def copy(self, to: Window, source: Window) -> Callable[[int], None]:
-        row = copy_table(*((end.address, (end.stride, 0, self._itemsize), False) for end in (to, source)))
+        row = rows_copy_table((to.address, to.stride), (source.address, source.stride), self._itemsize)
         shapes = [(to.rows, 1, to.columns)]
         table = self._device.transfers.table(kernels.pieces_table([row], [0], shapes))
 
@@ -65,8 +65,8 @@ class CardProcessor:
         source = product_source(self._itemsize, tables[Operands.OFFSETS].itemsize, lanes)
         return _Product(self._device, source, lanes, matrix.shape[0], [*map(self._upload, tables)])
 
-    def program(self, tasks: Sequence[MatrixTask], steps: Sequence[Step]) -> CardProgram:
-        return CardProgram(self._device, tasks, steps)
+    def executor(self, tasks: Sequence[MatrixTask], works: Sequence[TaskWork]) -> CudaExecutor:
+        return CudaExecutor(self._gpu, self._device.communicator, tasks, works)
 
     def _upload(self, table: NDArray[Any]) -> Memory:
         content, memory = np.ascontiguousarray(table).view(np.uint8), self._device.memory(table.nbytes)
@@ -82,7 +82,7 @@ class _Product:
         blocks = -(-rows // _THREADS)
         self._device, self._tables, self._totals = device, tables, device.memory(8 * blocks)
         arguments = [table.address for table in tables] + [0] * (Operands.SIZE - len(tables))
-        function = kernels._function(device.gpu, source, "product")
+        function = kernels.loaded(device.gpu, source, "product")
         self._launch = launch_of(
             function, blocks, _THREADS, 8 * lanes * _THREADS, (*arguments, self._totals.address, rows)
         )

@@ -6,18 +6,18 @@ from contextlib import contextmanager
 from tricore.cpu.device import CpuDevice
 from tricore.grid.field import Field
 from tricore.grid.grid import Grid
-from tricore.linalg.host import HostProcessor
+from tricore.linalg.host import CpuProcessor
 from tricore.linalg.processor import Processor
 
 
 def processor_of(grid: Grid) -> Processor:
     if isinstance(grid._device, CpuDevice):
-        return HostProcessor(grid._device)
+        return CpuProcessor(grid._device)
     from tricore.cuda.device import CudaDevice
-    from tricore.linalg.card import CardProcessor
+    from tricore.linalg.card import CudaProcessor
 
     assert isinstance(grid._device, CudaDevice)
-    return CardProcessor(grid._device)
+    return CudaProcessor(grid._device)
 
 
 @contextmanager

@@ -9,26 +9,23 @@ from numpy.typing import NDArray
 
 from tricore.axes import ZERO
 from tricore.box import Box
-from tricore.cpu import routines as grid_routines
 from tricore.cpu.device import CpuDevice
 from tricore.cpu.driver import LINE
 from tricore.cpu.memory import HostMemory, words
 from tricore.cpu.sweep import Entry, Sweep
-from tricore.cpu.tasks import COPY_TILING
-from tricore.device.routine_tables import copy_table
+from tricore.cpu.tasks import copy_sweep
 from tricore.linalg import routines
 from tricore.linalg.bands import CHUNK, banded
 from tricore.linalg.plans import MatrixTask
-from tricore.linalg.processor import Buffer, Operands, Step, Window, gemm_arguments
-from tricore.linalg.programs import HostProgram
+from tricore.linalg.processor import Buffer, Operands, TaskWork, Window, gemm_arguments
+from tricore.linalg.programs import CpuExecutor
 from tricore.linalg.rows import Csr
 from tricore.schedule.tiles import Tiling
 
 _CHUNK_TILING = Tiling(steps=1, width=1, depth=16)
-_NO_OPERANDS = words(1)
 
 
-class HostProcessor:
+class CpuProcessor:
     def __init__(self, device: CpuDevice) -> None:
         self._device, self._itemsize = device, device.layout.itemsize
         self._busy = words(device.threads, LINE)
@@ -39,10 +36,8 @@ class HostProcessor:
         return Buffer(memory, size, memory.bytes)
 
     def copy(self, to: Window, source: Window) -> Sweep:
-        table = copy_table(*((end.address, (end.stride, 0, self._itemsize), False) for end in (to, source)))
-        library = grid_routines.compiled(grid_routines.copy, self._itemsize)
-        entry = Entry(library, _NO_OPERANDS.ctypes.data, table, Box(ZERO, (to.rows, 1, to.columns)))
-        return Sweep([entry], COPY_TILING, 2, self._device.scratch(0))
+        ends = (to.address, to.stride), (source.address, source.stride)
+        return copy_sweep(*ends, (to.rows, to.columns), self._itemsize, self._device.workspace)
 
     def gemm(self, a: Window, b: Window, c: Window, adds: bool) -> "_Aside":
         from tricore.linalg import blas
@@ -53,8 +48,8 @@ class HostProcessor:
     def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> "_Product":
         return _Product(self._device, matrix, places, self._busy)
 
-    def program(self, tasks: Sequence[MatrixTask], steps: Sequence[Step]) -> HostProgram:
-        return HostProgram(self._device.communicator, tasks, steps, self._busy)
+    def executor(self, tasks: Sequence[MatrixTask], works: Sequence[TaskWork]) -> CpuExecutor:
+        return CpuExecutor(self._device.communicator, tasks, works, self._busy)
 
 
 class _Product:
@@ -70,7 +65,10 @@ class _Product:
         entry = Entry(
             library, self.operands.ctypes.data, chunks, Box(ZERO, (len(chunks) - 1, 1, CHUNK)), name="sparse_*"
         )
-        self._sweep, self._is_fresh = Sweep([entry], _CHUNK_TILING, 1, device.scratch(0), busy, totals=1), True
+        self._sweep, self._is_fresh = (
+            Sweep([entry], _CHUNK_TILING, 1, device.workspace.scratch(0), busy, totals=1),
+            True,
+        )
 
     def run(self, nanoseconds: int) -> bool:
         if self._is_fresh:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from tricore.device.layout import Memory
 from tricore.linalg.plans import MatrixTask
 from tricore.linalg.rows import Csr
+from tricore.schedule.partial_plans import is_partial, partial_tasks
+from tricore_instrumentation.record import current
 
 
 class Window(NamedTuple):
@@ -69,7 +71,7 @@ class Product(Protocol):
         """Of its last run."""
 
 
-class Step(NamedTuple):
+class TaskWork(NamedTuple):
     """What one task of a plan does. A pack has both work and a buffer; a message or an unpack has a buffer alone."""
 
     work: Any = None
@@ -81,7 +83,7 @@ class Step(NamedTuple):
     """Points, flops and bytes."""
 
 
-class Program(Protocol):
+class Executor(Protocol):
     def run(self) -> None: ...
 
 
@@ -95,4 +97,19 @@ class Processor(Protocol):
 
     def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> Product: ...
 
-    def program(self, tasks: Sequence[MatrixTask], steps: Sequence[Step]) -> Program: ...
+    def executor(self, tasks: Sequence[MatrixTask], works: Sequence[TaskWork]) -> Executor: ...
+
+
+class MatrixProgram:
+    """A product's plan, ready to run."""
+
+    def __init__(self, processor: Processor, tasks: Sequence[MatrixTask], works: Sequence[TaskWork]) -> None:
+        self._costs = [(item.name, item.cost) for item in works if item.name]
+        self._whole, kept = processor.executor(tasks, works), partial_tasks(tasks)
+        self._partial = None if kept is None else processor.executor([*kept.values()], [works[n] for n in kept])
+
+    def run(self) -> None:
+        region = current()
+        for name, cost in self._costs:
+            region.child("compute", name).count_call(*cost)
+        (self._partial if self._partial and is_partial(region) else self._whole).run()

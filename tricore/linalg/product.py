@@ -11,7 +11,7 @@ from tricore.grid.grid import Grid
 from tricore.linalg import rows
 from tricore.linalg.fields import processor_of
 from tricore.linalg.plans import MatrixTask, sparse_plan
-from tricore.linalg.processor import Operands, Product, Step
+from tricore.linalg.processor import MatrixProgram, Operands, Product, TaskWork
 from tricore.linalg.rows import Csr
 from tricore.runtime import work_log
 from tricore_instrumentation.record import current
@@ -47,15 +47,15 @@ class SparseProduct:
         self._reading_x: list[Product] = []
         self._writing_y: list[Product] = []
 
-        def step(task: MatrixTask) -> Step:
+        def work_of(task: MatrixTask) -> TaskWork:
             buffer = (outgoing if task.is_outgoing else incoming).get(task.peer)
             if task.kind not in ("pack", "compute"):
-                return Step(buffer=buffer)
+                return TaskWork(buffer=buffer)
             if task.kind == "pack":
                 work = processor.product(rows.picking(wanted[task.peer], dtype))
                 work.operands[Operands.TARGET] = outgoing[task.peer].memory.address
                 self._reading_x.append(work)
-                return Step(work, buffer)
+                return TaskWork(work, buffer)
             if task.part == "local":
                 work = processor.product(matrix := blocks[ranks.rank])
                 self._reading_x.append(work)
@@ -69,14 +69,14 @@ class SparseProduct:
                 work.operands[Operands.SOURCE] = self._partial.address
                 self._writing_y.append(work)
             size = work.size + sum(matrix.shape) * dtype.itemsize
-            return Step(work, None, f"sparse_{task.part}", (matrix.shape[0], 2 * matrix.nnz, size))
+            return TaskWork(work, None, f"sparse_{task.part}", (matrix.shape[0], 2 * matrix.nnz, size))
 
         tasks = sparse_plan(grid.strategy, [*remotes], [*wanted])
-        steps = [*map(step, tasks)]
-        self._program = processor.program(tasks, steps)
+        works = [*map(work_of, tasks)]
+        self._program = MatrixProgram(processor, tasks, works)
         self._described = work_log.grid(grid._decomposition, dtype.itemsize) | {
             "kind": "sparse",
-            "bytes": sum(own.cost[2] for own in steps if own.name),
+            "bytes": sum(own.cost[2] for own in works if own.name),
             "offsets": _offsets(blocks[ranks.rank]) if instruments.recorder else [],
         }
 

@@ -4,9 +4,8 @@ from functools import cache, reduce
 
 from llvmlite import ir
 
-from tricore.compiler.llvm.builder import DOUBLE, INT, REALS, VOID, WORD, Value, Word
+from tricore.compiler.llvm.builder import DOUBLE, INT, REALS, VOID, WORD, Routine, Value, Word
 from tricore.compiler.llvm.jit import Library
-from tricore.compiler.llvm.routine import Routine
 from tricore.linalg.bands import BAND, ChunkRow
 from tricore.linalg.processor import Operands
 

@@ -14,7 +14,7 @@ from tricore.grid.field import Field
 from tricore.grid.kernel import kernel
 from tricore.linalg.recurrence import Recurrence, scaled_norm
 from tricore.linalg.sparse import SparseMatrix
-from tricore.schedule.partial_plans import left_out
+from tricore.schedule.partial_plans import is_partial
 from tricore_instrumentation.record import current
 
 _DEFAULT_TOLERANCES = {"float64": 1e-8, "float32": 1e-5}
@@ -80,7 +80,7 @@ def cg(
     recurrence = Recurrence(matrix, preconditioner == "jacobi")
     guess, x = x, matrix.grid.field("x") if x is None else x
     matrix._check_vector(x, "x")
-    if left_out(current()):
+    if is_partial(current()):  # Partial plans compute meaningless numbers, which the iteration must not branch on.
         if tol is not None:
             raise TricoreError("To time its messages or its computing alone, CG needs iterations, and no tolerance.")
         recurrence.rehearse(b, x, limit)

@@ -2,7 +2,7 @@
 
 from tricore.grid.field import Field
 from tricore.linalg.plans import DEPTHS, MatrixTask, Summa, dense_plan
-from tricore.linalg.processor import Buffer, Processor, Program, Step, Window
+from tricore.linalg.processor import Buffer, MatrixProgram, Processor, TaskWork, Window
 
 
 def _block(field: Field) -> Window:
@@ -11,7 +11,7 @@ def _block(field: Field) -> Window:
     return Window(start, rows.stop - rows.start, columns.stop - columns.start, stride)
 
 
-def summa_program(processor: Processor, a: Field, b: Field, c: Field) -> Program:
+def summa_program(processor: Processor, a: Field, b: Field, c: Field) -> MatrixProgram:
     grid, itemsize, result = c.grid, c.grid.dtype.itemsize, _block(c)
     rows, _, columns = grid._decomposition.axes
     summa, depth = Summa(rows, columns, a.shape[1]), DEPTHS[grid.strategy]
@@ -37,16 +37,16 @@ def summa_program(processor: Processor, a: Field, b: Field, c: Field) -> Program
         window = Window(buffer.memory.address, *shape, shape[1] * itemsize)
         return window, buffer._replace(size=across * width * itemsize)
 
-    def step(task: MatrixTask) -> Step:
+    def work_of(task: MatrixTask) -> TaskWork:
         k, panel = task.panel, panels[task.panel]
         if task.kind == "compute":
             left, right = (held(part, panel) or packed(part, k)[0] for part in "AB")
             work, points = processor.gemm(left, right, result, k > 0), result.rows * result.columns
             values = len(panel) * (result.rows + result.columns) + points * (1 + (k > 0))
-            return Step(work, None, "gemm", (points, 2 * points * len(panel), values * itemsize))
+            return TaskWork(work, None, "gemm", (points, 2 * points * len(panel), values * itemsize))
         window, buffer = packed(task.part, k)
         source = held(task.part, panel) if task.kind == "pack" else None
-        return Step(source and processor.copy(window, source), buffer)
+        return TaskWork(source and processor.copy(window, source), buffer)
 
     tasks = dense_plan(grid.strategy, summa, panels, grid.rank)
-    return processor.program(tasks, [*map(step, tasks)])
+    return MatrixProgram(processor, tasks, [*map(work_of, tasks)])

@@ -6,7 +6,7 @@ from functools import cache
 
 from llvmlite import ir
 
-from tricore.compiler.llvm.builder import DOUBLE, REALS, WORD, Code, Word
+from tricore.compiler.llvm.builder import DOUBLE, REALS, WORD, FunctionBuilder, Word
 from tricore.compiler.llvm.jit import Library
 from tricore.compiler.llvm.target import host
 from tricore.compiler.llvm.vectors import suffix
@@ -19,7 +19,7 @@ UNROLL = 4
 
 def _multiply_adds(module: ir.Module, itemsize: int) -> None:
     """(repeats, vectors): the vectors hold the start of each chain, and get its end."""
-    code, size = Code(module, f"multiply_adds_{itemsize}", 4), host().vector_bytes
+    code, size = FunctionBuilder(module, f"multiply_adds_{itemsize}", 4), host().vector_bytes
     (repeats, vectors, _, _), builder = code.arguments, code.builder
     kind = ir.VectorType(REALS[itemsize], size // itemsize)
     cells, factor = [code.cell(kind) for _ in range(CHAINS)], (vectors + size * CHAINS).load(kind, 8)
@@ -35,7 +35,7 @@ def _multiply_adds(module: ir.Module, itemsize: int) -> None:
 
 def _triad(module: ir.Module, name: str, lanes: int) -> None:
     """(repeats, three arrays' addresses, their bytes, bytes from one value or vector to the next): a = b + c·c."""
-    code = Code(module, name, 4)
+    code = FunctionBuilder(module, name, 4)
     (repeats, arrays, size, step), builder = code.arguments, code.builder
     kind, (a, b, c) = ir.VectorType(DOUBLE, lanes) if lanes > 1 else DOUBLE, arrays.vector(0)
     jump = step if lanes == 1 else Word(code, WORD(8 * lanes))
@@ -48,7 +48,7 @@ def _triad(module: ir.Module, name: str, lanes: int) -> None:
 
 def _chase(module: ir.Module) -> None:
     """(steps, a word that holds an address): follow addresses from it, and leave the last one there."""
-    code = Code(module, "chase", 4)
+    code = FunctionBuilder(module, "chase", 4)
     steps, start, _, _ = code.arguments
     place = code.variable(start[0])
     with code.loop(0, steps):
@@ -59,7 +59,7 @@ def _chase(module: ir.Module) -> None:
 
 def _scatter(module: ir.Module) -> None:
     """(updates, a table of words, its length less one, a seed): add to words at random, many at a time."""
-    code = Code(module, "scatter", 4)
+    code = FunctionBuilder(module, "scatter", 4)
     updates, words, mask, seed = code.arguments
     state = code.variable(seed)
     with code.loop(0, updates):

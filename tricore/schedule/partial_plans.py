@@ -1,20 +1,40 @@
-"""Run only a part of each plan, so that `tricore overlap` can time it alone. The results are then meaningless."""
+"""Cut plans down to their communication or their computation, so that `tricore overlap` can time each alone.
 
+The executors run a partial plan like any other. The numbers that it computes are meaningless.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
+from typing import TypeVar
 
 from tricore import settings
+from tricore.schedule.plan import Task
 from tricore_instrumentation.record import Site
 
-_LEFT_OUT = {
-    "both": frozenset[str](),
-    "communication": frozenset({"compute", "copy"}),
-    "computation": frozenset({"pack", "send", "receive", "unpack"}),
-}
+T = TypeVar("T", bound=Task)
+
+_DROPPED_KINDS = {"communication": {"compute", "copy"}, "computation": {"pack", "send", "receive", "unpack"}}
 
 
 @cache
-def left_out(region: Site) -> frozenset[str]:
-    """The kinds of task to skip, of the work that is issued in a region."""
+def is_partial(region: Site) -> bool:
+    """Whether the work that is issued in a region runs partial plans."""
     part, within = settings.part() or ("both", "")
-    applies = not within or any(site.name == within for site in region.ancestry())
-    return _LEFT_OUT[part if applies else "both"]
+    return part != "both" and (not within or any(site.name == within for site in region.ancestry()))
+
+
+def partial_tasks(tasks: Sequence[T]) -> dict[int, T] | None:
+    """The tasks of the partial plan, keyed by their numbers in the whole one; or None if it would drop none."""
+    dropped = _DROPPED_KINDS.get((settings.part() or ("both",))[0], set())
+    if not any(task.kind in dropped for task in tasks):
+        return None
+    kept: list[T] = []
+    stand_ins: list[set[int]] = []  # For each task, the kept tasks that its dependants must now wait for.
+    for task in tasks:
+        after = {number for earlier in task.after for number in stand_ins[earlier]}
+        after -= {implied for number in after for implied in kept[number].after}
+        stand_ins.append(after if task.kind in dropped else {len(kept)})
+        if task.kind not in dropped:
+            kept.append(replace(task, after=tuple(sorted(after))))
+    return dict(zip((n for n, task in enumerate(tasks) if task.kind not in dropped), kept, strict=True))

@@ -90,6 +90,7 @@ class Plan:
     """In an order in which they could run, which is also their priority."""
     fresh: Mapping[Array, Halo]
     """The halos that are up to date at the end."""
+    is_whole: bool = True
 
     @property
     def messages(self) -> list[int]:

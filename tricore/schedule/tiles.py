@@ -39,6 +39,8 @@ class Tiling(NamedTuple):
     """The most points across a tile."""
     depth: int
     """Planes in a wave."""
+    strips: bool = False
+    """Whether CPU kernels cut long rows into strips that stay in the L1 cache."""
 
 
 class TilingSearch(NamedTuple):

@@ -41,7 +41,7 @@ _SIDE = "(p & 1)"
 
 
 @dataclass(frozen=True)
-class Code:
+class CudaSource:
     source: str
     columns: int
     rows: int
@@ -67,7 +67,7 @@ class _Buffer:
         return f"shared[{plane} * {self.height * self.width} + ({row}) * {self.width} + {column} + {corner}]"
 
 
-def forms(stencil: Stencil, columns: int, rows: int, most_shared: int) -> Iterator[Code]:
+def forms(stencil: Stencil, columns: int, rows: int, most_shared: int) -> Iterator[CudaSource]:
     """Ways to the same bits, for as long as the last one spills: all the registers, and then no queues."""
     yield emit(stencil, columns, rows, most_shared)
     if columns * rows > _MOST_THREADS_WITH_ALL_REGISTERS:
@@ -79,7 +79,7 @@ def forms(stencil: Stencil, columns: int, rows: int, most_shared: int) -> Iterat
         yield replace(code, source=code.source.replace(bounds, f"{bounds}, 1"))
 
 
-def emit(stencil: Stencil, columns: int, rows: int, most_shared: int, use_queues: bool = True) -> Code:
+def emit(stencil: Stencil, columns: int, rows: int, most_shared: int, use_queues: bool = True) -> CudaSource:
     """Where shared memory is too small, rings are inlined, and then tiles left out. The bits are the same."""
     for stage, tile in ((stencil.stage, True), (stencil.stage, False), (False, True), (False, False)):
         code = _Emitter(replace(stencil, stage=stage), columns, rows, tile, use_queues).code()
@@ -142,7 +142,7 @@ class _Emitter:
         self.indent -= 1
         self.say("}")
 
-    def code(self) -> Code:
+    def code(self) -> CudaSource:
         lead = max((stage.around.shape[0] - 1 for stage in self.stages), default=0)
         bounds = ", ".join(f"word {name}" for name in ("x0", "y0", "z0", "x1", "y1", "z1", "chunk"))
         head = f"__launch_bounds__({self.threads}) {NAME}(const word* operands, double* totals, {bounds})"
@@ -168,7 +168,7 @@ class _Emitter:
         itemsize = self.stencil.itemsize
         shared = max(self.values * itemsize, 8 * self.threads * bool(self.trace.reductions))
         warm_up = max([lead, *(len(queue) - 1 for queue in self.queues.values())])
-        return Code(prelude(itemsize) + "\n".join(self.lines) + "\n", self.columns, self.rows, shared, warm_up)
+        return CudaSource(prelude(itemsize) + "\n".join(self.lines) + "\n", self.columns, self.rows, shared, warm_up)
 
     def _start(self) -> None:
         columns, rows, numbers = self.columns, self.rows, self.stencil.numbers

@@ -9,6 +9,7 @@ from llvmlite import ir
 BIT, BYTE, INT, WORD = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 POINTER, VOID, DOUBLE = ir.PointerType(), ir.VoidType(), ir.DoubleType()
 REALS = {4: ir.FloatType(), 8: DOUBLE}
+ROUTINE_NAME = "routine"
 
 Value = Any
 """An llvmlite value."""
@@ -29,7 +30,7 @@ def word(x: "Word | int") -> Value:
 class Word:
     """A 64-bit integer, an address or a comparison's result. As an address, it indexes an array of words."""
 
-    def __init__(self, code: "Code", value: Value) -> None:
+    def __init__(self, code: "FunctionBuilder", value: Value) -> None:
         self.code, self._value = code, value
 
     @property
@@ -44,7 +45,7 @@ class Word:
     __eq__, __ne__ = map(_comparison, ("==", "!="))  # type: ignore[assignment]
 
     def __bool__(self) -> bool:
-        raise TypeError("A Word has no value until the code runs: use Code.when.")
+        raise TypeError("A Word has no value until the code runs: use FunctionBuilder.when.")
 
     @property
     def pointer(self) -> Value:
@@ -95,7 +96,7 @@ def dot(indices: Sequence[Word], strides: Sequence[Word | int]) -> Word:
     return indices[0] * strides[0] + indices[1] * strides[1] + indices[2] * strides[2]
 
 
-class Code:
+class FunctionBuilder:
     """A function being written. It takes words and returns nothing."""
 
     def __init__(self, module: ir.Module, name: str, arguments: int) -> None:
@@ -171,3 +172,21 @@ class Code:
             leave_if(index >= hi)
             yield index
             counter.set(index + step)
+
+
+class Routine(FunctionBuilder):
+    """A function on the points from `lo` up to `hi`. Kernels, copies, sources and receivers all have this signature."""
+
+    def __init__(self) -> None:
+        super().__init__(ir.Module(), ROUTINE_NAME, 10)
+        #: The call's numbers and fields, a word each. A field is the address that its point (0, 0, 0) would have.
+        self.operands = self.arguments[0]
+        #: Whatever else the routine needs, in a form of its own.
+        self.table = self.arguments[1]
+        #: Memory that belongs to the thread, and doubles that belong to the tile.
+        self.scratch, self.totals = self.arguments[2:4]
+        self.lo, self.hi = self.arguments[4:7], self.arguments[7:]
+
+    def text(self) -> str:
+        self.finish()
+        return str(self.module)

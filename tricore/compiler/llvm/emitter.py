@@ -10,10 +10,9 @@ from llvmlite import ir
 
 from tricore.axes import along
 from tricore.compiler import cache
-from tricore.compiler.llvm.builder import BIT, DOUBLE, INT, Value, Word
-from tricore.compiler.llvm.loop_body import READS, Row, Step, source
+from tricore.compiler.llvm.builder import BIT, DOUBLE, INT, Routine, Value, Word
+from tricore.compiler.llvm.loop_body import READS, Iteration, Row, source
 from tricore.compiler.llvm.memory_access import Traffic
-from tricore.compiler.llvm.routine import Routine
 from tricore.compiler.llvm.rows import Ring, Rows
 from tricore.compiler.llvm.target import Target
 from tricore.compiler.llvm.transformations import jamming, strip_columns, unrolling
@@ -63,11 +62,11 @@ class _Emitter:
 
     def _first(self, axis: int, lo: Word) -> Word:
         """The lattice's first index from `lo` on."""
-        residue, step = self.stencil.lattice[axis]
-        return lo if step == 1 else lo + (lo * (step - 1) + residue) % step
+        residue, stride = self.stencil.lattice[axis]
+        return lo if stride == 1 else lo + (lo * (stride - 1) + residue) % stride
 
     def _sweep(self, roots: list[Node], target: Target) -> None:
-        code, step = self.code, self.stencil.lattice[0][1]
+        code, stride = self.code, self.stencil.lattice[0][1]
         x = code.variable(self._first(0, code.lo[0]))
         jam = jamming(self.stencil, roots, self.stencil.jam).factor
         columns = strip_columns(self.stencil, roots, jam, target)
@@ -78,7 +77,7 @@ class _Emitter:
                 first = Word(code, x.value)
                 for lo, hi in self._strips(columns):
                     self._planes(roots, first, planes, lo, hi)
-                x.set(x + planes * step)
+                x.set(x + planes * stride)
 
     def _strips(self, columns: int | None) -> Iterator[tuple[Sequence[Word], Sequence[Word]]]:
         """Loop over the box in strips of so many columns, or take it whole. The caller emits the body."""
@@ -131,8 +130,8 @@ class _Emitter:
         hi = [index + (offset - 1) for index, offset in zip(hi, stage.around.hi, strict=True)]
         bodies, outputs = list(stage.rings.values()), [Row(number) for number in stage.rings]
         with self.code.loop(lo[1], hi[1]) as y:
-            for step in self.rows.steps(bodies, outputs, hi[0] - 1, y, lo[2], hi[2]):
-                self._keep(step, bodies, [], None)
+            for iteration in self.rows.iterations(bodies, outputs, hi[0] - 1, y, lo[2], hi[2]):
+                self._keep(iteration, bodies, [], None)
 
     def _planes(self, roots: list[Node], x: Word, planes: int, lo: Sequence[Word], hi: Sequence[Word]) -> None:
         """The kernel's own outputs, on one plane or a few."""
@@ -145,43 +144,43 @@ class _Emitter:
         used = range(residue, self.lanes, every) if every > 1 and self.lanes % every == 0 else ()
         whole_starts = code.most(hi[2] - lo[2] - (self.lanes - 1), 0)
         with code.loop(self._first(1, lo[1]), hi[1], self.stencil.lattice[1][1]) as y:
-            for step in self.rows.steps(values + terms, outputs, x, y, lo[2], hi[2], used):
-                is_crowded = len(stores) >= _MANY_OUTPUTS and not used and all(p.group == 1 for p in step.places)
+            for iteration in self.rows.iterations(values + terms, outputs, x, y, lo[2], hi[2], used):
+                is_crowded = len(stores) >= _MANY_OUTPUTS and not used and all(p.group == 1 for p in iteration.places)
                 if every > 1 and (self.vectors.masks_well or not used):
-                    self._keep(step, values, terms, self._mask(step.z, lo[2], hi[2]))
+                    self._keep(iteration, values, terms, self._mask(iteration.z, lo[2], hi[2]))
                     continue
-                if step.is_whole:
-                    self._keep_whole(step, values, terms, is_crowded)
+                if iteration.is_whole:
+                    self._keep_whole(iteration, values, terms, is_crowded)
                     continue
                 if not is_crowded:
-                    step.values(values + terms)  # Once, for both branches.
-                inside = code.builder.icmp_unsigned("<", (step.z - lo[2]).value, whole_starts.value)
+                    iteration.values(values + terms)  # Once, for both branches.
+                inside = code.builder.icmp_unsigned("<", (iteration.z - lo[2]).value, whole_starts.value)
                 with code.builder.if_else(inside, likely=True) as (whole, part):
                     with whole:
-                        self._keep_whole(step, values, terms, is_crowded)
+                        self._keep_whole(iteration, values, terms, is_crowded)
                     with part:
-                        self._keep(step, values, terms, self._mask(step.z, lo[2], hi[2]))
+                        self._keep(iteration, values, terms, self._mask(iteration.z, lo[2], hi[2]))
 
-    def _keep(self, step: Step, values: list[Node], terms: list[Node], mask: Value | None) -> None:
-        """Store values to a step's outputs, and reduce terms."""
-        results = step.values(values + terms)
-        self.traffic.store(results[: len(values)], step.places, mask, step.used)
-        if mask is None and step.used:
-            mask = ir.VectorType(BIT, self.lanes)([lane in step.used for lane in range(self.lanes)])
+    def _keep(self, iteration: Iteration, values: list[Node], terms: list[Node], mask: Value | None) -> None:
+        """Store values to a iteration's outputs, and reduce terms."""
+        results = iteration.values(values + terms)
+        self.traffic.store(results[: len(values)], iteration.places, mask, iteration.used)
+        if mask is None and iteration.used:
+            mask = ir.VectorType(BIT, self.lanes)([lane in iteration.used for lane in range(self.lanes)])
         for k, term in enumerate(results[len(values) :]):
             self._accumulate(k % len(self.partials), term, mask)
 
-    def _keep_whole(self, step: Step, values: list[Node], terms: list[Node], one_by_one: bool) -> None:
+    def _keep_whole(self, iteration: Iteration, values: list[Node], terms: list[Node], one_by_one: bool) -> None:
         """The same for a whole vector, perhaps with each value stored as soon as it is known."""
         if not one_by_one:
-            self._keep(step, values, terms, None)
+            self._keep(iteration, values, terms, None)
             return
-        step = step.afresh()
-        step.values([n for n in walk(values + terms) if n.op in READS and source(n)[0] in step.outputs])
-        for value, place in zip(values, step.places, strict=True):
-            self.traffic.store(step.values([value]), [place], None)
-            step.release_inputs()
-        for k, term in enumerate(step.values(terms)):
+        iteration = iteration.afresh()
+        iteration.values([n for n in walk(values + terms) if n.op in READS and source(n)[0] in iteration.outputs])
+        for value, place in zip(values, iteration.places, strict=True):
+            self.traffic.store(iteration.values([value]), [place], None)
+            iteration.release_inputs()
+        for k, term in enumerate(iteration.values(terms)):
             self._accumulate(k % len(self.partials), term, None)
 
     def _mask(self, z: Word, lo: Word, hi: Word) -> Value:
@@ -192,8 +191,8 @@ class _Emitter:
         first, end = (splat(code.builder.trunc(code.least(b, self.lanes).value, INT)) for b in bounds)
         lane = self.vectors.ramp(INT(0))
         mask = apply("and", apply("greater_equal", lane, first), apply("less", lane, end))
-        if (step := self.stencil.lattice[2][1]) > 1:
-            rest = code.builder.urem(apply("subtract", lane, first), splat(INT(min(step, self.lanes))))
+        if (stride := self.stencil.lattice[2][1]) > 1:
+            rest = code.builder.urem(apply("subtract", lane, first), splat(INT(min(stride, self.lanes))))
             mask = apply("and", mask, apply("equal", rest, splat(INT(0))))
         return mask
 

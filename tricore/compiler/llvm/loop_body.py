@@ -30,7 +30,7 @@ def source(leaf: Node) -> tuple[Row, int]:
 
 
 @dataclass
-class Step:
+class Iteration:
     """It emits each value when that is first asked for."""
 
     vectors: Vectors
@@ -52,7 +52,7 @@ class Step:
     def places(self) -> list[Place]:
         return [self.address(row, 0) for row in self.outputs]
 
-    def afresh(self) -> "Step":
+    def afresh(self) -> "Iteration":
         """The same pass with nothing emitted yet, for another branch."""
         return replace(self)
 

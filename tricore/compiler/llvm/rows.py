@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tricore.axes import Vector
-from tricore.compiler.llvm.builder import BYTE, DOUBLE, Value, Word
-from tricore.compiler.llvm.loop_body import READS, Row, Step, source
+from tricore.compiler.llvm.builder import BYTE, DOUBLE, Routine, Value, Word
+from tricore.compiler.llvm.loop_body import READS, Iteration, Row, source
 from tricore.compiler.llvm.memory_access import Lanes, Place, Traffic
-from tricore.compiler.llvm.routine import Routine
 from tricore.compiler.llvm.vectors import Vectors
 from tricore.language.graph import Array, Node, walk, walk_by_levels
 
@@ -72,9 +71,9 @@ class Rows:
             else:
                 self._compute_if_ready(n, self._constants)
 
-    def steps(
+    def iterations(
         self, roots: Sequence[Node], outputs: Sequence[Row], x: Word, y: Word, lo: Word, hi: Word, used: Lanes = ()
-    ) -> Iterator[Step]:
+    ) -> Iterator[Iteration]:
         """Loop over the vectors that have a point from `lo` up to `hi`. Only the `used` lanes matter.
 
         The caller emits each step that it is given: one, or more where the loop is unrolled.
@@ -102,7 +101,7 @@ class Rows:
         # Staged kernels have several long sums with the same weights. Side by side, they hide each other's latency.
         order = walk_by_levels if self.rings else walk
 
-        def step(z: Word, is_whole: bool) -> Step:
+        def iteration(z: Word, is_whole: bool) -> Iteration:
             # Left to itself, LLVM spends an instruction on each row's address.
             along = Word(code, code.opaque(z.value))
             cursors = {
@@ -120,7 +119,7 @@ class Rows:
                 return Place(cursors[self._base(row)], offset, group, component)
 
             self._prefetch(streams, outputs, address)
-            return Step(vectors, z, address, loads, outputs, used, values, is_whole, order)
+            return Iteration(vectors, z, address, loads, outputs, used, values, is_whole, order)
 
         position = code.variable(lo & -lanes)
         with code.forever() as leave_if:
@@ -129,11 +128,11 @@ class Rows:
                     z = Word(code, position.value)
                     leave_unrolled_if((z < lo) | (z + self._unroll * lanes > hi))
                     for k in range(self._unroll):
-                        yield step(z + k * lanes, is_whole=True)
+                        yield iteration(z + k * lanes, is_whole=True)
                     position.set(z + self._unroll * lanes)
             z = Word(code, position.value)
             leave_if(z >= hi)
-            yield step(z, is_whole=False)
+            yield iteration(z, is_whole=False)
             position.set(z + lanes)
 
     def _prefetch(self, streams: Sequence[Row], outputs: Sequence[Row], address: Callable[[Row, int], Place]) -> None:

@@ -5,15 +5,15 @@ from math import ceil, prod
 from typing import NamedTuple
 
 from tricore.compiler.llvm.target import Target
-from tricore.compiler.stencil import Stencil
+from tricore.compiler.stencil import Stencil, lowered
 from tricore.language.graph import Node, walk
 
 #: Planes that are computed at once share their column of loads. For each number, the most nodes that registers allow.
 _LARGEST_JAMMED = {4: 32, 2: 120}
 #: On a block of fewer points, that does not repay the time to compile it.
 SMALLEST_JAMMED_BLOCK = 1 << 17
-#: Bytes in the first cache of the CPUs that gain from strips. Zen 3 loses a tenth.
-_FIRST_CACHE = {"znver5": 48 << 10}
+#: The smallest L1 data cache in common use, in bytes.
+_SMALLEST_FIRST_CACHE = 32 << 10
 #: Shorter strips, in bytes, lose more at their ends than the first cache gains.
 _SHORTEST_STRIP = 384
 
@@ -53,18 +53,27 @@ def jamming(stencil: Stencil, roots: list[Node], wanted: int | None) -> Decision
     return Decision(False, True, 1, f"{len(nodes)} operations a plane would crowd the registers")
 
 
-def strip_columns(stencil: Stencil, roots: list[Node], planes: int, target: Target) -> int | None:
-    """The length of the strips that rows are cut into, if any, so that the next pass finds them in the first cache."""
-    first_cache = _FIRST_CACHE.get(target.cpu)
-    if not first_cache or not target.has_avx512 or any(step > 1 for _, step in stencil.lattice):
-        return None
+def _overflow(stencil: Stencil, roots: list[Node], planes: int, cache: int) -> int:
+    """The bytes that one pass along a row touches, if they overflow a cache and the next pass rereads half; else 0."""
     touched = [(n.value.array, *n.value.offset[:2]) for n in walk(roots) if n.op == "load" and n.value.axes[2]]
     touched += [(array, 0, 0) for array, _ in stencil.trace.stores]
     rows = {(array, dx + plane, dy) for array, dx, dy in touched for plane in range(planes)}
     read_again = sum((array, dx, dy - 1) in rows for array, dx, dy in rows)
-    columns, column_bytes = stencil.block[2], len(rows) * stencil.itemsize
-    if 2 * read_again < len(rows) or columns * column_bytes <= 2 * first_cache // 3:
+    size, is_strided = stencil.block[2] * len(rows) * stencil.itemsize, any(stride > 1 for _, stride in stencil.lattice)
+    return size if size > 2 * cache // 3 and 2 * read_again >= len(rows) and not is_strided else 0
+
+
+def may_gain_from_strips(stencil: Stencil) -> bool:
+    """Whether the tuner should time strips. It ignores this rank's CPU, since all ranks must time the same tilings."""
+    stages, roots = lowered(stencil, has_fma=True)
+    planes = jamming(stencil, roots, stencil.jam).factor
+    return not stages and _overflow(stencil, roots, planes, _SMALLEST_FIRST_CACHE) > 0
+
+
+def strip_columns(stencil: Stencil, roots: list[Node], planes: int, target: Target) -> int | None:
+    """The length of the strips that rows are cut into, so that the next pass finds them in L1; or None."""
+    if not (size := stencil.strip_cache and _overflow(stencil, roots, planes, stencil.strip_cache)):
         return None
-    lanes, strips = target.vector_bytes // stencil.itemsize, ceil(columns * column_bytes / (first_cache // 2))
-    length = ceil(columns / strips / lanes) * lanes
+    lanes, strips = target.vector_bytes // stencil.itemsize, ceil(size / (stencil.strip_cache // 2))
+    length = ceil(stencil.block[2] / strips / lanes) * lanes
     return length if length * stencil.itemsize >= _SHORTEST_STRIP else None

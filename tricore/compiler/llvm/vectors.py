@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from tricore.compiler.llvm.builder import BIT, INT, REALS, WORD, Code, Value
+from tricore.compiler.llvm.builder import BIT, INT, REALS, WORD, FunctionBuilder, Value
 from tricore.compiler.llvm.target import Target, host
 from tricore.language.expression import LIBM
 from tricore.language.graph import Kind
@@ -43,7 +43,7 @@ def suffix(vector: Value) -> str:
 class Vectors:
     """Builds operations on the target's widest vectors."""
 
-    def __init__(self, code: Code, itemsize: int, target: Target) -> None:
+    def __init__(self, code: FunctionBuilder, itemsize: int, target: Target) -> None:
         self.code, self.builder, self.itemsize = code, code.builder, itemsize
         self.lanes = target.vector_bytes // itemsize
         #: AVX2 shuffles within halves, so a window takes two or three instructions: more than an unaligned load.
