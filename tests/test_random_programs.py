@@ -40,7 +40,7 @@ def run_in_a_random_layout(program, rng, ranks):
     with (
         mock.patch("tricore.cpu.tilings.first_guess", return_value=tiling),
         mock.patch("tricore.device.task_queue._LATEST_POLL", rng.choice([1, 10**6])),
-        mock.patch("tricore.schedule.tiles._SHORTEST_LEG", rng.choice([1, 1, 100])),
+        mock.patch("tricore.schedule.tiles._FEWEST_PIPELINED", rng.choice([1, 1, 100])),
         mock.patch("tricore.cpu.contiguous_halos._MOST_GAPS", rng.choice([0, 1000, 1000])),
         mock.patch("tricore.compiler.llvm.transformations.SMALLEST_JAMMED_BLOCK", 0),
         mock.patch.dict(os.environ, knobs),

@@ -1,7 +1,7 @@
 """Inside the engine every grid has three axes, so that no layer needs a case for each dimension.
 
-Axis 2 is contiguous and holds the vectors; axis 0 is the slowest, and sweeps march along it.
-A line is stored as (1, 1, n) and a plane as (nx, 1, nz).
+Axis 2 is contiguous in memory and is vectorized. Axis 0 is the slowest, and sweeps advance along it. A 1-D grid is
+stored as (1, 1, n) and a 2-D grid as (nx, 1, nz).
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,12 +12,12 @@ T = TypeVar("T")
 Vector = tuple[int, ...]
 ZERO: Vector = (0, 0, 0)
 
-#: The engine's axes that hold the user's, by the user's number of axes.
+#: For a grid of 1, 2 or 3 dimensions, the engine's axes that stand for the user's.
 USED = {1: (2,), 2: (0, 2), 3: (0, 1, 2)}
 
 
 def lift(values: Sequence[T], fill: T) -> tuple[T, ...]:
-    """Spread one value per user's axis over the engine's three."""
+    """Turn one value for each of the user's axes into three, with `fill` on the unused axes."""
     given = dict(zip(USED[len(values)], values, strict=True))
     return tuple(given.get(axis, fill) for axis in range(3))
 

@@ -22,30 +22,27 @@ def _read(path: Path) -> str:
 
 @cache
 def allowed_cores() -> tuple[Core, ...]:
-    """The cores that this process was given, before tricore pinned anything, socket by socket."""
+    """The cores that this process could use before tricore pinned any thread, ordered by socket."""
     cpus = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
     cores: dict[tuple[str, str], list[int]] = {}
     for cpu in sorted(cpus):
         topology = _CPUS / f"cpu{cpu}" / "topology"
-        identity = (
-            _read(topology / "physical_package_id"),
-            _read(topology / "thread_siblings_list") or str(cpu),
-        )
+        identity = _read(topology / "physical_package_id"), _read(topology / "thread_siblings_list") or str(cpu)
         cores.setdefault(identity, []).append(cpu)
     return tuple(tuple(cores[identity]) for identity in sorted(cores, key=lambda identity: identity[0]))
 
 
 def _control_groups(controller: str, root: Path) -> Iterator[Path]:
-    """The folders of this process's control group and of those above it, in either version."""
+    """The folders of this process's control group and of its ancestors, for cgroup v1 or v2."""
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
-            own = Path(path.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / controllers / level for level in (own, *own.parents))
+            group = Path(path.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / level for level in (group, *group.parents))
 
 
 def cpu_quota(root: Path = Path("/")) -> float | None:
-    """The cores' worth of time that this process's control group, or one above it, allows."""
+    """The CPU quota, in cores, of this process's control group and its ancestors; or None."""
     limits = []
     for folder in _control_groups("cpu", root):
         version_1 = [_read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")]
@@ -78,11 +75,11 @@ def cache_sizes() -> tuple[int, int]:
 
 
 class Limit(NamedTuple):
-    """On memory. Of a node's ranks, those whose limits have one `owner` share it."""
+    """A limit on memory, in bytes. The ranks of a node whose limits have the same `owner` share it."""
 
     size: int
     name: str
-    """With its verb, for a message."""
+    """Words for an error message, such as "the node has"."""
     owner: object
 
 
@@ -99,11 +96,11 @@ def memory_limits(root: Path = Path("/")) -> list[Limit]:
 
 
 def total_memory() -> int:
-    """The most that this process could have."""
+    """The tightest of the limits on this process's memory, in bytes."""
     return min(limit.size for limit in memory_limits())
 
 
 def resident_memory() -> int:
-    """What this process has touched, less its mapped files."""
+    """The bytes of this process's resident memory, without mapped files and shared pages."""
     _, resident, shared, *_ = map(int, _read(Path("/proc/self/statm")).split() or "000")
     return (resident - shared) * os.sysconf("SC_PAGE_SIZE")

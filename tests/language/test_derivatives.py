@@ -74,9 +74,9 @@ def test_a_second_derivative_rides_in_the_stage_of_the_first_and_changes_no_bit(
         tc.kernel(stage=stage)(mixed)(new, u, 0.3, over=np.s_[1:, 2:-1, 3:])
         return new.gather().tobytes()
 
-    found, riders = [], passes._riders
+    found, riders = [], passes._sharing_loads
     monkeypatch.setattr(emitter, "emitted", emitter.emit)
-    monkeypatch.setattr(passes, "_riders", lambda *given: found.append(riders(*given)) or found[-1])
+    monkeypatch.setattr(passes, "_sharing_loads", lambda *given: found.append(riders(*given)) or found[-1])
     assert result(stage=True) == result(stage=False)
     assert [len(own) for own in found] == [1]
 
@@ -89,9 +89,9 @@ def test_no_rider_reads_further_than_its_stage(monkeypatch):
         a, b, c, d = u[-1, -1, 0], u[-1, 1, 0], u[-1, 0, -1], u[-1, 0, 1]
         new[...] = tc.d(a + b + c + d, 0, 8) * (a * b + c * d + u)
 
-    found, riders = [], passes._riders
+    found, riders = [], passes._sharing_loads
     monkeypatch.setattr(emitter, "emitted", emitter.emit)
-    monkeypatch.setattr(passes, "_riders", lambda *given: found.append(riders(*given)) or found[-1])
+    monkeypatch.setattr(passes, "_sharing_loads", lambda *given: found.append(riders(*given)) or found[-1])
     lopsided(*tc.Grid((8, 9, 10)).fields("new", "u"))
     [[rider]] = found
     assert {n.value.offset[0] for n in walk([rider]) if n.op == "load"} == {-1}

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tricore.linalg.cpu_processor import CpuExecutor
 from tricore.linalg.plans import DEPTHS, MatrixTask, Summa, dense_plan, sparse_plan
 from tricore.linalg.processor import Buffer, TaskWork
-from tricore.linalg.programs import CpuExecutor
 from tricore.schedule.decomposition import Axis
 
 STRATEGIES = list(DEPTHS)

@@ -16,7 +16,7 @@ from tricore.compiler.cuda import nvrtc
 from tricore.cuda import adapter, kernels
 from tricore.cuda.streams import streams_of
 from tricore.linalg import SparseMatrix, cg
-from tricore.linalg.card import LANES, product_source
+from tricore.linalg.cuda_processor import LANES, product_source
 
 
 @on_both

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from tricore.axes import ZERO
 from tricore.box import Box
+from tricore.cpu.contiguous_halos import without_copies
 from tricore.language.graph import Array
 from tricore.language.trace import FieldType
 from tricore.schedule.decomposition import Axis, Decomposition, best_topology
 from tricore.schedule.halo import halo_for
-from tricore.schedule.in_place import without_copies
 from tricore.schedule.plan import Footprint, Round
 from tricore.schedule.strategies import plan
 

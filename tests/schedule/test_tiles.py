@@ -26,11 +26,11 @@ def test_tiles_meet_between_vectors_in_every_call():
 @pytest.mark.parametrize("threads", [2, 3, 5])
 def test_a_relay_shares_the_calls_of_a_narrow_plane(threads):
     relay = cut((500, 1, 200), 32, threads)
-    assert [call for tile in relay for call in tile.leg] == list(range(32))
+    assert [call for tile in relay for call in tile.entries] == list(range(32))
     assert [tile.follows for tile in relay] == [False] + [True] * (threads - 1)
     assert len({tile.box for tile in relay}) == 1
-    assert {len(tile.leg) for tile in relay} <= {32 // threads, 32 // threads + 1}
+    assert {len(tile.entries) for tile in relay} <= {32 // threads, 32 // threads + 1}
 
 
 def test_too_few_calls_for_a_relay_are_tiled_side_by_side():
-    assert [tile.leg for tile in cut((500, 1, 200), 3, 2)] == [range(3)] * 2
+    assert [tile.entries for tile in cut((500, 1, 200), 3, 2)] == [range(3)] * 2

@@ -1,1 +1,1 @@
-"""Passes on the graph, the LLVM emitter and the disk cache. Pure but for the cache."""
+"""The compiler: passes on the expression graph, the emitters for LLVM and for CUDA, and the disk cache."""

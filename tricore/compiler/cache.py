@@ -1,4 +1,4 @@
-"""The disk cache. It is only ever a short cut: what cannot be read or written is made again.
+"""The disk cache. It only saves time: an entry that cannot be read or written is simply made again.
 
 Ranks and jobs may race. An entry appears whole, by a rename, and is checked against its digest when read.
 """
@@ -44,6 +44,12 @@ def save(folder: str, key: str, content: bytes) -> None:
             draft.write_bytes(sha256(content).digest() + content)
 
 
+def load_or_make(folder: str, key: str, make: Callable[[], bytes]) -> bytes:
+    if (content := load(folder, key)) is None:
+        save(folder, key, content := make())
+    return content
+
+
 @cache
 def _version() -> str:
     """A digest that changes whenever the emitters' code may have, found without reading the sources."""
@@ -56,14 +62,10 @@ def _version() -> str:
 
 
 def emitted(description: object, emit: Callable[[], T]) -> T:
-    """An emitter's result, which must suit JSON. Writing IR takes ten times as long as loading its code.
+    """Call `emit`, or load its result, which must suit JSON. Writing IR takes ten times as long as loading code.
 
-    The `repr` of the description must tell apart all that the result depends on.
+    The `repr` of `description` is the key, so it must cover everything that the result depends on.
     """
-    key = f"{_version()} {description!r}"
-    entry = load(_EMITTED, key)
-    if entry is None:
-        entry = json.dumps(emit()).encode()
-        save(_EMITTED, key, entry)
+    entry = load_or_make(_EMITTED, f"{_version()} {description!r}", lambda: json.dumps(emit()).encode())
     result: T = json.loads(entry)
     return result

@@ -1,7 +1,7 @@
 """Passes on the graph, for any back end.
 
-Only reciprocals, which must be asked for, and fusing change rounding. They come first and never look through a
-shift, so the staged and the inlined form of a kernel have the same bits.
+Only two passes change rounding: reciprocals, which must be asked for, and fused multiply-adds. They run first and never
+look through a shift, so the staged and the inlined form of a kernel have the same bits.
 """
 
 from collections import Counter, defaultdict
@@ -11,7 +11,12 @@ from itertools import count
 
 from tricore.axes import ZERO, minus
 from tricore.box import Box, hull
-from tricore.language.graph import Node, node, rebuilt, replaced, rewrite, uses, walk
+from tricore.language.graph import Node, node, rebuilt, replaced, rewrite, walk
+
+#: A ring costs a store and a load, so an expression gets one only if that saves at least this many loads.
+_FEWEST_SPARED = 4
+#: Operations that do not count as flops.
+_FREE = {"const", "number", "index", "load", "shift", "negative", "absolute", "where", "real"}
 
 
 def along_rows(roots: Sequence[Node]) -> list[Node]:
@@ -44,7 +49,7 @@ def with_reciprocals(roots: Sequence[Node]) -> list[Node]:
 
 def fused(roots: Sequence[Node]) -> list[Node]:
     """Turn each product that feeds only a sum into a fused multiply-add."""
-    users = uses(roots)
+    users = Counter([*roots, *(arg for user in walk(roots) for arg in user.args)])
 
     def rule(old: Node, args: list[Node]) -> Node:
         if old.op in ("add", "subtract") and old.kind == "real":
@@ -102,29 +107,25 @@ def staged(roots: Sequence[Node]) -> tuple[list[Stage], list[Node]]:
     return [Stage(groups[key], key[1]) for key in sorted(groups)], final
 
 
-#: A ring costs a store and a load, so a rider must spare at least this many loads.
-_FEWEST_SPARED = 4
+def with_shared_loads(stages: Sequence[Stage], roots: Sequence[Node]) -> tuple[list[Stage], list[Node]]:
+    """Move into each stage, with new rings, the parts of the roots that need only what the stage already loads.
 
-
-def with_riders(stages: Sequence[Stage], roots: Sequence[Node]) -> tuple[list[Stage], list[Node]]:
-    """Move into each stage, with rings of their own, the parts of the roots that need little but its loads.
-
-    A second derivative so rides with the first one along the same axis, and their rows are read once.
+    A second derivative is thus computed in the loop that stores the first one, and their rows are read once.
     """
     numbers, found = count(sum(len(stage.rings) for stage in stages)), []
     for stage in stages:
-        riders = {n: next(numbers) for n in _riders(stage, roots)}
-        roots = replaced(roots, {n: node("ring", value=(number, ZERO)) for n, number in riders.items()})
-        found.append(Stage(stage.rings | {number: n for n, number in riders.items()}, stage.around))
+        added = {n: next(numbers) for n in _sharing_loads(stage, roots)}
+        roots = replaced(roots, {n: node("ring", value=(number, ZERO)) for n, number in added.items()})
+        found.append(Stage(stage.rings | {number: n for n, number in added.items()}, stage.around))
     return found, list(roots)
 
 
-def _riders(stage: Stage, roots: Sequence[Node]) -> list[Node]:
+def _sharing_loads(stage: Stage, roots: Sequence[Node]) -> list[Node]:
     if not (stage.around & Box(ZERO, (1, 1, 1))).size:
         return []
     loads = {n for n in walk(stage.rings.values()) if n.op == "load"}
     at_hand = set(loads)
-    for n in loads:  # The point itself is safe to read wherever the stage works, if it reads to both sides.
+    for n in loads:  # A stage that reads on both sides of a point can safely read the point too.
         opposite, centre = (node("load", value=n.value._replace(offset=o)) for o in (minus(ZERO, n.value.offset), ZERO))
         if opposite in loads:
             at_hand.add(centre)
@@ -134,9 +135,6 @@ def _riders(stage: Stage, roots: Sequence[Node]) -> list[Node]:
             fitting.add(n)
     largest = [n for n in walk(roots, opaque=fitting.__contains__) if n in fitting and n.kind == "real"]
     return [n for n in largest if len(loads.intersection(walk([n]))) >= _FEWEST_SPARED]
-
-
-_FREE = {"const", "number", "index", "load", "shift", "negative", "absolute", "where", "real"}
 
 
 def flops(roots: Sequence[Node]) -> int:

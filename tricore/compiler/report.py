@@ -1,4 +1,4 @@
-"""What the compiler can say of a kernel: its accesses, its slow operations, and what was done to its loops."""
+"""The compiler's report on a kernel: its accesses, its slow operations, and the transformations of its loops."""
 
 import re
 from collections import Counter
@@ -41,7 +41,7 @@ def _loads(roots: Sequence[Node]) -> list[Node]:
 
 
 def _accesses(stencil: Stencil, roots: Sequence[Node]) -> list[dict[str, int]]:
-    """For each field, at one point."""
+    """Count each field's reads and writes at one point."""
     reads, writes = [n.value.array for n in _loads(roots)], [array for array, _ in stencil.trace.stores]
     return [
         {
@@ -69,14 +69,14 @@ def _reciprocals(removed: int, avoidable: int) -> Decision:
 
 
 def describe(stencil: Stencil, target: Target | None, divisions_removed: int) -> dict[str, Any]:
-    """The target is None for a GPU. Counts are for one point."""
+    """The report, with counts for one point. `target` is None for a GPU."""
     stages, roots = lowered(stencil, target is None or target.has_fma)
     everything = [body for stage in stages for body in stage.rings.values()] + roots
     inner, fields = Counter(n.op for n in passes.along_rows(everything)), _accesses(stencil, everything)
     divisions, calls = passes.divisions(stencil.trace.roots), sum(inner[name] for name in LIBM)
     avoidable = divisions - passes.divisions(passes.with_reciprocals(stencil.trace.roots))
     lanes = target.vector_bytes // stencil.itemsize if target else None
-    strides = [own["stride"] for own in fields if own["components_used"]]
+    strides = [field["stride"] for field in fields if field["components_used"]]
     decisions = {
         "unroll": unrolling(stencil) if target else _ON_A_GPU,
         "jam": jamming(stencil, roots, stencil.jam) if target else _ON_A_GPU,

@@ -27,12 +27,12 @@ class Stencil:
     stage: bool
     unroll: int | None = None
     jam: int | None = None
-    """Vectors of a row, and planes, in one pass of the inner loop. None leaves it to the compiler."""
+    """How many vectors of a row, and planes, one iteration computes. None leaves the choice to the compiler."""
     strip_cache: int = 0
     """The bytes of cache that long rows are cut into strips to fit, or 0 to leave rows whole."""
 
 
 def lowered(stencil: Stencil, has_fma: bool) -> tuple[list[Stage], list[Node]]:
-    """The stages, and the roots that read them."""
+    """Run the passes. Returns the stages, and the roots that read them."""
     roots = fused(stencil.trace.roots) if has_fma else stencil.trace.roots
     return staged(roots if stencil.stage else inlined(roots))

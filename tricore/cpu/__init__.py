@@ -1,1 +1,1 @@
-"""The thread layer: aligned memory, a team of threads, and running a plan on them."""
+"""The CPU back end: aligned memory, a team of threads, and the executor that runs a plan on them."""

@@ -1,4 +1,4 @@
-"""A grid's share of the CPU: its threads, its fields' memory and its compiled routines."""
+"""The CPU as a grid's device: it allocates the fields, chooses tilings and builds programs."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -22,9 +22,9 @@ from tricore.machine import cache_sizes, first_cache_size, resident_memory
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.tiles import Tiling, TilingSearch, tile_axis
 
-#: Fewer bytes than two huge pages live in the caches, wherever their pages lie.
+#: An allocation below two huge pages stays in the caches, so its NUMA placement does not matter.
 _SMALLEST_SPREAD = 4 << 20
-#: A round of fewer points, per thread, is not tuned.
+#: A round with fewer points per thread than this is too short to time, and is not tuned.
 _SMALLEST_TRIAL = 1 << 24
 
 
@@ -36,7 +36,7 @@ class CpuDevice(Device):
         self.workspace = Workspace(self.threads)
 
     def memory(self, size: int) -> HostMemory:
-        """It is first touched by the team, so that its pages lie near the cores that will use them."""
+        """Allocate zeros. The team touches them first, so that each page lies near the core that will use it."""
         memory = HostMemory(size)
         if self.threads > 1 and size >= _SMALLEST_SPREAD:
             itemsize, blank = self.layout.itemsize, words(PAGE // 8)
@@ -94,4 +94,4 @@ class CpuDevice(Device):
         return CpuProgram(self, self.workspace, bound, tiling)
 
     def wait(self) -> None:
-        """Work is done when its call returns."""
+        """There is nothing to wait for, since work on the CPU is finished when its call returns."""

@@ -1,8 +1,8 @@
 """The native loops that hand tiles to threads, as LLVM IR, and the tables of words that they read.
 
-Tiles are taken in order from a shared counter, and a tile waits only for the one before it. So the earliest
-unfinished tile can always go on, and a late or missing thread holds nobody up. A tile's progress is its
-whole state, so a sweep can stop at a deadline, to let MPI in, and be taken up again.
+Threads take tiles in order from a shared counter, and a tile waits only for the one before it. So the earliest
+unfinished tile can always advance, and a late thread delays nobody. A tile's only state is its progress, so a sweep can
+pause at a deadline, for MPI to be polled, and resume later.
 """
 
 import time
@@ -23,21 +23,21 @@ class SweepRow:
 
 
 class EntryRow:
-    """A routine on a box. CALL says whose time it is."""
+    """An entry is a routine to run on a box. CALL is the number of the call that its time is charged to."""
 
     ROUTINE, OPERANDS, TABLE, CALL = range(4)
     LO, HI, SKEW, SIZE = 4, 7, 10, 13
 
 
 class TileRow:
-    """It runs the entries from FIRST up to END. PROGRESS is where it will go on, among all entries of all waves."""
+    """A tile runs the entries from FIRST up to END on each wave. PROGRESS is wave × ENTRY_COUNT + next entry."""
 
     LO, HI, FOLLOWS, FIRST, END, TOTALS = 0, 3, 6, 7, 8, 9
     PROGRESS, SIZE = LINE, 2 * LINE
 
 
 class ThreadRow:
-    """BUSY points to nanoseconds for each call."""
+    """BUSY is the address of an array with the nanoseconds that the thread has spent in each call."""
 
     SCRATCH, BUSY, SIZE = range(3)
 
@@ -48,8 +48,8 @@ class TeamRow:
     SIZE = 2 * LINE
 
 
-#: How long an idle thread stays awake, in nanoseconds. It outlasts the Python between two rounds.
-_WAKEFUL = 2_000_000
+#: An idle thread spins for this many nanoseconds before it sleeps, which outlasts the Python between two rounds.
+_SPIN_TIME = 2_000_000
 _SPINS_PER_YIELD = 32
 
 
@@ -68,7 +68,7 @@ def _relax(code: FunctionBuilder, target: Target) -> None:
 
 
 def _swap_float_mode(code: FunctionBuilder, target: Target, mode: Word | None = None) -> Word:
-    """Set the thread's floating-point mode, by default to flush denormals. Returns what it was."""
+    """Set the thread's floating-point mode, by default to flush denormals. Returns the previous mode."""
     builder = code.builder
     if target.is_x86:
         cell = builder.inttoptr(builder.ptrtoint(code.cell(INT), WORD), POINTER)
@@ -88,7 +88,7 @@ def _work(module: ir.Module, target: Target) -> None:
     """work(sweep, thread): run tiles until none is left or the deadline has passed."""
     code = FunctionBuilder(module, "work", 2)
     sweep, thread = code.arguments
-    mine = sweep[SweepRow.THREADS] + thread * (8 * ThreadRow.SIZE)
+    thread_row = sweep[SweepRow.THREADS] + thread * (8 * ThreadRow.SIZE)
     count, depth, deadline = sweep[SweepRow.ENTRY_COUNT], sweep[SweepRow.DEPTH], sweep[SweepRow.DEADLINE]
     mode = _swap_float_mode(code, target)
     clock = code.variable(_now(code))
@@ -119,9 +119,9 @@ def _work(module: ir.Module, target: Target) -> None:
             hi = [code.least(wave_hi[a] - skew[a], entry[EntryRow.HI + a]) for a in range(3)]
             has_points = (lo[0] < hi[0]) & (lo[1] < hi[1]) & (lo[2] < hi[2])
             with code.when(has_points):
-                memory = entry[EntryRow.OPERANDS], entry[EntryRow.TABLE], mine[ThreadRow.SCRATCH]
+                memory = entry[EntryRow.OPERANDS], entry[EntryRow.TABLE], thread_row[ThreadRow.SCRATCH]
                 code.call_address(entry[EntryRow.ROUTINE], *memory, tile[TileRow.TOTALS], *lo, *hi)
-                busy, call, now = mine[ThreadRow.BUSY], entry[EntryRow.CALL], _now(code)
+                busy, call, now = thread_row[ThreadRow.BUSY], entry[EntryRow.CALL], _now(code)
                 busy[call] = busy[call] + (now - clock)
                 clock.set(now)
 
@@ -135,7 +135,7 @@ def _work(module: ir.Module, target: Target) -> None:
 
 
 def _lead(module: ir.Module, target: Target) -> None:
-    """lead(team, sweep, nanoseconds): start or resume a sweep, with whichever threads turn up."""
+    """lead(team, sweep, nanoseconds): start or resume a sweep, and offer it to the worker threads."""
     code = FunctionBuilder(module, "lead", 3)
     team, sweep, nanoseconds = code.arguments
     with code.when(sweep[SweepRow.LEFT] == 0):
@@ -163,7 +163,7 @@ def _lead(module: ir.Module, target: Target) -> None:
 
 
 def _serve(module: ir.Module, target: Target) -> None:
-    """serve(team, thread): help with each sweep that is offered, and sleep on a pipe when none comes."""
+    """serve(team, thread): a worker's loop. It joins each sweep that is offered, and sleeps on a pipe when idle."""
     code = FunctionBuilder(module, "serve", 2)
     team, thread = code.arguments
     served, idle_since = code.variable(0), code.variable(_now(code))
@@ -179,8 +179,8 @@ def _serve(module: ir.Module, target: Target) -> None:
             team.atomic("add", TeamRow.WORKING, -1)
             idle_since.set(_now(code))
         _relax(code, target)
-        with code.when((_now(code) - idle_since > _WAKEFUL) & (team.acquire(TeamRow.GENERATION) == served)):
-            # A sweep offered just now finds this thread neither awake nor counted, and does without it.
+        with code.when((_now(code) - idle_since > _SPIN_TIME) & (team.acquire(TeamRow.GENERATION) == served)):
+            # A sweep that is offered at this moment does not wake this thread, and safely runs without it.
             team.atomic("add", TeamRow.ASLEEP, 1)
             reader = code.builder.trunc(team[TeamRow.WAKE_READER].value, INT)
             byte = code.builder.inttoptr(code.builder.ptrtoint(code.cell(WORD), WORD), POINTER)

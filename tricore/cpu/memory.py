@@ -1,4 +1,4 @@
-"""Aligned host memory."""
+"""Aligned host memory, for fields, tables and message buffers."""
 
 import mmap
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def zeros(size: int) -> NDArray[np.uint8]:
 
 
 def words(*shape: int) -> NDArray[np.int64]:
-    """A table of zeros that starts on a cache line."""
+    """A table of 64-bit zeros that starts on a cache line."""
     size = prod(shape)
     padded = np.zeros(size + 16, np.int64)
     return padded[-padded.ctypes.data % 128 // 8 :][:size].reshape(shape)

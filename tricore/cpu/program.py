@@ -1,4 +1,4 @@
-"""Run a plan: each task as soon as it is ready, with MPI polled in between. Every task is timed here."""
+"""Run a plan on the CPU: each task starts when it is ready, and MPI is polled in between. Tasks are timed here."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,30 +6,29 @@ from time import perf_counter_ns
 from typing import Any
 
 from tricore.compiler.stencil import IDENTITIES
-from tricore.cpu.contiguous_halos import is_one_stretch, stretch
+from tricore.cpu.contiguous_halos import halo_bytes, is_contiguous, without_copies
 from tricore.cpu.memory import Workspace
 from tricore.cpu.tasks import CpuTasks
 from tricore.device.calls import Bound, Call, count, fold
 from tricore.device.device import Device
 from tricore.device.task_queue import TaskQueue
-from tricore.schedule.in_place import without_copies
 from tricore.schedule.tiles import Tiling
 from tricore_instrumentation.record import draw_sweeps, timeline
 
-#: A sweep that never paused cannot be left half done by Ctrl-C.
+#: A time slice with no end. With no message to poll, a sweep never pauses, so Ctrl-C cannot leave it half done.
 _TO_THE_END = 1 << 62
 
 
 class CpuProgram:
     def __init__(self, device: Device, workspace: Workspace, bound: Bound, tiling: Tiling) -> None:
-        plan = without_copies(bound.plan, partial(is_one_stretch, device, bound.round.fields))
+        plan = without_copies(bound.plan, partial(is_contiguous, device, bound.round.fields))
         self._tasks = tasks = plan.tasks
         self._count, self._reductions = len(bound.round.calls), bound.calls[0].action.reductions
         self._maker = maker = CpuTasks(device, workspace, bound, tiling)
         self._operands = maker.operands.data
         self._buffers = {n: maker.buffer(tasks[n]) for n in plan.messages if not tasks[n].in_place}
         holders = {slot: (call, k) for call, slots in enumerate(bound.slots) for k, slot in enumerate(slots)}
-        #: For each message that travels in place, a call that has its field, and as which argument.
+        #: For each in-place message: a call that takes its field, and the field's position among that call's.
         self._in_place = {n: holders[task.pieces[0].array.slot] for n, task in enumerate(tasks) if task.in_place}
         self._itemsize = device.layout.itemsize
         self._sweeps: dict[int, Any] = {
@@ -48,11 +47,11 @@ class CpuProgram:
             totals[:] = [IDENTITIES[op] for op in self._reductions]
         self._slices: list[tuple[int, int]] = []
         if self._buffers or self._in_place:
-            stretches = {
-                n: stretch(self._tasks[n], calls[call].storages[k], self._itemsize)
+            in_fields = {
+                n: halo_bytes(self._tasks[n], calls[call].storages[k], self._itemsize)
                 for n, (call, k) in self._in_place.items()
             }
-            self._queue.run([call.region for call in calls], self._buffers | stretches, self._sweep)
+            self._queue.run([call.region for call in calls], self._buffers | in_fields, self._sweep)
         else:
             for number in self._sweeps:
                 while not self._sweep(number, _TO_THE_END):
@@ -71,7 +70,7 @@ class CpuProgram:
         return finished
 
     def _charge(self, calls: Sequence[Call]) -> None:
-        """Share the time spent computing among the calls, by how long the threads were in each."""
+        """Divide the time spent computing among the calls, in proportion to the threads' time in each."""
         sites, computing = list(map(count, calls[: self._count])), sum([end - start for start, end in self._slices])
         if self._count == 1 and not timeline.is_on:
             sites[0].nanoseconds += computing

@@ -1,4 +1,4 @@
-"""One task as the tables that the driver reads."""
+"""A sweep is one task, written as the tables that the native driver reads."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     call: int = 0
     skew: Vector = ZERO
     name: str = ""
-    """That of its site, under which a profile counts its instructions."""
+    """The name under which a profile counts the routine's instructions."""
 
     @property
     def routine(self) -> int:
@@ -61,7 +61,9 @@ class Sweep:
         rows = words(len(entries), EntryRow.SIZE)
         rows[:] = [(e.routine, e.operands, _address(e.table), e.call, *e.box.lo, *e.box.hi, *e.skew) for e in entries]
         tile_rows = words(len(cut), TileRow.SIZE)
-        tile_rows[:, : TileRow.TOTALS] = [(*t.box.lo, *t.box.hi, t.follows, t.leg.start, t.leg.stop) for t in cut]
+        tile_rows[:, : TileRow.TOTALS] = [
+            (*t.box.lo, *t.box.hi, t.follows, t.entries.start, t.entries.stop) for t in cut
+        ]
         tile_rows[:, TileRow.TOTALS] = _row_addresses(self.totals)
         thread_rows = words(len(scratch), ThreadRow.SIZE)
         thread_rows[:, ThreadRow.SCRATCH] = _row_addresses(scratch)
@@ -76,6 +78,6 @@ class Sweep:
         self._pointed_to = (entries, scratch, busy, rows, tile_rows, thread_rows)
 
     def run(self, nanoseconds: int) -> bool:
-        """Work for about so long, or less. Says whether it has finished; the next run then starts afresh."""
+        """Work for at most about `nanoseconds`. Returns whether the sweep has finished; the next run restarts it."""
         self._team.run(self._address, nanoseconds)
         return not self._header[SweepRow.LEFT]

@@ -1,4 +1,4 @@
-"""Make each task of a plan into something that can be run."""
+"""Turn each task of a plan into a sweep, and compile the routines that it needs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,13 +13,12 @@ from tricore.box import Box
 from tricore.compiler.llvm import emitter
 from tricore.compiler.llvm.jit import Library
 from tricore.compiler.llvm.target import host
-from tricore.cpu import resample_routine, routines
+from tricore.cpu import routines
 from tricore.cpu.driver import LINE
 from tricore.cpu.memory import Workspace, words
 from tricore.cpu.sweep import Entry, Sweep
-from tricore.device.calls import Bound, Call, Frame
+from tricore.device.calls import Bound, Call, Frame, call_function
 from tricore.device.device import Device
-from tricore.device.external_calls import apply
 from tricore.device.routine_tables import exchange_tables, points_table, resampling_table, rows_copy_table
 from tricore.machine import first_cache_size
 from tricore.schedule.actions import Action, FunctionAction, KernelAction, PointsAction
@@ -43,7 +42,7 @@ def _compile(device: Device, action: Action, in_strips: bool) -> Compiled:
         routine = routines.inject if action.footprint.writes else routines.record
         return Compiled(routines.compiled(routine, layout.itemsize), points_table(action, layout, device.block))
     if isinstance(action, ResampleAction):
-        return Compiled(resample_routine.library(action, layout), resampling_table(action, layout, device.block))
+        return Compiled(routines.resampling(action, layout), resampling_table(action, layout, device.block))
     assert isinstance(action, KernelAction)
     stencil = replace(device.stencil(action), strip_cache=first_cache_size() if in_strips else 0)
     text, scratch = emitter.emitted(stencil, host())
@@ -75,7 +74,7 @@ class FunctionSweep:
             self._left.append(box.between(axis, box.lo[axis] + self._planes, box.hi[axis]))
             box = box.between(axis, box.lo[axis], box.lo[axis] + self._planes)
         start = perf_counter_ns()
-        apply(self._call(), box, self._threads)
+        call_function(self._call(), box, self._threads)
         self._planes = max(1, min(4 * self._planes, box.shape[axis] * nanoseconds // (perf_counter_ns() - start + 1)))
         return not self._left
 
@@ -92,7 +91,6 @@ class CpuTasks:
         self.busy = words(device.threads, -(-len(bound.round.calls) // LINE) * LINE)
 
     def buffer(self, task: Task) -> NDArray[np.uint8]:
-        """The bytes of a task's message."""
         return self._workspace.buffer((task.peer, task.is_outgoing), task.size * self._device.layout.itemsize)
 
     def compute(self, task: Task) -> Sweep | FunctionSweep:
@@ -101,7 +99,7 @@ class CpuTasks:
             boxes = [portion.box for portion in task.portions]
             return FunctionSweep(lambda: self.calls[0], boxes, device.threads, in_slabs=task.background)
         calls = sorted({portion.call for portion in task.portions})
-        # Where kernels blend the ends of rows, they rewrite whole vectors, so tiles must meet between vectors.
+        # Without masked stores, a kernel rewrites whole vectors at a row's ends, so tiles must not split a vector.
         unit = 1 if host().masks_well else host().vector_bytes // device.layout.itemsize
         lags = dict(zip(calls, skews([self._round.calls[call] for call in calls], unit), strict=True))
         code = {call: self._compiled(self._actions[call]) for call in calls}

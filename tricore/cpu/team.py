@@ -35,14 +35,14 @@ class Team:
         self._leading = threading.Lock()
 
     def _end(self) -> None:
-        """Bring the workers out of the machine code before it is unloaded."""
+        """Stop the workers before their machine code is unloaded."""
         self._state[TeamRow.STOP] = 1
         os.write(int(self._state[TeamRow.WAKE_WRITER]), bytes(len(self._workers)))
         for worker in self._workers:
             worker.join()
 
     def grow(self, threads: int, cores: Sequence[Core]) -> None:
-        """Make sure of enough threads. If cores are given, new thread k is pinned to core k."""
+        """Start workers until the team has `threads` members. If cores are given, new thread k is pinned to core k."""
         with self._leading:
             for number in range(len(self._workers) + 1, threads):
                 arguments = (number, cores[number] if cores else ())

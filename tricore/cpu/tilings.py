@@ -16,31 +16,31 @@ _MOST_STEPS, _WIDEST = 32, 1 << 14
 _ENOUGH_STEPS, _NARROWEST = 8, {1: 32, 2: 512}
 #: A wave of fewer values, over all its arrays, is dominated by the driver's own work.
 _SMALLEST_WAVE = 3 << 14
-#: Waves are multiples of four planes, which may be computed at once; but not if a plane alone has so many arrays.
+#: A wave is a multiple of four planes, for unroll-and-jam, unless a call touches at least this many arrays.
 _MANY_ARRAYS = 24
 
 
 def fixed(knobs: Knobs) -> dict[str, Any]:
-    """The parts of a tiling that have been set, and so are neither guessed nor tuned."""
+    """The parts of a tiling that the user has set, which are neither guessed nor tuned."""
     values = knobs.get("round_steps"), *(knobs.get("tile") or (None, None))
     return {part: value for part, value in zip(("steps", "width", "depth"), values, strict=True) if value}
 
 
 def first_guess(device: Device, actions: Collection[Action], batched: bool) -> Tiling:
-    work = _Work(device, actions)
-    if work.ring_planes > 1:
-        # Rings are warmed up again for each wave, so waves are deep, and too large to tile in time.
-        return Tiling(steps=1, width=work.ring_width, depth=128)
-    width = work.width(batched)
+    model = _CacheModel(device, actions)
+    if model.ring_planes > 1:
+        # Each wave must refill the rings, so waves are made deep. They are then too large to tile in time.
+        return Tiling(steps=1, width=model.ring_width, depth=128)
+    width = model.width(batched)
     if not batched:
-        return Tiling(1, width, 16 * work.wave(width))
-    narrower = [w for k in range(1, 8) if (w := min(width, work.block[work.axis]) >> k) >= _NARROWEST[work.axis]]
-    options = [Tiling(work.most_steps(w), w, work.wave(w)) for w in (width, *narrower)]
+        return Tiling(1, width, 16 * model.wave(width))
+    narrower = [w for k in range(1, 8) if (w := min(width, model.block[model.axis]) >> k) >= _NARROWEST[model.axis]]
+    options = [Tiling(model.most_steps(w), w, model.wave(w)) for w in (width, *narrower)]
     return max(options, key=lambda tiling: min(tiling.steps, _ENOUGH_STEPS))
 
 
-class _Work:
-    """Some actions on a rank's block, as the caches see them."""
+class _CacheModel:
+    """Estimates how much cache some actions need on a rank's block."""
 
     def __init__(self, device: Device, actions: Collection[Action]) -> None:
         self._device, self._actions = device, actions
@@ -53,12 +53,14 @@ class _Work:
         self._row_bytes = self._row * device.layout.itemsize
 
     def width(self, batched: bool) -> int:
-        """The planes that a stencil spans stay in the second level as it marches."""
-        if self.ring_planes:  # It takes a plane at a time, so all that it reads should. Narrow rings are mostly rim.
+        """The widest tile for which the planes that a stencil spans stay in L2."""
+        if (
+            self.ring_planes
+        ):  # A staged kernel needs all its inputs in L2, but narrow rings waste work on their margins.
             held = max(sum(2 * r[0] + 1 for r in action.footprint.reaches.values()) for action in self._actions)
             rows = 3 * self._second_level // 4 // (held * self._row_bytes) - 2 * self._reach[self.axis]
             return min(self.ring_width, max(self.ring_width // 2, rows))
-        # Time tiles also pay for their slanted sides, and measure best when wider.
+        # Time tiles lose work at their slanted sides, so they are made wider.
         span = min(self.block[0], 2 * self._reach[0] + 4) * self._row_bytes
         return min(_WIDEST, max(4 if self.axis == 1 else 64, (4 if batched else 1) * self._second_level // 2 // span))
 
@@ -72,15 +74,15 @@ class _Work:
         )
 
     def _suits(self, steps: int) -> bool:
-        """Whether the block is large enough for so many. A few always repay the cost of starting a round."""
+        """Whether the block is large enough for so many time steps. Up to four always repay starting a round."""
         device, reach, block = self._device, self._reach, self.block
         edges = max((steps * reach[a] / block[a] for a in range(3) if device.has_halos[a]), default=0)
-        few_edges = edges <= (1 / 8 if steps <= _ENOUGH_STEPS else 1 / 32)  # They are not tiled in time.
-        can_follow = device.threads == 1 or 2 * steps * reach[0] <= block[0]  # Before the first thread is through.
+        few_edges = edges <= (1 / 8 if steps <= _ENOUGH_STEPS else 1 / 32)  # Edges are not tiled in time.
+        can_follow = device.threads == 1 or 2 * steps * reach[0] <= block[0]  # Or the threads could not overlap.
         return steps <= 4 or (few_edges and can_follow)
 
     def _fits(self, steps: int, width: int) -> bool:
-        """Whether a tile stays in the last level. Beyond enough steps, more gain little, and may lose it."""
+        """Whether a tile stays in the last-level cache. Many steps gain little more, so they get a wide margin."""
         planes = min(self.block[0], (steps + 2) * self._reach[0] + self.wave(width))
         across = min(self.block[self.axis], width + steps * self._reach[self.axis])
         room = self._last_level * (1.25 if steps <= _ENOUGH_STEPS else 1 / 3)
@@ -88,14 +90,16 @@ class _Work:
 
 
 def _arrays(actions: Collection[Action]) -> float:
-    """The most that a call touches. One on a thin layer has few of its arrays' points in the cache."""
+    """The most arrays that a call touches. A call on a thin layer counts in proportion to its box."""
     footprints = [action.footprint for action in actions]
     largest = max(1, *(footprint.box.size for footprint in footprints))
-    return max(len(own.writes | own.reaches.keys()) * own.box.size / largest for own in footprints)
+    return max(
+        len(footprint.writes | footprint.reaches.keys()) * footprint.box.size / largest for footprint in footprints
+    )
 
 
 def neighbours(tiling: Tiling, extent: int) -> list[Tiling]:
-    """Other tilings to try, each differing in one way. `extent` is the block's, across the tiles."""
+    """The tilings that differ from this one in one size. `extent` is the block's length across the tiles."""
     steps, width, depth, _ = tiling
     width = min(width, extent)
     options = [

@@ -1,1 +1,1 @@
-"""The CUDA layer: device memory, the one CuPy adapter, and running a plan on streams."""
+"""The CUDA back end: device memory, the adapter for CuPy, and the executor that runs a plan on streams."""

@@ -1,8 +1,8 @@
-"""Every call to CuPy. Streams, events and graphs are the runtime's own handles.
+"""The only module that calls CuPy. Streams, events and graphs are the CUDA runtime's raw handles.
 
-Memory comes straight from the runtime and not from CuPy's pool, which could hand a freed block to another stream
-while it is in use. What Python lets go of is given back later, after a wait for the card, so that queued work never
-loses its memory and a finaliser never stalls a time loop.
+Memory comes from the runtime and not from CuPy's pool, which could hand a freed block to another stream while it is in
+use. Objects that Python has collected are freed later, after a wait for the GPU. So queued work never loses its memory,
+and a finaliser never stalls a time loop.
 """
 
 import ctypes
@@ -29,7 +29,7 @@ _URGENT = -100
 
 
 class Launch(NamedTuple):
-    """A kernel takes nothing but 64-bit words, and is launched in one dimension."""
+    """A prepared kernel launch. It is one-dimensional, and every argument is a 64-bit word."""
 
     function: Any
     blocks: int
@@ -79,14 +79,14 @@ class Gpu:
         weakref.finalize(owner, self._abandoned.append, (release, handle))
 
     def release(self) -> None:
-        """Give back what is no longer owned. If there is any, this waits for the whole card."""
+        """Free the resources whose owners were collected. If there are any, this waits for the whole GPU."""
         if count := len(self._abandoned):
             self._runtime.deviceSynchronize()
             for release, handle in (self._abandoned.pop(0) for _ in range(count)):
                 release(handle)
 
     def use(self) -> None:
-        """Make it the calling thread's device."""
+        """Make this GPU the calling thread's current device."""
         self._runtime.setDevice(self.number)
 
     # Memory
@@ -116,7 +116,7 @@ class Gpu:
         return np.frombuffer(memoryview(owner), np.uint8)[:size]
 
     def copy(self, to: int, source: int, size: int, stream: int) -> None:
-        """Between device and pinned memory, in either direction."""
+        """Queue a copy between device memory and pinned memory, in either direction."""
         self._runtime.memcpyAsync(to, source, size, self._runtime.memcpyDefault, stream)
 
     # Streams and events
@@ -165,7 +165,7 @@ class Gpu:
         return self._driver.moduleGetFunction(self._driver.moduleLoadData(cubin), name)
 
     def allow_shared(self, function: Any, size: int) -> None:
-        """More than 48 KiB must be asked for."""
+        """Let a kernel use `size` bytes of shared memory. CUDA allows only 48 KiB unless it is asked."""
         self._driver.funcSetAttribute(function, self._driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, size)
 
     def launch(self, launch: Launch, stream: int) -> None:
@@ -187,7 +187,7 @@ class Gpu:
         self._runtime.graphLaunch(graph, stream)
 
     def gemm(self, itemsize: int, shape: Sequence[int], ends: Sequence[int], beta: float, stream: int) -> None:
-        """C = A B + beta C by cuBLAS, in column order. It takes m, n, k, and the address and lead of A, B and C."""
+        """C = A B + beta C, column-major. `shape` is m, n, k; `ends` is each matrix's address and leading dimension."""
         cublas, handle = self._cublas
         factors = np.array([1, beta], f"f{itemsize}")  # cuBLAS reads them before it returns.
         one, scale = factors.ctypes.data, factors[1:].ctypes.data
@@ -204,7 +204,7 @@ class Gpu:
         return cublas, cublas.create()
 
     def push_range(self, name: str) -> None:
-        """Name what follows, for Nsight."""
+        """Open an NVTX range, which Nsight shows."""
         self._cupy.cuda.nvtx.RangePush(name)
 
     def pop_range(self) -> None:
@@ -224,7 +224,7 @@ def is_installed() -> bool:
 @cache
 def cards() -> list[Gpu]:
     """The visible GPUs, or an error that says what is missing."""
-    # By default streams share 8 hardware queues, and a pack could wait behind the middle in one of them.
+    # By default, streams share 8 hardware queues, in which a pack could be stuck behind a long interior kernel.
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
     try:
         import cupy
@@ -249,7 +249,7 @@ def cards() -> list[Gpu]:
 
 
 def connect(rank_on_node: int) -> Gpu:
-    """A rank's card, ready for use."""
+    """Choose a rank's GPU, check that it can be used, and make it current."""
     from tricore.compiler.cuda import nvrtc
 
     gpu = cards()[rank_on_node % len(cards())]

@@ -1,4 +1,4 @@
-"""A grid's share of a GPU."""
+"""A GPU as a grid's device: it allocates the fields, chooses thread blocks and builds programs."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -27,7 +27,7 @@ from tricore.schedule.tiles import Tiling, TilingSearch, tile_axis
 #: A kernel on fewer points takes about as long as its launch.
 _SMALL = 1 << 22
 _STEPS_IN_A_GRAPH, _STEPS_IN_A_ROUND = 32, 4
-#: Thread blocks as (columns, rows), the usual best first: where planes have rows, and where they have one.
+#: Shapes of thread block as (columns, rows), the usual best first: for 3-D grids (key 1), and for flat ones (key 2).
 BLOCK_SHAPES = {1: [(64, 8), (32, 16), (128, 4), (32, 8), (64, 4)], 2: [(256, 1), (128, 1), (512, 1)]}
 
 
@@ -44,7 +44,7 @@ class CudaDevice(Device):
         self._channels = Channels(gpu, self.communicator)
 
     def new_lock(self) -> Lock:
-        """All grids on a card share its streams."""
+        """All grids on a GPU share its streams, so they share one lock too."""
         ranks = self.communicator
         return OneThread(*ranks.lock.locks, self.streams.lock) if ranks.size > 1 else self.streams.lock
 
@@ -86,7 +86,7 @@ class CudaDevice(Device):
         return Tiling(1, *self._shapes[0])
 
     def tiling_search(self, actions: Collection[Action], strategy: str) -> TilingSearch:
-        """Between ranks a round is one step, since nothing is tiled in time."""
+        """Nothing is tiled in time on a GPU, so on several ranks a round is one time step."""
         steps = 1 if self.communicator.size > 1 else _STEPS_IN_A_GRAPH if self._is_small else _STEPS_IN_A_ROUND
         options = [Tiling(steps, *shape) for shape in self._shapes]
         key = repr((self.gpu.name, self.communicator.size > 1, self._case(actions, strategy)))

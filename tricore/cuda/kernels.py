@@ -1,4 +1,4 @@
-"""Load kernels onto a card, and shape their launches."""
+"""Load kernels onto a GPU, and choose the grid of thread blocks for each launch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from tricore.schedule.tiles import Tiling
 _THREADS = 256
 #: Axis 0 is cut into chunks until there are about this many blocks, which fills any card several times over.
 _BLOCKS = 2000
-#: Priority does not interrupt a running block, so those of a middle are short, and urgent work soon finds room.
+#: Stream priority cannot preempt a running block. So background blocks are kept short, to let urgent work in soon.
 _LONGEST_YIELDING_CHUNK = 32
 _MOST_BLOCKS_PER_PIECE = 1024
 
@@ -48,7 +48,7 @@ def routines_source(itemsize: int, file: str = "routines.cu") -> str:
 
 @cache
 def loaded(gpu: Gpu, source: str, name: str) -> Any:
-    """Loaded once for the life of the process."""
+    """A kernel of some source, which is compiled and loaded once for the life of the process."""
     return gpu.load(nvrtc.cubin(source, gpu.architecture).code, name)
 
 
@@ -59,7 +59,7 @@ def routine(gpu: Gpu, name: str, itemsize: int) -> Any:
 def pieces_table(
     rows: Sequence[NDArray[np.int64]], fields: Sequence[int], shapes: Sequence[Vector]
 ) -> NDArray[np.int64]:
-    """`fields` are the places in the frame, in words, of the pieces' fields."""
+    """The table for the `copy` kernel. `fields` has the index in the frame of each piece's field."""
     return np.column_stack([rows, fields, shapes])
 
 
@@ -88,7 +88,7 @@ class StencilKernel:
         """The blocks of a launch, and the planes that each marches through."""
         code, (planes, rows, _) = self._code, box.shape
         across = _ceiling(rows, code.rows) * _ceiling(box.hi[2] - (box.lo[2] & -emitter.WARP), code.columns)
-        # A chunk first reads the planes before it, so a short one wastes much of its work.
+        # A chunk must first read the planes before it, so a short chunk wastes much of its work.
         chunk = _ceiling(planes, _ceiling(_BLOCKS, across))
         chunk = max(min(chunk, _LONGEST_YIELDING_CHUNK) if yields else chunk, 2 * code.warm_up)
         return across * _ceiling(planes, chunk), chunk
@@ -110,7 +110,7 @@ class PointsKernel:
     on_card: Memory
 
     def launch(self, operands: int, box: Box) -> Launch:
-        """It has no blocks if no stamp lies in the box's planes."""
+        """The launch has no blocks if no point has taps in the box's planes."""
         begin, end = (int(self.table[self.table[PointsRow.FIRST] + x]) for x in (box.lo[0], box.hi[0]))
         start, bounds = (operands, self.on_card.address), (*box.lo[1:], *box.hi[1:])
         if self.records:

@@ -1,7 +1,7 @@
-"""Run a plan that has messages. The host only issues work and moves messages; it never waits for the whole card.
+"""Run a plan that has messages on a GPU. The host issues work and calls MPI, but never waits for the whole GPU.
 
-Each neighbour has a stream, on which its pack and the copy down, or the copy up and its unpack, follow each other.
-A send is posted when its own stream's event has passed. Each edge has a stream too, and waits for events alone.
+Each neighbour has a stream for its pack and device-to-host copy, and for its host-to-device copy and unpack. A send is
+posted once that stream's event has completed. Each edge has a stream too, which waits only for events.
 """
 
 import os
@@ -14,12 +14,12 @@ from tricore.device.task_queue import TaskQueue
 from tricore.schedule.plan import Task
 from tricore_instrumentation.record import Site
 
-#: With the main stream and the clock's, these stay within the card's 32 queues.
+#: Together with the main stream and the clock's stream, these fit the GPU's 32 hardware queues.
 _EDGE_STREAMS, _NEIGHBOUR_STREAMS = 6, 18
 
 
 def _choose_streams(tasks: Sequence[Task], is_edge: Callable[[Task], bool]) -> dict[int, str]:
-    """With no middle, the plan is `plain`, and its computing stays on the main stream."""
+    """Name a stream for each task. A plan with no background task overlaps nothing, and computes on the main one."""
     overlaps = any(task.background for task in tasks)
     peers = {peer: k for k, peer in enumerate(sorted({task.peer for task in tasks if task.peer >= 0}))}
     chosen, edges = {}, 0
@@ -41,9 +41,9 @@ class MessageLoop:
         self._stream_of = chosen = _choose_streams(tasks, is_edge)
         self._side_streams = sorted(set(chosen.values()) - {MAIN})
         self._events = {number: gpu.event(self) for number in chosen}
-        #: All earlier rounds have rejoined the main stream, so this one event stands for them.
+        #: All earlier rounds have rejoined the main stream, so waiting for this event waits for all of them.
         self.start = gpu.event(self)
-        #: For each task, the events of those that it comes after, on other streams.
+        #: For each task, the events of its predecessors that run on other streams.
         self.waits = [
             [self._events[t] for t in task.after if t in chosen and chosen[t] != chosen.get(number)]
             for number, task in enumerate(tasks)

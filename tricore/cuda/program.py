@@ -1,4 +1,4 @@
-"""Run a grid's plan on streams. Every task is timed here."""
+"""Run a grid's plan on a GPU's streams. Every task is timed here."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -32,7 +32,7 @@ class CudaProgram:
             # Computing goes first: in `streams` that is the middle, and in `edges-first` the edges and then the middle.
             queue = TaskQueue(self._tasks, ranks, urgent=lambda task: task.kind == "compute")
             self._loop = MessageLoop(self._gpu, self._tasks, queue, is_edge=lambda task: not task.background)
-        #: Launching a step costs the host more than a small grid's kernel takes, so such rounds become graphs.
+        #: On a small grid, a launch costs the host more than the kernel takes, so a round becomes one CUDA graph.
         self._wants_graph = self._count > 1 and not self._messages and is_small and bound.plan.is_whole
         self._has_run = False
         self._graph: int | None = None
@@ -71,7 +71,7 @@ class CudaProgram:
         self._nanoseconds[command] = nanoseconds
 
     def _replay(self, calls: Sequence[Call], sites: list[Site]) -> None:
-        """A graph is timed whole. Its steps share that time as they did in the first run."""
+        """Launch the round as a graph. It is timed whole, and its commands share that time as in the first run."""
         gpu, main = self._gpu, self._streams[MAIN]
         commands = [command for commands in self._work.of_task for command in commands]
         if self._graph is None:
@@ -83,7 +83,7 @@ class CudaProgram:
                 self._graph = gpu.end_capture(main, owner=self)
         charged = [(self._site(command, calls, sites), command) for command in commands]
 
-        def charge(nanoseconds: int) -> None:  # By now the first run, which was earlier, has been entered.
+        def charge(nanoseconds: int) -> None:  # The first run's times are known by the time this is called.
             scale = nanoseconds / max(1, sum(self._nanoseconds.values()))
             for site, command in charged:
                 site.nanoseconds += round(scale * self._nanoseconds[command])

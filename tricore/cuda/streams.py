@@ -1,4 +1,4 @@
-"""A card's streams, and the timing of the work on them. All grids of a process share them."""
+"""A GPU's streams, which all grids of a process share, and the timing of the work on them."""
 
 import weakref
 from collections import deque
@@ -15,7 +15,7 @@ from tricore_instrumentation import record
 MAIN = "main"
 #: Event times are float32 milliseconds, so they are measured from an anchor that is at most this old.
 _ANCHOR_LIFE = 1_000_000_000
-#: The host runs at most this many timed pieces of work ahead of the card.
+#: The host runs at most this many timed launches and copies ahead of the GPU.
 _MOST_PENDING = 512
 
 
@@ -39,7 +39,7 @@ class _Pending(NamedTuple):
 
 
 class Streams:
-    """Whole blocks and middles run on the main stream. All others are urgent, and rejoin it when a round ends."""
+    """Bulk computing runs on the main stream. The others have high priority, and rejoin it when a round ends."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
@@ -58,14 +58,14 @@ class Streams:
         return self._handles[name]
 
     def mark(self, stream: int) -> int:
-        """An event for all that is on a stream now. It holds until the stream's next mark."""
+        """Record an event after all the work now on a stream. It is valid until that stream is marked again."""
         if stream not in self._marks:
             self._marks[stream] = self._gpu.event(self)
         self._gpu.record(self._marks[stream], stream)
         return self._marks[stream]
 
     def _users(self) -> set[int]:
-        """CuPy works on the current stream, and Numba on the null stream."""
+        """The streams that the user's code may use: CuPy's current one, and the null stream, which Numba uses."""
         return {self._gpu.users_stream(), NULL_STREAM}
 
     def follow_user(self, stream: int) -> None:
@@ -118,7 +118,7 @@ class Streams:
         self._pending.append(_Pending(stream, site, start, end, self._anchor, charge))
 
     def settle(self) -> None:
-        """Wait for all timed work, and enter it."""
+        """Wait for all timed work, and record its times."""
         self._collect(keep=0)
 
     def _event(self) -> int:

@@ -1,4 +1,4 @@
-"""Make each task of a plan into launches and copies."""
+"""Turn each task of a plan into kernel launches and copies, and compile the kernels that it needs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,8 +15,7 @@ from tricore.cuda import kernels
 from tricore.cuda.adapter import Gpu, Launch
 from tricore.cuda.streams import MAIN, streams_of
 from tricore.cuda.transfers import Transfers
-from tricore.device import external_calls
-from tricore.device.calls import Bound, Call, Frame
+from tricore.device.calls import Bound, Call, Frame, call_function
 from tricore.device.device import Device
 from tricore.device.layout import Memory
 from tricore.device.routine_tables import exchange_tables, points_table, resampling_table
@@ -27,13 +26,13 @@ from tricore.schedule.tiles import Tiling
 
 
 class Channel(NamedTuple):
-    """The buffers for one neighbour and one direction. They are made once, and serve every program."""
+    """The message buffers for one neighbour and one direction. All of a grid's programs share them."""
 
     memory: Memory
     pinned: NDArray[np.uint8] | None
-    """None where MPI takes device addresses."""
+    """The host's copy, or None if MPI is CUDA-aware."""
     settled: int
-    """The event after which the card has done with them."""
+    """The event after which the GPU no longer uses the buffers."""
 
 
 class Channels:
@@ -52,28 +51,28 @@ class Channels:
 
 @dataclass(frozen=True, eq=False)
 class Command:
-    """One thing to put on a stream."""
+    """A kernel launch, a copy, or a call of the user's function, to be put on a stream."""
 
     name: str
     call: int
-    """The call that it is charged to."""
+    """The number of the call that its time is charged to."""
     computes: bool
     issue: Callable[[int, Sequence[Call]], None]
     size: int = 0
     """The bytes of a copy between the host and the card."""
 
 
-def _call_function(transfers: Transfers, threads: int, box: Box, stream: int, calls: Sequence[Call]) -> None:
+def _call_on_stream(transfers: Transfers, threads: int, box: Box, stream: int, calls: Sequence[Call]) -> None:
     """Run the user's own function on a box, in order with the other work on a stream."""
     call, gpu, streams = calls[0], transfers.gpu, streams_of(transfers.gpu)
     assert isinstance(call.action, FunctionAction)
     if not call.action.needs_host:
         with streams.lent(stream):
-            external_calls.apply(call, box, threads)
+            call_function(call, box, threads)
         return
     # Transfers always use the main stream, so that stream waits for this one, and then this one waits for it.
     gpu.wait(streams[MAIN], streams.mark(stream))
-    arrays = external_calls.apply(call, box, threads, transfers.read)
+    arrays = call_function(call, box, threads, transfers.read)
     for slot in call.action.written:
         transfers.write(call.storages[slot], box, arrays[slot])
     gpu.wait(stream, streams.mark(streams[MAIN]))
@@ -86,8 +85,8 @@ class CudaTasks:
         self._actions = [call.action for call in bound.calls]
         self._tasks = tasks = bound.plan.tasks
 
-        # Kernels find their numbers and fields in the frame, so that a launch, or a graph, serves every run.
-        # After it lie the values of the injections.
+        # Kernels read their numbers and fields from the frame, so that one launch or graph serves every run. The values
+        # of the sources follow the frame.
         self._frame = Frame(bound.calls, bound.slots)
         injections = [n for n, a in enumerate(self._actions) if isinstance(a, PointsAction) and a.footprint.writes]
         *starts, end = accumulate((bound.calls[n].values.nbytes for n in injections), initial=self._frame.size)
@@ -117,7 +116,6 @@ class CudaTasks:
             self._frame.fill(buffer.data, calls)
 
     def message(self, number: int) -> Any:
-        """The buffer of a send or a receive."""
         channel, size = self.channels[number], self._tasks[number].size * self._device.layout.itemsize
         if channel.pinned is None:
             return self._device.communicator.device_buffer(channel.memory.address, size)
@@ -148,7 +146,7 @@ class CudaTasks:
     def _compute(self, call: int, box: Box, yields: bool) -> Command | None:
         action = self._actions[call]
         if isinstance(action, FunctionAction):
-            function = partial(_call_function, self._transfers, self._device.threads, box)
+            function = partial(_call_on_stream, self._transfers, self._device.threads, box)
             return Command(action.name, call, True, function)
         kernel = self._kernel(action)
         self._kept.append(kernel)

@@ -1,9 +1,11 @@
-"""Move boxes of fields between the host and the card, a slab at a time."""
+"""Copy fields and tables between the host and a GPU, on the main stream and through pinned buffers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,6 @@ from tricore.axes import ZERO, dot
 from tricore.box import Box
 from tricore.cuda import kernels
 from tricore.cuda.adapter import Gpu
-from tricore.cuda.staging import Staging
 from tricore.cuda.streams import MAIN, streams_of
 from tricore.device import routine_tables
 from tricore.device.layout import Memory, Storage
@@ -34,23 +35,65 @@ def _in_field(storage: Storage, box: Box) -> list[routine_tables.End]:
     return [(start + k * between, strides, False) for k in range(storage.type.components or 1)]
 
 
+class Staging:
+    """A ring of pinned buffers, so that the host can fill one while the GPU copies the others."""
+
+    def __init__(self, gpu: Gpu, buffers: int) -> None:
+        self._gpu, self._streams = gpu, streams_of(gpu)
+        self._events, self._turns = [gpu.event(self) for _ in range(buffers)], cycle(range(buffers))
+        self._buffers: NDArray[np.uint8] = np.empty((buffers, 0), np.uint8)
+
+    def reserve(self, size: int) -> None:
+        """Grow the buffers. Pinning is slow, so programs call this during set-up, and sizes at least double."""
+        if size > self._buffers.shape[1]:
+            rounded = max(4096, 1 << (size - 1).bit_length())
+            self._buffers = self._gpu.pinned(len(self._events) * rounded).reshape(-1, rounded)
+
+    def _take(self, size: int) -> tuple[NDArray[np.uint8], int]:
+        """Wait until the least recently used buffer is free. Returns it, and the event that guards it."""
+        self._gpu.use()
+        self.reserve(size)
+        turn = next(self._turns)
+        self._gpu.finish(self._events[turn])
+        return self._buffers[turn, :size], self._events[turn]
+
+    @contextmanager
+    def upload(self, to: int, size: int) -> Iterator[NDArray[np.uint8]]:
+        """Yield a buffer to fill, and then start copying it to the address `to` without waiting."""
+        buffer, event = self._take(size)
+        yield buffer
+        self._copy("copy up", to, buffer.ctypes.data, size, event)
+
+    def download(self, source: int, size: int) -> NDArray[np.uint8]:
+        """Copy bytes to the host, after all earlier work. They are valid until the buffer is reused."""
+        buffer, event = self._take(size)
+        if size:
+            self._copy("copy down", buffer.ctypes.data, source, size, event)
+            self._gpu.finish(event)
+        return buffer
+
+    def _copy(self, name: str, to: int, source: int, size: int, event: int) -> None:
+        with self._streams.timed(MAIN, name, size=size) as stream:
+            self._gpu.copy(to, source, size, stream)
+        self._gpu.record(event, stream)
+
+
 class Transfers:
-    """The rank's threads copy to and from pinned memory. On the way up, they fill a slab while the last travels."""
+    """Copies fields slab by slab. The rank's threads fill one slab while the previous one is uploaded."""
 
     def __init__(self, gpu: Gpu, itemsize: int, threads: int) -> None:
         self.gpu, self._itemsize, self._threads, self._streams = gpu, itemsize, threads, streams_of(gpu)
         self._slabs = Staging(gpu, buffers=2)
-        #: For frames and small tables.
+        #: The staging for frames and small tables.
         self.small = Staging(gpu, buffers=32)
         self._spaces: dict[str, Memory] = {}
         self._pool = ThreadPoolExecutor(threads, "tricore-staging")
 
     def table(self, words: NDArray[np.int64], memory: Memory | None = None) -> Memory:
-        """Put a table on the card."""
+        """Upload a table, into `memory` or into a new allocation."""
         memory = memory or self.gpu.zeros(words.nbytes, self._streams[MAIN])
-        with (self.small if words.nbytes <= _LARGEST_SMALL else self._slabs).upload(
-            memory.address, words.nbytes
-        ) as buffer:
+        staging = self.small if words.nbytes <= _LARGEST_SMALL else self._slabs
+        with staging.upload(memory.address, words.nbytes) as buffer:
             buffer.view(np.int64)[:] = words.ravel()
         return memory
 
@@ -92,11 +135,11 @@ class Transfers:
         shapes = [box.shape] * len(to)
         rows = kernels.pieces_table(list(map(routine_tables.copy_table, to, source)), [0] * len(to), shapes)
         table = self.table(rows, self._space("table", rows.nbytes)).address
-        with self._streams.timed(MAIN, "copy") as stream:  # No end is in a field, so the table can stand for a frame.
+        with self._streams.timed(MAIN, "copy") as stream:  # Addresses are absolute, so the frame is a dummy.
             self.gpu.launch(kernels.copy_launch(self.gpu, self._itemsize, table, table, shapes), stream)
 
     def _assign(self, target: NDArray[Any], values: NDArray[Any]) -> None:
-        """Reading a mapped file happens here too, so threads overlap its I/O."""
+        """Copy with several threads. If `values` is a mapped file, that overlaps its reads too."""
         axis = int(np.argmax(target.shape))
         shares = max(1, min(self._threads, target.size // _SMALLEST_SHARE))
         pairs = list(zip(np.array_split(target, shares, axis), np.array_split(values, shares, axis), strict=True))

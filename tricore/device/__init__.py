@@ -1,1 +1,1 @@
-"""What the CPU and CUDA layers share: their interface, field layout, tables, message handling and the tuner."""
+"""What the CPU and CUDA back ends share: their interface, the layout of fields, tables and the task queue."""

@@ -1,4 +1,4 @@
-"""What a grid asks of the layer that holds its fields and runs its plans."""
+"""The interface between a grid and the back end that holds its fields and runs its plans."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -26,7 +26,7 @@ from tricore.schedule.decomposition import Decomposition
 from tricore.schedule.partial_plans import is_partial, partial_tasks
 from tricore.schedule.tiles import Tiling, TilingSearch
 
-#: Halos start deep enough for order 8 and for receivers, so that most programs never widen them.
+#: Halos start deep enough for order 8 and for receivers, so that most programs never have to widen them.
 _FIRST_HALO = 4
 
 
@@ -34,7 +34,7 @@ class Program(Protocol):
     """A plan made ready to run. It serves any calls with the same actions and pattern of fields."""
 
     def run(self, calls: Sequence[Call]) -> list[float]:
-        """Returns this rank's part of each reduction. Other work may go on after the return, in order."""
+        """Returns this rank's part of each reduction. On a GPU, other work may still be queued afterwards."""
 
 
 class _WholeOrPartial(NamedTuple):
@@ -71,11 +71,11 @@ class Device(ABC):
         self.compiled: WeakKeyDictionary[Action, dict[object, Any]] = WeakKeyDictionary()
 
     def new_lock(self) -> Lock:
-        """What keeps Python threads apart on a grid and its coarser grids."""
+        """The lock that serializes Python threads on a grid and its coarser grids."""
         return self.communicator.lock if self.communicator.size > 1 else RLock()
 
     def widen(self, halo: Vector) -> None:
-        """Change the layout. The caller moves the fields and drops its programs."""
+        """Deepen the halos. The caller must then move the fields and drop its programs."""
         self.layout = replace(self.layout, halo=halo)
         self.compiled.clear()
 
@@ -95,7 +95,7 @@ class Device(ABC):
         return _WholeOrPartial(whole, self._program(bound._replace(plan=partial), tiling))
 
     def _case(self, actions: Collection[Action], strategy: str) -> str:
-        """What a tuned tiling is remembered by, beside the hardware."""
+        """The part of a tuned tiling's cache key that describes the work, as opposed to the hardware."""
         kernels = sorted({(action.name, action.reach, len(action.fields)) for action in actions})
         arrays = sorted({field.group for action in actions for field in action.fields})
         return repr((self.layout, self.has_halos, self.communicator.ranks_on_node, strategy, kernels, arrays))
@@ -131,7 +131,7 @@ class Device(ABC):
 
     @abstractmethod
     def tiling(self, action: Action) -> Tiling:
-        """For a call outside a batch."""
+        """The tiling for a call outside a batch."""
 
     @abstractmethod
     def tiling_search(self, actions: Collection[Action], strategy: str) -> TilingSearch: ...

@@ -12,22 +12,22 @@ from tricore.cluster.disagreement import Label
 from tricore.language.trace import FieldType
 from tricore.schedule.halo import Halo
 
-#: Whole vectors are read on both sides of a row, so this many more lines are taken at each end of a field.
+#: Kernels read whole vectors beyond a row's ends, so each end of a field has this many spare cache lines.
 _GUARD = 4
-#: With this many values between rows, as halos give too, no vector of eight lanes holds points of two.
+#: Rows without halos are this many values apart, so that no vector of eight lanes holds points of two rows.
 _GAP = 7
 _SLAB_VALUES = 1 << 20
-_arrivals = count()
+_allocations = count()
 
 
 class Memory(Protocol):
-    """Bytes on a device, which start as zeros on a cache line."""
+    """An allocation on a device. It starts on a cache line, and is filled with zeros."""
 
     address: int
     size: int
 
     def view(self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: str) -> Any:
-        """An array of the device's own kind."""
+        """A view of the memory: a NumPy array on the CPU, and a CuPy array on a GPU."""
 
 
 @dataclass(frozen=True)
@@ -47,35 +47,35 @@ class Layout:
     """The bytes of a cache line."""
 
     def _odd_lines(self, size: int) -> int:
-        """Round up to an odd number of lines, so that steps of this size visit all of a cache's sets."""
+        """Round up to an odd number of cache lines, so that a stride of this size visits all of a cache's sets."""
         return (-(-size // self.line) | 1) * self.line
 
     def strides(self, field: FieldType) -> tuple[int, Vector]:
         """Bytes between components, and along each axis: zero where a profile does not vary."""
-        whole, strides = self._steps(field)
+        whole, strides = self._array_strides(field)
         return (self.itemsize if field.interleaved else whole), strides
 
     def size(self, field: FieldType) -> int:
-        return self._steps(field)[0] * (field.components or 1) // field.group
+        return self._array_strides(field)[0] * (field.components or 1) // field.group
 
-    def _steps(self, field: FieldType) -> tuple[int, Vector]:
+    def _array_strides(self, field: FieldType) -> tuple[int, Vector]:
         """The bytes of one array, which holds a component or all of them, and its strides."""
-        step, strides = self.itemsize * field.group, []
+        stride, strides = self.itemsize * field.group, []
         for axis in (2, 1, 0):
-            strides.append(step)
+            strides.append(stride)
             if field.box:
                 length = min(self.block[axis], field.box.shape[axis]) + _GAP * (axis == 2)
-                step = -(-step * length // self.line) * self.line
+                stride = -(-stride * length // self.line) * self.line
             elif field.axes[axis]:
-                step = self._odd_lines(step * (self.block[axis] + 2 * self.halo[axis]))
-        return step, only(tuple(reversed(strides)), field.axes)
+                stride = self._odd_lines(stride * (self.block[axis] + 2 * self.halo[axis]))
+        return stride, only(tuple(reversed(strides)), field.axes)
 
 
 class Storage:
     """One field's block and halo on this rank, addressed by global indices."""
 
     label: Label
-    """That of its field."""
+    """The label by which the ranks check that they mean the same field."""
 
     def __init__(self, layout: Layout, field: FieldType, block: Box, allocate: Callable[[int], Memory]) -> None:
         self.type, self.dtype, self.strides = field, f"f{layout.itemsize}", layout.strides(field)
@@ -83,8 +83,8 @@ class Storage:
         self.fresh: frozenset[tuple[int, Halo]] = frozenset()
         # Fields start at different places within a page, or the same point of each would share a cache set.
         guard = _GUARD * field.group * layout.line
-        before = guard + next(_arrivals) % 8 * 9 * layout.line
-        #: The points of the rank's block that it holds.
+        before = guard + next(_allocations) % 8 * 9 * layout.line
+        #: The points of the rank's block that are stored. A field with a `box` has only those inside it.
         self.block = block & (field.box or block)
         size = layout.size(field) if self.block.size or not field.box else 0
         self.memory = allocate(before + size + guard + layout.line)
@@ -94,21 +94,21 @@ class Storage:
         self.address = self.memory.address + self._origin
 
     def shape(self, box: Box) -> tuple[int, ...]:
-        """A box as users see it: components first, if any, then the axes that the field varies along."""
-        return self._own(self.type.components or 1, box.shape)
+        """A box's shape as users see it: components first, if any, then the axes that the field varies along."""
+        return self._user_order(self.type.components or 1, box.shape)
 
     def array(self, box: Box) -> Any:
         start = self._origin + dot(box.lo, self.strides[1])
-        return self.memory.view(start, self.shape(box), self._own(*self.strides), self.dtype)
+        return self.memory.view(start, self.shape(box), self._user_order(*self.strides), self.dtype)
 
     def slabs(self, box: Box) -> Iterator[Box]:
-        """Cut a box across the field's slowest axis, into parts that need little memory on their way."""
+        """Cut a box across the field's slowest axis, into slabs that need only small temporary arrays."""
         axis, size = self.type.axes.index(True), prod(self.shape(box))
         if size:
             thickness = max(1, _SLAB_VALUES * box.shape[axis] // size)
             for lo in range(box.lo[axis], box.hi[axis], thickness):
                 yield box.between(axis, lo, min(lo + thickness, box.hi[axis]))
 
-    def _own(self, component: int, axes: Vector) -> tuple[int, ...]:
-        own = [value for value, varies in zip(axes, self.type.axes, strict=True) if varies]
-        return tuple(own) if self.type.components is None else (component, *own)
+    def _user_order(self, component: int, axes: Vector) -> tuple[int, ...]:
+        varying = [value for value, varies in zip(axes, self.type.axes, strict=True) if varies]
+        return tuple(varying) if self.type.components is None else (component, *varying)

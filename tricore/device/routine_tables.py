@@ -1,4 +1,4 @@
-"""The tables of words that the copy and points routines read, on any device."""
+"""The tables of 64-bit words that drive the routines for copies, points and resampling, on any device."""
 
 from collections.abc import Sequence
 
@@ -26,13 +26,13 @@ _PADDING = 16
 
 
 class CopyRow:
-    """Each end is four words: an address and three strides. IN_FIELD is 1 if it counts from the field's."""
+    """TO and FROM are an address and three strides each. IN_FIELD is 1 if the address is relative to the field's."""
 
     TO, TO_IN_FIELD, FROM, FROM_IN_FIELD, SIZE = 0, 4, 5, 9, 10
 
 
 class PointsRow:
-    """FIRST[x] to FIRST[x + 1] is the stretch of MEMBERS that holds plane x's stamps.
+    """MEMBERS from FIRST[x] up to FIRST[x + 1] lists the stamps of plane x. A stamp is one point's box of taps.
 
     FIRST, MEMBERS and each member are places in the table, in words, so that it can be copied to a device.
     FIELD and SCALE are four words each: an offset to the component, and three strides.
@@ -84,7 +84,7 @@ def packed_end(box: Box, address: int, itemsize: int) -> End:
 
 
 def exchange_tables(task: Task, layout: Layout, fields: Sequence[FieldType], buffer: int) -> list[NDArray[np.int64]]:
-    """For each piece of a pack, an unpack or a copy from the block to its own halo."""
+    """A copy table for each piece of a pack, an unpack, or a copy from the block into its own halo."""
     found = []
     for piece in task.pieces:
         strides, packed = layout.strides(fields[piece.array.slot]), packed_end(piece.box, buffer, layout.itemsize)
@@ -114,18 +114,17 @@ def points_table(action: PointsAction, layout: Layout, block: Box) -> NDArray[np
     members[:] = starts[2] + StampRow.SIZE * numbers[order]
     first[:] = np.searchsorted(plane[order], block.lo[0] + np.arange(planes + 1))
     field, scale = layout.strides(action.fields[0]), layout.strides(action.fields[-1])
-    header[:] = (
-        *(starts[0] - block.lo[0], starts[1]),
-        *(action.component * field[0], *field[1]),
-        *(0, *scale[1], action.scaled),
-    )
+    places = starts[0] - block.lo[0], starts[1]
+    header[:] = *places, action.component * field[0], *field[1], 0, *scale[1], action.scaled
     return table
 
 
 def resampling_strides(action: ResampleAction, layout: Layout) -> list[tuple[int, ...]]:
-    """The target's and the source's, given the finer grid's layout."""
-    own = [action.coarse_strides if k == action.coarse_slot else layout.strides(f) for k, f in enumerate(action.fields)]
-    return [(between, *along) for between, along in own]
+    """The strides of the target and of the source, given the finer grid's layout."""
+    both = [
+        action.coarse_strides if k == action.coarse_slot else layout.strides(f) for k, f in enumerate(action.fields)
+    ]
+    return [(between, *along) for between, along in both]
 
 
 def resampling_table(action: ResampleAction, layout: Layout, block: Box) -> NDArray[np.int64]:

@@ -9,14 +9,14 @@ from tricore.cluster.communicator import Communicator
 from tricore.schedule.plan import Task
 from tricore_instrumentation.record import Site
 
-#: MPI moves large messages only while it is being called, so work stops for it, at intervals between these nanoseconds.
+#: MPI advances large messages only inside its calls, so work pauses to poll. These bound the interval, in ns.
 _SOONEST_POLL, _LATEST_POLL = 200_000, 2_000_000
-#: With no message under way it stops this often, so that Python can take a signal.
+#: With no message in flight, work pauses at this interval in nanoseconds, so that Python can handle signals.
 SLICE = 100_000_000
 
 
 class TaskQueue:
-    """Which tasks are ready, and which messages are under way. Tasks that are `urgent` come before the others."""
+    """Tracks which tasks are ready and which messages are in flight. `urgent` tasks are taken first."""
 
     def __init__(self, tasks: Sequence[Task], communicator: Communicator, urgent: Callable[[Task], bool]) -> None:
         self._tasks, self._communicator = tasks, communicator
@@ -36,7 +36,7 @@ class TaskQueue:
                     self._all_blockers[number] += 1
                 last[task.kind, task.peer] = number
         self._first = [number for number, blockers in enumerate(self._all_blockers) if not blockers]
-        #: When the latest send was posted, and how long after one the latest receive ended.
+        #: The time of the latest send, and the delay from a send to the latest completed receive.
         self._sent = self._answer = 0
 
     def begin(self, regions: Sequence[Site]) -> None:
@@ -49,7 +49,7 @@ class TaskQueue:
             self.offer(number)
 
     def run(self, regions: Sequence[Site], buffers: Mapping[int, Any], work: Callable[[int, int], bool]) -> None:
-        """Run the plan on the host. `work(task, nanoseconds)` works for about so long, and says if it is done."""
+        """Run the plan. `work(task, nanoseconds)` works for about that long, and returns whether the task is done."""
         self.begin(regions)
         while self.ready or self.flying:
             if self.ready:
@@ -65,7 +65,7 @@ class TaskQueue:
                 self.poll(wait=not self.ready)
 
     def _until_poll(self) -> int:
-        """Each poll costs work, and a message that is noticed late leaves the link idle. So poll when one is due."""
+        """Polls cost time, but a message noticed late leaves the link idle. So poll most often when one is due."""
         return min(max(abs(self._sent + self._answer - perf_counter_ns()) // 2, _SOONEST_POLL), _LATEST_POLL)
 
     def take(self) -> int:
@@ -84,7 +84,6 @@ class TaskQueue:
                 self.offer(follower)
 
     def post(self, number: int, buffer: Any) -> None:
-        """Start a send or a receive of some bytes."""
         task = self._tasks[number]
         if not self.flying:
             self._flying_since = perf_counter_ns()
@@ -98,7 +97,7 @@ class TaskQueue:
             self._unblock(self._next_in_line[number])
 
     def poll(self, wait: bool) -> None:
-        """Let MPI work, and finish the messages that are done."""
+        """Let MPI make progress, and finish the tasks whose messages have completed."""
         region = self._regions[self._tasks[self.flying[0][0]].cause]
         with region.child("waiting", "wait" if wait else "poll"):
             done = self._communicator.finished(self._requests, wait)

@@ -26,7 +26,7 @@ def reads(roots: Sequence[Node]) -> Reads:
 
 
 def lands_on(points: range, offset: int, length: int, periodic: bool, edge: bool) -> bool:
-    """On one axis: whether a read at `offset` from one of `points` can be of one of them too."""
+    """Whether, on one axis, a read at `offset` from one of `points` can land on one of `points`."""
     if not points:
         return False
     span = points[-1] - points[0]

@@ -1,11 +1,10 @@
 """Find out what a kernel reads besides its arguments, so that a guard can notice when any of it changes.
 
-The kernel is traced a second time, as a twin that has the same code, but can reach nothing that is mutable. Its
-globals, closure, defaults and constants hold proxies, and so does whatever it gets from those. A proxy hands each
-operation on to its object, and has it written into the guard. So the guard holds every read, whatever the type that
-was read, and nothing else. The user's helpers and methods run as twins too. Pure functions, such as `sum` and
-`np.exp`, are called as they are, and any other call is repeated by the guard. Twins and guards give no messages, and
-take back what they write.
+The kernel is traced a second time as a *twin*: a function with the same code, whose globals, closure, defaults and
+constants are replaced by *proxies*. A proxy forwards each operation to its object, writes it into the guard, and wraps
+a mutable result in another proxy. So the guard repeats exactly the reads that the kernel made. The user's helpers and
+methods run as twins too. Pure functions, such as `sum` and `np.exp`, are called directly, and any other call is
+repeated by the guard. Twins and guards print nothing, and undo their writes.
 
 Where a proxy cannot do what its object does, the twin fails, or gives another graph than the kernel did. The kernel
 then has no guard, and is traced at every call.
@@ -27,7 +26,7 @@ import numpy as np
 
 from tricore.language.expression import Expression
 from tricore.language.guards import Guard, GuardWriter, is_value
-from tricore.language.libraries import is_installed, is_pure, is_users, only_reports
+from tricore.language.purity import is_installed, is_pure, is_users, only_reports
 from tricore.language.undo import changes_its_container, save_attribute, save_contents
 
 _ABSENT = object()
@@ -77,7 +76,7 @@ class Captures:
         self._writer.give_up()
 
     def close(self) -> None:
-        """The proxies form cycles with this object, which would keep the user's arrays until Python next collects."""
+        """Break the cycles with the proxies, which would keep the user's arrays alive until the next collection."""
         for proxy in self._proxies.values():
             object.__delattr__(proxy, "_parts")
         self._reads.clear()
@@ -129,20 +128,20 @@ class Captures:
         return f"{callee}({', '.join([*map(self._source, arguments), *[f'**{self._source(named)}'] * bool(named)])})"
 
     def read(self, function: Callable[..., object], *arguments: object) -> Any:
-        """An operation that changes nothing, so that the guard needs it only once."""
+        """Perform an operation that has no side effects, so that the guard needs to repeat it only once."""
         source = self._call_source(function, arguments, {})
         if source not in self._reads:
             self._reads[source] = self._result(source)
         return self._reads[source]
 
     def repeat(self, function: Callable[..., object], /, *arguments: object, **named: object) -> Any:
-        """Any other operation, which the guard repeats each time that it comes."""
+        """Perform an operation that may have side effects. The guard repeats every occurrence of it."""
         if function is not iter and function is not next:
             self._reads.clear()
         return self._result(self._call_source(function, arguments, named))
 
     def write(self, function: Callable[..., object], target: "_Proxy", *operands: object) -> Any:
-        """An operation that changes its target."""
+        """Perform an operation that changes its target, after saving what is needed to undo it."""
         if function is setattr or function is delattr:
             self._writer.save(save_attribute, self._source(target), self._source(operands[0]))
         else:
@@ -281,18 +280,20 @@ def _is_twins_lookup(frame: FrameType) -> bool:
     """Whether a frame is a twin's, and is at an `object.attribute` in its own code."""
     if not isinstance(frame.f_globals, _Globals) or "__class__" not in frame.f_code.co_names:
         return False
-    begun = [step.opname for step in dis.get_instructions(frame.f_code) if step.offset <= frame.f_lasti]
+    begun = [
+        instruction.opname for instruction in dis.get_instructions(frame.f_code) if instruction.offset <= frame.f_lasti
+    ]
     return begun[-1] == "LOAD_ATTR"
 
 
 def _parts(proxy: _Proxy) -> tuple[Captures, str, Any]:
-    """Whose the proxy is, its object's name in the guard, and that object."""
+    """The proxy's `Captures`, its object's name in the guard, and that object."""
     parts: tuple[Captures, str, Any] = object.__getattribute__(proxy, "_parts")
     return parts
 
 
 def _as_array(proxy: _Proxy, dtype: object = None, copy: object = None) -> Any:
-    """NumPy takes the object whole, so all of its values are checked. A subclass, as with a mask, holds more."""
+    """Convert a proxy for NumPy, guarding all its values. Subclasses such as masked arrays cannot be guarded."""
     captures, _, value = _parts(proxy)
     array = captures.read(np.asarray, proxy)
     if array.dtype.hasobject or (isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)):

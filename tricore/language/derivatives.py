@@ -44,7 +44,7 @@ def _weights(derivative: int, order: int, staggered: bool = False) -> tuple[floa
 
 
 class _Neighbours:
-    """An expression at the points around this one."""
+    """Gives an expression's value at any offset from the point."""
 
     def __init__(self, e: object) -> None:
         self.root = convert(e, "real")
@@ -60,24 +60,22 @@ class _Neighbours:
         return Expression(place)
 
 
-def _total(terms: Iterable[Expression]) -> Expression:
-    return reduce(add, terms)
-
-
 def d(e: object, axis: int, order: int = 2, shift: float = 0) -> Expression:
-    """The first derivative along an axis, scaled by the spacing.
+    """Return the first derivative of the expression `e` along `axis`, scaled by the spacing.
 
-    With `shift=0.5` or `shift=-0.5` it is the derivative half a cell ahead or behind, so that
-    `d(d(u, 0, shift=0.5), 0, shift=-0.5)` is a second derivative centred on this point.
+    `order` is the order of accuracy: even, from 2 to 16. With `shift=0.5` or `shift=-0.5` the derivative is taken half
+    a cell ahead or behind, so `d(d(u, 0, shift=0.5), 0, shift=-0.5)` is centred on this point. Any other axis, order or
+    shift raises `KernelError`.
     """
     if shift not in (0, 0.5, -0.5):
         raise Refusal(f"asks for a derivative with shift={shift!r}. Use 0, 0.5 or -0.5.")
     at, axis = _Neighbours(e), current().axis(axis)
     spacing = current().spacing[axis]
-    return _total(
+    terms = (
         weight / spacing * (at[along(axis, k - (shift < 0))] - at[along(axis, (shift > 0) - k)])
         for k, weight in enumerate(_weights(1, order, shift != 0), start=1)
     )
+    return reduce(add, terms)
 
 
 def _second(e: object, axes: Iterable[int], order: int) -> Expression:
@@ -90,14 +88,14 @@ def _second(e: object, axes: Iterable[int], order: int) -> Expression:
             scaled = weight / current().spacing[axis] ** 2
             pairs[scaled].append(at[along(axis, k)] + at[along(axis, -k)])
             centre -= 2 * scaled
-    return _total([centre * at[ZERO], *(weight * _total(group) for weight, group in pairs.items())])
+    return reduce(add, [centre * at[ZERO], *(weight * reduce(add, group) for weight, group in pairs.items())])
 
 
 def d2(e: object, axis: int, order: int = 2) -> Expression:
-    """The second derivative along an axis, scaled by the spacing."""
+    """Return the second derivative of `e` along `axis`, as in `d2(u, 0, order=8)`. The arguments are as for `d`."""
     return _second(e, [current().axis(axis)], order)
 
 
 def laplacian(e: object, order: int = 2) -> Expression:
-    """The sum of the second derivatives along all axes."""
+    """Return the sum of `d2(e, axis, order)` over all axes, as in `new[...] = u + dt * laplacian(u, order=4)`."""
     return _second(e, USED[current().ndim], order)

@@ -15,11 +15,12 @@ LIBM = {
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{"arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "power": "pow"},
 }
+COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
 _LONGEST_PRODUCT = 64
 
 
 class Refusal(TricoreError):
-    """Something that a kernel may not do, worded to follow "Kernel 'name' (file:line) "."""
+    """Something that a kernel may not do. The message completes a sentence that starts "Kernel 'name' (file:line)"."""
 
 
 def as_node(value: object) -> Node:
@@ -56,7 +57,7 @@ def convert(value: object, kind: Kind) -> Node:
 
 
 def _alike(*values: object) -> list[Node]:
-    """Index arithmetic stays exact, in integers, until it meets a real number."""
+    """Convert values to one kind: integers, which keep index arithmetic exact, unless any value is real."""
     kind: Kind = "real" if any(as_node(v).kind == "real" for v in values) else "int"
     return [convert(v, kind) for v in values]
 
@@ -70,7 +71,7 @@ def _arithmetic(op: str) -> Callable[..., Node]:
 
 
 def _multiply(a: object, b: object) -> Node:
-    """Products by one come from unrolled loops, and are dropped."""
+    """Multiply, dropping factors of one, which often come from unrolled Python loops."""
     x, y = _alike(a, b)
     one = convert(1, x.kind)
     return y if x is one else x if y is one else node("multiply", x, y, kind=x.kind)
@@ -146,11 +147,9 @@ def _sign(value: object) -> Node:
 
 #: Every elementwise function, by its NumPy name.
 FUNCTIONS: dict[str, Callable[..., Node]] = {
-    **{op: _arithmetic(op) for op in ("add", "subtract", "negative", "absolute")},
-    **{op: _arithmetic(op) for op in ("maximum", "minimum")},
+    **{op: _arithmetic(op) for op in ("add", "subtract", "negative", "absolute", "maximum", "minimum")},
     **{op: _real(op) for op in ("divide", "sqrt", "floor", "ceil", *LIBM)},
-    **{op: _comparison(op) for op in ("less", "less_equal", "greater", "greater_equal")},
-    **{op: _comparison(op) for op in ("equal", "not_equal")},
+    **{op: _comparison(op) for op in COMPARISONS},
     **{f"logical_{op}": _logic(op) for op in ("and", "or", "xor", "not")},
     **{f"bitwise_{op}": _bitwise(op) for op in ("and", "or", "xor")},
     "invert": _bitwise("not"),

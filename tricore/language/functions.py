@@ -8,7 +8,7 @@ from tricore.language.trace import Reduction, current
 
 
 def _apply(name: str, *values: object) -> Expression:
-    current()  # Outside a kernel, this says to use NumPy.
+    current()  # Outside a kernel, this raises an error that recommends NumPy.
     return apply(name, *values)
 
 
@@ -38,12 +38,12 @@ logical_and, logical_or = map(_binary, ("logical_and", "logical_or"))
 
 
 def where(condition: object, a: object, b: object, /) -> Expression:
-    """`a` where the condition holds, else `b`. Both are computed."""
+    """Return `a` where the condition holds and `b` elsewhere, as in `where(u > 0, u, 0)`. Both are computed."""
     return _apply("where", condition, a, b)
 
 
 def clip(x: object, low: object, high: object, /) -> Expression:
-    """`x`, held between `low` and `high`."""
+    """Return `x`, limited to the range from `low` to `high`, as in `clip(u, 0, 1)`."""
     return minimum(maximum(x, low), high)
 
 
@@ -53,15 +53,15 @@ def index(axis: int) -> Expression:
 
 
 def sum(e: object) -> Reduction:
-    """The sum over the points of the call, accumulated in float64. Return it from the kernel."""
+    """Sum `e` over the call's points, in float64. With `return tc.sum(u * u)`, the kernel's call returns a float."""
     return Reduction("add", convert(e, "real"))
 
 
 def max(e: object) -> Reduction:
-    """The largest value, or NaN if any is NaN. Return it from the kernel."""
+    """The largest value of `e`, or NaN if any is NaN. The kernel must return it: `return tc.max(abs(u))`."""
     return Reduction("maximum", convert(e, "real"))
 
 
 def min(e: object) -> Reduction:
-    """The smallest value, or NaN if any is NaN. Return it from the kernel."""
+    """The smallest value of `e`, or NaN if any is NaN. The kernel must return it: `return tc.min(u)`."""
     return Reduction("minimum", convert(e, "real"))

@@ -10,7 +10,6 @@ Leaves, with their `value`:
 `shift` is its argument at the point `value` away. Every other operation is elementwise.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -74,7 +73,7 @@ def walk(roots: Iterable[Node], opaque: Callable[[Node], bool] = lambda _: False
 
 
 def walk_by_levels(roots: Iterable[Node], opaque: Callable[[Node], bool]) -> list[Node]:
-    """The same nodes, with those first that are the most operations away from a root."""
+    """The nodes of `walk`, ordered by their distance from the roots, farthest first."""
     levels = dict.fromkeys(walk(roots, opaque), 0)
     for user in reversed(levels):
         for arg in () if opaque(user) else user.args:
@@ -92,10 +91,6 @@ def rewrite(roots: Sequence[Node], rule: Callable[[Node, list[Node]], Node]) -> 
     for old in walk(roots):
         new[old] = rule(old, [new[arg] for arg in old.args])
     return [new[root] for root in roots]
-
-
-def uses(roots: Sequence[Node]) -> Counter[Node]:
-    return Counter([*roots, *(arg for user in walk(roots) for arg in user.args)])
 
 
 def moved(root: Node, offset: Vector) -> Node:

@@ -32,7 +32,7 @@ _IMMUTABLE = {NoneType, EllipsisType, NotImplementedType, bool, int, float, comp
 
 
 class Unguardable(BaseException):
-    """A trace did something that no guard can repeat. It is no `Exception`, so that kernels do not catch it."""
+    """A trace did something that no guard can repeat. This is not an `Exception`, so that kernels do not catch it."""
 
 
 def is_value(value: Any) -> bool:
@@ -86,7 +86,7 @@ class GuardWriter:
         return name
 
     def give_up(self) -> NoReturn:
-        """There will be no guard, even if the kernel catches the exception with a bare `except`."""
+        """Abandon the guard. A flag keeps it abandoned even if the kernel catches the exception."""
         self._has_given_up = True
         raise Unguardable
 
@@ -117,13 +117,13 @@ class GuardWriter:
         self._lines.append(f"if {variable} is not {seen} and not same({variable}, {seen}): return False")
 
     def require_identity(self, variable: str) -> str:
-        """Returns the object's name."""
+        """Make the guard require this very object. Returns its name in the guard."""
         seen = self.known(self._scope[variable])
         self._lines.append(f"if {variable} is not {seen}: return False")
         return seen
 
     def require_type(self, variable: str) -> str:
-        """Any object of its type will do, as what is read from it is checked too. Returns the object's name."""
+        """Make the guard require an object of this type; its reads are checked separately. Returns its name."""
         value = self._scope[variable]
         first = self._variables.setdefault(id(value), variable)
         if first == variable:
@@ -133,7 +133,7 @@ class GuardWriter:
         return first
 
     def _distinctions(self) -> list[str]:
-        """A kernel can tell two objects apart with `is`, which leaves no read behind. So they must stay two."""
+        """Checks that distinct objects stay distinct, since a kernel can compare them with `is` without a read."""
         by_type = defaultdict(list)
         for variable in self._variables.values():
             by_type[type(self._scope[variable])].append(f"id({variable})")
@@ -153,5 +153,4 @@ class GuardWriter:
         return guard
 
     def clear(self) -> None:
-        """Let go of all that the trace read."""
         self._scope.clear()

@@ -20,16 +20,16 @@ from tricore.language.graph import Array, Load, Node, node, rebuilt, rewrite, wa
 
 
 class FieldType(NamedTuple):
-    """All that a kernel or a plan needs to know of a field."""
+    """Everything that a kernel or a plan needs to know about a field."""
 
     components: int | None = None
     axes: tuple[bool, ...] = (True, True, True)
     edge: bool = False
-    """Whether it reads as its nearest point beyond the rim, and not as zero."""
+    """Whether a read outside the grid gives the nearest point's value, instead of zero."""
     interleaved: bool = False
     """Whether a point's components lie side by side, and not each in an array of its own."""
     box: Box | None = None
-    """The only points that it is stored on, with no halo; or None, for all."""
+    """The only points on which the field is stored, with no halo; or None for the whole grid."""
 
     @property
     def group(self) -> int:
@@ -80,7 +80,7 @@ class Trace:
 
     @property
     def description(self) -> object:
-        """Plain values, which are equal for equal traces, in any process."""
+        """The trace as plain values, which are equal for equal traces in any process."""
         nodes = {n: number for number, n in enumerate(walk(self.roots))}
         graph = [(n.op, n.value, n.kind, [nodes[arg] for arg in n.args]) for n in nodes]
         results = [array for array, _ in self.stores], [reduction.op for reduction in self.reductions]
@@ -89,8 +89,6 @@ class Trace:
 
 @dataclass
 class Tracer:
-    """The state of a trace under way."""
-
     ndim: int
     spacing: tuple[float, ...]
     written: dict[Array, Node] = field(default_factory=dict)
@@ -146,7 +144,7 @@ class FieldArgument(Expression):
     def _read(self, offset: Vector) -> Node:
         load = node("load", value=Load(self._array, only(offset, self._type.axes), self._type.axes))
         written = current().written.get(self._array)
-        # A derivative may yet move this read, so the choice between the two waits for the trace's end.
+        # A derivative may still shift this read, so `_settled` later chooses between memory and the written value.
         return load if written is None else node("latest", load, value=written)
 
     def _offset(self, key: Any) -> Vector:
@@ -161,8 +159,8 @@ class FieldArgument(Expression):
         if len(offsets) == ndim:
             return lift([int(offset) for offset in offsets], 0)
         if len(offsets) == sum(self._type.axes) < ndim:
-            own = iter(offsets)
-            return tuple(int(next(own)) if varies else 0 for varies in self._type.axes)
+            given = iter(offsets)
+            return tuple(int(next(given)) if varies else 0 for varies in self._type.axes)
         raise Refusal(f"gives '{self._name}' {len(offsets)} offsets, but the grid has {ndim} axes.")
 
     def __getitem__(self, key: Any) -> Expression:
@@ -248,7 +246,7 @@ def trace(
     spacing: tuple[float, ...],
 ) -> Trace:
     tracer = Tracer(ndim, spacing)
-    context = copy_context()  # It needs no reset, which Ctrl-C could interrupt.
+    context = copy_context()  # A copy needs no reset, which Ctrl-C could interrupt.
     context.run(_tracer.set, tracer)
     try:
         returned = context.run(function, *arguments, **constants)

@@ -1,4 +1,4 @@
-"""Take back what a twin or a guard writes into the user's objects, so that only a real trace leaves side effects.
+"""Undo what a twin or a guard writes into the user's objects, so that only a real trace leaves side effects.
 
 A guard stops at its first failed check. Without this, a value that a kernel sets and later resets could stay set.
 """

@@ -1,4 +1,4 @@
-"""Dense and sparse matrices that are shared among ranks, and conjugate gradients."""
+"""Dense and sparse matrices that are distributed over MPI ranks, and conjugate gradients."""
 
 from tricore.linalg.dense import DenseMatrix, matmul
 from tricore.linalg.recurrence import SingularError

@@ -35,11 +35,11 @@ class Banded(NamedTuple):
     offsets: NDArray[Any]
     values: NDArray[Any]
     chunks: NDArray[np.int64]
-    """With one more row, for the end."""
+    """A `ChunkRow` for each chunk, and one more for the end."""
 
 
 def _by_length(rows: NDArray[Any], lengths: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Batches of some rows, none of them empty, that have one length."""
+    """Group non-empty rows into batches of equal length. Yields each length and batch."""
     rows = rows[np.argsort(lengths[rows], kind="stable")]
     for alike in np.split(rows, np.flatnonzero(np.diff(lengths[rows])) + 1) if len(rows) else ():
         length = int(lengths[alike[0]])

@@ -1,4 +1,4 @@
-"""The platform's BLAS, by way of SciPy. NumPy's product cannot add to its result, and SciPy's copies padded rows."""
+"""Call SciPy's BLAS directly. NumPy's product cannot add to its result, and SciPy's wrapper copies padded rows."""
 
 import ctypes
 from collections.abc import Callable, Sequence
@@ -19,15 +19,15 @@ def _routine(name: str) -> Callable[..., None]:
 
 @cache
 def _libraries() -> Any:
-    """SciPy's BLAS may be another than NumPy's, and loaded after the ranks were placed."""
+    """The loaded BLAS libraries. SciPy's may differ from NumPy's, and be loaded after the threads were limited."""
     return ThreadpoolController().select(user_api="blas")
 
 
 def gemm(itemsize: int, shape: Sequence[int], ends: Sequence[int], beta: float, threads: int) -> Callable[[], None]:
-    """The call for C = A B + beta C, in column order. It takes m, n, k, and the address and lead of A, B and C."""
+    """Prepare C = A B + beta C, column-major. `shape` is m, n, k; `ends` has addresses and leading dimensions."""
     name, real = ("sgemm", ctypes.c_float) if itemsize == 4 else ("dgemm", ctypes.c_double)
     routine, libraries, (a, b, c) = _routine(name), _libraries(), ends[::2]
-    # On a little-endian machine, these serve a BLAS of either width.
+    # On a little-endian machine, 64-bit integers serve a BLAS with either 32-bit or 64-bit indices.
     m, n, k, lda, ldb, ldc = (ctypes.byref(ctypes.c_int64(size)) for size in (*shape, *ends[1::2]))
 
     def call() -> None:

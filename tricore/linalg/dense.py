@@ -13,10 +13,9 @@ from tricore.cluster.communicator import communicator
 from tricore.errors import TricoreError
 from tricore.grid.grid import Grid
 from tricore.io import open_array, write_arrays
-from tricore.linalg.fields import processor_of, working_on
-from tricore.linalg.matrix import DistributedMatrix
+from tricore.linalg.dense_product import summa_program
+from tricore.linalg.matrix import DistributedMatrix, processor_of, working_on
 from tricore.linalg.plans import squarest
-from tricore.linalg.summa import summa_program
 from tricore.runtime import work_log
 from tricore_instrumentation.record import current
 
@@ -71,7 +70,7 @@ class DenseMatrix(DistributedMatrix):
         #: Its entries, for `set`, `edit`, `local` and your own kernels.
         self.field = self.grid.field(name)
         self.shape, self.dtype, self._comm = self.grid.shape, self.grid.dtype, comm
-        #: The last product that it was the result of, and what that was built for.
+        #: The key and the program of the last product that was written into this matrix.
         self._built: tuple[object, Any] = None, None
         if values is not None:
             self.field.set(values)
@@ -88,9 +87,6 @@ class DenseMatrix(DistributedMatrix):
         vars(twin).update(vars(self), field=self.field.copy(), _built=(None, None))
         return twin
 
-    def __deepcopy__(self, _: object) -> "DenseMatrix":
-        return self.__copy__()
-
     def gather(self, root: int | None = None) -> Any:
         """The whole matrix, on every rank; or on `root` alone, with None on the others."""
         return self.field.gather(root)
@@ -104,7 +100,11 @@ class DenseMatrix(DistributedMatrix):
 
 
 def matmul(a: DenseMatrix, b: DenseMatrix, out: DenseMatrix | None = None) -> DenseMatrix:
-    """A B, by SUMMA, in `out` or in a new matrix that is placed like A. The result's strategy and threads are used."""
+    """Return A B, computed by SUMMA, in `out` or in a new matrix: `matmul(a, b, out=c)`. It is collective.
+
+    The result's strategy and threads are used, and a new result takes those of `a`. Raises `TricoreError` if the
+    shapes do not fit, if `out` is a factor, or if the matrices differ in comm, dtype, topology or device.
+    """
     _check_alike(a, b)
     if a.shape[1] != b.shape[0]:
         raise TricoreError(
@@ -124,7 +124,7 @@ def matmul(a: DenseMatrix, b: DenseMatrix, out: DenseMatrix | None = None) -> De
         fields = a.field, b.field, out.field
         key = [(field.shape, field._storage.address, field._storage.strides) for field in fields]
         if out._built[0] != key:
-            out.grid._device.wait()  # Or work that it is still doing would be taken for set-up.
+            out.grid._device.wait()  # Finish queued GPU work, so that it is not charged to set-up.
             start = perf_counter_ns()
             out._built = key, summa_program(processor_of(out.grid), *fields)
             current().charge("setup", start)

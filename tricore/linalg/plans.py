@@ -1,4 +1,4 @@
-"""The plans of the two matrix products, as data: one rank's place and a strategy in, tasks out.
+"""The plans of the dense and the sparse product: lists of tasks, given a rank and a strategy.
 
 Between two ranks, both list their messages in the same order. The order of the arithmetic never depends on when a
 message lands, so a product has the same bits each time that it runs.
@@ -21,7 +21,7 @@ _WIDTH, _FEWEST_VALUES = 512, 1 << 18
 
 @dataclass(frozen=True)
 class MatrixTask(Task):
-    """An unpack makes what was received visible to the device. Computing that has a `peer` uses its message."""
+    """Here an unpack makes a received message visible to the device. A computation with a `peer` uses its message."""
 
     part: str = ""
     """Of a dense product: "A", "B" or "C". Of a sparse one: "local", "remote" or "merge"."""
@@ -83,7 +83,7 @@ class Summa(NamedTuple):
         return Axis(self.inner, (self.columns if part == "A" else self.rows).parts, False)
 
     def panels(self, width: int) -> list[range]:
-        """Stretches of the inner index, at most `width` long, that lie within one block of A and one of B."""
+        """Ranges of the inner index, at most `width` long, that each lie within one block of A and one of B."""
         if self.rows.parts == self.columns.parts == 1:
             return [range(self.inner)]
         cuts = {axis.start(k) for axis in map(self.inner_axis, "AB") for k in range(axis.parts + 1)}
@@ -94,15 +94,15 @@ class Summa(NamedTuple):
         return panels
 
     def audience(self, rank: int, part: str, panel: range) -> list[int]:
-        """The rank that holds a panel of A in `rank`'s row, or of B in its column; then those there that need it."""
+        """The ranks of a panel's broadcast, owner first: in `rank`'s row for A, and in its column for B."""
         row, column = divmod(rank, self.columns.parts)
         if part == "A":
-            first, step, along, has_values = rank - column, 1, self.columns, row < self.rows.length
+            first, stride, along, has_values = rank - column, 1, self.columns, row < self.rows.length
         else:
-            first, step, along, has_values = column, self.columns.parts, self.rows, column < self.columns.length
+            first, stride, along, has_values = column, self.columns.parts, self.rows, column < self.columns.length
         owner = self.inner_axis(part).owner(panel.start)
         others = [k for k in range(min(along.parts, along.length)) if k != owner]
-        return [first + step * k for k in (owner, *others)] if has_values else []
+        return [first + stride * k for k in (owner, *others)] if has_values else []
 
 
 def _tree(audience: Sequence[int], rank: int) -> tuple[int | None, list[int]]:

@@ -1,4 +1,4 @@
-"""What a matrix asks of its grid's device: native work, message buffers, and a program that runs a plan of them."""
+"""The interface between a matrix and its device: computations, message buffers, and an executor for a plan."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tricore.cluster.communicator import Communicator
 from tricore.device.layout import Memory
 from tricore.linalg.plans import MatrixTask
 from tricore.linalg.rows import Csr
@@ -33,12 +34,12 @@ def gemm_arguments(a: Window, b: Window, c: Window, itemsize: int) -> tuple[tupl
 
 
 class Buffer(NamedTuple):
-    """Room for a message: the first `size` bytes of some memory."""
+    """A message buffer: the first `size` bytes of some device memory."""
 
     memory: Memory
     size: int
     host: NDArray[np.uint8] | None
-    """Where MPI finds them, unless it takes device addresses."""
+    """The host's copy, which MPI uses; or None if MPI is CUDA-aware."""
 
 
 class Operands:
@@ -53,7 +54,7 @@ class Operands:
 
 
 def offsets_of(matrix: Csr) -> NDArray[Any]:
-    """Each entry's column less its row, in the fewest bytes. Two do within 32,767 of the diagonal."""
+    """Each entry's column minus its row, in the narrowest integer type that holds them all."""
     rows = np.arange(matrix.shape[0], dtype=matrix.indices.dtype)
     offsets: NDArray[Any] = matrix.indices - np.repeat(rows, np.diff(matrix.indptr))
     widest = max(offsets.max(initial=0), -offsets.min(initial=0))
@@ -68,17 +69,17 @@ class Product(Protocol):
     """The bytes of its tables."""
 
     def total(self) -> float:
-        """Of its last run."""
+        """The weighted sum of the results of the last run."""
 
 
 class TaskWork(NamedTuple):
     """What one task of a plan does. A pack has both work and a buffer; a message or an unpack has a buffer alone."""
 
     work: Any = None
-    """Made by the processor that runs it."""
+    """An object that only the processor that made it can run."""
     buffer: Buffer | None = None
     name: str = ""
-    """Of computing, for the recorder."""
+    """The name under which a computation is recorded."""
     cost: tuple[int, int, int] = (0, 0, 0)
     """Points, flops and bytes."""
 
@@ -113,3 +114,11 @@ class MatrixProgram:
         for name, cost in self._costs:
             region.child("compute", name).count_call(*cost)
         (self._partial if self._partial and is_partial(region) else self._whole).run()
+
+
+def message_buffers(tasks: Sequence[MatrixTask], works: Sequence[TaskWork], ranks: Communicator) -> dict[int, Any]:
+    buffers = {n: w.buffer for n, w in enumerate(works) if w.buffer and tasks[n].kind in ("send", "receive")}
+    return {
+        n: ranks.device_buffer(memory.address, size) if host is None else host[:size]
+        for n, (memory, size, host) in buffers.items()
+    }

@@ -73,7 +73,7 @@ def cg_direction(x: Any, p: Any, r: Any, weight: Any, step: Any, beta: Any) -> N
 
 
 class Recurrence:
-    """It serves a negative definite matrix as well. r and p are kept near 1 in size, so their squares stay in range."""
+    """CG for a positive or negative definite matrix. r and p are scaled to about 1, so their squares stay in range."""
 
     def __init__(self, matrix: SparseMatrix, jacobi: bool) -> None:
         self._matrix, self._name, self._limits = matrix, matrix._name, np.finfo(matrix.dtype)
@@ -106,7 +106,7 @@ class Recurrence:
         """‖D⁻¹ r‖ for the diagonal D, which no scaling of the rows changes. After `start`, it is the true one."""
         return scaled_norm(self._r, self._matrix.diagonal) / self._scale
 
-    def steps(self, x: Field) -> Iterator[tuple[float, float]]:
+    def iterate(self, x: Field) -> Iterator[tuple[float, float]]:
         """Improve x. Yields the recurrence's ‖r‖, and the share of the preconditioned residual that is left.
 
         It ends when that has fallen so far below rounding that it would soon underflow.
@@ -127,7 +127,7 @@ class Recurrence:
                 return
 
     def rehearse(self, b: Field, x: Field, iterations: int) -> None:
-        """The same sweeps and messages, for a run that leaves some of them out, and whose numbers mean nothing."""
+        """Issue the sweeps and messages of a solve without using their results, for `tricore overlap`."""
         self.start(b, None)
         for _ in range(iterations):
             self._matrix.multiply_and_dot(self._p, self._q)
@@ -136,7 +136,7 @@ class Recurrence:
         self.start(b, x)
 
     def _check_entries(self) -> tuple[float, float]:
-        """Returns the range of the diagonal."""
+        """Refuse a matrix whose entries rule out CG. Returns the lowest and highest entries of the diagonal."""
         traits, name = self._matrix._traits, self._name
         if found := traits.asymmetry:
             i, j = found.row + 1, found.column + 1

@@ -1,4 +1,4 @@
-"""Share the rows of a sparse matrix among the ranks, and split each share by who holds its columns' entries of x."""
+"""Distribute a sparse matrix's rows over the ranks, and split each rank's rows by the owners of their columns."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -44,7 +44,7 @@ def blocks(rows: Csr, cuts: Sequence[int], rank: int) -> dict[int, Csr]:
 
 
 class Remote(NamedTuple):
-    """Another rank's block, less its empty rows and columns."""
+    """The block whose columns belong to another rank, without its empty rows and columns."""
 
     matrix: Csr
     rows: NDArray[Any]

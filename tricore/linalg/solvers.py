@@ -49,7 +49,7 @@ def cg(
     iterations: int | None = None,
     preconditioner: str = "jacobi",
 ) -> Solution:
-    """Solve A x = b for a symmetric matrix that is positive or negative definite. It is collective.
+    """Solve A x = b for a symmetric, positive or negative definite matrix, and return a `Solution`. It is collective.
 
     Parameters
     ----------
@@ -71,6 +71,10 @@ def cg(
         If the matrix shows itself to be unsymmetric, indefinite or singular.
     NumericalError
         If `tol` is not reached. A given `x` then holds the last iterate.
+
+    Examples
+    --------
+    >>> cg(SparseMatrix("stiffness.mtx"), 1.0, tol=1e-10).x.gather()
     """
     tol, limit = _settings(matrix, tol, iterations, preconditioner)
     b = b if isinstance(b, Field) else matrix.vector(b, "b")
@@ -99,7 +103,7 @@ def cg(
     while done < limit and (tol is None or tol * size < residual < before / 2):
         goal = -1.0 if tol is None else min(tol * size, residual / 4 if done else inf)
         before = residual if done else inf
-        for estimate, _ in islice(recurrence.steps(x), limit - done):
+        for estimate, _ in islice(recurrence.iterate(x), limit - done):
             done += 1
             if estimate <= goal:
                 break
@@ -117,7 +121,7 @@ def cg(
 
 
 def _has_uneven_rows(matrix: SparseMatrix) -> bool:
-    """If not, scaling the rows cannot raise the relative residual by more than the slack."""
+    """Whether the diagonal varies so much that scaling the rows could raise the residual by more than the slack."""
     least, most = sorted(map(abs, matrix._traits.diagonal))
     return most > _SCALED_SLACK * least
 
@@ -144,7 +148,7 @@ def _converge_scaled(
         if done + more == limit or not 1 < excess < before / 2:
             break
         before = excess
-        for estimate, _ in islice(recurrence.steps(x), limit - done - more):
+        for estimate, _ in islice(recurrence.iterate(x), limit - done - more):
             more += 1
             if estimate <= tol * size / 2 and recurrence.scaled_residual() <= tol * scaled_size / 2:
                 break
@@ -190,15 +194,15 @@ def _noise(rows: Any) -> Any:
 
 
 def check_definite(matrix: SparseMatrix) -> bool:
-    """Raise the error that says so if a matrix is unsymmetric, indefinite or singular. It costs about one solve.
+    """Raise `TricoreError` if a matrix is unsymmetric, indefinite or singular. It costs about one solve.
 
-    `cg` sees only the eigenvectors that b has a part of. A random b has them all, and CG cannot shrink its part
-    along one whose eigenvalue is zero, or of the wrong sign, without meeting that. Returns True if the matrix is
-    definite, and False if it is too ill-conditioned for that to be settled in the iterations that `cg` allows.
+    `cg` sees only the eigenvectors that b has a component along. So this solves for a pseudo-random b, which has them
+    all. Returns True if the matrix is definite, and False if it is too ill-conditioned for that to be settled in the
+    iterations that `cg` allows.
     """
     _settings(matrix, None, None, "jacobi")
     recurrence, b = Recurrence(matrix, jacobi=True), matrix.vector(_noise, "noise")
     cg_weigh(b, matrix.diagonal)
     recurrence.start(b, None)
-    steps = islice(recurrence.steps(matrix.grid.field("x")), _most_iterations(matrix))
-    return any(left < _MISS / sqrt(matrix.shape[0]) for _, left in steps)
+    iterates = islice(recurrence.iterate(matrix.grid.field("x")), _most_iterations(matrix))
+    return any(left < _MISS / sqrt(matrix.shape[0]) for _, left in iterates)

@@ -20,17 +20,16 @@ from tricore.grid.grid import Grid, _real_type
 from tricore.grid.kernel import kernel
 from tricore.io import read_matrix_market
 from tricore.linalg import rows
-from tricore.linalg.fields import working_on
-from tricore.linalg.matrix import DistributedMatrix
-from tricore.linalg.product import SparseProduct
+from tricore.linalg.matrix import DistributedMatrix, working_on
 from tricore.linalg.rows import Csr
+from tricore.linalg.sparse_product import SparseProduct
 from tricore.linalg.traits import traits
 from tricore.schedule.decomposition import Axis
 from tricore_instrumentation.record import current
 
 #: The least that a row and an entry take of the host's memory while a matrix is built.
 _BYTES_A_ROW, _BYTES_AN_ENTRY = 64, 24
-#: A function's entries are estimated from this many stretches of so many rows.
+#: For a matrix given as a function, the entries are estimated from this many samples, each of this many rows.
 _SAMPLES = 8
 
 
@@ -76,18 +75,18 @@ class SparseMatrix(DistributedMatrix):
         termination.watch()  # A file is read before there is a grid.
         ranks, self.dtype = communicator(comm), _real_type(dtype)
         self._name = str(source) if isinstance(source, str | os.PathLike) else "The matrix"
-        self._room = MemoryBudget(ranks)
-        mine, cuts = rows.balanced(self._agreed(lambda: self._take(source, size, ranks), ranks), ranks)
+        self._budget = MemoryBudget(ranks)
+        local, cuts = rows.balanced(self._collectively(lambda: self._take(source, size, ranks), ranks), ranks)
         start = perf_counter_ns()
-        self.shape, self.entries = (cuts[-1],) * 2, int(*ranks.reduce(["add"], [mine.nnz]))
+        self.shape, self.entries = (cuts[-1],) * 2, int(*ranks.reduce(["add"], [local.nnz]))
         #: The grid of its vectors, which says where it runs. Its `block` is this rank's rows.
         self.grid = Grid(cuts[-1], 1, 0, False, dtype, comm, None, device, threads, strategy, _cuts=cuts)
-        blocks = rows.blocks(mine, cuts, ranks.rank)
-        del mine
+        blocks = rows.blocks(local, cuts, ranks.rank)
+        del local
         self._traits = traits(blocks, cuts, ranks)
         self.diagonal = self.grid.field("diagonal")
-        own, first = blocks[ranks.rank].diagonal(), cuts[ranks.rank]
-        self.diagonal.set(lambda row: own[row.astype(np.int64) - first])
+        diagonal, first = blocks[ranks.rank].diagonal(), cuts[ranks.rank]
+        self.diagonal.set(lambda row: diagonal[row.astype(np.int64) - first])
         self._product = SparseProduct(self.grid, blocks)
         current().charge("setup", start)
 
@@ -98,10 +97,6 @@ class SparseMatrix(DistributedMatrix):
         self._refuse("become a NumPy array")
 
     def __copy__(self) -> "SparseMatrix":
-        """It never changes."""
-        return self
-
-    def __deepcopy__(self, _: object) -> "SparseMatrix":
         return self
 
     def vector(self, value: Any = 0, name: str = "vector") -> Field:
@@ -141,8 +136,8 @@ class SparseMatrix(DistributedMatrix):
             return self._product.run(x, out, dot)
 
     @staticmethod
-    def _agreed(take: Callable[[], Csr | None], ranks: Communicator) -> Csr:
-        """Any rank's error is raised on all. A rank that has taken no rows learns their length from the first."""
+    def _collectively(take: Callable[[], Csr | None], ranks: Communicator) -> Csr:
+        """Call `take`, and raise any rank's error on all. A rank that took nothing gets a matrix with no rows."""
         try:
             taken, trouble = take(), None
         except TricoreError as error:
@@ -159,18 +154,20 @@ class SparseMatrix(DistributedMatrix):
         if callable(source):
             if not isinstance(size, Integral) or size < 1:
                 raise TricoreError(f"size is {size!r}, but a function of rows needs their number, at least 1.")
-            own = self._share(size, 0, ranks)
-            if len(own) > 1000 * _SAMPLES**2:  # Refuse what could never fit, before the system kills the job for it.
-                starts = own[: -_SAMPLES : len(own) // _SAMPLES + 1]
+            local_rows = self._share(size, 0, ranks)
+            if (
+                len(local_rows) > 1000 * _SAMPLES**2
+            ):  # Refuse what could never fit, before the system kills the job for it.
+                starts = local_rows[: -_SAMPLES : len(local_rows) // _SAMPLES + 1]
                 sampled = sum(self._real(source(start, start + _SAMPLES)).nnz for start in starts)
                 self._share(size, int(size) * sampled // _SAMPLES**2, ranks)
-            part = self._real(source(own.start, own.stop) if own else sparse.csr_array((0, size)))
-            if part.shape != (len(own), size):
+            part = self._real(source(local_rows.start, local_rows.stop) if local_rows else sparse.csr_array((0, size)))
+            if part.shape != (len(local_rows), size):
                 raise TricoreError(
-                    f"The function gave the shape {part.shape} for rows {own.start} up to {own.stop}, "
-                    f"but must give {(len(own), size)}."
+                    f"The function gave the shape {part.shape} for rows {local_rows.start} up to {local_rows.stop}, "
+                    f"but must give {(len(local_rows), size)}."
                 )
-            return self._clean(part, own.start)
+            return self._clean(part, local_rows.start)
         is_file = isinstance(source, str | os.PathLike)
         if is_file and ranks.rank:
             return None
@@ -180,16 +177,16 @@ class SparseMatrix(DistributedMatrix):
             raise TricoreError(f"{self._name} is {count:,} × {columns:,}, but must be square, and not empty.")
         if size not in (None, count):
             raise TricoreError(f"{self._name} has {count:,} rows, but size is {size!r}. Leave out size.")
-        own = self._share(count, whole.nnz, ranks, is_file)
+        local_rows = self._share(count, whole.nnz, ranks, is_file)
         if is_file or ranks.size == 1:
             return self._clean(whole, 0)
-        return self._clean(whole.tocsr()[own.start : own.stop], own.start)
+        return self._clean(whole.tocsr()[local_rows.start : local_rows.stop], local_rows.start)
 
     def _share(self, size: int, entries: int, ranks: Communicator, is_whole: bool = False) -> range:
-        """This rank's part of an even split of the rows, if they can fit. It may hold the whole matrix first."""
+        """This rank's rows in an even split, after a check of memory. With `is_whole`, it holds all rows at first."""
         needed = (int(size) * _BYTES_A_ROW + entries * _BYTES_AN_ENTRY) / ranks.size
-        each, own = (0, needed * ranks.size) if is_whole else (needed, 0)
-        self._room.check(f"{self._name} has {size:,} rows, which", each, own, "Use a smaller matrix or more nodes.")
+        each, extra = (0, needed * ranks.size) if is_whole else (needed, 0)
+        self._budget.check(f"{self._name} has {size:,} rows, which", each, extra, "Use a smaller matrix or more nodes.")
         even = Axis(int(size), ranks.size, False)
         return range(even.start(ranks.rank), even.start(ranks.rank + 1))
 
@@ -203,7 +200,7 @@ class SparseMatrix(DistributedMatrix):
         return matrix if sparse.issparse(matrix) else sparse.csr_array(matrix.astype(np.float64))
 
     def _clean(self, part: Any, first: int) -> Csr:
-        """Sorted, with duplicates summed. The user's own matrix is left as it is."""
+        """Convert to sorted CSR with duplicates summed and finite entries, without changing the user's matrix."""
         with np.errstate(over="ignore"):
             clean = sparse.csr_array(part.astype(self.dtype, copy=False))
         if not clean.has_canonical_format:

@@ -1,1 +1,1 @@
-"""Plan a recorded run's work again, on paper, for any number of ranks and any size."""
+"""Plan a recorded run's work again, without running it, for another size or number of ranks."""

@@ -1,4 +1,4 @@
-"""Read a record's fact "work", which `tricore.runtime.work_log` writes, and plan it all."""
+"""Read the "work" that `tricore.runtime.work_log` puts in a record, and plan it for `tricore predict`."""
 
 import json
 from collections import Counter, defaultdict
@@ -25,7 +25,7 @@ def _topology(item: Item) -> Vector:
 
 
 class WorkPlanner:
-    """Every grid grows along each axis as the largest does, and is cut as it is. The calls stay the same."""
+    """Scales a recorded run. Every grid grows, and is decomposed, like the largest one. The calls stay the same."""
 
     def __init__(self, work: Mapping[str, Any], runs: list[Item], on_cpu: bool) -> None:
         self._actions, self._on_cpu = work["actions"], on_cpu
@@ -36,7 +36,7 @@ class WorkPlanner:
         for run in runs:
             item = work["items"][run["item"]]
             self._memory[_shape(item)] |= item["memory"] | ({"matrix": item["bytes"]} if "bytes" in item else {})
-            self._items[key := json.dumps(item | {"memory": None})] = item  # Other tiles make no other plan.
+            self._items[key := json.dumps(item | {"memory": None})] = item  # Equal items share one plan.
             self._times[key, tuple(run["fresh"])] += run["times"]
         self._largest = max(self._items.values(), key=lambda item: (prod(_shape(item)), item["kind"] == "dense"))
         x, y, _ = shape = _shape(self._largest)
@@ -56,10 +56,10 @@ class WorkPlanner:
             middle = first.rank_at(tuple(min(axis.parts, axis.length) // 2 for axis in axes))
             before = prod(-(-length // parts) for length, parts, _ in item["axes"])
             working_set = sum(self._memory[_shape(item)].values()) * first.block.size / before
-            for own, rank in zip(plans, (0, middle), strict=False):
+            for rank_plans, rank in zip(plans, (0, middle), strict=False):
                 tasks = tuple(self._tasks(item, fresh, Decomposition(axes, rank), strategy, inner))
                 reduces = item.get("reduces") or any(self._actions[n]["reduces"] for n, _ in item.get("calls", []))
-                own.append(Plan(times, tasks, working_set, int(reduces)))
+                rank_plans.append(Plan(times, tasks, working_set, int(reduces)))
         return Workload(tuple(map(tuple, plans)), dict(amounts))
 
     def _axes(self, item: Item, ranks: int, growth: list[float]) -> tuple[Axis, ...]:
@@ -95,7 +95,7 @@ class WorkPlanner:
 
 
 def planner_of(facts: Mapping[str, Any], region: str | None) -> WorkPlanner | None:
-    """For the work that was issued in a region, from the first rank's facts. None if there is none."""
+    """The planner for the work that was issued in a region, given rank 0's facts; or None if there was none."""
     if not (work := facts.get("work")):
         return None
     if work["version"] > VERSION:

@@ -42,20 +42,22 @@ def _needed(offsets: Sequence[int], axis: Axis, rank: int) -> Counter[int]:
 def sparse_tasks(
     offsets: Sequence[int], rows: int, itemsize: int, place: Decomposition, strategy: str
 ) -> Iterator[Task]:
-    """`offsets` were seen with so many `rows`. Each stays the same power of them, as a 3-D mesh's n and n² do."""
+    """`offsets` were recorded with `rows` rows. Each stays the same power of that, as a 3-D mesh's n and n² do."""
     axis = place.axes[2]
     power = log(axis.length) / log(rows) if rows > 1 else 1
     offsets = [round(offset**power) for offset in offsets]
-    needed, own = _needed(offsets, axis, place.rank), place.block.size
+    needed, local_rows = _needed(offsets, axis, place.rank), place.block.size
     # The share of the entries whose columns are another rank's.
-    remote = sum(min(1, offset / max(1, own)) for offset in offsets) / len(offsets) if needed else 0
+    remote = sum(min(1, offset / max(1, local_rows)) for offset in offsets) / len(offsets) if needed else 0
     planned = sparse_plan(strategy, sorted(needed), sorted(needed))
     packs = {task.peer: number for number, task in enumerate(planned) if task.kind == "pack"}
     for task in planned:
         size = needed[task.peer] * itemsize
         if task.kind == "compute":
             share = {"local": 1 - remote, "remote": remote * needed[task.peer] / max(1, needed.total()), "merge": 0}
-            yield Task("compute", task.after, (Work(SPARSE, own * share[task.part]),), background=task.background)
+            yield Task(
+                "compute", task.after, (Work(SPARSE, local_rows * share[task.part]),), background=task.background
+            )
         elif task.kind == "receive":
             yield Task("receive", (*task.after, packs[task.peer]), bytes=size)
         else:

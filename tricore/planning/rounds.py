@@ -19,7 +19,7 @@ _LINE = 64
 
 
 def _moved(index: int, old: int, new: int) -> int:
-    """Rims and absorbing layers keep their thickness, and what lies between them is stretched."""
+    """Map an index onto a resized axis. Boundary layers keep their thickness, and the interior is stretched."""
     layer = min(old, new) // 4
     if index <= layer or old - index <= layer:
         return index if index <= layer else new - (old - index)
@@ -28,12 +28,12 @@ def _moved(index: int, old: int, new: int) -> int:
 
 def box_of(action: Item, item: Item, axes: Sequence[Axis]) -> Box:
     lengths = [(old[0], new.length) for old, new in zip(item["axes"], axes, strict=True)]
-    lo, hi = (tuple(_moved(i, *own) for i, own in zip(end, lengths, strict=True)) for end in action["box"])
+    lo, hi = (tuple(_moved(i, *pair) for i, pair in zip(end, lengths, strict=True)) for end in action["box"])
     return Box(lo, tuple(max(a + 1, b) for a, b in zip(lo, hi, strict=True)))
 
 
 def amount(action: Item, whole: Box, part: Box) -> float:
-    """Sources and receivers are as many at any size, and are taken to be spread evenly over their box."""
+    """A part's work, in points. For sources and receivers it is a share, as if they were spread evenly."""
     return part.size / whole.size if action["is_of_points"] else part.size
 
 
@@ -71,7 +71,7 @@ def tasks(
             number = item["calls"][call][0]
             amounts[number] += amount(actions[number], round.calls[call].box, box)
             calls[number].add(call)
-        return tuple(Work(actions[n]["name"], own, len(calls[n]) if on_cpu else 1) for n, own in amounts.items())
+        return tuple(Work(actions[n]["name"], size, len(calls[n]) if on_cpu else 1) for n, size in amounts.items())
 
     for task in planned:
         size = task.size * item["itemsize"]

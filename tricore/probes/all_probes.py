@@ -1,10 +1,10 @@
-"""All the probes together, by way of the cache."""
+"""Run all the probes of `tricore probe`, or load their results from the disk cache."""
 
 import json
 import os
 import socket
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from tricore import settings
@@ -23,16 +23,14 @@ from tricore_instrumentation.record.facts import of_process
 
 
 def _card() -> adapter.Gpu | None:
-    if settings.device() == "cuda":
-        return adapter.connect(launcher.rank_on_node() or 0)
-    with suppress(TricoreError):
-        if settings.device() == "auto" and adapter.is_installed():
+    if settings.device() == "cuda" or (settings.device() == "auto" and adapter.is_installed()):
+        with suppress(TricoreError) if settings.device() == "auto" else nullcontext():
             return adapter.connect(launcher.rank_on_node() or 0)
     return None
 
 
 def probe(refresh: bool) -> tuple[dict[str, Any], bool]:
-    """Collective over the whole job, and whole on rank 0. Also says whether it came from the cache.
+    """Returns the results, which only rank 0 has in full, and whether they were cached. All ranks must call it.
 
     Rank 0 measures its node with all the cores that it may use, while the others sleep.
     """
@@ -55,6 +53,6 @@ def probe(refresh: bool) -> tuple[dict[str, Any], bool]:
             found["gpu"] = gpu.probe(card)
     job.meet()
     found["network"] = network.probe(world, job.meet) if job.size > 1 else None
-    for own in (key, socket.gethostname()) if job.rank == 0 else ():
-        cache.save(FOLDER, own, json.dumps(found).encode())
+    for name in (key, socket.gethostname()) if job.rank == 0 else ():
+        cache.save(FOLDER, name, json.dumps(found).encode())
     return found, False

@@ -1,4 +1,4 @@
-"""A node's memory and arithmetic."""
+"""Measure a node's memory bandwidth, memory latency and peak arithmetic."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -35,13 +35,13 @@ def blas_gflops(itemsize: int, threads: int) -> float:
 
 
 def sizes(threads: int) -> list[int]:
-    """Bytes for each thread: from within the first cache to well beyond the last."""
+    """The working sets to measure, in bytes for each thread: from within L1 to well beyond the last-level cache."""
     largest = min(max(8 * cache_sizes()[1], (256 << 20) // threads), total_memory() // (8 * threads))
     return [size for size in (12 << 10 << 2 * k for k in range(12)) if size < 4 * largest]
 
 
 def triad_gb_per_second(size: int, stride: int, threads: int) -> float:
-    """Of the bytes that are used: 24 for each value of a = b + c·c, whose three arrays are `size` bytes together."""
+    """The rate of a = b + c·c on arrays of `size` bytes in all, counting 24 bytes for each value that is computed."""
     run, length = loops.loop("triad" if stride == 1 else "strided_triad"), size // 3
 
     def prepare() -> Work:
@@ -95,7 +95,7 @@ def _flops(threads: int) -> Rows:
 
 
 def probe(threads: int) -> dict[str, Any]:
-    """The figures that roofs and predictions rest on are measured twice, some seconds apart."""
+    """Measure the node. Figures that rooflines and predictions depend on are measured twice, some seconds apart."""
     flops, bandwidth = _flops(threads), _bandwidth(threads, STRIDES)
     found = {"random_access": _random_access(threads)}
     again = iter(best_rows([[row for row in bandwidth if row["stride"] == 1], _bandwidth(threads, [1])]))

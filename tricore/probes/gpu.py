@@ -1,12 +1,12 @@
-"""A card's arithmetic, memory and copies."""
+"""Measure a GPU's peak arithmetic, its memory bandwidth, and copies to and from the host."""
 
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
-from tricore.compiler.cuda import nvrtc
 from tricore.compiler.cuda.expressions import prelude
 from tricore.cuda.adapter import Gpu, launch_of
+from tricore.cuda.kernels import loaded
 from tricore.cuda.streams import MAIN, streams_of
 from tricore.probes.timing import rate
 
@@ -21,7 +21,7 @@ def source(itemsize: int) -> str:
 
 
 def _rate(gpu: Gpu, issue: Callable[[int, int], object], meet: Callable[[], None] = lambda: None) -> float:
-    """`issue` gets a number of repeats and a stream."""
+    """The repeats a second of `issue(repeats, stream)`."""
     streams = streams_of(gpu)
 
     def work(repeats: int) -> None:
@@ -32,8 +32,8 @@ def _rate(gpu: Gpu, issue: Callable[[int, int], object], meet: Callable[[], None
 
 
 def peak_gflops(gpu: Gpu, itemsize: int, meet: Callable[[], None] = lambda: None) -> float:
-    """Of its ordinary cores. Tensor cores can take a product of matrices beyond it."""
-    function = gpu.load(nvrtc.cubin(source(itemsize), gpu.architecture).code, "multiply_adds")
+    """The peak of the ordinary cores. A matrix product on tensor cores can exceed it."""
+    function = loaded(gpu, source(itemsize), "multiply_adds")
     results = gpu.zeros(_BLOCKS * _THREADS * itemsize, streams_of(gpu)[MAIN])
 
     def issue(repeats: int, stream: int) -> None:

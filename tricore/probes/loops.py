@@ -36,9 +36,9 @@ def _multiply_adds(module: ir.Module, itemsize: int) -> None:
 def _triad(module: ir.Module, name: str, lanes: int) -> None:
     """(repeats, three arrays' addresses, their bytes, bytes from one value or vector to the next): a = b + c·c."""
     code = FunctionBuilder(module, name, 4)
-    (repeats, arrays, size, step), builder = code.arguments, code.builder
+    (repeats, arrays, size, stride), builder = code.arguments, code.builder
     kind, (a, b, c) = ir.VectorType(DOUBLE, lanes) if lanes > 1 else DOUBLE, arrays.vector(0)
-    jump = step if lanes == 1 else Word(code, WORD(8 * lanes))
+    jump = stride if lanes == 1 else Word(code, WORD(8 * lanes))
     with code.loop(0, repeats), code.loop(0, size, jump * UNROLL) as start:
         for place in (start + jump * k for k in range(UNROLL)):
             factor = (c + place).load(kind, 8)
@@ -82,5 +82,5 @@ def _library() -> Library:
 
 
 def loop(name: str) -> Callable[[int, int, int, int], None]:
-    """It runs without Python's lock."""
+    """One of the loops, as a function that releases the GIL."""
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(_library().address(name))

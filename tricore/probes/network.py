@@ -1,4 +1,4 @@
-"""Messages, as a Python program gets them."""
+"""Measure MPI's messages and collectives, including the overhead of mpi4py."""
 
 from collections.abc import Callable
 from time import perf_counter
@@ -27,7 +27,7 @@ def _seconds(comm: Any, action: Callable[[], object]) -> float:
 
 
 def _after_rest(comm: Any, action: Callable[[], object]) -> float:
-    """Rank 0's best time for an action that follows a pause. A link whose rate is policed then lets a burst pass."""
+    """Rank 0's best time for an action after a pause, when a rate-limited link lets a burst through."""
     times = []
     for _ in range(_TRIES):
         end = perf_counter() + _SECONDS
@@ -54,7 +54,7 @@ def _between(pair: Any, size: int) -> dict[str, float]:
 def _ping_pong(world: Any, other: int, meet: Callable[[], None]) -> list[dict[str, float]]:
     pair = world.Split(0 if world.rank in (0, other) else mpi().UNDEFINED)
     found = [_between(pair, size) for size in _SIZES] if pair else []
-    if pair:  # The first sizes may have met two ranks that had just woken on one core.
+    if pair:  # Repeat the first sizes, during which both ranks may have just woken on the same core.
         found[:_AGAIN] = best_rows([found[:_AGAIN], [_between(pair, size) for size in _SIZES[:_AGAIN]]])
     pair.free()
     meet()
@@ -73,7 +73,7 @@ def _collectives(world: Any, size: int) -> dict[str, float]:
 
 
 def nodes(world: Any) -> list[int]:
-    """For each rank, the lowest that shares memory with it."""
+    """For each rank, the lowest rank on its node."""
     node = world.Split_type(mpi().COMM_TYPE_SHARED)
     leaders: list[int] = world.allgather(node.allreduce(world.rank, mpi().MIN))
     node.Free()
@@ -81,7 +81,7 @@ def nodes(world: Any) -> list[int]:
 
 
 def probe(world: Any, meet: Callable[[], None]) -> dict[str, Any]:
-    """Collective, and whole on rank 0. Ranks that are not playing sleep in `meet`."""
+    """Measure the network. It is collective, and only rank 0 has all results. Idle ranks sleep in `meet`."""
     leaders, found = nodes(world), {}
     for name, is_near in (("within_node", True), ("between_nodes", False)):
         others = [rank for rank in range(1, world.size) if (leaders[rank] == 0) == is_near]

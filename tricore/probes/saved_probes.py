@@ -1,4 +1,4 @@
-"""Probes that were made earlier."""
+"""Load a probe's results, from the disk cache or from a file."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ _KEYS = {"version", "layout", "machine", "bandwidth", "random_access", "flops", 
 
 
 def of_host(name: str) -> dict[str, Any] | None:
-    """The latest in the cache."""
+    """The latest cached results for a host, or None."""
     stored = cache.load(FOLDER, name)
     return json.loads(stored) if stored else None
 

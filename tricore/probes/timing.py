@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any
 
 Work = Callable[[int], object]
-"""Does something a number of times."""
+"""A function that repeats the measured work a given number of times."""
 _SECONDS, TRIES = 0.02, 4
 Rows = list[dict[str, Any]]
 
@@ -53,5 +53,7 @@ def rate(prepare: Callable[[], Work], threads: int = 1, meet: Callable[[], None]
 
     with ThreadPoolExecutor(threads) as pool:
         spans = list(pool.map(tries, range(threads)) if threads > 1 else map(tries, [0]))
-    shortest = min(max(end for _, end in own) - min(start for start, _ in own) for own in zip(*spans, strict=True))
+    shortest = min(
+        max(end for _, end in attempt) - min(start for start, _ in attempt) for attempt in zip(*spans, strict=True)
+    )
     return float(threads * max(counts) / shortest)

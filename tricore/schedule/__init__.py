@@ -1,1 +1,1 @@
-"""Calls in, a plan of tasks out. Pure: plans can be made and checked with no MPI and no device."""
+"""Turn calls into a plan of tasks. Plans are plain data, so they can be made and checked with no MPI or device."""

@@ -36,7 +36,7 @@ class Action:
 
     @cached_property
     def checksum(self) -> int:
-        """Of all in it that ranks must have alike."""
+        """A checksum of everything in the action that must be equal on all ranks."""
         return crc32(repr((self.name, self.footprint.box, self.reach, self.fields, self._operations)).encode())
 
     @property
@@ -45,7 +45,7 @@ class Action:
 
     @property
     def weight(self) -> int:
-        """About how many times a small stencil's work it does at a point."""
+        """The work at one point, as a multiple of a small stencil's."""
         points, flops, _ = self.cost
         return max(1, flops // max(1, points) // _FLOPS_OF_A_SMALL_STENCIL)
 
@@ -55,7 +55,7 @@ class Action:
 
     @cached_property
     def read_afar(self) -> frozenset[int]:
-        """The slots that it reads at an offset."""
+        """The slots of the fields that are read at an offset."""
         return frozenset(array.slot for array, reach in self.footprint.reaches.items() if any(reach))
 
 
@@ -70,7 +70,7 @@ class KernelAction(Action):
     divisions_removed: int
     grid: tuple[int, ...]
     labels: tuple[tuple[str, str], ...]
-    """Each field's name in the first call, and its parameter's. These three are for the compiler's report."""
+    """Each field's name and its parameter's. This, `grid` and `divisions_removed` serve the compiler's report."""
 
     @cached_property
     def reductions(self) -> tuple[str, ...]:
@@ -89,7 +89,7 @@ class KernelAction(Action):
 
 @dataclass(frozen=True, eq=False)
 class FunctionAction(Action):
-    """The user's own function. It takes the fields as arrays."""
+    """A `tc.external` function, which takes the fields as arrays."""
 
     function: Callable[..., object]
     slots: tuple[int | None, ...]
@@ -108,7 +108,7 @@ class FunctionAction(Action):
 
 @dataclass(frozen=True)
 class PointTaps:
-    """Boxes of taps around off-grid points, a row for each, in point order and global indices."""
+    """The stamps of off-grid points, a row for each. A stamp is the box of grid points, or taps, that a point uses."""
 
     points: NDArray[np.int64]
     """Where in the call's values each stamp's value lies."""

@@ -21,9 +21,9 @@ class Axis:
     parts: int
     periodic: bool
     cuts: tuple[int, ...] = ()
-    """For parts of other lengths: where each starts, and where the last ends."""
+    """For an uneven split: where each part starts, and then where the last one ends."""
     finer: "Axis | None" = None
-    """The one that it was coarsened from. Its parts follow from that one's, and are never listed."""
+    """The axis that this one was coarsened from, which then determines the parts."""
 
     @property
     def intervals(self) -> int:
@@ -31,7 +31,7 @@ class Axis:
 
     @property
     def longest(self) -> int:
-        """No part is longer. On a coarser axis, all may be a little shorter."""
+        """An upper bound on the parts' lengths. It is exact except on a coarsened axis."""
         if self.finer:
             return min(self.length, (self.finer.longest + 1) // 2 + (self.finer.intervals % 2 > self.periodic))
         return max(hi - lo for lo, hi in pairwise(self.cuts)) if self.cuts else self.start(1)
@@ -61,12 +61,12 @@ class Axis:
         return Axis(self.coarser_cut(self.length), self.parts, self.periodic, finer=self)
 
     def listens(self, part: int) -> bool:
-        """Whether a part gets halos. An empty one does if a finer grid's points are interpolated from it."""
+        """Whether a part receives halos. An empty part does if its finer grid has points to interpolate."""
         axis = self.finer or self
         return axis.start(part) < axis.start(part + 1)
 
     def listeners_near(self, part: int, depth: int) -> set[int]:
-        """Some parts, among them the empty ones that listen within `depth` of this one. Each has one finer point."""
+        """A set of parts that includes every empty one that receives halos from within `depth` of this part."""
         if not self.finer:
             return set()
         lo, hi, length = self.start(part), self.start(part + 1), self.finer.length
@@ -74,7 +74,7 @@ class Axis:
         return {self.finer.owner((2 * (start % self.length) - 1) % length) for start in starts}
 
     def coarser_cut(self, cut: int) -> int:
-        """The number of the coarser axis's points that go with this one's first `cut`."""
+        """How many points of the coarser axis belong with this axis's first `cut` points."""
         return -(-self.intervals // 2) + (not self.periodic) if cut == self.length else -(-cut // 2)
 
 

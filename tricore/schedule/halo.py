@@ -36,7 +36,7 @@ def union(extents: Iterable[Vector]) -> Halo:
 
 
 def halo_for(offsets: Iterable[Vector], field: FieldType, axes: tuple[Axis, ...]) -> Halo:
-    """The halo that reads at some offsets need filled. What is zero for ever on all ranks is left out."""
+    """The halo that must be filled for reads at some offsets. Parts that are always zero are left out."""
     filled = [axis.parts > 1 or axis.periodic or field.edge for axis in axes]
     choices = ([{0, o} if f else {0} for o, f in zip(offset, filled, strict=True)] for offset in offsets)
     return union({extent for choice in choices for extent in product(*choice)} - {ZERO})
@@ -88,7 +88,7 @@ def _runs(axis: Axis, part: int, depth: int, edge: bool) -> Iterator[_Run]:
 def _pieces(
     decomposition: Decomposition, field: FieldType, extent: Vector, outgoing: bool
 ) -> list[tuple[int, Box, Vector, Vector]]:
-    """Any array's pieces, after the rank at their other end. Between two ranks, both list them in the same order."""
+    """The pieces of one extent, each with its peer's rank. The sender and the receiver list them in the same order."""
     per_axis = []
     position = decomposition.position(decomposition.rank)
     for axis, part, depth, varies in zip(decomposition.axes, position, extent, field.axes, strict=True):
@@ -111,7 +111,7 @@ def _pieces(
 def messages(
     decomposition: Decomposition, halos: dict[Array, Halo], fields: tuple[FieldType, ...], outgoing: bool
 ) -> dict[int, tuple[Piece, ...]]:
-    """The one message for, or from, each other rank; and under this rank's own number, its local copies."""
+    """The pieces to send to, or receive from, each rank. This rank's own entry holds its local copies."""
     found: dict[int, list[Piece]] = {}
     for array in sorted(halos):
         for extent in sorted(halos[array]):

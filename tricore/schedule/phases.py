@@ -13,14 +13,14 @@ _NONE: Halo = frozenset()
 
 @dataclass
 class Phase:
-    """An exchange, which may be empty, and the calls that can then run with no word from another rank."""
+    """A halo exchange, which may be empty, and the calls that can then run with no further communication."""
 
     exchange: dict[Array, Halo]
     calls: list[int] = field(default_factory=list)
 
 
 def distances(earlier: Footprint, later: Footprint) -> Iterator[Vector]:
-    """For each way in which two calls must keep their order, how far apart the points involved may be."""
+    """For each dependence between two calls, the distance over which it acts."""
     yield from (reach for array, reach in later.reaches.items() if array in earlier.writes)
     yield from (reach for array, reach in earlier.reaches.items() if array in later.writes)
     if earlier.writes & later.writes:
@@ -28,7 +28,7 @@ def distances(earlier: Footprint, later: Footprint) -> Iterator[Vector]:
 
 
 def _stale(calls: Sequence[Footprint], fresh: dict[Array, Halo]) -> dict[Array, Halo]:
-    """What the calls need of the arrays as they are now, and do not have."""
+    """The halos that the calls need of the arrays' present values, and that are not up to date."""
     needed: dict[Array, Halo] = {}
     written: set[Array] = set()
     for call in calls:
@@ -41,7 +41,7 @@ def _stale(calls: Sequence[Footprint], fresh: dict[Array, Halo]) -> dict[Array, 
 def exchanges(round: Round, look_ahead: bool) -> tuple[dict[int, dict[Array, Halo]], dict[Array, Halo]]:
     """The exchanges, by the call that each comes before, and the halos that are fresh at the end.
 
-    An exchange waits for the first call that needs it, and then takes along all that later calls will need.
+    An exchange is delayed until a call needs it, and then also carries every halo that later calls will need.
     """
     fresh = dict(round.fresh)
     found = {}

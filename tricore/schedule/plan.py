@@ -1,4 +1,4 @@
-"""A plan is data: what goes into a round, and the tasks that come out."""
+"""The planner's input, a `Round` of calls, and its output, a `Plan` of tasks."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Footprint:
     halos: Mapping[Array, Halo]
     writes: frozenset[Array]
     offsets: Mapping[Array, Collection[Vector]] = field(default_factory=dict)
-    """Where a kernel reads, from which follow its halos on any other decomposition."""
+    """The offsets that a kernel reads, from which its halos on another decomposition can be derived."""
 
     def on(self, slots: tuple[int, ...]) -> "Footprint":
         """The same footprint with its own slots replaced by those of a round."""
@@ -70,9 +70,9 @@ class Task:
     cause: int = 0
     """The call that a part of an exchange is charged to."""
     background: bool = False
-    """Whether no message waits for it at once, so that it gives way to any other task that becomes ready."""
+    """Whether no message is waiting for this task, so that it gives way to any other that becomes ready."""
     in_place: bool = False
-    """Whether it is a message whose buffer is its field."""
+    """Whether the message is sent from, or received into, the field's own memory."""
 
     @property
     def is_outgoing(self) -> bool:
@@ -87,7 +87,7 @@ class Task:
 @dataclass(frozen=True)
 class Plan:
     tasks: tuple[Task, ...]
-    """In an order in which they could run, which is also their priority."""
+    """The tasks in a valid order of execution, which is also their order of priority."""
     fresh: Mapping[Array, Halo]
     """The halos that are up to date at the end."""
     is_whole: bool = True

@@ -48,24 +48,24 @@ def weights(target: Axis, source: Axis, points: NDArray[np.int64]) -> NDArray[np
     if pace == 1:
         return np.ones((1, len(points)))
     # Positions are whole numbers, in a unit that divides the half intervals of both axes.
-    own, other = source.intervals, target.intervals
-    here = 2 * own * points
-    there = 2 * other * (points * pace.numerator // pace.denominator + offset + np.arange(count)[:, np.newaxis])
+    half_target, half_source = source.intervals, target.intervals
+    here = 2 * half_target * points
+    there = 2 * half_source * (points * pace.numerator // pace.denominator + offset + np.arange(count)[:, np.newaxis])
     if pace < 1:
-        shares = 2 * other - np.abs(there - here)
+        shares = 2 * half_source - np.abs(there - here)
     else:
-        rim = (-np.inf, np.inf) if target.periodic else (0, 2 * own * other)
-        lo, hi = np.clip(here - own, *rim), np.clip(here + own, *rim)
-        shares = np.maximum(0, np.minimum(hi, there + other) - np.maximum(lo, there - other))
+        rim = (-np.inf, np.inf) if target.periodic else (0, 2 * half_target * half_source)
+        lo, hi = np.clip(here - half_target, *rim), np.clip(here + half_target, *rim)
+        shares = np.maximum(0, np.minimum(hi, there + half_source) - np.maximum(lo, there - half_source))
     return np.asarray(shares / shares.sum(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
 class ResampleAction(Action):
-    """Its first field, the target, from its second, the source.
+    """A restriction or a prolongation, which computes its first field, the target, from its second, the source.
 
-    Either way it is a call on the finer grid, and its boxes are that grid's. So it is queued, overlapped and
-    tiled in time with that grid's kernels.
+    Both count as calls on the finer grid, and their boxes are in that grid's indices. So they are queued, overlapped
+    and tiled in time together with that grid's kernels.
     """
 
     target_axes: tuple[Axis, ...]

@@ -60,7 +60,7 @@ class _Planner:
         self.slopes = [widest(pair) for pair in pairwise(self.reaches)]
 
     def block(self, tile_in_time: bool) -> None:
-        """Wait for each exchange. The last phase needs no edges, since nothing is sent after it."""
+        """Plan with blocking exchanges. The last phase needs no edges, since nothing is sent after it."""
         insides = self._insides(last=ZERO)
         if not tile_in_time:  # The whole block is then one edge.
             insides[:-1] = [Box(*[self.decomposition.block.lo] * 2)] * (len(insides) - 1)
@@ -90,7 +90,7 @@ class _Planner:
                 for group in ([sides] if edges_together else [[side] for side in sides])
                 for task in self._compute(self._portions(phase, group), done + self._feeding(exchange, group, reach))
             ]
-            # Keep the earlier tasks where there is no rim to stand for them.
+            # A phase with no rim passes on its predecessors, so that later tasks still wait for them.
             rims += [t for t in exchange if self.tasks[t].kind != "send"] + ([] if rims else done)
             if phase.calls:
                 before_last = done

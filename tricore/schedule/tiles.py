@@ -8,7 +8,7 @@ dependence points backwards, so a tile is a plain box, and it is enough to run t
          |     \      \      \      \      so threads follow each other with no barrier.
          +---------------------------> axis 1 (axis 2 where there is no axis 1)
 
-Rows that are too short to cut make a *relay*: each tile has all the points, but only a run of the calls.
+If rows are too short to cut, threads form a *pipeline*: each tile has all the points, but only some of the calls.
 """
 
 from bisect import bisect_left
@@ -21,17 +21,17 @@ from tricore.box import Box, hull
 from tricore.language.graph import Array
 from tricore.schedule.plan import Footprint
 
-#: Fewer points of a small stencil than this are not worth another thread's attention.
+#: A thread is given at least the work of a small stencil on this many points.
 _SMALLEST_SHARE = 16384
 #: Bounds on the contiguous axis fall on multiples of this, so that they split no vector or cache line.
 _ALIGNMENT = 16
 _TILES_PER_THREAD = 4
-#: Threads form a relay if their parts of a row would be shorter than this, and each gets at least so many calls.
-_SHORTEST_PART, _SHORTEST_LEG = 1024, 4
+#: Threads form a pipeline if their parts of a row would be shorter than this, and each gets at least so many calls.
+_SHORTEST_PART, _FEWEST_PIPELINED = 1024, 4
 
 
 class Tiling(NamedTuple):
-    """On a GPU, `width` and `depth` are the columns and rows of a thread block."""
+    """The sizes of a round and of its tiles. On a GPU, `width` and `depth` are a thread block's columns and rows."""
 
     steps: int
     """Time steps in a round."""
@@ -47,7 +47,7 @@ class TilingSearch(NamedTuple):
     """The tilings that a device offers the tuner, for one set of kernels."""
 
     key: str
-    """It tells apart all that the best tiling depends on, and names its entry in the cache."""
+    """The key of the result in the disk cache. It covers everything that the best tiling depends on."""
     guess: Tiling
     neighbours: Callable[[Tiling], Sequence[Tiling]]
     is_worthwhile: bool
@@ -56,11 +56,11 @@ class TilingSearch(NamedTuple):
 
 class Tile(NamedTuple):
     box: Box
-    """In skewed coordinates."""
+    """The tile's points, in skewed coordinates."""
     follows: bool
     """Whether it must stay behind the tile before it."""
-    leg: range
-    """The boxes that it works on, by number."""
+    entries: range
+    """The numbers of the boxes that the tile works on."""
 
 
 def skews(calls: Sequence[Footprint], unit: int) -> list[Vector]:
@@ -107,7 +107,7 @@ def tiles(
 
     across = -(-whole.shape[axis] // width)
     is_narrow = axis == 2 and across == 1 and whole.shape[2] < _SHORTEST_PART * threads
-    if is_narrow and skewed[0] and len(boxes) >= _SHORTEST_LEG * threads:
+    if is_narrow and skewed[0] and len(boxes) >= _FEWEST_PIPELINED * threads:
         ends = {bisect_left(done, done[-1] * (k + 1) // threads) + 1 for k in range(threads)}
         return [Tile(whole, first > 0, range(first, end)) for first, end in pairwise([0, *sorted(ends)])]
     if skewed[0] or whole.shape[0] == 1:

@@ -21,16 +21,16 @@ from itertools import accumulate
 from tricore.axes import ZERO, Vector
 from tricore.box import Box, hull
 from tricore.compiler.cuda.expressions import FORMS, double, prelude, statements
-from tricore.compiler.passes import Stage, fused, staged
-from tricore.compiler.stencil import IDENTITIES, Stencil
-from tricore.language.graph import Array, Node, inlined, walk
+from tricore.compiler.passes import Stage
+from tricore.compiler.stencil import IDENTITIES, Stencil, lowered
+from tricore.language.graph import Array, Node, walk
 
 NAME = "stencil"
 #: Tiles start at multiples of this on the contiguous axis, so that a warp's loads are whole lines.
 WARP = 32
-#: Fewer neighbours in a plane than this come from the cache as cheaply as from a tile.
+#: With fewer in-plane neighbours than this, the cache is as fast as a tile in shared memory.
 _FEWEST_SHARED = 5
-#: Queues for more values than this would spill, and so would more loads that are started early.
+#: The most values held in register queues, and the most loads issued a plane early. More would spill registers.
 _MOST_QUEUED, _MOST_FETCHED = 40, 8
 #: In a larger block, a thread gets fewer than the 255 registers that it can address.
 _MOST_THREADS_WITH_ALL_REGISTERS = 256
@@ -68,11 +68,11 @@ class _Buffer:
 
 
 def forms(stencil: Stencil, columns: int, rows: int, most_shared: int) -> Iterator[CudaSource]:
-    """Ways to the same bits, for as long as the last one spills: all the registers, and then no queues."""
+    """Equivalent forms to try while registers spill: the usual one, one with all registers, one with no queues."""
     yield emit(stencil, columns, rows, most_shared)
     if columns * rows > _MOST_THREADS_WITH_ALL_REGISTERS:
         columns, rows = (columns, rows // 2) if rows > 1 else (columns // 2, rows)
-    # Unless it is told that one block at a time will do, the assembler spills a few values to fit another.
+    # Without a minimum of one block per multiprocessor, the assembler spills values to fit a second block.
     bounds = f"__launch_bounds__({columns * rows}"
     for use_queues in (True, False):
         code = emit(stencil, columns, rows, most_shared, use_queues)
@@ -80,7 +80,7 @@ def forms(stencil: Stencil, columns: int, rows: int, most_shared: int) -> Iterat
 
 
 def emit(stencil: Stencil, columns: int, rows: int, most_shared: int, use_queues: bool = True) -> CudaSource:
-    """Where shared memory is too small, rings are inlined, and then tiles left out. The bits are the same."""
+    """Emit a kernel. If shared memory is too small, rings are inlined and then tiles dropped, with the same bits."""
     for stage, tile in ((stencil.stage, True), (stencil.stage, False), (False, True), (False, False)):
         code = _Emitter(replace(stencil, stage=stage), columns, rows, tile, use_queues).code()
         if code.shared <= most_shared:
@@ -98,12 +98,11 @@ class _Emitter:
         self.threads = columns * rows
         self.lines: list[str] = []
         self.indent = self.values = 0
-        roots = fused(self.trace.roots)
-        self.stages, self.roots = staged(roots if stencil.stage else inlined(roots))
+        self.stages, self.roots = lowered(stencil, has_fma=True)
         self.rings = {n: self._buffer(s.around.shape[0], s.around) for s in self.stages for n in s.rings}
         self.written = {array for array, _ in self.trace.stores}
 
-        #: Loads as functions of the plane; those that feed the queues; the statements that fill the tiles.
+        #: The loads, as functions of the plane; the names of those that feed queues; the statements that fill tiles.
         self.fetches: list[Callable[[str], str]] = []
         self.heads: dict[Array, str] = {}
         self.fills: list[str] = []
@@ -115,14 +114,14 @@ class _Emitter:
                 offsets[array].append(offset)
         self.queues: dict[Array, range] = {}
         self.tiles: dict[Array, _Buffer] = {}
-        self.corners = {array for array, own in offsets.items() if any(not x and y and z for x, y, z in own)}
-        for array, own in offsets.items():
-            column = [offset for offset in own if offset[1:] == (0, 0)]
+        self.corners = {array for array, read_at in offsets.items() if any(not x and y and z for x, y, z in read_at)}
+        for array, read_at in offsets.items():
+            column = [offset for offset in read_at if offset[1:] == (0, 0)]
             queue = range(_around(column).lo[0], _around(column).hi[0])
             queued = len(queue) + sum(map(len, self.queues.values()))
             if use_queues and len(column) > 1 and queued <= _MOST_QUEUED:
                 self.queues[array] = queue
-            plane = [offset for offset in own if not offset[0] and any(offset)]
+            plane = [offset for offset in read_at if not offset[0] and any(offset)]
             if use_tiles and len(plane) >= _FEWEST_SHARED:
                 self.tiles[array] = self._buffer(2, _around(plane))
 
@@ -131,16 +130,16 @@ class _Emitter:
         self.values += planes * height * width
         return _Buffer(self.values - planes * height * width, planes, height, width, around)
 
-    def say(self, *lines: str) -> None:
+    def write(self, *lines: str) -> None:
         self.lines += ["    " * self.indent + line for line in lines]
 
     @contextmanager
     def block(self, head: str) -> Iterator[None]:
-        self.say(f"{head} {{")
+        self.write(f"{head} {{")
         self.indent += 1
         yield
         self.indent -= 1
-        self.say("}")
+        self.write("}")
 
     def code(self) -> CudaSource:
         lead = max((stage.around.shape[0] - 1 for stage in self.stages), default=0)
@@ -151,19 +150,19 @@ class _Emitter:
             self._plan_fetches()
             self.looks_ahead = bool(self.tiles) and len(self.fetches) <= _MOST_FETCHED
             if self.looks_ahead:
-                self.say(*(f"real next{k} = {load('first')};" for k, load in enumerate(self.fetches)))
+                self.write(*(f"real next{k} = {load('first')};" for k, load in enumerate(self.fetches)))
             if not self.stages and len(walk(self.roots)) <= _LARGEST_UNROLLED:
-                self.say("#pragma unroll 8")  # The queues then turn by renaming, with no moves.
+                self.write("#pragma unroll 8")  # The queues then rotate by renaming registers, with no moves.
             with self.block(f"for (int p = {-lead}; p < planes; ++p)"):
-                self.say("const word x = first + p;")
+                self.write("const word x = first + p;")
                 for stage in self.stages:
                     with self.block(f"if (p + {stage.around.shape[0] - 1} >= 0)"):
                         self._stage(stage)
-                    self.say("__syncthreads();")
+                    self.write("__syncthreads();")
                 with self.block("if (p >= 0)" if lead else "/* the plane */"):
                     self._plane()
                 if self.stages:
-                    self.say("__syncthreads();  // The next plane overwrites the rings' oldest.")
+                    self.write("__syncthreads();  // The next plane overwrites the rings' oldest.")
             self._reduce()
         itemsize = self.stencil.itemsize
         shared = max(self.values * itemsize, 8 * self.threads * bool(self.trace.reductions))
@@ -172,7 +171,7 @@ class _Emitter:
 
     def _start(self) -> None:
         columns, rows, numbers = self.columns, self.rows, self.stencil.numbers
-        self.say(
+        self.write(
             "extern __shared__ double dynamic[];",
             "real* const shared = (real*)dynamic;",
             f"const int ty = threadIdx.x / {columns}, tz = threadIdx.x % {columns};",
@@ -188,32 +187,36 @@ class _Emitter:
             *(f"real* const f{s} = (real*)operands[{numbers + s}];" for s in range(len(self.stencil.strides))),
         )
         for k, reduction in enumerate(self.trace.reductions):
-            self.say(f"double total{k} = {double(IDENTITIES[reduction.op])};")
+            self.write(f"double total{k} = {double(IDENTITIES[reduction.op])};")
         for array in sorted(self.queues.keys() | self.tiles.keys()):
             around = self.tiles[array].around if array in self.tiles else _around([])
-            self.say(f"const bool needs{self._name(array)} = {self._within(around, 'y', 'z')};")
+            self.write(f"const bool needs{self._name(array)} = {self._within(around, 'y', 'z')};")
         for array, queue in self.queues.items():
             for k, dx in enumerate(queue):  # Each value waits one place ahead, for the first plane's shift.
-                value = self._own(array, "first", dx - 1) if k else "0"
-                self.say(f"real {self._queued(array, dx)} = {value};")
+                value = self._column_value(array, "first", dx - 1) if k else "0"
+                self.write(f"real {self._queued(array, dx)} = {value};")
 
     def _stage(self, stage: Stage) -> None:
         """The threads share out a plane's cells (i, j), leaving out those that no point of the box needs."""
         ring, around = self.rings[next(iter(stage.rings))], stage.around
-        self.say(f"const word px = x + {around.hi[0] - 1};")
+        self.write(f"const word px = x + {around.hi[0] - 1};")
         with self.block(f"for (int cell = threadIdx.x; cell < {ring.height * ring.width}; cell += {self.threads})"):
-            self.say(f"const int i = cell / {ring.width} + {around.lo[1]}, j = cell % {ring.width} + {around.lo[2]};")
+            self.write(f"const int i = cell / {ring.width} + {around.lo[1]}, j = cell % {ring.width} + {around.lo[2]};")
             with self.block(f"if ({self._within(around, 'top + i', 'left + j')})"):
                 names = self._evaluate(list(stage.rings.values()), ("px", "top + i", "left + j"), ("i", "j"), {})
                 for number, name in zip(stage.rings, names, strict=True):
-                    self.say(f"{self._ring(number, 'px', 'i', 'j')} = {name};")
+                    self.write(f"{self._ring(number, 'px', 'i', 'j')} = {name};")
 
     def _plan_fetches(self) -> None:
         """List what a plane loads before its barrier, and note where each load of the kernel finds its value."""
         for array, queue in self.queues.items():
-            self.heads[array] = self._fetch(partial(self._own, array, dx=queue[-1]))
+            self.heads[array] = self._fetch(partial(self._column_value, array, dx=queue[-1]))
         for array, tile in self.tiles.items():
-            centre = self._queued(array, 0) if array in self.queues else self._fetch(partial(self._own, array, dx=0))
+            centre = (
+                self._queued(array, 0)
+                if array in self.queues
+                else self._fetch(partial(self._column_value, array, dx=0))
+            )
             self.fills.append(f"{tile.at(_SIDE, 'ty', 'tz')} = {centre};")
             self._plan_halo(array, tile)
         for n in self.loads:
@@ -242,56 +245,56 @@ class _Emitter:
         for base in range(0, count, self.threads):
             name = f"{self._name(array)}_{base}"
             cell, i, j, wanted = f"cell{name}", f"i{name}", f"j{name}", f"wanted{name}"
-            self.say(f"const int {cell} = threadIdx.x + {base};", f"int {i} = 0, {j} = 0;")
+            self.write(f"const int {cell} = threadIdx.x + {base};", f"int {i} = 0, {j} = 0;")
             for start, (rows, columns) in zip(starts, strips, strict=True):
                 row, column = (f"({cell} - {start}) {op} {len(columns)}" for op in "/%")
-                self.say(f"if ({cell} >= {start}) {i} = {row} + {rows.start}, {j} = {column} + {columns.start};")
+                self.write(f"if ({cell} >= {start}) {i} = {row} + {rows.start}, {j} = {column} + {columns.start};")
             y, z = f"top + {i}", f"left + {j}"
-            self.say(f"const bool {wanted} = {cell} < {count} && {self._within(tile.around, y, z)};")
+            self.write(f"const bool {wanted} = {cell} < {count} && {self._within(tile.around, y, z)};")
             value = self._fetch(partial(self._load_if, wanted, array, y=y, z=z))
             self.fills.append(f"if ({wanted}) {tile.at(_SIDE, i, j)} = {value};")
 
     def _plane(self) -> None:
         for k, load in enumerate(self.fetches):
             if self.looks_ahead:  # The next plane's loads travel while this one is computed.
-                self.say(f"const real got{k} = next{k};", f"if (p + 1 < planes) next{k} = {load('x + 1')};")
+                self.write(f"const real got{k} = next{k};", f"if (p + 1 < planes) next{k} = {load('x + 1')};")
             else:
-                self.say(f"const real got{k} = {load('x')};")
+                self.write(f"const real got{k} = {load('x')};")
         for array, queue in self.queues.items():
             names = [self._queued(array, dx) for dx in queue]
-            self.say(*map("{} = {};".format, names, [*names[1:], self.heads[array]]))
+            self.write(*map("{} = {};".format, names, [*names[1:], self.heads[array]]))
         if self.tiles:
-            self.say(*self.fills, "__syncthreads();")
+            self.write(*self.fills, "__syncthreads();")
         with self.block(f"if (mine{self._on_lattice(0, 'x')})"):
             names = self._evaluate(self.roots, ("x", "y", "z"), ("ty", "tz"), self.known)
             for (array, _), name in zip(self.trace.stores, names, strict=False):
-                self.say(f"{self._element(array, ('x', 'y', 'z'), ZERO)} = {name};")
+                self.write(f"{self._element(array, ('x', 'y', 'z'), ZERO)} = {name};")
             for k, name in enumerate(names[len(self.trace.stores) :]):
-                self.say(f"total{k} = {FORMS[self.trace.reductions[k].op].format(f'total{k}', f'(double){name}')};")
+                self.write(f"total{k} = {FORMS[self.trace.reductions[k].op].format(f'total{k}', f'(double){name}')};")
 
     def _reduce(self) -> None:
         """Each block leaves one row of totals, combined by a tree in a fixed order."""
         for k, reduction in enumerate(self.trace.reductions):
-            self.say("__syncthreads();", f"dynamic[threadIdx.x] = total{k};")
+            self.write("__syncthreads();", f"dynamic[threadIdx.x] = total{k};")
             with self.block(f"for (int half = {self.threads // 2}; half; half /= 2)"):
                 combined = FORMS[reduction.op].format("dynamic[threadIdx.x]", "dynamic[threadIdx.x + half]")
-                self.say("__syncthreads();", f"if (threadIdx.x < half) dynamic[threadIdx.x] = {combined};")
-            self.say(f"if (!threadIdx.x) totals[(word)blockIdx.x * {len(self.trace.reductions)} + {k}] = dynamic[0];")
+                self.write("__syncthreads();", f"if (threadIdx.x < half) dynamic[threadIdx.x] = {combined};")
+            self.write(f"if (!threadIdx.x) totals[(word)blockIdx.x * {len(self.trace.reductions)} + {k}] = dynamic[0];")
 
     @staticmethod
     def _within(around: Box, y: str, z: str) -> str:
         return f"{y} < y1 + {around.hi[1] - 1} && {z} >= z0 + {around.lo[2]} && {z} < z1 + {around.hi[2] - 1}"
 
     def _on_lattice(self, axis: int, index: str) -> str:
-        residue, step = self.stencil.lattice[axis]
-        return f" && {index} % {step} == {residue}" * (step > 1)
+        residue, stride = self.stencil.lattice[axis]
+        return f" && {index} % {stride} == {residue}" * (stride > 1)
 
     @staticmethod
     def _name(array: Array) -> str:
         return f"{array.slot}_{array.component}"
 
     def _element(self, array: Array, point: Sequence[str], offset: Vector) -> str:
-        """The constant comes last, so that all of a field's elements share the rest."""
+        """An array's element. The constant offset comes last, so that a field's elements share one address."""
         between, strides = self.stencil.strides[array.slot]
         strides = tuple(stride // self.stencil.itemsize for stride in strides)
         terms = [f"({index}) * {stride}" for index, stride in zip(point, strides, strict=True) if stride]
@@ -305,7 +308,7 @@ class _Emitter:
     def _load_if(self, condition: str, array: Array, x: str, y: str = "y", z: str = "z", offset: Vector = ZERO) -> str:
         return f"{condition} ? {self._load(array, (x, y, z), offset)} : 0"
 
-    def _own(self, array: Array, x: str, dx: int) -> str:
+    def _column_value(self, array: Array, x: str, dx: int) -> str:
         """A value of this thread's column, if a point of the box needs it."""
         return self._load_if(f"needs{self._name(array)}", array, x, offset=(dx, 0, 0))
 
@@ -333,5 +336,5 @@ class _Emitter:
         self, roots: Sequence[Node], point: Sequence[str], cell: Sequence[str], known: dict[Node, str]
     ) -> list[str]:
         lines, names = statements(roots, lambda n: known.get(n) or self._leaf(n, point, cell), self.stencil.itemsize)
-        self.say(*lines)
+        self.write(*lines)
         return names

@@ -5,17 +5,14 @@ from math import isfinite, isnan
 
 import numpy as np
 
-from tricore.language.expression import LIBM
+from tricore.language.expression import COMPARISONS, LIBM
 from tricore.language.graph import Node, walk
 
 _TYPES = {"real": "real", "int": "word", "bool": "bool"}
-_INFIX = {
-    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&&", "or": "||", "xor": "!="},
-    **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="},
-}
-#: NaN always wins, as on the CPU.
+_INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&&", "or": "||", "xor": "!="}
+#: Format strings for operations. `maximum` and `minimum` propagate NaN, as on the CPU.
 FORMS = {
-    **{op: f"{{0}} {symbol} {{1}}" for op, symbol in _INFIX.items()},
+    **{op: f"{{0}} {symbol} {{1}}" for op, symbol in (_INFIX | COMPARISONS).items()},
     "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}",
     "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
     "where": "{0} ? {1} : {2}",
@@ -34,7 +31,7 @@ def prelude(itemsize: int) -> str:
 
 
 def double(value: float) -> str:
-    """Exactly."""
+    """A C++ expression that has exactly this value."""
     if isfinite(value):
         return f"({value.hex()})"
     bits = "0x7ff8000000000000LL" if isnan(value) else "0x7ff0000000000000LL"

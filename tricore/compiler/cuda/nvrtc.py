@@ -48,14 +48,13 @@ def compile(source: str, target: str, *options: str, product: str = "CUBIN") -> 
 class Cubin(NamedTuple):
     code: bytes
     spilled: int
-    """The bytes that a thread stores and loads for want of registers."""
+    """The bytes that a thread stores and loads because it has too few registers."""
 
 
 def cubin(source: str, architecture: int) -> Cubin:
-    key = f"{version()} {architecture} {_OPTIONS}\n{source}"
-    entry = cache.load(_FOLDER, key)
-    if entry is None:
+    def make() -> bytes:
         code, log = compile(source, f"sm_{architecture}", "--ptxas-options=-v")
-        entry = sum(map(int, re.findall(r"(\d+) bytes spill", log))).to_bytes(8, "little") + code
-        cache.save(_FOLDER, key, entry)
+        return sum(map(int, re.findall(r"(\d+) bytes spill", log))).to_bytes(8, "little") + code
+
+    entry = cache.load_or_make(_FOLDER, f"{version()} {architecture} {_OPTIONS}\n{source}", make)
     return Cubin(entry[8:], int.from_bytes(entry[:8], "little"))

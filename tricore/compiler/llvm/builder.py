@@ -76,14 +76,12 @@ class Word:
         self.code.builder.store_atomic(word(value), pointer, "release", 8)
 
     def atomic(self, operation: str, index: int, value: "Word | int") -> "Word":
-        """Do `add` or `xchg` on a word, as a full barrier. Returns what it held."""
+        """Do `add` or `xchg` on a word, as a full memory barrier. Returns the word's old value."""
         old = self.code.builder.atomic_rmw(operation, (self + 8 * index).pointer, word(value), "seq_cst")
         return Word(self.code, old)
 
 
 class Variable(Word):
-    """A word that can be assigned."""
-
     @property
     def value(self) -> Value:
         return self.code.builder.load(self._value, typ=WORD)
@@ -97,7 +95,7 @@ def dot(indices: Sequence[Word], strides: Sequence[Word | int]) -> Word:
 
 
 class FunctionBuilder:
-    """A function being written. It takes words and returns nothing."""
+    """An LLVM function under construction. It takes 64-bit words and returns nothing."""
 
     def __init__(self, module: ir.Module, name: str, arguments: int) -> None:
         self.module = module
@@ -150,7 +148,7 @@ class FunctionBuilder:
 
     @contextmanager
     def forever(self) -> Iterator[Callable[[Word], None]]:
-        """Repeat a block. It gets a function that leaves the loop if its argument holds."""
+        """Emit an endless loop. It yields a function that emits a break on a condition."""
         top, end = self.function.append_basic_block(), self.function.append_basic_block()
 
         def leave_if(condition: Word) -> None:
@@ -165,13 +163,13 @@ class FunctionBuilder:
         self.builder.position_at_end(end)
 
     @contextmanager
-    def loop(self, lo: Word | int, hi: Word | int, step: Word | int = 1) -> Iterator[Word]:
+    def loop(self, lo: Word | int, hi: Word | int, stride: Word | int = 1) -> Iterator[Word]:
         counter = self.variable(lo)
         with self.forever() as leave_if:
             index = Word(self, counter.value)
             leave_if(index >= hi)
             yield index
-            counter.set(index + step)
+            counter.set(index + stride)
 
 
 class Routine(FunctionBuilder):
@@ -181,9 +179,9 @@ class Routine(FunctionBuilder):
         super().__init__(ir.Module(), ROUTINE_NAME, 10)
         #: The call's numbers and fields, a word each. A field is the address that its point (0, 0, 0) would have.
         self.operands = self.arguments[0]
-        #: Whatever else the routine needs, in a form of its own.
+        #: The address of the routine's table, such as a `CopyRow`. Kernels have none.
         self.table = self.arguments[1]
-        #: Memory that belongs to the thread, and doubles that belong to the tile.
+        #: The thread's scratch memory, and the tile's partial results of reductions.
         self.scratch, self.totals = self.arguments[2:4]
         self.lo, self.hi = self.arguments[4:7], self.arguments[7:]
 

@@ -12,23 +12,23 @@ from tricore.axes import along
 from tricore.compiler import cache
 from tricore.compiler.llvm.builder import BIT, DOUBLE, INT, Routine, Value, Word
 from tricore.compiler.llvm.loop_body import READS, Iteration, Row, source
-from tricore.compiler.llvm.memory_access import Traffic
+from tricore.compiler.llvm.memory_access import MemoryAccess
 from tricore.compiler.llvm.rows import Ring, Rows
 from tricore.compiler.llvm.target import Target
-from tricore.compiler.llvm.transformations import jamming, strip_columns, unrolling
+from tricore.compiler.llvm.transformations import jamming, strip_columns
 from tricore.compiler.llvm.vectors import Vectors
-from tricore.compiler.passes import Stage, with_riders
+from tricore.compiler.passes import Stage, with_shared_loads
 from tricore.compiler.stencil import IDENTITIES, Stencil, lowered
 from tricore.language.graph import Node, moved, walk
 
 #: A staged kernel works on at most this many rows and columns at a time, which bounds its rings.
 RING_ROWS, RING_COLUMNS = 32, 1024
-#: So many results do not fit in the registers together.
+#: With at least this many outputs, registers run out, so each output is stored as soon as it is computed.
 _MANY_OUTPUTS = 8
 
 
 def emitted(stencil: Stencil, target: Target) -> tuple[str, int]:
-    """The same as `emit`, by way of the disk cache."""
+    """`emit`, with its result kept in the disk cache."""
     description = vars(stencil) | {"trace": stencil.trace.description, "target": target}
     text, scratch = cache.emitted(description, lambda: emit(stencil, target))
     return text, scratch
@@ -46,13 +46,12 @@ class _Emitter:
         self.code = Routine()
         self.vectors = Vectors(self.code, stencil.itemsize, target)
         self.lanes = self.vectors.lanes
-        self.traffic = Traffic(self.vectors)
+        self.memory = MemoryAccess(self.vectors)
         self.scratch_bytes = 0
 
-        stages, roots = with_riders(*lowered(stencil, target.has_fma))
+        stages, roots = with_shared_loads(*lowered(stencil, target.has_fma))
         bodies = [body for stage in stages for body in stage.rings.values()]
-        unroll = unrolling(stencil).factor
-        self.rows = Rows(self.code, self.vectors, bodies + roots, stencil.numbers, stencil.strides, unroll)
+        self.rows = Rows(self.code, self.vectors, bodies + roots, stencil)
         self.partials = [self._start_reduction(reduction.op) for reduction in self.trace.reductions]
         if stages:
             self._staged_sweep(stages, roots)
@@ -89,7 +88,7 @@ class _Emitter:
             yield [*code.lo[:2], code.most(z, code.lo[2])], [*code.hi[:2], code.least(z + columns, code.hi[2])]
 
     def _staged_sweep(self, stages: list[Stage], roots: list[Node]) -> None:
-        """Cut the box across its planes into parts that fit the rings."""
+        """Emit a staged kernel's loops. The box is cut along axes 1 and 2 into parts that fit the rings."""
         code = self.code
         rows = min(RING_ROWS, self.stencil.block[1])
         columns = self._whole_vectors(min(RING_COLUMNS, self.stencil.block[2] + self.lanes))
@@ -99,7 +98,7 @@ class _Emitter:
                 self._march(stages, roots, [lo[0], y, lo[2]], [hi[0], code.least(y + rows, hi[1]), hi[2]])
 
     def _march(self, stages: list[Stage], roots: list[Node], lo: Sequence[Word], hi: Sequence[Word]) -> None:
-        """Go along axis 0. Each stage runs as many planes ahead as its readers look."""
+        """Loop along axis 0. Each stage runs ahead by as many planes as its readers need."""
         code, warm_up = self.code, max(stage.around.shape[0] - 1 for stage in stages)
         with code.loop(lo[0] - warm_up, hi[0]) as x:
             plane = [x, *lo[1:]], [x + 1, *hi[1:]]
@@ -131,10 +130,10 @@ class _Emitter:
         bodies, outputs = list(stage.rings.values()), [Row(number) for number in stage.rings]
         with self.code.loop(lo[1], hi[1]) as y:
             for iteration in self.rows.iterations(bodies, outputs, hi[0] - 1, y, lo[2], hi[2]):
-                self._keep(iteration, bodies, [], None)
+                self._store(iteration, bodies, [], None)
 
     def _planes(self, roots: list[Node], x: Word, planes: int, lo: Sequence[Word], hi: Sequence[Word]) -> None:
-        """The kernel's own outputs, on one plane or a few."""
+        """Emit the loops that compute the kernel's outputs, on `planes` planes at once."""
         code, stores = self.code, self.trace.stores
         copies = [roots] + [[moved(root, along(0, dx)) for root in roots] for dx in range(1, planes)]
         values = [root for copy in copies for root in copy[: len(stores)]]
@@ -147,46 +146,46 @@ class _Emitter:
             for iteration in self.rows.iterations(values + terms, outputs, x, y, lo[2], hi[2], used):
                 is_crowded = len(stores) >= _MANY_OUTPUTS and not used and all(p.group == 1 for p in iteration.places)
                 if every > 1 and (self.vectors.masks_well or not used):
-                    self._keep(iteration, values, terms, self._mask(iteration.z, lo[2], hi[2]))
+                    self._store(iteration, values, terms, self._mask(iteration.z, lo[2], hi[2]))
                     continue
                 if iteration.is_whole:
-                    self._keep_whole(iteration, values, terms, is_crowded)
+                    self._store_whole(iteration, values, terms, is_crowded)
                     continue
                 if not is_crowded:
                     iteration.values(values + terms)  # Once, for both branches.
                 inside = code.builder.icmp_unsigned("<", (iteration.z - lo[2]).value, whole_starts.value)
                 with code.builder.if_else(inside, likely=True) as (whole, part):
                     with whole:
-                        self._keep_whole(iteration, values, terms, is_crowded)
+                        self._store_whole(iteration, values, terms, is_crowded)
                     with part:
-                        self._keep(iteration, values, terms, self._mask(iteration.z, lo[2], hi[2]))
+                        self._store(iteration, values, terms, self._mask(iteration.z, lo[2], hi[2]))
 
-    def _keep(self, iteration: Iteration, values: list[Node], terms: list[Node], mask: Value | None) -> None:
-        """Store values to a iteration's outputs, and reduce terms."""
+    def _store(self, iteration: Iteration, values: list[Node], terms: list[Node], mask: Value | None) -> None:
+        """Store `values` to the outputs, and add `terms` to the reductions."""
         results = iteration.values(values + terms)
-        self.traffic.store(results[: len(values)], iteration.places, mask, iteration.used)
+        self.memory.store(results[: len(values)], iteration.places, mask, iteration.used)
         if mask is None and iteration.used:
             mask = ir.VectorType(BIT, self.lanes)([lane in iteration.used for lane in range(self.lanes)])
         for k, term in enumerate(results[len(values) :]):
             self._accumulate(k % len(self.partials), term, mask)
 
-    def _keep_whole(self, iteration: Iteration, values: list[Node], terms: list[Node], one_by_one: bool) -> None:
-        """The same for a whole vector, perhaps with each value stored as soon as it is known."""
+    def _store_whole(self, iteration: Iteration, values: list[Node], terms: list[Node], one_by_one: bool) -> None:
+        """`_store` for a vector that needs no mask. With `one_by_one`, each value is stored once it is computed."""
         if not one_by_one:
-            self._keep(iteration, values, terms, None)
+            self._store(iteration, values, terms, None)
             return
-        iteration = iteration.afresh()
+        iteration = iteration.restarted()
         iteration.values([n for n in walk(values + terms) if n.op in READS and source(n)[0] in iteration.outputs])
         for value, place in zip(values, iteration.places, strict=True):
-            self.traffic.store(iteration.values([value]), [place], None)
+            self.memory.store(iteration.values([value]), [place], None)
             iteration.release_inputs()
         for k, term in enumerate(iteration.values(terms)):
             self._accumulate(k % len(self.partials), term, None)
 
     def _mask(self, z: Word, lo: Word, hi: Word) -> Value:
-        """The lanes that are points of the call."""
+        """The mask of the lanes that lie between `lo` and `hi`, and on the call's lattice."""
         code, apply, splat = self.code, self.vectors.apply, self.vectors.splat
-        z = Word(code, code.opaque(z.value))  # Or LLVM would do part of this for every vector.
+        z = Word(code, code.opaque(z.value))  # Stop LLVM from computing part of the mask for every vector.
         bounds = self._first(2, code.most(z, lo)) - z, hi - z
         first, end = (splat(code.builder.trunc(code.least(b, self.lanes).value, INT)) for b in bounds)
         lane = self.vectors.ramp(INT(0))

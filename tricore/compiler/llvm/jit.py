@@ -29,7 +29,7 @@ def machine(target: Target) -> llvm.TargetMachine:
 
 
 def optimised(text: str, compiler: llvm.TargetMachine) -> llvm.ModuleRef:
-    """The emitters have already chosen the loops and vectors, so a few cheap passes do."""
+    """Run a few cheap passes. They suffice, since the emitters have already chosen the loops and vectors."""
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = compiler.triple, str(compiler.target_data)
     module.verify()
@@ -42,7 +42,7 @@ def optimised(text: str, compiler: llvm.TargetMachine) -> llvm.ModuleRef:
 
 
 def assembly(text: str, target: Target) -> str:
-    """With LLVM's comments, which name the loops and the spills."""
+    """The assembly of some IR, with LLVM's comments, which mark the loops and the spills."""
     with _llvm_in_use:
         compiler = machine(target)
         compiler.set_asm_verbosity(True)
@@ -59,12 +59,9 @@ class Library:
     def __init__(self, text: str) -> None:
         target, text = host(), text + _WRITABLE_PAGE
         key = f"{llvm.llvm_version_info} {target}\n{text}"
-        code = cache.load(_FOLDER, key)
         with _llvm_in_use:
             compiler = machine(target)
-            if code is None:
-                code = compiler.emit_object(optimised(text, compiler))
-                cache.save(_FOLDER, key, code)
+            code = cache.load_or_make(_FOLDER, key, lambda: compiler.emit_object(optimised(text, compiler)))
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), compiler, use_lmm=True)
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()

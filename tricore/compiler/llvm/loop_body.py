@@ -1,4 +1,4 @@
-"""One pass of the innermost loop: the graph's values on one vector."""
+"""One iteration of the innermost loop, which evaluates the graph on one vector."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tricore.compiler.llvm.builder import Value, Word
-from tricore.compiler.llvm.memory_access import Lanes, Place, Traffic
+from tricore.compiler.llvm.memory_access import Lanes, MemoryAccess, Place
 from tricore.compiler.llvm.vectors import Vectors
 from tricore.language.graph import Array, Node
 
@@ -31,7 +31,7 @@ def source(leaf: Node) -> tuple[Row, int]:
 
 @dataclass
 class Iteration:
-    """It emits each value when that is first asked for."""
+    """The state of one iteration. Each value is emitted when it is first asked for."""
 
     vectors: Vectors
     z: Word
@@ -40,11 +40,11 @@ class Iteration:
     outputs: Sequence[Row]
     used: Lanes
     invariants: dict[Node, Value]
-    """What was computed before the loop."""
+    """The values that were computed before the loop."""
     is_whole: bool
-    """Whether it is known to lie wholly within the row."""
+    """Whether the vector is known to lie wholly within the row."""
     order: Callable[[Sequence[Node], Callable[[Node], bool]], list[Node]]
-    """`walk`, or another way through the graph."""
+    """The order in which nodes are emitted: `walk` or `walk_by_levels`."""
     _computed: dict[Node, Value] = field(default_factory=dict, init=False)
     _loaded: dict[tuple[Row, int], Value] = field(default_factory=dict, init=False)
 
@@ -52,8 +52,8 @@ class Iteration:
     def places(self) -> list[Place]:
         return [self.address(row, 0) for row in self.outputs]
 
-    def afresh(self) -> "Iteration":
-        """The same pass with nothing emitted yet, for another branch."""
+    def restarted(self) -> "Iteration":
+        """The same iteration with nothing emitted yet, for use in another branch."""
         return replace(self)
 
     def values(self, roots: Sequence[Node]) -> list[Value]:
@@ -70,18 +70,18 @@ class Iteration:
         return [known[root] for root in roots]
 
     def release_inputs(self) -> None:
-        """Load again what is needed again, which is cheaper than a spill. Rows that are written must be kept."""
+        """Forget the loaded values, since reloading is cheaper than spilling. Those of written rows must be kept."""
         self._loaded = {(row, dz): value for (row, dz), value in self._loaded.items() if row in self.outputs}
 
     def _load(self, row: Row, dz: int) -> Value:
         if (row, dz) not in self._loaded:
             vectors, lanes, used = self.vectors, self.vectors.lanes, self.used
             if dz and row in self.outputs and used and 0 <= used[0] + dz <= used[-1] + dz < lanes:
-                # A load that overlaps the last pass's store would wait until that has reached the cache.
+                # A load that overlaps the previous iteration's store would stall until that reaches the cache.
                 value = vectors.window(self._load(row, 0), self._load(row, 0), dz % lanes)
             elif (lane := dz % lanes) and vectors.shuffles_well and self.loads[row] > _MOST_UNALIGNED:
                 value = vectors.window(self._load(row, dz - lane), self._load(row, dz - lane + lanes), lane)
             else:
-                value = Traffic(vectors).load(self.address(row, dz))
+                value = MemoryAccess(vectors).load(self.address(row, dz))
             self._loaded[row, dz] = value
         return self._loaded[row, dz]

@@ -13,7 +13,7 @@ from tricore.compiler.llvm.vectors import Vectors, suffix
 _MOST_SHUFFLED = 4
 
 Lanes = Sequence[int]
-"""Some of a vector's lanes, known when compiling. None stand for all."""
+"""Some of a vector's lanes, known at compile time. An empty sequence means all of them."""
 
 
 class Place(NamedTuple):
@@ -30,7 +30,7 @@ def moves_whole(group: int, lanes: int) -> bool:
     return group <= _MOST_SHUFFLED and group < lanes
 
 
-class Traffic:
+class MemoryAccess:
     def __init__(self, vectors: Vectors) -> None:
         self._vectors, self._builder, self._itemsize = vectors, vectors.builder, vectors.itemsize
         self._lanes, self._scalar = vectors.lanes, vectors.real.element
@@ -42,7 +42,6 @@ class Traffic:
         return self._pointer(place, lane * place.group + place.component)
 
     def prefetch(self, place: Place, level: int = 1) -> None:
-        """Into a level of the cache."""
         read, locality, data = INT(0), INT(4 - level), INT(1)
         self._vectors.code.call("llvm.prefetch.p0", VOID, self._pointer(place), read, locality, data)
 
@@ -50,8 +49,8 @@ class Traffic:
         builder, count = self._builder, self._lanes * place.group
         if moves_whole(place.group, self._lanes):
             wide = builder.load(self._pointer(place), typ=ir.VectorType(self._scalar, count), align=self._itemsize)
-            own = range(place.component, count, place.group)
-            return wide if place.group == 1 else self._vectors.shuffle(wide, wide, own)
+            picked = range(place.component, count, place.group)
+            return wide if place.group == 1 else self._vectors.shuffle(wide, wide, picked)
         vector = self._vectors.real(ir.Undefined)
         for lane in range(self._lanes):
             vector = builder.insert_element(vector, builder.load(self._lane(place, lane), typ=self._scalar), INT(lane))
@@ -82,7 +81,7 @@ class Traffic:
 
     def _store_row(self, value: Value, place: Place, mask: Value | None) -> None:
         if mask is not None and not self._vectors.masks_well:  # No other thread is writing this vector.
-            # If LLVM saw that the load is from the same place, it would make a masked store of the three.
+            # Hide the load's address, or LLVM would merge the load, select and store into a slow masked store.
             old = self.load(place._replace(cursor=self._vectors.code.opaque(place.cursor)))
             value, mask = self._builder.select(mask, value, old), None
         if mask is None:

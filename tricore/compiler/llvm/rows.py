@@ -9,18 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tricore.axes import Vector
 from tricore.compiler.llvm.builder import BYTE, DOUBLE, Routine, Value, Word
 from tricore.compiler.llvm.loop_body import READS, Iteration, Row, source
-from tricore.compiler.llvm.memory_access import Lanes, Place, Traffic
+from tricore.compiler.llvm.memory_access import Lanes, MemoryAccess, Place
+from tricore.compiler.llvm.transformations import unrolling
 from tricore.compiler.llvm.vectors import Vectors
+from tricore.compiler.stencil import Stencil
 from tricore.language.graph import Array, Node, walk, walk_by_levels
 
-#: Hardware prefetchers keep up with this many rows at once. A loop over more asks ahead for those that are new,
-#: if they are few enough to repay it. So do the loops of a staged kernel, which interrupt each other.
+#: Hardware prefetchers follow this many rows at once. A loop over more prefetches its new rows itself, if they are few
+#: enough. So do the loops of a staged kernel, which interrupt each other.
 _MOST_STREAMS, _PREFETCH_BYTES = 24, 256
-
-
 #: A base with this many loads gets a register of its own. The others share one index.
 _FEWEST_FOR_A_CURSOR = 6
 
@@ -44,21 +43,18 @@ def _fronts(rows: Collection[Row], planes: int) -> list[Row]:
 
 
 class Rows:
-    def __init__(
-        self,
-        code: Routine,
-        vectors: Vectors,
-        roots: Sequence[Node],
-        numbers: int,
-        strides: Sequence[tuple[int, Vector]],
-        unroll: int,
-    ) -> None:
-        """Reads the operands, and computes what is the same at every point."""
+    def __init__(self, code: Routine, vectors: Vectors, roots: Sequence[Node], stencil: Stencil) -> None:
+        """Emit the loads of the operands, and the values that are the same at every point."""
         self.rings: dict[int, Ring] = {}
         self.in_strips = False
-        self._code, self._vectors, self._strides, self._unroll = code, vectors, strides, unroll
-        self._traffic = Traffic(vectors)
-        self._fields = [code.operands[numbers + slot] for slot in range(len(strides))]
+        self._code, self._vectors, self._strides, self._unroll = (
+            code,
+            vectors,
+            stencil.strides,
+            unrolling(stencil).factor,
+        )
+        self._memory = MemoryAccess(vectors)
+        self._fields = [code.operands[stencil.numbers + slot] for slot in range(len(stencil.strides))]
         self._constants: dict[Node, Value] = {}
         for n in walk(roots):
             if n.op == "const":
@@ -76,14 +72,14 @@ class Rows:
     ) -> Iterator[Iteration]:
         """Loop over the vectors that have a point from `lo` up to `hi`. Only the `used` lanes matter.
 
-        The caller emits each step that it is given: one, or more where the loop is unrolled.
+        The caller emits the body of each iteration that is yielded: one, or several if the loop is unrolled.
         """
         code, vectors, lanes = self._code, self._vectors, self._vectors.lanes
         nodes = walk(roots)
         loads = Counter(source(n)[0] for n in nodes if n.op in READS)
         starts = {row: self._start(row, x, y) for row in (*loads, *outputs)}
 
-        # Not the rows of one value. Ahead of such a profile may lie an unmapped page, which each prefetch looks up.
+        # Leave out profiles that are constant along the row: prefetching beyond one may hit an unmapped page, slowly.
         streams = [row for row in starts if not isinstance(row.holder, Array) or self._strides[row.holder.slot][1][2]]
 
         values = dict(self._constants)
@@ -144,22 +140,22 @@ class Rows:
         fronts = _fronts(streams, len({row.dx for row in outputs}) or 1)
         if self.in_strips:  # Further along the row lies the next strip, which is not wanted yet.
             for row in fronts:
-                self._traffic.prefetch(next_along(1, row))
+                self._memory.prefetch(next_along(1, row))
         elif self.rings or len(streams) > max(_MOST_STREAMS, 2 * len(fronts)):
             for row in fronts:
-                self._traffic.prefetch(address(row, _PREFETCH_BYTES // self._vectors.itemsize))
+                self._memory.prefetch(address(row, _PREFETCH_BYTES // self._vectors.itemsize))
         if any(row.holder in self.rings and row not in outputs for row in streams):
-            # A stage has too little arithmetic to hide a new plane's misses, so its readers fetch that for it.
+            # A stage has too little arithmetic to hide a new plane's cache misses, so its readers prefetch that plane.
             for row in fronts:
                 if row.dx > 0:
-                    self._traffic.prefetch(next_along(0, row), level=2)
+                    self._memory.prefetch(next_along(0, row), level=2)
 
     def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:
         if n.args and all(arg in values for arg in n.args):
             values[n] = self._vectors.apply(n.op, *(values[arg] for arg in n.args))
 
     def _base(self, row: Row) -> object:
-        """Equal for rows that lie a constant distance apart."""
+        """A key that is equal for rows that lie a constant distance apart, and so can share a base address."""
         if isinstance(row.holder, Array):
             return row.holder.slot
         return "rings" if self.rings[row.holder].planes == 1 else (row.holder, row.dx)

@@ -35,7 +35,7 @@ class Target:
 
     @property
     def masks_well(self) -> bool:
-        """Before AVX-512, a masked store is a dozen plain ones' work on AMD's cores, and NEON has none."""
+        """Whether masked stores are fast. AVX2's cost a dozen plain stores on AMD's cores, and NEON has none."""
         return self.vector_bytes == 64
 
     @property

@@ -8,13 +8,13 @@ from tricore.compiler.llvm.target import Target
 from tricore.compiler.stencil import Stencil, lowered
 from tricore.language.graph import Node, walk
 
-#: Planes that are computed at once share their column of loads. For each number, the most nodes that registers allow.
+#: Jammed planes share their loads along axis 0. For each number of planes, the largest graph that fits the registers.
 _LARGEST_JAMMED = {4: 32, 2: 120}
-#: On a block of fewer points, that does not repay the time to compile it.
+#: On a block of fewer points, unroll-and-jam does not repay its compile time.
 SMALLEST_JAMMED_BLOCK = 1 << 17
 #: The smallest L1 data cache in common use, in bytes.
 _SMALLEST_FIRST_CACHE = 32 << 10
-#: Shorter strips, in bytes, lose more at their ends than the first cache gains.
+#: Strips of fewer bytes than this lose more at their ends than they gain from L1.
 _SHORTEST_STRIP = 384
 
 
@@ -26,14 +26,14 @@ class Decision(NamedTuple):
 
 
 def unrolling(stencil: Stencil) -> Decision:
-    """Vectors of a row in one pass of the inner loop."""
+    """Decide how many vectors of a row one iteration of the inner loop computes."""
     if stencil.unroll is None:
         return Decision(False, True, 1, "it is done only when set: a core overlaps successive vectors by itself")
     return Decision(stencil.unroll > 1, True, stencil.unroll, f"it was set to {stencil.unroll}")
 
 
 def jamming(stencil: Stencil, roots: list[Node], wanted: int | None) -> Decision:
-    """Unroll-and-jam: planes of axis 0 in one pass of the inner loop. `roots` are those that remain after staging."""
+    """Decide how many planes one iteration computes (unroll-and-jam). `roots` are those left after staging."""
     nodes = walk(roots)
     if any(n.op == "ring" for n in nodes):
         return Decision(False, False, 1, "a staged kernel fills its rings a plane at a time")

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from tricore.compiler.llvm.builder import BIT, INT, REALS, WORD, FunctionBuilder, Value
 from tricore.compiler.llvm.target import Target, host
-from tricore.language.expression import LIBM
+from tricore.language.expression import COMPARISONS, LIBM
 from tricore.language.graph import Kind
 
 _INSTRUCTIONS = {  # On reals, and on integers and booleans.
@@ -26,14 +26,6 @@ _INSTRUCTIONS = {  # On reals, and on integers and booleans.
     "not": (None, "not_"),
 }
 _INTRINSICS = {"fma": "fma", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "absolute": "fabs"}
-_COMPARISONS = {
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-    "equal": "==",
-    "not_equal": "!=",
-}
 
 
 def suffix(vector: Value) -> str:
@@ -46,10 +38,10 @@ class Vectors:
     def __init__(self, code: FunctionBuilder, itemsize: int, target: Target) -> None:
         self.code, self.builder, self.itemsize = code, code.builder, itemsize
         self.lanes = target.vector_bytes // itemsize
-        #: AVX2 shuffles within halves, so a window takes two or three instructions: more than an unaligned load.
+        #: AVX2 shuffles only within 128-bit halves, so a `window` costs more there than an unaligned load.
         self.shuffles_well = target.vector_bytes != 32
         self.masks_well = target.masks_well
-        #: It is written in assembly, and llvmlite has only the host's assembler.
+        #: `valign` is emitted as inline assembly, and llvmlite can assemble only for the host's architecture.
         self._has_valign = target.has_avx512 and target.vector_bytes == 64 and host().is_x86
         self.scalars = {"real": REALS[itemsize], "int": WORD, "bool": BIT}
         self.real = ir.VectorType(REALS[itemsize], self.lanes)
@@ -66,8 +58,8 @@ class Vectors:
 
     def ramp(self, start: Value) -> Value:
         """start, start + 1, …"""
-        steps = ir.VectorType(start.type, self.lanes)(list(range(self.lanes)))
-        return self.builder.add(self.splat(start), steps)
+        offsets = ir.VectorType(start.type, self.lanes)(list(range(self.lanes)))
+        return self.builder.add(self.splat(start), offsets)
 
     def window(self, first: Value, second: Value, start: int) -> Value:
         """The vector that begins `start` lanes into `first` and runs on into `second`."""
@@ -84,9 +76,9 @@ class Vectors:
         real = not isinstance(getattr(type, "element", type), ir.IntType)
         if op in _INSTRUCTIONS:
             return getattr(builder, str(_INSTRUCTIONS[op][not real]))(*args)
-        if op in _COMPARISONS:
+        if op in COMPARISONS:
             floats = builder.fcmp_unordered if op == "not_equal" else builder.fcmp_ordered
-            return (floats if real else builder.icmp_signed)(_COMPARISONS[op], *args)
+            return (floats if real else builder.icmp_signed)(COMPARISONS[op], *args)
         if op in ("maximum", "minimum"):
             a, b = args
             wins = self.apply("greater" if op == "maximum" else "less", a, b)

@@ -1,4 +1,4 @@
-"""Tell the libraries' pure functions, the user's own, and all others apart. A guard treats the three differently."""
+"""Classify functions as pure, the user's own, or neither. A guard treats the three differently."""
 
 import builtins
 import logging

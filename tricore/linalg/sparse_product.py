@@ -9,7 +9,7 @@ from tricore.cluster import instruments
 from tricore.grid.field import Field
 from tricore.grid.grid import Grid
 from tricore.linalg import rows
-from tricore.linalg.fields import processor_of
+from tricore.linalg.matrix import processor_of
 from tricore.linalg.plans import MatrixTask, sparse_plan
 from tricore.linalg.processor import MatrixProgram, Operands, Product, TaskWork
 from tricore.linalg.rows import Csr
@@ -36,8 +36,8 @@ class SparseProduct:
         processor, ranks, dtype = processor_of(grid), grid._communicator, grid.dtype
         self._first = grid.block[0].start * dtype.itemsize
         remotes = {peer: rows.squeezed(blocks[peer]) for peer in sorted(blocks) if peer != ranks.rank}
-        wishes = ranks.trade([remotes[peer].columns if peer in remotes else None for peer in range(ranks.size)])
-        wanted = {peer: columns for peer, columns in enumerate(wishes) if columns is not None}
+        requests = ranks.trade([remotes[peer].columns if peer in remotes else None for peer in range(ranks.size)])
+        wanted = {peer: columns for peer, columns in enumerate(requests) if columns is not None}
         incoming = {peer: processor.buffer(len(remote.columns) * dtype.itemsize) for peer, remote in remotes.items()}
         outgoing = {peer: processor.buffer(len(columns) * dtype.itemsize) for peer, columns in wanted.items()}
         *starts, end = accumulate((len(remote.rows) * dtype.itemsize for remote in remotes.values()), initial=0)
@@ -76,7 +76,7 @@ class SparseProduct:
         self._program = MatrixProgram(processor, tasks, works)
         self._described = work_log.grid(grid._decomposition, dtype.itemsize) | {
             "kind": "sparse",
-            "bytes": sum(own.cost[2] for own in works if own.name),
+            "bytes": sum(work.cost[2] for work in works if work.name),
             "offsets": _offsets(blocks[ranks.rank]) if instruments.recorder else [],
         }
 

@@ -21,10 +21,10 @@ def summa_program(processor: Processor, a: Field, b: Field, c: Field) -> MatrixP
 
     def held(part: str, panel: range) -> Window | None:
         """A panel as it lies in this rank's own block, if it does."""
-        field, own = (a, a.grid.block[1]) if part == "A" else (b, b.grid.block[0])
-        if not own.start <= panel.start < own.stop:
+        field, local = (a, a.grid.block[1]) if part == "A" else (b, b.grid.block[0])
+        if not local.start <= panel.start < local.stop:
             return None
-        inner = range(panel.start - own.start, panel.stop - own.start)
+        inner = range(panel.start - local.start, panel.stop - local.start)
         where = (range(result.rows), inner) if part == "A" else (inner, range(result.columns))
         return _block(field).part(*where, itemsize)
 

@@ -1,4 +1,4 @@
-"""The sparse product for the CPU, as LLVM IR, on the form of `bands.py`."""
+"""The sparse product for the CPU, as LLVM IR. It reads the storage format of `bands.py`."""
 
 from functools import cache, reduce
 
@@ -14,7 +14,7 @@ _AHEAD = 1024
 
 
 class _Product(Routine):
-    """Axis 0 of its box counts chunks, and its table holds where they start."""
+    """Multiplies the chunks of rows that axis 0 of its box numbers. Its table has a `ChunkRow` for each."""
 
     def __init__(self, itemsize: int, offset_size: int) -> None:
         super().__init__()
@@ -51,16 +51,16 @@ class _Product(Routine):
         self._row.set(self._row + BAND)
 
     def _single_row(self, length: Word, diagonal: Word) -> None:
-        """Two pairs at a time, each into sums of its own, so that an addition need not wait for the one before."""
+        """Multiply one row, two pairs at a time. Each pair has its own sums, which hides the additions' latency."""
         builder, real, size = self.builder, self._real, self._itemsize
         pair = ir.VectorType(real, 2)
         sums, rest = [self._sum(pair), self._sum(pair)], self._sum(real)
         with self.loop(3, length, 4):
-            for k, own in zip((0, 2), sums, strict=True):
+            for k, pair_sums in zip((0, 2), sums, strict=True):
                 gathered = pair(ir.Undefined)
                 for lane in range(2):
                     gathered = builder.insert_element(gathered, self._column(diagonal, k + lane).load(real), INT(lane))
-                self._add(own, (self._value + k * size).load(pair, size), gathered)
+                self._add(pair_sums, (self._value + k * size).load(pair, size), gathered)
             self._advance(4, 4)
         with self.loop(0, length & 3):
             self._add(rest, self._value.load(real), self._column(diagonal, 0).load(real))
@@ -80,7 +80,7 @@ class _Product(Routine):
         return Word(self, self.builder.sext(address.load(ir.IntType(8 * size)), WORD))
 
     def _column(self, diagonal: Word, ahead: int) -> Word:
-        """Where in the source an offset points."""
+        """The address of the source's entry that an upcoming offset points to."""
         return diagonal + self._integer(self._offset + ahead * self._offset_size, self._offset_size) * self._itemsize
 
     def _advance(self, offsets: int, values: int) -> None:
@@ -103,9 +103,8 @@ class _Product(Routine):
         self.builder.store(self.builder.fadd(self.builder.load(cell), self.builder.fmul(a, b)), cell)
 
     def _across(self, vector: Value) -> Value:
-        return reduce(
-            self.builder.fadd, (self.builder.extract_element(vector, INT(k)) for k in range(vector.type.count))
-        )
+        lanes = (self.builder.extract_element(vector, INT(k)) for k in range(vector.type.count))
+        return reduce(self.builder.fadd, lanes)
 
 
 @cache

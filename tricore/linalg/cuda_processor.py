@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tricore.cluster.communicator import Communicator
 from tricore.compiler.cuda.expressions import prelude
 from tricore.cuda import kernels
-from tricore.cuda.adapter import launch_of
+from tricore.cuda.adapter import Gpu, launch_of
 from tricore.cuda.device import CudaDevice
-from tricore.cuda.staging import Staging
+from tricore.cuda.message_loop import MessageLoop
+from tricore.cuda.streams import streams_of
+from tricore.cuda.transfers import Staging
 from tricore.device.layout import Memory
 from tricore.device.routine_tables import rows_copy_table
+from tricore.device.task_queue import TaskQueue
 from tricore.linalg.plans import MatrixTask
-from tricore.linalg.processor import Buffer, Operands, TaskWork, Window, gemm_arguments, offsets_of
-from tricore.linalg.programs import CudaExecutor
+from tricore.linalg.processor import Buffer, Operands, TaskWork, Window, gemm_arguments, message_buffers, offsets_of
 from tricore.linalg.rows import Csr
+from tricore_instrumentation.record import current
 
 _THREADS = 256
 #: Threads that may share a sparse row. They are chosen so that each has about four entries.
@@ -32,7 +36,7 @@ def product_source(itemsize: int, offset_size: int, lanes: int) -> str:
 
 
 class CudaProcessor:
-    """Its work is a function that takes a stream."""
+    """The `Processor` for a GPU. Each piece of work that it makes is a function that takes a stream."""
 
     def __init__(self, device: CudaDevice) -> None:
         self._device, self._gpu, self._itemsize = device, device.gpu, device.layout.itemsize
@@ -47,25 +51,26 @@ class CudaProcessor:
         shapes = [(to.rows, 1, to.columns)]
         table = self._device.transfers.table(kernels.pieces_table([row], [0], shapes))
 
-        def issue(stream: int) -> None:  # No end is in a field, so the table can stand for a frame.
-            gpu = self._gpu
-            gpu.launch(kernels.copy_launch(gpu, self._itemsize, table.address, table.address, shapes), stream)
+        def issue(stream: int) -> None:  # Addresses are absolute, so the frame is a dummy.
+            self._gpu.launch(
+                kernels.copy_launch(self._gpu, self._itemsize, table.address, table.address, shapes), stream
+            )
 
-        kernels.routine(self._gpu, "copy", self._itemsize)  # Compiling belongs to the set-up.
+        kernels.routine(self._gpu, "copy", self._itemsize)  # Compile now, so that it counts as set-up.
         return issue
 
     def gemm(self, a: Window, b: Window, c: Window, adds: bool) -> Callable[[int], None]:
         shape, ends = gemm_arguments(a, b, c, self._itemsize)
         return lambda stream: self._gpu.gemm(self._itemsize, shape, ends, float(adds), stream)
 
-    def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> "_Product":
+    def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> "_CudaProduct":
         tables = [matrix.indptr.astype(np.int64), offsets_of(matrix), matrix.data]
         tables += [] if places is None else [places.astype(np.int64)]
         lanes = max(n for n in LANES if n == 1 or 3 * n * matrix.shape[0] <= matrix.nnz)
         source = product_source(self._itemsize, tables[Operands.OFFSETS].itemsize, lanes)
-        return _Product(self._device, source, lanes, matrix.shape[0], [*map(self._upload, tables)])
+        return _CudaProduct(self._device, source, lanes, matrix.shape[0], [*map(self._upload, tables)])
 
-    def executor(self, tasks: Sequence[MatrixTask], works: Sequence[TaskWork]) -> CudaExecutor:
+    def executor(self, tasks: Sequence[MatrixTask], works: Sequence[TaskWork]) -> "CudaExecutor":
         return CudaExecutor(self._gpu, self._device.communicator, tasks, works)
 
     def _upload(self, table: NDArray[Any]) -> Memory:
@@ -77,7 +82,7 @@ class CudaProcessor:
         return memory
 
 
-class _Product:
+class _CudaProduct:
     def __init__(self, device: CudaDevice, source: str, lanes: int, rows: int, tables: Sequence[Memory]) -> None:
         blocks = -(-rows // _THREADS)
         self._device, self._tables, self._totals = device, tables, device.memory(8 * blocks)
@@ -94,3 +99,28 @@ class _Product:
 
     def total(self) -> float:
         return float(self._device.fetch(self._totals).view(np.float64).sum())
+
+
+class CudaExecutor:
+    def __init__(self, gpu: Gpu, ranks: Communicator, tasks: Sequence[MatrixTask], works: Sequence[TaskWork]) -> None:
+        self._gpu, self._streams, self._tasks, self._works = gpu, streams_of(gpu), tasks, works
+        queue = TaskQueue(tasks, ranks, urgent=lambda task: task.kind == "compute")
+        self._loop = loop = MessageLoop(gpu, tasks, queue, is_edge=lambda task: task.peer >= 0)
+        buffers = message_buffers(tasks, works, ranks)
+        self._messages = {n: (buffer, [loop.start, *loop.waits[n]]) for n, buffer in buffers.items()}
+
+    def run(self) -> None:
+        self._gpu.use()
+        self._loop.run([current()], self._issue, self._messages)
+
+    def _issue(self, number: int, stream: str) -> None:
+        item, kind = self._works[number], self._tasks[number].kind
+        if item.work is not None:
+            site = current().child("compute", item.name) if kind == "compute" else current().child("packing", kind)
+            with self._streams.timed(stream, site) as handle:
+                item.work(handle)
+        if item.buffer and item.buffer.host is not None:
+            ends, size = (item.buffer.host.ctypes.data, item.buffer.memory.address), item.buffer.size
+            to, source = ends if kind == "pack" else ends[::-1]
+            with self._streams.timed(stream, "copy down" if kind == "pack" else "copy up", size=size) as handle:
+                self._gpu.copy(to, source, size, handle)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,20 @@ from numpy.typing import NDArray
 
 from tricore.axes import ZERO
 from tricore.box import Box
+from tricore.cluster.communicator import Communicator
 from tricore.cpu.device import CpuDevice
 from tricore.cpu.driver import LINE
 from tricore.cpu.memory import HostMemory, words
 from tricore.cpu.sweep import Entry, Sweep
 from tricore.cpu.tasks import copy_sweep
-from tricore.linalg import routines
+from tricore.device.task_queue import SLICE, TaskQueue
+from tricore.linalg import sparse_routine
 from tricore.linalg.bands import CHUNK, banded
 from tricore.linalg.plans import MatrixTask
-from tricore.linalg.processor import Buffer, Operands, TaskWork, Window, gemm_arguments
-from tricore.linalg.programs import CpuExecutor
+from tricore.linalg.processor import Buffer, Operands, TaskWork, Window, gemm_arguments, message_buffers
 from tricore.linalg.rows import Csr
 from tricore.schedule.tiles import Tiling
+from tricore_instrumentation.record import current, draw_sweeps, timeline
 
 _CHUNK_TILING = Tiling(steps=1, width=1, depth=16)
 
@@ -29,7 +32,7 @@ class CpuProcessor:
     def __init__(self, device: CpuDevice) -> None:
         self._device, self._itemsize = device, device.layout.itemsize
         self._busy = words(device.threads, LINE)
-        self._aside = ThreadPoolExecutor(1, "tricore-blas")
+        self._blas_thread = ThreadPoolExecutor(1, "tricore-blas")
 
     def buffer(self, size: int) -> Buffer:
         memory = HostMemory(size)
@@ -39,20 +42,20 @@ class CpuProcessor:
         ends = (to.address, to.stride), (source.address, source.stride)
         return copy_sweep(*ends, (to.rows, to.columns), self._itemsize, self._device.workspace)
 
-    def gemm(self, a: Window, b: Window, c: Window, adds: bool) -> "_Aside":
+    def gemm(self, a: Window, b: Window, c: Window, adds: bool) -> "_BackgroundCall":
         from tricore.linalg import blas
 
         call = blas.gemm(self._itemsize, *gemm_arguments(a, b, c, self._itemsize), float(adds), self._device.threads)
-        return _Aside(call, self._aside)
+        return _BackgroundCall(call, self._blas_thread)
 
-    def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> "_Product":
-        return _Product(self._device, matrix, places, self._busy)
+    def product(self, matrix: Csr, places: NDArray[Any] | None = None) -> "_CpuProduct":
+        return _CpuProduct(self._device, matrix, places, self._busy)
 
-    def executor(self, tasks: Sequence[MatrixTask], works: Sequence[TaskWork]) -> CpuExecutor:
+    def executor(self, tasks: Sequence[MatrixTask], works: Sequence[TaskWork]) -> "CpuExecutor":
         return CpuExecutor(self._device.communicator, tasks, works, self._busy)
 
 
-class _Product:
+class _CpuProduct:
     def __init__(self, device: CpuDevice, matrix: Csr, places: NDArray[Any] | None, busy: NDArray[np.int64]) -> None:
         *tables, chunks = banded(matrix, may_have_bands=places is None)
         tables += [] if places is None else [places.astype(np.int64)]
@@ -61,7 +64,7 @@ class _Product:
         for k, (memory, table) in enumerate(zip(self._memories, tables, strict=True)):
             memory.bytes.view(table.dtype)[:], self.operands[k] = table, memory.address
 
-        library = routines.compiled(device.layout.itemsize, tables[Operands.OFFSETS].itemsize)
+        library = sparse_routine.compiled(device.layout.itemsize, tables[Operands.OFFSETS].itemsize)
         entry = Entry(
             library, self.operands.ctypes.data, chunks, Box(ZERO, (len(chunks) - 1, 1, CHUNK)), name="sparse_*"
         )
@@ -80,10 +83,10 @@ class _Product:
         return float(self._sweep.totals.sum())
 
 
-class _Aside:
-    """A call that cannot stop for messages. It runs on another thread, and the calling one sleeps between polls.
+class _BackgroundCall:
+    """A call that cannot pause for MPI. It runs on another thread, while the calling thread sleeps between polls.
 
-    Cutting a dense product into slabs instead cost 15% or more of BLAS's speed, and might change its bits.
+    Cutting a dense product into slabs instead would lose 15% or more of BLAS's speed, and might change its bits.
     """
 
     def __init__(self, call: Callable[[], None], thread: ThreadPoolExecutor) -> None:
@@ -97,3 +100,48 @@ class _Aside:
         self._running = None
         running.result()
         return True
+
+
+class CpuExecutor:
+    def __init__(
+        self, ranks: Communicator, tasks: Sequence[MatrixTask], works: Sequence[TaskWork], busy: NDArray[np.int64]
+    ) -> None:
+        """The team's threads add the nanoseconds that they work to `busy`. BLAS's threads do not."""
+        self._begun: set[Any] = set()
+        self._tasks, self._works, self._messages, self._busy = (
+            tasks,
+            works,
+            message_buffers(tasks, works, ranks),
+            busy[:, :1],
+        )
+        self._queue = TaskQueue(tasks, ranks, urgent=lambda task: not task.background)
+
+    def run(self) -> None:
+        try:
+            self._queue.run([current()], self._messages, self._work)
+        finally:
+            # After Ctrl-C, BLAS must not outlive the memory that it writes to, nor the next run resume a sweep.
+            while self._begun:
+                work = self._begun.pop()
+                while not work.run(SLICE):
+                    pass
+
+    def _work(self, number: int, nanoseconds: int) -> bool:
+        item = self._works[number]
+        if item.work is None:
+            return True
+        if timeline.is_on:
+            self._busy.fill(0)
+        start = perf_counter_ns()
+        self._begun.add(item.work)
+        finished: bool = item.work.run(nanoseconds)
+        if finished:
+            self._begun.remove(item.work)
+        if self._tasks[number].kind == "pack":
+            current().charge("packing", start, "pack")
+            return finished
+        end, site = perf_counter_ns(), current().child("compute", item.name)
+        site.nanoseconds += end - start
+        if timeline.is_on:
+            draw_sweeps([(start, end)], [site], self._busy.tolist())
+        return finished
