@@ -179,7 +179,7 @@ def test_removing_a_barrier_changes_the_result(removed):
         # The tile's barrier would also order the rings, so the first case takes out both.
         gone = {"rings are filled": (0, 1), "tile is filled": (1,), "in the sum's tree": (4,)}.get(removed, ())
         source = "".join(part + "__syncthreads();" * (k not in gone) for k, part in enumerate(parts[:-1])) + parts[-1]
-        return emitter.Code(**vars(code) | {"source": source})
+        return emitter.CudaSource(**vars(code) | {"source": source})
 
     with simulated.installed(), mock.patch.object(emitter, "emit", emit):
         assert np.allclose(run("cuda"), run("cpu")) == (removed is None)
