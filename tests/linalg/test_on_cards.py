@@ -89,7 +89,7 @@ def test_the_sparse_kernel_compiles_without_spills(target):
 @needs_simulation
 def test_cgs_kernels_compile_and_the_products_launch_fits_its_ptx():
     with simulated.installed() as card, mock.patch.object(card, "launch", wraps=card.launch) as launch:
-        kernels._function.cache_clear()  # Or those that an earlier test loaded would not be seen.
+        kernels.loaded.cache_clear()  # Or those that an earlier test loaded would not be seen.
         before = len(card.sources)
         cg(SparseMatrix(np.eye(77), device="cuda"), 1)
     assert len(card.sources) >= before + 5
