@@ -30,15 +30,9 @@ class Finding:
 
 def check_all() -> dict[str, Finding]:
     """The findings by topic. It is collective, and only rank 0 gets every rank's placement."""
-    mpi = _mpi()  # This starts a trial job, which must happen before this process is pinned or initialises MPI.
-    return {
-        "mpi": mpi,
-        "cores": _cores(),
-        "vectors": _vectors(),
-        "gpus": _gpus(),
-        "sensors": _sensors(),
-        "cache": _cache(),
-    }
+    # MPI goes first: it starts a trial job, which must happen before this process is pinned or initialises MPI.
+    checks = {"mpi": _mpi, "cores": _cores, "vectors": _vectors, "gpus": _gpus, "sensors": _sensors, "cache": _cache}
+    return {topic: check() for topic, check in checks.items()}
 
 
 def _try_two_ranks() -> str:

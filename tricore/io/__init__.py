@@ -1,4 +1,4 @@
-"""Reading users' files, and writing files that are never half done."""
+"""Read users' arrays, matrices and tables, and write files that appear whole or not at all."""
 
 from tricore.io.arrays import open_array
 from tricore.io.blocks import Blocks

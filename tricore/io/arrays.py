@@ -20,7 +20,7 @@ from tricore.io.segy_layout import IrregularTracesError
 from tricore.io.stored_array import BYTE_ORDERS, StoredArray, listed, mapped, split_dataset, unreadable
 from tricore.io.text import decoded
 
-_TELLING_BYTES = 4096
+_SNIFFED_BYTES = 4096
 _MAGIC = {b"\x93NUMPY": "npy", b"\x89HDF\r\n\x1a\n": "HDF5"}
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip or .npz archive",
@@ -61,6 +61,10 @@ def open_array(
     line_bytes
         Where a cube's inline and crossline numbers start in each trace header, counting from 1, as integers of four
         bytes. By default, 189 and 193 in SEG-Y.
+
+    Returns
+    -------
+    A `StoredArray`, such as `open_array("vp.bin", (500, 174))`. A file that cannot be read raises a `TricoreError`.
     """
     last_byte = TRACE_HEADER_BYTES - 3
     if line_bytes is not None and not (len(line_bytes) == 2 and all(1 <= byte <= last_byte for byte in line_bytes)):
@@ -73,7 +77,7 @@ def open_array(
         if path.exists() and not (path.is_file() or path.is_dir()):
             raise TricoreError(f"{path} is a pipe or a device, but an array must be in an ordinary file.")
         with path.open("rb") as file:
-            start = file.read(_TELLING_BYTES)
+            start = file.read(_SNIFFED_BYTES)
         if not start:
             raise TricoreError(f"{path} is empty.")
         readers: dict[str, Callable[[], StoredArray]] = {
@@ -89,7 +93,7 @@ def open_array(
             try:
                 array = readers[guess]()
                 break
-            except (IrregularTracesError, MixedByteOrderError):  # The guess was right, and the file is at fault.
+            except (IrregularTracesError, MixedByteOrderError):  # The format is right, but the file is faulty.
                 raise
             except TricoreError:
                 continue
@@ -107,7 +111,7 @@ def open_array(
 
 
 def _formats(path: Path, start: bytes, raw_size: object) -> list[str]:
-    """Those to try in turn: by the file's first bytes, else by its name, else whichever accounts for its size."""
+    """The formats to try in turn: from the file's first bytes, else from its suffix, else all that may fit its size."""
     for magic, format in _MAGIC.items():
         if start.startswith(magic):
             return [format]
@@ -143,7 +147,7 @@ def _raw(path: Path, start: bytes, shape: Sequence[int] | None, dtype: np.dtype[
 
 
 def _is_text(start: bytes) -> bool:
-    """Lines of text, or numbers in a row. Its size may be just that of the raw values."""
+    """Whether a file begins with lines of text or a row of numbers. Text may by chance have a raw array's size."""
     text = decoded(start).removesuffix("\ufffd")  # The last character may have been cut in two.
     is_plain = "\ufffd" not in text and "".join(text.split()).isprintable()
     return is_plain and bool(re.search(r"\n|[,;\s][-+]?\d[-+.\deE]*[,;\s]+[-+.]*\d", text))

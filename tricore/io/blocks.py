@@ -1,4 +1,4 @@
-"""Lay a file out so that each array is one run of bytes, and write blocks to their places in it."""
+"""A rank's blocks of a distributed array, and their places in a file that stores each array contiguously."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +15,7 @@ Window = tuple[int | slice, ...]
 
 @dataclass(frozen=True)
 class Blocks:
-    """An array that is shared among ranks, and this rank's parts of it: (global slices, values) for each."""
+    """A distributed array to write. `parts` gives this rank's blocks, each as (global slices, values)."""
 
     shape: tuple[int, ...]
     dtype: DTypeLike
@@ -24,6 +24,7 @@ class Blocks:
 
 
 def ranges_of(window: Window, shape: tuple[int, ...]) -> list[range]:
+    """The indices that a window selects along each axis."""
     parts = (*window, *[slice(None)] * (len(shape) - len(window)))
     picked = [range(n)[part] for part, n in zip(parts, shape, strict=True)]
     ranges = [part if isinstance(part, range) else range(part, part + 1) for part in picked]
@@ -33,7 +34,7 @@ def ranges_of(window: Window, shape: tuple[int, ...]) -> list[range]:
 
 
 def write_box(descriptor: int, offset: int, shape: tuple[int, ...], ranges: list[range], values: NDArray[Any]) -> None:
-    """One write for each run of values that lie together in the file."""
+    """Write a box of an array that starts at `offset` in the file, with one call for each contiguous run."""
     cut = max((axis for axis, n in enumerate(shape) if len(ranges[axis]) < n), default=0)
     starts = np.zeros(1, np.int64)
     for axis, part in enumerate(ranges):
@@ -46,7 +47,7 @@ def write_box(descriptor: int, offset: int, shape: tuple[int, ...], ranges: list
 
 
 def npy_layout(stream: Any, arrays: Mapping[str, Blocks], attrs: Mapping[str, Any]) -> dict[str, int]:
-    """Returns where the values start."""
+    """Write the header of a .npy file. Returns the offset of the values, by the array's name."""
     [(name, array)] = arrays.items()
     header = {"descr": np.dtype(array.dtype).str, "fortran_order": False, "shape": array.shape}
     np.lib.format.write_array_header_1_0(stream, header)  # type: ignore[no-untyped-call, unused-ignore]
@@ -60,7 +61,7 @@ def hdf5_layout(
     libver: tuple[str, str] | None = None,
     finish: Callable[[Any], object] = id,
 ) -> dict[str, int]:
-    """Returns where each array's values start. Those bytes are left as they are. `finish` may add to the h5py file."""
+    """Write HDF5 metadata, but no values. Returns each array's offset. `finish` may add to the open h5py file."""
     import h5py
 
     offsets = {}

@@ -1,4 +1,4 @@
-"""A stream that stops at too long a line, or too many. A small compressed file can hold either."""
+"""A stream that refuses too long a line or too many lines, since a small compressed file can expand to either."""
 
 import io
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from typing import Any
 from tricore.io.text import LONGEST_LINE
 
 
-class Bounded(io.RawIOBase):
+class BoundedStream(io.RawIOBase):
     def __init__(self, stream: Any, most_lines: int, refuse: Callable[[str], Exception]) -> None:
         self._stream, self._most_lines, self._refuse = stream, most_lines, refuse
-        self._feeds = self._returns = self._unfinished = self._size = 0
+        self._feeds = self._returns = self._line_length = self._size = 0
 
     def readable(self) -> bool:
         return True
@@ -19,8 +19,8 @@ class Bounded(io.RawIOBase):
         piece = self._stream.read(min(len(buffer), LONGEST_LINE))
         self._feeds, self._returns = self._feeds + piece.count(b"\n"), self._returns + piece.count(b"\r")
         end = max(piece.rfind(b"\n"), piece.rfind(b"\r"))
-        self._unfinished, self._size = len(piece) - end - 1 + self._unfinished * (end < 0), self._size + len(piece)
-        if self._unfinished > LONGEST_LINE:
+        self._line_length, self._size = len(piece) - end - 1 + self._line_length * (end < 0), self._size + len(piece)
+        if self._line_length > LONGEST_LINE:
             raise self._refuse(f"it has a line of more than {LONGEST_LINE:,} bytes.")
         if max(self._feeds, self._returns, self._size >> 7) > self._most_lines:
             raise self._refuse("it goes on far beyond the entries that its header promises.")

@@ -1,7 +1,7 @@
-"""A checksum of an array that is the sum of its blocks' checksums, however it is cut.
+"""An array's checksum, which is the sum of its blocks' checksums, and so does not depend on the decomposition.
 
 Each value's bits, as a 64-bit number b, become b xor (b >> 32), times an odd weight for each of its indices. These are
-added modulo 2⁶⁴. Every step can be undone, so a change to one value always shows.
+added modulo 2⁶⁴. Every operation is invertible, so a change to a single value always changes the sum.
 """
 
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ def _weights(axis: int, start: int, length: int) -> NDArray[np.uint64]:
 
 
 def checksum(values: NDArray[Any], starts: Sequence[int] = ()) -> int:
-    """Of a box of values whose first has the indices `starts`, by default zeros."""
+    """The checksum of a block whose first value has the global indices `starts`, by default zeros."""
     values = np.atleast_1d(values)
     bits = values.view(values.dtype.str[0] + f"u{values.itemsize}").astype(np.uint64)
     if values.itemsize > 4:
@@ -41,7 +41,7 @@ def checksum(values: NDArray[Any], starts: Sequence[int] = ()) -> int:
 
 
 def share_in_file(path: Path, offset: int, array: Blocks, ranks: Communicator) -> int:
-    """This rank's share of the checksum of an array that lies in a file as one run of bytes, as far as it is there."""
+    """This rank's share of the checksum of an array stored at `offset`. A file that is cut short gives a wrong one."""
     (rows, *rest), dtype, share = array.shape or (1,), np.dtype(array.dtype), 0
     thickness = 1 + _SLAB_VALUES // max(1, prod(rest))
     with suppress(OSError, ValueError):
@@ -54,7 +54,7 @@ def share_in_file(path: Path, offset: int, array: Blocks, ranks: Communicator) -
 
 
 def totals(ranks: Communicator, shares: Iterable[int]) -> list[int]:
-    """Add each checksum, or count, over the ranks. Halves travel as doubles: exact for two million ranks."""
+    """Sum each checksum or count over the ranks. Its halves are sent as doubles, which is exact up to 2²¹ ranks."""
     halves = [float(half) for share in shares for half in divmod(share % MODULUS, _HALF)]
     sums = ranks.reduce(["add"] * len(halves), halves) if halves else []
     return [(int(high) * _HALF + int(low)) % MODULUS for high, low in zip(sums[::2], sums[1::2], strict=True)]

@@ -1,8 +1,8 @@
-"""Write arrays that are shared among ranks to one file.
+"""Write distributed arrays to one file.
 
-The first rank lays the file out under a draft name, with each array as one run of bytes. Every rank then writes its
-own blocks straight to their places, on a thread of its own. So nothing is gathered, and HDF5 need not be a parallel
-build; but the ranks must share a file system.
+Rank 0 writes the headers to a draft, in which each array is contiguous. Every rank then writes its blocks straight to
+their offsets, on a background thread. So nothing is gathered and serial HDF5 is enough, but the ranks must share a
+file system.
 """
 
 import os
@@ -22,7 +22,7 @@ from tricore.errors import TricoreError
 from tricore.io.arrays import HDF5_SUFFIXES
 from tricore.io.blocks import Blocks, Window, hdf5_layout, npy_layout, ranges_of, write_box
 from tricore.io.checksums import checksum, share_in_file, totals
-from tricore.io.memory_file import Sketch
+from tricore.io.memory_file import MemoryFile
 from tricore.io.output import on_first, raise_on_all
 from tricore_instrumentation import drafts
 from tricore_instrumentation.drafts import check_writable, new_draft, publish, remove_old_drafts, unwritable
@@ -35,20 +35,22 @@ def write_arrays(
 
     It is collective over `comm`, by default the whole job. No rank holds more than its own blocks. The file appears
     whole or not at all, and if any rank cannot write, all of them raise the same error. A `.npy` file has no `attrs`.
+
+    >>> write_arrays("state.h5", {"u": u, "v": v}, attrs={"time": 1.5})
     """
     with ArrayFile(path, arrays, attrs, comm):
         pass
 
 
 class ArrayFile:
-    """`write_arrays` for data that arrives over time: inside the `with`, `write` fills in what `Blocks` left out.
+    """`write_arrays` for data that arrives over time: declare `Blocks` with no parts, and `write` inside the `with`.
 
-    Entering and leaving are collective. With a `draft` of your own naming, on the file system of `path`, an unfinished
-    file outlasts the run. A later run that passes the last `flush`'s result as `kept` goes on with it.
+    Entering and leaving are collective. If you name a `draft`, on the file system of `path`, an unfinished file
+    survives the run. A later run continues it by passing the result of the last `flush` as `kept`.
     """
 
     kept: dict[str, str]
-    """Once entered, those of the arrays in the argument `kept` that are still sound, and need no writing."""
+    """After entering, the arrays of the argument `kept` whose checksums still match, and which need no writing."""
 
     def __init__(
         self,
@@ -62,26 +64,26 @@ class ArrayFile:
     ) -> None:
         self._path, self._given, self._attrs = Path(path), arrays, attrs or {}
         self._ranks = comm if isinstance(comm, Communicator) else communicator(comm)
-        self._lasting, self.kept = None if draft is None else Path(draft), dict(kept or {})
-        self._lay = self._layout()
-        self._arrays = {name: self._described(value) for name, value in arrays.items()}
+        self._resumable, self.kept = None if draft is None else Path(draft), dict(kept or {})
+        self._write_headers = self._layout()
+        self._arrays = {name: self._as_blocks(value) for name, value in arrays.items()}
         self._thread = ThreadPoolExecutor(1, "tricore-writer")
         self._pending: Future[None] | None = None
         self._written: Counter[str] = Counter()
-        self._shares: Counter[str] = Counter()
-        self._trouble: str | None = None
+        self._checksums: Counter[str] = Counter()
+        self._error: str | None = None
         self._closing = ExitStack()
 
     def __enter__(self) -> "ArrayFile":
         arrays = sorted((name, array.shape, str(np.dtype(array.dtype))) for name, array in self._arrays.items())
         self._ranks.agree("the writing of a file", {"the file": str(self._path), "the list of arrays": arrays})
-        self._draft, self._offsets = on_first(self._ranks, self._lay_out)
-        if not self._lasting:  # A signal may reach any one rank.
+        self._draft, self._offsets = on_first(self._ranks, self._create_draft)
+        if not self._resumable:  # Every rank notes the draft for removal, since a signal may reach only one.
             drafts.unfinished.add(self._draft)
         try:
             self._open()
             self._agree()
-            self.kept = self._sound(self.kept)
+            self.kept = self._verified(self.kept)
             self._write_given()
         except BaseException:
             self._abandon()
@@ -89,7 +91,7 @@ class ArrayFile:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is not None:  # The other ranks may not come.
+        if error is not None:  # The other ranks may not have failed, so a collective call could hang.
             self._abandon()
             return
         try:
@@ -105,26 +107,26 @@ class ArrayFile:
             raise
 
     def flush(self) -> dict[str, str]:
-        """Collective. Put what has been written on the disk. Returns the checksums of a `draft`'s whole arrays."""
+        """Sync the file to disk, collectively. With a `draft`, returns the checksums of the complete arrays."""
         self._submit(os.fsync, self._descriptor)
         self._wait()
         self._agree()
         whole = [name for name, count in self._counts().items() if count == prod(self._arrays[name].shape)]
-        sums = zip(whole, totals(self._ranks, [self._shares[name] for name in whole]), strict=True)
-        return self.kept | {name: f"{value:016x}" for name, value in sums if self._lasting}
+        sums = zip(whole, totals(self._ranks, [self._checksums[name] for name in whole]), strict=True)
+        return self.kept | {name: f"{value:016x}" for name, value in sums if self._resumable}
 
     def write(self, name: str, window: Window, values: Any) -> None:
-        """Copy `values` for `array[window]`, and write them in the background, once the write before has ended.
+        """Copy `values`, and write them to `window` of the array `name` in the background, after any earlier write.
 
-        A rank may call it alone, unless `values` is a field. `window` then gives the axes before the field's own.
+        It is collective only if `values` is a field. `window` then indexes the axes that come before the field's.
         """
         array = self._arrays[name]
         self._wait()
         if _is_field(values):
             if tuple(values.shape) != tuple(array.shape[len(window) :]):
                 raise TricoreError(f"{values!r} does not fit '{name}', whose shape is {array.shape}.")
-            own = (values.grid.block[axis] for axis in values.axes)
-            window = (*window, *[slice(None)] * (values.components is not None), *own)
+            slices = (values.grid.block[axis] for axis in values.axes)
+            window = (*window, *[slice(None)] * (values.components is not None), *slices)
             with values.edit() as block:
                 copy = _copied(block, array.dtype)
         else:
@@ -138,23 +140,20 @@ class ArrayFile:
 
     def _write_box(self, name: str, ranges: list[range], values: NDArray[Any]) -> None:
         write_box(self._descriptor, self._offsets[name], self._arrays[name].shape, ranges, values)
-        if self._lasting:
-            self._shares[name] += checksum(values.reshape([*map(len, ranges)]), [along.start for along in ranges])
+        if self._resumable:
+            self._checksums[name] += checksum(values.reshape([*map(len, ranges)]), [along.start for along in ranges])
 
     def _write_given(self) -> None:
         for name, value in self._given.items():
             if _is_field(value):
                 self.write(name, (), value)
-            self._write_parts(name)
+            try:
+                for window, values in self._arrays[name].parts:
+                    self.write(name, window, values)
+            except TricoreError as error:  # Only this rank may have failed, so raise it later, on all of them.
+                self._error = str(error)
 
-    def _write_parts(self, name: str) -> None:
-        try:
-            for window, values in self._arrays[name].parts:
-                self.write(name, window, values)
-        except TricoreError as error:  # It may be this rank's alone, and the others must hear of it.
-            self._trouble = str(error)
-
-    def _described(self, value: Any) -> Blocks:
+    def _as_blocks(self, value: Any) -> Blocks:
         if isinstance(value, Blocks):
             return Blocks(tuple(map(int, value.shape)), value.dtype, value.parts, value.attrs)
         if _is_field(value):
@@ -172,14 +171,14 @@ class ArrayFile:
             raise TricoreError(f"Cannot write {self._path}: a .npy file holds one array, not {count}. Use .h5.")
         return npy_layout if suffix == ".npy" else hdf5_layout
 
-    def _lay_out(self) -> tuple[Path, dict[str, int]]:
-        """The same arrays give the same places, so a draft's values outlast it."""
+    def _create_draft(self) -> tuple[Path, dict[str, int]]:
+        """Returns the draft and the arrays' offsets. Those are the same in every run, so kept values stay valid."""
         check_writable(self._path)
         remove_old_drafts(self._path)
-        self._draft = draft = self._lasting or new_draft(self._path)
+        self._draft = draft = self._resumable or new_draft(self._path)
         try:
-            offsets = self._lay(sketch := Sketch(), self._arrays, self._attrs)
-            sketch.copy_to(draft, keep=bool(self.kept))
+            offsets = self._write_headers(headers := MemoryFile(), self._arrays, self._attrs)
+            headers.copy_to(draft, keep=bool(self.kept))
             return draft, offsets
         except BaseException as error:
             self._abandon()
@@ -187,7 +186,7 @@ class ArrayFile:
                 raise unwritable(self._path, error) from None
             raise
 
-    def _sound(self, kept: Mapping[str, str]) -> dict[str, str]:
+    def _verified(self, kept: Mapping[str, str]) -> dict[str, str]:
         names = [name for name in kept if name in self._arrays]
         shares = [share_in_file(self._draft, self._offsets[name], self._arrays[name], self._ranks) for name in names]
         sums = zip(names, totals(self._ranks, shares), strict=True)
@@ -198,12 +197,12 @@ class ArrayFile:
             self._descriptor = os.open(self._draft, os.O_WRONLY)
             self._closing.callback(os.close, self._descriptor)
         except OSError as error:
-            self._trouble = f"{unwritable(self._path, error)} Every rank must be able to write to its folder."
+            self._error = f"{unwritable(self._path, error)} Every rank must be able to write to its folder."
         self._closing.callback(self._thread.shutdown)
 
     def _submit(self, *call: Any) -> None:
         self._wait()
-        if self._trouble is None:
+        if self._error is None:
             self._pending = self._thread.submit(*call)
 
     def _wait(self) -> None:
@@ -215,13 +214,14 @@ class ArrayFile:
         try:
             function(*arguments)
         except OSError as error:
-            self._trouble = str(unwritable(self._path, error))
+            self._error = str(unwritable(self._path, error))
 
     def _agree(self) -> None:
-        raise_on_all(self._ranks, self._trouble)
+        """If any rank has failed, raise its error on all of them. It is collective."""
+        raise_on_all(self._ranks, self._error)
 
     def _counts(self) -> dict[str, int]:
-        """The values that all ranks have written, of each array that is not kept."""
+        """For each array that is not kept, the number of values that all ranks together have written."""
         names = sorted(self._arrays.keys() - self.kept.keys())
         return dict(zip(names, totals(self._ranks, [self._written[name] for name in names]), strict=True))
 
@@ -236,7 +236,7 @@ class ArrayFile:
         with suppress(OSError):
             self._closing.close()
         with suppress(OSError):
-            if not self._lasting:
+            if not self._resumable:
                 self._draft.unlink()
 
 

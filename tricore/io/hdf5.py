@@ -1,4 +1,4 @@
-"""One dataset of an HDF5 file."""
+"""Read one dataset of an HDF5 file, with the attributes that describe its units and axes."""
 
 from pathlib import Path
 from typing import Any
@@ -36,19 +36,11 @@ def open_hdf5(path: Path, named: str | None, preferred: str | None) -> StoredArr
         raise TricoreError(f"{name} holds {dataset.dtype}, not real numbers.")
     unit = _text(dataset.attrs.get("units", dataset.attrs.get("unit", "")))
     axes = _axes({**file.attrs, **dataset.attrs}, dataset.ndim)
-    if not {"scale_factor", "add_offset"} & dataset.attrs.keys():
-        return StoredArray(name, dataset.shape, dataset.dtype, "HDF5", dataset.__getitem__, axes, unit, (path,))
-    scale, offset = _packing(name, dataset.attrs)
-    return StoredArray(
-        name,
-        dataset.shape,
-        np.dtype("f8"),
-        "HDF5",
-        lambda window: dataset[window] * scale + offset,
-        axes,
-        unit,
-        (path,),
-    )
+    dtype, read = dataset.dtype, dataset.__getitem__
+    if {"scale_factor", "add_offset"} & dataset.attrs.keys():
+        scale, offset = _packing(name, dataset.attrs)
+        dtype, read = np.dtype("f8"), lambda window: dataset[window] * scale + offset
+    return StoredArray(name, dataset.shape, dtype, "HDF5", read, axes, unit, (path,))
 
 
 def _packing(name: str, attributes: Any) -> tuple[np.float64, np.float64]:

@@ -2,8 +2,8 @@
 
 The lock is a small file beside the one that it guards. Its holder takes an `flock` on it, which the system drops when
 the process ends. That alone is not enough on a cluster: some file systems have no `flock`, and others apply it within
-each node only. So the holder also rewrites the file every second, and a job that finds one that `flock` cannot
-account for watches it for such a heartbeat. No clocks are compared.
+each node only. So the holder also rewrites the file every second, as a heartbeat. A job that finds a lock
+file from another node watches it for that heartbeat, so the nodes' clocks need not agree.
 """
 
 import fcntl
@@ -41,21 +41,21 @@ class Lock:
             raise unwritable(self._guarded, error) from None
         drafts.unfinished.add(self._file)
         self._released = threading.Event()
-        self._heart = threading.Thread(target=self._beat, name="tricore-lock", daemon=True)
-        self._heart.start()
+        self._thread = threading.Thread(target=self._beat, name="tricore-lock", daemon=True)
+        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         drafts.unfinished.discard(self._file)
         self._released.set()
-        self._heart.join()
+        self._thread.join()
         with suppress(OSError):
             if self._read().startswith(self._holder):
                 self._file.unlink()
         os.close(self._descriptor)
 
     def check(self) -> None:
-        """Call it before replacing the file. A job that was suspended for long may have been taken for dead."""
+        """Raise unless the lock is still held. Call it before replacing the file: a long-suspended job may lose it."""
         try:
             found = self._file.read_text(errors="replace")
         except FileNotFoundError:
@@ -69,15 +69,15 @@ class Lock:
             raise self._refusal(found)
 
     def _acquire(self) -> bool:
-        """Returns False if the last holder removed the file meanwhile, so that it must be opened again."""
+        """Returns False if the last holder has removed the lock file meanwhile, so that it must be opened again."""
         descriptor = os.open(self._file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
         try:
             has_flock, found = self._flock(descriptor), self._read()
             is_surely_dead = has_flock and found.startswith(f"{self._host} ")
             if found and not is_surely_dead:
-                self._listen(found)
-            if self._is_at_its_name(descriptor):
-                self._sign(descriptor)
+                self._await_silence(found)
+            if self._is_still_linked(descriptor):
+                self._claim(descriptor)
                 return True
         except BaseException:
             os.close(descriptor)
@@ -85,7 +85,7 @@ class Lock:
         os.close(descriptor)
         return False
 
-    def _sign(self, descriptor: int) -> None:
+    def _claim(self, descriptor: int) -> None:
         self._descriptor = descriptor
         try:
             os.ftruncate(descriptor, 0)
@@ -95,7 +95,7 @@ class Lock:
             raise
 
     def _flock(self, descriptor: int) -> bool:
-        """Returns whether the file system has `flock`."""
+        """Take the `flock`, or raise if it is held. Returns False if the file system does not support it."""
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -104,7 +104,7 @@ class Lock:
             return False
         return True
 
-    def _listen(self, first: str) -> None:
+    def _await_silence(self, first: str) -> None:
         """Raise if the holder is alive. Return once it has left, or has been silent for long enough."""
         deadline = time.monotonic() + _SILENCE
         while (found := self._read()) == first and time.monotonic() < deadline:
@@ -112,7 +112,7 @@ class Lock:
         if found not in ("", first):
             raise self._refusal(found)
 
-    def _is_at_its_name(self, descriptor: int) -> bool:
+    def _is_still_linked(self, descriptor: int) -> bool:
         with suppress(FileNotFoundError):
             return os.path.samestat(os.fstat(descriptor), self._file.stat())
         return False

@@ -1,4 +1,4 @@
-"""Matrix Market files. SciPy's reader takes both 1,5 and 1.5D+02 for other numbers without a word, hence this one."""
+"""Read Matrix Market files. SciPy's reader is not used, because it silently misreads 1,5 and 1.5D+02."""
 
 import bz2
 import gzip
@@ -21,12 +21,12 @@ from numpy.typing import NDArray
 
 from tricore.cluster.memory_budget import amount
 from tricore.errors import TricoreError
-from tricore.io.bounded_stream import Bounded
+from tricore.io.bounded_stream import BoundedStream
 from tricore.machine import total_memory
 
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-#: Lines beyond the entries' own, for comments; and the least memory that reading an entry takes.
-_SPARE_LINES, _BYTES_AN_ENTRY = 1 << 20, 32
+#: The lines allowed for comments, beyond those of the entries; and the least memory that reading an entry takes.
+_SPARE_LINES, _BYTES_PER_ENTRY = 1 << 20, 32
 _BANNER = "%%MatrixMarket matrix coordinate real symmetric"
 _CHOICES = {
     "object": ("matrix", "vector"),
@@ -60,9 +60,9 @@ def read_matrix_market(path: str | os.PathLike[str]) -> Any:
     """Read a real matrix, whole, as a SciPy `coo_array` of float64. It is not collective.
 
     The file may be compressed, of any field but complex, and of any symmetry. Duplicate entries add up. A `vector`
-    is read as one column.
+    is read as one column. A malformed file raises a `TricoreError` that names the line.
     """
-    file = _File(Path(path))
+    file = _Reader(Path(path))
     try:
         return file.read()
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -80,7 +80,7 @@ def _split(pieces: Iterable[str]) -> Iterator[list[str]]:
     yield [unfinished]
 
 
-class _File:
+class _Reader:
     def __init__(self, path: Path) -> None:
         self._path, self._most_lines = path, _SPARE_LINES
 
@@ -93,7 +93,7 @@ class _File:
         if self._path.exists() and not self._path.is_file():
             raise TricoreError(f"Cannot read {self._path}: it is a folder or a pipe. Give the name of a .mtx file.")
         self._header = header = self._read_header()
-        if (needed := header.entries * _BYTES_AN_ENTRY) > total_memory():
+        if (needed := header.entries * _BYTES_PER_ENTRY) > total_memory():
             raise TricoreError(
                 f"{self._path}, line {header.lines}, promises {header.entries:,} entries. Reading them needs at least "
                 f"{amount(needed)} of memory, but there is {amount(total_memory())}."
@@ -107,7 +107,7 @@ class _File:
             )
         values = np.ones(len(table)) if header.is_pattern else table[:, -1]
         self._refuse_any(~np.isfinite(values), "its value is not a finite number.")
-        rows, columns = self._array_places() if header.is_array else self._places(table)
+        rows, columns = self._array_coordinates() if header.is_array else self._coordinates(table)
         if header.mirror:
             self._check_one_triangle(rows, columns, values)
             off = rows != columns
@@ -128,12 +128,12 @@ class _File:
                     advice = "Save the matrix as Matrix Market, with scipy.io.mmwrite."
                 raise TricoreError(f"{self._path} is an archive. {advice}")
             stream.seek(0)
-            bounded = io.BufferedReader(Bounded(stream, self._most_lines, self.malformed), 1 << 16)
+            bounded = io.BufferedReader(BoundedStream(stream, self._most_lines, self.malformed), 1 << 16)
             pieces, _ = webencodings.iter_decode(iter(partial(bounded.read, 1 << 16), b""), "utf-8")
             yield chain.from_iterable(_split(pieces))
 
     def _lines(self, after: int) -> Iterator[tuple[int, list[str]]]:
-        """The number and the words of each later line that has any, outside of comments."""
+        """The line number and the words of each line after line `after`, but for comments and blank lines."""
         with self._text() as text:
             for number, line in islice(enumerate(text, start=1), after, None):
                 if words := line.partition("%")[0].replace("\N{MINUS SIGN}", "-").strip("\x1a").split():
@@ -169,7 +169,7 @@ class _File:
         return _Header(is_vector, is_array, words[2] == "pattern", mirror, (rows, columns), stored, number)
 
     def _table(self) -> NDArray[np.float64]:
-        """By NumPy's quick and strict parser; and what that refuses, line by line."""
+        """The entries, a row each. NumPy's fast parser goes first, and a file that it refuses is read line by line."""
         header = self._header
         with self._text() as text, suppress(ValueError), warnings.catch_warnings(action="ignore"):
             table = np.loadtxt(text, comments="%", skiprows=header.lines, ndmin=2)
@@ -189,26 +189,26 @@ class _File:
             yield from (float(word.lower().replace("d", "e")) for word in words)
 
     def _refuse_any(self, wrong: NDArray[np.bool_], reason: str) -> None:
-        """Name the line of the first entry that is marked."""
+        """If any entry is marked `wrong`, raise an error that quotes the line of the first."""
         if wrong.any():
             number, words = next(islice(self._lines(self._header.lines), int(wrong.argmax()), None))
             raise self.malformed(f"line {number} is {' '.join(words)[:60]!r}, and {reason}")
 
-    def _places(self, table: NDArray[np.float64]) -> list[NDArray[np.int64]]:
+    def _coordinates(self, table: NDArray[np.float64]) -> list[NDArray[np.int64]]:
         for index, name, count in zip(table.T, self._header.indices, self._header.shape, strict=False):
             wrong = (index < 1) | (index > count) | (index != np.floor(index))
             self._refuse_any(wrong, f"its {name} must be a whole number from 1 to {count:,}.")
         columns = np.ones(len(table)) if self._header.is_vector else table[:, 1]
         return [index.astype(np.int64) - 1 for index in (table[:, 0], columns)]
 
-    def _array_places(self) -> list[NDArray[np.int64]]:
+    def _array_coordinates(self) -> list[NDArray[np.int64]]:
         """An array is stored column by column; a symmetric one from the diagonal down."""
         (rows, columns), mirror = self._header.shape, self._header.mirror
         places = np.triu_indices(rows, int(mirror < 0)) if mirror else np.divmod(np.arange(rows * columns), rows)
         return list(places[::-1])
 
     def _check_one_triangle(self, rows: NDArray[np.int64], columns: NDArray[np.int64], values: NDArray[Any]) -> None:
-        """An entry that is stored on both sides might be meant once, or twice."""
+        """Refuse an entry that is stored on both sides of the diagonal, since it might be meant once or twice."""
         if self._header.mirror < 0:
             self._refuse_any((rows == columns) & (values != 0), "a skew-symmetric matrix has zeros on its diagonal.")
         above, below = rows < columns, rows > columns

@@ -1,6 +1,6 @@
-"""A file that is first written in memory.
+"""A sparse file in memory, in which HDF5 lays out its metadata before that is copied to disk.
 
-HDF5 cannot close a file after a failed write, and crashes as the process ends. So it never meets the disk here.
+HDF5 cannot close a file after a failed write, and then crashes at exit. So it is never allowed to write to the disk.
 """
 
 import io
@@ -13,8 +13,8 @@ from typing import Any
 _PAGE = 4096
 
 
-class Sketch(io.RawIOBase):
-    """It may be of any size: only what is written takes memory."""
+class MemoryFile(io.RawIOBase):
+    """The file may be of any size, since only the pages that are touched take memory."""
 
     def __init__(self) -> None:
         self._pages: defaultdict[int, bytearray] = defaultdict(lambda: bytearray(_PAGE))
@@ -32,19 +32,19 @@ class Sketch(io.RawIOBase):
     def write(self, buffer: Any, /) -> int:
         content = bytes(buffer)
         self._written.append((self._position, content))
-        for page, there, here in self._pass(len(content)):
-            page[there] = content[here]
+        for page, in_page, in_buffer in self._advance(len(content)):
+            page[in_page] = content[in_buffer]
         self._size = max(self._size, self._position)
         return len(content)
 
     def readinto(self, buffer: Any, /) -> int:
         view = memoryview(buffer).cast("B")
-        for page, there, here in self._pass(len(view)):
-            view[here] = page[there]
+        for page, in_page, in_buffer in self._advance(len(view)):
+            view[in_buffer] = page[in_page]
         return len(view)
 
-    def _pass(self, count: int) -> Iterator[tuple[bytearray, slice, slice]]:
-        """Move over so many bytes: each page, with the part of it and the part of them."""
+    def _advance(self, count: int) -> Iterator[tuple[bytearray, slice, slice]]:
+        """Move `count` bytes on. Yields each page on the way, with the matching slices of the page and the buffer."""
         done = 0
         while done < count:
             number, start = divmod(self._position, _PAGE)
@@ -53,7 +53,7 @@ class Sketch(io.RawIOBase):
             done, self._position = done + length, self._position + length
 
     def copy_to(self, path: Path, keep: bool) -> None:
-        """With `keep`, the bytes that were not written stay as they are in the file."""
+        """Repeat the writes on a real file. With `keep`, its other bytes stay as they are."""
         with path.open("r+b" if keep and path.exists() else "wb") as file:
             for position, content in self._written:
                 file.seek(position)

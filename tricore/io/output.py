@@ -1,4 +1,4 @@
-"""Check the names of outputs before a run, and have one rank act for all."""
+"""Check the names of outputs before a run, and do file operations on rank 0 on behalf of all ranks."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -27,7 +27,10 @@ def is_same_file(first: str | os.PathLike[str], second: str | os.PathLike[str]) 
 def check_output(
     path: str | os.PathLike[str], called: str, suffixes: Sequence[str], inputs: Iterable[Any] = ()
 ) -> None:
-    """`check_writable`, for a file that must end in one of `suffixes`, and be none of `inputs`, which may be None."""
+    """Before a run, raise a `TricoreError` unless `path` can be written, ends in one of `suffixes`, and is no input.
+
+    `called` names the option, as in `check_output(output, "--output", [".h5"])`. `inputs` may hold None.
+    """
     if Path(path).suffix.lower() not in suffixes:
         raise TricoreError(f"{called} is {path}, but must end in {' or '.join(suffixes)}.")
     if any(other and is_same_file(other, path) for other in inputs):
@@ -41,20 +44,20 @@ def check_plot(
     suffixes: Sequence[str] = _PICTURES,
     inputs: Iterable[Any] = (),
 ) -> None:
-    """`check_output`, for a picture that Matplotlib is to draw."""
+    """`check_output` for a picture. It also raises if Matplotlib is not installed."""
     check_output(path, called, suffixes, inputs)
     extras.require("plot", called)
 
 
 def once(function: Callable[[], T], comm: Any = None) -> T:
-    """Call a function on the first rank alone. Every rank of `comm` gets its result, or its `TricoreError`."""
+    """Call `function` on rank 0 of `comm`, collectively. Every rank gets its result, or its `TricoreError`."""
     return on_first(communicator(comm), function)
 
 
-def raise_on_all(ranks: Communicator, trouble: str | None, kind: type[TricoreError] = TricoreError) -> None:
-    """Collective. If any rank has trouble, all raise that of the lowest."""
-    if ranks.reduce(["maximum"], [trouble is not None])[0]:
-        raise kind(next(filter(None, list(ranks.collect(trouble)))))
+def raise_on_all(ranks: Communicator, message: str | None, kind: type[TricoreError] = TricoreError) -> None:
+    """If any rank has an error message, raise the lowest such rank's on all of them. It is collective."""
+    if ranks.reduce(["maximum"], [message is not None])[0]:
+        raise kind(next(filter(None, list(ranks.collect(message)))))
 
 
 def on_first(ranks: Communicator, function: Callable[[], T]) -> T:

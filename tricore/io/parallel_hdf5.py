@@ -20,7 +20,7 @@ def is_usable(ranks: Communicator) -> bool:
 
 
 def reserve(path: Path) -> None:
-    """MPI-IO may not report a full disk, or report it to some ranks and leave the rest waiting. So it must not fill."""
+    """Allocate the file's space now. On a full disk, MPI-IO may say nothing, or tell some ranks while the rest hang."""
     with path.open("r+b") as file:
         os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
 
@@ -44,7 +44,7 @@ def write_collectively(path: Path, arrays: Mapping[str, Blocks], ranks: Communic
 
 
 def _selection(dataset: Any, part: Any) -> tuple[Any, Any, Any]:
-    """The space in memory, that in the file, and the values."""
+    """The arguments of HDF5's write: the memory space, the file space and the values. They are empty with no part."""
     import h5py
 
     values = np.ascontiguousarray(part[1] if part else [0], dataset.dtype)

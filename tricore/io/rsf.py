@@ -1,4 +1,4 @@
-"""Madagascar's regularly sampled format: a text header, and a binary file that it names. Axis 1 is the fastest."""
+"""Read and write Madagascar's RSF: a text header, and a binary file that it names. Axis 1 is the fastest."""
 
 import filecmp
 import os
@@ -78,10 +78,10 @@ def _dtype(path: Path, header: Mapping[str, str]) -> np.dtype[Any]:
 
 
 def _find_binary(path: Path, named: str | None) -> tuple[Path, tuple[str, ...]]:
-    """Where the header says; else, since files get moved, beside the header or in Madagascar's DATAPATH."""
-    name = PureWindowsPath(named or f"{path.name}@").name  # It splits at either kind of slash.
+    """The binary, and any note for the user. If it has moved, it is sought beside the header and in DATAPATH."""
+    name = PureWindowsPath(named or f"{path.name}@").name  # A Windows path splits at either kind of slash.
     if named and (binary := path.parent / named).is_file():
-        # The copy of a header still names the original's binary, which may have been written again since.
+        # A copied header still names the original's binary, which may have been overwritten since.
         beside = path.parent / name
         if beside.is_file() and not beside.samefile(binary) and not filecmp.cmp(beside, binary, shallow=False):
             raise TricoreError(
@@ -96,7 +96,7 @@ def _find_binary(path: Path, named: str | None) -> tuple[Path, tuple[str, ...]]:
 
 
 def check_rsf(path: str | os.PathLike[str]) -> None:
-    """Find out before a run that a header could not name its binary."""
+    """Before a run, raise a `TricoreError` if `path` has a quote or a line break, which a header cannot hold."""
     if set(os.path.realpath(path)) & set('"\n'):
         raise TricoreError(f"An RSF header cannot name a file with a quote or a line break in its path, as {path} has.")
 
@@ -110,7 +110,8 @@ def write_rsf(
 ) -> None:
     """Write float32 values, a slab of the first and slowest axis at a time, to `path` and its binary `path@`.
 
-    `keys` are added to the header. A `packed` file has its values after its header, and no binary.
+    One rank calls it. `axes` has an `Axis` for each axis, the slowest first, and `keys` are added to the header.
+    A `packed` file has its values after its header, and no binary.
     """
     check_rsf(path)
     binary = Path(f"{os.path.realpath(path)}@")

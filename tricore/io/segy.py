@@ -1,6 +1,6 @@
-"""Read SEG-Y and Seismic Unix files of traces of one length.
+"""Read SEG-Y and Seismic Unix files whose traces all have the same length.
 
-Their headers are often wrong, so a claim is believed only if it accounts for the file's size.
+Their headers are often wrong, so a count in a header is believed only if it agrees with the file's size.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,22 +27,12 @@ from tricore.io.segy_layout import FIELDS, TraceLayout, arrange
 from tricore.io.stored_array import BYTE_ORDERS, Axis, StoredArray, mapped
 
 _IBM, _IEEE, _MOST_TEXTS = 1, 5, 2**15 - 1
-_SAMPLE_TYPES = {
-    _IBM: "u4",
-    2: "i4",
-    3: "i2",
-    _IEEE: "f4",
-    6: "f8",
-    8: "i1",
-    9: "i8",
-    10: "u4",
-    11: "u2",
-    12: "u8",
-    16: "u1",
-}
+#: NumPy's type for each format code. IBM floats are read as words, and converted afterwards.
+_INTEGER_TYPES = {2: "i4", 3: "i2", 8: "i1", 9: "i8", 10: "u4", 11: "u2", 12: "u8", 16: "u1"}
+_SAMPLE_TYPES = {_IBM: "u4", _IEEE: "f4", 6: "f8", **_INTEGER_TYPES}
 _LENGTH_UNITS = {1: "m", 2: "ft"}
 _SCALARS = (10, 100, 1000, 10000)
-_BYTES_AT_ONCE, _TELLING_SAMPLES = 1 << 26, 1 << 16
+_BYTES_AT_ONCE, _SNIFFED_SAMPLES = 1 << 26, 1 << 16
 
 
 class MixedByteOrderError(TricoreError):
@@ -53,30 +43,30 @@ def open_segy(path: Path, shape: Sequence[int] | None, line_bytes: Sequence[int]
     size = path.stat().st_size
     if size < FILE_HEADER_BYTES + TRACE_HEADER_BYTES:
         raise TricoreError(f"{path} has {size:,} bytes, too few for SEG-Y's headers and a trace.")
-    # A format code is small in just one byte order.
-    order = ">" if 0 <= _at(path, 0, file_header(">"))["format"] < 256 else "<"
-    header = _at(path, 0, file_header(order))
-    code, is_recent = int(header["format"]), _revision(header) == 2
+    # The format code shows the byte order, since it is a small number in only one of the two.
+    order = ">" if 0 <= _read_record(path, 0, file_header(">"))["format"] < 256 else "<"
+    header = _read_record(path, 0, file_header(order))
+    code, is_revision_2 = int(header["format"]), _revision(header) == 2
     if code not in _SAMPLE_TYPES:
         raise TricoreError(
             f"{path} is not SEG-Y, or has samples of a kind that is not read: its format code is {code}. "
             "Save it with IEEE or IBM floats, or integers of 1, 2, 4 or 8 bytes."
         )
     is_2_0 = (header["revision"], header["minor_revision"]) == (2, 0)
-    if is_recent and (header["extra_trace_headers"] or (is_2_0 and header["survey_type"])):
+    if is_revision_2 and (header["extra_trace_headers"] or (is_2_0 and header["survey_type"])):
         raise TricoreError(f"{path} has extended trace headers, which are not read. Save it as SEG-Y revision 1.")
 
-    end = size - is_recent * max(0, int(header["trailers"])) * TEXT_BYTES
-    counts = [int(header["many_samples"]) * is_recent, int(header["samples"])]
-    for start in _starts(path, header):
+    end = size - is_revision_2 * max(0, int(header["trailers"])) * TEXT_BYTES
+    counts = [int(header["many_samples"]) * is_revision_2, int(header["samples"])]
+    for start in _first_trace_offsets(path, header):
         if FILE_HEADER_BYTES <= start <= end - TRACE_HEADER_BYTES and (
             count := _sample_count(path, range(start, end), order, _SAMPLE_TYPES[code], counts)
         ):
             record = trace(order, _SAMPLE_TYPES[code], count, is_su=False, line_bytes=line_bytes or LINE_BYTES)
             total = (end - start) // record.itemsize
-            if is_recent and int(header["traces"]) not in (0, total):
+            if is_revision_2 and int(header["traces"]) not in (0, total):
                 raise TricoreError(f"{path} holds {total:,} traces, but its header counts {header['traces']:,}.")
-            return _segy(_Traces(path, record, start, total), header, shape, is_numbered=bool(line_bytes))
+            return _segy_array(_Traces(path, record, start, total), header, shape, is_numbered=bool(line_bytes))
     raise TricoreError(
         f"{path} is cut short, or its traces differ in length: {size:,} bytes are no whole number of traces of "
         f"{header['samples']:,} samples, after {header['extended_texts']} extended text headers."
@@ -84,11 +74,11 @@ def open_segy(path: Path, shape: Sequence[int] | None, line_bytes: Sequence[int]
 
 
 def _revision(header: Any) -> int:
-    """Some programs write it as one number of two bytes, which puts it in the second."""
+    """The major revision. Some programs write it as a 16-bit number, which puts it in the minor revision's byte."""
     return int(header["revision"] or header["minor_revision"])
 
 
-def _starts(path: Path, header: Any) -> list[int]:
+def _first_trace_offsets(path: Path, header: Any) -> list[int]:
     """Where the first trace may be. Before revision 1, the number of extended text headers was a free field."""
     if _revision(header) == 2 and header["first_trace"]:
         return [int(header["first_trace"])]
@@ -97,25 +87,30 @@ def _starts(path: Path, header: Any) -> list[int]:
 
 
 def _sample_count(path: Path, span: range, order: str, sample: str, counts: list[int]) -> int | None:
-    """By the file header's `counts` of samples, or the first trace's. A wrong count may divide the size by chance."""
-    own = int(_at(path, span.start, trace(order, "u1", 0, is_su=False))["samples"])
+    """The samples in a trace: one of the file header's `counts`, or the first trace's. None if none of them fits.
+
+    A wrong count may divide the size by chance, so one that the later trace headers confirm is preferred.
+    """
+    in_first_trace = int(_read_record(path, span.start, trace(order, "u1", 0, is_su=False))["samples"])
     confirmed, doubtful = [], []
-    for count in (*counts, own):
+    for count in (*counts, in_first_trace):
         length = TRACE_HEADER_BYTES + count * np.dtype(sample).itemsize
         if count > 0 and length < 2**31 and len(span) % length == 0:
             traces = mapped(path, trace(order, sample, count, is_su=False), [len(span) // length], span.start)(...)
             stated = {*traces[:: 1 + len(traces) // 16]["samples"].tolist(), int(traces[-1]["samples"])}
-            if own and stated == {own} and len(traces) > 1:  # The headers are where this count puts them.
+            if (
+                in_first_trace and stated == {in_first_trace} and len(traces) > 1
+            ):  # The headers are where this count puts them.
                 confirmed.append(count)
-            elif count != own or stated <= {own, 0}:  # Else the traces do state their lengths, and those differ.
+            elif count != in_first_trace or stated <= {in_first_trace, 0}:  # Otherwise the lengths differ.
                 doubtful.append(count)
-    # Too long a trace may land on every second header, but too short a one cannot.
+    # Take the least confirmed count: a multiple of the true length also lands on headers, but a shorter one cannot.
     return min(confirmed, default=doubtful[0] if doubtful else None)
 
 
 @dataclass(frozen=True)
 class _Traces:
-    """A run of traces in a file."""
+    """The `total` traces that start at byte `start` of a file, each of the structured type `record`."""
 
     path: Path
     record: np.dtype[Any]
@@ -126,7 +121,7 @@ class _Traces:
         return mapped(self.path, self.record, [self.total], self.start)(window)
 
     def headers(self) -> NDArray[Any]:
-        """The fields that place the traces. The file is mapped a part at a time, so as not to fill the memory."""
+        """The header fields that locate the traces. The file is mapped a part at a time, to limit the memory used."""
         names = [name for name in (*FIELDS, "delay", "time_scalar") if name in (self.record.names or ())]
         headers = np.empty(self.total, [(name, self.record[name].newbyteorder("=")) for name in names])
         at_once = 1 + _BYTES_AT_ONCE // self.record.itemsize
@@ -142,21 +137,21 @@ class _Traces:
         return arrange(self.path, headers, unit, shape[:-1] if shape and fits else None)
 
     def reader(self, numbers: NDArray[np.intp]) -> Callable[[Any], Any]:
-        """It slices the samples of the traces that have these `numbers`, as one array."""
+        """A function that slices the samples of the traces with these `numbers`, as if they were one array."""
         if np.array_equal(numbers.ravel(), np.arange(self.total)):
             return lambda window: mapped(self.path, self.record, numbers.shape, self.start)("values")[window]
         rows, columns = np.broadcast_arrays(numbers[..., np.newaxis], np.arange(*self.record["values"].shape))
         return lambda window: self["values"][rows[window], columns[window]]
 
-    def wildness(self) -> tuple[float, float]:
-        """Of some of the float32 samples: in the headers' byte order, and in the other."""
-        values = np.array(self[:: 1 + self.total // 16]["values"][:, :_TELLING_SAMPLES]).ravel()
+    def implausibility(self) -> tuple[float, float]:
+        """The share of some float32 samples that look like garbage: in the headers' byte order, and in the other."""
+        values = np.array(self[:: 1 + self.total // 16]["values"][:, :_SNIFFED_SAMPLES]).ravel()
         words = values.view(f"{values.dtype.str[0]}u4")
-        return _wildness(words), _wildness(words.byteswap())
+        return _implausible_share(words), _implausible_share(words.byteswap())
 
     def check_byte_order(self) -> None:
-        own, other = self.wildness()
-        if own > 0.3 and other < own / 3:
+        as_stated, swapped = self.implausibility()
+        if as_stated > 0.3 and swapped < as_stated / 3:
             headers, samples = ("little", "big") if self.record["values"].base.str[0] == "<" else ("big", "little")
             raise MixedByteOrderError(
                 f"{self.path} has {headers}-endian headers, but its samples make sense only as {samples}-endian. "
@@ -164,7 +159,7 @@ class _Traces:
             )
 
 
-def _segy(traces: _Traces, header: Any, shape: Sequence[int] | None, is_numbered: bool) -> StoredArray:
+def _segy_array(traces: _Traces, header: Any, shape: Sequence[int] | None, is_numbered: bool) -> StoredArray:
     if header["format"] == _IEEE:
         traces.check_byte_order()
     headers, stored, is_ibm = traces.headers(), traces.record["values"], header["format"] == _IBM
@@ -190,10 +185,12 @@ def _segy(traces: _Traces, header: Any, shape: Sequence[int] | None, is_numbered
 def open_su(
     path: Path, shape: Sequence[int] | None, byte_order: str | None, line_bytes: Sequence[int] | None
 ) -> StoredArray:
-    """It has no file header. The byte order is the one in which the traces' lengths add up."""
+    """Seismic Unix has no file header, so the byte order is the one in which the traces' lengths add up to the size."""
     size, fits = path.stat().st_size, []
     for order in [BYTE_ORDERS[byte_order]] if byte_order else "<>":
-        count = int(_at(path, 0, trace(order, "f4", 0, is_su=True))["samples"]) if size > TRACE_HEADER_BYTES else 0
+        count = (
+            int(_read_record(path, 0, trace(order, "f4", 0, is_su=True))["samples"]) if size > TRACE_HEADER_BYTES else 0
+        )
         record = trace(order, "f4", count, is_su=True, line_bytes=line_bytes or ())
         if count and size % record.itemsize == 0:
             traces = _Traces(path, record, 0, size // record.itemsize)
@@ -205,7 +202,7 @@ def open_su(
             f"differ in length: those that the first header describes do not add up to {size:,} bytes."
         )
     if len(fits) > 1:
-        fits = [traces for traces in fits if traces.wildness()[0] < 0.1]
+        fits = [traces for traces in fits if traces.implausibility()[0] < 0.1]
     if len(fits) != 1:
         raise TricoreError(
             f"{path} could be little-endian or big-endian. Give its byte order, in wave with --byte-order."
@@ -237,12 +234,12 @@ def _uneven_starts(path: Path, delays: NDArray[Any]) -> str:
     return f"The traces of {path} do not start together: their delays run from {delays.min():g} to {delays.max():g}."
 
 
-def _at(path: Path, offset: int, record: np.dtype[Any]) -> Any:
+def _read_record(path: Path, offset: int, record: np.dtype[Any]) -> Any:
     return np.fromfile(path, record, count=1, offset=offset)[0]
 
 
 def _count_texts(path: Path) -> int:
-    """Extended text headers of no stated number run up to the one that says EndText."""
+    """Count extended text headers whose number is not stated. The last of them says EndText."""
     with path.open("rb") as file:
         file.seek(FILE_HEADER_BYTES)
         for count, text in enumerate(islice(iter(lambda: file.read(TEXT_BYTES), b""), _MOST_TEXTS), start=1):
@@ -252,14 +249,14 @@ def _count_texts(path: Path) -> int:
 
 
 def _from_ibm(words: NDArray[np.uint32]) -> NDArray[np.float32]:
-    """A sign, a power of 16 and a 24-bit fraction, which need not be normalised."""
+    """Convert IBM floats, which have a sign, a power of 16 and a 24-bit fraction that need not be normalised."""
     power = 4 * ((words >> 24 & 0x7F).astype(np.int32) - 64) - 24
     with np.errstate(over="ignore", under="ignore"):
         size = np.ldexp((words & 0xFFFFFF).astype(np.float32), power)
     return np.where(words >> 31, -size, size)
 
 
-def _wildness(words: NDArray[np.uint32]) -> float:
+def _implausible_share(words: NDArray[np.uint32]) -> float:
     """The share of float32 values, zeros aside, that are denormal, not finite, or a millionfold from the one before."""
     exponents = (words[words != 0] >> 23 & 0xFF).astype(np.int32)
     jumps = abs(np.diff(exponents, prepend=exponents[:1])) > 20

@@ -52,7 +52,7 @@ _TRACE = {
     "samples": (115, "u2"),
     "interval": (117, "u2"),
 }
-#: After byte 180, Seismic Unix goes its own way.
+#: After byte 180, the trace headers of SEG-Y and Seismic Unix differ.
 _SEGY_ONLY = {"midpoint": (181, "2i4"), "time_scalar": (215, "i2")}
 _SU_ONLY = {"d1": (181, "f4"), "f1": (185, "f4"), "d2": (189, "f4"), "f2": (193, "f4")}
 
@@ -69,7 +69,7 @@ def file_header(order: str) -> np.dtype[Any]:
 
 
 def trace(order: str, sample: str, count: int, is_su: bool, line_bytes: Sequence[int] = ()) -> np.dtype[Any]:
-    """A trace: its header's fields, with line numbers at `line_bytes` if any, and `count` samples as "values"."""
+    """The structured type of a trace: its header's fields, any line numbers at `line_bytes`, and `count` "values"."""
     values = np.dtype((sample, (count,)))
     fields = {**_TRACE, **(_SU_ONLY if is_su else _SEGY_ONLY), "values": (TRACE_HEADER_BYTES + 1, values)}
     fields |= {name: (byte, "i4") for name, byte in zip(("inline", "crossline"), line_bytes, strict=False)}
@@ -82,6 +82,6 @@ def byte_of(name: str) -> int:
 
 
 def scaled(values: ArrayLike, scalars: ArrayLike) -> NDArray[np.float64]:
-    """A positive scalar multiplies, a negative one divides, and zero stands for one."""
+    """Apply SEG-Y's scalars to header values: a positive one multiplies, a negative one divides, and 0 means 1."""
     factors = np.asarray(scalars, np.float64)
     return np.asarray(np.asarray(values) * np.maximum(factors, 1) / np.maximum(-factors, 1))

@@ -16,19 +16,9 @@ from tricore.io.stored_array import Axis
 
 #: Fields in which some programs put a cube's line numbers.
 _OTHER_NUMBERS = ("in_file", "shot", "channel", "source_point", "cdp")
-#: The fields that `arrange` reads, of those that a format has.
-FIELDS = (
-    *_OTHER_NUMBERS,
-    "offset",
-    "source_depth",
-    "scalar",
-    "source",
-    "receiver",
-    "midpoint",
-    "coordinate_kind",
-    "inline",
-    "crossline",
-)
+_COORDINATES = ("source", "receiver", "midpoint", "scalar", "coordinate_kind")
+#: The header fields that `arrange` reads, if the format has them.
+FIELDS = (*_OTHER_NUMBERS, *_COORDINATES, "offset", "source_depth", "inline", "crossline")
 #: A trace may lie this share of a step away from its place. A missing trace moves some by a half or more.
 _STRAY = 0.25
 
@@ -54,15 +44,15 @@ class _Positions:
     points: NDArray[np.float64]
     """(trace, 2): x and y."""
     rounding: float
-    """The most by which whole numbers in the headers can misplace a trace."""
+    """The largest error in a position that comes from the headers holding integers."""
     unit: str | None
-    """None for angles."""
+    """None if the coordinates are angles, such as degrees of longitude."""
 
 
 def arrange(path: Path, headers: NDArray[Any], unit: str, lines: Sequence[int] | None) -> TraceLayout:
-    """A cube is (inline, crossline) with both numbers rising, however the file is sorted.
+    """Find the traces' layout. A cube is indexed (inline, crossline), both rising, however the file is sorted.
 
-    `lines` is the shape that the user gave the traces, if any. It may cut a run of them into lines, or join a cube's.
+    `lines` is the user's shape without its last axis, if any. It may cut a list into lines, or flatten a cube.
     """
     total, positions = len(headers), _positions(headers, unit)
     in_order, numbers = np.arange(total), _line_numbers(headers)
@@ -109,7 +99,7 @@ def _line_numbers(headers: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _positions(headers: NDArray[Any], unit: str) -> _Positions | None:
-    """By the first kind of coordinates that tells the traces apart."""
+    """The traces' midpoints, receivers or sources: the first of these that varies. None if none does."""
     for kind in ("midpoint", "receiver", "source"):
         if kind in (headers.dtype.names or ()):
             points = scaled(headers[kind], headers["scalar"][:, np.newaxis])
@@ -120,7 +110,7 @@ def _positions(headers: NDArray[Any], unit: str) -> _Positions | None:
 
 
 def _cube(pairs: NDArray[Any]) -> NDArray[np.intp] | None:
-    """The trace at each combination of the two columns' values, if each has exactly one."""
+    """The number of the trace at each combination of the two columns' values, or None unless each has exactly one."""
     (slow, row), (fast, column) = (np.unique(values, return_inverse=True) for values in pairs.T)
     if min(len(slow), len(fast)) < 2 or len(slow) * len(fast) != len(pairs):
         return None
@@ -130,7 +120,7 @@ def _cube(pairs: NDArray[Any]) -> NDArray[np.intp] | None:
 
 
 def _is_path(pairs: NDArray[np.float64]) -> bool:
-    """Whether one column is constant, or neither ever turns back."""
+    """Whether the pairs trace a line and not an area: one column is constant, or both are monotonic."""
     steps = np.diff(pairs, axis=0)
     rises, falls = (steps > 0).any(axis=0), (steps < 0).any(axis=0)
     return not (rises | falls).all() or not (rises & falls).any()
@@ -217,6 +207,6 @@ def _on_grid(path: Path, traces: NDArray[np.intp], positions: _Positions | None)
 
 
 def _axis(step: float, positions: _Positions, first: int = 0, label: str = "") -> Axis:
-    """An axis that runs along x or y has that label, and starts at the `first` trace. Any other starts at 0."""
+    """An axis along x or y has that label, and its origin at the trace `first`. Any other has its origin at 0."""
     origin = float(positions.points[first, "xy".index(label)]) if label else 0.0
     return Axis(round(float(step), 6) or None, origin, positions.unit or "", label)

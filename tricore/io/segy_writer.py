@@ -25,7 +25,7 @@ _LEGEND = [
 
 
 def check_segy(path: object, samples: int, dt: float, coordinates: ArrayLike = 0) -> None:
-    """Find out before a run that its traces, or any of these coordinates, would not fit SEG-Y's headers."""
+    """Before a run, raise a `TricoreError` if `samples`, `dt` in seconds or `coordinates` would not fit SEG-Y."""
     _scale(path, np.atleast_1d(np.asarray(coordinates, np.float64)))
     microseconds = dt * 1e6
     if not 1 <= round(microseconds) <= _LARGEST_SHORT or abs(microseconds - round(microseconds)) > 1e-6:
@@ -49,8 +49,8 @@ def write_segy(
 
     Parameters
     ----------
-    gathers
-        (receiver, sample) for each shot. Only one need be in memory at a time.
+    gathers, dt
+        An array (receiver, sample) for each shot, taken one at a time; and the sample interval in seconds.
     sources, receivers
         (shot, axis) and (shot, receiver, axis), as x,z or x,y,z in metres, where z is depth.
     live
@@ -59,7 +59,7 @@ def write_segy(
         Lines for the text header.
     """
     is_su = Path(path).suffix.lower() == ".su"
-    shots, groups = _in_space(sources), _in_space(receivers)
+    shots, groups = _as_xyz(sources), _as_xyz(receivers)
     alive, cdps = np.broadcast_to(live, groups.shape[:2]), _cdp_numbers(shots, groups)
     scale = _scale(path, shots[:, :2], groups[..., :2], (shots[:, None, :2] + groups[..., :2]) / 2)
     depth_scale, count = _scale(path, shots[:, 2], groups[..., 2]), groups.shape[1]
@@ -96,13 +96,13 @@ def write_segy(
             file.write(traces.view(np.uint8).data)
 
 
-def _in_space(positions: ArrayLike) -> NDArray[np.float64]:
+def _as_xyz(positions: ArrayLike) -> NDArray[np.float64]:
     given = np.asarray(positions, np.float64)
     return given if given.shape[-1] == 3 else np.insert(given, 1, 0, axis=-1)
 
 
 def _scale(path: object, *lengths: NDArray[np.float64]) -> int:
-    """Headers hold whole numbers. The least power of ten that makes these whole, or else the greatest that fits."""
+    """The factor for storing lengths as integers: the least power of ten that is exact, else the greatest that fits."""
     largest = max(float(abs(part).max()) for part in lengths)
     fitting = [scale for scale in (1, 10, 100, 1000, 10000) if scale * largest <= _LARGEST_INT]
     if not fitting:
@@ -114,7 +114,7 @@ def _scale(path: object, *lengths: NDArray[np.float64]) -> int:
 
 
 def _cdp_numbers(sources: NDArray[np.float64], receivers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """On a line along x, midpoints in bins of half the receiver interval, from 1. Elsewhere 0, for unknown."""
+    """On a line along x, the midpoints' bins of half the receiver interval, from 1. Otherwise 0, for unknown."""
     steps = abs(np.diff(receivers[0, :, 0]))
     interval = np.median(steps) if len(steps) else 0
     if interval < 1e-3 or np.ptp([*sources[:, 1], receivers[..., 1].min(), receivers[..., 1].max()]):
@@ -124,8 +124,8 @@ def _cdp_numbers(sources: NDArray[np.float64], receivers: NDArray[np.float64]) -
 
 
 def _file_header(text: Sequence[str], shape: tuple[int, ...], dt: float) -> bytes:
-    room = 40 - len(_LEGEND)
-    lines = [*(part for line in text for part in textwrap.wrap(line, 76)), *[""] * room][:room]
+    free_lines = 40 - len(_LEGEND)
+    lines = [*(part for line in text for part in textwrap.wrap(line, 76)), *[""] * free_lines][:free_lines]
     cards = "".join(f"C{number:2} {line:76}" for number, line in enumerate([*lines, *_LEGEND], start=1))
     header = np.zeros(1, file_header(">"))
     header["text"] = cards.encode("ascii", "replace").decode().encode(EBCDIC)

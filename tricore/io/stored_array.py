@@ -17,7 +17,7 @@ BYTE_ORDERS: dict[str, Any] = {"little": "<", "big": ">"}
 
 @dataclass(frozen=True)
 class Axis:
-    """What a file says of one axis. `step` is None where it does not say."""
+    """One axis of a stored array, as its file describes it. `step` is the spacing, or None if the file has none."""
 
     step: float | None = None
     origin: float = 0.0
@@ -27,25 +27,25 @@ class Axis:
 
 @dataclass(frozen=True)
 class StoredArray:
-    """Made by `open_array`. Slice it to read a part, or pass it to `np.asarray` to read it all."""
+    """An array on disk, as `open_array` returns it. Slice it to read a part, or use `np.asarray` to read it all."""
 
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    """As it is stored. What is read has this machine's byte order."""
+    """The type in the file. Values are returned in this machine's byte order."""
     format: str
-    """Its name, for people: raw, npy, HDF5, RSF, SEG-Y, SU."""
+    """The format's name, for messages: raw, npy, HDF5, RSF, SEG-Y or SU."""
     _read: Callable[[Any], Any] = field(repr=False)
     axes: tuple[Axis, ...] = ()
-    """One for each axis, or none."""
+    """An `Axis` for each axis. It is empty if the format does not describe them."""
     unit: str = ""
-    """Of the values, if the file names one."""
+    """The unit of the values, if the file names one."""
     files: tuple[Path, ...] = ()
-    """Those that it is read from."""
+    """The files that it is read from. RSF has two."""
     notes: tuple[str, ...] = ()
-    """What the user should be told of how it was found."""
+    """Messages for the user, such as that an RSF binary was found in another folder."""
     irregular: str = ""
-    """A sentence, if the headers of its traces show that its values are not on a regular grid of this shape."""
+    """If the trace headers show that the values are not on a regular grid of this shape, a sentence that says why."""
 
     @property
     def ndim(self) -> int:
@@ -64,7 +64,7 @@ class StoredArray:
 def mapped(
     path: Path, dtype: np.dtype[Any], shape: Sequence[int], offset: int = 0, order: Any = "C"
 ) -> Callable[[Any], Any]:
-    """Map the file afresh for each slice, so that what has been read does not stay in the process's memory."""
+    """A function that slices the file. It maps the file afresh each time, so that read pages do not stay in memory."""
 
     def read(window: Any) -> Any:
         if not all(shape):
@@ -87,6 +87,6 @@ def listed(shape: Sequence[float]) -> str:
 
 
 def split_dataset(path: Path) -> tuple[Path, str | None]:
-    """The file and the dataset of FILE.h5:NAME."""
+    """Split FILE.h5:NAME into the file and the dataset, which is None for a plain file name."""
     match = re.fullmatch(r"(.+?\.(?:h5|hdf5?|mat|nc)):(.+)", str(path), re.IGNORECASE)
     return (Path(match[1]), match[2]) if match and not os.path.lexists(path) else (path, None)

@@ -21,7 +21,7 @@ _SAMPLE = 1000
 _SEPARATORS = (";", "\t", ",", None)
 _NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d+)([ed][+-]?\d+)?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-#: A spreadsheet's #N/A or #DIV/0! is a broken value, and the # of "shot #,x,z" is part of a name.
+#: A # starts a comment, except in a spreadsheet's #N/A or #DIV/0!, or in a column's name such as "shot #".
 _COMMENT = re.compile(r"(^\s*+#|(?<![^\W\d])#(?![,;\t\"]))(?!N/?[ADV]\b|[A-Z/0]+[!?])")
 
 
@@ -34,7 +34,7 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
-    """A file's lines, and how its rows of numbers are laid out."""
+    """A table's lines, with the separator, the width and the first row that were inferred from them."""
 
     path: str | os.PathLike[str]
     lines: list[Line]
@@ -58,9 +58,9 @@ def read_sheet(path: str | os.PathLike[str], count: int) -> Sheet:
     lines = _lines(path)
     sample = [index for index, line in enumerate(lines) if line.text][:_SAMPLE]
     texts = [lines[index].text for index in sample]
-    separator = max(_SEPARATORS, key=lambda separator: _fit([split(text, separator) for text in texts], count))
+    separator = max(_SEPARATORS, key=lambda separator: _score([split(text, separator) for text in texts], count))
     patterns = [tuple(map(is_number, split(text, separator))) for text in texts]
-    # Among equally common patterns the last one wins, since details of an export stand above the table.
+    # Among equally common patterns the last one wins, since exporters put their metadata above the table.
     common = Counter(pattern for pattern in reversed(patterns) if sum(pattern) >= count).most_common(1)
     if not common:
         return Sheet(path, lines, separator, count, len(lines))
@@ -87,8 +87,8 @@ def _lines(path: str | os.PathLike[str]) -> list[Line]:
     return lines
 
 
-def _fit(rows: Sequence[Sequence[str]], count: int) -> tuple[int, int, int, bool]:
-    """How well a separator has split the lines: into many rows of numbers, little text, one width, and a header."""
+def _score(rows: Sequence[Sequence[str]], count: int) -> tuple[int, int, int, bool]:
+    """Rate a separator by its rows: many with numbers, then few text cells, then one width, then a header above."""
     full = [index for index, cells in enumerate(rows) if sum(map(is_number, cells)) >= count]
     texts = sum(bool(cell) and not is_number(cell) for index in full for cell in rows[index])
     widths = {len(rows[index]) for index in full}
@@ -138,7 +138,7 @@ def _check_marks(sheet: Sheet, lines: Sequence[Line], rows: Sequence[Sequence[st
 
 
 def _check_not_numbered(sheet: Sheet, lines: Sequence[Line], column: Sequence[str]) -> None:
-    """Refuse 0,5 then 1,12 then 2,7: whole numbers after a row's number or its time look like decimals."""
+    """Refuse a column like 0,5 then 1,12 then 2,7. It could be decimals, or row numbers with integer values."""
     if len(column) < 3 or not all("," in cell for cell in column):
         return
     steps = np.diff([float(cell.partition(",")[0].rstrip("+-") or 0) for cell in column])

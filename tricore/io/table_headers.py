@@ -37,7 +37,7 @@ _TIMES = {
     **dict.fromkeys(["us", "usec", "microsecond", "microseconds"], 1e-6),
     **dict.fromkeys(["ns", "nsec", "nanoseconds"], 1e-9),
 }
-#: In a note, these count as units only at its start, or after "in", "time" or punctuation. "Sent to us" gives none.
+#: These are also words ("sent to us"). They are units only at a note's start, or after "in", "time" or punctuation.
 _ALSO_WORDS = ("ms", "us", "ns", "mm", "mi", "um")
 #: Beside a quantity's name, these words change neither its meaning nor its unit.
 _HARMLESS = re.compile(
@@ -47,7 +47,7 @@ _HARMLESS = re.compile(
 _NOT_A_UNIT = re.compile(r"grid|cells?|index|idx|pixels?|samples?|deg|degrees")
 _UPWARDS = re.compile(r"up|upward|upwards|above|elev|elevation")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^][]*\]")
-#: It sets a title like "Line 7, day 2", or a row with a mistake, apart from a header.
+#: A number within a cell shows that the line is no header, but a title like "Line 7, day 2" or a row with a mistake.
 _NUMBER_IN_TEXT = re.compile(r"(^|[\s=])[+-]?\.?\d")
 _MISSING = re.compile(r"[+-]?(nan|inf|infinity)|n\.?/?a\.?|null|none|missing|#.*|\?+", re.IGNORECASE)
 _RULE = re.compile(r"\s*[-=]{3}[-=+|,;\s]*")
@@ -67,7 +67,7 @@ class Quantity:
     synonyms: str
     """A pattern for the words that name it if no column has one of `names`."""
     units: Mapping[str, float]
-    """It is empty if values are taken as they are."""
+    """The size of each unit that it may have. It is empty for a quantity that is never converted."""
 
 
 X = Quantity("x", "[sgr]?x|x(s|r|src|rec|coord|pos)", "easting|east|distance|offsets?", _LENGTHS)
@@ -95,7 +95,7 @@ class Header:
 
 
 def words(text: str) -> list[str]:
-    """The words of such as "rec_x", "RecX" or "Time/µs", in small letters."""
+    """Split text such as "rec_x", "RecX" or "Time/µs" into lower-case words."""
     text = re.sub("[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]", "u", text)
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", re.sub(r"(?i)\bus[ _-](survey[ _-])?(ft|foot|feet)", "usft", text))
     return _WORD.findall(text.lower())
@@ -114,38 +114,38 @@ def find_header(sheet: Sheet, quantities: Sequence[Quantity]) -> Header | None:
     ]
     plain = [header for header in above if header.line.text]
     named = [header for header in plain if any(map(header.places, quantities))]
-    commented = [header for header in above if not header.line.text and _is_no_prose(header, quantities)]
-    # Times show which column they are by rising evenly, so unknown names do no harm in a series.
-    unknown = [header for header in plain if TIME not in quantities and _is_no_title(sheet, header)]
+    commented = [header for header in above if not header.line.text and _is_header_comment(header, quantities)]
+    # In a series, a line of unknown names can pass for a title: swapped columns are caught, since times must rise.
+    unknown = [header for header in plain if TIME not in quantities and _names_all_columns(sheet, header)]
     header = next(iter(named + commented + unknown), None)
     return header and _with_units(sheet, header)
 
 
 def _header_cells(sheet: Sheet, line: Line) -> list[str]:
-    """A line's cells, if it could be a header. That of np.savetxt is often separated otherwise than its rows."""
+    """A line's cells, or none if it is no header. np.savetxt's header often has another separator than its rows."""
     text = re.sub(r"(?i)^[#% ]*(columns?:)?", "", line.text or line.comment)
     if len(text) > _LONGEST_HEADER or (_DECLARATION.match(text) and sheet.width < 3):
         return []
     # The separators within brackets are hidden, so that "x (m, UTM)" stays one cell.
     text = _BRACKETS.sub(lambda found: re.sub(r"[,;\s]", "_", found[0]), text)
     text = re.sub(r"(?<=\w) (?=[(\[])", "", text)
-    own = split(text, sheet.separator)
-    splits = (split(text, ","), split(text, ";"), own, re.split(r"\s{2,}|\t", text.strip()), text.split())
-    if line.text and sheet.separator and len(own) > 1:
-        cells = own
+    as_rows = split(text, sheet.separator)
+    splits = (split(text, ","), split(text, ";"), as_rows, re.split(r"\s{2,}|\t", text.strip()), text.split())
+    if line.text and sheet.separator and len(as_rows) > 1:
+        cells = as_rows
     else:
         cells = next((cells for cells in splits if len(cells) == sheet.width), [])
     numbered = sum(bool(_NUMBER_IN_TEXT.search(_BRACKETS.sub("", cell))) for cell in cells)
     return cells if not numbered or (len(cells) - numbered > 1 and not any(map(is_number, cells))) else []
 
 
-def _is_no_title(sheet: Sheet, header: Header) -> bool:
+def _names_all_columns(sheet: Sheet, header: Header) -> bool:
     """Whether a line has a name for each column, and is not just such as "Receiver positions"."""
     is_general = all(_HARMLESS.fullmatch(word.removesuffix("s")) for word in words(header.line.text))
     return len(sheet.cells(header.line)) >= sheet.width > 1 and not is_general
 
 
-def _is_no_prose(comment: Header, quantities: Sequence[Quantity]) -> bool:
+def _is_header_comment(comment: Header, quantities: Sequence[Quantity]) -> bool:
     """Whether a comment is a header, like "# z x", "# depth pos" or "# t/ms p", and not like "# time series"."""
     named = {place: quantity for quantity in quantities for place in comment.places(quantity)}
     ends_in_unit = any(words(comment.cells[place])[-1] in quantity.units for place, quantity in named.items())
@@ -177,14 +177,14 @@ def is_broken_number(cell: str) -> bool:
 
 
 def scales(sheet: Sheet, header: Header | None, places: Mapping[Quantity, int], notes: Sequence[Line]) -> list[float]:
-    """What the values of each quantity, which is in the given column, must be multiplied by."""
+    """For each quantity, whose column is in `places`, the factor to metres or seconds. It is negative for elevation."""
     measured = [quantity for quantity in places if quantity.units]
     stated = {q: _stated_size(sheet, header, q, places[q]) if header else None for q in measured}
     if None in stated.values():
         size = _declared_size(sheet, measured[0].units, notes)
         if header and size is None and set(stated.values()) - {None, 1}:
             raise sheet.error(header.line, "gives a unit for only some of its columns. Give each one its unit.")
-        stated = {quantity: own or size or 1 for quantity, own in stated.items()}
+        stated = {quantity: given or size or 1 for quantity, given in stated.items()}
     sizes = {quantity: stated.get(quantity) or 1 for quantity in places}
     if header and Z in places and any(map(_UPWARDS.fullmatch, words(header.cells[places[Z]]))):
         sizes[Z] *= -1
@@ -240,7 +240,7 @@ def _declared_size(sheet: Sheet, units: Mapping[str, float], notes: Sequence[Lin
 
 
 def _mentioned_sizes(note: str, units: Mapping[str, float]) -> set[float]:
-    """The sizes of the units in a note, but for those of a number, as in "dt = 2 ms", or of a speed."""
+    """The sizes of the units that a note mentions. A unit after a number ("dt = 2 ms") or in a speed is ignored."""
     note = re.sub(r"\d\s?[^\W\d]++|\b\w++/(s|h|yy|yyyy|dd)\b|\b(MS|US)[ -](?=Excel|Office|DOS)", " ", note)
     introduced = words(
         " ".join(re.findall(r"(?i)(?:^\s*+|\b(?:in|time) |[(\[/_:=,;] ?)(?=((?:[^\W_]|\ufffd)++))", note))

@@ -1,4 +1,4 @@
-"""Tables of positions and of samples, as people type them and spreadsheets save them."""
+"""Read tables of positions, time series and vectors, whether typed by hand or saved by a spreadsheet."""
 
 import os
 import re
@@ -28,7 +28,7 @@ _SUMMARY = re.compile(
 class _Rows:
     lines: list[Line]
     cells: list[list[str]]
-    """Those of every column, used or not."""
+    """Each row's cells, including those of unused columns."""
     values: NDArray[np.float64]
     """(row, quantity), in metres and seconds."""
 
@@ -119,7 +119,7 @@ def _names(quantities: Sequence[Quantity] | Mapping[Quantity, int]) -> str:
 
 
 def _in_order(sheet: Sheet, quantities: Sequence[Quantity]) -> dict[Quantity, int]:
-    """The columns of a table without a header. Empty ones at the left are passed over."""
+    """Assign the columns of a table without a header, in order. Empty columns at the left are skipped."""
     first = sheet.cells(sheet.lines[sheet.first_row]) if sheet.first_row < len(sheet.lines) else []
     margin = next((place for place, cell in enumerate(first) if cell), 0)
     return {quantity: place for place, quantity in enumerate(quantities, start=margin)}
@@ -140,7 +140,7 @@ def _place(sheet: Sheet, header: Header, quantity: Quantity, wanted: Sequence[Qu
 
 
 def _only_column(sheet: Sheet, header: Header, quantity: Quantity, wanted: Sequence[Quantity]) -> int:
-    """The one column that does more than number the rows."""
+    """The only column apart from row numbers; or, among several, the one named for `quantity`."""
     others = [place for place, cell in enumerate(header.cells) if cell.strip("#") and not is_named(cell, _ROW_NUMBER)]
     if len(others) == 1:
         return others[0]
@@ -155,7 +155,7 @@ def _only_column(sheet: Sheet, header: Header, quantity: Quantity, wanted: Seque
 
 
 def _rows(sheet: Sheet, header: Header | None, places: Mapping[Quantity, int]) -> _Rows:
-    """Every line below the header and the titles is a row, and is refused if it is anything else."""
+    """Read the rows. Every line below the header and the titles must be one, or the table is refused."""
     start = header.end if header else _end_of_titles(sheet)
     lines = [line for line in sheet.lines[start:] if line.text]
     if not lines:
@@ -205,7 +205,7 @@ def _used_cells(
     used = [cells[place] if place < len(cells) else "" for place in places.values()]
     width = len(header.cells) if header else max(places.values()) + 1
     has_strays = len(cells) > width or (not header and any(cells[: -len(places)]))
-    # Among spaces, nothing shows which cell of a short row is missing.
+    # With white space as the separator, nothing shows which cell of a short row is missing.
     is_shifted = sheet.separator is None and len(cells) < width
     if not has_strays and not is_shifted and all(map(is_number, used)):
         return used
@@ -249,7 +249,7 @@ def _check_meaning(sheet: Sheet, header: Header, places: Mapping[Quantity, int],
 
 
 def _check_shots(sheet: Sheet, header: Header, places: Mapping[Quantity, int], rows: _Rows, of: str | None) -> None:
-    """Refuse a column of shots that groups the rows otherwise than the survey would."""
+    """Refuse a column of shot numbers that gives a shot several sources, or gives shots different spreads."""
     for place, name in enumerate(header.cells):
         if place in places.values() or not is_named(name, _SHOT):
             continue
@@ -280,11 +280,11 @@ def _check_last_row(sheet: Sheet, places: Mapping[Quantity, int], rows: _Rows) -
         is_sum = np.allclose(rows.values[:-1].sum(axis=0), last, rtol=1e-6, atol=0)
     numbered = [bool(re.search(r"\d", row[0])) for row in rows.cells]
     has_labels = min(places.values()) > 0
-    is_odd = has_labels and all(numbered[:-1]) and not numbered[-1]
-    # Among a few positions on a slope, one is easily the sum of the others, as the last of 0, 100, 200, 300 is.
+    has_odd_label = has_labels and all(numbered[:-1]) and not numbered[-1]
+    # In a short table, the last position may be the sum of the others by chance, as in 0, 100, 200, 300.
     is_level = (rows.values[:-1, -1] == rows.values[0, -1]).all()
-    is_telling = last.any() if has_labels and not numbered[-1] else last.all() and (count > 3 or is_level)
-    if count > 1 and (is_odd or (is_sum and is_telling)):
+    is_significant = last.any() if has_labels and not numbered[-1] else last.all() and (count > 3 or is_level)
+    if count > 1 and (has_odd_label or (is_sum and is_significant)):
         raise sheet.error(
             rows.lines[-1],
             "looks like a summary of the rows above. Remove it, or if it is a position, move it to another row.",

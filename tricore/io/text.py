@@ -1,4 +1,4 @@
-"""Text files, however an editor or a spreadsheet saved them."""
+"""Read text files, in the encodings and with the line ends that editors and spreadsheets use."""
 
 import os
 from pathlib import Path
@@ -13,17 +13,17 @@ LONGEST_LINE = 1 << 16
 
 
 def read_text(path: str | os.PathLike[str], most_bytes: int = 1 << 28) -> str:
-    """A file's text, with plain line ends. It is UTF-8, or UTF-16 with a byte-order mark.
+    """Read a file of UTF-8, or of UTF-16 with a byte-order mark, and turn all line ends into newlines.
 
-    A byte that does not fit becomes U+FFFD, so an accent in a comment does no harm. The caller must refuse that
-    character in any value that it uses.
+    An invalid byte becomes U+FFFD, so an accent in a comment does no harm. The caller must refuse that character in any
+    value that it uses. A binary file, or one of more than `most_bytes`, raises a `TricoreError`.
     """
     path = Path(path)
     try:
         if world.size() > 1 and path.exists() and not (path.is_file() or path.is_dir()):
             raise TricoreError(f"{path} is not an ordinary file, so several ranks cannot all read it.")
         with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size  # That of a pipe is 0.
+            size = os.fstat(file.fileno()).st_size  # A pipe reports the size 0, so the read is limited too.
             content = file.read(most_bytes + 1) if size <= most_bytes else b""
     except OSError as error:
         raise unreadable(path, error) from None

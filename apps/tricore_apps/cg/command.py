@@ -1,4 +1,4 @@
-"""`tricore cg`."""
+"""The options of `tricore cg`, and their checks."""
 
 from pathlib import Path
 from typing import Annotated
@@ -43,8 +43,10 @@ def cg(
     problems = _given({"MATRIX": matrix, "--poisson": poisson, "--nas": nas})
     if len(problems) > 1:
         raise TricoreError(f"{' and '.join(problems)} each name a problem. Give just one.")
-    own = _given({"--rhs": rhs, "--tol": tol, "--iterations": iterations, "--preconditioner": preconditioner})
-    if nas is not None and (fixed := [flag for flag in own if flag != "--preconditioner" or preconditioner != "none"]):
+    solver_flags = _given({"--rhs": rhs, "--tol": tol, "--iterations": iterations, "--preconditioner": preconditioner})
+    if nas is not None and (
+        fixed := [flag for flag in solver_flags if flag != "--preconditioner" or preconditioner != "none"]
+    ):
         raise TricoreError(
             f"NAS CG fixes its own vectors and iterations, with no preconditioner. Leave out {fixed[0]}."
         )
@@ -57,12 +59,14 @@ def cg(
             raise TricoreError(f"{flag} is {count}, but must be at least {least}.")
 
     # NumPy and LLVM load here, and not for --help.
-    from tricore_apps.cg import files, nas_benchmark, system
+    from tricore.io import check_output
+    from tricore_apps.cg import nas_benchmark, system
 
-    files.check(output, [matrix, rhs])
+    if output:
+        check_output(output, "--output", (".npy", ".h5", ".hdf5"), [matrix, rhs])
     if nas is not None:
         return nas_benchmark.run(nas, dtype, output)
-    solver = system.Solver(tol, iterations, preconditioner or "jacobi", check)
+    solver = system.SolverOptions(tol, iterations, preconditioner or "jacobi", check)
     return system.run(matrix, poisson, rhs, solver, dtype, output)
 
 

@@ -1,7 +1,6 @@
-"""The right-hand side and the solution, in files."""
+"""Read the right-hand side, and write the solution."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tricore as tc
-from tricore.io import check_output, open_array, read_matrix_market, read_vector, write_arrays
+from tricore.io import open_array, read_matrix_market, read_vector, write_arrays
 from tricore.linalg import SparseMatrix
 
 FORMAT_VERSION = 1
 _ARRAY_FILE = re.compile(r"\.(npy|h5|hdf5?)(:|$)", re.IGNORECASE)
 
 
-def check(output: Path | None, inputs: Sequence[Path | None]) -> None:
-    if output:
-        check_output(output, "--output", (".npy", ".h5", ".hdf5"), inputs)
-
-
 def _values(path: Path, size: int) -> Any:
-    """Anything sliceable."""
+    """The file's values, as something with a shape. A Matrix Market file of the wrong shape is left sparse."""
     name = path.name.lower()
     if ".mtx" in name or name.endswith(".mm"):
         column = read_matrix_market(path)
@@ -31,7 +25,7 @@ def _values(path: Path, size: int) -> Any:
 
 
 def read_rhs(path: Path, matrix: SparseMatrix) -> tc.Field:
-    """A vector, a column or a row."""
+    """Read b, which the file may hold as a vector, a column or a row."""
     size = matrix.shape[0]
     values = _values(path, size)
     if values.shape not in ((size,), (size, 1), (1, size)):
@@ -44,7 +38,7 @@ def read_rhs(path: Path, matrix: SparseMatrix) -> tc.Field:
 
 
 def write(output: Path | None, x: tc.Field, **attrs: object) -> str:
-    """Returns a line that says what was written."""
+    """Write x if there is an output. Returns the report's line about it."""
     if not output:
         return "wrote nothing: add --output x.npy to keep x"
     write_arrays(output, {"x": x}, {"format": "tricore solution", "version": FORMAT_VERSION, **attrs})

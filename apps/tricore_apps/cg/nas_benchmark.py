@@ -12,36 +12,36 @@ import tricore as tc
 from tricore.cli import Report, Stopwatch, progress
 from tricore.linalg import SparseMatrix, cg
 from tricore_apps.cg import files
-from tricore_apps.cg.system import gflops, known
+from tricore_apps.cg.system import finite_or_none, gflops
 
 
-class Class(NamedTuple):
+class ProblemClass(NamedTuple):
     size: int
-    nonzer: int
+    nonzer: int  # The benchmark's name for the number of random entries in each vector.
     iterations: int
     shift: float
-    zeta: float
+    zeta: float  # The published eigenvalue estimate, which a run must reproduce.
 
 
 CLASSES = {
-    "S": Class(1400, 7, 15, 10, 8.5971775078648),
-    "W": Class(7000, 8, 15, 12, 10.362595087124),
-    "A": Class(14000, 11, 15, 20, 17.130235054029),
-    "B": Class(75000, 13, 75, 60, 22.712745482631),
+    "S": ProblemClass(1400, 7, 15, 10, 8.5971775078648),
+    "W": ProblemClass(7000, 8, 15, 12, 10.362595087124),
+    "A": ProblemClass(14000, 11, 15, 20, 17.130235054029),
+    "B": ProblemClass(75000, 13, 75, 60, 22.712745482631),
 }
-_STEPS, _RCOND, _TOLERANCE = 25, 0.1, 1e-10
+_CG_ITERATIONS, _RCOND, _TOLERANCE = 25, 0.1, 1e-10
 
 
 def _uniform() -> Iterator[float]:
-    """The benchmark's generator, from its second number: the first is thrown away."""
+    """The benchmark's random numbers. Like the reference code, it discards the first."""
     state = 314159265 * 5**13 % 2**46
     while True:
         state = state * 5**13 % 2**46
         yield state / 2**46
 
 
-def _vectors(problem: Class) -> Any:
-    """A random sparse vector in each row, with ½ on the diagonal."""
+def _vectors(problem: ProblemClass) -> Any:
+    """A matrix whose rows are the benchmark's random sparse vectors, with ½ on the diagonal."""
     numbers, reach = _uniform(), 1 << (problem.size - 1).bit_length()
     starts, columns, values = [0], list[int](), list[float]()
     for row in range(problem.size):
@@ -57,7 +57,7 @@ def _vectors(problem: Class) -> Any:
     return sparse.csr_array((values, np.array(columns, np.int32), np.array(starts, np.int32)), (problem.size,) * 2)
 
 
-def matrix_of(problem: Class) -> SparseMatrix:
+def matrix_of(problem: ProblemClass) -> SparseMatrix:
     """The sum of the vectors' outer products, with weights that fall from 1 to rcond; plus (rcond − shift) I."""
     size, vectors = problem.size, _vectors(problem)
     weighted = sparse.diags_array(_RCOND ** (np.arange(size) / size), format="csr") @ vectors
@@ -90,20 +90,25 @@ def run(name: str, dtype: str, output: Path | None) -> Report:
 
     with Stopwatch() as watch:
         for _ in progress(problem.iterations, "NAS CG"):
-            z = cg(matrix, x, iterations=_STEPS, preconditioner="none")
+            z = cg(matrix, x, iterations=_CG_ITERATIONS, preconditioner="none")
             xz, zz = nas_dots(x, z.x)
             nas_normalise(x, z.x, zz and 1 / sqrt(zz))
 
     zeta = nan if watch.is_partial else problem.shift + 1 / xz
-    error, count = abs(zeta / problem.zeta - 1), problem.iterations * _STEPS
+    error, count = abs(zeta / problem.zeta - 1), problem.iterations * _CG_ITERATIONS
     if not (error <= _TOLERANCE or watch.is_partial):
         raise tc.NumericalError(f"NAS CG failed its verification: zeta is {zeta:.13f}, but must be {problem.zeta}.")
     lines = [
         f"matrix: NAS CG class {name.upper()}, {problem.size:,} rows, {matrix.entries:,} entries",
         f"{'not ' * watch.is_partial}verified: zeta = {zeta:.13f}, which is off by {error:.1g}, "
-        f"after {problem.iterations} solves of {_STEPS} iterations",
+        f"after {problem.iterations} solves of {_CG_ITERATIONS} iterations",
         files.write(output, x, zeta=zeta),
     ]
-    result = {"iterations": count, "residual": known(z.residual), "zeta": known(zeta), "error": known(error)}
+    result = {
+        "iterations": count,
+        "residual": finite_or_none(z.residual),
+        "zeta": finite_or_none(zeta),
+        "error": finite_or_none(error),
+    }
     result |= {"rows": problem.size, "entries": matrix.entries}
     return Report(matrix.grid, watch.seconds, gflops(matrix, count, watch.seconds), "GFLOP/s", result, lines)

@@ -1,4 +1,4 @@
-"""Solve one system A x = b."""
+"""Solve one system A x = b, check that the answer can be trusted, and report it."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from tricore_apps.cg import files
 from tricore_apps.cg.poisson import poisson
 
 _DEFAULT_SIZE = 64
-#: With the default tolerance, the share of its largest value by which x may be off.
+#: With the default tolerance, the largest error that x may have, as a share of its largest value.
 _MOST_ERROR = 0.01
 
 
 @dataclass(frozen=True)
-class Solver:
+class SolverOptions:
     tol: float | None
     iterations: int | None
     preconditioner: str
@@ -30,8 +30,8 @@ def gflops(matrix: SparseMatrix, iterations: int, seconds: float) -> float:
     return iterations * (2 * matrix.entries + 10 * matrix.shape[0]) / seconds / 1e9
 
 
-def known(value: float) -> float | None:
-    """JSON has no NaN."""
+def finite_or_none(value: float) -> float | None:
+    """A value for JSON, which has no NaN or infinity."""
     return value if isfinite(value) else None
 
 
@@ -51,20 +51,20 @@ def subtract_from(product: Any, b: Any) -> None:
 
 
 def run(
-    path: Path | None, size: int | None, rhs: Path | None, solver: Solver, dtype: str, output: Path | None
+    path: Path | None, size: int | None, rhs: Path | None, solver: SolverOptions, dtype: str, output: Path | None
 ) -> Report:
     size = size or _DEFAULT_SIZE
     matrix = SparseMatrix(path, dtype=dtype) if path else poisson(size, dtype)
     b = files.read_rhs(rhs, matrix) if rhs else matrix @ 1
     is_fixed = solver.tol is None and solver.iterations is not None
-    is_definite = bool(path and solver.checks and not is_fixed and _check(matrix, path, rhs is not None))
+    is_definite = bool(path and solver.checks and not is_fixed and _is_definite(matrix, path, rhs is not None))
 
     with Stopwatch() as watch:
         solution = cg(matrix, b, tol=solver.tol, iterations=solver.iterations, preconditioner=solver.preconditioner)
 
     count, residual = solution.iterations, solution.residual
-    error = None if rhs else known(distance_from_one(solution.x))
-    if error == 1 and residual == 0 and not watch.is_partial:  # Only a run that skips the check comes here.
+    error = None if rhs else finite_or_none(distance_from_one(solution.x))
+    if error == 1 and residual == 0 and not watch.is_partial:  # This happens only if the check was skipped.
         raise SingularError(f"{path} is singular: its rows sum to zero, so b = A·1 is zero. Give another b with --rhs.")
     if is_definite and solver.tol is None:
         _check_error(matrix, b, solution)
@@ -77,16 +77,16 @@ def run(
         + ("" if error is None else f", x within {error:.3g} of 1"),
         files.write(output, solution.x, iterations=count, residual=residual),
     ]
-    result = {"iterations": count, "residual": known(residual), "zeta": None, "error": error}
+    result = {"iterations": count, "residual": finite_or_none(residual), "zeta": None, "error": error}
     result |= {"rows": matrix.shape[0], "entries": matrix.entries}
     return Report(matrix.grid, watch.seconds, gflops(matrix, count, watch.seconds), "GFLOP/s", result, lines)
 
 
 @tc.region("check")
-def _check(matrix: SparseMatrix, path: Path, may_be_singular: bool) -> bool:
-    """Returns whether the matrix is definite, and not singular.
+def _is_definite(matrix: SparseMatrix, path: Path, may_be_singular: bool) -> bool:
+    """True for a definite matrix, and False for a singular one if `may_be_singular`. Anything else raises.
 
-    A singular system can be solved if b allows it, as in a Neumann problem. CG fails by itself if b does not.
+    A singular system has solutions if b is in its range, as in a Neumann problem. Otherwise CG itself fails.
     """
     try:
         is_settled = check_definite(matrix)
@@ -116,7 +116,7 @@ def _check_error(matrix: SparseMatrix, b: tc.Field, solution: Solution) -> None:
     """An ill-conditioned matrix hides a large error e behind a small residual r. Solving A e = r finds it."""
     residual, error = matrix @ solution.x, matrix.vector(0, "error")
     subtract_from(residual, b)
-    with suppress(tc.NumericalError):  # The last iterate is estimate enough.
+    with suppress(tc.NumericalError):  # Even if this solve does not converge, it estimates the error well enough.
         cg(matrix, residual, error)
     if (share := largest(error) / (largest(solution.x) or 1)) > _MOST_ERROR:
         remedy = "Use --dtype float64" if matrix.dtype != "float64" else "Give a smaller --tol"

@@ -20,7 +20,7 @@ def _factor(axis: int, ndim: int, x: Any, derivative: bool = False) -> Any:
 
 
 def boundary(A: Operator) -> Callable[..., Any]:
-    """The solution's values on Dirichlet sides, and its outward derivatives on Neumann sides."""
+    """The boundary data, as a function: the solution on Dirichlet sides, its outward derivative on Neumann ones."""
 
     def values(*point: Any) -> Any:
         found = prod(_factor(a, len(point), x) for a, x in enumerate(point))
@@ -41,7 +41,7 @@ def measure_error(u: Expression, *factors: Expression) -> Any:
 
 
 def error(u: tc.Field, A: Operator) -> float:
-    """The largest difference from the solution; where any constant may be added, from the nearest solution."""
+    """The largest error of u. For a singular problem, it is measured after the best shift by a constant."""
     grid = u.grid
     factors = [grid.field(f"factor {axis}", axes=[axis]) for axis in range(grid.ndim)]
     for axis, (factor, points) in enumerate(zip(factors, grid.shape, strict=True)):

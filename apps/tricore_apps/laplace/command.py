@@ -1,4 +1,4 @@
-"""`tricore laplace`."""
+"""The options of `tricore laplace`, and the outline of a run."""
 
 from pathlib import Path
 from typing import Annotated
@@ -65,17 +65,22 @@ def laplace(
 ) -> Report:
     """Solve −∇²u = rhs on the unit square or cube. With no --rhs or --boundary, a problem whose solution is known."""
     # NumPy and LLVM load here, and not for --help.
+    from tricore.io import check_output, check_plot
     from tricore_apps.laplace import files, report, solver
 
-    files.check(output, plot, inputs=[rhs, boundary])
-    with checkpointing(checkpoint, checkpoint_every, resume, [output, plot, rhs, boundary]) as keeper:
+    inputs = [given for given in (rhs, boundary) if isinstance(given, str | Path)]  # Python may pass a number.
+    if output:
+        check_output(output, "--output", (".h5", ".hdf5", ".npy"), inputs)
+    if plot:
+        check_plot(plot, inputs=inputs)
+    with checkpointing(checkpoint, checkpoint_every, resume, [output, plot, *inputs]) as saver:
         try:
             with report.progress_bar(method, tol, iterations, dtype) as monitor:
                 solution = solver.laplace(
                     size,
                     rhs=rhs,
                     boundary=boundary,
-                    neumann=",".join(neumann or []),
+                    neumann=neumann if isinstance(neumann, str) else ",".join(neumann or []),
                     balance=balance,
                     dimensions=dimensions,
                     method=method,
@@ -83,11 +88,11 @@ def laplace(
                     iterations=iterations,
                     check_every=check_every,
                     monitor=monitor,
-                    checkpoint=keeper,
+                    checkpoint=saver,
                     dtype=dtype,
                 )
         except solver.NotConverged as failure:
-            files.write(None, plot, failure.solution)  # The picture shows why. The values are no solution.
+            files.write(None, plot, failure.solution)  # Draw the failure, but write no wrong solution.
             raise
         files.write(output, plot, solution)
     return report.describe(solution, output, plot)

@@ -10,7 +10,7 @@ from tricore_apps.laplace.method import Method
 from tricore_apps.laplace.problem import Problem
 from tricore_apps.laplace.stencil import Operator
 
-#: Below this the recurrence's squares would vanish in float32, and u stopped changing long before.
+#: The iteration stands still below this r·r, where squares would underflow in float32. u has long stopped changing.
 _NEGLIGIBLE = 1e-30
 
 
@@ -44,13 +44,13 @@ def descend(
 
 
 class ConjugateGradients(Method):
-    """The residual r and the direction p are kept times the problem's scale. A p is cheaper to redo than to store."""
+    """The residual r and the direction p are stored times `problem.scale`. A·p is cheaper to recompute than store."""
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._r, self._p = problem.grid.fields("r", "p")
         self.patience = 10 / sqrt(self.A.gap)
-        # Where A is singular, rounding gives r a mean that no step can reduce. So it is taken off as it arises.
+        # If A is singular, rounding gives r a mean that CG cannot reduce, so each iteration subtracts it.
         self._mean_per_total = self.A.is_singular / prod(points - 1 for points in problem.grid.shape)
         self.restart()
 

@@ -1,25 +1,14 @@
-"""The solution's files."""
+"""Write the solution and its picture."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import tricore as tc
-from tricore.io import check_output, check_plot, once, replacing, write_arrays
+from tricore.io import once, replacing, write_arrays
 from tricore_apps.laplace.solver import Solution
 
 FORMAT_VERSION = 1
 #: By the number of axes, the most points along one that are gathered for the picture.
 _MOST_DRAWN = {2: 1025, 3: 201}
-
-
-def check(output: Path | None, plot: Path | None, inputs: Sequence[str | None]) -> None:
-    """Find now whatever would stop the files from being written after the run."""
-    # An input may name one dataset of its file.
-    sources = [name for given in inputs if given for name in (given, given.rpartition(":")[0]) if name]
-    if output:
-        check_output(output, "--output", (".h5", ".hdf5", ".npy"), sources)
-    if plot:
-        check_plot(plot, inputs=sources)
 
 
 def write(output: Path | None, plot: Path | None, solution: Solution) -> None:
@@ -34,7 +23,7 @@ def write(output: Path | None, plot: Path | None, solution: Solution) -> None:
         }
         write_arrays(output, {"u": solution.u}, attrs)
     if plot:
-        values = _thinned(solution.u).gather(root=0)
+        values = _coarsened(solution.u).gather(root=0)
 
         def save() -> None:
             from tricore_apps.laplace.picture import draw
@@ -45,7 +34,7 @@ def write(output: Path | None, plot: Path | None, solution: Solution) -> None:
         once(save)
 
 
-def _thinned(u: tc.Field) -> tc.Field:
+def _coarsened(u: tc.Field) -> tc.Field:
     while long := [axis for axis, points in enumerate(u.shape) if points > _MOST_DRAWN[u.grid.ndim]]:
         fine, u = u, u.grid.coarsen(long).field("u")
         tc.restrict(u, fine)

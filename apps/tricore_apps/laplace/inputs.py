@@ -13,7 +13,7 @@ from tricore import TricoreError
 from tricore.io import StoredArray, open_array
 from tricore_apps.laplace.stencil import Axis, Operator
 
-#: By the number of axes. Even Jacobi converges on these in seconds.
+#: The default points a side, by the number of axes. Even Jacobi converges on these in seconds.
 _DEFAULT_SIZES = {2: 257, 3: 65}
 
 
@@ -39,12 +39,12 @@ def _lengths(size: int | Sequence[int] | str) -> tuple[int, ...]:
 
 
 def _opened(flag: str, value: Any, raw_shape: tuple[int, ...] | None) -> Any:
-    """A number, a function, or something with a shape that can be sliced."""
+    """Turn --rhs or --boundary into a number, a function, or an array that may still be on disk."""
     if isinstance(value, str):
         with suppress(ValueError):
             return float(value)
     if isinstance(value, str | os.PathLike):
-        with suppress(TricoreError):  # Only a raw file needs a shape, and any other may correct the guess.
+        with suppress(TricoreError):  # Try with no shape first: only a raw file needs it, and it is a guess.
             return open_array(value, dataset=flag.removeprefix("--"))
         return open_array(value, raw_shape, "--size", dataset=flag.removeprefix("--"))
     if value is None or callable(value) or _shape(value):
@@ -56,7 +56,7 @@ def _opened(flag: str, value: Any, raw_shape: tuple[int, ...] | None) -> Any:
 
 
 def read(size: Any, dimensions: int | None, rhs: Any, boundary: Any) -> tuple[tuple[int, ...], Any, Any]:
-    """The grid's shape, and the two inputs with any files opened. An array settles what the options leave open."""
+    """The grid's shape, `rhs` and `boundary`, with files opened. Their shapes settle what `size` leaves open."""
     lengths = () if size is None else _lengths(size)
     if dimensions not in (None, 2, 3):
         raise TricoreError(f"--dimensions is {dimensions!r}, but must be 2 or 3.")
@@ -71,16 +71,18 @@ def read(size: Any, dimensions: int | None, rhs: Any, boundary: Any) -> tuple[tu
     shape: tuple[int, ...] = ()
     origin = "--size asks for"
     for flag, value in opened.items():
-        if own := _shape(value):
+        if found := _shape(value):
             name = f"{flag} {value.name}" if isinstance(value, StoredArray) else flag
             other = ":rhs" if flag == "--boundary" else ":boundary"
             if name.lower().endswith(other) and not str(given[flag]).lower().endswith(other):
                 raise TricoreError(f"{flag} would be {value.name}. Leave it out, or name a dataset as FILE.h5:NAME.")
-            if len(own) not in ([dimensions] if dimensions else [2, 3]):
-                raise TricoreError(f"{name} has the shape {_listed(own)}, but must have {dimensions or '2 or 3'} axes.")
-            if own != (shape := shape or shape_for(len(own)) or own):
+            if len(found) not in ([dimensions] if dimensions else [2, 3]):
                 raise TricoreError(
-                    f"{name} has the shape {_listed(own)}, but {origin} {_listed(shape)}. "
+                    f"{name} has the shape {_listed(found)}, but must have {dimensions or '2 or 3'} axes."
+                )
+            if found != (shape := shape or shape_for(len(found)) or found):
+                raise TricoreError(
+                    f"{name} has the shape {_listed(found)}, but {origin} {_listed(shape)}. "
                     "Arrays cover the whole grid, boundary points included."
                 )
             origin = origin if lengths else f"{name} has"
@@ -92,10 +94,8 @@ def read(size: Any, dimensions: int | None, rhs: Any, boundary: Any) -> tuple[tu
 
 def sides(ndim: int, neumann: str | Iterable[str] | None) -> tuple[str, ...]:
     """The names of the Neumann sides, in order. x0 is the side x = 0."""
-    names, chosen = (
-        [axis + end for axis in "xyz"[:ndim] for end in "01"],
-        _words(() if neumann is None else neumann, ""),
-    )
+    names = [axis + end for axis in "xyz"[:ndim] for end in "01"]
+    chosen = _words(() if neumann is None else neumann, "")
     for word in chosen:
         if word not in [*names, "all"]:
             raise TricoreError(f"--neumann names the side {word!r}. Choose from {', '.join(names)}, or say all.")

@@ -23,7 +23,7 @@ class Iteration:
         self.done = self.resumed = 0
         #: The iteration and the residual at each check.
         self.history = [(0, method.problem.relative(method.problem.first_squares))]
-        self._halved = self.history[0]
+        self._halved = self.history[0]  # The last check at which the residual had halved.
 
     def resume(self, limit: int | None, identity: Mapping[str, object]) -> None:
         if not (checkpoint := self._checkpoint):
@@ -34,13 +34,13 @@ class Iteration:
             self.done = self.resumed = checkpoint.step
             self._method.resume(kept["numbers"])
             for done, residual in kept["history"][1:].tolist():
-                self._note(int(done), residual)
+                self._record_check(int(done), residual)
 
     def run(self, tol: float | None, limit: int | None, period: int | None, monitor: Monitor | None) -> float:
         """Returns the true residual at the end. Checkpoints do not move the checks, and so change no result."""
         method, period = self._method, period or self._method.period
         while self.done != limit:
-            if self.done == self.history[-1][0] and (true := self._verdict(tol)) is not None:
+            if self.done == self.history[-1][0] and (true := self._final_residual(tol)) is not None:
                 if self._checkpoint and isfinite(true) and self.done != self.resumed:
                     self._save(self._checkpoint, is_last=True)
                 return true
@@ -48,20 +48,20 @@ class Iteration:
             if self.done % period and self.done != limit:
                 method.iterate()
             else:
-                self._note(self.done, method.iterate_and_check())
+                self._record_check(self.done, method.iterate_and_check())
                 if monitor:
                     monitor(*self.history[-1])
             if self._checkpoint and self._checkpoint.is_due(self.done) and isfinite(method.problem.residual()):
                 self._save(self._checkpoint)
         return method.problem.finish()
 
-    def _note(self, done: int, residual: float) -> None:
+    def _record_check(self, done: int, residual: float) -> None:
         self.history.append((done, residual))
         if residual < self._halved[1] / 2:
             self._halved = done, residual
 
-    def _verdict(self, tol: float | None) -> float | None:
-        """After a check: the true residual, if it is time to end."""
+    def _final_residual(self, tol: float | None) -> float | None:
+        """After a check, the true residual if the solve has converged, stalled or overflowed. Otherwise None."""
         method, residual = self._method, self.history[-1][1]
         has_stalled = self.done - self._halved[0] > method.patience
         if not isfinite(residual) or (tol is not None and (residual <= tol or has_stalled)):

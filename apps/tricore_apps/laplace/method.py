@@ -1,4 +1,4 @@
-"""What the four methods have in common."""
+"""The interface of an iterative method: Jacobi, SOR, conjugate gradients or multigrid."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ class Method(ABC):
     period = 1
     """Iterations between checks, unless the user says otherwise."""
     patience: float
-    """Iterations that in exact arithmetic would more than halve the residual."""
+    """The method has stalled if the residual does not halve in this many iterations, as it would without rounding."""
     has_smooth_error = False
-    """Whether what it leaves is the smoothest error, of which the residual shows least."""
+    """Whether its remaining error is smooth, and so much larger than the residual suggests."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.A = problem, problem.A
@@ -24,11 +24,11 @@ class Method(ABC):
 
     @abstractmethod
     def iterate_and_check(self) -> float:
-        """The same. Returns the relative residual, as cheaply as it can."""
+        """Improve u, and return the relative residual, or the method's cheapest estimate of it."""
 
     @property
     def fields(self) -> dict[str, tc.Field]:
-        """With `numbers`, all that the next iteration depends on."""
+        """The fields that a checkpoint must hold. With `numbers`, they are all that the next iteration depends on."""
         return {"u": self.problem.u}
 
     @property
@@ -36,7 +36,7 @@ class Method(ABC):
         return ()
 
     def resume(self, numbers: Sequence[float]) -> None:  # noqa: B027 (only a method with a memory needs it)
-        """Go on from a checkpoint, whose fields have been loaded."""
+        """Restore `numbers` from a checkpoint, after its fields have been loaded."""
 
     def restart(self) -> None:  # noqa: B027 (only a method with a memory needs it)
-        """Go on from the true residual, which has turned out larger than the one returned."""
+        """Start again from the true residual, which has turned out larger than the method's estimate."""

@@ -22,11 +22,12 @@ from tricore_apps.laplace.method import Method
 from tricore_apps.laplace.problem import Problem
 from tricore_apps.laplace.stencil import Axis, Operator, relax, sum_squares
 
-#: An even number ends in the field that it began with.
+#: The sweeps on each level. They alternate between two fields, so the number must be even.
 _SWEEPS = 10
-#: The sweeps aim this far below the waves that the coarser grid cannot hold, since it holds the next ones badly.
+#: The sweeps must damp the modes that the coarse grid cannot represent, and also the next smoother ones, which it
+#: represents badly. So they reach down to this share of the least eigenvalue of the former.
 _OVERLAP = 0.25
-#: A grid of no more points is solved on each rank, which is quicker than more levels of calls and messages.
+#: A grid of at most this many points is solved directly on every rank, which is quicker than further levels.
 _COARSEST = 5000
 
 
@@ -40,7 +41,7 @@ class Multigrid(Method):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._finest = Level(self.A, problem.u, problem.twin(), problem.rhs)
+        self._finest = Level(self.A, problem.u, problem.copy_of_u(), problem.rhs)
         self._pass_residual_down()
 
     def iterate(self) -> None:
@@ -61,7 +62,7 @@ class Multigrid(Method):
 
 
 class Level:
-    """A grid that is smoothed, with all those below it."""
+    """One level of the hierarchy, with its smoother. `below` is the next coarser one."""
 
     def __init__(self, A: Operator, u: tc.Field, spare: tc.Field, rhs: Any) -> None:
         self.A, self.u, self.spare, self.rhs = A, u, spare, rhs
@@ -81,7 +82,7 @@ class Level:
         self.correct(add=False)
 
     def correct(self, add: bool) -> None:
-        """The rest of a cycle, once the level below has the residual."""
+        """Solve the level below, which already has the residual; prolong its solution to u, and smooth."""
         self.below.solve()
         tc.prolong(self.u, self.below.u, add=add)
         u, new = self.u, self.spare
@@ -100,7 +101,7 @@ def _chebyshev(lowest: float) -> list[float]:
 
 
 class Coarsest:
-    """Solved in the operator's own modes, which are products of one sine or cosine for each axis."""
+    """The coarsest level. It is solved exactly in A's eigenvectors, which are products of sines and cosines."""
 
     def __init__(self, A: Operator, grid: tc.Grid) -> None:
         self.u, self.rhs = grid.fields("u", "rhs")
@@ -110,7 +111,8 @@ class Coarsest:
 
     def solve(self) -> None:
         values = self.rhs.gather()
-        # Each product moves its axis to the end, so they come full circle. BLAS's threads would disturb the team's.
+        # Each product moves its axis to the end, so the last one restores their order. einsum avoids BLAS, whose
+        # threads would compete with tricore's.
         for matrix in self._analyses:
             values = np.einsum("i...,ji->...j", values, matrix)
         values = values * self._inverses

@@ -1,4 +1,4 @@
-"""The linear system on the ranks: boundary values in the rim of u, and fluxes folded into the right-hand side."""
+"""The distributed system A u = b. Dirichlet values lie on the boundary of u, and Neumann fluxes are added to b."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,16 +15,16 @@ from tricore_apps.laplace.stencil import Operator, Side, copy, sum_squares
 
 #: With Neumann sides alone, the shares by which sources and fluxes may fail to cancel: always, and on a coarse grid.
 _SLIGHT_IMBALANCE, _MOST_IMBALANCE = 1e-3, 0.05
-#: Values whose sum is less certain than this share are no samples of a function, but point sources or noise.
+#: If the integral's relative uncertainty exceeds this, the values are point sources or noise, not a smooth function.
 _UNRESOLVED = 0.5
 #: The share of the floating-point range that b may take. Iterations pass through larger values.
 _HEADROOM = 1e-6
-#: The next value of a polynomial through the last one, two or three.
+#: The weights that extrapolate a polynomial from its last one, two or three values.
 _EXTRAPOLATIONS = {1: (1,), 2: (2, -1), 3: (3, -3, 1)}
 
 
 def _flux(rim: Expression, offset: Sequence[int], crossing: Sequence[Side], A: Operator) -> Expression:
-    """Where two Neumann sides meet, one value cannot serve both. So each extrapolates its own."""
+    """A side's outward derivative. Where it meets other Neumann sides, one value cannot serve both: extrapolate."""
     if not crossing:
         return rim[tuple(offset)]
     side, *rest = crossing
@@ -39,7 +39,7 @@ def _flux(rim: Expression, offset: Sequence[int], crossing: Sequence[Side], A: O
 
 @tc.kernel
 def add_flux(rhs: Expression, rim: Expression, *, axis: int, A: Operator) -> None:
-    """The missing neighbour is really the mirrored one plus 2h times the outward derivative."""
+    """Add a Neumann side's flux to rhs. The ghost point is the mirrored one plus 2h times the outward derivative."""
     crossing = [side for side in A.neumann_sides() if side.axis != axis]
     rhs[...] += 2 * (A.axes[axis].points - 1) * _flux(rim, [0] * len(A.axes), crossing, A)
 
@@ -51,9 +51,10 @@ def integrate(u: Expression, *, A: Operator) -> Any:
 
 @tc.kernel
 def bound_quadrature_error(u: Expression, *, A: Operator) -> Any:
-    """A quarter of the second differences: the trapezoidal rule's worst error at a jump, and thrice that on a curve.
+    """Bound the trapezoidal rule's error by a quarter of the second differences.
 
-    Those that reach a wall are left out, since the values there include its flux.
+    That is its worst error at a jump, and three times its error on a smooth curve. Differences that reach the boundary
+    are left out, since the values there include the flux.
     """
     bends = []
     for a, axis in enumerate(A.axes):
@@ -85,19 +86,19 @@ class Problem:
         self, grid: tc.Grid, A: Operator, rhs: Any, boundary: Any, is_builtin: bool, balance: bool, identify: bool
     ) -> None:
         self.grid, self.A = grid, A
-        #: Its rim holds the Dirichlet values. A method that swaps fields leaves the latest here.
+        #: The current iterate, with the Dirichlet values on its boundary. A method that swaps fields updates this.
         self.u = grid.field("u")
-        #: A number, where it can be, saves each sweep a stream from memory.
+        #: A constant right-hand side stays a number, which saves each sweep from reading a field.
         self.rhs: Any = rhs
         if not isinstance(rhs, float) or any(A.neumann_sides()):
             self.rhs = grid.field("rhs")
             self.rhs.set(rhs)
         if has_boundary := not isinstance(boundary, float) or boundary != 0:
             self._impose(boundary)
-        #: What a checkpoint must have been made from. It is taken before any sum, which would depend on the ranks.
+        #: What identifies the problem in a checkpoint. It is taken before the mean, whose bits depend on the ranks.
         self.identity = self._identity(is_builtin) if identify else {}
         if A.is_singular:
-            if not (balance or is_builtin):  # The latter has a solution, however badly a few points may sum its fluxes.
+            if not (balance or is_builtin):  # The built-in problem is balanced, even if a coarse grid hides that.
                 self._check_balance()
             self._remove_mean(self.rhs)
 
@@ -106,12 +107,12 @@ class Problem:
             raise self._not_finite("--rhs or --boundary" if has_boundary else "--rhs")
         if not largest:
             self._check_not_vanished({"--rhs": rhs, "--boundary": boundary})
-        #: Residuals are multiplied by this before they are squared, so that no units can overflow or vanish.
+        #: Residuals are multiplied by this before they are squared, so that the squares neither overflow nor vanish.
         self.scale = 1 / (largest or 1)
         self.first_squares = squares * self.scale**2 if 1e-12 < largest < 1e12 else self._measure(self.scale)[0]
 
     def relative(self, squares: float) -> float:
-        """The sum of a residual's scaled squares, as a share of ‖b‖₂."""
+        """The relative residual, from the sum of a scaled residual's squares."""
         return sqrt(squares / (self.first_squares or 1))
 
     def residual(self) -> float:
@@ -119,13 +120,13 @@ class Problem:
         return self.relative(self._measure(self.scale)[0])
 
     def finish(self) -> float:
-        """Choose the solution of mean zero, if there are many. Returns its true residual."""
+        """Return the true residual. For a singular problem, first shift u to the solution of mean zero."""
         if self.A.is_singular:
             self._remove_mean(self.u)
         return self.residual()
 
     def rounding_floor(self) -> float:
-        """The relative residual that an error of one part in the dtype's precision, in each value of u, may leave."""
+        """The relative residual that one rounding error in each value of u may leave."""
         squares = sum_squares(self.u, self.scale * self.A.diagonal, over=self.A.unknowns)
         return float(np.finfo(self.grid.dtype).eps) * self.relative(squares)
 
@@ -134,11 +135,11 @@ class Problem:
         squares = sum_squares(self.u, self.scale * self.A.gap * self.A.diagonal, over=self.A.unknowns)
         return residual and residual / (self.relative(squares) or residual)
 
-    def twin(self) -> tc.Field:
-        """A second field with the same rim, for sweeps to write to."""
-        twin = self.grid.field("new")
-        copy(twin, self.u)
-        return twin
+    def copy_of_u(self) -> tc.Field:
+        """A second field with the same boundary values, for sweeps to write to."""
+        new = self.grid.field("new")
+        copy(new, self.u)
+        return new
 
     def _identity(self, is_builtin: bool) -> dict[str, object]:
         if is_builtin:
@@ -163,7 +164,7 @@ class Problem:
             raise self._not_finite("The rim of --boundary")
 
     def _check_balance(self) -> None:
-        """Only as much may be left over as sampling a balanced problem on this grid can explain."""
+        """With only Neumann sides, refuse sources and fluxes that cancel less well than sampling can explain."""
         total, magnitude = integrate(self.rhs, A=self.A)
         if not (share := abs(total) / (magnitude or 1)) > _SLIGHT_IMBALANCE:
             return
@@ -181,10 +182,9 @@ class Problem:
         warnings.warn(f"{fault} {remark}", RuntimeWarning, 4)
 
     def _check_not_vanished(self, inputs: Mapping[str, Any]) -> None:
+        tiny = float(np.finfo(self.grid.dtype).tiny)
         for flag, given in inputs.items():
-            if not callable(given) and 0 < (largest := float(np.abs(given).max())) < float(
-                np.finfo(self.grid.dtype).tiny
-            ):
+            if not callable(given) and 0 < (largest := float(np.abs(given).max())) < tiny:
                 raise TricoreError(
                     f"{flag} reaches only {largest:.3g}, which is zero in {self.grid.dtype}. Scale the problem up"
                     f"{', or use --dtype float64' * (self.grid.dtype != 'float64')}."

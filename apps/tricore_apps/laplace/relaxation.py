@@ -14,7 +14,7 @@ from tricore_apps.laplace.stencil import Operator, relax
 @tc.kernel
 def jacobi(new: Expression, u: Expression, rhs: Expression, *, A: Operator) -> None:
     balanced = A.balanced(u, rhs)
-    # With Neumann sides alone, plain sweeps would flip a checkerboard's sign for ever.
+    # With only Neumann sides the sweep is damped, or a checkerboard error would flip its sign for ever.
     new[...] = 0.875 * balanced + 0.125 * u if A.is_singular else balanced
 
 
@@ -31,7 +31,7 @@ class Jacobi(Method):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._new, self.patience = problem.twin(), 3 / self.A.gap
+        self._new, self.patience = problem.copy_of_u(), 3 / self.A.gap
 
     def iterate(self) -> None:
         jacobi(*self._swapped(), self.problem.rhs, A=self.A, over=self.A.unknowns)
@@ -41,7 +41,7 @@ class Jacobi(Method):
         return problem.relative(jacobi_and_check(*self._swapped(), problem.rhs, problem.scale, A=A, over=A.unknowns))
 
     def _swapped(self) -> tuple[tc.Field, tc.Field]:
-        """The field for a sweep to write, which is then the problem's u, and the one to read."""
+        """Swap the two fields, and return (the one to write, which is now `problem.u`; the one to read)."""
         self.problem.u, self._new = self._new, self.problem.u
         return self.problem.u, self._new
 

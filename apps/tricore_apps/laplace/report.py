@@ -1,4 +1,4 @@
-"""What a solve says of itself, while it runs and afterwards."""
+"""The progress bar of a solve, and its report."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ _MARKS = 100
 
 @contextmanager
 def progress_bar(method: str, tol: float | None, iterations: int | None, dtype: str) -> Iterator[Monitor]:
-    """It shows the share of the iterations, or else of the digits, that is done."""
+    """A monitor that shows the share of the iterations done, or else the share of the tolerance's digits gained."""
     bar, reached = progress(_MARKS, method), 0
     goal = tol or DEFAULT_TOLERANCES.get(dtype, 1e-8)
 
@@ -28,22 +28,14 @@ def progress_bar(method: str, tol: float | None, iterations: int | None, dtype: 
     try:
         yield monitor
     finally:
-        for _ in bar:  # It leaves the terminal when it is complete.
+        for _ in bar:  # Run the bar to its end, which clears it from the terminal.
             pass
 
 
 def describe(solution: Solution, output: Path | None, plot: Path | None) -> Report:
     grid = solution.u.grid
-    result = {
-        "iterations": solution.iterations,
-        "residual": solution.residual,
-        "error": solution.error,
-        "method": solution.method,
-        "tol": solution.tol,
-        "shape": grid.shape,
-        "neumann": solution.neumann,
-        "resumed_steps": solution.resumed,
-    }
+    result = {name: getattr(solution, name) for name in ("iterations", "residual", "error", "method", "tol")}
+    result |= {"shape": grid.shape, "neumann": solution.neumann, "resumed_steps": solution.resumed}
     kind = "" if solution.error is None else "built-in, "
     sides = f"Neumann on {', '.join(solution.neumann)}" if solution.neumann else "Dirichlet on all sides"
     error = "" if solution.error is None else f", largest error {solution.error:.3g}"

@@ -22,17 +22,17 @@ from tricore_apps.laplace.relaxation import Jacobi, Sor
 
 METHODS: dict[str, type[Method]] = {"jacobi": Jacobi, "sor": Sor, "cg": ConjugateGradients, "multigrid": Multigrid}
 DEFAULT_TOLERANCES = {"float64": 1e-8, "float32": 1e-4}
-#: Rounding may excuse a residual above the default, but not one so near to that of u = 0.
+#: Rounding may excuse a residual above the default tolerance, but never one above this.
 _WORST_DEFAULT = 0.1
 #: Boundary values weigh 1/h² in ‖b‖, so a small residual can hide a large smooth error. With the default tolerance, a
-#: method that leaves such errors aims for the first share of u, and fails if rounding keeps it above the second.
+#: method that leaves such errors aims for the first relative error, and fails if rounding keeps it above the second.
 _WANTED_ERROR, _WORST_ERROR = 1e-3, 1e-2
 
 
 @dataclass(frozen=True)
 class Solution:
     u: tc.Field
-    """Boundary points included. `u.gather()` is the whole array."""
+    """The solution, boundary points included. `u.gather()` is the whole array."""
     neumann: tuple[str, ...]
     method: str
     iterations: int
@@ -46,9 +46,9 @@ class Solution:
     """The iteration and the residual at each check, as the method itself measured it."""
     unknowns: int
     seconds: float
-    """The method's set-up and iterations, without compiling or reading the inputs."""
+    """The time of the method's set-up and iterations, without compiling or reading the inputs."""
     resumed: int = 0
-    """Of the iterations, those that came from a checkpoint."""
+    """How many of the iterations came from a checkpoint."""
 
 
 class NotConverged(NumericalError):
@@ -94,7 +94,7 @@ def laplace(
         or "all".
     balance
         With Neumann sides alone, take whatever the sources and fluxes leave uncancelled evenly off `rhs`. Without it,
-        more than the grid's own error is refused.
+        more than the grid's work_fields error is refused.
     method
         "multigrid", "cg", "sor" or "jacobi".
     tol, iterations
@@ -105,7 +105,7 @@ def laplace(
     dtype, comm, device, threads, strategy
         As for `tricore.Grid`.
     checkpoint
-        One that has been entered. Its steps are the iterations.
+        A `tricore.Checkpoint` whose `with` has been entered. Its steps are the iterations.
 
     Raises
     ------
@@ -124,9 +124,9 @@ def laplace(
     A, is_builtin = inputs.operator(shape, sides), rhs is None and boundary is None
     spacing = [1 / (points - 1) for points in shape]
     grid = tc.Grid(shape, spacing, dtype=dtype, comm=comm, device=device, threads=threads, strategy=strategy)
-    # u, the right-hand side, and the method's own, of which those of coarser grids add up to a part of one each.
-    own = {"cg": 2, "sor": 0, "jacobi": 1}.get(method, 1 + 3 / (2**grid.ndim - 1))
-    grid.check_memory(1 + (rhs is not None and not isinstance(rhs, float)) + own)
+    # Multigrid has one work field on this grid, and three on each coarser one, whose sizes form a geometric series.
+    work_fields = {"cg": 2, "sor": 0, "jacobi": 1}.get(method, 1 + 3 / (2**grid.ndim - 1))
+    grid.check_memory(1 + (rhs is not None and not isinstance(rhs, float)) + work_fields)
     if is_default := tol is None and iterations is None:
         tol = DEFAULT_TOLERANCES[grid.dtype.name]
     if is_builtin:
@@ -169,8 +169,8 @@ def _check(method: str, tol: float | None, iterations: int | None, check_every: 
 
 
 def _relaxed(tol: float, residual: float, problem: Problem) -> float:
-    """The default tolerance, raised to a residual that is all that the dtype allows."""
-    lingering = sqrt(max(problem.grid.shape))  # SOR damps each error so slowly that about N of them add up.
+    """The default tolerance; or, with a warning, the residual, if rounding in the dtype allows no smaller one."""
+    lingering = sqrt(max(problem.grid.shape))  # SOR damps rounding errors so slowly that about N of them add up.
     if not residual <= min(_WORST_DEFAULT, lingering * problem.rounding_floor()):
         return tol
     remedy = " For a smaller one, use --dtype float64." * (problem.grid.dtype != "float64")

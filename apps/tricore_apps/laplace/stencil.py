@@ -21,7 +21,7 @@ from tricore import Expression
 class Axis(NamedTuple):
     points: int
     neumann: tuple[bool, bool]
-    """At the low end, and at the high one."""
+    """Whether the low end is a Neumann side, and whether the high end is."""
 
     @property
     def coupling(self) -> int:
@@ -71,7 +71,7 @@ class Operator:
 
     @property
     def gap(self) -> float:
-        """The least eigenvalue but zero, over the diagonal. A Jacobi sweep takes this share off the slowest error."""
+        """The least nonzero eigenvalue, over the diagonal. A Jacobi sweep takes this share off the slowest error."""
         if self.is_singular:
             return float(min(axis.eigenvalues[1] for axis in self.axes) / self.diagonal)
         return float(sum(axis.eigenvalues[0] for axis in self.axes) / self.diagonal)
@@ -80,7 +80,7 @@ class Operator:
         for a, (points, (low, high)) in enumerate(self.axes):
             yield from [Side(a, 0, 1)] * low + [Side(a, points - 1, -1)] * high
 
-    # The rest work inside kernels.
+    # The methods below build expressions, and so are called inside kernels.
 
     def balanced(self, u: Expression, rhs: Expression) -> Expression:
         """The value that would satisfy the point's equation, given its neighbours."""
@@ -94,19 +94,19 @@ class Operator:
         return rhs + self.laplacian(u)
 
     def laplacian(self, u: Expression) -> Expression:
-        """−A u. Differences of neighbours come first, since they are all but exact."""
+        """−A u. Neighbours are subtracted before anything is summed, since those differences are nearly exact."""
         return reduce(add, [axis.coupling * self.second_difference(u, a) for a, axis in enumerate(self.axes)])
 
     def second_difference(self, u: Expression, a: int) -> Expression:
         return self._neighbours(u, a, less=u)
 
     def weighted(self, term: Expression) -> Expression:
-        """Times the share of the point's cell that lies inside. A is symmetric in sums with these weights."""
+        """`term` times the share of the point's cell that lies in the domain. With these weights, A is symmetric."""
         halves = [tc.where(tc.index(side.axis) == side.position, 0.5, 1.0) for side in self.neumann_sides()]
         return reduce(mul, halves, term)
 
     def _neighbours(self, u: Expression, a: int, less: Expression | None = None) -> Expression:
-        """The sum of the two along an axis."""
+        """The sum of the two neighbours along axis `a`, each minus `less` if that is given."""
         below, above = (u[tuple(step * (b == a) for b in range(len(self.axes)))] for step in (-1, 1))
         points, (low, high) = self.axes[a]
         if low:

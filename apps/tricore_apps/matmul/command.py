@@ -1,4 +1,4 @@
-"""`tricore matmul`."""
+"""The options of `tricore matmul`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Get the factors, multiply them, and check the product."""
+"""Read or make the factors, multiply them, and check the product."""
 
 import re
 from collections.abc import Callable
@@ -31,7 +31,7 @@ def run(first: str | None, second: str | None, size: str | None, dtype: str, out
         )
     for file in files:
         if file.ndim != 2 or not all(file.shape):
-            DenseMatrix(file.name)  # It says what is wrong.
+            DenseMatrix(file.name)  # This raises the library's error for a file that holds no matrix.
     # All three are made before any is filled, so that a lack of memory is found first.
     a, b = (DenseMatrix(shape, dtype) for shape in [file.shape for file in files] or _shapes(size or _DEFAULT_SIZE))
     c = DenseMatrix((a.shape[0], b.shape[1]), dtype)
@@ -39,7 +39,7 @@ def run(first: str | None, second: str | None, size: str | None, dtype: str, out
     for matrix, values in zip((a, b), sources, strict=True):
         matrix.field.set(values)
     largest = [_largest_entry(matrix, file) for matrix, file in zip((a, b), files, strict=False)]
-    c.field.set(0)  # Its pages are touched now, and not by the timed product.
+    c.field.set(0)  # Touch its pages now, so that page faults are not timed.
 
     with Stopwatch() as watch:
         matmul(a, b, out=c)
@@ -64,7 +64,7 @@ def _shape(matrix: Any) -> str:
 
 
 def _pattern(seed: int) -> Callable[[Any, Any], Any]:
-    """Entries from −1 to 1 that depend on their place alone, and so not on the ranks."""
+    """A built-in factor. Its entries, from −1 to 1, depend only on their indices, and so not on the ranks."""
 
     def entries(row: Any, column: Any) -> Any:
         i, j = row.astype(np.int64), column.astype(np.int64)
@@ -88,7 +88,7 @@ def find_largest(matrix: Any) -> Any:
 
 @tc.region("check")
 def _largest_entry(factor: DenseMatrix, file: StoredArray) -> float:
-    """Refuses a factor that is not finite, or that its dtype cannot hold."""
+    """The factor's largest magnitude. It raises if the file's values are not finite, or do not fit the dtype."""
     largest: float = find_largest(factor.field)
     if not float(np.finfo(factor.dtype).tiny) <= largest < inf and factor.dtype != "float64":
         in_full = find_largest(DenseMatrix(file).field)

@@ -1,4 +1,4 @@
-"""The problems: their initial states in a periodic box of side 2π, and what is known of their solutions.
+"""The test cases: their initial states in a periodic box of side 2π, and what is known of their solutions.
 
 The mean density is 1, and B is in units of speed.
 """
@@ -11,8 +11,8 @@ import numpy as np
 
 #: The amplitude of u and B in Orszag and Tang's vortex, and the Alfvén speed of the wave.
 SPEED = 2.0
-#: The wave's amplitude: small enough to be linear.
-RIPPLE = 0.01 * SPEED
+#: The Alfvén wave's amplitude, which is small enough for linear theory to hold.
+WAVE_AMPLITUDE = 0.01 * SPEED
 #: By time, the peaks of current and vorticity in a spectral solution of the vortex with ν = η = 0.02.
 SPECTRAL_PEAKS = {0.5: (18.27, 6.761), 1.0: (46.70, 14.23)}
 SPECTRAL_DIFFUSIVITY = 0.02
@@ -22,11 +22,11 @@ SPECTRAL_DIFFUSIVITY = 0.02
 class Case:
     title: str
     state: Callable[[Any, Any], list[Any]]
-    """From x and y, the pressure about its mean, u and B."""
+    """Maps x and y to the initial [pressure less its mean, ux, uy, Bx, By]."""
     size: int
     time: float
     amplitude: float = SPEED
-    """Of the part of u and B that changes."""
+    """The amplitude of the part of u and B that changes with time."""
 
 
 def _orszag_tang(x: Any, y: Any) -> list[Any]:
@@ -36,11 +36,11 @@ def _orszag_tang(x: Any, y: Any) -> list[Any]:
 
 
 def _alfven(x: Any, y: Any) -> list[Any]:
-    return [RIPPLE**2 / 4 * -np.cos(2 * x), 0, 0, SPEED, RIPPLE * np.cos(x)]
+    return [WAVE_AMPLITUDE**2 / 4 * -np.cos(2 * x), 0, 0, SPEED, WAVE_AMPLITUDE * np.cos(x)]
 
 
 def alfven_amplitude(time: float, viscosity: float, resistivity: float) -> float:
-    """That of By as a share of its first, from the linear equations for uy and By."""
+    """The amplitude of By as a share of its initial one, from the linearised equations for uy and By."""
     from scipy.linalg import expm
 
     return float(expm(time * np.array([[-viscosity, -SPEED], [SPEED, -resistivity]]))[1, 1])
@@ -48,5 +48,5 @@ def alfven_amplitude(time: float, viscosity: float, resistivity: float) -> float
 
 CASES = {
     "orszag-tang": Case("Orszag–Tang vortex", _orszag_tang, size=256, time=0.5),
-    "alfven": Case("Alfvén wave", _alfven, size=64, time=2 * np.pi / SPEED, amplitude=RIPPLE),
+    "alfven": Case("Alfvén wave", _alfven, size=64, time=2 * np.pi / SPEED, amplitude=WAVE_AMPLITUDE),
 }

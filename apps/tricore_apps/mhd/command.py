@@ -1,4 +1,4 @@
-"""`tricore mhd`."""
+"""The options of `tricore mhd`, and the outline of a run."""
 
 from pathlib import Path
 from typing import Annotated
@@ -47,15 +47,19 @@ def mhd(
     if not max_divergence > 0:
         raise TricoreError(f"--max-divergence is {max_divergence:g}, but must be positive.")
     # NumPy and LLVM load here, and not for --help.
+    from tricore.io import check_output, check_plot
     from tricore_apps.mhd import files, run
     from tricore_apps.mhd.plasma import Plasma
     from tricore_apps.mhd.problem import check_precision, pose
 
-    files.check(output, plot)
+    if output:
+        check_output(output, "--output", (".h5", ".hdf5"))
+    if plot:
+        check_plot(plot)
     problem = pose(case, size, steps, time, viscosity, resistivity, lattice_speed)
-    with checkpointing(checkpoint, checkpoint_every, resume, [output, plot]) as keeper:
+    with checkpointing(checkpoint, checkpoint_every, resume, [output, plot]) as saver:
         plasma = Plasma(problem, dtype, storage_order)
         check_precision(problem, lattice_speed, plasma.grid.dtype)
-        course = run.advance(problem, plasma, keeper, max_divergence)
+        outcome = run.advance(problem, plasma, saver, max_divergence)
         files.write(output, plot, problem, plasma)
-    return run.describe(problem, plasma, course, [path for path in (output, plot) if path])
+    return run.describe(problem, plasma, outcome, [path for path in (output, plot) if path])

@@ -1,10 +1,10 @@
-"""A run's files."""
+"""Write the final fields and their picture."""
 
 from dataclasses import asdict
 from pathlib import Path
 
 import tricore as tc
-from tricore.io import check_output, check_plot, once, replacing, write_arrays
+from tricore.io import once, replacing, write_arrays
 from tricore_apps.mhd.plasma import Plasma
 from tricore_apps.mhd.problem import Problem
 
@@ -13,20 +13,12 @@ FORMAT_VERSION = 1
 _MOST_DRAWN = 1024
 
 
-def check(output: Path | None, plot: Path | None) -> None:
-    """Find now whatever would stop the files from being written after the run."""
-    if output:
-        check_output(output, "--output", (".h5", ".hdf5"))
-    if plot:
-        check_plot(plot)
-
-
 def write(output: Path | None, plot: Path | None, problem: Problem, plasma: Plasma) -> None:
     if output:
         attrs = {"format": "tricore mhd", "version": FORMAT_VERSION, "spacing": problem.dx, **asdict(problem)}
         write_arrays(output, plasma.fields, attrs)
     if plot:
-        panels = {name: _thinned(plasma.fields[name]).gather(root=0) for name in ("current", "vorticity")}
+        panels = {name: _coarsened(plasma.fields[name]).gather(root=0) for name in ("current", "vorticity")}
 
         def save() -> None:
             from tricore_apps.mhd.picture import draw
@@ -37,7 +29,7 @@ def write(output: Path | None, plot: Path | None, problem: Problem, plasma: Plas
         once(save)
 
 
-def _thinned(field: tc.Field) -> tc.Field:
+def _coarsened(field: tc.Field) -> tc.Field:
     while field.shape[0] > _MOST_DRAWN:
         fine, field = field, field.grid.coarsen().field(field.name)
         tc.restrict(field, fine)

@@ -1,7 +1,7 @@
-"""Dellar's scheme (2002), in lattice units.
+"""Dellar's lattice Boltzmann scheme for MHD (2002), in lattice units.
 
-The fluid is nine populations f on D2Q9. The magnetic field is five vectors g on D2Q5, whose two components are
-numbers 2k and 2k + 1 of a field. What is stored is the state after a collision.
+The fluid is nine populations f on the D2Q9 lattice. The magnetic field is five vectors g on D2Q5, and vector k is
+stored in components 2k and 2k + 1 of a field. The fields hold the state just after a collision.
 """
 
 from collections.abc import Iterable, Sequence
@@ -23,13 +23,13 @@ def _total(terms: Iterable[Any]) -> Any:
 
 
 def _dot(c: Iterable[int], values: Vector) -> Any:
-    """With entries of 0 and ±1 in `c`, so with no product."""
+    """The dot product with `c`, whose entries are 0 or ±1, so that it needs no multiplication."""
     terms = [value if sign > 0 else -value for sign, value in zip(c, values, strict=True) if sign]
     return _total(terms) if terms else 0
 
 
 def moments(f: Vector, g: Vector) -> tuple[Any, Vector, Vector]:
-    """ρ, u and B."""
+    """The density ρ, the velocity u and the magnetic field B."""
     rho = _total(f)
     volume = 1 / rho
     return rho, [volume * _dot(c, f) for c in zip(*VELOCITIES, strict=True)], [_total(g[::2]), _total(g[1::2])]
@@ -39,12 +39,13 @@ def fluid_equilibrium(rho: Any, u: Vector, b: Vector, scale: Any = 1) -> list[An
     """w ρ [1 + 3 c·u + 4.5 (c·u)² − 1.5 u²] + 4.5 w [½ |c|² B² − (c·B)²], times `scale`."""
     resting, pressure = rho * (1 - 1.5 * (u[0] ** 2 + u[1] ** 2)), (b[0] ** 2 + b[1] ** 2) / 2
     found = [scale * rho]
-    for c, weight in zip(VELOCITIES[1::2], FLUID_WEIGHTS[1::2], strict=True):  # Each with its opposite.
+    for c, weight in zip(VELOCITIES[1::2], FLUID_WEIGHTS[1::2], strict=True):  # Opposite velocities share terms.
         cu, cb = _dot(c, u), _dot(c, b)
         even = resting + 4.5 * (rho * cu * cu + (c[0] ** 2 + c[1] ** 2) * pressure - cb * cb)
         even, odd = scale * weight * even, scale * weight * 3 * (rho * cu)
         found += [even + odd, even - odd]
-        found[0] = found[0] - 2 * even  # What is at rest is what remains, or the weights' rounding would leak mass.
+        # The population at rest is the remainder. With a weight of its own, rounding would leak mass.
+        found[0] = found[0] - 2 * even
     return found
 
 
@@ -62,7 +63,7 @@ def magnetic_equilibrium(u: Vector, b: Vector, scale: Any = 1) -> list[Any]:
 def stream_and_collide(
     f_new: tc.Expression, g_new: tc.Expression, f: tc.Expression, g: tc.Expression, rate_f: Any, rate_g: Any
 ) -> None:
-    """Pull each population from where it was, and relax it at the rate 1/τ."""
+    """Pull each population from its upstream neighbour, and relax it towards equilibrium at the rate 1/τ."""
     fluid = [f[k][-cx, -cy] for k, (cx, cy) in enumerate(VELOCITIES)]
     magnetic = [g[2 * k + a][-cx, -cy] for k, (cx, cy) in enumerate(VELOCITIES[:5]) for a in range(2)]
     rho, u, b = moments(fluid, magnetic)

@@ -1,4 +1,4 @@
-"""The lattice of one run: start it, advance it, and measure it in the problem's own units."""
+"""The fields of one run: initialise them, advance them, and measure them in the problem's units."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,16 +7,16 @@ import numpy as np
 
 import tricore as tc
 from tricore_apps.mhd import lattice
-from tricore_apps.mhd.cases import CASES, RIPPLE
+from tricore_apps.mhd.cases import CASES, WAVE_AMPLITUDE
 from tricore_apps.mhd.problem import Problem
 
-#: Of the differences that give current, vorticity and divergence.
+#: The order of the finite differences for the current, the vorticity and the divergence.
 _ORDER = 4
 
 
 @dataclass(frozen=True)
-class Measures:
-    """Peaks are of magnitudes. The others are means over the box."""
+class Diagnostics:
+    """The peaks are the largest magnitudes. The other values are means over the box."""
 
     peak_current: float
     peak_vorticity: float
@@ -34,7 +34,7 @@ class Measures:
 
 @tc.kernel
 def equilibrate(f: tc.Expression, g: tc.Expression, rho: tc.Expression, u: Any, b: Any, unit: Any) -> None:
-    """`unit` is the speed of one cell a step."""
+    """Set the populations to equilibrium. `unit` is the lattice's unit of speed: one cell per time step."""
     u, b = [component / unit for component in u], [component / unit for component in b]
     for k, value in enumerate(lattice.fluid_equilibrium(rho, u, b)):
         f[k][...] = value
@@ -75,32 +75,32 @@ class Plasma:
         )
         self._moments = grid.field("density"), grid.field("velocity", 2), grid.field("magnetic_field", 2)
         self._curls = grid.fields("current", "vorticity")
-        #: By name, as they were when last measured.
+        #: The physical fields by name, as of the last call of `measure`.
         self.fields = {field.name: field for field in (*self._moments, *self._curls)}
 
         state, (rho, u, b) = CASES[problem.case].state, self._moments
         rho.set(lambda x, y: 1 + 3 * state(x, y)[0] / self._unit**2)
         u.set(lambda x, y: state(x, y)[1:3])
         b.set(lambda x, y: state(x, y)[3:])
-        for populations in (self._now, self._next):  # Both, so that no memory is first touched while timing.
+        for populations in (self._now, self._next):  # Fill both, so that no page faults are timed.
             equilibrate(*populations, *self._moments, self._unit)
 
     @property
     def state(self) -> dict[str, tc.Field]:
-        """The populations at the present time, from which all else follows."""
+        """The current populations, which are all that a checkpoint needs."""
         return {field.name: field for field in self._now}
 
     def step(self) -> None:
         lattice.stream_and_collide(*self._next, *self._now, *self._rates)
         self._now, self._next = self._next, self._now
 
-    def measure(self) -> Measures:
+    def measure(self) -> Diagnostics:
         observe(*self._moments, *self._now, self._unit)
         found = curls(*self._curls, *self._moments)
-        return Measures(*found[:3], *(total / self.grid.shape[0] ** 2 for total in found[3:]))
+        return Diagnostics(*found[:3], *(total / self.grid.shape[0] ** 2 for total in found[3:]))
 
-    def ripple(self) -> float:
-        """The amplitude of cos x in By when last measured, as a share of the Alfvén wave's first."""
+    def wave_amplitude(self) -> float:
+        """The amplitude of cos x in By at the last `measure`, as a share of the Alfvén wave's initial one."""
         mode = self.grid.field("cos x", axes=(0,))
         mode.set(lambda x: np.cos(x))
-        return float(2 * project(self._moments[2], mode) / (RIPPLE * self.grid.shape[0] ** 2))
+        return float(2 * project(self._moments[2], mode) / (WAVE_AMPLITUDE * self.grid.shape[0] ** 2))

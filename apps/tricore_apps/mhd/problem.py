@@ -1,4 +1,4 @@
-"""What the user asked for, checked, and its lattice units."""
+"""Check the user's options, and derive the time step and the relaxation times from them."""
 
 from dataclasses import dataclass
 from math import ceil, pi
@@ -11,11 +11,11 @@ from tricore_apps.mhd.cases import CASES, SPEED
 
 _SIZES = range(8, 1 << 20)
 _MOST_STEPS = 10**9
-#: The lattice's sound speed is 0.577, and the flows reach more than twice their amplitude.
-_FASTEST = 0.2
+#: The flow must stay below the lattice's speed of sound, 0.577, and it reaches more than twice its initial amplitude.
+_MOST_LATTICE_SPEED = 0.2
 #: The most that a diffusivity times the lattice speed may be. That product sets the mean free path, whatever the size,
 #: and populations that fly too far between collisions do not diffuse. At this limit the error is a few per cent.
-_MOST_FREE_FLIGHT = 0.1
+_MOST_FREE_PATH = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def pose(
     resistivity: float = 0.02,
     lattice_speed: float = 0.05,
 ) -> Problem:
-    """Given a time, the step is shortened a little, so that a whole number of them ends on it."""
+    """Check the options. Given a `time`, the time step is shortened a little, so that the last step ends on it."""
     if case not in CASES:
         raise TricoreError(f"--case is {case!r}, but must be {' or '.join(CASES)}.")
     size = CASES[case].size if size is None else size
@@ -60,19 +60,19 @@ def pose(
         ("--time", time, 1e9),
         ("--viscosity", viscosity, 100),
         ("--resistivity", resistivity, 100),
-        ("--lattice-speed", lattice_speed, _FASTEST),
+        ("--lattice-speed", lattice_speed, _MOST_LATTICE_SPEED),
     ):
         if value is not None and not 1e-9 <= value <= most:
             raise TricoreError(f"{flag} is {value}, but must be positive, from 1e-09 to {most:g}.")
     for flag, value in (("--viscosity", viscosity), ("--resistivity", resistivity)):
-        if lattice_speed > (fastest := _MOST_FREE_FLIGHT / value) * 1.01:
+        if lattice_speed > (fastest := _MOST_FREE_PATH / value) * 1.01:
             raise TricoreError(
                 f"{flag} {value:g} is more than the lattice can model at --lattice-speed {lattice_speed:g}: the flow "
                 f"would decay too slowly. Use --lattice-speed {fastest:.3g} or less."
             )
 
     dt = 2 * pi / size * lattice_speed / SPEED
-    if steps:  # The step does not depend on their number, so a run can be resumed with more of them.
+    if steps:  # The time step does not depend on the number of steps, so a run can be resumed with more of them.
         return Problem(case, size, steps, steps * dt, viscosity, resistivity, dt)
     time = time or CASES[case].time
     steps = max(1, ceil(time / dt - 1e-9))
@@ -82,7 +82,7 @@ def pose(
 
 
 def check_precision(problem: Problem, lattice_speed: float, dtype: np.dtype[Any]) -> None:
-    """The populations are near 1, so a step that changes them by less than one rounding changes nothing."""
+    """Refuse a run whose change in one time step would be lost in the rounding of populations that are near 1."""
     change = CASES[problem.case].amplitude / SPEED * lattice_speed**2 * problem.dx
     if change < np.finfo(dtype).eps:
         raise TricoreError(

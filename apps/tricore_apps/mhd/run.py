@@ -1,4 +1,4 @@
-"""Run a problem to its end, and say how it went."""
+"""The time loop, with its checks and checkpoints, and the report of a run."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,24 +9,24 @@ from typing import NamedTuple
 from tricore import Checkpoint, NumericalError
 from tricore.cli import Report, Stopwatch, inform, progress
 from tricore_apps.mhd.cases import CASES, SPECTRAL_DIFFUSIVITY, SPECTRAL_PEAKS, alfven_amplitude
-from tricore_apps.mhd.plasma import Measures, Plasma
+from tricore_apps.mhd.plasma import Diagnostics, Plasma
 from tricore_apps.mhd.problem import Problem
 
-#: Steps between two looks at whether the run has diverged.
+#: The time steps between two checks that the run has not diverged.
 _CHECK_EVERY = 512
-#: Energy can only fall, but for the little that the pressure holds.
+#: Kinetic plus magnetic energy can only fall, apart from a small exchange with the pressure. More means instability.
 _MOST_GAIN = 1.1
 
 
-class Course(NamedTuple):
-    first: Measures
-    last: Measures
+class Outcome(NamedTuple):
+    first: Diagnostics
+    last: Diagnostics
     resumed: int
     """The steps that an earlier run had done."""
     seconds: float
 
 
-def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint, max_divergence: float) -> Course:
+def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint, max_divergence: float) -> Outcome:
     """Raises `NumericalError` if the energy grows, or if div B exceeds `max_divergence` times the peak current."""
     first, watch = plasma.measure(), Stopwatch()
     identity = {name: value for name, value in asdict(problem).items() if name not in ("steps", "time")}
@@ -34,14 +34,15 @@ def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint, max_diverg
     if resumed := checkpoint.step:
         inform(f"resuming after step {resumed:,} of {problem.steps:,}.")
 
-    def checked(step: int) -> Measures:
+    def checked(step: int) -> Diagnostics:
         now = plasma.measure()
         if not (now.energy < _MOST_GAIN * first.energy or watch.is_partial):
             raise NumericalError(
                 f"The lattice has diverged by step {step:,}, at t = {step * problem.dt:.3g}. Its cells are too large "
                 "for the flow: use a larger --size, or more --viscosity and --resistivity."
             )
-        # Current sheets that are thinner than a cell show as div B. Checkpoints must not decide whether that is seen.
+        # Current sheets thinner than a cell show as div B. It is judged only at fixed steps, so that the
+        # outcome does not depend on when checkpoints are written.
         share = now.peak_divergence / max(first.peak_current, now.peak_current)
         if share > max_divergence and (step == problem.steps or not step % _CHECK_EVERY) and not watch.is_partial:
             raise NumericalError(
@@ -58,11 +59,11 @@ def advance(problem: Problem, plasma: Plasma, checkpoint: Checkpoint, max_diverg
             if is_due:
                 with watch.paused():
                     checkpoint.save(step, plasma.state, time=step * problem.dt)
-    return Course(first, checked(problem.steps), resumed, watch.seconds)
+    return Outcome(first, checked(problem.steps), resumed, watch.seconds)
 
 
-def describe(problem: Problem, plasma: Plasma, course: Course, written: Sequence[Path]) -> Report:
-    first, last, resumed, seconds = course
+def describe(problem: Problem, plasma: Plasma, outcome: Outcome, written: Sequence[Path]) -> Report:
+    first, last, resumed, seconds = outcome
     mass = abs(last.mass - first.mass)
     momentum = hypot(last.momentum_x - first.momentum_x, last.momentum_y - first.momentum_y)
     names = ("peak_current", "peak_vorticity", "peak_divergence", "kinetic_energy", "magnetic_energy")
@@ -70,7 +71,7 @@ def describe(problem: Problem, plasma: Plasma, course: Course, written: Sequence
     result |= {"resumed_steps": resumed, "mass_drift": mass, "momentum_drift": momentum}
     peaks = f"peak current {last.peak_current:.4g}, peak vorticity {last.peak_vorticity:.4g}"
     if problem.case == "alfven":
-        found, exact = plasma.ripple(), alfven_amplitude(problem.time, problem.viscosity, problem.resistivity)
+        found, exact = plasma.wave_amplitude(), alfven_amplitude(problem.time, problem.viscosity, problem.resistivity)
         result |= {"amplitude": found, "exact_amplitude": exact}
         peaks += f"; the wave has {found:.4g} of its first amplitude (exact: {exact:.4g})"
     elif problem.viscosity == problem.resistivity == SPECTRAL_DIFFUSIVITY:
