@@ -91,18 +91,16 @@ def _sample_count(path: Path, span: range, order: str, sample: str, counts: list
 
     A wrong count may divide the size by chance, so one that the later trace headers confirm is preferred.
     """
-    in_first_trace = int(_read_record(path, span.start, trace(order, "u1", 0, is_su=False))["samples"])
+    claimed = int(_read_record(path, span.start, trace(order, "u1", 0, is_su=False))["samples"])
     confirmed, doubtful = [], []
-    for count in (*counts, in_first_trace):
+    for count in (*counts, claimed):
         length = TRACE_HEADER_BYTES + count * np.dtype(sample).itemsize
         if count > 0 and length < 2**31 and len(span) % length == 0:
             traces = mapped(path, trace(order, sample, count, is_su=False), [len(span) // length], span.start)(...)
             stated = {*traces[:: 1 + len(traces) // 16]["samples"].tolist(), int(traces[-1]["samples"])}
-            if (
-                in_first_trace and stated == {in_first_trace} and len(traces) > 1
-            ):  # The headers are where this count puts them.
+            if claimed and stated == {claimed} and len(traces) > 1:  # The headers are where this count puts them.
                 confirmed.append(count)
-            elif count != in_first_trace or stated <= {in_first_trace, 0}:  # Otherwise the lengths differ.
+            elif count != claimed or stated <= {claimed, 0}:  # Otherwise the lengths differ.
                 doubtful.append(count)
     # Take the least confirmed count: a multiple of the true length also lands on headers, but a shorter one cannot.
     return min(confirmed, default=doubtful[0] if doubtful else None)

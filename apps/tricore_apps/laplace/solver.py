@@ -94,7 +94,7 @@ def laplace(
         or "all".
     balance
         With Neumann sides alone, take whatever the sources and fluxes leave uncancelled evenly off `rhs`. Without it,
-        more than the grid's work_fields error is refused.
+        more than the grid's own error is refused.
     method
         "multigrid", "cg", "sor" or "jacobi".
     tol, iterations
