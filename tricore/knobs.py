@@ -27,10 +27,10 @@ Values = Mapping[str, Mapping[str, Any]]
 
 class Knob(NamedTuple):
     read: Callable[[Any], Any]
-    """Gives None for a value that is not allowed."""
+    """Parses a value, and returns None if it is not allowed."""
     allowed: str
     named: str = ""
-    """What may have a value of its own: a "kernel" or a "field"."""
+    """Set to "kernel" or "field" if each of those may have a value of its own."""
 
 
 def _count(most: int, named: str = "") -> Knob:
@@ -70,7 +70,7 @@ KNOBS = {
 
 
 def checked(setting: str, given: Any, source: str) -> dict[str, Any]:
-    """One value for all, or a table or `NAME=VALUE,…` by name. `source` is what to call it in a message."""
+    """Parse a setting: one value, or a table or `NAME=VALUE,…` by name. `source` names it in messages."""
     if setting not in KNOBS:
         raise TricoreError(f"{source} is not a setting. The settings are: {', '.join(KNOBS)}.")
     knob, table = KNOBS[setting], {ALL: given}
@@ -88,7 +88,7 @@ def checked(setting: str, given: Any, source: str) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Knobs:
-    """What has been set, by whom. A grid takes rank 0's, so that all ranks agree."""
+    """The values of the settings, by where they come from. A grid takes rank 0's, so that all ranks agree."""
 
     environment: Values = field(default_factory=dict)
     tuned: Values = field(default_factory=dict)
@@ -96,7 +96,7 @@ class Knobs:
     """What `tricore tune` is trying. It alone wins over an argument."""
 
     def get(self, setting: str, argument: Any = None, name: str = ALL) -> Any:
-        """None, if nobody has set it."""
+        """A setting's value from a trial, else the argument, the environment or the tuned file; or None."""
         for values in (self.on_trial, {setting: {ALL: argument}}, self.environment, self.tuned):
             table = values.get(setting, {})
             if (value := table.get(name, table.get(ALL))) is not None:

@@ -20,11 +20,11 @@ def start_recording(command: Sequence[str] = ()) -> None:
 
         del os.environ["TRICORE_RECORD"]  # Processes that the program starts are not part of it.
         job = instruments.job()
-        with termination.not_ending:  # A record that is only half opened could be neither closed nor read.
+        with termination.not_ending:  # A signal must wait, since a half-opened record cannot be closed or read.
             recorder = Recorder(options, job, instruments.start_meter(), command or sys.orig_argv)
             instruments.recorder = recorder
             notices.keep_pythons()
             failure.last_words.append(recorder.abandon)
             termination.watch(options.folder)
-        if job.rank == 0:  # The record can then be explained on any machine.
+        if job.rank == 0:  # With this host's probe in it, the record can be analysed on any machine.
             run_description.note_probe(saved_probes.of_host(socket.gethostname()))

@@ -14,8 +14,8 @@ from tricore.errors import TricoreError
 from tricore.knobs import ALL, KNOBS, STRATEGIES, Knobs, Values, checked
 from tricore_instrumentation.record.options import Options
 
-#: These are read where they are used: they may differ between ranks, or are needed before there are any.
-_READ_APART = ("ranks", "threads", "strategy")
+#: These are read where they are used, since they may differ between ranks or are needed before ranks start.
+_READ_SEPARATELY = ("ranks", "threads", "strategy")
 
 
 def _given(name: str, argument: object) -> tuple[object, str]:
@@ -49,7 +49,7 @@ def hdf5() -> str:
 
 
 def avx512() -> bool:
-    """Whether kernels may use it, where the CPU has it."""
+    """Whether kernels may use AVX-512, where the CPU has it."""
     return _choice("avx512", None, ["on", "off"]) == "on"
 
 
@@ -73,7 +73,7 @@ def tuned_file() -> Path | None:
 
 @dataclass
 class Run:
-    """What this process is running, by which its tuned settings are found."""
+    """The program and arguments that this process is running, by which its tuned settings are found."""
 
     program: str
     arguments: Sequence[str]
@@ -85,26 +85,26 @@ class Run:
 
     @cached_property
     def entries(self) -> list[tuned.Entry]:
-        """The program's, the latest first."""
+        """The file's entries for this program, the latest first."""
         if not self.file or not os.path.exists(self.file):  # noqa: PTH110 (it never raises)
             return []
         name = self.program if self.is_app else tuned.program_name(self.program, self.file)
         return [entry for entry in reversed(tuned.read(self.file)) if entry.program == name]
 
     def entry(self, ranks: int | None) -> tuned.Entry | None:
-        return next((own for own in self.entries if own.suits(self.arguments, tuned.this_machine(), ranks)), None)
+        return next((entry for entry in self.entries if entry.suits(self.arguments, tuned.this_machine(), ranks)), None)
 
     def tuning(self) -> dict[str, object] | None:
-        """For JSON and for the record."""
+        """The tuned settings in use, for --json and for the record."""
         return {"file": str(self.file), "settings": self.used.settings} if self.used else None
 
 
-#: The `tricore` command replaces it. It is taken now, before the program can change its arguments or its folder.
+#: Taken at import, before the program can change its arguments or folder. The `tricore` command replaces it.
 run = Run(str(_absolute("".join(sys.argv[:1]))), sys.argv[1:])
 
 
 def knobs(entry: tuned.Entry | None = None) -> Knobs:
-    given = {setting: _given(setting, None) for setting in KNOBS if setting not in _READ_APART}
+    given = {setting: _given(setting, None) for setting in KNOBS if setting not in _READ_SEPARATELY}
     environment = {setting: checked(setting, value, source) for setting, (value, source) in given.items() if value}
     return Knobs(environment, entry.values(run.file) if entry and run.file else {}, run.on_trial)
 
@@ -128,7 +128,7 @@ def timeout() -> float:
 
 
 def part() -> tuple[str, str] | None:
-    """What `tricore overlap` wants run, as PART:REGION. Tiles are then not tuned, so that its runs compare."""
+    """What `tricore overlap` wants run, as (part, region). Tiles are then not tuned, so that its runs compare."""
     value, source = _given("part", None)
     if value is None:
         return None

@@ -1,4 +1,4 @@
-"""The file of tuned settings: which of its entries is for a run, and adding one."""
+"""The file of tuned settings: reading it, finding the entry for a run, and writing it."""
 
 import os
 import shlex
@@ -54,7 +54,7 @@ def problem(arguments: Sequence[str]) -> str:
 
 
 def program_name(script: str, file: Path) -> str:
-    """A script beside the file, or below it, keeps its name when their folder moves."""
+    """A script's name in the file. It is relative if the script is beside or below it, so that they can move."""
     path, folder = Path(script).resolve(), file.resolve().parent
     return f"./{path.relative_to(folder)}" if path.is_relative_to(folder) else str(path)
 
@@ -67,7 +67,7 @@ class Entry:
     machine: str | None = None
     ranks: int | None = None
     found: dict[str, Any] = field(default_factory=dict)
-    """When, and with what gain. Only people read it."""
+    """When the settings were found, and with what gain. Only people read it."""
     settings: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -77,14 +77,14 @@ class Entry:
         return {key: checked(key, value, f"{file}: '{key}' of {self.program}") for key, value in self.settings.items()}
 
     def suits(self, arguments: Sequence[str], machine: str, ranks: int | None) -> bool:
-        """`ranks` is None for a run that may yet be given them."""
+        """Whether this entry applies to a run. `ranks` is None if the entry may still choose the rank count."""
         is_problem = self.options is None or problem(shlex.split(self.options)) == problem(arguments)
         has_ranks = self.ranks in (None, ranks or 1) or (ranks is None and "ranks" in self.settings)
         return is_problem and has_ranks and self.machine in (None, machine)
 
 
 def read(file: Path) -> list[Entry]:
-    """All of it is checked, whichever entry is wanted."""
+    """Read the file, and check all of its entries, whichever one is wanted."""
     import tomllib
 
     try:

@@ -5,7 +5,7 @@ import pytest
 
 import tricore as tc
 from tests import jobs
-from tricore.cluster.side_channel import Standing, is_hopeless
+from tricore.cluster.side_channel import Progress, is_deadlock
 
 PROGRAM = """import os, sys, time
 import tricore as tc
@@ -225,4 +225,4 @@ def test_a_rank_that_catches_an_exception_and_ends_still_serves_the_others_queue
     ],
 )
 def test_only_a_wait_that_can_never_end_is_hopeless(waiter, other, is_expected):
-    assert is_hopeless(Standing(*waiter), Standing(*other)) == is_expected
+    assert is_deadlock(Progress(*waiter), Progress(*other)) == is_expected

@@ -59,7 +59,7 @@ class Checkpoint:
         the same values, and the next step calls the same kernels with the same numbers. Where the steps are not all
         alike, that proves too little, and `problem` must be given. A file with no steps left to do is computed again.
     comm
-        That of the grid; by default the whole job. Entering, and every method, is collective over it.
+        The grid's communicator; by default the whole job. Entering, and every method, is collective over it.
 
     Examples
     --------
@@ -172,8 +172,8 @@ class Checkpoint:
         """Load the fields and points of `state`, if the run resumes, and set `step`. Returns the saved attributes.
 
         `steps` is where the run ends, if that is known. `problem` holds whatever else the result depends on: a file
-        that was saved with other values is refused. `trusted` says that it covers the fields' first values too, and
-        so that nothing else need be compared.
+        that was saved with other values is refused. With `trusted`, `problem` is taken to cover the fields' first
+        values too, and nothing else is compared.
         """
         self._require_entered("start")
         runtime = grid.runtime

@@ -1,4 +1,4 @@
-"""The engine's messages and collectives. A job of one rank has none, and needs no MPI library."""
+"""The engine's messages and collectives. A job of one rank sends none, and needs no MPI library."""
 
 import ctypes
 import os
@@ -15,7 +15,7 @@ from zlib import crc32
 from tricore.cluster import launcher, long_waits, postponed_calls
 from tricore.cluster.disagreement import SAME_CALLS, History, Label, explained
 from tricore.cluster.long_waits import Wait
-from tricore.cluster.side_channel import Line
+from tricore.cluster.side_channel import SideChannel
 from tricore.cluster.startup import mpi, whole_job
 from tricore.cluster.thread_guard import OneThread
 from tricore.errors import TricoreError
@@ -23,16 +23,18 @@ from tricore_instrumentation import record
 from tricore_instrumentation.record.sites import unrecorded
 
 T = TypeVar("T")
-#: The values that travel with a collective's check, and the bytes that a count of 32 bits can hold.
-_PADDED, _LARGE = 30, 2**31
-_PADDING = array("d", [0] * _PADDED)
+#: Every collective's first message has room for this many values, beside its check.
+_FIXED_VALUES = 30
+#: Messages of this many bytes overflow a 32-bit count.
+_LARGE = 2**31
+_PADDING = array("d", [0] * _FIXED_VALUES)
 _NO_FACTS: Mapping[str, object] = {}
 #: Whether this node has more ranks than CPUs.
 is_crowded = launcher.ranks_on_node() > (os.cpu_count() or 1)
 
 
-def _give_way() -> None:
-    """Linux may not yield to a process of another session, and MPICH's launcher gives each rank its own."""
+def _yield_core() -> None:
+    """On a crowded node, sleep: Linux may not yield to another session, and MPICH gives each rank its own."""
     if is_crowded:
         sleep(1e-4)
     else:
@@ -44,7 +46,7 @@ def _waiting(name: str) -> record.Site:
 
 
 class Communicator:
-    """A duplicate of the user's communicator, so that their messages and tricore's never meet."""
+    """A duplicate of the user's communicator, so that their messages never match tricore's."""
 
     def __init__(self, comm: Any = None, lock: OneThread | None = None) -> None:
         self.rank: int = comm.rank if comm else 0
@@ -63,15 +65,15 @@ class Communicator:
             self._receives: dict[int, Any] = {}
             with _waiting("communicator"):
                 self._wait([comm.Ibarrier()], Wait(None, f"the first call of tricore on {self.size} ranks"))
-                self._comm = pkl5.Intracomm(comm.Dup())  # It sends arrays of any size, and does not copy them.
+                self._comm = pkl5.Intracomm(comm.Dup())  # pkl5 sends arrays of any size, without copying them.
                 self._node = comm.Split_type(self._mpi.COMM_TYPE_SHARED)
                 with unrecorded():
-                    self._line = Line(comm.Dup(), self._history)
+                    self._channel = SideChannel(comm.Dup(), self._history)
             self.rank_on_node, self.ranks_on_node = self._node.rank, self._node.size
             with _registering:
                 _free_abandoned()
-                long_waits.lines.append(self._line)
-                _handles.append((weakref.ref(self), self._line, self._comm, self._node))
+                long_waits.channels.append(self._channel)
+                _handles.append((weakref.ref(self), self._channel, self._comm, self._node))
 
     @property
     def comm(self) -> Any:
@@ -81,22 +83,22 @@ class Communicator:
     # Halo messages. Between two ranks they are sent and received in one order, so they need no tags.
 
     def send(self, buffer: Any, peer: int) -> Any:
-        self._line.sent[peer] += 1
+        self._channel.sent[peer] += 1
         request = self._sends[peer] = self._comm.Isend(self._countable(buffer), peer)
         return request
 
     def receive(self, buffer: Any, peer: int) -> Any:
-        self._line.received[peer] += 1
+        self._channel.received[peer] += 1
         request = self._receives[peer] = self._comm.Irecv(self._countable(buffer), peer)
         return request
 
     def _countable(self, buffer: Any) -> Any:
-        """Before MPI 4, counts are of 32 bits."""
+        """Count a large buffer in 4-byte words, since counts have 32 bits before MPI 4."""
         return buffer if len(buffer) < _LARGE else [buffer, len(buffer) // 4, self._mpi.INT32_T]
 
     def _awaited(self) -> list[int]:
-        """A request that is done is false."""
-        return sorted({peer for own in (self._sends, self._receives) for peer, request in own.items() if request})
+        """The peers with a message in flight. An MPI request is false once it has completed."""
+        return sorted({peer for posted in (self._sends, self._receives) for peer, request in posted.items() if request})
 
     @cached_property
     def is_cuda_aware(self) -> bool:
@@ -106,10 +108,12 @@ class Communicator:
         return self._mpi.buffer.fromaddress(address, size)
 
     def finished(self, requests: Sequence[Any], wait: bool) -> list[int]:
-        """Let MPI move the messages, and say which are done."""
+        """Let MPI progress, and return the indices of the completed requests. With `wait`, at least one."""
         try:
             if not (done := self._mpi.Request.Testsome(requests)) and wait:
-                return self._wait(requests, Wait(self._line, f"the messages of {self._history.latest}", self._awaited))
+                return self._wait(
+                    requests, Wait(self._channel, f"the messages of {self._history.latest}", self._awaited)
+                )
         except self._mpi.Exception as error:
             if error.Get_error_class() not in (self._mpi.ERR_TRUNCATE, self._mpi.ERR_IN_STATUS):
                 raise
@@ -119,17 +123,17 @@ class Communicator:
             ) from error
         return done or []
 
-    def _wait(self, requests: Sequence[Any], wait: Wait, meanwhile: Callable[[], object] = _give_way) -> list[int]:
-        """It gives the core to anyone who needs it."""
+    def _wait(self, requests: Sequence[Any], wait: Wait, meanwhile: Callable[[], object] = _yield_core) -> list[int]:
+        """Poll until a request completes, and yield the core between polls."""
         while not (done := self._mpi.Request.Testsome(requests)):
             meanwhile()
-            wait.look()
+            wait.poll()
         return list(done)
 
     # Collectives
 
     def follow(self, checksum: int, calls: int, name: str, labels: tuple[Label, ...] = ()) -> None:
-        """Note calls that every rank must be making. The next collective, or the program's end, finds out if not."""
+        """Add calls to this rank's history. The next collective, or the program's end, compares the histories."""
         self._history.add(checksum, calls, name, labels)
 
     def _combine(
@@ -138,34 +142,35 @@ class Communicator:
         values: list[float],
         adds: bool = True,
         facts: Mapping[str, object] = _NO_FACTS,
-        meanwhile: Callable[[], object] = _give_way,
+        meanwhile: Callable[[], object] = _yield_core,
     ) -> Sequence[float]:
-        """Add the values, or take the largest. Every collective starts with this, since it checks where the ranks are.
+        """Add the values over the ranks, or take their maximum, and check that all ranks are at the same call.
 
-        The first message has one size, so that ranks at different calls get as far as the check.
+        Every collective starts with this. Its first message has a fixed size, so that ranks at different calls still
+        match, and reach the check.
         """
         with self.lock:
             if postponed_calls.queues:
                 postponed_calls.run()
             check = self._history.checksum + crc32(f"{what}{len(values)}{facts or ''}".encode())
-            buffer = array("d", [check, -check, *values[:_PADDED]]) + _PADDING[len(values) :]
+            buffer = array("d", [check, -check, *values[:_FIXED_VALUES]]) + _PADDING[len(values) :]
             self._allreduce(what, buffer, adds, meanwhile)
             if not buffer[0] == -buffer[1] == check * (self.size if adds else 1):
-                mine = self._history.position(what, facts)
+                local = self._history.position(what, facts)
                 self._history.restart()
-                self._wait([self._comm.Ibarrier()], Wait(self._line, what))
-                raise TricoreError(explained(self._comm.allgather(mine)))
-            if len(values) > _PADDED:
-                self._allreduce(what, rest := array("d", values[_PADDED:]), adds, meanwhile)
+                self._wait([self._comm.Ibarrier()], Wait(self._channel, what))
+                raise TricoreError(explained(self._comm.allgather(local)))
+            if len(values) > _FIXED_VALUES:
+                self._allreduce(what, rest := array("d", values[_FIXED_VALUES:]), adds, meanwhile)
                 return buffer[2:] + rest
         return buffer[2:]
 
     def _allreduce(self, what: str, buffer: "array[float]", adds: bool, meanwhile: Callable[[], object]) -> None:
-        self._line.collectives += 1
+        self._channel.collectives += 1
         request = self._comm.Iallreduce(self._mpi.IN_PLACE, buffer, self._mpi.SUM if adds else self._mpi.MAX)
-        self._wait([request], Wait(self._line, what), meanwhile)
+        self._wait([request], Wait(self._channel, what), meanwhile)
 
-    def barrier(self, what: str = "a barrier", meanwhile: Callable[[], object] = _give_way) -> None:
+    def barrier(self, what: str = "a barrier", meanwhile: Callable[[], object] = _yield_core) -> None:
         if self.size > 1:
             with _waiting("barrier"):
                 self._combine(what, [], meanwhile=meanwhile)
@@ -181,7 +186,7 @@ class Communicator:
                 self._combine(what, [], facts=facts)
 
     def _timed(self, name: str, collective: Callable[..., T], *arguments: Any) -> T:
-        """These neither yield the core nor look at the clock while they wait, so a barrier must come first."""
+        """Time a blocking collective. It neither yields the core nor times out, so a barrier must come first."""
         with _waiting(name):
             return collective(*arguments)
 
@@ -196,12 +201,14 @@ class Communicator:
         if self.size == 1:
             return list(values)
         signs = [-1.0 if op == "minimum" else 1.0 for op in ops]
-        mine, count = [sign * value for sign, value in zip(signs, values, strict=True)], len(ops)
+        local, count = [sign * value for sign, value in zip(signs, values, strict=True)], len(ops)
         with self.lock, _waiting("reduce"):
-            results = list(self._combine(what, mine, True, facts)[:count]) if "add" in ops else mine
+            results = list(self._combine(what, local, True, facts)[:count]) if "add" in ops else local
             if ops.count("add") < count:
                 # MPI_MAX may drop a NaN, so whether there is one travels beside the value.
-                largest = self._combine(what, [0 if isnan(v) else v for v in mine] + [*map(isnan, mine)], False, facts)
+                largest = self._combine(
+                    what, [0 if isnan(v) else v for v in local] + [*map(isnan, local)], False, facts
+                )
                 for k in (k for k, op in enumerate(ops) if op != "add"):
                     results[k] = nan if largest[count + k] else signs[k] * largest[k]
         return results
@@ -213,7 +220,7 @@ class Communicator:
             return self._timed("broadcast", self._comm.bcast, value) if self.size > 1 else value
 
     def trade(self, values: list[T]) -> list[T]:
-        """Give each rank its own item of `values`, and return the item that each has for this rank."""
+        """All-to-all: send `values[r]` to rank r, and return what each rank has sent to this one."""
         with self.lock:
             self.barrier("an exchange among all ranks")
             return self._timed("trade", self._comm.alltoall, values) if self.size > 1 else values
@@ -245,14 +252,14 @@ class Communicator:
 
 
 _registering = threading.RLock()
-#: MPI has only about two thousand communicators, and a finaliser may not free one.
-_handles: list[tuple[weakref.ref[Communicator], Line, Any, Any]] = []
+#: Each Communicator's MPI handles. MPI has only about two thousand, and a finaliser cannot safely free them.
+_handles: list[tuple[weakref.ref[Communicator], SideChannel, Any, Any]] = []
 
 
 def _free_abandoned() -> None:
     """Free the duplicates of communicators that the user has freed, and that no grid uses."""
-    for _, line, *abandoned in [entry for entry in _handles if entry[0]() is None]:
-        line.is_closing = True
+    for _, channel, *abandoned in [entry for entry in _handles if entry[0]() is None]:
+        channel.is_closing = True
         for comm in abandoned:
             comm.Free()
     _handles[:] = [entry for entry in _handles if entry[2]]
@@ -260,7 +267,7 @@ def _free_abandoned() -> None:
 
 
 def library() -> tuple[str, bool]:
-    """MPI's name and version, and whether it says that it takes device addresses, which is the only safe sign."""
+    """MPI's name and version, and whether it reports that it is CUDA-aware. No other sign of that is safe."""
     name, version = mpi().get_vendor()
     query = getattr(ctypes.CDLL(mpi().__file__), "MPIX_Query_cuda_support", None)
     return f"{name} {'.'.join(map(str, version))}", bool(query and query())
@@ -268,12 +275,12 @@ def library() -> tuple[str, bool]:
 
 @cache
 def _keys() -> tuple[int, int]:
-    """Under these, one of mpi4py's communicators keeps its lock and its `Communicator`."""
+    """The MPI attribute keys under which a user's communicator keeps its lock and its `Communicator`."""
     return mpi().Comm.Create_keyval(), mpi().Comm.Create_keyval()
 
 
 _ALONE = Communicator()
-#: All communicators share it, where MPI takes calls from only one thread at a time.
+#: The lock of all communicators, where MPI accepts calls from only one thread at a time.
 _ALL_OF_MPI = OneThread(threading.RLock())
 
 

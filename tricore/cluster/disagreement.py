@@ -1,4 +1,4 @@
-"""What each rank has done, and words for how ranks that should be at the same call differ."""
+"""Each rank's history of calls, and the messages that say how ranks differ when they should be at the same call."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -25,15 +25,15 @@ class Label(int):
         return self.text
 
 
-class Work(NamedTuple):
+class HistoryEntry(NamedTuple):
     checksum: int
-    """Of this work and of all before it."""
+    """The running checksum, of this entry and all before it."""
     name: str
     labels: tuple[Label, ...]
 
 
 class Position(NamedTuple):
-    """A rank at a collective, or in a wait."""
+    """Where a rank is, at a collective or in a wait."""
 
     rank: int
     what: str
@@ -42,16 +42,16 @@ class Position(NamedTuple):
     """What all ranks must have alike there."""
     checksum: int
     calls: int
-    recent: Mapping[int, Work]
-    """The latest work, by its place in the history."""
+    recent: Mapping[int, HistoryEntry]
+    """The latest entries, by their index in the history."""
 
 
 class History:
-    """The work that a rank has done with no check. Its checksum travels with the next collective."""
+    """The calls that a rank has made. Their checksum travels with the next collective, which checks them all."""
 
     def __init__(self) -> None:
         self.checksum = self._calls = self._length = 0
-        #: What messages are for, should a rank have to say why it waits.
+        #: The name of the latest call, with which a rank can say whose messages it waits for.
         self.latest = ""
         self._recent: deque[tuple[int, str, tuple[Label, ...]]] = deque(maxlen=_REMEMBERED)
 
@@ -62,27 +62,27 @@ class History:
         self._length += 1
 
     def restart(self) -> None:
-        """After a disagreement. Places are not used again, so that an old note is not compared with new work."""
+        """Start again after a disagreement. Indices jump, so that no old note is compared with new entries."""
         self.checksum, self._calls, self._length = 0, 0, ((self._length >> 48) + 1) << 48
         self._recent.clear()
 
     def position(self, what: str, facts: Mapping[str, object] | None = None) -> Position:
-        works = [Work(*work) for work in self._recent.copy()]
-        recent = dict(enumerate(works, self._length - len(works)))
+        entries = [HistoryEntry(*entry) for entry in self._recent.copy()]
+        recent = dict(enumerate(entries, self._length - len(entries)))
         return Position(world.rank(), what, failure.place(), {**(facts or {})}, self.checksum, self._calls, recent)
 
 
 def first_difference(a: Position, b: Position) -> str:
-    """Where two ranks' histories part, if both remember that far back; or else nothing."""
+    """Describe where two ranks' histories diverge, or return "" if they do not remember that far back."""
     a, b = (a, b) if a.rank < b.rank else (b, a)
-    pairs = [(work, b.recent[place]) for place, work in a.recent.items() if place in b.recent]
+    pairs = [(entry, b.recent[place]) for place, entry in a.recent.items() if place in b.recent]
     for k, (ours, theirs) in enumerate(pairs):
         if ours.checksum == theirs.checksum:
             continue
         if ours.name != theirs.name:
             return f"rank {a.rank} has run {ours.name} where rank {b.rank} has run {theirs.name}"
         if ours.labels != theirs.labels:
-            given = [", ".join(map(str, work.labels)) for work in (ours, theirs)]
+            given = [", ".join(map(str, entry.labels)) for entry in (ours, theirs)]
             return f"{ours.name} was given {given[0]} on rank {a.rank}, but {given[1]} on rank {b.rank}"
         if k or len(pairs) < _REMEMBERED // 2:
             return f"{ours.name} had other constants, points or over= on rank {b.rank} than on rank {a.rank}"
@@ -107,5 +107,5 @@ def explained(positions: Sequence[Position]) -> str:
 
 
 def _progress(position: Position) -> str:
-    last = [f", the last of {work.name}" for work in position.recent.values()][-1:]
+    last = [f", the last of {entry.name}" for entry in position.recent.values()][-1:]
     return f"rank {position.rank} has run {position.calls:,} call(s){''.join(last)}"

@@ -1,8 +1,8 @@
-"""Learn that the program is ending with a non-zero status.
+"""Detect that the program is exiting with a non-zero status.
 
-Python has no hook for this: `sys.excepthook` skips SystemExit, and `atexit` is not told the status. Yet a rank
-that leaves like this waits in MPI_Finalize for ranks that are waiting for it. The interpreter does read the
-uncaught exception's `code`, and is the only reader with no Python frame beneath it, so that attribute is watched.
+Python has no hook for this: `sys.excepthook` skips SystemExit, and `atexit` is not told the status. Yet a rank that
+exits like this would wait in MPI_Finalize for ranks that are waiting for it. So `SystemExit.code` is replaced by a
+property: when it is read with no Python frame beneath, the reader is the exiting interpreter.
 """
 
 import ctypes
@@ -28,5 +28,5 @@ def on_uncaught_exit(notify: Callable[[object], None]) -> None:
 
     attributes["code"] = property(code, original.__set__, original.__delete__)
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(SystemExit))
-    if sys.version_info < (3, 12):  # There, the built-in one may never make the exception object.
+    if sys.version_info < (3, 12):  # Before 3.12, the built-in sys.exit may never create the exception object.
         sys.exit = exit

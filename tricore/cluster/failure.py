@@ -1,8 +1,8 @@
-"""One rank's failure ends the whole job, with one message.
+"""End the whole job when one rank fails, with one message.
 
-A failed rank cannot ask the others, who may be waiting or computing, whether they have failed too. So rank 0
-reports and aborts at once, and any other first waits a little, the longer the higher its number. The lowest
-failed rank is then the only one to speak.
+A failed rank cannot ask the others whether they have failed too, since they may be waiting or computing. So rank 0
+reports and aborts at once, and any other rank first sleeps, longer the higher its number. Only the lowest failed rank
+gets to print its message.
 """
 
 import gc
@@ -24,9 +24,9 @@ BAD_INPUT, FAILED, INTERRUPTED, STOPPED = 2, 1, 130, 75
 _SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 3.0
 #: Time for the launcher to pass the message on, before the abort cuts its pipes.
 _DELIVERY = 0.1
-#: Each is told why, as this rank fails.
+#: Functions to call with the reason, as this rank fails.
 last_words: list[Callable[[str], None]] = []
-#: Whether all ranks have agreed to leave, with the status STOPPED. None need then be aborted.
+#: Whether all ranks have agreed to exit with the status STOPPED, so that none needs to be aborted.
 is_stopping = False
 
 
@@ -35,7 +35,7 @@ def end_job(message: str, status: int) -> NoReturn:
     say_last_words(message.strip().rpartition("\n")[2])
     if size > 1:
         flush_open_files()
-    give_way_to_lower_ranks()
+    wait_for_lower_ranks()
     with suppress(OSError, ValueError):
         sys.stderr.write(f"{f'[rank {rank}] ' if rank else ''}{message.rstrip()}\n")
         sys.stderr.flush()
@@ -45,19 +45,19 @@ def end_job(message: str, status: int) -> NoReturn:
 
 
 def say_last_words(reason: str) -> None:
-    for speak in last_words:
-        speak(reason)
+    for hook in last_words:
+        hook(reason)
 
 
 def flush_open_files() -> None:
-    """An abort skips the interpreter's own ending, which would do this."""
+    """Flush Python's open files, since an abort skips the interpreter's shutdown."""
     for file in gc.get_objects():
         if type(file) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
             with suppress(OSError, ValueError):
                 file.flush()
 
 
-def give_way_to_lower_ranks() -> None:
+def wait_for_lower_ranks() -> None:
     if rank := world.rank():
         time.sleep(_SHORTEST_WAIT + (_LONGEST_WAIT - _SHORTEST_WAIT) * rank / world.size())
 
@@ -84,7 +84,7 @@ def fail(error: BaseException) -> NoReturn:
     if isinstance(error, KeyboardInterrupt):
         end_job("tricore: interrupted.", INTERRUPTED)
     if isinstance(error, TricoreError):
-        # There is no traceback to show where the script was.
+        # No traceback is printed, so name the script's line in the message.
         places = [f"{f.f_code.co_filename}:{n}: " for f, n in traceback.walk_tb(error.__traceback__) if _is_script(f)]
         end_job(f"tricore: {''.join(places[-1:])}{error}", FAILED if isinstance(error, NumericalError) else BAD_INPUT)
     end_job("".join(traceback.format_exception(error)), FAILED)

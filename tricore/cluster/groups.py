@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Groups:
-    """The ranks of `comm`, by default the whole job, split into `count` groups of neighbours, or one for each rank.
+    """Split the ranks of `comm`, by default the whole job, into `count` groups, or one per rank if they are fewer.
 
     Examples
     --------
@@ -31,23 +31,23 @@ class Groups:
     ranks: int
     """This rank's place in its group, and the group's size."""
     _all: Communicator
-    _whole: Any
+    _parent: Any
 
     def __init__(self, count: int, comm: Any = None) -> None:
         if not isinstance(count, Integral) or count < 1:
             raise TricoreError(f"count is {count!r}, but must be a positive whole number.")
+        self._parent = comm
         self._all = everyone = communicator(comm)
         everyone.agree("new groups", {"count": int(count)})
-        self._whole = comm
         self.count = min(int(count), everyone.size)
         self.index, self.comm = everyone.rank * self.count // everyone.size, comm
         if self.count > 1:
             self.comm = (world.running_mpi().COMM_WORLD if comm is None else comm).Split(self.index, everyone.rank)
-        own = communicator(self.comm)
-        self.rank, self.ranks = own.rank, own.size
+        group = communicator(self.comm)
+        self.rank, self.ranks = group.rank, group.size
 
     def share(self, items: Sequence[T]) -> Sequence[T]:
-        """This group's items. They are dealt out like cards."""
+        """Return this group's items: every `count`-th one, starting at `index`."""
         return items[self.index :: self.count]
 
     def together(self) -> AbstractContextManager[None]:
@@ -55,8 +55,8 @@ class Groups:
 
         Groups that have finished wait at its end. If any was stopped, all ranks leave it with `Stopped`.
         """
-        return stop_signals.together(self._whole) if self.count > 1 else nullcontext()
+        return stop_signals.together(self._parent) if self.count > 1 else nullcontext()
 
     def gather(self, value: T) -> list[T]:
         """The value of each group's first rank, on every rank. It is collective over all the groups."""
-        return [own for values in self._all.collect([value] if self.rank == 0 else []) for own in values]
+        return [item for values in self._all.collect([value] if self.rank == 0 else []) for item in values]

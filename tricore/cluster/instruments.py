@@ -19,23 +19,23 @@ recorder: "Recorder | None" = None
 
 @cache
 def job() -> Job:
-    """A rank that waits in one of its meetings is of as little use to the others as one that has ended."""
+    """The job, for the instrumentation. To other ranks' waits, a rank inside its collectives counts as ended."""
     return Job(whole_job(), settings.sensors(), meanwhile=partial(long_waits.listen, has_ended=True))
 
 
 def start_meter() -> Meter:
-    """Collective over the whole job."""
+    """Return the energy meter, started if need be. Collective over the whole job."""
     global meter
     meter = meter or Meter(job(), settings.sensors(), settings.model_watts())
     return meter
 
 
 def end_recording() -> None:
-    """Collective over the whole job. What a command does to report a run is no part of it."""
+    """Close the record, so that a command's own reporting is not part of it. Collective over the whole job."""
     if recorder:
         recorder.close()
 
 
 def energy(used: Reading, seconds: float | None = None) -> Energy:
-    """Collective over the whole job. Each rank gives what its meter counted."""
+    """Combine what each rank's meter has counted. Collective over the whole job."""
     return combine(dict(enumerate(job().everyone(start_meter().account(used)))), seconds)

@@ -1,4 +1,4 @@
-"""Hold back what signal handlers raise, such as KeyboardInterrupt, until a piece of work is whole."""
+"""Hold back what signal handlers raise, such as KeyboardInterrupt, until a piece of work is complete."""
 
 import _signal  # type: ignore[import-not-found]  # The wrappers in `signal` take ten times as long as these calls.
 import signal
@@ -8,14 +8,15 @@ from types import FrameType
 from typing import ClassVar
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGALRM, signal.SIGUSR1, signal.SIGUSR2)
-#: tricore's own handlers are left alone. Setting them again would lose their flags and their machine code.
-_OWN = "tricore.cluster."
+#: Handlers from these modules are not wrapped. Setting them again would lose their flags and their machine code.
+_TRICORE_MODULES = "tricore.cluster."
 
 
 class _Wrapper:
-    """Stands in for a handler. A signal may come while handlers are being swapped, and so leave one in place.
+    """Wraps a signal handler, and hands its exception to the active `HeldInterrupts`.
 
-    That does no harm: it serves whichever `HeldInterrupts` is active, and otherwise acts as the handler itself.
+    A signal that comes while handlers are being swapped may leave a wrapper installed. That is harmless: with no
+    `HeldInterrupts` active, it acts as the handler itself.
     """
 
     def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
@@ -45,7 +46,7 @@ class HeldInterrupts:
                 continue
             if isinstance(handler, _Wrapper):
                 self._wrapped.append(number)
-            elif not str(getattr(handler, "__module__", "")).startswith(_OWN):
+            elif not str(getattr(handler, "__module__", "")).startswith(_TRICORE_MODULES):
                 _signal.signal(number, _Wrapper(handler))
                 self._wrapped.append(number)
         HeldInterrupts.active = self
@@ -74,5 +75,5 @@ class HeldInterrupts:
 
 
 def _is_main_thread() -> bool:
-    """Python runs signal handlers in no other."""
+    """Python runs signal handlers only in the main thread."""
     return threading.current_thread() is threading.main_thread()

@@ -62,7 +62,7 @@ def ranks_on_node() -> int:
 
 
 def mpiexec() -> str | None:
-    """One in this environment comes first: it belongs to the MPI library that mpi4py will find there."""
+    """The launcher's path. One in this Python environment comes first: it matches the MPI that mpi4py loads."""
     search = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     return shutil.which("mpiexec", path=search) or shutil.which("mpirun", path=search)
 
@@ -75,7 +75,7 @@ def command(ranks: int, arguments: Sequence[str]) -> tuple[list[str], dict[str, 
 
 
 def launch(ranks: int, arguments: Sequence[str]) -> NoReturn:
-    """Become the launcher."""
+    """Replace this process with the launcher."""
     words, environment = command(ranks, arguments)
     sys.stdout.flush()
     sys.stderr.flush()

@@ -1,6 +1,6 @@
-"""What a rank does when a wait grows long: it ends a job that can never go on, and else says who is late.
+"""What a rank does when a wait grows long: it ends a deadlocked job, and otherwise reports which rank is late.
 
-The end of the program is a wait too. A rank that simply left would be waiting in MPI_Finalize, deaf to the others.
+The end of the program is a wait too. A rank that simply exited would block in MPI_Finalize, and answer no notes.
 """
 
 import atexit
@@ -16,97 +16,101 @@ from tricore import settings
 from tricore.cluster import failure, postponed_calls, world
 from tricore.cluster.disagreement import SAME_CALLS, first_difference
 from tricore.cluster.interrupts import HeldInterrupts
-from tricore.cluster.side_channel import THE_END, Line, is_hopeless
+from tricore.cluster.side_channel import THE_END, SideChannel, is_deadlock
 from tricore_instrumentation.record import notices
 from tricore_instrumentation.record.sites import unrecorded
 
-#: In seconds: between looks; and what a rank that can name no late one leaves to those that can.
-_PERIOD, _PRECEDENCE = 0.5, 5.0
+#: Seconds between the checks of a long wait.
+_PERIOD = 0.5
+#: A rank that cannot name a late one reports this many seconds later, so that one that can comes first.
+_PRECEDENCE = 5.0
 #: After so many seconds of one wait, Ctrl-C is no longer held back.
 _LONGEST_HOLD = 2.0
 
-lines: list[Line] = []
+channels: list[SideChannel] = []
 _listening = threading.Lock()
 
 
-def listen(has_ended: bool = False, waiting: Line | None = None, collective: str | None = None) -> None:
-    """Read the other ranks' notes, while this one is in a `collective` of the line `waiting`, or at its end."""
+def listen(has_ended: bool = False, waiting: SideChannel | None = None, collective: str | None = None) -> None:
+    """Read other ranks' notes, and end the job on a deadlock. `waiting` and `collective` say where this rank is."""
     with _listening, unrecorded():
-        for line in lines.copy():
-            for peer, theirs, position in line.notes():
-                mine = line.standing(peer, collective if line is waiting else None, has_ended or line.is_closing)
-                if is_hopeless(theirs, mine):
-                    state = "has finished" if mine.has_ended else f"is at {collective}{failure.place()}"
+        for channel in channels.copy():
+            for peer, theirs, position in channel.notes():
+                ours = channel.progress(
+                    peer, collective if channel is waiting else None, has_ended or channel.is_closing
+                )
+                if is_deadlock(theirs, ours):
+                    state = "has finished" if ours.has_ended else f"is at {collective}{failure.place()}"
                     trouble = f"rank {world.rank()} {state}, while rank {position.rank} waits for it, at "
                     failure.end_job(
                         f"tricore: {trouble}{position.what}{position.place}. {SAME_CALLS}", failure.BAD_INPUT
                     )
-                # Ranks that wait for the messages of different calls may never reach a collective, which would tell.
-                both_want_messages = line is waiting and not (mine.collective or theirs.collective)
-                if both_want_messages and (how := first_difference(position, line.history.position(""))):
+                # Ranks that wait for different calls' messages may never reach a collective, so compare them here.
+                both_want_messages = channel is waiting and not (ours.collective or theirs.collective)
+                if both_want_messages and (how := first_difference(position, channel.history.position(""))):
                     trouble = f"The ranks have made different calls{failure.place()}: {how}"
                     failure.end_job(f"tricore: {trouble}. {SAME_CALLS}", failure.BAD_INPUT)
-            if line.has_closed():
-                lines.remove(line)
+            if channel.has_closed():
+                channels.remove(channel)
 
 
 class Wait:
-    """A wait for `what`: messages, if there are `peers` to list their ranks; else a collective."""
+    """One wait: for messages if `peers` is given, which lists their ranks, and otherwise for a collective."""
 
-    def __init__(self, line: Line | None, what: str, peers: Callable[[], list[int]] | None = None) -> None:
-        self.line, self._what, self._peers = line, what, peers
+    def __init__(self, channel: SideChannel | None, what: str, peers: Callable[[], list[int]] | None = None) -> None:
+        self.channel, self._what, self._peers = channel, what, peers
         self._start = monotonic()
         self._due, self._warnings = self._start + _PERIOD, 0
 
-    def look(self) -> None:
-        """Call it over and over. It costs a reading of the clock, until the wait is long."""
+    def poll(self) -> None:
+        """Call it repeatedly while waiting. Until the wait is long, it only reads the clock."""
         if (now := monotonic()) < self._due:
             return
         self._due, collective = now + _PERIOD, None if self._peers else self._what
         if now - self._start > _LONGEST_HOLD:
             HeldInterrupts.give_up()
-        listen(False, self.line, collective)
+        listen(False, self.channel, collective)
         doing, late, awaited = f"{self._what}{failure.place()}", [], []
-        if (line := self.line) in lines and line:
+        if (channel := self.channel) in channels and channel:
             with _listening, unrecorded():
-                peers = self._peers() if self._peers else line.followers()
-                silent = [peer for peer in peers if line.unread_for(peer) > 1.5 * _PERIOD]
-                position = line.history.position(self._what)
+                peers = self._peers() if self._peers else channel.watched_ranks()
+                silent = [peer for peer in peers if channel.unread_for(peer) > 1.5 * _PERIOD]
+                position = channel.history.position(self._what)
                 for peer in peers:
-                    line.tell(peer, line.standing(peer, collective, line.is_closing), position)
-            # Of the ranks that watch a late one, only the nearest speaks.
-            late = line.in_job(silent) if self._peers or peers[0] in silent else []
-            awaited = line.in_job(peers) if self._peers else []
-        self._judge(now - self._start, doing, late, awaited)
+                    channel.send_note(peer, channel.progress(peer, collective, channel.is_closing), position)
+            # Of the ranks that watch a late one, only the nearest reports it.
+            late = channel.world_ranks(silent) if self._peers or peers[0] in silent else []
+            awaited = channel.world_ranks(peers) if self._peers else []
+        self._warn_or_end(now - self._start, doing, late, awaited)
 
-    def _judge(self, seconds: float, doing: str, late: list[int], awaited: list[int]) -> None:
+    def _warn_or_end(self, seconds: float, doing: str, late: list[int], awaited: list[int]) -> None:
         whom = f"rank{'s' * (len(late or awaited) > 1)} {', '.join(map(str, sorted(late or awaited)))}"
         message = f"rank {world.rank()} has waited {seconds:,.0f} s for {whom if late or awaited else 'other ranks'}"
         message += f", at {doing}." + " It is busy or stuck, and not waiting in tricore." * (len(late) == 1)
         seconds -= 0 if late else _PRECEDENCE
         if seconds > settings.timeout():
             failure.end_job(f"tricore: {message} TRICORE_TIMEOUT ends the job.", failure.FAILED)
-        if seconds > settings.patience() * 2**self._warnings and (late or world.rank() == 0 or self.line is None):
+        if seconds > settings.patience() * 2**self._warnings and (late or world.rank() == 0 or self.channel is None):
             self._warnings += 1
             notices.warn(message)
 
 
 def leave() -> None:
-    """Wait until all ranks have done with their communicators, or one turns out to need this rank."""
+    """Wait until all ranks have finished with their communicators. End the job if one still needs this rank."""
     postponed_calls.run_at_end()
     wait = Wait(None, THE_END)
-    for line in lines:
-        line.is_closing = True
-    while lines:
-        wait.line = lines[0]
-        wait.look()
+    for channel in channels:
+        channel.is_closing = True
+    while channels:
+        wait.channel = channels[0]
+        wait.poll()
         listen()
         time.sleep(0.001)
 
 
 @cache
 def leave_at_end(mpi: Any) -> None:
-    """As Python ends; or as the program ends MPI, which first deletes the attributes of COMM_SELF."""
+    """Have `leave` run when Python exits, or in MPI_Finalize, which first deletes the attributes of COMM_SELF."""
     process = os.getpid()
 
     def at_end(*_: object) -> None:

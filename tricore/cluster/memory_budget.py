@@ -1,4 +1,4 @@
-"""Refuse what could never fit, before the system kills the job for it."""
+"""Refuse memory that could never fit, before the system kills the job for it."""
 
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
@@ -25,11 +25,12 @@ class MemoryBudget:
             known[kind] = [sum(limit.owner in owners for owners in node) for limit in self._limits]
         self._sharers: Sequence[int] = known[kind]
 
-    def check(self, what: str, each: float, own: float = 0, remedy: str = "Use a smaller grid or more nodes.") -> None:
-        """`each` bytes on every rank, and `own` more on this one."""
-        needs = [(sharers * each + own, sharers) for sharers in self._sharers]
-        for limit, (needed, sharers) in sorted(zip(self._limits, needs, strict=False), key=lambda pair: pair[0].size):
-            if needed > limit.size:
+    def check(
+        self, what: str, each: float, extra: float = 0, remedy: str = "Use a smaller grid or more nodes."
+    ) -> None:
+        """Raise unless `each` bytes fit on every rank, with `extra` more on this one."""
+        for limit, sharers in sorted(zip(self._limits, self._sharers, strict=False), key=lambda pair: pair[0].size):
+            if (needed := sharers * each + extra) > limit.size:
                 shares = f", {amount(each)} for each of {sharers} ranks" * (sharers > 1)
                 raise TricoreError(
                     f"{what} need at least {amount(needed)} of memory{shares}, but {limit.name} {amount(limit.size)}. "

@@ -27,14 +27,16 @@ def place(
     Threads are pinned only where the job fills its cores exactly. With cores to spare, another job
     may be using them, and would have chosen the same ones.
     """
-    mine = list(allowed[rank])
-    sharers = [other for other, cores in enumerate(allowed) if set(cores) & set(mine)]
-    share = len(mine) // (len(sharers) + others)
+    available = list(allowed[rank])
+    sharers = [other for other, cores in enumerate(allowed) if set(cores) & set(available)]
+    share = len(available) // (len(sharers) + others)
     by_quota = share if quota is None else int(quota / (len(allowed) + others) + 0.5)
     threads = threads or max(1, min(share, by_quota))
-    exact = threads * len(sharers) == len(mine) and not others and all(list(allowed[s]) == mine for s in sharers)
+    exact = (
+        threads * len(sharers) == len(available) and not others and all(list(allowed[s]) == available for s in sharers)
+    )
     start = sharers.index(rank) * share
-    return Placement(threads, tuple(mine[start : start + share]) if exact else ())
+    return Placement(threads, tuple(available[start : start + share]) if exact else ())
 
 
 @cache
@@ -49,7 +51,7 @@ def _warn_of_crowding(threads: int, cpus: int) -> None:
 
 @cache
 def _limit_blas(threads: int) -> None:
-    """Left alone, every rank's BLAS would take all of the node's cores."""
+    """Limit BLAS to this rank's threads, since each rank's BLAS would otherwise take all of the node's cores."""
     if not {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"} & os.environ.keys():
         from threadpoolctl import threadpool_limits
 
@@ -57,9 +59,9 @@ def _limit_blas(threads: int) -> None:
 
 
 def settle(communicator: Communicator, threads: int | None, quiet: bool = False) -> Placement:
-    """Place this rank, and keep the calling thread on the rank's share of the cores.
+    """Place this rank, and bind the calling thread to the rank's share of the cores. Collective.
 
-    It is not held to one core, since any thread or process that it starts would inherit that.
+    The thread is not bound to a single core, since any thread or process that it starts would inherit that.
     """
     node = communicator.on_node(allowed_cores())
     others = max(0, launcher.ranks_on_node() - len(node))

@@ -1,7 +1,7 @@
-"""Queued calls that an exception has left behind in a batch. They run at the thread's next call of tricore.
+"""Calls that an exception has left queued in a batch. They run at the thread's next call of tricore.
 
-They cannot run as the exception passes, because other ranks may not have raised it, and would never join in. A rank
-that does not catch it makes no next call, and so ends the job with its own message.
+They cannot run as the exception propagates, because other ranks may not have raised it, and would never join in. A rank
+that does not catch the exception makes no next call, and ends the job with its own message.
 """
 
 import atexit
@@ -29,7 +29,7 @@ def run(of_all_threads: bool = False) -> None:
 
 
 def run_at_end() -> None:
-    """Other ranks may be waiting for these calls' messages."""
+    """Run all threads' postponed calls as the program ends, since other ranks may be waiting for their messages."""
     try:
         run(of_all_threads=True)
     except Exception as error:
@@ -38,7 +38,7 @@ def run_at_end() -> None:
 
 @cache
 def _run_at_exit() -> None:
-    """Exit handlers run last to first, so this one comes before that which stops the team of threads."""
+    """Register the exit handler. Handlers run last to first, so it runs before the thread team is stopped."""
     process = os.getpid()
 
     @atexit.register

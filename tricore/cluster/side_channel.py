@@ -1,7 +1,7 @@
-"""A side channel beside each communicator, on which a rank that has waited long tells those that it waits for.
+"""A second communicator beside each one, on which a rank that has waited long sends notes to those it waits for.
 
-A note is sent synchronously, and a rank reads notes only while it waits too. So one that stays unread shows who is
-late. One that is read may show, by counts that only ever grow, that the wait can never end.
+Notes are sent synchronously, and a rank reads them only while it is waiting too. So a note that stays unread shows that
+its receiver is late. A note that is read carries counts of messages and collectives, which may prove a deadlock.
 """
 
 from array import array
@@ -14,40 +14,40 @@ from tricore.cluster import failure
 from tricore.cluster.disagreement import History, Position, explained
 from tricore.cluster.world import running_mpi
 
-#: In a collective, each rank watches so many that follow it. All of them would take a message for every pair.
+#: In a collective, each rank watches this many ranks after it. Watching all would take a message for every pair.
 _WATCHED = 8
 _NOTE, _LAST_POSITION = 0, 1
 THE_END = "the end of the program"
 
 
-class Standing(NamedTuple):
-    """Where a rank is, in what it does together with one other."""
+class Progress(NamedTuple):
+    """How far a rank has come in its communication with one other rank."""
 
     collective: str | None
-    """The one that it waits in, if any."""
+    """The collective that it is waiting in, if any."""
     collectives: int
-    """Those that it has begun."""
+    """How many collectives it has begun."""
     sent: int
     received: int
     """Messages that it has begun to send to the other, and to receive from it."""
     has_ended: bool
 
 
-def is_hopeless(waiter: Standing, other: Standing) -> bool:
-    """Whether a rank waits for what the other will never do. Its own standing may be out of date."""
+def is_deadlock(waiter: Progress, other: Progress) -> bool:
+    """Whether `waiter` waits for what `other` will never do. Counts only grow, so `waiter` may be out of date."""
     if waiter.has_ended:
         return False
     if waiter.collective and waiter.collectives == other.collectives:
         return other.collective not in (None, waiter.collective)
     if waiter.collective:
         return other.has_ended and other.collectives < waiter.collectives
-    is_held = other.has_ended or (other.collective is not None and other.collectives > waiter.collectives)
-    return is_held and (waiter.sent > other.received or waiter.received > other.sent)
+    is_blocked = other.has_ended or (other.collective is not None and other.collectives > waiter.collectives)
+    return is_blocked and (waiter.sent > other.received or waiter.received > other.sent)
 
 
-class Line:
+class SideChannel:
     def __init__(self, comm: Any, history: History) -> None:
-        """`comm` becomes its own."""
+        """Take over `comm`, which is freed when the channel closes."""
         self._comm, self.history = comm, history
         self.collectives = 0
         self.sent, self.received = defaultdict[int, int](int), defaultdict[int, int](int)
@@ -55,44 +55,44 @@ class Line:
         self._unread: dict[int, tuple[Any, float]] = {}
         self._closing = self._close()
 
-    def standing(self, peer: int, collective: str | None, has_ended: bool) -> Standing:
-        return Standing(collective, self.collectives, self.sent.get(peer, 0), self.received.get(peer, 0), has_ended)
+    def progress(self, peer: int, collective: str | None, has_ended: bool) -> Progress:
+        return Progress(collective, self.collectives, self.sent.get(peer, 0), self.received.get(peer, 0), has_ended)
 
-    def in_job(self, peers: list[int]) -> list[int]:
-        """Their ranks in the whole job."""
-        own, everyone = self._comm.Get_group(), running_mpi().COMM_WORLD.Get_group()
-        ranks: list[int] = own.Translate_ranks(peers, everyone)
-        own.Free()
+    def world_ranks(self, peers: list[int]) -> list[int]:
+        """Translate ranks of this communicator to ranks of the whole job."""
+        group, everyone = self._comm.Get_group(), running_mpi().COMM_WORLD.Get_group()
+        ranks: list[int] = group.Translate_ranks(peers, everyone)
+        group.Free()
         everyone.Free()
         return ranks
 
-    def followers(self) -> list[int]:
+    def watched_ranks(self) -> list[int]:
         rank, size = self._comm.rank, self._comm.size
         return [(rank + k) % size for k in range(1, min(size, _WATCHED + 1))]
 
     def unread_for(self, peer: int) -> float:
-        """Seconds since the note that a rank has not read was sent, or 0."""
+        """For how many seconds a peer has left a note unread, or 0."""
         if peer in self._unread and self._unread[peer][0].Test():
             del self._unread[peer]
         return monotonic() - self._unread[peer][1] if peer in self._unread else 0
 
-    def tell(self, peer: int, standing: Standing, position: Position) -> None:
+    def send_note(self, peer: int, progress: Progress, position: Position) -> None:
         if not self.is_quiet and not self.unread_for(peer):
-            self._unread[peer] = self._comm.issend((self._comm.rank, standing, position), peer, _NOTE), monotonic()
+            self._unread[peer] = self._comm.issend((self._comm.rank, progress, position), peer, _NOTE), monotonic()
 
-    def notes(self) -> Iterator[tuple[int, Standing, Position]]:
+    def notes(self) -> Iterator[tuple[int, Progress, Position]]:
         while message := self._comm.improbe(tag=_NOTE):
             yield message.recv()
 
     def has_closed(self) -> bool:
-        """Go on closing, if it has begun to. It never waits."""
+        """Advance the closing, if it has begun, and say whether it is complete. It never blocks."""
         return self.is_closing and next(self._closing, True)
 
     def _close(self) -> Iterator[bool]:
-        """Once all ranks are closing, none sends another note. Once all notes are read, it can be freed."""
+        """Compare the ranks' histories, let all notes be read, and free the communicator. It yields while it waits."""
         rank, size, mpi = self._comm.rank, self._comm.size, running_mpi()
-        mine = self.history.checksum * size + rank
-        extremes = array("q", [-mine, mine])
+        local = self.history.checksum * size + rank
+        extremes = array("q", [-local, local])
         yield from _until(self._comm.Iallreduce(mpi.IN_PLACE, extremes, mpi.MAX).Test)
         (least, reporter), (most, other) = divmod(-extremes[0], size), divmod(extremes[1], size)
         if least != most:
@@ -104,12 +104,12 @@ class Line:
 
     def _report(self, reporter: int, other: int) -> Iterator[bool]:
         """End the job, since two ranks have made different calls after their last collective."""
-        mine = self.history.position(THE_END)
+        local = self.history.position(THE_END)
         if self._comm.rank == other:
-            yield from _until(self._comm.isend(mine, reporter, _LAST_POSITION).Test)
+            yield from _until(self._comm.isend(local, reporter, _LAST_POSITION).Test)
         yield from _until(lambda: self._comm.iprobe(other, _LAST_POSITION))  # Only the reporter gets past this.
         theirs = self._comm.recv(None, other, _LAST_POSITION)
-        failure.end_job(f"tricore: {explained([mine, theirs])}", failure.BAD_INPUT)
+        failure.end_job(f"tricore: {explained([local, theirs])}", failure.BAD_INPUT)
 
 
 def _until(is_done: Callable[[], object]) -> Iterator[bool]:

@@ -11,7 +11,7 @@ from tricore.errors import TricoreError
 _PMIX = re.compile(r"--with-pmi(x(?!=no)|=pmix)")
 
 
-def _foreign(mpi: Any, sign: str) -> TricoreError:
+def _wrong_launcher(mpi: Any, sign: str) -> TricoreError:
     name, version = mpi.get_vendor()
     return TricoreError(
         f"{sign}: the launcher does not belong to the library in use ({name} {'.'.join(map(str, version))}). "
@@ -21,11 +21,12 @@ def _foreign(mpi: Any, sign: str) -> TricoreError:
 
 @cache
 def mpi() -> Any:
-    """mpi4py's MPI module, running."""
+    """mpi4py's MPI module, with MPI initialised."""
     try:
         from mpi4py import rc
 
-        if launcher.is_open_mpis() and rc.initialize:  # A library that does not fit it aborts as it starts.
+        # Under this launcher a mismatched library aborts in MPI_Init, so check first.
+        if launcher.is_open_mpis() and rc.initialize:
             rc.initialize, rc.finalize = False, rc.finalize in (None, True)
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -33,16 +34,18 @@ def mpi() -> Any:
             f"Several ranks need an MPI library, and none could be loaded. {launcher.how_to_get_mpi()}"
         ) from error
     if not MPI.Is_initialized():
-        # MPICH lists the options that it was built with, and one of them lets it talk to that launcher.
+        # MPICH can talk to Open MPI's launcher only if its build options include PMIx.
         if launcher.is_open_mpis() and MPI.get_vendor()[0] == "MPICH" and not _PMIX.search(MPI.Get_library_version()):
-            raise _foreign(MPI, "Open MPI's launcher started this process")
+            raise _wrong_launcher(MPI, "Open MPI's launcher started this process")
         MPI.Init_thread(getattr(MPI, f"THREAD_{rc.thread_level.upper()}"))
     if MPI.COMM_WORLD.size > 1:
         failure.watch()
-        settings.patience(), settings.timeout()  # A bad one is refused now, and not hours later.
+        settings.patience(), settings.timeout()  # Refuse a bad setting now, and not hours later.
         long_waits.leave_at_end(MPI)
     elif (launcher.size() or 1) > 1:
-        raise _foreign(MPI, f"The launcher started {launcher.size()} processes, and MPI sees each as a job of its own")
+        raise _wrong_launcher(
+            MPI, f"The launcher started {launcher.size()} processes, and MPI sees each as a job of its own"
+        )
     return MPI
 
 

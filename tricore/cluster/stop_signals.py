@@ -1,4 +1,4 @@
-"""Turn a scheduler's signal to any rank into a stop of all of them, at a moment of their own choosing."""
+"""Turn a scheduler's signal to any rank into an orderly stop of all ranks, between two time steps."""
 
 import os
 import signal
@@ -20,7 +20,7 @@ _IDLE = 0.002
 
 #: The signal that this rank has had and not yet acted on, or 0.
 _received = 0
-_relays: list["_Relay"] = []
+_forwarders: list["_SignalForwarder"] = []
 
 
 class Stopped(SystemExit):
@@ -41,7 +41,7 @@ def _note(number: int, _: object = None) -> None:
 
 @contextmanager
 def catching() -> Iterator[None]:
-    """Inside, the signals are only noted. Python lets the main thread alone arrange that."""
+    """Inside this `with`, stop signals are only noted. Off the main thread, Python does not allow that."""
     with ExitStack() as stack:
         stack.callback(termination.watch)
         for number in termination.SIGNALS if threading.current_thread() is threading.main_thread() else ():
@@ -51,7 +51,7 @@ def catching() -> Iterator[None]:
 
 
 def _stop_catching() -> None:
-    """A forked child never looks for noted signals, so a pool's `terminate` would wait for it for ever."""
+    """Restore the default in a forked child. It never polls, so a pool's `terminate` would wait for ever."""
     for number in termination.SIGNALS:
         if signal.getsignal(number) is _note:
             signal.signal(number, signal.SIG_DFL)
@@ -62,14 +62,14 @@ os.register_at_fork(after_in_child=_stop_catching)
 
 def pending() -> int:
     """The signal that this rank knows of, or 0."""
-    for relay in _relays:
-        relay.pass_on()
+    for forwarder in _forwarders:
+        forwarder.forward()
     return _received
 
 
 def stop(ranks: Communicator, message: str) -> NoReturn:
-    """Every one of the ranks calls it."""
-    if not _relays:
+    """Raise `Stopped`, and print the message once. All of `ranks` call it."""
+    if not _forwarders:
         _note(0)
         failure.is_stopping = ranks.size == world.size()
         if ranks.rank == 0:
@@ -79,23 +79,23 @@ def stop(ranks: Communicator, message: str) -> NoReturn:
 
 @contextmanager
 def together(comm: Any) -> Iterator[None]:
-    """Inside, parts of `comm` hear of each other's signals. If one part is stopped, all leave with `Stopped`."""
+    """Forward signals among the groups of `comm` inside this `with`. If one is stopped, all raise `Stopped`."""
     ranks, message = communicator(comm), ""
     with catching():
-        _relays.append(relay := _Relay(mpi().COMM_WORLD if comm is None else comm))
+        _forwarders.append(forwarder := _SignalForwarder(mpi().COMM_WORLD if comm is None else comm))
         try:
             yield
         except Stopped as stopped:
             message = str(stopped)
         finally:
-            _relays.pop()
-        relay.close(ranks)
+            _forwarders.pop()
+        forwarder.close(ranks)
         if messages := [*filter(None, ranks.collect(message))]:
             stop(ranks, messages[0])
 
 
-class _Relay:
-    """Passes a signal by way of rank 0, among ranks that do not meet. One message goes each way along each spoke."""
+class _SignalForwarder:
+    """Forwards a signal through rank 0, with no collective. Rank 0 and each other rank exchange one message."""
 
     def __init__(self, comm: Any) -> None:
         with unrecorded():
@@ -105,7 +105,7 @@ class _Relay:
             self._receives = list(map(self._comm.Irecv, self._heard, self._peers))
         self._sends: list[Any] = []
 
-    def pass_on(self, is_last: bool = False) -> None:
+    def forward(self, is_last: bool = False) -> None:
         with unrecorded():
             for arrived in mpi().Request.Testsome(self._receives) or ():
                 _note(_received or int(self._heard[arrived, 0]))
@@ -114,14 +114,14 @@ class _Relay:
                 self._sends = [self._comm.Isend(self._told, peer) for peer in self._peers]
 
     def close(self, ranks: Communicator) -> None:
-        """A rank with nothing left to do still passes signals on, until all are done."""
+        """Wait until all ranks are done, and keep forwarding signals meanwhile."""
 
         def meanwhile() -> None:
-            self.pass_on()
+            self.forward()
             time.sleep(_IDLE)
 
         ranks.barrier("the end of all groups' work", meanwhile)
-        self.pass_on(is_last=True)
+        self.forward(is_last=True)
         with unrecorded():
             mpi().Request.Waitall(self._receives + self._sends)
             self._comm.Free()

@@ -1,8 +1,8 @@
 """End the job promptly on SIGTERM or SIGUSR1, where no `Checkpoint` is there to stop it between two steps.
 
-Python runs a handler only on the main thread, and only between bytecodes, which may be minutes away in BLAS or MPI. So
-the handler is machine code, and wakes two threads. One closes the record, removes unfinished files and ends the job.
-The other never needs the GIL, and ends the process a few seconds later if a native call is keeping that to itself.
+Python runs a handler only on the main thread and between bytecodes, which may be minutes away in BLAS or MPI. So the
+handler is machine code, and wakes two threads. One closes the record, removes unfinished files and ends the job. The
+other never needs the GIL, and ends the process a few seconds later if a native call is still holding the GIL.
 
 The `signal` module is not told of this handler, and goes on reporting SIG_DFL. So a program that sets its own handler
 only in place of the default, or that calls the one it replaced, behaves as it would without tricore.
@@ -26,8 +26,8 @@ from tricore_instrumentation import background, drafts
 from tricore_instrumentation.record.native import Library
 
 SIGNALS = (signal.SIGTERM, signal.SIGUSR1)
-#: In seconds: between a recorded rank's looks for another's stop; the longest wait for all records; and the deadline.
-_LOOK_EVERY, _LONGEST_CLOSING, _DEADLINE = 0.5, 2.0, 5
+#: Seconds: between polls for another rank's stop; to wait for all records to close; and until the process is killed.
+_POLL_EVERY, _LONGEST_CLOSING, _DEADLINE = 0.5, 2.0, 5
 _TOO_BUSY = b"tricore: The run was stopped by a signal, in a call that holds the GIL. Any record of it breaks off.\n"
 
 _get_handler = PYFUNCTYPE(c_void_p, c_int)(("PyOS_getsig", pythonapi))
@@ -35,7 +35,7 @@ _set_handler = PYFUNCTYPE(c_void_p, c_int, c_void_p)(("PyOS_setsig", pythonapi))
 _call_on_main_thread = PYFUNCTYPE(c_int, c_void_p, c_void_p)(("Py_AddPendingCall", pythonapi))
 _wait_for_ever = CFUNCTYPE(c_int, c_void_p)(lambda _: threading.Event().wait())
 
-#: The thread that ends the job takes this first. So `with not_ending:` puts a stop off, though not past the deadline.
+#: The thread that ends the job takes this lock first, so `with not_ending:` delays a stop, up to the deadline.
 not_ending = threading.Lock()
 
 
@@ -64,14 +64,14 @@ class _Watcher:
         self.handler = library.address("handle")
         enforce = CFUNCTYPE(None, c_int, c_char_p, c_size_t, c_int)(library.address("enforce_deadline"))
         _start(lambda: enforce(_DEADLINE, _TOO_BUSY, len(_TOO_BUSY), failure.STOPPED))
-        #: It appears when any rank is stopped. Each then adds a file that names the signal, once its record is closed.
-        self._board: Path | None = None
+        #: A folder that appears when any rank is stopped. Each rank adds a file to it, once its record is closed.
+        self._stop_folder: Path | None = None
         _start(self._wait_for_signal)
         atexit.register(self._hold_if_ending)
 
-    def share_through(self, board: Path) -> None:
-        self._board = board
-        _start(lambda: self._wait_for_others(board))
+    def share_through(self, folder: Path) -> None:
+        self._stop_folder = folder
+        _start(lambda: self._wait_for_others(folder))
 
     def _hold_if_ending(self) -> None:
         """Keep the interpreter, and with it the thread that is ending the job, alive until that is done."""
@@ -84,10 +84,10 @@ class _Watcher:
             [number] = os.read(self._pipe, 1)
             self._end_job(signal.Signals(number))
 
-    def _wait_for_others(self, board: Path) -> None:
+    def _wait_for_others(self, folder: Path) -> None:
         while True:
-            time.sleep(_LOOK_EVERY)
-            for name in _listed(board)[:1]:
+            time.sleep(_POLL_EVERY)
+            for name in _listed(folder)[:1]:
                 self._end_job(signal.Signals[name.partition("-")[0]])
 
     def _end_job(self, number: signal.Signals) -> None:
@@ -96,16 +96,16 @@ class _Watcher:
         try:
             failure.say_last_words(f"it was {reason}")
             failure.flush_open_files()
-            # Only now is the main thread held, since it might hold a lock that the lines above need.
+            # Block the main thread only now, since it might hold a lock that the lines above need.
             _call_on_main_thread(_wait_for_ever, None)
             for draft in drafts.unfinished.copy():
                 with suppress(OSError):
                     draft.unlink()
-            if _is_pool_worker():  # SIGTERM is how its parent dismisses it, so it ends silently, by the signal.
+            if _is_pool_worker():  # A pool dismisses its workers with SIGTERM, so end silently, by the signal.
                 _set_handler(number, None)
                 os.kill(self._process, number)
             self._wait_for_records(f"{number.name}-{rank}", rank, size)
-            failure.give_way_to_lower_ranks()
+            failure.wait_for_lower_ranks()
             message = f"tricore: The run was {reason}. It has no checkpoint here, so what is unfinished is not kept.\n"
             os.write(2, message.encode())
         finally:
@@ -114,17 +114,17 @@ class _Watcher:
             os._exit(failure.STOPPED)
 
     def _wait_for_records(self, name: str, rank: int, size: int) -> None:
-        """The abort kills every rank, so the first one waits for all to have closed their records."""
-        if not (board := self._board):
+        """Have rank 0 wait until all ranks have closed their records, since its abort kills them."""
+        if not (folder := self._stop_folder):
             return
         with suppress(OSError):
-            board.mkdir(exist_ok=True)
-            (board / name).touch()
+            folder.mkdir(exist_ok=True)
+            (folder / name).touch()
         end = time.monotonic() + _LONGEST_CLOSING
-        while time.monotonic() < end and (rank or len(_listed(board)) < size):
+        while time.monotonic() < end and (rank or len(_listed(folder)) < size):
             time.sleep(0.05)
         if rank == 0:
-            shutil.rmtree(board, ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 _watcher = cache(_Watcher)

@@ -1,6 +1,6 @@
-"""Keep Python threads apart. On one rank they take turns; on several, two at once end the job.
+"""Keep two Python threads from using one communicator at once.
 
-Turns would not do on several ranks, since each rank would give them in another order.
+On one rank, threads can take turns. On several, each rank could order the turns differently, so the job is ended.
 """
 
 import threading
@@ -31,7 +31,7 @@ class OneThread:
 
 
 def _end_job() -> None:
-    """An exception would end only this thread, and the other might go on with the wrong partners on other ranks."""
+    """End the job. An exception would stop only this thread, and the other might pair with the wrong calls."""
     with _reporting:
         failure.end_job(
             f"tricore: two Python threads of rank {world.rank()} use tricore at once, on the same ranks"

@@ -18,7 +18,7 @@ def running_mpi() -> Any:
 
 
 def rank() -> int:
-    """By MPI or by the launcher. They differ only where the launcher belongs to another MPI."""
+    """This process's rank, from MPI or the launcher. They differ only if the launcher belongs to another MPI."""
     return max(int(mpi.COMM_WORLD.rank) if (mpi := running_mpi()) else 0, launcher.rank() or 0)
 
 
@@ -37,8 +37,8 @@ def abort(status: int) -> NoReturn:
     # Starting MPI to abort it would wait for ranks that may never start it. Other launchers stop the job when a
     # process fails; MPICH's leaves the rest waiting in MPI_Init, unless told so in its own protocol, PMI.
     with suppress(KeyError, ValueError, OSError):
-        line = int(os.environ["PMI_FD"])
-        if stat.S_ISSOCK(os.fstat(line).st_mode):
-            os.write(line, f"cmd=abort exitcode={status}\n".encode())
-            os.read(line, 1)  # No answer comes. Leaving first would race with the launcher's own verdict.
+        descriptor = int(os.environ["PMI_FD"])
+        if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+            os.write(descriptor, f"cmd=abort exitcode={status}\n".encode())
+            os.read(descriptor, 1)  # No answer comes. Exiting first would race with the launcher's own exit status.
     os._exit(status)

@@ -218,9 +218,10 @@ class Grid:
             self.runtime.check_memory(self.runtime.device.layout, fields)
 
     def points(self, coordinates: ArrayLike, mirror: int | None = None) -> Points:
-        """Off-grid points, one in each row of `coordinates`. Every rank passes all of them.
+        """Return off-grid points, one for each row of `coordinates`. Every rank passes all of them.
 
-        `mirror` is an axis about whose first point the fields are odd, as pressure is about a free surface.
+        `mirror` is an axis about whose first point the fields are odd, as pressure is about a free surface. A point
+        outside the grid raises `TricoreError`.
         """
         return Points(self, coordinates, mirror)
 
@@ -237,14 +238,14 @@ class Grid:
     def load(self, path: str | os.PathLike[str], fields: Mapping[str, Field | Points]) -> dict[str, Any]:
         """Fill fields and points from a checkpoint of this grid, saved on any ranks and device. Returns its attrs.
 
-        A file that is damaged or does not fit is refused before anything changes.
+        A file that is damaged or does not fit raises `TricoreError` before anything changes.
         """
         from tricore.checkpoint import save_and_load
 
         return save_and_load.load(self.runtime, Path(path), fields)
 
     def coarsen(self, axes: Sequence[int] | None = None) -> "Grid":
-        """A grid over the same extent with half as many intervals, rounded up, along `axes`, by default all.
+        """Return a grid over the same extent with half as many intervals, rounded up, along `axes` or all.
 
         Its blocks lie under this grid's, so some may be empty. It has this grid's settings, and shares its batches.
         `tc.restrict` and `tc.prolong` move values between the two.

@@ -22,7 +22,8 @@ def restrict(coarse: Field, fine: Field, *, add: bool = False) -> None:
     """Set each point of `coarse` to the mean of `fine` over that point's cell; or, with `add`, add that mean.
 
     `coarse` belongs to a grid that `fine.grid.coarsen()` made. Constants and integrals are kept. Where the coarse
-    points lie on every other fine one, this is full weighting: 1/4, 1/2, 1/4 along each axis.
+    points lie on every other fine one, this is full weighting: 1/4, 1/2, 1/4 along each axis. Fields that are not one
+    level apart, differ in components or are profiles raise `TricoreError`.
     """
     _resample("restrict", fine, coarse, bool(add))
 
@@ -30,7 +31,12 @@ def restrict(coarse: Field, fine: Field, *, add: bool = False) -> None:
 def prolong(fine: Field, coarse: Field, *, add: bool = False) -> None:
     """Set `fine` to `coarse`, interpolated linearly along each axis; or, with `add`, add that.
 
-    `coarse` belongs to a grid that `fine.grid.coarsen()` made.
+    The fields must be as for `restrict`.
+
+    Examples
+    --------
+    >>> correction = u.grid.coarsen().field("correction")
+    >>> prolong(u, correction, add=True)
     """
     _resample("prolong", fine, coarse, bool(add))
 

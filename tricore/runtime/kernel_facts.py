@@ -25,8 +25,8 @@ def note_round(device: Device, calls: Sequence[Call], tiling: Tiling | None) -> 
         if isinstance(action, KernelAction):
             if action not in _described:
                 _described[action] = _describe(device, action)
-            tile = (tiling or device.tiling(action))[1:]
-            note_kernel(*_described[action], tile, _time_tiling(device, action, count, tiling))
+            tile = tiling or device.tiling(action)
+            note_kernel(*_described[action], (tile.width, tile.depth), _time_tiling(device, action, count, tiling))
 
 
 def _describe(device: Device, action: KernelAction) -> tuple[KernelFacts, dict[str, Any]]:
