@@ -44,6 +44,7 @@ def test_the_command_measures_everything_once_and_then_uses_the_cache(tmp_path):
     (tmp_path / "quick.py").write_text(f"{small}from tricore.commands.main import main\nmain()")
     first = jobs.python(tmp_path / "quick.py", "probe", "--json", ranks=2, TRICORE_CACHE=tmp_path)
     found = json.loads(first.stdout)
+    assert found.pop("warnings") == []
     assert {row["stride"] for row in found["bandwidth"]} == set(cpu.STRIDES)
     assert min(row[key] for row in found["flops"] for key in ("peak_gflops", "blas_gflops")) > 0
     assert [row["bytes"] for row in found["network"]["within_node"]] == [8, 64]
