@@ -63,7 +63,7 @@ def test_a_set_tile_and_round_are_used_and_not_tuned(monkeypatch):
         for _ in range(10):
             smooth(new, u, 3.0)
             new, u = u, new
-    assert {key[:2] for key in grid._runner.programs} == {(5, (5, 48, 12))}
+    assert {(key[0], key[1][:3]) for key in grid._runner.programs} == {(5, (5, 48, 12))}
 
 
 def use(path, text, patch):
