@@ -25,7 +25,7 @@ class AccessWindow:
         """`host` is the process whose agent knows the sites."""
         self._host = host
         self._tracee, self._number, self._reuse = tracee, number, ReuseDistances((_MOST_LOGS + 1) * LOG_BYTES // 8)
-        self._tallies: dict[tuple[int, Owner], Cost] = defaultdict(Cost)
+        self._costs: dict[tuple[int, Owner], Cost] = defaultdict(Cost)
         self._bins: dict[tuple[int, Owner], list[NDArray[np.int8]]] = defaultdict(list)
         #: A number for each owner, and the number of each block's owner.
         self._owners: dict[Owner, int] = {}
@@ -48,8 +48,8 @@ class AccessWindow:
             self._take(bursts.rest_of_log(self._tracee))
         for key, parts in self._bins.items():
             bins = np.concatenate(parts)  # The first half only warms up the history of lines.
-            self._tallies[key].reuse += np.bincount(bins[len(bins) // 2 :], minlength=BINS)
-        return self._tallies
+            self._costs[key].reuse += np.bincount(bins[len(bins) // 2 :], minlength=BINS)
+        return self._costs
 
     def _has_enough(self) -> bool:
         count = len(self._new_shares)
@@ -82,7 +82,7 @@ class AccessWindow:
         self._new_shares.append(np.mean(distances == COLD) if is_mostly_work and len(distances) else 1.0)
         for key in distinct(keys[is_work]).tolist():
             site, owner, is_chosen = key // len(owners), owners[key % len(owners)], of_accesses == key
-            cost = self._tallies[site, owner]
+            cost = self._costs[site, owner]
             if owner.part != KERNEL:
                 cost.sampled += bursts.mix(self._tracee.logging, np.bincount(blocks[(keys == key) & is_new]))
             cost.lines[self._number].append(distinct(addresses[is_chosen] // LINE_BYTES))
