@@ -31,7 +31,7 @@ ASKED, ANSWER, POINTER, COUNT, SITES = range(5)
 _TIMEOUT = 0.25
 #: These modules only call the user's program, so their frames do not show that tricore is at work.
 _CALLERS = (
-    *("tricore.commands.run", "tricore.cli.decorators", "tricore.commands.main"),
+    *("tricore.commands.run", "tricore.commands.run_job", "tricore.cli.decorators", "tricore.commands.main"),
     "tricore_instrumentation.record.annotations",
 )
 
@@ -76,20 +76,20 @@ class _Agent:
         machine_code.counted = self._counted
         atexit.register(self._report)
 
-        self._words[POINTER] = sites.here.thread.address + vars(sites.Thread)["site"].offset
-        wrap_function_wrapper(sites.Site, "adopt", self._adopt)
+        self._words[POINTER] = sites.per_thread.thread.address + vars(sites.Thread)["site"].offset
+        wrap_function_wrapper(sites.Site, "add_child", self._add_child)
         self._publish()
 
     def _answer(self, _: int, frame: FrameType | None) -> None:
         self._words[ANSWER] = self._answers[self._words[ASKED]] = _is_ours(frame)
 
-    def _adopt(self, adopt: Any, _: object, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        site = adopt(*arguments, **named)
+    def _add_child(self, add_child: Any, _: object, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        site = add_child(*arguments, **named)
         self._publish()
         return site
 
     def _publish(self) -> None:
-        for site in sites.everywhere[self._words[COUNT] : 2 * sites.MOST_SITES]:
+        for site in sites.all_sites[self._words[COUNT] : 2 * sites.MOST_SITES]:
             path = list(site.ancestry())
             is_in = all(s.kind != "setup" for s in path) and self._scope in (None, *(s.name for s in path))
             self._words[SITES + site.number], self._words[COUNT] = id(site) * is_in, site.number + 1

@@ -9,8 +9,8 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.profile.attribution import CostTable
 from tricore_instrumentation.profile.costs import Path
 from tricore_instrumentation.profile.sections.communication import Sites
-from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Record
+from tricore_instrumentation.reader.shares import own_seconds, sums
 
 _SHOWN = ("region", "function", "compute")
 
@@ -40,9 +40,9 @@ def _sites_in(record: Record, scope: str | None) -> Sites:
 def of_record(record: Record, name: str | None) -> list[Region]:
     """The regions of a record, starting with the whole scope. Seconds are means over the ranks."""
     scope = _sites_in(record, name)
-    seconds = np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)
+    seconds = np.mean([own_seconds(record, rank) for rank in record.facts], axis=0)
     is_kernel = np.array([site.kind == "compute" for site in record.sites])
-    moved = shares.sums(record.totals["site"], record.totals["bytes"], len(record.sites)) * is_kernel
+    moved = sums(record.totals["site"], record.totals["bytes"], len(record.sites)) * is_kernel
     inside, kinds = defaultdict(list), {(): "region"} | {site.path: site.kind for site in record.sites}
     for number in np.flatnonzero(scope):
         for length in range(len(path := record.sites[number].path) + 1):
