@@ -32,7 +32,7 @@ def restore(content, store):
 
 
 def test_a_backup_from_any_engine_restores_whole_into_the_next(new_store, run, monkeypatch):
-    monkeypatch.setattr(backups, "_GROUP", 2)
+    monkeypatch.setattr(backups, "_GROUP_ENTRIES", 2)
     first = store = new_store("sqlite")
     for source in (run, samples.PROFILE, samples.PROBE, {"a": 1}, b"\xff\0 raw"):
         store.add(source, Labels(tags=samples.TRICKY, notes="a\r\nb", experiment="e", metrics={"third": 1 / 3}))

@@ -133,7 +133,7 @@ def test_a_baseline_holds_only_what_measures_the_same(history):
 def test_joules_of_different_models_are_not_compared(history):
     for version, model in enumerate(["8+40", "8+40", "10+90"]):
         package = sources.read({"energy": {"modelled_joules": 50 + version}}).package(Labels(version=str(version)))
-        entry = run_analysis.qualified(package.entry, {"energy": {"source": "model", "model": model}})
+        entry = run_analysis.with_caveats(package.entry, {"energy": {"source": "model", "model": model}})
         history.store.put([package._replace(entry=entry)])
         done = history.check(entry.id, "--metric", "energy.modelled_joules")
         assert done.returncode == [2, 0, 2][version]

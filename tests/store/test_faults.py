@@ -43,7 +43,10 @@ with open_store(place) as store:
 
 @pytest.mark.parametrize("engine", ["sqlite", "mongodb", "portal"])
 def test_eight_writers_that_begin_on_a_new_store_together_lose_nothing(engine, new_place):
-    place, script = new_place(engine), WRITER if engine == "mongodb" else WRITER.replace("import mongo", "import sqlite")
+    place, script = (
+        new_place(engine),
+        WRITER if engine == "mongodb" else WRITER.replace("import mongo", "import sqlite"),
+    )
     with ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         writers = [

@@ -148,7 +148,7 @@ def test_size_is_limited_unpacked_too(run, monkeypatch):
     understated = zipped(files).replace(struct.pack("<I", 2_000_004), struct.pack("<I", 100))
     with pytest.raises(TricoreError, match="not a whole zip"):
         sources.of_bytes(understated, "upload", 1_000_000)
-    monkeypatch.setattr(archives, "MOST_FILES", 10)
+    monkeypatch.setattr(archives, "MAX_FILES", 10)
     for pack, count in ((tarred, 11), (zipped, 11), (zipped, 30)):
         with pytest.raises(TooLarge, match="more than 10 files"):
             sources.read(pack(dict.fromkeys(map(str, range(count)), b"")))
@@ -176,7 +176,7 @@ def test_a_record_whose_checksums_are_right_but_which_lies_is_refused(run):
 
 
 def test_an_archive_is_read_with_limited_memory(run, monkeypatch):
-    monkeypatch.setattr(run_analysis, "_MEMORY", 1)
+    monkeypatch.setattr(run_analysis, "_BASE_MEMORY", 1)
     with pytest.raises(TricoreError, match="needs more memory than a record of its size"):
         described(zipped(samples.files_of(run)))
 

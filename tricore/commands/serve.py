@@ -1,4 +1,4 @@
-"""`tricore serve`."""
+"""The command `tricore serve`, which serves a store to browsers and to other commands."""
 
 import os
 import signal
@@ -19,13 +19,13 @@ from tricore_instrumentation import extras
 
 
 def _make_output_private() -> None:
-    """The token is about to be printed. Standard output may be a log, as under nohup or a batch system."""
+    """Hide standard output from other users before the token is printed, in case it is a log file, as under nohup."""
     try:
         mode = os.fstat(sys.stdout.fileno()).st_mode
         if stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH):
             os.fchmod(sys.stdout.fileno(), mode & stat.S_IRWXU)
             inform("the file that takes this output gets the token, so now only you can read it")
-    except UnsupportedOperation:  # It is no file at all.
+    except UnsupportedOperation:  # Standard output has no file descriptor.
         return
     except OSError:
         raise TricoreError("Others can read the file that would get the token. Use --tokens FILE.") from None
@@ -51,11 +51,11 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Serve a store: a portal for browsers, and a REST API. The address that it prints carries a new token."""
-    from tricore_instrumentation.store import home
-    from tricore_instrumentation.store.server import tokens as access
+    from tricore_instrumentation.store import user_files
+    from tricore_instrumentation.store.server.tokens import is_loopback, make_tokens, new_token, read_tokens
 
     extras.require("serve", "`tricore serve`")
-    from tricore_instrumentation.store.server import listener as listening
+    from tricore_instrumentation.store.server import listener
     from tricore_instrumentation.store.server.app import make_app
 
     if key and not certificate:
@@ -63,22 +63,22 @@ def serve(
     if tokens and no_token:
         raise TricoreError("Give --tokens or --no-token, and not both.")
     with ExitStack() as stack:
-        listener = stack.enter_context(listening.listen(host, port, tokens is not None))
+        socket = stack.enter_context(listener.listen(host, port, tokens is not None))
         store = stack.enter_context(opened(place, create=True))
-        url = listening.address(listener, certificate is not None)
+        url = listener.address(socket, certificate is not None)
         token, rights = None, None
         if tokens:
             if not tokens.exists():
-                access.make_tokens(tokens)
+                make_tokens(tokens)
                 inform(f"wrote a token for reading, and one for writing, to {tokens}")
-            rights = access.read_tokens(tokens)
+            rights = read_tokens(tokens)
         elif not no_token:
             _make_output_private()
-            token = access.new_token()
+            token = new_token()
             rights = {token: "write"}
-            stack.enter_context(home.leaving_token(url, token))
-        server = listening.server(make_app(store, rights, max_upload * 1_000_000), certificate, key)
-        if not (certificate or access.is_loopback(host)):
+            stack.enter_context(user_files.saving_token(url, token))
+        server = listener.server(make_app(store, rights, max_upload * 1_000_000), certificate, key)
+        if not (certificate or is_loopback(host)):
             warn("without --certificate, or a proxy that adds HTTPS, tokens cross the network as plain text.")
         login_url = f"{url}/#token={token}" if token else url
         if as_json:
@@ -89,7 +89,7 @@ def serve(
                 print(f"Whoever has that address may change the store. Your own commands need only --store {url}")
             print(f"The API is described at {url}/docs. Ctrl-C ends it.")
         sys.stdout.flush()
-        # The server stops at SIGTERM, and then raises it again. As an exception, it lets the token's file be removed.
+        # uvicorn raises SIGTERM again after stopping. Turn it into an exception, so that the token's file is removed.
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         with suppress(KeyboardInterrupt):
-            server.run([listener])
+            server.run([socket])

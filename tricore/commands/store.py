@@ -1,4 +1,4 @@
-"""`tricore store`."""
+"""The `tricore store` commands that add, list, change, fetch and back up entries."""
 
 import platform
 import sys
@@ -21,8 +21,8 @@ from tricore_instrumentation.formatting import plain, size
 if TYPE_CHECKING:
     from tricore_instrumentation.store import Entry, Labels, Query
 
-Id = Annotated[str, Argument(metavar="ID", help="Its first four digits may do.", show_default=False)]
-#: The bundled apps, at sizes that show their character within a second or so.
+Id = Annotated[str, Argument(metavar="ID", help="An id, or its first four digits or more.", show_default=False)]
+#: The bundled apps, at sizes that give a typical profile and run for about a second.
 BENCHMARKS = {
     "wave-acoustic": ("wave", "--vp", "2000", "--shape", "96,96,96", "--spacing", "10", "--steps", "40"),
     "wave-tti": (
@@ -45,14 +45,14 @@ def _line(verb: str, entry: "Entry") -> str:
     return f"{verb} {entry.id}: {entry.kind}, {plain(entry.name)}"
 
 
-def _say(as_json: bool, document: Mapping[str, object], words: str) -> None:
+def _print_result(as_json: bool, document: Mapping[str, object], words: str) -> None:
     if as_json:
         print_json(document)
     else:
         print(words)
 
 
-def _added(entry: "Entry", is_new: bool, as_json: bool) -> dict[str, object]:
+def _report_added(entry: "Entry", is_new: bool, as_json: bool) -> dict[str, object]:
     if not as_json:
         print(_line("added" if is_new else "already had", entry), flush=True)
     if entry.incomplete:
@@ -71,7 +71,7 @@ def add(
     place: Place = None,
     as_json: AsJson = False,
 ) -> None:
-    """Keep runs, profiles, probes and other tools' results. What is there under this app and version is kept once."""
+    """Add runs, profiles, probes and other tools' results. The same content, app and version is kept only once."""
     from tricore_instrumentation.store.ingest import sources
 
     if missing := [path for path in paths if str(path) != "-" and not path.exists()]:
@@ -80,8 +80,8 @@ def add(
     with opened(place, create=True) as store:
         for path in paths:
             is_piped = str(path) == "-"
-            source = sources.of_bytes(sys.stdin.buffer.read(sources.MOST_BYTES + 1), "input") if is_piped else path
-            added.append(_added(*store.add(source, labels), as_json))
+            source = sources.of_bytes(sys.stdin.buffer.read(sources.MAX_BYTES + 1), "input") if is_piped else path
+            added.append(_report_added(*store.add(source, labels), as_json))
     if as_json:
         print_json({"entries": added})
 
@@ -90,9 +90,9 @@ def add(
 @matching
 def list_(
     query: "Query",
-    metric: Annotated[list[str] | None, Option(metavar="NAME", help="Show this one. Repeatable.")] = None,
+    metric: Annotated[list[str] | None, Option(metavar="NAME", help="Add a column for it. Repeatable.")] = None,
     limit: Annotated[int | None, Option(min=0, help="By default 50, or all with --output. 0 is all.")] = None,
-    offset: Annotated[int, Option(min=0, help="Skip so many.")] = 0,
+    offset: Annotated[int, Option(min=0, help="Skip this many entries.")] = 0,
     output: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the list, with its metrics.")] = None,
     place: Place = None,
     as_json: AsJson = False,
@@ -127,16 +127,7 @@ def show(id: Id, place: Place = None, as_json: AsJson = False) -> None:
     with opened(place) as store:
         entry = store.entry(id)
         document = store.document(entry.id) if as_json else None
-    _say(as_json, entry.as_json() | {"document": document}, listing.details(entry))
-
-
-def _unpack(content: bytes, entry: "Entry", target: Path) -> None:
-    from tricore_instrumentation.drafts import draft_folder, publish
-    from tricore_instrumentation.store.ingest import archives, sources
-
-    with draft_folder(target) as folder:
-        archives.write(archives.from_archive(content, entry.id, sources.MOST_BYTES), folder / "run")
-        publish(folder / "run", target)
+    _print_result(as_json, entry.as_json() | {"document": document}, listing.details(entry))
 
 
 @tool
@@ -150,7 +141,8 @@ def get(
     as_json: AsJson = False,
 ) -> None:
     """Fetch what was added: a run's folder, or the file."""
-    from tricore.io import replacing
+    from tricore_instrumentation.drafts import draft_folder, publish, replacing
+    from tricore_instrumentation.store.ingest import archives, sources
 
     with opened(place) as store:
         entry = store.entry(id)
@@ -161,11 +153,13 @@ def get(
         is_report = target.suffix.lower() == ".html" and not entry.file.endswith(".html")
         content = store.report(entry.id).encode(errors="replace") if is_report else store.content(entry.id)
     if is_run and not is_report and target.suffix.lower() != ".zip":
-        _unpack(content, entry, target)
+        with draft_folder(target) as folder:
+            archives.write(archives.from_archive(content, entry.id, sources.MAX_BYTES), folder / "run")
+            publish(folder / "run", target)
     else:
         with replacing(target) as draft:
             draft.write_bytes(content)
-    _say(as_json, {"id": entry.id, "output": str(target)}, f"wrote {target}")
+    _print_result(as_json, {"id": entry.id, "output": str(target)}, f"wrote {target}")
 
 
 @tool
@@ -174,14 +168,16 @@ def tag(
     labels: "Labels",
     id: Id,
     tags: Annotated[list[str] | None, Argument(metavar="[TAG…]", help="Tags to add.", show_default=False)] = None,
-    remove: Annotated[list[str] | None, Option(metavar="TAG", help="Take this one off. Repeatable.")] = None,
+    remove: Annotated[list[str] | None, Option(metavar="TAG", help="Take this tag off. Repeatable.")] = None,
     place: Place = None,
     as_json: AsJson = False,
 ) -> None:
     """Change an entry's tags, notes and other labels, or give it more metrics."""
     with opened(place) as store:
         entry = store.update(id, replace(labels, tags=[*labels.tags, *(tags or ())]), remove or ())
-    _say(as_json, entry.as_json(), f"{_line('labelled', entry)}\ntags: {plain(', '.join(entry.tags) or 'none')}")
+    _print_result(
+        as_json, entry.as_json(), f"{_line('labelled', entry)}\ntags: {plain(', '.join(entry.tags) or 'none')}"
+    )
 
 
 @tool
@@ -196,7 +192,7 @@ def remove(
         for id in entries:
             with suppress(NotFound):  # Someone else has just removed it.
                 store.remove(id)
-    _say(as_json, {"removed": list(entries)}, "\n".join(_line("removed", own) for own in entries.values()))
+    _print_result(as_json, {"removed": list(entries)}, "\n".join(_line("removed", entry) for entry in entries.values()))
 
 
 @tool
@@ -214,11 +210,11 @@ def backup(
         check_output(output, "The backup", [".zip"], [store.place])
         check_replaceable(output, store)
         with replacing(output) as draft:
-            draft.touch(0o600)  # It holds all that the store does. A backup that it replaces passes on its own mode.
+            draft.touch(0o600)  # A new backup is private, like the store. A replaced one keeps its permissions.
             with draft.open("wb") as file:
                 count = back_up(store, file)
     found = {"output": str(output), "entries": count, "bytes": (length := output.stat().st_size)}
-    _say(as_json, found, f"wrote {output} ({_entries(count)}, {size(length)})")
+    _print_result(as_json, found, f"wrote {output} ({_entries(count)}, {size(length)})")
 
 
 @tool
@@ -235,11 +231,11 @@ def restore(
     except OSError as error:
         raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
     with file:
-        whole = Backup(file, str(path))
+        checked = Backup(file, str(path))
         with opened(place, create=True) as store:
-            count, new = len(whole.ids), whole.restore(store)
+            count, new = len(checked.ids), checked.restore(store)
     known = f"; {count - new:,} of the backup's {count:,} were there already" * (new < count)
-    _say(as_json, {"entries": count, "new": new}, f"restored {_entries(new)}{known}")
+    _print_result(as_json, {"entries": count, "new": new}, f"restored {_entries(new)}{known}")
 
 
 @tool
@@ -263,11 +259,11 @@ def fill(
         known = {entry.name: entry for entry in store.find(ours).entries}
         for name in dict.fromkeys(names or BENCHMARKS):
             if name in known:
-                added.append(_added(known[name], False, as_json))
+                added.append(_report_added(known[name], False, as_json))
                 continue
             inform(f"profiling {name}")
             labels = Labels(name=name, version=ours.version, host=ours.host, tags=ours.tags)
-            added.append(_added(*store.add(make_profile(BENCHMARKS[name]), labels), as_json))
+            added.append(_report_added(*store.add(make_profile(BENCHMARKS[name]), labels), as_json))
     if as_json:
         print_json({"entries": added})
 

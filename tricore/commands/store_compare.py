@@ -1,7 +1,6 @@
 """The `tricore store` commands that compare entries."""
 
 import sys
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,7 +11,7 @@ from tricore.cli.decorators import AsJson, tool
 from tricore.commands.store_options import Place, matching, opened
 
 if TYPE_CHECKING:
-    from tricore_instrumentation.store import Query, Store
+    from tricore_instrumentation.store import Query
     from tricore_instrumentation.store.compare.tables import Comparison
 
 Entries = Annotated[
@@ -31,11 +30,6 @@ def _show(found: "Comparison", as_json: bool) -> None:
         print(text(found), flush=True)
 
 
-def _say(place: str | None, as_json: bool, question: Callable[["Store"], "Comparison"]) -> None:
-    with opened(place) as store:
-        _show(question(store), as_json)
-
-
 @tool
 @matching
 def cluster(
@@ -52,58 +46,65 @@ def cluster(
     as_json: AsJson = False,
 ) -> None:
     """Draw a dendrogram of which entries are alike, and find the benchmark most like yours."""
-    from tricore_instrumentation.store.compare import from_store as ask
+    from tricore_instrumentation.store.compare import from_store
 
-    _say(place, as_json, lambda own: ask.cluster(own, ask.chosen(own, query, entries), over or (), cut, like, most))
+    with opened(place) as store:
+        query = from_store.restricted(store, query, entries)
+        _show(from_store.cluster(store, query, over or (), cut, like, most), as_json)
 
 
 @tool
 def proxy(
     proxy: Annotated[str, Argument(metavar="PROXY", help="A profile's id or name.")],
-    application: Annotated[str, Argument(metavar="APPLICATION", help="Likewise.")],
+    application: Annotated[str, Argument(metavar="APPLICATION", help="A profile's id or name.")],
     place: Place = None,
     as_json: AsJson = False,
 ) -> None:
     """Say along which dimensions a proxy differs from its full application."""
-    from tricore_instrumentation.store.compare import from_store as ask
+    from tricore_instrumentation.store.compare import from_store
 
-    _say(place, as_json, lambda own: ask.resemblance(own, proxy, application))
+    with opened(place) as store:
+        _show(from_store.resemblance(store, proxy, application), as_json)
 
 
 @tool
 @matching
 def mix(query: "Query", entries: Entries = None, place: Place = None, as_json: AsJson = False) -> None:
     """Set instruction mixes side by side."""
-    from tricore_instrumentation.store.compare import from_store as ask
+    from tricore_instrumentation.store.compare import from_store
 
-    _say(place, as_json, lambda own: ask.mix(own, ask.chosen(own, query, entries)))
+    with opened(place) as store:
+        _show(from_store.mix(store, from_store.restricted(store, query, entries)), as_json)
 
 
 @tool
 @matching
 def traffic(query: "Query", entries: Entries = None, place: Place = None, as_json: AsJson = False) -> None:
     """Compare what ranks send, and the sizes of their messages. --json adds the matrices."""
-    from tricore_instrumentation.store.compare import from_store as ask
+    from tricore_instrumentation.store.compare import from_store
 
-    _say(place, as_json, lambda own: ask.communication(own, ask.chosen(own, query, entries)))
+    with opened(place) as store:
+        _show(from_store.communication(store, from_store.restricted(store, query, entries)), as_json)
 
 
 @tool
 @matching
 def trend(query: "Query", metric: Metric, by: By = "app", place: Place = None, as_json: AsJson = False) -> None:
     """Follow a metric from version to version."""
-    from tricore_instrumentation.store.compare import from_store as ask
+    from tricore_instrumentation.store.compare import from_store
 
-    _say(place, as_json, lambda own: ask.trend(own, query, metric, by))
+    with opened(place) as store:
+        _show(from_store.trend(store, query, metric, by), as_json)
 
 
 @tool
 @matching
 def spread(query: "Query", metric: Metric, by: By = "app", place: Place = None, as_json: AsJson = False) -> None:
     """Give a metric's quartiles in each group of entries, as for a box plot."""
-    from tricore_instrumentation.store.compare import from_store as ask
+    from tricore_instrumentation.store.compare import from_store
 
-    _say(place, as_json, lambda own: ask.spread(own, query, metric, by))
+    with opened(place) as store:
+        _show(from_store.spread(store, query, metric, by), as_json)
 
 
 @tool
@@ -121,12 +122,11 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Exit with 1 if an entry is worse than its baseline, by more than a limit and by more than the noise."""
-    from tricore_instrumentation.store.compare import from_store as ask
-    from tricore_instrumentation.store.compare import gate
+    from tricore_instrumentation.store.compare import from_store, gate
 
     limit = gate.parse_limit(fail_above)
     with opened(place) as store:
-        found = ask.check(store, entry, baseline, metric, limit, better)
+        found = from_store.check(store, entry, baseline, metric, limit, better)
     if found.verdict == "inconclusive":
         warn("these entries are too noisy to confirm or rule out a regression.")
     _show(found, as_json)

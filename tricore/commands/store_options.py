@@ -19,7 +19,7 @@ Place = Annotated[
         "--store", metavar="FILE|URL", help="A SQLite file, MongoDB or a portal. By default TRICORE_STORE, or your own."
     ),
 ]
-_choice = partial(Option, rich_help_panel="Which entries", show_default=False)
+_filter = partial(Option, rich_help_panel="Which entries", show_default=False)
 _label = partial(Option, rich_help_panel="Labels")
 
 
@@ -33,16 +33,16 @@ def opened(place: str | None, create: bool = False) -> "Store":
 
 
 def _query(
-    search: Annotated[str, _choice(metavar="WORDS", help="All are in its id, labels or tags.")] = "",
-    name: Annotated[str, _choice()] = "",
-    kind: Annotated[str, _choice(metavar="run|profile|probe|result")] = "",
-    app: Annotated[str, _choice()] = "",
-    app_version: Annotated[str, _choice()] = "",
-    experiment: Annotated[str, _choice()] = "",
-    host: Annotated[str, _choice()] = "",
-    tag: Annotated[list[str] | None, _choice(help="It has this one. Repeatable.")] = None,
-    since: Annotated[str, _choice(metavar="DATE")] = "",
-    until: Annotated[str, _choice(metavar="DATE", help="That day is included.")] = "",
+    search: Annotated[str, _filter(metavar="WORDS", help="Words that must all be in the id, labels or tags.")] = "",
+    name: Annotated[str, _filter()] = "",
+    kind: Annotated[str, _filter(metavar="run|profile|probe|result")] = "",
+    app: Annotated[str, _filter()] = "",
+    app_version: Annotated[str, _filter()] = "",
+    experiment: Annotated[str, _filter()] = "",
+    host: Annotated[str, _filter()] = "",
+    tag: Annotated[list[str] | None, _filter(help="A tag that the entry must have. Repeatable.")] = None,
+    since: Annotated[str, _filter(metavar="DATE")] = "",
+    until: Annotated[str, _filter(metavar="DATE", help="That day is included.")] = "",
 ) -> "Query":
     from tricore_instrumentation.store import Query
 
@@ -51,13 +51,13 @@ def _query(
 
 
 def _labels(
-    name: Annotated[str | None, _label(help="At first the command, or the file's name.")] = None,
+    name: Annotated[str | None, _label(help="For a new entry, by default the command or the file's name.")] = None,
     app: Annotated[str | None, _label()] = None,
     app_version: Annotated[str | None, _label(help="Such as a release or a commit.")] = None,
     experiment: Annotated[str | None, _label()] = None,
     host: Annotated[str | None, _label(help="The machine that it ran on.")] = None,
     notes: Annotated[str | None, _label()] = None,
-    date: Annotated[str | None, _label(help="At first when it ran, if that is known.")] = None,
+    date: Annotated[str | None, _label(help="For a new entry, by default when it ran.")] = None,
     tag: Annotated[list[str] | None, _label(help="Repeatable.")] = None,
     metric: Annotated[list[str] | None, _label(metavar="NAME=VALUE", help="Repeatable.")] = None,
 ) -> "Labels":
@@ -67,8 +67,8 @@ def _labels(
     return Labels(date=date, tags=tag or (), metrics=parse_metrics(metric or ()), **texts)
 
 
-def _gathering(name: str, gather: Callable[..., object], function: Callable[..., None]) -> Callable[..., None]:
-    """In place of its parameter `name`, the function gets the options of `gather`, which makes one value of them."""
+def _with_options(name: str, gather: Callable[..., object], function: Callable[..., None]) -> Callable[..., None]:
+    """Replace the parameter `name` of a command with the options of `gather`, which builds its value from them."""
     shared = inspect.signature(gather).parameters
 
     @wraps(function)
@@ -76,15 +76,12 @@ def _gathering(name: str, gather: Callable[..., object], function: Callable[...,
         gathered = gather(**{key: options.pop(key) for key in shared})
         function(**options, **{name: gathered})
 
-    parameters = [
-        *(own for own in inspect.signature(function).parameters.values() if own.name != name),
-        *shared.values(),
-    ]
-    command.__annotations__ = {own.name: own.annotation for own in parameters}
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != name] + [*shared.values()]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return command
 
 
-#: Decorators, for a function with a parameter `query`, and for one with `labels`.
-matching = partial(_gathering, "query", _query)
-labelling = partial(_gathering, "labels", _labels)
+#: Decorators that give a command the filter options as its parameter `query`, or the label options as `labels`.
+matching = partial(_with_options, "query", _query)
+labelling = partial(_with_options, "labels", _labels)

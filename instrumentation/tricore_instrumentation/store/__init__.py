@@ -1,4 +1,8 @@
-"""Keep runs, profiles, probes and other tools' results: in a SQLite file, in MongoDB, or on a portal."""
+"""Keep runs, profiles, probes and other tools' results: in a SQLite file, in MongoDB, or on a server.
+
+`open_store` returns a `Store`. The subpackages are internal: `ingest` reads what users add, `database` keeps it,
+`export` writes it out, `compare` compares entries, `server` offers all this over HTTP, and `portal` is the web app.
+"""
 
 from tricore_instrumentation.store.connect import open_store
 from tricore_instrumentation.store.entries import Entry, Labels

@@ -1,4 +1,4 @@
-"""What a store knows of each thing that it holds, and the labels that people give it."""
+"""An entry, which describes one thing that a store holds, and the labels that users give it."""
 
 import re
 import sys
@@ -11,47 +11,47 @@ from tricore_instrumentation.errors import TricoreError
 
 KINDS = ("run", "profile", "probe", "result")
 #: The labels that are text, and how many characters each may have.
-LONGEST = {"name": 300, "app": 200, "version": 200, "experiment": 200, "host": 255, "notes": 10_000}
-LONGEST_WORD, MOST_TAGS, MOST_METRICS = 200, 100, 1000
+MAX_LENGTHS = {"name": 300, "app": 200, "version": 200, "experiment": 200, "host": 255, "notes": 10_000}
+MAX_WORD_LENGTH, MAX_TAGS, MAX_METRICS = 200, 100, 1000
 ID_DIGITS = 16
 #: The tag of the entries that others are compared with.
 BENCHMARK = "benchmark"
 _NEW_IN_VERSION_2 = {"digest": "", "incomplete": "", "energy_source": "", "old_analysis": False}
-_UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def check_text(called: str, text: object, longest: int, allowed: str = "") -> None:
+def check_text(subject: str, text: object, max_length: int, allowed: str = "") -> None:
     if not isinstance(text, str):
-        raise TricoreError(f"{called} is {text!r:.40}, but must be text.")
-    if len(text) > longest:
-        raise TricoreError(f"{called} has {len(text):,} characters, but may have {longest:,} at most.")
-    if unfit := set(_UNFIT.findall(text)) - set(allowed):
-        raise TricoreError(f"{called}, {text[:40]!r}, holds {min(unfit)!r}, which is not a character of text.")
+        raise TricoreError(f"{subject} is {text!r:.40}, but must be text.")
+    if len(text) > max_length:
+        raise TricoreError(f"{subject} has {len(text):,} characters, but may have {max_length:,} at most.")
+    if forbidden := set(_NOT_TEXT.findall(text)) - set(allowed):
+        raise TricoreError(f"{subject}, {text[:40]!r}, holds {min(forbidden)!r}, which is not a character of text.")
 
 
-def check_words(called: str, words: Collection[str], most: int) -> None:
-    """Tags, or the names of metrics."""
+def check_words(subject: str, words: Collection[str], max_count: int) -> None:
+    """Check a list of tags, of ids or of metric names. `subject` is the word for one of them in messages."""
     if isinstance(words, str):
-        raise TricoreError(f"The {called}s are {words[:40]!r}, but must be a list.")
-    if len(words) > most:
-        raise TricoreError(f"That makes {len(words):,} {called}s, but an entry may have {most:,} at most.")
+        raise TricoreError(f"The {subject}s are {words[:40]!r}, but must be a list.")
+    if len(words) > max_count:
+        raise TricoreError(f"That makes {len(words):,} {subject}s, but an entry may have {max_count:,} at most.")
     for word in words:
-        check_text(f"A {called}", word, LONGEST_WORD)
+        check_text(f"A {subject}", word, MAX_WORD_LENGTH)
         if not word.strip():
-            raise TricoreError(f"A {called} needs a name, and cannot be empty.")
+            raise TricoreError(f"A {subject} needs a name, and cannot be empty.")
 
 
-def fitted(text: object, longest: int = LONGEST_WORD) -> str:
-    """A label from a file's own words, which are no reason to refuse the file."""
-    return _UNFIT.sub("\N{REPLACEMENT CHARACTER}", "" if text is None else str(text))[:longest]
+def sanitized(text: object, max_length: int = MAX_WORD_LENGTH) -> str:
+    """Make a valid label of text that was found in a file, so that odd text does not get the whole file refused."""
+    return _NOT_TEXT.sub("\N{REPLACEMENT CHARACTER}", "" if text is None else str(text))[:max_length]
 
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= sys.float_info.max
 
 
-def moment(text: str | None = None) -> str:
-    """A date in the one form that is stored, which sorts as text. One with no zone is in UTC. By default, now."""
+def utc_date(text: str | None = None) -> str:
+    """An ISO date, by default now, in the stored form, which sorts as text. A date with no zone is taken as UTC."""
     try:
         given = datetime.now(UTC) if text is None else datetime.fromisoformat(text)
         return given.replace(tzinfo=given.tzinfo or UTC).astimezone(UTC).isoformat(timespec="seconds")
@@ -68,21 +68,22 @@ def checked_id(text: str) -> str:
 
 
 def parse_metrics(assignments: Collection[str]) -> dict[str, float]:
-    found = {}
+    metrics = {}
     for assignment in assignments:
         name, _, value = assignment.rpartition("=")
         try:
-            found[name.strip()] = float(value)
+            metrics[name.strip()] = float(value)
         except ValueError:
             raise TricoreError(f"The metric is {assignment[:60]!r}, but must be like gflops=41.5.") from None
-    return found
+    return metrics
 
 
 @dataclass(frozen=True, kw_only=True)
 class Labels:
-    """What to say of an entry. None leaves a label as it is, and tags and metrics join those that it has.
+    """The labels to give an entry, as in `Labels(app="hpl", version="2.3", tags=["nightly"])`.
 
-    Spaces around a label are dropped. An entry always has a name, so an empty one leaves the name as it is.
+    A label that is None, or an empty name, leaves the entry's as it is. Tags and metrics are added to those that the
+    entry has. Spaces around a label are dropped. An invalid label raises a `TricoreError`.
     """
 
     name: str | None = None
@@ -98,25 +99,25 @@ class Labels:
     def __post_init__(self) -> None:
         for label, text in self.texts().items():
             if label == "date":
-                moment(text)
+                utc_date(text)
             else:
-                check_text(f"The {label}", text, LONGEST[label], "\t\r\n" * (label == "notes"))
-        check_words("tag", self.tags, MOST_TAGS)
-        check_words("metric", self.metrics, MOST_METRICS)
+                check_text(f"The {label}", text, MAX_LENGTHS[label], "\t\r\n" * (label == "notes"))
+        check_words("tag", self.tags, MAX_TAGS)
+        check_words("metric", self.metrics, MAX_METRICS)
         for name, value in self.metrics.items():
             if not is_number(value):
                 raise TricoreError(f"The metric {name!r} is {value!r:.40}, but must be a finite number.")
 
     def texts(self) -> dict[str, Any]:
-        return {label: text for label in (*LONGEST, "date") if (text := getattr(self, label)) is not None}
+        return {label: text for label in (*MAX_LENGTHS, "date") if (text := getattr(self, label)) is not None}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """A run, a profile, a probe or a result, without its document and its content."""
+    """The labels and metrics of a run, a profile, a probe or a result. Its content is fetched from the `Store`."""
 
     id: str
-    """It never changes, whatever becomes of the labels."""
+    """The id never changes, even when the labels do."""
     kind: str
     name: str = ""
     app: str = ""
@@ -125,16 +126,16 @@ class Entry:
     host: str = ""
     notes: str = ""
     date: str
-    """When it was measured, if that is known, and else when it was added."""
+    """When the measurement was made or, if that is unknown, when the entry was added."""
     added: str
     tags: tuple[str, ...] = ()
     bytes: int
     file: str
-    """A safe name for the content."""
+    """A file name under which the content can safely be saved."""
     digest: str = ""
-    """Of the content, and by default the id. Entries that share it differ in app or version."""
+    """A hash of the content, which is by default the id. Entries with the same digest differ in app or version."""
     incomplete: str = ""
-    """Why a run's figures are not those of a whole run, or else empty. Comparisons leave such a run out."""
+    """Why the record does not cover the whole run, or "" if it does. Comparisons leave incomplete runs out."""
     energy_source: str = ""
     """The sensors or the model that a run's joules come from. Joules from different sources cannot be compared."""
     old_analysis: bool = False
@@ -149,32 +150,32 @@ class Entry:
         return vars(self) | {"tags": list(self.tags)}
 
     @staticmethod
-    def from_json(found: Mapping[str, Any]) -> "Entry":
-        found = {**_NEW_IN_VERSION_2, **found}
-        known: dict[str, Any] = {name: found[name] for name in _FIELDS} | {"tags": tuple(found["tags"])}
+    def from_json(stored: Mapping[str, Any]) -> "Entry":
+        stored = {**_NEW_IN_VERSION_2, **stored}
+        known: dict[str, Any] = {name: stored[name] for name in _FIELDS} | {"tags": tuple(stored["tags"])}
         return Entry(**known)
 
     def labelled(self, labels: Labels, untag: Collection[str] = ()) -> "Entry":
-        check_words("tag", untag, MOST_TAGS)
+        check_words("tag", untag, MAX_TAGS)
         tags = {*self.tags, *(tag.strip() for tag in labels.tags)} - {tag.strip() for tag in untag}
         metrics = {**self.metrics, **{name: float(value) for name, value in labels.metrics.items()}}
-        check_words("tag", tags, MOST_TAGS)
-        check_words("metric", metrics, MOST_METRICS)
+        check_words("tag", tags, MAX_TAGS)
+        check_words("metric", metrics, MAX_METRICS)
         texts = {label: text if label == "notes" else text.strip() for label, text in labels.texts().items()}
-        texts |= {"name": texts.get("name") or self.name, "date": moment(labels.date or self.date)}
+        texts |= {"name": texts.get("name") or self.name, "date": utc_date(labels.date or self.date)}
         return replace(self, **texts, tags=tuple(sorted(tags)), metrics=metrics)
 
     def check(self) -> None:
-        """For one that comes from outside, as in a backup."""
-        Labels(tags=self.tags, metrics=self.metrics, **{label: getattr(self, label) for label in LONGEST})
-        check_text("The reason why it is incomplete", self.incomplete, LONGEST["notes"])
-        check_text("The source of its energy", self.energy_source, LONGEST_WORD)
-        is_whole = self.kind in KINDS and all(isinstance(getattr(self, label), str) for label in LONGEST)
+        """Validate an entry that comes from outside the store, as from a backup."""
+        Labels(tags=self.tags, metrics=self.metrics, **{label: getattr(self, label) for label in MAX_LENGTHS})
+        check_text("The reason why it is incomplete", self.incomplete, MAX_LENGTHS["notes"])
+        check_text("The source of its energy", self.energy_source, MAX_WORD_LENGTH)
+        has_labels = self.kind in KINDS and all(isinstance(getattr(self, label), str) for label in MAX_LENGTHS)
         has_id = re.fullmatch(rf"[0-9a-f]{{{ID_DIGITS}}}", self.id)
-        is_named = re.fullmatch(rf"{re.escape(f'{self.kind}-{self.id}')}(\.[a-z0-9]{{1,10}})?", self.file)
-        is_dated = (moment(self.date), moment(self.added)) == (self.date, self.added)
-        if not (is_whole and has_id and is_named and is_dated and isinstance(self.old_analysis, bool)):
+        has_file_name = re.fullmatch(rf"{re.escape(f'{self.kind}-{self.id}')}(\.[a-z0-9]{{1,10}})?", self.file)
+        has_dates = (utc_date(self.date), utc_date(self.added)) == (self.date, self.added)
+        if not (has_labels and has_id and has_file_name and has_dates and isinstance(self.old_analysis, bool)):
             raise TricoreError("its labels are not those of an entry.")
 
 
-_FIELDS = [own.name for own in fields(Entry)]
+_FIELDS = [attribute.name for attribute in fields(Entry)]

@@ -1,4 +1,4 @@
-"""What every store can do, wherever it is."""
+"""The interface that SQLite, MongoDB and a server's client all implement."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -13,63 +13,64 @@ NO_LABELS, LATEST = Labels(), Query()
 
 
 class Store(ABC):
-    """Threads may share one. A change is on the disk when its call returns, and is made whole or not at all.
+    """A collection of entries, which `open_store` returns. It is a context manager, and threads may share it.
 
-    An `id` may be cut short, to four digits or more, as long as only one entry's begins so.
+    Each change is atomic, and is on the disk when its call returns. An `id` may be shortened to four digits or more, as
+    long as it stays unique. Methods raise `NotFound` for an unknown id, and `Unavailable` if there is no answer.
     """
 
     place: str
-    """Where it is, without any password."""
+    """The store's path or URL, without any password."""
 
     @abstractmethod
     def add(self, source: Addable | Source, labels: Labels = NO_LABELS) -> tuple[Entry, bool]:
-        """Keep a record, a trace, an archive of either, or another file: by its path, its bytes, or as a dictionary.
+        """Add `source`: the path of a record, a trace, an archive of either or another file; bytes; or a dictionary.
 
-        Also says whether it is new. It is not if the store has this content under the app and the version that the
-        labels give, and that entry then takes the other labels.
+        Returns the entry, and whether it is new. If the store already has this content under the app and version of
+        `labels`, that entry takes the other labels. Raises `TooLarge`, or a `TricoreError` for an unreadable source.
         """
 
     @abstractmethod
     def put(self, packages: Sequence[Package]) -> int:
-        """Keep entries as a backup has them, and say how many were new.
+        """Add entries from a backup as they are, and return how many were new.
 
-        One is left out if the store has its content under its app and version. It gets a new id if its own is taken.
+        An entry is skipped if the store has its content under its app and version. If its id is taken, it gets another.
         """
 
     @abstractmethod
     def find(self, query: Query = LATEST) -> Page:
-        """The entries that match, the latest first."""
+        """Return a page of the entries that match `query`, the latest first."""
 
     @abstractmethod
     def facets(self) -> Facets:
-        """For kind, app, version, experiment, host, tag and metric: how many entries have each value."""
+        """Count the entries that have each kind, app, version, experiment, host, tag and metric."""
 
     @abstractmethod
     def entry(self, id: str) -> Entry:
-        """Its labels and metrics."""
+        """Return an entry's labels and metrics."""
 
     @abstractmethod
     def document(self, id: str) -> Document:
-        """A run's analysis; or the JSON that was added."""
+        """Return a run's analysis or, for other kinds, the JSON that was added."""
 
     @abstractmethod
     def content(self, id: str) -> bytes:
-        """A run's files as a zip archive; or the file that was added."""
+        """Return a run's files as a zip archive or, for other kinds, the file that was added."""
 
     @abstractmethod
     def report(self, id: str) -> str:
-        """A run's report, in HTML."""
+        """Return a run's report as HTML. Other kinds raise a `TricoreError`."""
 
     @abstractmethod
     def update(self, id: str, labels: Labels = NO_LABELS, untag: Collection[str] = ()) -> Entry:
-        """Change its labels, add tags and metrics, and take off the tags of `untag`."""
+        """Give an entry `labels`, take off the tags in `untag`, and return the changed entry."""
 
     @abstractmethod
     def remove(self, id: str) -> None:
-        """Delete an entry for good."""
+        """Delete an entry permanently."""
 
     def close(self) -> None:  # noqa: B027
-        """Give up any connections."""
+        """Close any connections."""
 
     def __enter__(self) -> Self:
         return self

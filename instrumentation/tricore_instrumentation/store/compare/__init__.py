@@ -1,1 +1,1 @@
-"""Comparisons of a store's entries. `questions` reads the store, and the other modules are pure."""
+"""Comparisons of a store's entries. `from_store` fetches the entries, and the other modules are pure functions."""

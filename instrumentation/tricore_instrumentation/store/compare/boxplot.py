@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_MOST_OUTLIERS = 20
+_MAX_OUTLIERS = 20
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Box:
     count: int
     least: float
     low: float
-    """The whiskers end at the furthest values within 1.5 times the box's length of it."""
+    """`low` and `high` end the whiskers, at the furthest values within 1.5 interquartile ranges of the box."""
     first_quartile: float
     median: float
     third_quartile: float
@@ -21,7 +21,7 @@ class Box:
     most: float
     mean: float
     outliers: list[float]
-    """The values beyond the whiskers. Of many, the least and the greatest."""
+    """The values beyond the whiskers. If there are many, only the smallest and the largest are kept."""
 
 
 def box(values: Sequence[float], counts: Sequence[int] | None = None) -> Box:
@@ -37,7 +37,7 @@ def box(values: Sequence[float], counts: Sequence[int] | None = None) -> Box:
     reach = 1.5 * (third - first)
     is_inside = (ordered >= first - reach) & (ordered <= third + reach)
     inside, outliers = ordered[is_inside].tolist(), ordered[~is_inside].tolist()
-    del outliers[_MOST_OUTLIERS // 2 : max(len(outliers), _MOST_OUTLIERS) - _MOST_OUTLIERS // 2]
+    del outliers[_MAX_OUTLIERS // 2 : max(len(outliers), _MAX_OUTLIERS) - _MAX_OUTLIERS // 2]
     least, most, mean = float(ordered[0]), float(ordered[-1]), float(ordered @ (weights / ends[-1]))
     low, high = min(inside[0], first), max(inside[-1], third)
     return Box(int(ends[-1]), least, low, first, median, third, high, most, mean, outliers)

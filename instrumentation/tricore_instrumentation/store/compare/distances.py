@@ -1,4 +1,4 @@
-"""Entries as points, so that the distance between two says how unlike they are."""
+"""Turn entries into points, with a coordinate for each metric, so that distance measures how much they differ."""
 
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
@@ -12,24 +12,24 @@ from tricore_instrumentation.store.compare.legend import joined
 from tricore_instrumentation.store.entries import Entry
 
 MIX = tuple(f"mix.{name}" for name in CLASSES)
-#: A metric whose values span more than this factor is compared by ratios.
-_WIDE = 100
+#: A metric whose values span more than this factor is compared by its logarithm.
+_LOGARITHMIC_SPAN = 100
 
 
 def hint_for(name: str, known: Collection[str]) -> str:
-    """For the name of a metric that is not known."""
+    """A sentence that suggests metrics, for a `name` that is not `known`."""
     close = get_close_matches(name, known, 3) or sorted(metric for metric in known if name in metric)[:3]
     return f"Did you mean {' or '.join(map(repr, close))}?" if close else "`tricore store show` lists an entry's."
 
 
 def metrics_under(names: Sequence[str], known: Collection[str]) -> list[str]:
-    """A name stands for itself, or else for all that it begins, as `mix` does for `mix.FpSIMD`."""
+    """Expand names into known metrics. A name that is no metric is a prefix, as `mix` is of `mix.FpSIMD`."""
     found = []
     for name in names:
-        own = [name] if name in known else sorted(metric for metric in known if metric.startswith(f"{name}."))
-        if not own:
+        matches = [name] if name in known else sorted(metric for metric in known if metric.startswith(f"{name}."))
+        if not matches:
             raise TricoreError(f"None of these entries has the metric {name!r}. {hint_for(name, known)}")
-        found += own
+        found += matches
     return list(dict.fromkeys(found))
 
 
@@ -37,24 +37,24 @@ def unit(metrics: Sequence[str]) -> str:
     return "percentage points" if set(metrics) <= set(MIX) else "standard deviations"
 
 
-def spoken(metrics: Sequence[str]) -> str:
+def in_words(metrics: Sequence[str]) -> str:
     has_mix = set(MIX) <= set(metrics)
     names = ["the instruction mix"] * has_mix + [name for name in metrics if not (has_mix and name in MIX)]
     return joined(names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} more metrics"])
 
 
 def points(entries: Sequence[Entry], metrics: Sequence[str]) -> NDArray[np.float64]:
-    """A row for each entry. The mix alone stays in percent.
+    """A row of coordinates for each entry. If the metrics are only the instruction mix, they stay in percent.
 
-    Otherwise units differ, so each metric is divided by its standard deviation. The classes of the mix share one
-    divisor: they then weigh as one metric, and noise in a rare class is not magnified.
+    Otherwise the units differ, so each metric is divided by its standard deviation. The classes of the mix share one
+    divisor, so that together they weigh as one metric, and noise in a rare class is not magnified.
     """
     values = np.array([[entry.metrics[name] for name in metrics] for entry in entries], float)
     in_mix = np.isin(metrics, MIX)
     if in_mix.all():
         return values
     least, most = values.min(axis=0), np.abs(values).max(axis=0)
-    by_ratio = ~in_mix & (least > 0) & (most / _WIDE > least)
+    by_ratio = ~in_mix & (least > 0) & (most / _LOGARITHMIC_SPAN > least)
     values[:, by_ratio] = np.log(values[:, by_ratio])
     values[:, ~in_mix] /= np.where(most > 0, np.where(by_ratio, 1, most), 1)[~in_mix]  # Squares must not overflow.
     values -= values[0]

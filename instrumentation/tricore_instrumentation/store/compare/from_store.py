@@ -1,4 +1,4 @@
-"""Fetch what a comparison needs from a store, which may be remote. The routes and the commands both come here."""
+"""Fetch the entries that a comparison needs from a store, and run it. The routes and the commands both call this."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,14 +12,14 @@ from tricore_instrumentation.store import Entry, Labels, NotFound, Query, Store
 from tricore_instrumentation.store.compare import baselines, clusters, distances, gate, mixes, proxy, series, traffic
 from tricore_instrumentation.store.compare.legend import counted
 from tricore_instrumentation.store.ingest import sources
-from tricore_instrumentation.store.ingest.migration import REDEFINED
+from tricore_instrumentation.store.ingest.migration import is_outdated
 
 Found = TypeVar("Found", clusters.Clustering, series.Trend, series.Spread, traffic.Traffics)
-_MOST_MATRICES, _MOST_OPENED = 12, 200
+_MAX_MATRICES, _MAX_OPENED = 12, 200
 
 
-def _entry(store: Store, word: str, newest: bool = False) -> Entry:
-    """By its id, or else the newest of that name. Unless the `newest` is wanted, a profile comes before other kinds."""
+def _find_entry(store: Store, word: str, newest: bool = False) -> Entry:
+    """Find an entry by id, or else the newest with that name. Unless `newest` is set, profiles are preferred."""
     if re.fullmatch(r"[0-9a-fA-F]{4,16}", word):
         with suppress(NotFound):
             return store.entry(word)
@@ -30,7 +30,7 @@ def _entry(store: Store, word: str, newest: bool = False) -> Entry:
 
 @contextmanager
 def _reading_documents() -> Iterator[None]:
-    """A store checks only a profile's outline, and anyone may have edited the rest."""
+    """Report a malformed document as a user's error. A store checks only a profile's outline when it is added."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
@@ -38,41 +38,43 @@ def _reading_documents() -> Iterator[None]:
 
 
 def _matching(store: Store, query: Query, metric: str = "") -> list[Entry]:
-    """Those with the metric. If there are none, some without, from whose metrics a message can suggest one."""
+    """The matching entries that have the metric. If none has it, some others, so that an error can suggest metrics."""
     found = store.find(replace(query, metric=metric, limit=0, offset=0)).entries
-    if found := found or store.find(replace(query, metric="", limit=_MOST_OPENED, offset=0)).entries:
+    if found := found or store.find(replace(query, metric="", limit=_MAX_OPENED, offset=0)).entries:
         return found
     raise TricoreError("No entries match. `tricore store add` adds yours, and `tricore store fill` the bundled apps.")
 
 
-def _whole(entry: Entry) -> Entry:
+def _require_complete(entry: Entry) -> Entry:
     if entry.incomplete:
         raise TricoreError(f"{entry.id} is an incomplete run, so its figures cannot be compared. {entry.incomplete}")
     return entry
 
 
-def _of_whole(entries: Sequence[Entry], compare: Callable[[list[Entry]], Found]) -> Found:
+def _compare_complete(entries: Sequence[Entry], compare: Callable[[list[Entry]], Found]) -> Found:
     """Compare all but the incomplete runs, and say how many those are."""
-    whole = [entry for entry in entries if not entry.incomplete]
-    if not whole:
+    complete = [entry for entry in entries if not entry.incomplete]
+    if not complete:
         raise TricoreError(f"Only incomplete runs match, such as {entries[0].id}. {entries[0].incomplete}")
-    found = compare(whole)
-    if len(whole) < len(entries):
-        found.sentences.append(f"Left out, for being incomplete: {counted(len(entries) - len(whole), 'run', 'runs')}.")
+    found = compare(complete)
+    if len(complete) < len(entries):
+        found.sentences.append(
+            f"Left out, for being incomplete: {counted(len(entries) - len(complete), 'run', 'runs')}."
+        )
     return found
 
 
-def chosen(store: Store, query: Query, words: Sequence[str] | None) -> Query:
-    """The query, held to the entries that some ids or names mean."""
-    return replace(query, ids=tuple(_entry(store, word).id for word in words)) if words else query
+def restricted(store: Store, query: Query, words: Sequence[str] | None) -> Query:
+    """Restrict a query to the entries with these ids or names, if any are given."""
+    return replace(query, ids=tuple(_find_entry(store, word).id for word in words)) if words else query
 
 
 def cluster(
     store: Store, query: Query, over: Sequence[str], cut: float | None, like: str, most: int
 ) -> clusters.Clustering:
-    subject = _whole(_entry(store, like)) if like else None
+    subject = _require_complete(_find_entry(store, like)) if like else None
     entries = _matching(store, query, "" if over else distances.MIX[0])
-    return _of_whole(entries, lambda whole: clusters.cluster(whole, over, cut, subject, most))
+    return _compare_complete(entries, lambda complete: clusters.cluster(complete, over, cut, subject, most))
 
 
 def mix(store: Store, query: Query) -> mixes.Mixes:
@@ -80,23 +82,23 @@ def mix(store: Store, query: Query) -> mixes.Mixes:
 
 
 def trend(store: Store, query: Query, metric: str, by: str) -> series.Trend:
-    return _of_whole(_matching(store, query, metric), lambda whole: series.trend(whole, metric, by))
+    return _compare_complete(_matching(store, query, metric), lambda complete: series.trend(complete, metric, by))
 
 
 def spread(store: Store, query: Query, metric: str, by: str) -> series.Spread:
-    return _of_whole(_matching(store, query, metric), lambda whole: series.spread(whole, metric, by))
+    return _compare_complete(_matching(store, query, metric), lambda complete: series.spread(complete, metric, by))
 
 
-def _measured(entry: Entry, metric: str) -> Entry:
-    if metric not in _whole(entry).metrics:
+def _require_metric(entry: Entry, metric: str) -> Entry:
+    if metric not in _require_complete(entry).metrics:
         raise TricoreError(f"{entry.id} has no metric {metric!r}. {distances.hint_for(metric, entry.metrics)}")
     return entry
 
 
 def _of_same_app(store: Store, entry: Entry, metric: str) -> list[Entry]:
-    """The whole entries of its app and kind that have the metric."""
+    """The complete entries of the same app and kind that have the metric."""
     found = store.find(Query(kind=entry.kind, app=entry.app, metric=metric, limit=0)).entries
-    return [own for own in found if own.app == entry.app and not own.incomplete]
+    return [other for other in found if other.app == entry.app and not other.incomplete]
 
 
 def _sides(store: Store, entry: Entry, baseline: str, metric: str) -> tuple[list[Entry], list[Entry]]:
@@ -104,14 +106,14 @@ def _sides(store: Store, entry: Entry, baseline: str, metric: str) -> tuple[list
     others = _of_same_app(store, entry, metric)
     candidate = baselines.repeats(entry, others)
     baseline = baseline or baselines.previous_version(entry, others)
-    if of_version := [own for own in others if own.version == baseline and own not in candidate]:
+    if of_version := [other for other in others if other.version == baseline and other not in candidate]:
         return baselines.comparable(entry, of_version, others, baseline), candidate
     if baseline not in entry.tags:  # The tag may be all that tells the two sides apart.
-        candidate = [own for own in candidate if baseline not in own.tags]
-    if tagged := [own for own in others if baseline in own.tags and own not in candidate]:
+        candidate = [other for other in candidate if baseline not in other.tags]
+    if tagged := [other for other in others if baseline in other.tags and other not in candidate]:
         return baselines.of_latest_version(baselines.comparable(entry, tagged, others, baseline)), candidate
     try:
-        other = _measured(_entry(store, baseline, newest=True), metric)
+        other = _require_metric(_find_entry(store, baseline, newest=True), metric)
     except NotFound:
         raise NotFound(
             f"The baseline {baseline!r} is no id or name. Nor is it a version or a tag of another whole {entry.kind} "
@@ -125,8 +127,8 @@ def _sides(store: Store, entry: Entry, baseline: str, metric: str) -> tuple[list
 
 
 def _analysed_again(store: Store, entry: Entry, metric: str) -> Entry:
-    """A run of tricore 0.1 with the metric as it is defined today. The store is left as it is."""
-    if not (entry.old_analysis and metric.partition(".")[0] in REDEFINED):
+    """Recompute a metric of a run that tricore 0.1 analysed, by today's definition. The store is not changed."""
+    if not is_outdated(entry, metric):
         return entry
     today = sources.of_bytes(store.content(entry.id), entry.id).package(Labels()).entry
     return replace(entry, metrics={**entry.metrics, **today.metrics})
@@ -136,26 +138,26 @@ def check(
     store: Store, word: str, baseline: str, metric: str, limit: float, better: gate.Better | None = None
 ) -> gate.Check:
     """`baseline` is a version of the entry's app, a tag, or an id or a name. If empty, it is the version before."""
-    sides = _sides(store, _measured(_entry(store, word, newest=True), metric), baseline.strip(), metric)
+    sides = _sides(store, _require_metric(_find_entry(store, word, newest=True), metric), baseline.strip(), metric)
     before, after = ([_analysed_again(store, entry, metric) for entry in side] for side in sides)
     return gate.check(before, after, metric, limit, better)
 
 
 @_reading_documents()
 def resemblance(store: Store, proxy_word: str, application_word: str) -> proxy.Resemblance:
-    a, b = _entry(store, proxy_word), _entry(store, application_word)
+    a, b = _find_entry(store, proxy_word), _find_entry(store, application_word)
     return proxy.resemblance((a, b), store.document(a.id), store.document(b.id))
 
 
 @_reading_documents()
 def communication(store: Store, query: Query) -> traffic.Traffics:
-    """The metrics tell which documents are worth opening."""
+    """Compare communication. Documents are large, so only those of entries whose metrics show traffic are fetched."""
     totals = ("messages.bytes", "communication.point_to_point.bytes", "communication.collective.bytes")
 
     def compare(entries: Sequence[Entry]) -> traffic.Traffics:
         likely = [entry for entry in entries if any(map(entry.metrics.get, totals))]
-        opened = ((entry, store.document(entry.id)) for entry in likely[:_MOST_OPENED])
-        pairs = list(islice((pair for pair in opened if traffic.communicates(*pair)), _MOST_MATRICES))
-        return traffic.traffic(pairs, len(likely) if len(pairs) == _MOST_MATRICES else len(pairs))
+        opened = ((entry, store.document(entry.id)) for entry in likely[:_MAX_OPENED])
+        pairs = list(islice((pair for pair in opened if traffic.communicates(*pair)), _MAX_MATRICES))
+        return traffic.traffic(pairs, len(likely) if len(pairs) == _MAX_MATRICES else len(pairs))
 
-    return _of_whole(_matching(store, query), compare)
+    return _compare_complete(_matching(store, query), compare)

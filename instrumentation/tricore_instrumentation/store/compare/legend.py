@@ -1,4 +1,4 @@
-"""How a comparison speaks of its entries."""
+"""Give the entries of a comparison unique labels, and put lists and counts into words."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,28 +11,31 @@ from tricore_instrumentation.store.entries import BENCHMARK, Entry
 class Named:
     id: str
     label: str
-    """No two entries of one comparison have the same."""
+    """The entry's name, extended where needed to make it unique within the comparison."""
     app: str
     is_benchmark: bool
 
     def __str__(self) -> str:
-        """A name is often a command line, which a sentence must set apart."""
+        """The label is quoted, because it is often a command line in the middle of a sentence."""
         return f"'{self.label}'"
 
 
-def _apart(namesakes: Sequence[Entry]) -> dict[str, str]:
-    """For each id, the labels in which the entries differ, and the id itself where those do not suffice."""
-    telling = [key for key in ("version", "experiment", "host") if len({getattr(own, key) for own in namesakes}) > 1]
-    words = {own.id: [getattr(own, key) for key in telling] for own in namesakes}
+def _distinguishing_labels(namesakes: Sequence[Entry]) -> dict[str, str]:
+    """For entries with one name, map each id to the labels that tell it apart, with the id if they do not suffice."""
+    differing = [
+        key for key in ("version", "experiment", "host") if len({getattr(entry, key) for entry in namesakes}) > 1
+    ]
+    words = {entry.id: [getattr(entry, key) for key in differing] for entry in namesakes}
     uses = Counter(map(tuple, words.values()))
-    return {id: ", ".join(filter(None, [*own, id[:6] * (uses[tuple(own)] > 1)])) for id, own in words.items()}
+    return {id: ", ".join(filter(None, [*labels, id[:6] * (uses[tuple(labels)] > 1)])) for id, labels in words.items()}
 
 
 def named(entries: Sequence[Entry]) -> list[Named]:
     by_name = defaultdict(list)
     for entry in entries:
         by_name[entry.name].append(entry)
-    more = {id: f" ({words})" * bool(words) for own in by_name.values() for id, words in _apart(own).items()}
+    suffixes = {id: words for group in by_name.values() for id, words in _distinguishing_labels(group).items()}
+    more = {id: f" ({words})" if words else "" for id, words in suffixes.items()}
     return [Named(entry.id, entry.name + more[entry.id], entry.app, BENCHMARK in entry.tags) for entry in entries]
 
 

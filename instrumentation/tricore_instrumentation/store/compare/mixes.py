@@ -22,7 +22,7 @@ class Mixes:
 
 
 def mixes(entries: Sequence[Entry], most: int = 100) -> Mixes:
-    """Of the first `most` entries that have one, in the order of their apps and names."""
+    """Compare the mixes of the first `most` entries that have one, sorted by app and name."""
     needed = set(MIX)
     if not (having := [entry for entry in entries if needed <= entry.metrics.keys()]):
         raise TricoreError(
@@ -34,7 +34,7 @@ def mixes(entries: Sequence[Entry], most: int = 100) -> Mixes:
         Mix(**vars(name), mix={kind: entry.metrics[metric] for kind, metric in zip(CLASSES, MIX, strict=True)})
         for entry, name in zip(shown, named(shown), strict=True)
     ]
-    kind = max(CLASSES, key=lambda own: max(row.mix[own] for row in rows) - min(row.mix[own] for row in rows))
+    kind = max(CLASSES, key=lambda name: max(row.mix[name] for row in rows) - min(row.mix[name] for row in rows))
     lo, hi = (pick(rows, key=lambda row: row.mix[kind]) for pick in (min, max))
     if hi.mix[kind] - lo.mix[kind] >= 1:
         ends = f"from {lo.mix[kind]:.0f}% in {lo} to {hi.mix[kind]:.0f}% in {hi}"

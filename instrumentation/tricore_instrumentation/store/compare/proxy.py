@@ -1,18 +1,19 @@
-"""Set a proxy beside the application that it stands for, and say where they differ."""
+"""Compare the profile of a proxy app with that of the full application, and say where they differ."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.profile.stored import CLASSES, MODELLED
 from tricore_instrumentation.store.compare.legend import Named, joined, named, number
-from tricore_instrumentation.store.compare.proxy_criteria import TRAITS, Profile, Trait
+from tricore_instrumentation.store.compare.proxy_criteria import CRITERIA, Criterion, Profile
 from tricore_instrumentation.store.entries import Entry
 
-#: A region with less of the time is not what a proxy stands for.
+#: A proxy is compared only with those regions of the application that take at least this share of its time.
 _NOTABLE_SHARE = 0.05
-_UNLIKE_COUNTING = 0.25
+_MAX_COUNTED_SHARE_GAP = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Dimension:
     words: tuple[str, str]
     """The two values, with their units."""
     difference: float | None
-    """In multiples of the least that counts, and positive if the proxy has more. None if either value is."""
+    """In multiples of the smallest that counts, and positive if the proxy has more. None if a value is missing."""
     differs: bool
     rule: str
 
@@ -40,46 +41,47 @@ class Resemblance:
     dimensions: list[Dimension]
 
 
-def _read(trait: Trait, profile: Profile) -> float | None:
+def _read(criterion: Criterion, profile: Profile) -> float | None:
     try:
-        return float(trait.read(profile))
+        return float(criterion.read(profile))
     except (LookupError, TypeError, ZeroDivisionError):
         return None
 
 
-def _difference(trait: Trait, proxy: float, full: float) -> float:
+def _difference(criterion: Criterion, proxy: float, full: float) -> float:
     """A value that is zero counts as a thousandth of the other."""
     less, more = sorted((proxy, full))
-    by_gap = (more - less) / trait.gap if trait.gap else math.inf
+    by_gap = (more - less) / criterion.gap if criterion.gap else math.inf
     ratio = more / (less if less > 0 else more / 1000) if more > 0 else 1
-    return math.copysign(min(by_gap, math.log(ratio, trait.factor) if trait.factor > 1 else math.inf), proxy - full)
+    by_factor = math.log(ratio, criterion.factor) if criterion.factor > 1 else math.inf
+    return math.copysign(min(by_gap, by_factor), proxy - full)
 
 
-def _dimension(trait: Trait, proxy: Profile, application: Profile) -> Dimension:
-    a, b = _read(trait, proxy), _read(trait, application)
-    difference = None if a is None or b is None else _difference(trait, a, b)
-    first, second = ("unavailable" if value is None else trait.words(value) for value in (a, b))
-    gap = trait.words(trait.gap).replace(".0%", " points" if trait.gap > 1 else " point")
-    rule = ", and ".join([gap] * bool(trait.gap) + [f"{trait.factor:g} times"] * (trait.factor > 1))
-    return Dimension(trait.area, trait.name, a, b, (first, second), difference, abs(difference or 0) >= 1, rule)
+def _dimension(criterion: Criterion, proxy: Profile, application: Profile) -> Dimension:
+    a, b = _read(criterion, proxy), _read(criterion, application)
+    difference = None if a is None or b is None else _difference(criterion, a, b)
+    first, second = ("unavailable" if value is None else criterion.words(value) for value in (a, b))
+    gap = criterion.words(criterion.gap).replace(".0%", " points" if criterion.gap > 1 else " point")
+    rule = ", and ".join([gap] * bool(criterion.gap) + [f"{criterion.factor:g} times"] * (criterion.factor > 1))
+    return Dimension(criterion.area, criterion.name, a, b, (first, second), difference, abs(difference or 0) >= 1, rule)
 
 
 def _distance(a: Profile, b: Profile) -> float:
-    return math.dist(*([own["mix"][kind] for kind in CLASSES] for own in (a, b)))
+    return math.dist(*([profile["mix"][kind] for kind in CLASSES] for profile in (a, b)))
 
 
 def _verdict(names: list[Named], dimensions: list[Dimension]) -> Iterator[str]:
-    areas = list(dict.fromkeys(own.area for own in dimensions))
-    known = [area for area in areas if any(own.area == area and own.difference is not None for own in dimensions)]
-    found = sorted((own for own in dimensions if own.differs), key=lambda own: -abs(own.difference or 0))
-    unlike = [area for area in known if any(own.area == area for own in found)]
+    areas = list(dict.fromkeys(row.area for row in dimensions))
+    known = [area for area in areas if any(row.area == area and row.difference is not None for row in dimensions)]
+    found = sorted((row for row in dimensions if row.differs), key=lambda row: -abs(row.difference or 0))
+    unlike = [area for area in known if any(row.area == area for row in found)]
     proxy, application = names
     if not unlike:
         yield f"{proxy} resembles {application} in {joined(known)}."
     else:
         yield f"{proxy} differs from {application} in {joined(unlike)}."
     for area in unlike:
-        parts = [f"{own.name} is {own.words[0]} against {own.words[1]}" for own in found if own.area == area]
+        parts = [f"{row.name} is {row.words[0]} against {row.words[1]}" for row in found if row.area == area]
         yield f"{area.capitalize()}: {'; '.join(parts[:3])}."
     if unlike and (alike := [area for area in known if area not in unlike]):
         yield f"They are alike in {joined(alike)}."
@@ -87,35 +89,35 @@ def _verdict(names: list[Named], dimensions: list[Dimension]) -> Iterator[str]:
         yield f"Not compared, for lack of figures: {joined(unknown)}."
 
 
-def _asides(proxy: Profile, application: Profile) -> Iterator[str]:
-    regions = [own for own in application["regions"] if own.get("mix") and (own.get("share") or 0) >= _NOTABLE_SHARE]
-    best, whole = min(regions, key=lambda own: _distance(proxy, own), default=None), _distance(proxy, application)
+def _remarks(proxy: Profile, application: Profile) -> Iterator[str]:
+    regions = [r for r in application["regions"] if r.get("mix") and (r.get("share") or 0) >= _NOTABLE_SHARE]
+    best, whole = min(regions, key=partial(_distance, proxy), default=None), _distance(proxy, application)
     if best and whole >= 5 and (apart := _distance(proxy, best)) < whole / 2:
         yield (
             f"The proxy's mix is much nearer to that of '{best['name']}', which takes {best['share']:.0%} of the "
             f"application's time: {number(apart)} percentage points from it, and {number(whole)} from the whole."
         )
-    models = [set(own["source"].get("parallel_models") or ()) for own in (proxy, application)]
-    if all(lines := [own["source"].get("lines") for own in (proxy, application)]):
+    models = [set(profile["source"].get("parallel_models") or ()) for profile in (proxy, application)]
+    if all(lines := [profile["source"].get("lines") for profile in (proxy, application)]):
         yield f"The proxy has {lines[0]:,} lines, and the application {lines[1]:,}."
         if missing := models[1] - models[0]:
             yield f"The proxy does not use {joined(sorted(missing))}."
 
 
 def _communicate(*profiles: Profile) -> bool:
-    return any(own["layout"].get("ranks") != 1 for own in profiles)
+    return any(profile["layout"].get("ranks") != 1 for profile in profiles)
 
 
 def _cautions(proxy: Profile, application: Profile) -> Iterator[str]:
     conditions = {"processors": ("system", "processor"), "numbers of ranks": ("layout", "ranks")}
     for words, (part, key) in (conditions | {"numbers of threads": ("layout", "threads")}).items():
-        a, b = (own[part].get(key) for own in (proxy, application))
+        a, b = (profile[part].get(key) for profile in (proxy, application))
         if a and b and a != b:
             yield f"They ran on different {words}: {a} and {b}."
-    a, b = (own["instructions"].get("counted") or 0 for own in (proxy, application))
-    if abs(a - b) > _UNLIKE_COUNTING:
+    a, b = (profile["instructions"].get("counted") or 0 for profile in (proxy, application))
+    if abs(a - b) > _MAX_COUNTED_SHARE_GAP:
         yield f"Of their mixes, {a:.0%} and {b:.0%} were counted and the rest sampled, so their biases differ."
-    if any(own["memory"]["bandwidth"].get("status") == MODELLED for own in (proxy, application)):
+    if any(profile["memory"]["bandwidth"].get("status") == MODELLED for profile in (proxy, application)):
         yield "Bandwidth is modelled."
     if not _communicate(proxy, application):
         yield "Each ran on one rank, so communication is not compared."
@@ -125,8 +127,8 @@ def resemblance(entries: tuple[Entry, Entry], proxy: Profile, application: Profi
     for entry in entries:
         if entry.kind != "profile":
             raise TricoreError(f"{entry.name!r} is a {entry.kind}, but this needs profiles, from `tricore profile`.")
-    traits = [trait for trait in TRAITS if trait.area != "communication" or _communicate(proxy, application)]
-    names, dimensions = named(entries), [_dimension(trait, proxy, application) for trait in traits]
-    sentences = [*_verdict(names, dimensions), *_asides(proxy, application)]
+    criteria = [each for each in CRITERIA if each.area != "communication" or _communicate(proxy, application)]
+    names, dimensions = named(entries), [_dimension(criterion, proxy, application) for criterion in criteria]
+    sentences = [*_verdict(names, dimensions), *_remarks(proxy, application)]
     cautions = list(_cautions(proxy, application))
     return Resemblance(sentences, cautions, names[0], names[1], _distance(proxy, application), dimensions)

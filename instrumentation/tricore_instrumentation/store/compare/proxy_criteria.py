@@ -1,6 +1,6 @@
-"""The dimensions along which two programs can differ, and how much of a difference counts."""
+"""The dimensions along which a proxy can differ from its application, and how large a difference counts."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,17 +9,17 @@ from tricore_instrumentation.formatting import size
 from tricore_instrumentation.profile.stored import CLASSES
 
 Profile = Mapping[str, Any]
-_CACHES = {"32 KiB": 1 << 15, "1 MiB": 1 << 20, "32 MiB": 1 << 25}
+_CACHES = [("32 KiB", 1 << 15), ("1 MiB", 1 << 20), ("32 MiB", 1 << 25)]
 
 
 @dataclass(frozen=True)
-class Trait:
-    """Two values differ if they are `gap` apart, and the greater is `factor` times the less."""
+class Criterion:
+    """Two values differ if they are at least `gap` apart, and the larger is at least `factor` times the smaller."""
 
     area: str
     name: str
     read: Callable[[Profile], float]
-    """It raises LookupError, TypeError or ZeroDivisionError, or gives None, where the profile lacks the figure."""
+    """If the profile lacks the figure, this returns None or raises LookupError, TypeError or ZeroDivisionError."""
     words: Callable[[float], str]
     gap: float = 0
     factor: float = 1
@@ -30,8 +30,8 @@ def _percent(value: float) -> str:
 
 
 def _miss_rate(capacity: int, profile: Profile) -> float:
-    """A curve ends where its samples do, and says nothing of larger caches."""
-    rates: dict[int, float] = {own["bytes"]: own["rate"] for own in profile["memory"]["reuse"]["miss_rate"]}
+    """Raises a KeyError past the end of the measured curve, which says nothing of larger caches."""
+    rates: dict[int, float] = {point["bytes"]: point["rate"] for point in profile["memory"]["reuse"]["miss_rate"]}
     return 100 * rates[capacity]
 
 
@@ -52,43 +52,32 @@ def _mix(kind: str, profile: Profile) -> float:
     return float(profile["mix"][kind])
 
 
-def _memory() -> Iterator[Trait]:
-    trait = partial(Trait, "memory")
-    yield trait(
-        "bandwidth of a rank",
-        lambda own: own["memory"]["bandwidth"]["value"] / _ranks(own),
-        lambda value: f"{size(value)}/s",
-        factor=1.5,
-    )
-    yield trait("footprint of a rank", lambda own: own["memory"]["footprint"]["value"] / _ranks(own), size, factor=2)
-    for name, capacity in _CACHES.items():
-        yield trait(f"miss rate at {name}", partial(_miss_rate, capacity), _percent, gap=1, factor=1.5)
+def _per_rank(figure: str, profile: Profile) -> float:
+    return float(profile["memory"][figure]["value"] / _ranks(profile))
 
 
-def _communication() -> Iterator[Trait]:
-    trait = partial(Trait, "communication")
-    yield trait(
-        "time in MPI", lambda own: 100 * _total("seconds", own) / _ranks(own) / own["seconds"], _percent, gap=10
-    )
-    yield trait(
-        "traffic of a million operations",
-        lambda own: 1e6 * _total("bytes", own) / own["instructions"]["operations"],
-        size,
-        factor=2,
-    )
-    yield trait("mean message", lambda own: _total("bytes", own) / _total("count", own), size, factor=4)
-    yield trait(
-        "share of bytes in collectives",
-        lambda own: 100 * own["communication"]["collective"]["bytes"] / _total("bytes", own),
-        _percent,
-        gap=20,
-    )
-    yield trait("number of a rank's partners", _partners, "{:.3g}".format, gap=1, factor=1.5)
+def _time_in_mpi(profile: Profile) -> float:
+    return float(100 * _total("seconds", profile) / _ranks(profile) / profile["seconds"])
 
 
-TRAITS = (
-    *(Trait("instruction mix", kind, partial(_mix, kind), _percent, gap=5) for kind in CLASSES),
-    *_memory(),
-    *_communication(),
-    Trait("source", "mean complexity", lambda own: own["source"]["complexity"]["mean"], "{:.3g}".format, factor=2),
+def _traffic(profile: Profile) -> float:
+    return float(1e6 * _total("bytes", profile) / profile["instructions"]["operations"])
+
+
+def _collective_share(profile: Profile) -> float:
+    return float(100 * profile["communication"]["collective"]["bytes"] / _total("bytes", profile))
+
+
+_memory, _communication = partial(Criterion, "memory"), partial(Criterion, "communication")
+CRITERIA = (
+    *(Criterion("instruction mix", kind, partial(_mix, kind), _percent, gap=5) for kind in CLASSES),
+    _memory("bandwidth of a rank", partial(_per_rank, "bandwidth"), lambda value: f"{size(value)}/s", factor=1.5),
+    _memory("footprint of a rank", partial(_per_rank, "footprint"), size, factor=2),
+    *(_memory(f"miss rate at {name}", partial(_miss_rate, n), _percent, gap=1, factor=1.5) for name, n in _CACHES),
+    _communication("time in MPI", _time_in_mpi, _percent, gap=10),
+    _communication("traffic of a million operations", _traffic, size, factor=2),
+    _communication("mean message", lambda run: _total("bytes", run) / _total("count", run), size, factor=4),
+    _communication("share of bytes in collectives", _collective_share, _percent, gap=20),
+    _communication("number of a rank's partners", _partners, "{:.3g}".format, gap=1, factor=1.5),
+    Criterion("source", "mean complexity", lambda run: run["source"]["complexity"]["mean"], "{:.3g}".format, factor=2),
 )

@@ -1,4 +1,4 @@
-"""One metric over many entries: its spread in groups of them, and its course from version to version."""
+"""One metric over many entries: its spread within groups of them, and its trend from version to version."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,19 +8,19 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store.compare.boxplot import Box, box
 from tricore_instrumentation.store.compare.distances import metrics_under
 from tricore_instrumentation.store.compare.legend import counted
-from tricore_instrumentation.store.compare.units import percent, spelled, unlike_sources
+from tricore_instrumentation.store.compare.units import energy_mismatch, format_metric, percent
 from tricore_instrumentation.store.compare.versions import Order, explained, in_order
 from tricore_instrumentation.store.entries import Entry
-from tricore_instrumentation.store.ingest.migration import REDEFINED
+from tricore_instrumentation.store.ingest.migration import is_outdated
 
 GROUPINGS = ("app", "name", "version", "experiment", "host", "tag")
-_MOST_GROUPS, _MOST_SERIES, _MOST_VERSIONS = 40, 8, 200
+_MAX_GROUPS, _MAX_SERIES, _MAX_VERSIONS = 40, 8, 200
 
 
 @dataclass(frozen=True)
 class Group:
     name: str
-    """Empty for the entries that lack the label."""
+    """The value of the grouping label, which is empty for the entries that lack it."""
     box: Box
     ids: list[str]
 
@@ -37,7 +37,7 @@ class Spread:
 class Series:
     name: str
     points: list[Group]
-    """One for each version that it has, oldest first."""
+    """A point for each version that the series has, the oldest first."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _having(entries: Sequence[Entry], metric: str) -> list[Entry]:
 
 
 def _grouped(entries: Sequence[Entry], by: str) -> dict[str, list[Entry]]:
-    """The largest groups come first."""
+    """Group entries by a label or by tag, with the largest group first."""
     if by not in GROUPINGS:
         raise TricoreError(f"Cannot group entries by {by!r}. Choose one of: {', '.join(GROUPINGS)}.")
     groups = defaultdict(list)
@@ -76,8 +76,8 @@ def _group(name: str, entries: Sequence[Entry], metric: str) -> Group:
 
 
 def _mixed_analyses(entries: Sequence[Entry], metric: str) -> Iterator[str]:
-    old = sum(entry.old_analysis for entry in entries)
-    if metric.partition(".")[0] in REDEFINED and 0 < old < len(entries):
+    old = sum(is_outdated(entry, metric) for entry in entries)
+    if 0 < old < len(entries):
         yield (
             f"Analysed by tricore 0.1, which also counted start-up: {counted(old, 'run', 'runs')}. "
             "That alone can make a difference, and `tricore store check` allows for it."
@@ -87,18 +87,18 @@ def _mixed_analyses(entries: Sequence[Entry], metric: str) -> Iterator[str]:
 def spread(entries: Sequence[Entry], metric: str, by: str = "app") -> Spread:
     measured = _having(entries, metric)
     members = _grouped(measured, by)
-    groups = [_group(name, members[name], metric) for name in list(members)[:_MOST_GROUPS]]
+    groups = [_group(name, members[name], metric) for name in list(members)[:_MAX_GROUPS]]
     groups.sort(key=lambda group: group.box.median)
     whole = _group("", measured, metric).box
-    sentences = [f"Over {counted(whole.count)}, the median of {metric} is {spelled(metric, whole.median)}."]
+    sentences = [f"Over {counted(whole.count)}, the median of {metric} is {format_metric(metric, whole.median)}."]
     if groups[0].box.median < groups[-1].box.median:
         lo, hi = (
-            f"{own.name or f'those with no {by}'} ({spelled(metric, own.box.median)})"
-            for own in (groups[0], groups[-1])
+            f"{end.name or f'those with no {by}'} ({format_metric(metric, end.box.median)})"
+            for end in (groups[0], groups[-1])
         )
         sentences.append(f"It is least for {lo}, and greatest for {hi}.")
     sentences += _mixed_analyses(measured, metric)
-    if unlike := unlike_sources(measured, metric):
+    if unlike := energy_mismatch(measured, metric):
         sentences.insert(0, unlike)
     if len(members) > len(groups):
         sentences.append(f"These are the {len(groups)} largest of {len(members):,} groups.")
@@ -109,24 +109,24 @@ def spread(entries: Sequence[Entry], metric: str, by: str = "app") -> Spread:
     return Spread(sentences, metric, by, groups)
 
 
-def _last_step(series: Series, metric: str) -> tuple[float, str]:
-    """How much the newest version changed the median, and that in words."""
+def _last_change(series: Series, metric: str) -> tuple[float, str]:
+    """The relative change of the median in the newest version, and a sentence that describes it."""
     old, new = series.points[-2:]
     before, after = old.box.median, new.box.median
     change = abs(after - before) / abs(before) if before else float(after != before)
     subject = f"{metric} of {series.name}" if series.name else metric
     if change < 0.005:
-        return change, f"From {old.name} to {new.name}, {subject} stayed at {spelled(metric, after)}."
+        return change, f"From {old.name} to {new.name}, {subject} stayed at {format_metric(metric, after)}."
     way = ("rose" if after > before else "fell") + f" {percent(change)}" * bool(before)
     is_noise = max(old.box.low, new.box.low) <= min(old.box.high, new.box.high)
     doubt = " The two versions' values overlap." * is_noise
-    values = f"{spelled(metric, before)} to {spelled(metric, after)}"
+    values = f"{format_metric(metric, before)} to {format_metric(metric, after)}"
     return change, f"From {old.name} to {new.name}, {subject} {way}: {values}.{doubt}"
 
 
-def _steps(series: Sequence[Series], metric: str) -> Iterator[str]:
-    steps = sorted((_last_step(own, metric) for own in series if len(own.points) > 1), reverse=True)
-    yield from [words for _, words in steps[:4]] or [f"There is only one version of each so far, with {metric}."]
+def _largest_changes(series: Sequence[Series], metric: str) -> Iterator[str]:
+    changes = sorted((_last_change(line, metric) for line in series if len(line.points) > 1), reverse=True)
+    yield from [words for _, words in changes[:4]] or [f"There is only one version of each so far, with {metric}."]
 
 
 def trend(entries: Sequence[Entry], metric: str, by: str = "app") -> Trend:
@@ -134,21 +134,25 @@ def trend(entries: Sequence[Entry], metric: str, by: str = "app") -> Trend:
     if not (versioned := [entry for entry in measured if entry.version]):
         raise TricoreError(f"No entry that has {metric} has a version. Give one when you add it, with --app-version.")
     members = _grouped(versioned, by)
-    chosen = dict(list(members.items())[:_MOST_SERIES])
-    every, others = in_order([entry for own in chosen.values() for entry in own])
-    versions, series = every[-_MOST_VERSIONS:], []
+    chosen = dict(list(members.items())[:_MAX_SERIES])
+    every, others = in_order([entry for group in chosen.values() for entry in group])
+    versions, series = every[-_MAX_VERSIONS:], []
     by_date = [version for version in others if version in versions]
     for name in sorted(chosen):
-        own = _grouped(chosen[name], "version")
-        if points := [_group(version, own[version], metric) for version in versions if version in own]:
+        by_version = _grouped(chosen[name], "version")
+        if points := [_group(version, by_version[version], metric) for version in versions if version in by_version]:
             series.append(Series(name, points))
-    sentences = [*_steps(series, metric), *_mixed_analyses(versioned, metric), *explained(Order(versions, by_date))]
-    if unlike := next(filter(None, (unlike_sources(own, metric) for own in chosen.values())), None):
+    sentences = [
+        *_largest_changes(series, metric),
+        *_mixed_analyses(versioned, metric),
+        *explained(Order(versions, by_date)),
+    ]
+    if unlike := next(filter(None, (energy_mismatch(group, metric) for group in chosen.values())), None):
         sentences.insert(0, unlike)
     for label in ("name", "host"):
-        if any(len({getattr(entry, label) for entry in own}) > 1 for own in chosen.values()):
+        if any(len({getattr(entry, label) for entry in group}) > 1 for group in chosen.values()):
             sentences.append(f"A line joins entries with different {label}s. If they are unlike, group by {label}.")
-    if any(len({entry.kind for entry in own}) > 1 for own in chosen.values()):
+    if any(len({entry.kind for entry in group}) > 1 for group in chosen.values()):
         sentences.append("A line joins entries of different kinds, such as runs and profiles. Filter by kind.")
     if len(members) > len(series):
         sentences.append(f"These are the {len(series)} largest of {len(members):,} groups.")

@@ -1,4 +1,4 @@
-"""Comparisons for the terminal."""
+"""Format comparisons as text for the terminal."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +12,7 @@ from tricore_instrumentation.store.compare.mixes import Mixes
 from tricore_instrumentation.store.compare.proxy import Resemblance
 from tricore_instrumentation.store.compare.series import Spread, Trend
 from tricore_instrumentation.store.compare.traffic import Traffics
-from tricore_instrumentation.store.compare.units import spelled
+from tricore_instrumentation.store.compare.units import format_metric
 
 Comparison = Check | Clustering | Mixes | Resemblance | Spread | Trend | Traffics
 _BOX = ("entries", "least", "quartile 1", "median", "quartile 3", "most")
@@ -20,7 +20,7 @@ _TREE_WIDTH = 40
 
 
 def dendrogram(merges: Sequence[Merge], width: int = _TREE_WIDTH) -> list[str]:
-    """A line for each leaf. A branch runs along the line of its first leaf.
+    """Draw a dendrogram as a line of text for each leaf. A branch runs along the line of its first leaf.
 
     ─┬────────┐
     ─┘        │
@@ -39,14 +39,14 @@ def dendrogram(merges: Sequence[Merge], width: int = _TREE_WIDTH) -> list[str]:
     return ["".join(line) for line in lines]
 
 
-def _figures(box: Box, metric: str) -> list[str]:
+def _box_cells(box: Box, metric: str) -> list[str]:
     values = (box.least, box.first_quartile, box.median, box.third_quartile, box.most)
-    return [f"{box.count:,}", *(spelled(metric, value) for value in values)]
+    return [f"{box.count:,}", *(format_metric(metric, value) for value in values)]
 
 
 def _clusters(found: Clustering) -> Iterator[str]:
     if found.nearest:
-        nearest = [(own.id, own.label, own.differs_most_in, number(own.distance)) for own in found.nearest]
+        nearest = [(row.id, row.label, row.differs_most_in, number(row.distance)) for row in found.nearest]
         yield aligned([("id", "nearest", "differs most in", "distance"), *nearest], left=3)
     rows = [
         (leaf.cluster, leaf.id, leaf.label + " ◀" * (leaf.id == found.like), line)
@@ -63,27 +63,23 @@ def _tables(found: Comparison) -> Iterator[str]:
         case Clustering():
             yield from _clusters(found)
         case Mixes():
-            yield aligned(
-                [("%", *CLASSES), *([row.label, *map("{:.1f}".format, row.mix.values())] for row in found.rows)]
-            )
+            shares = [[row.label, *map("{:.1f}".format, row.mix.values())] for row in found.rows]
+            yield aligned([("%", *CLASSES), *shares])
         case Resemblance():
-            rows = [(own.area, own.name, *own.words, "differs" * own.differs) for own in found.dimensions]
+            rows = [(row.area, row.name, *row.words, "differs" * row.differs) for row in found.dimensions]
             yield aligned([("", "", found.proxy.label, found.application.label, ""), *rows], left=2)
             yield from ["\n".join(map(plain, found.cautions))] * bool(found.cautions)
         case Spread():
-            boxes = [[own.name or "(none)", *_figures(own.box, found.metric)] for own in found.groups]
+            boxes = [[group.name or "(none)", *_box_cells(group.box, found.metric)] for group in found.groups]
             yield aligned([(found.by, *_BOX), *boxes])
         case Check():
             sides = {"baseline": found.baseline, "checked": found.candidate}
-            boxes = [[side, ", ".join(own.versions), *_figures(own.box, found.metric)] for side, own in sides.items()]
+            boxes = [[name, ", ".join(s.versions), *_box_cells(s.box, found.metric)] for name, s in sides.items()]
             yield aligned([("", "version", *_BOX), *boxes], left=2)
         case Trend():
-            points = [
-                [own.name or "(none)", at.name, *_figures(at.box, found.metric)]
-                for own in found.series
-                for at in own.points
-            ]
-            yield aligned([(found.by, "version", *_BOX), *points], left=2)
+            points = [(series.name or "(none)", point) for series in found.series for point in series.points]
+            boxes = [[name, point.name, *_box_cells(point.box, found.metric)] for name, point in points]
+            yield aligned([(found.by, "version", *_BOX), *boxes], left=2)
         case Traffics():
             titles = ("entry", "ranks", "least sent", "median", "most", "messages", "median size, at most")
             sent = [

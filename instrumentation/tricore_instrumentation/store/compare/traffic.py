@@ -1,29 +1,27 @@
 """The communication of runs and profiles, side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import size
 from tricore_instrumentation.store.compare.boxplot import Box, box
 from tricore_instrumentation.store.compare.legend import Named, counted, named
 from tricore_instrumentation.store.entries import Entry
-
-Document = Mapping[str, Any]
+from tricore_instrumentation.store.ingest.documents import Document
 
 
 @dataclass(frozen=True)
 class Traffic(Named):
     bytes: list[list[int]]
     count: list[list[int]]
-    """Each is [sender][receiver]."""
+    """Both matrices are indexed [sender][receiver]."""
     with_collectives: bool
-    """A profile's matrices include them, and a run's do not."""
+    """A profile's matrices include collectives, and a run's do not."""
     sent: Box
-    """Each rank's bytes to the others."""
+    """The distribution of the bytes that a rank sends to other ranks."""
     sizes: Box | None
-    """Each message's bytes, rounded up to a power of two."""
+    """The distribution of message sizes, each rounded up to a power of two."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ def communicates(entry: Entry, document: Document) -> bool:
 def _traffic(name: Named, entry: Entry, document: Document) -> Traffic:
     found, is_profile = _messages(entry, document), entry.kind == "profile"
     if is_profile:
-        sizes = {own["bytes"]: own["point_to_point"] + own["collective"] for own in found["sizes"]}
+        sizes = {row["bytes"]: row["point_to_point"] + row["collective"] for row in found["sizes"]}
     else:
         sizes = {int(length): count for length, count in found["sizes"].items()}
     return Traffic(
@@ -61,7 +59,7 @@ def _traffic(name: Named, entry: Entry, document: Document) -> Traffic:
 
 
 def traffic(pairs: Sequence[tuple[Entry, Document]], total: int) -> Traffics:
-    """Of entries that communicate, with their documents. They are the first of a `total` that may."""
+    """Compare entries that communicate, given with their documents. They are the newest of `total` candidates."""
     if not pairs:
         raise TricoreError("None of these entries has messages between ranks. Record or profile a run with -n 2.")
     names = named([entry for entry, _ in pairs])

@@ -1,6 +1,6 @@
-"""A metric has no stated unit, so its unit is told from its name, where that is plain.
+"""Format a metric's values. A metric has no stated unit, so the unit is inferred from its name where that is clear.
 
-The portal's tables and plots take `UNITS` from here, and `metrics.js` spells values as `spelled` does.
+The portal takes `UNITS` from here, and its `metrics.js` formats values as `format_metric` does.
 """
 
 import math
@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from tricore_instrumentation.store.compare.legend import joined
 from tricore_instrumentation.store.entries import Entry
 
-#: The first pattern that a metric's name holds gives its unit. A "share" is shown in percent.
+#: The first pattern that matches a metric's name gives its unit. A "share" is shown in percent.
 UNITS = [
     (r"^mix\.", "%"),
     (r"(^|[._])seconds$|^(time|waits)\.", "s"),
@@ -28,7 +28,7 @@ def _rounded(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{float(f'{value:.3g}'):g}"
 
 
-def spelled(metric: str, value: float) -> str:
+def format_metric(metric: str, value: float) -> str:
     """As in "510 ms", "4.1 GB/s" or "62%"."""
     match unit := next((unit for pattern, unit in UNITS if re.search(pattern, metric)), ""):
         case "":
@@ -36,15 +36,15 @@ def spelled(metric: str, value: float) -> str:
         case "%" | "share":
             return f"{_rounded(value * (100 if unit == 'share' else 1))}%"
         case "s":
-            size, unit = next((own for own in _TIMES if abs(value) >= _NEARLY * own[0]), _TIMES[-1])
+            size, unit = next((pair for pair in _TIMES if abs(value) >= _NEARLY * pair[0]), _TIMES[-1])
             return f"{_rounded(value / size)} {unit}" if abs(value) >= 0.5e-9 else "0"
         case _:
             power = min(4, math.floor(math.log10(max(abs(value) / _NEARLY, 1)) / 3))
             return f"{_rounded(value / 1000**power)} {['', 'k', 'M', 'G', 'T'][power]}{unit}"
 
 
-def unlike_sources(entries: Iterable[Entry], metric: str) -> str | None:
-    """A sentence, if the metric is an energy that these entries have from different sensors or models."""
+def energy_mismatch(entries: Iterable[Entry], metric: str) -> str | None:
+    """A warning if the metric is an energy that these entries got from different sensors or models, or else None."""
     sources = sorted({entry.energy_source for entry in entries} - {""}) if metric.startswith("energy.") else []
     if len(sources) < 2:
         return None
@@ -52,5 +52,5 @@ def unlike_sources(entries: Iterable[Entry], metric: str) -> str | None:
 
 
 def percent(share: float) -> str:
-    """A change, with a decimal if it is small."""
+    """Format a relative change, with a decimal if it is below 10%."""
     return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"

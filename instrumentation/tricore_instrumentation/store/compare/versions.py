@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -14,18 +15,18 @@ from tricore_instrumentation.store.entries import Entry
 #: An entry's date, and when it was added.
 _When = tuple[str, str]
 _COMMIT = re.compile(r"[0-9a-f]{4,64}")
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 class Order(NamedTuple):
     versions: list[str]
-    """The oldest first."""
+    """All versions, the oldest first."""
     by_date: list[str]
-    """Those of them that are no release numbers."""
+    """The versions that are not release numbers, and so are placed by date."""
 
 
 def _releases(names: Sequence[str]) -> dict[str, Version]:
-    """Of one app's versions. A commit may be spelled like a release: 123a456, or 1234567 among other commits."""
+    """Parse the release numbers among an app's versions. Hashes like 123a456, or 1234567 among commits, are not."""
     has_commits = any(_COMMIT.fullmatch(name) and not name.isdecimal() for name in names)
     releases = {}
     for name in names:
@@ -36,9 +37,9 @@ def _releases(names: Sequence[str]) -> dict[str, Version]:
 
 
 def in_order(entries: Sequence[Entry]) -> Order:
-    """Releases go by value: 1.9, 1.10rc1, 1.10. Any other version follows the last of its app's that came before it.
+    """Order releases by value (1.9, 1.10rc1, 1.10), and any other version after its app's highest earlier release.
 
-    So a commit or a name like "nightly" never changes the order of releases, in its own app or in another.
+    A commit or a name like "nightly" therefore never changes the order of releases, in its own app or in another.
     """
     first: dict[str, dict[str, _When]] = defaultdict(dict)
     for entry in sorted(entries, key=lambda entry: (entry.date, entry.added)):
@@ -52,18 +53,18 @@ def in_order(entries: Sequence[Entry]) -> Order:
             release = (releases[name],) if name in releases else ()
             latest = max(latest, release)
             place = (release or latest, not release, when)
-            places[name] = min(place, places.get(name, place), key=lambda own: own[2])
+            places[name] = min(place, places.get(name, place), key=itemgetter(2))
     versions = sorted(places, key=places.__getitem__)
     return Order(versions, [name for name in versions if places[name][1]])
 
 
 def explained(order: Order) -> Iterator[str]:
-    """A sentence, if any version is placed by its date."""
+    """Yield a sentence that explains the order, if any version is placed by its date."""
     others = order.by_date
     if len(others) == len(order.versions) > 1:
         yield "The versions are no release numbers, so they are ordered by the date of their first entries."
     elif others and len(order.versions) > 1:
-        rest = len(others) - _MOST_NAMED
-        names = joined([*map(repr, others[:_MOST_NAMED]), *[f"{rest:,} more"] * (rest > 0)])
+        rest = len(others) - _MAX_NAMED
+        names = joined([*map(repr, others[:_MAX_NAMED]), *[f"{rest:,} more"] * (rest > 0)])
         which = "is no release number, so it is" if len(others) == 1 else "are no release numbers, so they are"
         yield f"{names} {which} placed by date. The releases are ordered by number."

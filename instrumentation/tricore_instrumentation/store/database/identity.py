@@ -1,7 +1,7 @@
-"""Which entries are the same one: those that have the same content, app and version.
+"""Decide when two entries are the same: when they have the same content, app and version.
 
-An id never changes, so that links last. The first entry of some content has the content's digest for its id. A further
-one, of another app or version, gets an id that is made from all three.
+An id never changes, so that links last. The first entry with some content takes the content's digest as its id. A later
+one, of another app or version, gets an id that is hashed from all three.
 """
 
 import hashlib
@@ -20,8 +20,8 @@ def key(entry: Entry) -> Key:
     return entry.digest, entry.app, entry.version
 
 
-def spare_ids(entry: Entry) -> Iterator[str]:
-    """For an entry whose id is taken. Writers that race to add the same entry try the same ids, so only one adds it."""
+def alternative_ids(entry: Entry) -> Iterator[str]:
+    """Ids for an entry whose id is taken. Writers that race to add it try the same ids, so only one succeeds."""
     for attempt in count():
         yield hashlib.sha256(json.dumps([*key(entry), attempt]).encode()).hexdigest()[:ID_DIGITS]
 
@@ -30,38 +30,39 @@ def with_id(entry: Entry, id: str) -> Entry:
     return replace(entry, id=id, file=entry.file.replace(entry.id, id))
 
 
-def in_words(entry: Entry) -> str:
+def describe(entry: Entry) -> str:
     app = f"app {entry.app!r}" if entry.app else "no app"
     version = f"version {entry.version!r}" if entry.version else "no version"
     return f"{entry.id} ({app}, {version})"
 
 
-def agreeing(entries: Sequence[Entry], labels: Labels) -> list[Entry]:
-    """Those of the labels' app and version. One that the labels leave out may be any."""
-    return [own for own in entries if key(own.labelled(Labels(app=labels.app, version=labels.version))) == key(own)]
+def matching(entries: Sequence[Entry], labels: Labels) -> list[Entry]:
+    """The entries that have the app and the version of `labels`. A label that is None matches any value."""
+    wanted = Labels(app=labels.app, version=labels.version)
+    return [entry for entry in entries if key(entry.labelled(wanted)) == key(entry)]
 
 
-def meant(entries: Sequence[Entry], added: Entry, labels: Labels, called: str) -> Entry:
-    """Of several entries with the content that is `added` again, the one that is to take the labels."""
-    if exact := [own for own in entries if key(own) == key(added)]:
+def choose(entries: Sequence[Entry], added: Entry, labels: Labels, subject: str) -> Entry:
+    """Choose the entry that takes `labels`, when several entries already have the content of `added`."""
+    if exact := [entry for entry in entries if key(entry) == key(added)]:
         return exact[0]
-    if all(own.labelled(labels) == own for own in entries):  # Nothing would change, whichever is meant.
+    if all(entry.labelled(labels) == entry for entry in entries):  # Nothing would change, whichever is chosen.
         return entries[0]
     raise TricoreError(
-        f"The store has {called} {len(entries)} times, as in {in_words(entries[0])} and {in_words(entries[1])}. "
+        f"The store has {subject} {len(entries)} times, as in {describe(entries[0])} and {describe(entries[1])}. "
         "Say which one you mean, with --app and --app-version."
     )
 
 
-def added_again(entry: Entry, labels: Labels, called: str) -> Entry:
-    """The entry with the new labels, which must not move it out of its experiment or host, or change its figures."""
+def merge_labels(entry: Entry, labels: Labels, subject: str) -> Entry:
+    """Relabel an entry that is added again. Labels that would replace its experiment, host or a metric are refused."""
     changed = entry.labelled(labels)
     pairs = [(f"the {label}", getattr(entry, label), getattr(changed, label)) for label in ("experiment", "host")]
     pairs += [(f"the metric {name}", value, changed.metrics[name]) for name, value in entry.metrics.items()]
     for what, old, new in pairs:
         if old not in ("", new):
             raise TricoreError(
-                f"The store has {called} as {in_words(entry)}, where {what} is {old!r}, and not {new!r}. Change that "
+                f"The store has {subject} as {describe(entry)}, where {what} is {old!r}, and not {new!r}. Change that "
                 f"with `tricore store tag {entry.id}`, or keep both by giving another --app or --app-version."
             )
     return changed

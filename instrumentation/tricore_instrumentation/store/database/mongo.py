@@ -1,8 +1,8 @@
 """A store in MongoDB: one server, or a replica set.
 
-An entry's document and content are cut into `pieces`, under a *batch* number of the writer's own. Its row in `entries`
-is written last, and names the batch, so nobody sees half an entry, and no transaction is needed. Each write waits for
-the journals of a majority, and can be repeated, which it is while the set elects a primary.
+An entry's document and content are cut into `pieces`, which share a `batch` id that the writer makes up. The entry's
+row is written last and names the batch, so readers never see half an entry and no transaction is needed. Each write
+waits for the journals of a majority. Writes are idempotent, so they are retried while the set elects a primary.
 """
 
 import os
@@ -20,17 +20,18 @@ from pymongo import MongoClient, ReadPreference, ReplaceOne, UpdateOne, WriteCon
 from pymongo.errors import BulkWriteError, ConnectionFailure, PyMongoError, WriteConcernError
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.database.store import VERSION, Condition, Database, Part, Row, parts_of, row_of
+from tricore_instrumentation.store.database.rows import VERSION, Condition, Part, Row, parts_of, row_of
+from tricore_instrumentation.store.database.store import Database
 from tricore_instrumentation.store.errors import Unavailable, check_version
 from tricore_instrumentation.store.ingest.sources import Package
 
 T = TypeVar("T")
 PIECE_BYTES = 4 * 2**20
-#: Seconds for which a replica set may have no primary.
-PATIENCE = 60
+#: How long to wait for a replica set to elect a primary.
+_ELECTION_SECONDS = 60
 _DEFAULTS: dict[str, Any] = {"serverSelectionTimeoutMS": 3000, "connectTimeoutMS": 5000, "appname": "tricore"}
-_ABANDONED = timedelta(days=1)
-_UPGRADED_AT_ONCE = 500
+_ORPHAN_AGE = timedelta(days=1)
+_UPGRADE_BATCH = 500
 _LATEST = [("date", -1), ("added", -1), ("_id", -1)]
 _RELATIONS: dict[str, Callable[[Any], dict[str, Any]]] = {
     "is": lambda text: {"$regex": f"^ *{re.escape(text)} *$"},
@@ -41,45 +42,38 @@ _RELATIONS: dict[str, Callable[[Any], dict[str, Any]]] = {
 }
 
 
-def _test(condition: Condition) -> dict[str, Any]:
-    column, relation, value = condition
-    return {"_id" if column == "id" else column: _RELATIONS[relation](value)}
+def _filter(conditions: list[Condition]) -> dict[str, Any]:
+    tests = [{"_id" if column == "id" else column: _RELATIONS[kind](value)} for column, kind, value in conditions]
+    return {"$and": tests} if tests else {}
 
 
-def _tests(conditions: list[Condition]) -> dict[str, Any]:
-    return {"$and": list(map(_test, conditions))} if conditions else {}
-
-
-def _revised(found: dict[str, Any], row: Row) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The filter and the update that replace a row, unless it has changed since it was found."""
+def _conditional_update(found: dict[str, Any], row: Row) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The filter and the update that replace a row, unless another writer has changed it since it was `found`."""
     return {"_id": found["_id"], "revision": found["revision"]}, {"$set": row | {"revision": os.urandom(8).hex()}}
 
 
-def _is_passing(error: PyMongoError) -> bool:
-    """Whether a change of primary explains it."""
+def _is_transient(error: PyMongoError) -> bool:
+    """Whether a change of primary could explain the error, so that the operation is worth retrying."""
     is_unconfirmed = isinstance(error, BulkWriteError) and not error.details["writeErrors"]
-    return (
-        is_unconfirmed
-        or isinstance(error, ConnectionFailure | WriteConcernError)
-        or error.has_error_label("RetryableWriteError")
-    )
+    is_retryable = error.has_error_label("RetryableWriteError")
+    return is_unconfirmed or is_retryable or isinstance(error, ConnectionFailure | WriteConcernError)
 
 
 class MongoStore(Database):
     def __init__(self, url: str, place: str) -> None:
-        self.place, self._is_swept = place, False
+        self.place, self._has_deleted_orphans = place, False
         given = {name.lower() for name in parse_qs(url.partition("?")[2])}
         try:
             options = {name: value for name, value in _DEFAULTS.items() if name.lower() not in given}
             self._client = MongoClient[dict[str, Any]](url, **options)
-            safely = WriteConcern("majority", 20_000, j=True)
-            self._database = self._client.get_default_database("tricore", None, ReadPreference.PRIMARY, safely)
+            durable = WriteConcern("majority", 20_000, j=True)
+            self._database = self._client.get_default_database("tricore", None, ReadPreference.PRIMARY, durable)
         except (PyMongoError, ValueError, OSError) as error:
             why = "" if "@" in url else f": {error}"  # The reason might quote a password.
             raise TricoreError(f"{place} is not a MongoDB URL that can be used{why.rstrip('.')}.") from None
         self._entries, self._pieces = self._database.tricore_entries, self._database.tricore_pieces
         try:
-            self._version = self._patiently(self._stored_version)
+            self._version = self._retrying(self._stored_version)
             check_version(place, self._version, VERSION, "store")
         except TricoreError:
             self.close()
@@ -95,43 +89,41 @@ class MongoStore(Database):
         return VERSION
 
     def _upgrade(self, change: Callable[[str], Row]) -> None:
-        """The version is marked last, so an upgrade that is interrupted is taken up again by the next writer."""
+        """The version is marked last, so that the next writer resumes an upgrade that was interrupted."""
 
         def attempt() -> None:
             self._entries.create_index("digest")
-            while old := list(self._entries.find({"digest": None}, ["entry", "revision"], limit=_UPGRADED_AT_ONCE)):
-                self._entries.bulk_write([UpdateOne(*_revised(own, change(own["entry"]))) for own in old])
+            while old := list(self._entries.find({"digest": None}, ["entry", "revision"], limit=_UPGRADE_BATCH)):
+                self._entries.bulk_write([UpdateOne(*_conditional_update(row, change(row["entry"]))) for row in old])
             self._database.tricore_format.update_one({"_id": "store"}, {"$max": {"version": VERSION}})
 
-        self._patiently(attempt)
+        self._retrying(attempt)
 
-    def _patiently(self, operation: Callable[[], T]) -> T:
-        deadline = time.monotonic() + PATIENCE
+    def _retrying(self, operation: Callable[[], T]) -> T:
+        deadline = time.monotonic() + _ELECTION_SECONDS
         while True:
             try:
                 return operation()
             except PyMongoError as error:
-                has_members = any(own.replica_set_name for own in self._client.topology_description.known_servers)
-                if not (has_members and _is_passing(error) and time.monotonic() < deadline):
+                has_members = any(server.replica_set_name for server in self._client.topology_description.known_servers)
+                if not (has_members and _is_transient(error) and time.monotonic() < deadline):
                     reason = re.split(r" \(configured timeouts|, Timeout: |, full error: | to execute ", str(error))[0]
                     raise Unavailable(f"Cannot use the store {self.place}: {reason[:300].rstrip('.')}.") from None
                 time.sleep(0.1)
 
-    def _sweep(self) -> None:
-        """Delete the pieces of writers that were killed."""
-        old = ObjectId.from_datetime(datetime.now(UTC) - _ABANDONED)
-        batches = {
-            own["_id"]
-            for own in self._pieces.aggregate([{"$match": {"batch": {"$lt": old}}}, {"$group": {"_id": "$batch"}}])
-        }
-        batches -= {own["batch"] for own in self._entries.find({}, ["batch"])} if batches else set()
+    def _delete_orphans(self) -> None:
+        """Delete old pieces that no row names. A writer that is killed before it writes its row leaves them."""
+        old = ObjectId.from_datetime(datetime.now(UTC) - _ORPHAN_AGE)
+        groups = self._pieces.aggregate([{"$match": {"batch": {"$lt": old}}}, {"$group": {"_id": "$batch"}}])
+        batches = {group["_id"] for group in groups}
+        batches -= {row["batch"] for row in self._entries.find({}, ["batch"])} if batches else set()
         if batches:
             self._pieces.delete_many({"batch": {"$in": list(batches)}})
-        self._is_swept = True
+        self._has_deleted_orphans = True
 
     def _insert(self, packages: Sequence[Package]) -> int:
-        if not self._is_swept:
-            self._patiently(self._sweep)
+        if not self._has_deleted_orphans:
+            self._retrying(self._delete_orphans)
         pieces, rows, batches = [], [], [ObjectId() for _ in packages]
         for package, batch in zip(packages, batches, strict=True):
             parts = parts_of(package)
@@ -139,29 +131,29 @@ class MongoStore(Database):
                 for number, start in enumerate(range(0, len(whole), PIECE_BYTES)):
                     piece = {"batch": batch, "part": part, "number": number, "data": whole[start : start + PIECE_BYTES]}
                     pieces.append(ReplaceOne({"_id": ObjectId()}, piece, upsert=True))
-            row = row_of(package.entry) | {"batch": batch, "sizes": {part: len(own) for part, own in parts.items()}}
+            row = row_of(package.entry) | {"batch": batch, "sizes": {part: len(data) for part, data in parts.items()}}
             rows.append(UpdateOne({"_id": package.entry.id}, {"$setOnInsert": row | {"revision": ""}}, upsert=True))
-        self._patiently(partial(self._pieces.bulk_write, pieces))
-        self._patiently(partial(self._entries.bulk_write, rows))
+        self._retrying(partial(self._pieces.bulk_write, pieces))
+        self._retrying(partial(self._entries.bulk_write, rows))
         ids = [package.entry.id for package in packages]
-        used = self._patiently(partial(self._entries.distinct, "batch", {"_id": {"$in": ids}}))
+        used = self._retrying(partial(self._entries.distinct, "batch", {"_id": {"$in": ids}}))
         if unused := set(batches) - set(used):
-            self._patiently(partial(self._pieces.delete_many, {"batch": {"$in": list(unused)}}))
+            self._retrying(partial(self._pieces.delete_many, {"batch": {"$in": list(unused)}}))
         return len(batches) - len(unused)
 
     def _select(self, conditions: list[Condition], limit: int, offset: int) -> tuple[list[str], int]:
-        tests = _tests(conditions)
+        matches = _filter(conditions)
 
         def select() -> tuple[list[str], int]:
-            total = self._entries.count_documents(tests)
-            wanted = min(limit, total - offset)  # The search ends at the last one that there is.
-            rows = self._entries.find(tests, ["entry"], offset, wanted, sort=_LATEST) if total > offset else ()
+            total = self._entries.count_documents(matches)
+            wanted = min(limit, total - offset)  # This stops the scan at the last match.
+            rows = self._entries.find(matches, ["entry"], offset, wanted, sort=_LATEST) if total > offset else ()
             return [row["entry"] for row in rows], total
 
-        return self._patiently(select)
+        return self._retrying(select)
 
     def _columns(self, columns: Sequence[str], conditions: list[Condition]) -> list[tuple[str, ...]]:
-        return self._patiently(lambda: list(map(itemgetter(*columns), self._entries.find(_tests(conditions), columns))))
+        return self._retrying(lambda: list(map(itemgetter(*columns), self._entries.find(_filter(conditions), columns))))
 
     def _part(self, id: str, part: Part) -> bytes | None:
         def read() -> bytes | None:
@@ -174,21 +166,21 @@ class MongoStore(Database):
                 raise TricoreError(f"The entry {id} has lost part of its {part}. Remove it, and restore a backup.")
             return None
 
-        return self._patiently(read)
+        return self._retrying(read)
 
     def _change(self, id: str, change: Callable[[str], Row]) -> Row | None:
         def attempt() -> Row | None:
             while found := self._entries.find_one({"_id": id}, ["entry", "revision"]):
-                if self._entries.update_one(*_revised(found, row := change(found["entry"]))).matched_count:
+                if self._entries.update_one(*_conditional_update(found, row := change(found["entry"]))).matched_count:
                     return row
             return None
 
-        return self._patiently(attempt)
+        return self._retrying(attempt)
 
     def _delete(self, id: str) -> None:
-        if row := self._patiently(partial(self._entries.find_one, {"_id": id}, ["batch"])):
-            self._patiently(partial(self._entries.delete_one, row))
-            self._patiently(partial(self._pieces.delete_many, {"batch": row["batch"]}))
+        if row := self._retrying(partial(self._entries.find_one, {"_id": id}, ["batch"])):
+            self._retrying(partial(self._entries.delete_one, row))
+            self._retrying(partial(self._pieces.delete_many, {"batch": row["batch"]}))
 
     def close(self) -> None:
         self._client.close()

@@ -1,7 +1,7 @@
 """A store in one SQLite file.
 
-It keeps SQLite's rollback journal. A write-ahead log needs shared memory, and so would be corrupted by two nodes that
-share a home folder.
+It uses SQLite's rollback journal. A write-ahead log needs shared memory, so two nodes that share a home folder would
+corrupt it.
 """
 
 import json
@@ -12,12 +12,13 @@ from importlib.resources import files
 from pathlib import Path
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.database.store import VERSION, Condition, Database, Part, Row, parts_of, row_of
+from tricore_instrumentation.store.database.rows import VERSION, Condition, Part, Row, parts_of, row_of
+from tricore_instrumentation.store.database.store import Database
 from tricore_instrumentation.store.errors import Unavailable, check_version
 from tricore_instrumentation.store.ingest.sources import Package
 
-_APPLICATION = int.from_bytes(b"tric")
-_PATIENCE = 120
+_APPLICATION_ID = int.from_bytes(b"tric")
+_LOCK_TIMEOUT_SECONDS = 120
 _RELATIONS = {
     "is": "trim({}) = ?",
     "among": "{} IN (SELECT value FROM json_each(?))",
@@ -28,8 +29,8 @@ _RELATIONS = {
 
 
 def _where(conditions: list[Condition]) -> tuple[str, list[str]]:
-    where = " AND ".join(_RELATIONS[own.relation].format(own.column) for own in conditions) or "1"
-    return where, [own.value if isinstance(own.value, str) else json.dumps(own.value) for own in conditions]
+    where = " AND ".join(_RELATIONS[test.relation].format(test.column) for test in conditions) or "1"
+    return where, [test.value if isinstance(test.value, str) else json.dumps(test.value) for test in conditions]
 
 
 def _write(connection: sqlite3.Connection, verb: str, row: Row) -> bool:
@@ -42,25 +43,25 @@ class SqliteStore(Database):
         self._path, self.place = path.absolute(), str(path)
         with self._transaction() as connection:
             version = self._stored_version(connection)
-        self._version = version or self._make()
+        self._version = version or self._create()
 
     def _stored_version(self, connection: sqlite3.Connection) -> int:
-        """0 if the file is still empty."""
+        """The version of the file's format, or 0 if the file is still empty."""
         if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             return 0
-        if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+        if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise TricoreError(f"{self.place} is another program's database, and not a store.")
         [version] = connection.execute("PRAGMA user_version").fetchone()
         check_version(self.place, version, VERSION, "store")
         return int(version)
 
-    def _make(self) -> int:
-        # The file is to shrink when entries are removed. That must be said before its first transaction.
+    def _create(self) -> int:
+        # auto_vacuum shrinks the file when entries are removed. It must be set before the first transaction.
         with self._transaction("PRAGMA auto_vacuum = FULL", "BEGIN IMMEDIATE") as connection:
             if not self._stored_version(connection):
                 for statement in (files(__package__) / "sqlite.sql").read_text().split(";"):
                     connection.execute(statement)
-                connection.execute(f"PRAGMA application_id = {_APPLICATION}")
+                connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 connection.execute(f"PRAGMA user_version = {VERSION}")
             return self._stored_version(connection)
 
@@ -68,7 +69,7 @@ class SqliteStore(Database):
         with self._transaction("BEGIN IMMEDIATE") as connection:
             if self._stored_version(connection) == VERSION:
                 return
-            # All rows are made before any is written: `change` reads by another connection, which a write may block.
+            # Make all rows before writing any, since `change` reads through a connection that a write would block.
             rows = [change(text) for [text] in connection.execute("SELECT entry FROM entries")]
             connection.execute("ALTER TABLE entries ADD COLUMN digest TEXT")
             connection.execute("CREATE INDEX same_content ON entries (digest)")
@@ -78,9 +79,9 @@ class SqliteStore(Database):
 
     @contextmanager
     def _transaction(self, *opening: str) -> Iterator[sqlite3.Connection]:
-        """Each has its own connection, which costs little, and suits any thread."""
+        """Run a transaction on a new connection, which is cheap to open and lets any thread use the store."""
         try:
-            with closing(sqlite3.connect(self._path, _PATIENCE, isolation_level=None)) as connection:
+            with closing(sqlite3.connect(self._path, _LOCK_TIMEOUT_SECONDS, isolation_level=None)) as connection:
                 for statement in ("PRAGMA synchronous = EXTRA", *(opening or ["BEGIN"])):
                     connection.execute(statement)
                 yield connection
@@ -106,7 +107,7 @@ class SqliteStore(Database):
         page = f"SELECT entry FROM entries WHERE {where} ORDER BY date DESC, added DESC, id DESC LIMIT ? OFFSET ?"
         with self._transaction() as connection:
             [total] = connection.execute(f"SELECT count(*) FROM entries WHERE {where}", values).fetchone()
-            wanted = max(0, min(limit or total, total - offset))  # The search ends at the last one that there is.
+            wanted = max(0, min(limit or total, total - offset))  # This stops the scan at the last match.
             return [text for [text] in connection.execute(page, [*values, wanted, offset])], total
 
     def _columns(self, columns: Sequence[str], conditions: list[Condition]) -> list[tuple[str, ...]]:

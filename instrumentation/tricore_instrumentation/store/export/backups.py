@@ -1,4 +1,4 @@
-"""A backup is a zip archive, the same from any store.
+"""Write and restore backups. A backup is a zip archive, with the same layout for every kind of store:
 
 ID/entry.json  ID/document.json  ID/content     for each entry
 backup.json                                     the format, its version, and the ids
@@ -15,13 +15,13 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store.entries import Entry, checked_id
 from tricore_instrumentation.store.errors import NotFound, check_size, check_version
 from tricore_instrumentation.store.ingest import archives, documents, migration, sources
-from tricore_instrumentation.store.ingest.sources import MOST_BYTES, Package
+from tricore_instrumentation.store.ingest.sources import MAX_BYTES, Package
 from tricore_instrumentation.store.interface import Store
 from tricore_instrumentation.store.queries import Query
 
 FORMAT, VERSION = "tricore-backup", 2
-#: Entries are restored in groups, which share a wait for the disk.
-_GROUP, _GROUP_BYTES = 500, 8_000_000
+#: Entries are restored in groups, so that the database waits for the disk once for each group.
+_GROUP_ENTRIES, _GROUP_BYTES = 500, 8_000_000
 
 
 def write(packages: Iterable[Package], file: IO[bytes]) -> int:
@@ -43,7 +43,7 @@ def _check_content(entry: Entry, content: bytes) -> None:
 
 
 def back_up(store: Store, file: IO[bytes]) -> int:
-    """Write the entries that are there as it begins, and are not removed meanwhile. Returns their number."""
+    """Write the entries that exist at the start, except any that are removed meanwhile, and return their number."""
 
     def packages() -> Iterator[Package]:
         for entry in store.find(Query(limit=0)).entries:
@@ -59,13 +59,13 @@ def back_up(store: Store, file: IO[bytes]) -> int:
 
 
 def check_replaceable(path: Path, store: Store) -> None:
-    """A backup takes the place of no file but an earlier backup of the same store."""
+    """Refuse to overwrite any file but an earlier backup of the same store."""
     if not (path.exists() and path.stat().st_size):
         return
     try:
         with ZipFile(path) as archive:
             ids = list(map(checked_id, json.loads(archive.read("backup.json"))["entries"]))
-    except (*archives.DAMAGE, LookupError, TypeError, AttributeError, OSError, TricoreError):
+    except (*archives.ARCHIVE_ERRORS, LookupError, TypeError, AttributeError, OSError, TricoreError):
         raise TricoreError(f"Cannot write {path}: it exists, and is no backup. Give another name.") from None
     if ids and set(ids).isdisjoint(entry.id for entry in store.find(Query(limit=0)).entries):
         raise TricoreError(
@@ -80,51 +80,50 @@ def _reading(complaint: str) -> Iterator[None]:
         yield
     except TricoreError as error:
         raise type(error)(f"{complaint}: {error} Nothing was restored.") from None
-    except (*archives.DAMAGE, LookupError, TypeError, AttributeError, OSError) as error:
+    except (*archives.ARCHIVE_ERRORS, LookupError, TypeError, AttributeError, OSError) as error:
         raise TricoreError(f"{complaint} ({error!s:.120}). Nothing was restored.") from None
 
 
 class Backup:
-    """One that has been found to be whole."""
+    """An open backup. The constructor checks every entry, so that nothing is restored from a damaged file."""
 
-    def __init__(self, file: IO[bytes], called: str, most_unpacked: int | None = None) -> None:
-        with _reading(f"{called} is not a whole backup"):
+    def __init__(self, file: IO[bytes], subject: str, max_unpacked: int | None = None) -> None:
+        with _reading(f"{subject} is not a whole backup"):
             self._archive = ZipFile(file)
-            if most_unpacked:
-                check_size("unpacked, it", sum(own.file_size for own in self._archive.infolist()), most_unpacked)
+            if max_unpacked:
+                check_size("unpacked, it", sum(member.file_size for member in self._archive.infolist()), max_unpacked)
             index = self._json("backup.json")
             if index["format"] != FORMAT:
                 raise ValueError("it has another format")
-        check_version(called, index.get("version"), VERSION, "backup")
-        with _reading(f"{called} is damaged"):
+        check_version(subject, index.get("version"), VERSION, "backup")
+        with _reading(f"{subject} is damaged"):
             self.ids: list[str] = list(dict.fromkeys(index["entries"]))
             for id in self.ids:
                 (entry := Entry.from_json(self._json(f"{id}/entry.json"))).check()
                 _check_content(entry, self._package(id).content)
 
     def _read(self, name: str) -> bytes:
-        check_size(name, (member := self._archive.getinfo(name)).file_size, MOST_BYTES)
+        check_size(name, (member := self._archive.getinfo(name)).file_size, MAX_BYTES)
         return archives.read_member(self._archive, member)
 
     def _json(self, name: str) -> documents.Document:
-        if (found := documents.parse(self._read(name), name, MOST_BYTES)) is None:
+        if (found := documents.parse(self._read(name), name, MAX_BYTES)) is None:
             raise ValueError(f"{name} is not JSON")
         return found
 
     def _package(self, id: str) -> Package:
         document = self._json(f"{id}/document.json")
-        entry = migration.current(self._json(f"{id}/entry.json"), lambda: document)
+        entry = migration.entry_from_json(self._json(f"{id}/entry.json"), lambda: document)
         return Package(entry, document, self._read(f"{id}/content"))
 
     def restore(self, store: Store) -> int:
         """Add the entries that the store lacks, and return their number."""
-        new, held, group = 0, 0, list[Package]()
+        new, group_bytes, group = 0, 0, list[Package]()
         for id in self.ids:
-            count = sum(
-                self._archive.getinfo(f"{id}/{name}").file_size for name in ("entry.json", "document.json", "content")
-            )
-            if group and (len(group) == _GROUP or held + count > _GROUP_BYTES):
-                new, held, group = new + store.put(group), 0, []
+            members = (f"{id}/{name}" for name in ("entry.json", "document.json", "content"))
+            count = sum(self._archive.getinfo(member).file_size for member in members)
+            if group and (len(group) == _GROUP_ENTRIES or group_bytes + count > _GROUP_BYTES):
+                new, group_bytes, group = new + store.put(group), 0, []
             group.append(self._package(id))
-            held += count
+            group_bytes += count
         return new + store.put(group)

@@ -1,4 +1,4 @@
-"""Entries for the terminal and for spreadsheets."""
+"""Format entries as text for the terminal, and as CSV."""
 
 from collections.abc import Sequence
 from typing import TextIO
@@ -8,34 +8,34 @@ from tricore_instrumentation.spreadsheets import write_rows
 from tricore_instrumentation.store.entries import Entry
 
 _COLUMNS = ("id", "kind", "date", "name", "app", "version", "experiment", "host", "notes")
-_WIDEST = 48
+_MAX_WIDTH = 48
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 1]}…"
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MAX_WIDTH else f"{text[: _MAX_WIDTH - 1]}…"
 
 
-def _day(date: str) -> str:
+def _to_minutes(date: str) -> str:
     return date[:16].replace("T", " ")
 
 
 def table(entries: Sequence[Entry], metrics: Sequence[str] = ()) -> str:
-    """Without the labels that no entry has."""
+    """A table of entries, with a column for each of `metrics`. Labels that no entry has get no column."""
     columns = {
-        "id": [own.id for own in entries],
-        "kind": [own.kind + " (incomplete)" * bool(own.incomplete) for own in entries],
-        "date (UTC)": [_day(own.date) for own in entries],
-        **{label: [_cut(getattr(own, label)) for own in entries] for label in _COLUMNS[3:8]},
-        "tags": [_cut(", ".join(own.tags)) for own in entries],
+        "id": [entry.id for entry in entries],
+        "kind": [entry.kind + " (incomplete)" * bool(entry.incomplete) for entry in entries],
+        "date (UTC)": [_to_minutes(entry.date) for entry in entries],
+        **{label: [_shortened(getattr(entry, label)) for entry in entries] for label in _COLUMNS[3:8]},
+        "tags": [_shortened(", ".join(entry.tags)) for entry in entries],
     }
     words = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
-    figures = [[name, *(shown(own.metrics.get(name), ".4g") for own in entries)] for name in metrics]
+    figures = [[name, *(shown(entry.metrics.get(name), ".4g") for entry in entries)] for name in metrics]
     return aligned(list(zip(*words, *figures, strict=True)), left=len(words))
 
 
 def details(entry: Entry) -> str:
-    labels = {label: getattr(entry, label) for label in _COLUMNS[:-1]} | {"date": f"{_day(entry.date)} UTC"}
-    labels |= {"added": f"{_day(entry.added)} UTC", "size": size(entry.bytes), "tags": ", ".join(entry.tags)}
+    labels = {label: getattr(entry, label) for label in _COLUMNS[:-1]} | {"date": f"{_to_minutes(entry.date)} UTC"}
+    labels |= {"added": f"{_to_minutes(entry.added)} UTC", "size": size(entry.bytes), "tags": ", ".join(entry.tags)}
     labels |= {"incomplete": entry.incomplete}
     rows = [[label, text] for label, text in labels.items() if text]
     rows += [["notes" * (number == 0), line] for number, line in enumerate(entry.notes.splitlines())]
@@ -44,12 +44,12 @@ def details(entry: Entry) -> str:
 
 
 def write_csv(entries: Sequence[Entry], file: TextIO, metrics: Sequence[str] = ()) -> None:
-    """A column for each of these metrics, or else for each that any entry has. One named like a label is marked."""
-    names = metrics or sorted({name for own in entries for name in own.metrics})
-    columns = [*_COLUMNS, *["incomplete"] * any(own.incomplete for own in entries)]
+    """Write a column for each of `metrics`, by default all. A metric that is named like a label gets " (metric)"."""
+    names = metrics or sorted({name for entry in entries for name in entry.metrics})
+    columns = [*_COLUMNS, *["incomplete"] * any(entry.incomplete for entry in entries)]
     labels = (*columns, "tags")
     rows = (
-        [*(getattr(own, label) for label in columns), ", ".join(own.tags), *map(own.metrics.get, names)]
-        for own in entries
+        [*(getattr(entry, label) for label in columns), ", ".join(entry.tags), *map(entry.metrics.get, names)]
+        for entry in entries
     )
     write_rows(file, [*labels, *(f"{name} (metric)" if name in labels else name for name in names)], rows)

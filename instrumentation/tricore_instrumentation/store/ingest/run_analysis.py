@@ -1,7 +1,7 @@
 """Analyse a run's files, or make their report.
 
-A few kilobytes can claim a billion ranks, and traces are read by a C library. So files that others made are read
-*apart*: by this module, as a process with limited memory and time.
+A few kilobytes can claim a billion ranks, and traces are read by a C library. Untrusted files, such as uploads, are
+therefore read in a subprocess with limited memory and time, which runs this module as its main program.
 """
 
 import errno
@@ -22,29 +22,31 @@ from tempfile import TemporaryDirectory
 import tricore_instrumentation as instrumentation
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.record import chunks
-from tricore_instrumentation.store.entries import LONGEST, Entry, Labels, fitted
+from tricore_instrumentation.store.entries import MAX_LENGTHS, Entry, Labels, sanitized
 from tricore_instrumentation.store.ingest import archives, documents
 from tricore_instrumentation.store.ingest.documents import Description, Document
 
-_MOST_KERNELS = 8
-#: Apart, a reader has so many seconds of CPU and bytes of memory, and more for each megabyte that it reads.
-_SECONDS, _SECONDS_MORE, _MEMORY, _MEMORY_MORE = 20, 10, 2_000_000_000, 300_000_000
-#: The analysis grows with the ranks that a record claims. Above so many, it must have files for a tenth of them.
+_MAX_KERNELS = 8
+#: The subprocess's limits on CPU seconds and on bytes of memory: a base, and more for each megabyte of input.
+_BASE_SECONDS, _SECONDS_PER_MB, _BASE_MEMORY, _MEMORY_PER_MB = 20, 10, 2_000_000_000, 300_000_000
+#: The cost of an analysis grows with the ranks that a record claims. Above this many, a tenth must have files.
 _FEW_RANKS = 1024
-#: These problems concern single events. With any other, a record does not hold a whole run.
+#: These problems of a record concern single events. Any other problem makes the run incomplete.
 _MINOR_PROBLEMS = re.compile(r"Some events could not be recorded|The clocks cannot be|On rank.* a wildcard receive")
 
 
-def qualified(entry: Entry, analysis: Document) -> Entry:
-    """A run's entry, with what a comparison must know of its figures."""
-    grave = (problem for problem in analysis.get("problems", ()) if not _MINOR_PROBLEMS.match(problem))
+def with_caveats(entry: Entry, analysis: Document) -> Entry:
+    """Add what comparisons must know of a run to its entry: whether it is complete, and the source of its energy."""
+    serious = (problem for problem in analysis.get("problems", ()) if not _MINOR_PROBLEMS.match(problem))
     energy = analysis.get("energy", {})
     source = " ".join(filter(None, [energy.get("source"), energy.get("model")]))
-    return replace(entry, incomplete=fitted(" ".join(grave), LONGEST["notes"]), energy_source=fitted(source))
+    return replace(
+        entry, incomplete=sanitized(" ".join(serious), MAX_LENGTHS["notes"]), energy_source=sanitized(source)
+    )
 
 
 def _app(command: list[str]) -> str:
-    """A bundled app's name, or a script's or a module's."""
+    """The name of the bundled app, script or module that a command runs."""
     if command[:1] == ["tricore"] and command[1:2] != ["run"]:
         return "".join(command[1:2])
     if scripts := [word for word in command if word.endswith(".py")]:
@@ -57,18 +59,18 @@ def _app(command: list[str]) -> str:
     return documents.app_of(after.get("-m") or next(operands, program))
 
 
-def _figures(record: "instrumentation.Record", analysis: Document) -> Document:
+def _metrics(record: "instrumentation.Record", analysis: Document) -> Document:
     facts, summary = next(iter(record.facts.values())), record.summary
     return {key: analysis[key] for key in ("seconds", "ranks", "time", "waits", "efficiency", "overlap")} | {
         "main_loop": (loop := analysis["main_loop"]) and {key: loop[key] for key in ("seconds", "efficiency")},
         "threads": facts.get("layout", {}).get("threads"),
         "flops": summary.flops or None,
-        "peak_memory": max(own.get("process", {}).get("peak memory", 0) for own in record.facts.values()) or None,
+        "peak_memory": max(rank.get("process", {}).get("peak memory", 0) for rank in record.facts.values()) or None,
         "energy": {"modelled_joules" if record.energy.modelled else "joules": record.energy.joules},
         "messages": analysis["messages"]
         and {"count": len(record.messages), "bytes": int(record.messages["bytes"].clip(0).sum())},
-        "regions": {own.path[0]: {"seconds": own.seconds} for own in summary.regions if len(own.path) == 1},
-        "kernels": list(map(asdict, summary.kernels[:_MOST_KERNELS])),
+        "regions": {region.path[0]: {"seconds": region.seconds} for region in summary.regions if len(region.path) == 1},
+        "kernels": list(map(asdict, summary.kernels[:_MAX_KERNELS])),
     }
 
 
@@ -80,14 +82,14 @@ def _check_ranks(folder: Path) -> None:
             raise TricoreError(f"{folder.name} claims {ranks:,} ranks, but has files for {len(paths):,}.")
 
 
-def _described(folder: Path) -> Document:
+def _describe_folder(folder: Path) -> Document:
     _check_ranks(folder)
     record = instrumentation.read_record(folder)
     analysis, facts = instrumentation.analyze(record).as_json(), next(iter(record.facts.values()))
     command = facts.get("command", [])
     is_bundled = command[:2] == ["tricore", _app(command)]
     labels = documents.labels_of(
-        _figures(record, analysis),
+        _metrics(record, analysis),
         facts.get("started"),
         name=documents.command_line(command[command[:1] == ["tricore"] :]) or folder.name,
         app=_app(command),
@@ -97,14 +99,13 @@ def _described(folder: Path) -> Document:
     return {"labels": asdict(labels), "document": analysis}
 
 
-def _reported(folder: Path) -> Document:
-    return {"html": instrumentation.make_report(folder).html}
+_JOBS: dict[str, Callable[[Path], Document]] = {
+    "describe": _describe_folder,
+    "report": lambda folder: {"html": instrumentation.make_report(folder).html},
+}
 
 
-_JOBS: dict[str, Callable[[Path], Document]] = {"describe": _described, "report": _reported}
-
-
-def _answer(job: str, folder: Path) -> bytes:
+def _run_here(job: str, folder: Path) -> bytes:
     try:
         found = _JOBS[job](folder)
     except TricoreError as error:
@@ -117,17 +118,18 @@ def _answer(job: str, folder: Path) -> bytes:
     return json.dumps(found).encode()
 
 
-def _apart(job: str, folder: Path, count: int) -> bytes:
-    seconds, memory = _SECONDS + _SECONDS_MORE * count // 10**6, _MEMORY + _MEMORY_MORE * count // 10**6
+def _run_in_subprocess(job: str, folder: Path, count: int) -> bytes:
+    seconds = _BASE_SECONDS + _SECONDS_PER_MB * count // 10**6
+    memory = _BASE_MEMORY + _MEMORY_PER_MB * count // 10**6
     command = [sys.executable, "-P", "-m", __name__, job, str(folder), str(memory), str(seconds)]
-    settings = {name: own for name, own in os.environ.items() if not name.startswith("TRICORE_")}
+    settings = {name: value for name, value in os.environ.items() if not name.startswith("TRICORE_")}
     try:
         child = subprocess.run(
             command,
             env=settings | {"OPENBLAS_NUM_THREADS": "1"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=10 * seconds,  # Its own limit is of CPU time, which a busy machine does not use up.
+            timeout=10 * seconds,  # The child limits its CPU time, which passes slowly on a busy machine.
         )
     except subprocess.TimeoutExpired:
         raise TricoreError(f"{folder.name} could not be read in {10 * seconds} s.") from None
@@ -138,35 +140,36 @@ def _apart(job: str, folder: Path, count: int) -> bytes:
     return child.stdout
 
 
-def _do(job: str, files: archives.Files, called: str, is_trusted: bool) -> Document:
+def _run(job: str, files: archives.Files, subject: str, is_trusted: bool) -> Document:
     with TemporaryDirectory(prefix="tricore-") as scratch:
-        folder = Path(
-            scratch, "".join(c if c.isalnum() or c in " -_.=,+" else "_" for c in called[:60]).strip(".") or "run"
-        )
+        name = "".join(c if c.isalnum() or c in " -_.=,+" else "_" for c in subject[:60]).strip(".")
+        folder = Path(scratch, name or "run")
         archives.write(files, folder)
-        answer = _answer(job, folder) if is_trusted else _apart(job, folder, sum(map(len, files.values())))
-    found = documents.parse(answer, called, len(answer)) or {}
+        answer = (
+            _run_here(job, folder) if is_trusted else _run_in_subprocess(job, folder, sum(map(len, files.values())))
+        )
+    found = documents.parse(answer, subject, len(answer)) or {}
     if "error" in found:
         raise TricoreError(found["error"])
     return found
 
 
-def describe(files: archives.Files, called: str, is_trusted: bool) -> Description:
-    found = _do("describe", files, called.rpartition("/")[2], is_trusted)
+def describe(files: archives.Files, subject: str, is_trusted: bool) -> Description:
+    found = _run("describe", files, subject.rpartition("/")[2], is_trusted)
     return Description("run", Labels(**found["labels"]), found["document"])
 
 
-def report(files: archives.Files, called: str) -> str:
-    return str(_do("report", files, called, is_trusted=False)["html"])
+def report(files: archives.Files, subject: str) -> str:
+    return str(_run("report", files, subject, is_trusted=False)["html"])
 
 
 def _main(job: str, folder: str, *limits: str) -> None:
     memory, seconds = map(int, limits)
     memory = min(memory, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2)
-    for kind, most in ((resource.RLIMIT_DATA, memory), (resource.RLIMIT_CPU, seconds), (resource.RLIMIT_CORE, 0)):
+    for kind, limit in ((resource.RLIMIT_DATA, memory), (resource.RLIMIT_CPU, seconds), (resource.RLIMIT_CORE, 0)):
         with suppress(ValueError):  # The limit is lower already.
-            resource.setrlimit(kind, (most, most))
-    sys.stdout.buffer.write(_answer(job, Path(folder)))
+            resource.setrlimit(kind, (limit, limit))
+    sys.stdout.buffer.write(_run_here(job, Path(folder)))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The pages that `tricore serve` shows, and the routes of their comparisons."""
+"""The web app that `tricore serve` shows. Its scripts are in `web/`, and build on those of the report."""

@@ -22,7 +22,7 @@ _PORTAL_POLICY = (
     "default-src 'none'; script-src 'self' 'sha256-{}'; style-src 'self' 'unsafe-inline'; img-src data:; "
     "connect-src 'self'; frame-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
 )
-#: A report runs its own scripts, so it gets an origin of its own, from which no token can be reached.
+#: A report runs scripts, so it is sandboxed in an origin of its own, where it cannot read the portal's token.
 _VIEWER_POLICY = (
     "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; "
     "img-src data:; frame-ancestors 'self'"
@@ -31,9 +31,9 @@ _VIEWER_POLICY = (
 
 @cache
 def _static() -> dict[str, bytes]:
-    found = (own for folder in (_REPORT_WEB, _WEB) for own in folder.iterdir())
+    found = (file for folder in (_REPORT_WEB, _WEB) for file in folder.iterdir())
     made = {"units.js": f"export const UNITS = {json.dumps(UNITS)};\n".encode()}
-    return made | {own.name: own.read_bytes() for own in found if PurePath(own.name).suffix in _TYPES}
+    return made | {file.name: file.read_bytes() for file in found if PurePath(file.name).suffix in _TYPES}
 
 
 def _page(text: str, policy: str) -> Response:
@@ -42,7 +42,7 @@ def _page(text: str, policy: str) -> Response:
 
 @router.get("/")
 def portal() -> Response:
-    """Addresses are relative, so that a reverse proxy may put the portal under any path."""
+    """The portal's page. Its URLs are relative, so that a reverse proxy may put it under any path."""
     modules = json.dumps({"imports": {name: f"./static/{name}" for name in sorted(_static()) if name.endswith(".js")}})
     digest = base64.b64encode(hashlib.sha256(modules.encode()).digest()).decode()
     text = Template((_WEB / "portal.html").read_text("utf-8")).substitute(modules=modules)

@@ -1,1 +1,1 @@
-"""`tricore serve`: a store over HTTP."""
+"""A store over HTTP: the server that `tricore serve` runs, and its client."""

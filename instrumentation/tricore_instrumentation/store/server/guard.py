@@ -1,4 +1,4 @@
-"""What every request passes before it is routed, and before its body is read.
+"""Middleware that checks each request's token, origin and size before it is routed or its body is read.
 
 With tokens, a request must carry one. Browsers never add one by themselves, so no other site can borrow it.
 With --no-token the server is on loopback, where the danger is a page in the user's own browser:
@@ -37,21 +37,19 @@ def _is_addressed_here(headers: Headers) -> bool:
 
 
 def _is_from_another_site(headers: Headers) -> bool:
-    own = [f"{scheme}://{headers.get('host')}" for scheme in ("http", "https")]
-    return headers.get("origin", own[0]) not in own or headers.get("sec-fetch-site", "none") not in (
-        "none",
-        "same-origin",
-    )
+    origins = [f"{scheme}://{headers.get('host')}" for scheme in ("http", "https")]
+    is_same_origin = headers.get("origin", origins[0]) in origins
+    return not (is_same_origin and headers.get("sec-fetch-site", "none") in ("none", "same-origin"))
 
 
-def _too_large(most: int) -> HTTPException:
-    return HTTPException(413, f"The upload is too large: the limit is {size(most)}.")
+def _too_large(limit: int) -> HTTPException:
+    return HTTPException(413, f"The upload is too large: the limit is {size(limit)}.")
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, tokens: Tokens | None, most_bytes: Mapping[str, int]) -> None:
-        """`most_bytes` has the paths that take more than a small body."""
-        self._app, self._tokens, self._most_bytes = app, tokens, most_bytes
+    def __init__(self, app: ASGIApp, tokens: Tokens | None, max_bytes: Mapping[str, int]) -> None:
+        """`max_bytes` gives the limit for each path that accepts more than a small body."""
+        self._app, self._tokens, self._max_bytes = app, tokens, max_bytes
 
     def _right(self, scope: Scope, headers: Headers) -> str | None:
         if self._tokens is None and not _is_addressed_here(headers):
@@ -73,17 +71,17 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        headers, most, count = Headers(scope=scope), self._most_bytes.get(scope["path"], _SMALL_BODY), 0
+        headers, limit, count = Headers(scope=scope), self._max_bytes.get(scope["path"], _SMALL_BODY), 0
 
-        async def counted() -> Message:
+        async def receive_counted() -> Message:
             nonlocal count
             message = await receive()
             count += len(message.get("body", b""))
-            if count > most:
-                raise _too_large(most)
+            if count > limit:
+                raise _too_large(limit)
             return message
 
-        async def marked(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 for name, value in _HEADERS.items():
                     MutableHeaders(scope=message).setdefault(name, value)
@@ -91,9 +89,10 @@ class Guard:
 
         try:
             scope.setdefault("state", {})["may"] = self._right(scope, headers)
-            if int(headers.get("content-length", 0)) > most:
-                raise _too_large(most)
+            if int(headers.get("content-length", 0)) > limit:
+                raise _too_large(limit)
         except HTTPException as refusal:
-            await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(scope, receive, marked)
+            response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+            await response(scope, receive, send_with_headers)
         else:
-            await self._app(scope, counted, marked)
+            await self._app(scope, receive_counted, send_with_headers)

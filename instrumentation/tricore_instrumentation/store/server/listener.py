@@ -1,4 +1,4 @@
-"""The socket, and the server on it."""
+"""Open the listening socket, and configure uvicorn."""
 
 import socket
 from pathlib import Path
@@ -9,8 +9,8 @@ from fastapi import FastAPI
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.store.server.tokens import is_loopback
 
-#: An upload's labels are in its address, and notes may be long.
-_LONGEST_HEAD = 1_000_000
+#: An upload's labels are in its URL, and notes may be long.
+_MAX_HEADER_BYTES = 1_000_000
 
 
 def listen(host: str, port: int, has_token_file: bool) -> socket.socket:
@@ -24,7 +24,7 @@ def listen(host: str, port: int, has_token_file: bool) -> socket.socket:
     except (OSError, TypeError) as error:
         reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise TricoreError(f"Cannot listen on {host}, port {port}: {reason}. Give another --host or --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it, and save 40 ms an answer.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Without it, each response waits 40 ms.
     return listener
 
 
@@ -42,7 +42,7 @@ def server(app: FastAPI, certificate: Path | None = None, key: Path | None = Non
         lifespan="off",
         log_level="warning",
         server_header=False,
-        h11_max_incomplete_event_size=_LONGEST_HEAD,
+        h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
         timeout_graceful_shutdown=10,
         ssl_certfile=certificate,
         ssl_keyfile=key,

@@ -1,5 +1,7 @@
-"""What the routes take and give, as the OpenAPI page shows it."""
+"""The parameters and responses of the routes. Filters and labels take their fields from `Query` and `Labels`."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import fastapi
@@ -18,7 +20,7 @@ class Health(BaseModel):
 
 class Access(BaseModel):
     may: Literal["read", "write"]
-    tokens: bool = Field(description="Whether the server asks for them.")
+    tokens: bool = Field(description="Whether the server requires a token.")
     most_bytes: int = Field(description="The largest upload.")
 
 
@@ -32,21 +34,14 @@ class Restored(BaseModel):
     new: int
 
 
-class Change(BaseModel):
-    """A label that is left out stays as it is. Tags and metrics join those that the entry has."""
+@dataclass(frozen=True, kw_only=True)
+class Change(Labels):
+    """A label that is left out stays as it is. Tags and metrics are added to those that the entry has."""
 
-    model_config = ConfigDict(extra="forbid")
+    __pydantic_config__ = ConfigDict(extra="forbid")
 
-    name: str | None = None
-    app: str | None = None
-    version: str | None = None
-    experiment: str | None = None
-    host: str | None = None
-    notes: str | None = None
-    date: str | None = None
-    tags: list[str] = []
-    untag: list[str] = []
-    metrics: dict[str, float] = {}
+    tags: tuple[str, ...] = ()
+    untag: tuple[str, ...] = ()
 
 
 def _store(request: Request) -> Store:
@@ -54,43 +49,27 @@ def _store(request: Request) -> Store:
     return store
 
 
-def _matching(
-    text: Annotated[str, fastapi.Query(description="Words that are all in its id, labels or tags.")] = "",
-    kind: Annotated[str, fastapi.Query(description="run, profile, probe or result.")] = "",
-    name: str = "",
-    app: str = "",
-    version: str = "",
-    experiment: str = "",
-    host: str = "",
-    tag: Annotated[tuple[str, ...], fastapi.Query(description="It has all of these.")] = (),
-    metric: Annotated[str, fastapi.Query(description="It has a metric of this name.")] = "",
-    id: Annotated[tuple[str, ...], fastapi.Query(description="It has one of these whole ids.")] = (),
-    since: Annotated[str, fastapi.Query(description="An ISO date.")] = "",
-    until: Annotated[str, fastapi.Query(description="An ISO date, which is included.")] = "",
-    limit: Annotated[int, fastapi.Query(description="0 is no limit.")] = 100,
-    offset: int = 0,
-) -> Query:
-    labels = {"name": name, "kind": kind, "app": app, "version": version, "experiment": experiment, "host": host}
-    return Query(
-        text=text, tags=tag, metric=metric, ids=id, since=since, until=until, limit=limit, offset=offset, **labels
-    )
+def _date(date: str | None = None) -> str | None:
+    return date or None
 
 
-def _labelling(
-    name: str | None = None,
-    app: str | None = None,
-    version: str | None = None,
-    experiment: str | None = None,
-    host: str | None = None,
-    notes: str | None = None,
-    date: str | None = None,
-    tag: Annotated[tuple[str, ...], fastapi.Query()] = (),
-    metric: Annotated[tuple[str, ...], fastapi.Query(description="NAME=VALUE")] = (),
-) -> Labels:
-    texts = {"name": name, "app": app, "version": version, "experiment": experiment, "host": host, "notes": notes}
-    return Labels(date=date or None, tags=tag, metrics=parse_metrics(metric), **texts)
+def _metrics(metric: Annotated[tuple[str, ...], fastapi.Query(description="NAME=VALUE")] = ()) -> dict[str, float]:
+    return parse_metrics(metric)
 
 
-Served = Annotated[Store, Depends(_store)]
-Matching = Annotated[Query, Depends(_matching)]
-Labelling = Annotated[Labels, Depends(_labelling)]
+@dataclass(frozen=True, kw_only=True)
+class _LabelsInUrl(Labels):
+    date: Annotated[str | None, Depends(_date)] = None
+    tags: Annotated[tuple[str, ...], fastapi.Query(alias="tag")] = ()
+    metrics: Annotated[Mapping[str, float], Depends(_metrics)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _QueryInUrl(Query):
+    tags: Annotated[tuple[str, ...], fastapi.Query(alias="tag", description="Tags that must all be there.")] = ()
+    ids: Annotated[tuple[str, ...], fastapi.Query(alias="id", description="Full ids, of which one must match.")] = ()
+
+
+StoreParameter = Annotated[Store, Depends(_store)]
+QueryParameters = Annotated[Query, Depends(_QueryInUrl)]
+LabelParameters = Annotated[Labels, Depends(_LabelsInUrl)]

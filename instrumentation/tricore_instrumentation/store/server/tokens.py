@@ -1,4 +1,4 @@
-"""Who may use a portal: tokens, and what counts as this machine."""
+"""The tokens that give access to a server, and the other definitions that the server and its client share."""
 
 import hmac
 import os
@@ -13,14 +13,14 @@ import webencodings
 
 from tricore_instrumentation.errors import TricoreError
 
-#: For each token, "read" or "write". One that may write may also read.
+#: Maps each token to its right, "read" or "write". The right to write includes reading.
 Tokens = Mapping[str, str]
-#: Every answer of a portal has this header, with the version of its API.
+#: Every response of the server has this header, with the version of its API.
 API_HEADER, API_VERSION = "Tricore-Api", 1
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone. What a name resolves to is in the hands of whoever owns the name."""
+    """Judge by the spelling alone, because the owner of a host name can make it resolve to any address."""
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -37,7 +37,7 @@ def new_token() -> str:
 
 
 def make_tokens(path: Path) -> None:
-    """One for reading and one for writing, in a new file that only its owner can read."""
+    """Write a token for reading and one for writing to a new file, which only its owner can read."""
     try:
         with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.writelines(f"{right} {new_token()}\n" for right in ("read", "write"))
@@ -47,7 +47,8 @@ def make_tokens(path: Path) -> None:
 
 def _is_public(path: Path) -> bool:
     path = path.resolve()
-    return bool(path.stat().st_mode & stat.S_IROTH) and all(own.stat().st_mode & stat.S_IXOTH for own in path.parents)
+    is_reachable = all(folder.stat().st_mode & stat.S_IXOTH for folder in path.parents)
+    return is_reachable and bool(path.stat().st_mode & stat.S_IROTH)
 
 
 def read_tokens(path: Path) -> Tokens:

@@ -1,4 +1,4 @@
-// All that a view shows follows from its address, as in #/clusters?app=wave&cut=12. So any view can be shared.
+// Routing. A view's whole state is in its address, as in #/clusters?app=wave&cut=12, so any view can be shared.
 
 export const FILTERS = ["text", "name", "kind", "app", "version", "experiment", "host", "tag", "id", "since", "until"];
 
@@ -7,7 +7,7 @@ export function here() {
   return { view: view || "browse", params: new URLSearchParams(query) };
 }
 
-/** `changes` has a value, several, or null for each name. */
+/** A copy of `params`. `changes` maps each name to a new value, to several, or to null to remove it. */
 export function changed(params, changes) {
   const result = new URLSearchParams(params);
   for (const [name, values] of Object.entries(changes)) {
@@ -29,7 +29,7 @@ const withChanges = (changes) => address(here().view, changes, here().params);
 /** Show the view again, from what the server has now. */
 export const refresh = () => dispatchEvent(new Event("hashchange"));
 
-/** Change the address and not the view, for what the view has already followed. */
+/** Record a change that the view already shows in the address, without drawing the view again. */
 export const remember = (changes) => history.replaceState(null, "", withChanges(changes));
 
 /** Change the address and the view. Back undoes it, unless it is a `slight` change, such as a typed letter. */

@@ -1,11 +1,11 @@
-// Talk to the server. The token stays in this browser, and is never part of a request's address.
+// Requests to the server's REST API. The token stays in this browser, and is never part of a request's address.
 
 import { html } from "dom.js";
 
 const KEY = "tricore-token";
 const FRESH_MILLISECONDS = 20000;
 
-export class Refusal extends Error {
+export class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -37,19 +37,19 @@ async function reason(response) {
 export async function request(path, params = "", options = {}) {
   const headers = { ...options.headers, ...(token() && { Authorization: `Bearer ${token()}` }) };
   const response = await fetch(`api/${path}?${new URLSearchParams(params)}`, { ...options, headers }).catch(() => {
-    throw new Refusal(0, "The server does not answer. Is `tricore serve` still running?");
+    throw new ApiError(0, "The server does not answer. Is `tricore serve` still running?");
   });
   if (options.method) known = null;
-  if (!response.ok) throw new Refusal(response.status, await reason(response));
+  if (!response.ok) throw new ApiError(response.status, await reason(response));
   return response;
 }
 
-export const ask = async (...what) => (await request(...what)).json();
+export const fetchJson = async (...what) => (await request(...what)).json();
 export const entryPath = (id, part) => `entries/${encodeURIComponent(id)}${part ? `/${part}` : ""}`;
 
 export function relabel(id, labels) {
   const headers = { "Content-Type": "application/json" };
-  return ask(entryPath(id), "", { method: "PATCH", headers, body: JSON.stringify(labels) });
+  return fetchJson(entryPath(id), "", { method: "PATCH", headers, body: JSON.stringify(labels) });
 }
 
 export const remove = (id) => request(entryPath(id), "", { method: "DELETE" });
@@ -64,10 +64,10 @@ export const download = async (path, params, name) => save(await (await request(
 
 let known = null;
 
-/** What this reader may do, and the values for menus. They are asked for again after a while, or a change. */
+/** The user's rights, and the values for menus. They are cached briefly, or until the user makes a change. */
 export async function overview() {
   if (known && Date.now() - known.time < FRESH_MILLISECONDS) return known;
-  const access = await ask("access");
-  const facets = await ask("facets");
+  const access = await fetchJson("access");
+  const facets = await fetchJson("facets");
   return (known = { ...access, facets, mayWrite: access.may === "write", time: Date.now() });
 }

@@ -1,14 +1,14 @@
 // The list of entries, a page at a time, and what can be done with those that are ticked.
 
 import { address, changed, filtersOf, go, refresh } from "address.js";
-import { ask, download, relabel, remove } from "api.js";
+import { download, fetchJson, relabel, remove } from "api.js";
 import { button, fill, heading, html, link, note, row, section, table } from "dom.js";
 import { clearFilters } from "filters.js";
 import { count, seconds } from "format.js";
 import { mixBar, mixKey, mixOf } from "mix.js";
-import { action, anchor, classed, controls, empty, entryLink, form, incompleteMark, tagChip, toast, when } from "parts.js";
+import { action, anchor, classed, controls, empty, entryLink, form, incompleteMark, tagChip, toast, when } from "widgets.js";
 
-const [PAGE, MOST_NAMED] = [50, 3];
+const [PAGE, MAX_NAMED] = [50, 3];
 const TITLES = ["Name", "Kind", "App", "Version", "Experiment", "Tags", "Time", "Instruction mix", "Date"];
 /** The ticked entries by id. They outlast searches and pages, so that a choice can be gathered from several. */
 export const chosen = new Map();
@@ -18,8 +18,8 @@ const entriesWord = (number) => `${count(number)} ${number === 1 ? "entry" : "en
 const inWords = ({ name, version, id }) => `${name} (${[version, id.slice(0, 6)].filter(Boolean).join(", ")})`;
 
 function someNamed(entries) {
-  const rest = entries.length - MOST_NAMED;
-  return entries.slice(0, MOST_NAMED).map(inWords).join(", ") + (rest > 0 ? ` and ${count(rest)} more` : "");
+  const rest = entries.length - MAX_NAMED;
+  return entries.slice(0, MAX_NAMED).map(inWords).join(", ") + (rest > 0 ? ` and ${count(rest)} more` : "");
 }
 
 /** One entry's failure does not stop the work on the others. Those that failed stay ticked, unless they are gone. */
@@ -42,7 +42,7 @@ async function forEach(entries, work, done) {
   refresh();
 }
 
-/** Only entries that the reader can see are removed. */
+/** The controls that tag and remove the ticked entries. Only those that the user can see are removed. */
 function changes(entries, shown) {
   const tag = ({ tag }) => forEach(entries, (id) => relabel(id, { tags: [tag.value.trim()] }), "Tagged");
   const hidden = entries.length - shown.length;
@@ -68,16 +68,14 @@ function actions(listed, mayWrite, untick) {
   const [id, entries] = [[...chosen.keys()], [...chosen.values()]];
   const shown = listed.filter((entry) => chosen.has(entry.id));
   const hidden = id.length - shown.length;
-  const profiles = entries.filter((entry) => entry.kind === "profile");
+  const isPair = entries.length === 2 && entries.every((entry) => entry.kind === "profile");
   const view = (text, name, params = { id }) => anchor(text, address(name, params), "button");
   return [
     html("b", {}, `${count(id.length)} chosen`, hidden > 0 && `, of which ${count(hidden)} not shown`),
     entries.some(mixOf) && view("Compare mixes", "mixes"),
     id.length > 1 && view("Cluster", "clusters"),
     id.length === 1 && mixOf(entries[0]) && view("Find its like", "clusters", { like: id }),
-    id.length === 2 &&
-      profiles.length === 2 &&
-      view("Proxy and application", "proxy", { proxy: id[0], application: id[1] }),
+    isPair && view("Proxy and application", "proxy", { proxy: id[0], application: id[1] }),
     view("Communication", "communication"),
     mayWrite && changes(entries, shown),
     link("Clear the choice", untick),
@@ -108,7 +106,7 @@ function pager(page, pages) {
 
 export async function browse(params, { mayWrite }) {
   const [filters, page] = [filtersOf(params), Math.max(1, parseInt(params.get("page")) || 1)];
-  const { total, entries } = await ask("entries", changed(filters, { limit: PAGE, offset: (page - 1) * PAGE }));
+  const { total, entries } = await fetchJson("entries", changed(filters, { limit: PAGE, offset: (page - 1) * PAGE }));
   if (!entries.length) {
     const text = "A search finds the entries that have all its words, in names, apps, versions, hosts, tags or notes.";
     return empty("Nothing matches", text, button("Clear the filters", clearFilters));
@@ -116,19 +114,15 @@ export async function browse(params, { mayWrite }) {
   const bar = html("section", { id: "chosen", class: "controls choose" });
   const tick = (some, isOn) => {
     for (const entry of some) isOn ? chosen.set(entry.id, entry) : chosen.delete(entry.id);
-    boxes.forEach((own, k) => (own.checked = chosen.has(entries[k].id)));
-    all.checked = boxes.every((own) => own.checked);
-    fill(
-      bar,
-      actions(entries, mayWrite, () => tick([...chosen.values()], false)),
-    ).hidden = !chosen.size;
+    boxes.forEach((box, k) => (box.checked = chosen.has(entries[k].id)));
+    all.checked = boxes.every((box) => box.checked);
+    const untick = () => tick([...chosen.values()], false);
+    fill(bar, actions(entries, mayWrite, untick)).hidden = !chosen.size;
   };
   const box = (label, some) =>
     html("input", { type: "checkbox", "aria-label": label, onchange: (event) => tick(some, event.target.checked) });
-  const [all, boxes] = [
-    box("Choose all on this page", entries),
-    entries.map((own) => box(`Choose ${own.name}`, [own])),
-  ];
+  const all = box("Choose all on this page", entries);
+  const boxes = entries.map((entry) => box(`Choose ${entry.name}`, [entry]));
   tick([], true);
   const rows = entries.map((entry, k) => row(boxes[k], ...cells(entry)));
   const csv = action("Download CSV", () => download("entries.csv", changed(filters, { limit: 0 }), "entries.csv"));

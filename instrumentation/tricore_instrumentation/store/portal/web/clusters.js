@@ -1,33 +1,33 @@
 // Which entries are alike, and which benchmark is most like one of them.
 
 import { address, changed, filtersOf, go, remember } from "address.js";
-import { ask, entryPath } from "api.js";
+import { entryPath, fetchJson } from "api.js";
+import { compared } from "comparison.js";
 import { dendrogram } from "dendrogram.js";
 import { bar, heading, html, note, row, section, table } from "dom.js";
 import { counted, rounded } from "format.js";
 import { metricMenu } from "metrics.js";
-import { anchor, chip, chooser, classed, labelled, namedLink, verdict } from "parts.js";
 import { picker } from "picker.js";
-import { compared } from "question.js";
+import { anchor, chip, chooser, classed, labelled, namedLink, verdict } from "widgets.js";
 
-const [MOST_NAMED, SETTLE_MILLISECONDS] = [5, 150];
+const [MAX_NAMED, SETTLE_MILLISECONDS] = [5, 150];
 
-function company(clusters, like) {
-  const others = clusters.find((own) => own.some(({ id }) => id === like))?.filter(({ id }) => id !== like);
+function sharedWith(clusters, like) {
+  const others = clusters.find((leaves) => leaves.some(({ id }) => id === like))?.filter(({ id }) => id !== like);
   if (!others) return "";
-  const names = others.slice(0, MOST_NAMED).map((leaf) => leaf.label);
-  const rest = others.length > MOST_NAMED ? ` and ${others.length - MOST_NAMED} more` : "";
+  const names = others.slice(0, MAX_NAMED).map((leaf) => leaf.label);
+  const rest = others.length > MAX_NAMED ? ` and ${others.length - MAX_NAMED} more` : "";
   return others.length ? ` Yours is with ${names.join(", ")}${rest}.` : " Yours stands alone.";
 }
 
-/** Browsers limit how often an address may change, so it follows once the cut-off rests. */
+/** Browsers limit how often an address may change, so it is updated only when the cut-off stops moving. */
 function treeCard(found) {
   const [summary, figure] = [html("p", { id: "cut", role: "status" }), html("output")];
   let timer;
   const show = (cut) => {
     const clusters = tree.cutAt(cut);
     [slider.value, figure.value] = [cut, rounded(cut)];
-    summary.textContent = `${counted(clusters.length, "cluster")} at this cut-off.${company(clusters, found.like)}`;
+    summary.textContent = `${counted(clusters.length, "cluster")} at this cut-off.${sharedWith(clusters, found.like)}`;
   };
   const move = (to) => {
     const cut = Number(to.toPrecision(3));
@@ -50,26 +50,18 @@ function treeCard(found) {
 
 function nearest({ nearest: rows, like, unit }, isProfile) {
   const furthest = rows.at(-1).distance || 1;
-  const line = (own) => {
-    const beside = isProfile && anchor("Set side by side", address("proxy", { proxy: own.id, application: like }));
-    return row(
-      namedLink(own),
-      bar([own.distance / furthest, "other"]),
-      rounded(own.distance),
-      own.differs_most_in,
-      beside,
-    );
+  const line = (neighbour) => {
+    const { id, distance, differs_most_in: metric } = neighbour;
+    const beside = isProfile && anchor("Set side by side", address("proxy", { proxy: id, application: like }));
+    return row(namedLink(neighbour), bar([distance / furthest, "other"]), rounded(distance), metric, beside);
   };
-  return html(
-    "div",
-    { id: "nearest" },
-    table(["Nearest", "", `Distance, in ${unit}`, "Differs most in", ""], rows.map(line)),
-  );
+  const titles = ["Nearest", "", `Distance, in ${unit}`, "Differs most in", ""];
+  return html("div", { id: "nearest" }, table(titles, rows.map(line)));
 }
 
 function metricChips(over, counts) {
   const use = (names) => go({ over: names, cut: null });
-  const drop = (name) => over.length > 1 && (() => use(over.filter((own) => own !== name)));
+  const drop = (name) => over.length > 1 && (() => use(over.filter((other) => other !== name)));
   const chips = over.map((name) => chip(name === "mix" ? "the instruction mix" : name, null, drop(name)));
   const first = [["", "Add a metric…"], ...(over.includes("mix") ? [] : [["mix", "the instruction mix"]])];
   const menu = metricMenu("Add a metric", counts, (name) => use([...new Set([...over, name])]), null, first);
@@ -78,7 +70,7 @@ function metricChips(over, counts) {
 
 export async function clusters(params, { facets }) {
   const [over, like] = [params.getAll("over"), params.get("like") || null];
-  const subject = like && (await ask(entryPath(like)));
+  const subject = like && (await fetchJson(entryPath(like)));
   const asked = changed(filtersOf(params), { over, like, cut: params.get("cut") });
   const [metric] = over.filter((name) => name in facets.metric);
   const choose = (id) => go({ like: id, cut: null });

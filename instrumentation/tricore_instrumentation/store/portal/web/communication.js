@@ -1,19 +1,21 @@
 // Who sends how much to whom, in several runs and profiles.
 
 import { filtersOf } from "address.js";
-import { boxPlot } from "boxes.js";
+import { boxPlot } from "boxplot.js";
+import { compared } from "comparison.js";
 import { heading, html, link, note, section, select } from "dom.js";
 import { amount, counted } from "format.js";
 import { heatMap, Traffic } from "heat.js";
-import { classed, drawn, entryLink, verdict } from "parts.js";
-import { compared } from "question.js";
-import { binary, doublings } from "scales.js";
+import { binary, powersOfTwo } from "scales.js";
+import { classed, drawn, entryLink, verdict } from "widgets.js";
 
 const MEASURES = [
   ["bytes", "bytes"],
   ["count", "messages"],
 ];
 const inBytes = (value) => amount(value, "B");
+
+export const hasTraffic = (messages) => messages?.bytes.some((sent) => sent.some(Boolean));
 
 /** `bytes` and `count` are [sender][receiver]. A click on a block of ranks zooms into it. */
 export function matrixCard(title, { bytes, count }, hasCollectives) {
@@ -37,19 +39,16 @@ export function matrixCard(title, { bytes, count }, hasCollectives) {
 }
 
 function draw({ sentences, rows }) {
-  const boxes = (key) => rows.filter((own) => own[key]).map((own) => [own.label, own[key]]);
+  const boxes = (key) => rows.filter((row) => row[key]).map((row) => [row.label, row[key]]);
   const card = (id, title, hint, options) =>
     boxes(id).length > 0 &&
     section(id, heading(title, note(hint)), boxPlot(title, boxes(id), { width: 580, ...options }));
-  const padded = (ends, stretch) =>
-    doublings(
-      ends.flatMap((end) => [end / 2, end * 2]),
-      stretch,
-    );
+  const widened = (end) => [end / 2, end * 2];
+  const padded = (ends, stretch) => powersOfTwo(ends.flatMap(widened), stretch);
   const sent = card("sent", "Bytes that a rank sends", "To other ranks.", { words: inBytes, noun: ["rank", "ranks"] });
   const options = { words: binary, noun: ["message", "messages"], fit: padded };
   const sizes = card("sizes", "Message sizes", "Rounded up to a power of two.", options);
-  const maps = rows.map((own) => matrixCard(entryLink(own), own, own.with_collectives));
+  const maps = rows.map((row) => matrixCard(entryLink(row), row, row.with_collectives));
   return [verdict(sentences), classed("pair", [sent, sizes]), classed("maps", maps)];
 }
 

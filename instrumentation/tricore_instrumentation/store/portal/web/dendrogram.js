@@ -2,16 +2,16 @@
 
 import { address } from "address.js";
 import { fill, svg } from "dom.js";
-import { rounded } from "format.js";
-import { wordsFor } from "metrics.js";
+import { abridged, rounded } from "format.js";
+import { formatterFor } from "metrics.js";
 import { CLASSES, mixLines, mixOf } from "mix.js";
-import { seriesInk, shortened } from "parts.js";
 import { line, picture, scale, text } from "plot.js";
 import { linear } from "scales.js";
 import { tooltip } from "tooltip.js";
+import { seriesInk } from "widgets.js";
 
 const [WIDTH, TOP, PITCH, LETTER, MIX] = [1200, 50, 24, 7.2, 130];
-const [MOST_LETTERS, MOST_VALUES] = [44, 12];
+const [MAX_LETTERS, MAX_VALUES] = [44, 12];
 
 const rowAt = (k) => TOP + (k + 0.5) * PITCH;
 
@@ -30,35 +30,29 @@ const below = (node, cut) => (node.distance <= cut ? [node] : node.children.flat
 function leafRow(leaf, k, { metrics, like }, left, hasMix) {
   const values = Object.fromEntries(metrics.map((name, n) => [name, leaf.values[n]]));
   const mix = hasMix && mixOf({ metrics: values });
-  const others = metrics.filter((name) => !mix || !name.startsWith("mix.")).slice(0, MOST_VALUES);
+  const others = metrics.filter((name) => !mix || !name.startsWith("mix.")).slice(0, MAX_VALUES);
   let at = left - MIX - 8;
   const part = ([name, ink]) => {
     const width = (MIX * mix[name]) / 100;
     return svg("rect", { x: (at += width) - width, y: rowAt(k) - 6, width, height: 12, fill: `var(--${ink})` });
   };
-  const words = `${leaf.is_benchmark ? "★ " : ""}${shortened(leaf.label, MOST_LETTERS)}`;
+  const words = `${leaf.is_benchmark ? "★ " : ""}${abridged(leaf.label, MAX_LETTERS)}`;
   const name = text(words, 10, rowAt(k) + 4, "start", { class: leaf.id === like ? "subject" : "name" });
   const made = svg("a", { href: address("entry", { id: leaf.id }), class: "leaf" }, name, mix && CLASSES.map(part));
-  const lines = others.map((metric) => `${metric}: ${wordsFor(metric)(values[metric])}`);
+  const lines = others.map((metric) => `${metric}: ${formatterFor(metric)(values[metric])}`);
   tooltip(made, () => [leaf.label, ...(mix ? mixLines(mix) : []), ...lines]);
   return made;
 }
 
-/** `moved` hears of a drag. The result's `cutAt` draws a cut-off, and gives the leaves of each cluster. */
+/** A drag calls `moved` with the new cut-off. The result's `cutAt` draws one, and returns each cluster's leaves. */
 export function dendrogram(found, moved) {
   const [nodes, hasMix] = [nodesOf(found), CLASSES.every(([name]) => found.metrics.includes(`mix.${name}`))];
-  const letters = Math.min(MOST_LETTERS, Math.max(...found.leaves.map((leaf) => leaf.label.length))) + 2;
-  const [left, bottom, root] = [
-    28 + LETTER * letters + (hasMix ? MIX : 0),
-    TOP + found.leaves.length * PITCH,
-    nodes.at(-1),
-  ];
+  const letters = Math.min(MAX_LETTERS, Math.max(...found.leaves.map((leaf) => leaf.label.length))) + 2;
+  const left = 28 + LETTER * letters + (hasMix ? MIX : 0);
+  const [bottom, root] = [TOP + found.leaves.length * PITCH, nodes.at(-1)];
   const most = 1.06 * root.distance || 1;
-  const x = scale(
-    [0, most],
-    [left, WIDTH - 24],
-    linear([most], [0, 1]).ticks.filter((tick) => tick <= most),
-  );
+  const ticks = linear([most], [0, 1]).ticks.filter((tick) => tick <= most);
+  const x = scale([0, most], [left, WIDTH - 24], ticks);
   const [bands, branches, marker] = [svg("g"), svg("g"), svg("g", { "pointer-events": "none" })];
 
   const grip = svg("rect", { class: "grip", x: left - 6, width: WIDTH - left, height: bottom });
@@ -71,10 +65,10 @@ export function dendrogram(found, moved) {
 
   const cutAt = (cut) => {
     const clusters = below(root, cut);
-    const inkOf = (node) => `var(--${seriesInk(clusters.findIndex((own) => own.last >= node.first))})`;
-    const band = (own) => {
-      const size = { y: TOP + own.first * PITCH + 1, width: at, height: (own.last - own.first + 1) * PITCH - 2, rx: 4 };
-      return svg("rect", { class: "cluster", ...size, fill: inkOf(own), opacity: 0.14 });
+    const inkOf = (node) => `var(--${seriesInk(clusters.findIndex((top) => top.last >= node.first))})`;
+    const band = (top) => {
+      const size = { y: TOP + top.first * PITCH + 1, width: at, height: (top.last - top.first + 1) * PITCH - 2, rx: 4 };
+      return svg("rect", { class: "cluster", ...size, fill: inkOf(top), opacity: 0.14 });
     };
     const at = x(Math.min(cut, most));
     const elbow = (node, child) => {
@@ -84,12 +78,10 @@ export function dendrogram(found, moved) {
       return [stroke(from + corner, "var(--other)"), child.distance <= cut && stroke(`${from}H${at}`, inkOf(child))];
     };
     fill(bands, clusters.map(band));
-    fill(
-      branches,
-      nodes.map((node) => node.children.map((child) => elbow(node, child))),
-    );
+    const elbows = nodes.map((node) => node.children.map((child) => elbow(node, child)));
+    fill(branches, elbows);
     fill(marker, line("cut", at, TOP - 8, at, bottom), svg("circle", { class: "handle", cx: at, cy: TOP - 8, r: 7 }));
-    return clusters.map((own) => found.leaves.slice(own.first, own.last + 1));
+    return clusters.map((top) => found.leaves.slice(top.first, top.last + 1));
   };
 
   const axis = x.ticks.map((tick) => [
@@ -98,17 +90,8 @@ export function dendrogram(found, moved) {
   ]);
   const title = text(`distance, in ${found.unit}`, (x.from + x.to) / 2, 11);
   const leaves = found.leaves.map((leaf, k) => leafRow(leaf, k, found, left, hasMix));
-  const element = picture(
-    "Dendrogram",
-    { width: WIDTH, height: bottom + 4 },
-    title,
-    axis,
-    bands,
-    branches,
-    leaves,
-    grip,
-    marker,
-  );
+  const layers = [title, axis, bands, branches, leaves, grip, marker];
+  const element = picture("Dendrogram", { width: WIDTH, height: bottom + 4 }, layers);
   element.role = "group";
   return { element, most, cutAt };
 }

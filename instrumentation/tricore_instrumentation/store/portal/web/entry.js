@@ -2,27 +2,24 @@
 
 import { address, refresh } from "address.js";
 import { figures } from "answer.js";
-import { ask, download, entryPath, relabel, remove } from "api.js";
+import { download, entryPath, fetchJson, relabel, remove } from "api.js";
 import { chosen } from "browse.js";
-import { matrixCard } from "communication.js";
+import { hasTraffic, matrixCard } from "communication.js";
 import { button, fill, heading, html, note, section } from "dom.js";
 import { amount, count, percent, seconds } from "format.js";
 import { labelFields, tagsIn } from "labels.js";
 import { metricsCard } from "metrics.js";
 import { mixOf } from "mix.js";
-import { action, anchor, classed, controls, form, tagChip, toast, when, working } from "parts.js";
 import { profileCards, profileFigures, tolerantly } from "profile.js";
+import { action, anchor, classed, controls, form, tagChip, toast, when, working } from "widgets.js";
 
 const EDITED = ["name", "app", "version", "experiment", "notes"];
 
 /** A change draws only the tags again, so that an edit that is open keeps what has been typed. */
 function tags({ id, tags: names }, mayWrite) {
   const list = html("span", { class: "chips" });
-  const show = (names) =>
-    fill(
-      list,
-      names.map((tag) => tagChip(tag, mayWrite && (() => working(() => change({ untag: [tag] }))))),
-    );
+  const chip = (tag) => tagChip(tag, mayWrite && (() => working(() => change({ untag: [tag] }))));
+  const show = (names) => fill(list, names.map(chip));
   const change = async (labels) => show((await relabel(id, labels)).tags);
   const field = { type: "text", name: "tags", "aria-label": "Add a tag", placeholder: "Add a tag", size: 12 };
   const add = async ({ tags: input }) => {
@@ -39,12 +36,8 @@ function editor(entry, facets) {
     const pairs = EDITED.map((name) => [name, fields[name].value]).filter(([name, value]) => value !== entry[name]);
     return relabel(entry.id, Object.fromEntries(pairs)).then(refresh);
   };
-  const made = form(
-    save,
-    labelFields(EDITED, entry, facets),
-    html("p", {}, html("button", { class: "primary" }, "Save")),
-  );
-  return Object.assign(made, { id: "editor", hidden: true });
+  const submit = html("p", {}, html("button", { class: "primary" }, "Save"));
+  return Object.assign(form(save, labelFields(EDITED, entry, facets), submit), { id: "editor", hidden: true });
 }
 
 function actions(entry, mayWrite, edit) {
@@ -80,15 +73,9 @@ function runFigures({ seconds: time, ranks, efficiency, energy, main_loop: loop 
 }
 
 function runCards({ headlines, messages }) {
-  const found = section(
-    "headlines",
-    heading("What the analysis found"),
-    headlines.map((line) => html("p", {}, line)),
-  );
-  return classed("pair", [
-    found,
-    messages?.bytes.some((sent) => sent.some(Boolean)) && matrixCard("Communication", messages, false),
-  ]);
+  const lines = headlines.map((line) => html("p", {}, line));
+  const matrix = hasTraffic(messages) && matrixCard("Communication", messages, false);
+  return classed("pair", [section("headlines", heading("What the analysis found"), lines), matrix]);
 }
 
 const KINDS = {
@@ -97,25 +84,25 @@ const KINDS = {
 };
 
 export async function entry(params, { mayWrite, facets }) {
-  const own = await ask(entryPath(params.get("id") || "none"));
-  const kind = KINDS[own.kind];
-  const content = kind && (await ask(entryPath(own.id, "document")));
+  const stored = await fetchJson(entryPath(params.get("id") || "none"));
+  const kind = KINDS[stored.kind];
+  const content = kind && (await fetchJson(entryPath(stored.id, "document")));
   const labels = ["app", "version", "experiment", "host"].map((name) =>
-    own[name] ? [` · ${name} `, anchor(own[name], address("browse", { [name]: own[name] }))] : null,
+    stored[name] ? [` · ${name} `, anchor(stored[name], address("browse", { [name]: stored[name] }))] : null,
   );
-  const edit = mayWrite && editor(own, facets);
+  const edit = mayWrite && editor(stored, facets);
   const warnings = (found) => (kind.warnings(found) ?? []).map((line) => html("p", { class: "warning" }, line));
   const top = html(
     "section",
     { id: "answer", class: "answer" },
-    html("h1", {}, own.name),
-    note(`${own.kind} ${own.id} · ${when(own.date)}`, labels),
-    own.incomplete ? html("p", { class: "warning" }, "This run is incomplete, so comparisons leave it out.") : null,
-    own.notes ? html("p", { class: "notes" }, own.notes) : null,
-    tags(own, mayWrite),
-    actions(own, mayWrite, edit),
+    html("h1", {}, stored.name),
+    note(`${stored.kind} ${stored.id} · ${when(stored.date)}`, labels),
+    stored.incomplete ? html("p", { class: "warning" }, "This run is incomplete, so comparisons leave it out.") : null,
+    stored.notes ? html("p", { class: "notes" }, stored.notes) : null,
+    tags(stored, mayWrite),
+    actions(stored, mayWrite, edit),
     edit,
     kind && [tolerantly("notes", warnings, content), tolerantly("summary", kind.figures, content)],
   );
-  return [top, kind && tolerantly("content", kind.cards, content), metricsCard(own)];
+  return [top, kind && tolerantly("content", kind.cards, content), metricsCard(stored)];
 }

@@ -2,11 +2,11 @@
 
 import { FILTERS, filtersOf, go } from "address.js";
 import { fill, html, link, select } from "dom.js";
-import { count } from "format.js";
-import { chip, shortened, working } from "parts.js";
+import { abridged, count } from "format.js";
+import { chip, commonest, working } from "widgets.js";
 
 const MENUS = ["kind", "app", "version", "experiment", "host", "tag"];
-const [TYPING_MILLISECONDS, MOST_OPTIONS] = [180, 500];
+const [TYPING_MILLISECONDS, MAX_OPTIONS] = [180, 500];
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 const bar = document.getElementById("filters");
@@ -21,13 +21,12 @@ let typing = 0;
 
 export const clearFilters = () => choose(Object.fromEntries(FILTERS.map((name) => [name, null])));
 
-/** Of very many values, the commonest. The search finds the others. */
+/** A menu of a label's values. If there are very many, it lists the commonest, and the search box finds the others. */
 function menu(name, counts, chosen) {
-  const values = Object.keys(counts).filter(Boolean);
-  if (!chosen && !values.length) return null;
-  const common = values.sort((a, b) => counts[b] - counts[a]).slice(0, MOST_OPTIONS);
-  const words = (value) => `${shortened(value, 60)} (${count(Object.hasOwn(counts, value) ? counts[value] : 0)})`;
-  const listed = [...new Set([...common, chosen].filter(Boolean))].sort(byName).map((value) => [value, words(value)]);
+  const values = commonest(counts, MAX_OPTIONS, chosen);
+  if (!values.length) return null;
+  const words = (value) => `${abridged(value, 60)} (${count(Object.hasOwn(counts, value) ? counts[value] : 0)})`;
+  const listed = values.sort(byName).map((value) => [value, words(value)]);
   const control = select(name, [["", `Any ${name}`], ...listed], (value) => choose({ [name]: value }), chosen);
   control.classList.toggle("set", Boolean(chosen));
   return control;
@@ -52,9 +51,9 @@ export function showFilters(params, facets) {
 
 search.oninput = () =>
   working(async () => {
-    const own = ++typing;
+    const ticket = ++typing;
     await new Promise((resume) => setTimeout(resume, TYPING_MILLISECONDS));
-    if (own !== typing) return;
+    if (ticket !== typing) return;
     typing = 0;
     choose({ text: search.value }, true);
   });

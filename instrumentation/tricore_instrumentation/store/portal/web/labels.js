@@ -2,9 +2,9 @@
 
 import { html } from "dom.js";
 import { capital } from "format.js";
-import { classed, labelled } from "parts.js";
+import { classed, labelled } from "widgets.js";
 
-const MOST_SUGGESTED = 200;
+const MAX_SUGGESTED = 200;
 
 export const tagsIn = (text) =>
   text
@@ -17,20 +17,12 @@ export function labelFields(names, values, facets) {
   const field = (name) => {
     if (name === "notes") return labelled("Notes", html("textarea", { name, rows: 2 }, values.notes));
     const known = Object.keys(facets[name] ?? {})
-      .slice(0, MOST_SUGGESTED)
+      .slice(0, MAX_SUGGESTED)
       .map((value) => html("option", { value }));
-    const input = html("input", {
-      type: "text",
-      name,
-      value: values[name],
-      list: `known-${name}`,
-      autocomplete: "off",
-    });
-    return labelled(
-      name === "tags" ? "Tags, with commas between" : capital(name),
-      input,
-      html("datalist", { id: `known-${name}` }, known),
-    );
+    const list = `known-${name}`;
+    const input = html("input", { type: "text", name, value: values[name], list, autocomplete: "off" });
+    const title = name === "tags" ? "Tags, with commas between" : capital(name);
+    return labelled(title, input, html("datalist", { id: list }, known));
   };
   return classed("fields", names.map(field));
 }

@@ -2,10 +2,10 @@
 
 import { bar, swatch } from "dom.js";
 import { percent } from "format.js";
-import { key } from "parts.js";
 import { tooltip } from "tooltip.js";
+import { legend } from "widgets.js";
 
-/** In the order in which they are stacked, each with its ink and meaning. */
+/** The classes of instructions, in stacking order, each with its colour and meaning. */
 export const CLASSES = [
   ["FpSIMD", "work-0", "vector floating point"],
   ["FpOps", "work-2", "scalar floating point"],
@@ -43,4 +43,4 @@ export function mixBar(mix, title, size = "") {
   return made;
 }
 
-export const mixKey = () => key(CLASSES.map(([name, ink]) => [ink, name]));
+export const mixKey = () => legend(CLASSES.map(([name, ink]) => [ink, name]));

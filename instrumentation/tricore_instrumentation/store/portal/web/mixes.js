@@ -1,10 +1,10 @@
 // Instruction mixes, side by side.
 
 import { filtersOf, go } from "address.js";
+import { compared } from "comparison.js";
 import { heading, note, row, section, select, table } from "dom.js";
 import { CLASSES, mixBar, mixKey } from "mix.js";
-import { classed, labelled, namedLink, verdict } from "parts.js";
-import { compared } from "question.js";
+import { classed, labelled, namedLink, verdict } from "widgets.js";
 
 export function mixes(params) {
   const order = params.get("order");
@@ -12,7 +12,7 @@ export function mixes(params) {
   const sorter = select("Order", options, (value) => go({ order: value }), order);
   return compared("mix", filtersOf(params), ({ sentences, rows }) => {
     if (order) rows.sort((a, b) => b.mix[order] - a.mix[order]);
-    const lines = rows.map((own) => row(namedLink(own), mixBar(own.mix, own.label)));
+    const lines = rows.map((named) => row(namedLink(named), mixBar(named.mix, named.label)));
     return [
       verdict(sentences),
       section(

@@ -1,10 +1,10 @@
 // Choose one entry among thousands, by typing a part of its name.
 
-import { ask } from "api.js";
+import { fetchJson } from "api.js";
 import { fill, html, remark } from "dom.js";
-import { when, working } from "parts.js";
+import { when, working } from "widgets.js";
 
-const MOST_SHOWN = 10;
+const MAX_SHOWN = 10;
 
 /** `filters` say which entries may be chosen. `choose` gets an id, or null when the field is emptied. */
 export function picker(label, current, filters, choose) {
@@ -33,7 +33,7 @@ export function picker(label, current, filters, choose) {
       const ticket = ++latest;
       [entries, marked, isEntered] = [null, 0, false];
       draw();
-      const found = await ask("entries", { ...filters, text, limit: MOST_SHOWN }).catch((error) => {
+      const found = await fetchJson("entries", { ...filters, text, limit: MAX_SHOWN }).catch((error) => {
         if (ticket === latest) say("The search failed.");
         throw error;
       });

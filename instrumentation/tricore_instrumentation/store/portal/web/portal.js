@@ -1,7 +1,7 @@
 // Show the view that the address names. A view is a function of its parameters and the store's overview.
 
 import { address, filtersOf, here, refresh } from "address.js";
-import { keepToken, overview, Refusal, takeTokenFromAddress } from "api.js";
+import { ApiError, keepToken, overview, takeTokenFromAddress } from "api.js";
 import { browse } from "browse.js";
 import { clusters } from "clusters.js";
 import { communication } from "communication.js";
@@ -9,7 +9,6 @@ import { fill, html } from "dom.js";
 import { entry } from "entry.js";
 import { showFilters } from "filters.js";
 import { mixes } from "mixes.js";
-import { anchor, empty, redrawAll, working } from "parts.js";
 import { proxy } from "proxy.js";
 import { report } from "report.js";
 import { spread } from "spread.js";
@@ -18,6 +17,7 @@ import { tokenForm } from "token.js";
 import { hideTooltip } from "tooltip.js";
 import { trend } from "trend.js";
 import { upload } from "upload.js";
+import { anchor, empty, redrawAll, working } from "widgets.js";
 
 const THEME = "tricore-theme";
 const VIEWS = new Map([
@@ -46,30 +46,27 @@ const welcome = () =>
     anchor("Upload", address("upload"), "button primary"),
   );
 
-/** From one view of many entries to another, the filters are kept. */
+/** The tabs' links keep the filters, if both this view and the other have them. */
 function showTabs(view, params) {
   const kept = VIEWS.get(view)?.isFiltered ? filtersOf(params) : "";
-  const tab = ([name, own]) =>
-    own.tab &&
-    html(
-      "a",
-      { href: address(name, {}, own.isFiltered ? kept : ""), "aria-current": name === view && "page" },
-      own.tab,
-    );
+  const tab = ([name, { tab: title, isFiltered }]) => {
+    const href = address(name, {}, isFiltered ? kept : "");
+    return title && html("a", { href, "aria-current": name === view && "page" }, title);
+  };
   fill(byId("tabs"), [...VIEWS].map(tab));
 }
 
 /** The view's nodes, and the overview if the filters are to be shown. */
 async function content(view, params) {
-  const own = VIEWS.get(view);
-  if (!own) return [empty("There is no such page", "The link may have been cut short.", home())];
+  const route = VIEWS.get(view);
+  if (!route) return [empty("There is no such page", "The link may have been cut short.", home())];
   try {
     const known = await overview();
     byId("token").hidden = !known.tokens;
-    if (own.isFiltered && !Object.keys(known.facets.kind).length) return [welcome()];
-    return [await own.show(params, known), own.isFiltered && known];
+    if (route.isFiltered && !Object.keys(known.facets.kind).length) return [welcome()];
+    return [await route.show(params, known), route.isFiltered && known];
   } catch (error) {
-    if (!(error instanceof Refusal)) console.error(error);
+    if (!(error instanceof ApiError)) console.error(error);
     return [error.status === 401 ? tokenForm() : empty("This cannot be shown", error.message, home())];
   }
 }

@@ -1,15 +1,15 @@
 // The cards of a profile's page. Each figure says whether it was measured or modelled.
 
 import { figures } from "answer.js";
-import { matrixCard } from "communication.js";
+import { hasTraffic, matrixCard } from "communication.js";
 import { fill, heading, html, note, remark, row, section, select, table } from "dom.js";
 import { amount, capital, count, counted, percent, rounded, seconds } from "format.js";
 import { mixBar, mixKey } from "mix.js";
-import { classed, facts, key } from "parts.js";
 import { hasReuse, histogram, missCurves, reuseHistogram } from "reuse.js";
 import { binary } from "scales.js";
+import { classed, facts, legend } from "widgets.js";
 
-const MOST_REGIONS = 25;
+const MAX_REGIONS = 25;
 const pathOf = (region) => region.path?.join(" › ") || region.name;
 const scopeOf = (profile) => (profile.scope ? `All of '${profile.scope}'` : "The whole run");
 /** The region that the whole profile covers is not listed twice. */
@@ -30,14 +30,13 @@ export function profileFigures({ seconds: time, layout, instructions, memory }) 
 }
 
 function mixCard(profile) {
-  const line = (name, own, share) => {
-    const title = html("span", { title: name }, own === profile ? html("b", {}, name) : name);
-    const memory = [own.memory?.bandwidth, own.memory?.footprint].map(valued);
-    return row(title, own.mix ? mixBar(own.mix, name) : remark("no mix"), share != null && percent(share), ...memory);
+  const line = (name, part, share) => {
+    const title = html("span", { title: name }, part === profile ? html("b", {}, name) : name);
+    const memory = [part.memory?.bandwidth, part.memory?.footprint].map(valued);
+    return row(title, part.mix ? mixBar(part.mix, name) : remark("no mix"), share != null && percent(share), ...memory);
   };
-  const regions = regionsOf(profile)
-    .slice(0, MOST_REGIONS)
-    .map((own) => line(pathOf(own), own, own.share));
+  const longest = regionsOf(profile).slice(0, MAX_REGIONS);
+  const regions = longest.map((region) => line(pathOf(region), region, region.share));
   const rest = regionsOf(profile).length - regions.length;
   return section(
     "mixes",
@@ -50,7 +49,8 @@ function mixCard(profile) {
 }
 
 function memoryCard(profile) {
-  const places = [[scopeOf(profile), profile.memory], ...regionsOf(profile).map((own) => [pathOf(own), own.memory])];
+  const regions = regionsOf(profile).map((region) => [pathOf(region), region.memory]);
+  const places = [[scopeOf(profile), profile.memory], ...regions];
   const known = places.filter(([, memory]) => hasReuse(memory));
   const body = html("div");
   const show = (k) => {
@@ -64,32 +64,21 @@ function memoryCard(profile) {
       hasReuse(memory) &&
       note(`${percent(reuse.cold / reuse.accesses)} of ${count(reuse.accesses)} accesses are a line's first.`);
     const methods = ["reuse", "bandwidth", "footprint"].map(
-      (own) => memory[own] && note(html("b", {}, capital(own)), `, ${memory[own].status}: ${memory[own].method}`),
+      (key) => memory[key] && note(html("b", {}, capital(key)), `, ${memory[key].status}: ${memory[key].method}`),
     );
     fill(body, classed("pair", plots), first, methods);
   };
   show(0);
-  const choice =
-    known.length > 1 &&
-    select(
-      "Region",
-      known.map(([name], k) => [k, name]),
-      show,
-    );
-  return section(
-    "memory",
-    heading("Memory", note("Reuse distances, and the misses of a fully associative LRU cache."), choice),
-    body,
-  );
+  const options = known.map(([name], k) => [k, name]);
+  const choice = known.length > 1 && select("Region", options, show);
+  const hint = note("Reuse distances, and the misses of a fully associative LRU cache.");
+  return section("memory", heading("Memory", hint, choice), body);
 }
 
-function communicationCards({ communication: own }) {
-  if (!own.bytes.some((sent) => sent.some(Boolean))) {
-    return section(
-      "messages",
-      heading("Communication"),
-      own.status === "unavailable" ? how(own) : note("No messages were sent."),
-    );
+function communicationCards({ communication: traffic }) {
+  if (!hasTraffic(traffic)) {
+    const reason = traffic.status === "unavailable" ? how(traffic) : note("No messages were sent.");
+    return section("messages", heading("Communication"), reason);
   }
   const kinds = [
     ["work-0", "point to point", "point_to_point"],
@@ -104,31 +93,24 @@ function communicationCards({ communication: own }) {
   const line = (name, sums) =>
     sums && row(name, count(sums.count), amount(sums.bytes, "B"), sums.seconds != null && seconds(sums.seconds));
   const rows = [
-    kinds.map(([, words, name]) => line(capital(words), own[name])),
-    own.operations.map((sums) => line(remark(sums.operation), sums)),
+    kinds.map(([, words, name]) => line(capital(words), traffic[name])),
+    traffic.operations.map((sums) => line(remark(sums.operation), sums)),
   ];
-  const sizes =
-    own.sizes.length > 0 &&
-    histogram("Message sizes", own.sizes.map(bin), "size, rounded up", "messages", (value) => amount(value, " "));
-  return classed("pair", [
-    matrixCard("Communication", own, true),
-    section(
-      "messages",
-      heading("Messages", note(), key(kinds)),
-      sizes,
-      table(["", "Count", "Bytes", "Time"], rows),
-      how(own),
-    ),
-  ]);
+  const bins = traffic.sizes.map(bin);
+  const abbreviated = (value) => amount(value, " ");
+  const sizes = bins.length > 0 && histogram("Message sizes", bins, "size, rounded up", "messages", abbreviated);
+  const totals = table(["", "Count", "Bytes", "Time"], rows);
+  const card = section("messages", heading("Messages", note(), legend(kinds)), sizes, totals, how(traffic));
+  return classed("pair", [matrixCard("Communication", traffic, true), card]);
 }
 
 function sourceCard({ source }) {
   if (source.files == null) return section("source", heading("Source"), how(source));
-  const languages = Object.entries(source.languages).map(([name, own]) =>
-    row(name, ...[own.files, own.lines, own.functions].map(count)),
+  const languages = Object.entries(source.languages).map(([name, { files, lines, functions }]) =>
+    row(name, ...[files, lines, functions].map(count)),
   );
-  const complex = source.most_complex.map((own) =>
-    row([own.function, remark(`${own.file}:${own.line}`)], count(own.complexity)),
+  const complex = source.most_complex.map(({ function: name, file, line, complexity }) =>
+    row([name, remark(`${file}:${line}`)], count(complexity)),
   );
   return section(
     "source",
@@ -153,28 +135,22 @@ function systemCard({ system, command }) {
     ["cores", "core"],
     ["cpus", "CPU"],
   ];
-  const cache = (own) => `L${own.level}${own.kind === "unified" ? "" : ` ${own.kind}`} ${binary(own.bytes)}`;
+  const cache = ({ level, kind, bytes }) => `L${level}${kind === "unified" ? "" : ` ${kind}`} ${binary(bytes)}`;
+  const topology = parts.flatMap(([name, noun]) => (system.topology[name] ? counted(system.topology[name], noun) : []));
+  const versions = Object.entries(system.versions).map((pair) => pair.join(" "));
   return section(
     "system",
     heading("System"),
     facts([
       ["Command", html("code", {}, command.join(" "))],
       ["Processor", system.processor],
-      [
-        "Topology",
-        parts.flatMap(([name, noun]) => (system.topology[name] ? counted(system.topology[name], noun) : [])).join(", "),
-      ],
+      ["Topology", topology.join(", ")],
       ["Caches", system.caches.map(cache).join(", ")],
       ["Memory", system.memory && amount(system.memory, "B")],
       ["GPUs", system.gpus.map((gpu) => gpu.name).join(", ") || "none"],
       ["System", system.system],
       ["MPI", system.mpi],
-      [
-        "Versions",
-        Object.entries(system.versions)
-          .map((pair) => pair.join(" "))
-          .join(", "),
-      ],
+      ["Versions", versions.join(", ")],
     ]),
   );
 }
@@ -184,11 +160,8 @@ export function tolerantly(name, make, content) {
   try {
     return make(content);
   } catch {
-    return html(
-      "p",
-      { class: "warning" },
-      `The ${name} of this entry cannot be shown: its file lacks some of the figures.`,
-    );
+    const warning = `The ${name} of this entry cannot be shown: its file lacks some of the figures.`;
+    return html("p", { class: "warning" }, warning);
   }
 }
 

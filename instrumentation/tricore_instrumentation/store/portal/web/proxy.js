@@ -1,14 +1,14 @@
 // A proxy beside its full application.
 
 import { go } from "address.js";
-import { ask, entryPath } from "api.js";
+import { entryPath, fetchJson } from "api.js";
+import { compared } from "comparison.js";
 import { bar, button, heading, html, note, remark, row, section, table } from "dom.js";
 import { capital, rounded } from "format.js";
 import { mixBar, mixKey } from "mix.js";
-import { chooser, classed, empty, entryLink, key, labelled, seriesInk, verdict } from "parts.js";
 import { picker } from "picker.js";
-import { compared } from "question.js";
 import { hasReuse, missCurves } from "reuse.js";
+import { chooser, classed, empty, entryLink, labelled, legend, seriesInk, verdict } from "widgets.js";
 
 const ROLES = ["proxy", "application"];
 /** A bar is full at this many times the least difference that counts. */
@@ -18,21 +18,16 @@ function dimensionRow({ name, words, difference, differs, rule }) {
   const [share, ink] = [Math.min(1, Math.abs(difference) / FULL) / 2, differs ? "wait" : "other"];
   const picture = difference < 0 ? bar([0.5 - share], [share, ink]) : bar([0.5], [share, ink]);
   picture.classList.add("split");
-  const made = row(
-    name,
-    ...words,
-    difference !== null && picture,
-    differs && html("span", { class: "worse" }, "differs"),
-    remark(rule),
-  );
+  const mark = differs && html("span", { class: "worse" }, "differs");
+  const made = row(name, ...words, difference !== null && picture, mark, remark(rule));
   made.classList.toggle("differs", differs);
   return made;
 }
 
 function dimensions({ dimensions: all, proxy, application }) {
-  const rows = [...new Set(all.map((own) => own.area))].map((area) => [
+  const rows = [...new Set(all.map((dimension) => dimension.area))].map((area) => [
     html("tr", { class: "area" }, html("td", { colspan: 6 }, capital(area))),
-    all.filter((own) => own.area === area).map(dimensionRow),
+    all.filter((dimension) => dimension.area === area).map(dimensionRow),
   ]);
   const titles = ["", proxy.label, application.label, "Less or more in the proxy", "", "What counts as a difference"];
   return section("dimensions", heading("Dimension by dimension"), table(titles, rows));
@@ -40,7 +35,7 @@ function dimensions({ dimensions: all, proxy, application }) {
 
 async function draw(found) {
   const names = ROLES.map((role) => found[role]);
-  const profiles = await Promise.all(names.map(({ id }) => ask(entryPath(id, "document"))));
+  const profiles = await Promise.all(names.map(({ id }) => fetchJson(entryPath(id, "document"))));
   const bars = profiles.map(({ mix }, k) => [
     html("p", {}, entryLink(names[k]), remark(ROLES[k])),
     mixBar(mix, names[k].label),
@@ -57,7 +52,7 @@ async function draw(found) {
       curves.length > 0 &&
         section(
           "misses",
-          heading("Miss rates", key(curves.map(({ ink, name }) => [ink, name]))),
+          heading("Miss rates", legend(curves.map(({ ink, name }) => [ink, name]))),
           missCurves(curves, profiles[1].system.caches ?? []),
         ),
     ]),
@@ -67,7 +62,7 @@ async function draw(found) {
 
 export async function proxy(params) {
   const ids = ROLES.map((role) => params.get(role) || null);
-  const entries = await Promise.all(ids.map((id) => id && ask(entryPath(id))));
+  const entries = await Promise.all(ids.map((id) => id && fetchJson(entryPath(id))));
   const [first, second] = ROLES.map((role, k) => {
     const choose = (id) => go({ [role]: id });
     return labelled(capital(role), picker(capital(role), entries[k] && entries[k].name, { kind: "profile" }, choose));

@@ -1,12 +1,12 @@
-// A run's report, in a frame that can reach nothing of the portal's.
+// A run's report, in a sandboxed frame that has no access to the portal's page or token.
 
 import { address } from "address.js";
-import { ask, entryPath, request, save } from "api.js";
+import { entryPath, fetchJson, request, save } from "api.js";
 import { button, html, note } from "dom.js";
-import { anchor } from "parts.js";
+import { anchor } from "widgets.js";
 
 export async function report(params) {
-  const entry = await ask(entryPath(params.get("id") || "none"));
+  const entry = await fetchJson(entryPath(params.get("id") || "none"));
   const page = await (await request(entryPath(entry.id, "report"))).text();
   const frame = html("iframe", { src: "viewer", title: "Report", sandbox: "allow-scripts" });
   frame.addEventListener("load", () => frame.contentWindow.postMessage(page, "*"), { once: true });

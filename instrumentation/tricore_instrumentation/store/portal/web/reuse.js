@@ -3,11 +3,13 @@
 import { svg } from "dom.js";
 import { count, percent, rounded } from "format.js";
 import { axes, decades, FRAME, line, picture, text } from "plot.js";
-import { binary, doublings, linear } from "scales.js";
+import { binary, linear, powersOfTwo } from "scales.js";
 import { tooltip } from "tooltip.js";
 
 /** Lower rates are drawn as this one, since the axis is logarithmic. */
 const LEAST_RATE = 2e-5;
+/** This leaves room for the last tick's label. */
+const ACROSS = [FRAME.across[0], FRAME.across[1] - 12];
 const inPercent = (share) => `${rounded(100 * share)}%`;
 
 export const hasReuse = (memory) => memory?.reuse?.miss_rate?.length > 0;
@@ -18,10 +20,8 @@ export const hasReuse = (memory) => memory?.reuse?.miss_rate?.length > 0;
  */
 export function histogram(label, bins, across, up, words, least = 0) {
   const height = (bin) => bin.parts.reduce((sum, [, part]) => sum + part, 0);
-  const x = doublings(
-    bins.flatMap((bin) => [bin.from, bin.to]),
-    [FRAME.across[0], FRAME.across[1] - 12],
-  );
+  const ends = bins.flatMap((bin) => [bin.from, bin.to]);
+  const x = powersOfTwo(ends, ACROSS);
   x.words = (bytes) => (bytes < least ? "0" : binary(bytes));
   const y = linear(bins.map(height), FRAME.up, words);
   const column = (bin) => {
@@ -51,24 +51,16 @@ export function reuseHistogram({ distances, counts, accesses, line_bytes: size }
     const lines = [`Reuse distance ${range}, in lines`, `${percent(share)} of the accesses`];
     return { from: (distance || 0.5) * size, to: next * size, parts: [["work-0", share]], lines };
   });
-  return histogram(
-    "Reuse distances",
-    bins,
-    "other data touched between two uses of a line",
-    "share of the accesses",
-    inPercent,
-    size,
-  );
+  const across = "other data touched between two uses of a line";
+  return histogram("Reuse distances", bins, across, "share of the accesses", inPercent, size);
 }
 
 /** Each curve has a `name`, an `ink` and its `reuse`. The machine's `caches` are marked. */
 export function missCurves(curves, caches) {
   const points = curves.flatMap((curve) => curve.reuse.miss_rate);
   const marked = caches.filter((cache) => cache.kind !== "instruction" && cache.bytes);
-  const x = doublings(
-    [...points, ...marked].map((own) => own.bytes),
-    [FRAME.across[0], FRAME.across[1] - 12],
-  );
+  const sizes = [...points, ...marked].map(({ bytes }) => bytes);
+  const x = powersOfTwo(sizes, ACROSS);
   const floored = ({ rate }) => Math.max(rate, LEAST_RATE);
   const y = decades([0.7, ...points.map((point) => Math.min(0.7, floored(point)))], FRAME.up, inPercent);
   const level = (cache) => [
@@ -84,11 +76,6 @@ export function missCurves(curves, caches) {
     };
     return [svg("polyline", { class: "curve", points: places, stroke: `var(--${ink})` }), reuse.miss_rate.map(dot)];
   };
-  return picture(
-    "Miss rates",
-    FRAME,
-    axes(x, y, "size of the cache", "accesses that miss"),
-    marked.map(level),
-    curves.map(curve),
-  );
+  const grid = axes(x, y, "size of the cache", "accesses that miss");
+  return picture("Miss rates", FRAME, grid, marked.map(level), curves.map(curve));
 }

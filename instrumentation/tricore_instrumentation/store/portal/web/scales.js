@@ -1,13 +1,13 @@
-// Scales that fit their values, beyond the report's own.
+// Scales that choose their range and ticks from the values. They build on the report's plot.js.
 
 import { rounded, roundStep } from "format.js";
 import { decades, scale } from "plot.js";
 
-const MOST_TICKS = 8;
-const thinned = (ticks) => ticks.filter((_, k) => k % Math.ceil(ticks.length / MOST_TICKS) === 0);
+const MAX_TICKS = 8;
+const thinned = (ticks) => ticks.filter((_, k) => k % Math.ceil(ticks.length / MAX_TICKS) === 0);
 export const extent = (values) => [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b)));
 
-/** It includes zero, so that a small change does not look large. */
+/** A linear scale. It includes zero, so that a small change does not look large. */
 export function linear(values, stretch, words) {
   const [least, most] = extent([0, ...values]);
   const step = roundStep((most - least || 1) / 6);
@@ -16,7 +16,7 @@ export function linear(values, stretch, words) {
   return scale([ticks[0], ticks.at(-1)], stretch, ticks, { words });
 }
 
-/** Logarithmic if the values span more than two decades. */
+/** A logarithmic scale if the values span more than two decades, and otherwise a linear one. */
 export function fitted(values, stretch, words) {
   const [least, most] = extent(values);
   if (least <= 0 || most < 100 * least) return linear(values, stretch, words);
@@ -29,8 +29,8 @@ export function binary(bytes) {
   return `${rounded(bytes / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-/** For sizes in bytes, which go by powers of two. */
-export function doublings(values, stretch) {
+/** A logarithmic scale for sizes in bytes. */
+export function powersOfTwo(values, stretch) {
   const [least, most] = extent(values).map(Math.log2);
   const [lo, hi] = [Math.floor(least), Math.max(Math.ceil(most), Math.floor(least) + 1)];
   const ticks = Array.from({ length: hi - lo + 1 }, (_, k) => 2 ** (lo + k));

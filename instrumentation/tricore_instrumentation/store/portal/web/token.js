@@ -3,7 +3,7 @@
 import { refresh } from "address.js";
 import { keepToken, token } from "api.js";
 import { html, note } from "dom.js";
-import { controls, empty, form, labelled } from "parts.js";
+import { controls, empty, form, labelled } from "widgets.js";
 
 export function tokenForm() {
   const wasRefused = token() !== null;

@@ -1,13 +1,13 @@
 // Add records, profiles, probes and other tools' results to the store.
 
 import { address, changed, here } from "address.js";
-import { ask } from "api.js";
+import { fetchJson } from "api.js";
 import { button, fill, heading, html, link, note, row, section, table } from "dom.js";
-import { chosenFolder, dropped } from "folders.js";
 import { amount, counted } from "format.js";
 import { labelFields, tagsIn } from "labels.js";
 import { mixOf } from "mix.js";
-import { anchor, classed, empty, entryLink, form, incompleteMark, toast, working } from "parts.js";
+import { chosenFolder, dropped } from "tar.js";
+import { anchor, classed, empty, entryLink, form, incompleteMark, toast, working } from "widgets.js";
 
 const LABELS = ["app", "version", "experiment", "tags", "notes"];
 /**
@@ -27,19 +27,19 @@ function outcome({ entry, new: isNew }) {
     ? anchor("which benchmark is most like it?", address("clusters", { like: id }))
     : kind === "run" && anchor("open its report", address("report", { id }));
   const words = html("span", { class: "better" }, isNew ? `Added the ${kind} ` : "Already in the store, as ");
-  const marks = [incompleteMark(entry), next].map((own) => own && [" · ", own]);
+  const marks = [incompleteMark(entry), next].map((mark) => mark && [" · ", mark]);
   return [words, entryLink({ id, label: entry.name }), marks];
 }
 
-async function send({ file, labels: { tags, ...labels } }, mostBytes) {
-  if (file.size > mostBytes) throw new Error(`It is larger than the ${amount(mostBytes, "B")} that this server takes.`);
+async function send({ file, labels: { tags, ...labels } }, maxBytes) {
+  if (file.size > maxBytes) throw new Error(`It is larger than the ${amount(maxBytes, "B")} that this server takes.`);
   const params = changed("", { ...labels, tag: tagsIn(tags), file: file.name });
   const headers = { "Content-Type": "application/octet-stream" };
-  return ask("entries", params, { method: "POST", headers, body: file });
+  return fetchJson("entries", params, { method: "POST", headers, body: file });
 }
 
 /** One at a time. Each keeps the labels that it has now, whatever is typed while it waits. */
-async function sendAll(items, labels, mostBytes) {
+async function sendAll(items, labels, maxBytes) {
   for (const item of items) Object.assign(item, { state: "queued", labels: { ...labels } });
   showQueue();
   if (inState("sending").length) return;
@@ -47,7 +47,7 @@ async function sendAll(items, labels, mostBytes) {
     item.state = "sending";
     showQueue();
     try {
-      Object.assign(item, { answer: await send(item, mostBytes), state: "added" });
+      Object.assign(item, { answer: await send(item, maxBytes), state: "added" });
     } catch (error) {
       Object.assign(item, { reason: error.message, state: "failed" });
       if (here().view !== "upload") toast(`${item.file.name} was not uploaded. It waits under Upload.`);
@@ -55,9 +55,9 @@ async function sendAll(items, labels, mostBytes) {
   }
 }
 
-function status(item, mostBytes) {
+function status(item, maxBytes) {
   const leave = link("Leave out", () => (queue.splice(queue.indexOf(item), 1), showQueue()));
-  const retry = (text, labels) => [" · ", link(text, () => working(() => sendAll([item], labels, mostBytes)))];
+  const retry = (text, labels) => [" · ", link(text, () => working(() => sendAll([item], labels, maxBytes)))];
   if (item.state === "waiting") return leave;
   if (item.state === "added") return outcome(item.answer);
   if (item.state !== "failed") return item.state === "sending" ? "Uploading…" : "Waiting…";
@@ -87,11 +87,11 @@ function dropZone(add) {
   return Object.assign(zone, { id: "drop", ondragover: hover(true), ondragleave: hover(false), ondrop });
 }
 
-export function upload(_, { mayWrite, facets, most_bytes: mostBytes }) {
+export function upload(_, { mayWrite, facets, most_bytes: maxBytes }) {
   if (!mayWrite) return empty("Your token only reads", "To upload, press Change token, and enter one that writes.");
   const [list, submit] = [html("div", { id: "queue" }), html("button", { class: "primary" })];
   showQueue = () => {
-    const rows = queue.map((item) => row(item.file.name, amount(item.file.size, "B"), status(item, mostBytes)));
+    const rows = queue.map((item) => row(item.file.name, amount(item.file.size, "B"), status(item, maxBytes)));
     fill(list, rows.length > 0 && classed("words", table(["File", "Size", ""], rows)));
     submit.disabled = !inState("waiting").length;
     submit.textContent = submit.disabled ? "Upload" : `Upload ${counted(inState("waiting").length, "file")}`;
@@ -103,7 +103,7 @@ export function upload(_, { mayWrite, facets, most_bytes: mostBytes }) {
   return [
     dropZone((files) => (queue.push(...files.map((file) => ({ file, state: "waiting" }))), showQueue())),
     form(
-      () => sendAll(inState("waiting"), typed, mostBytes),
+      () => sendAll(inState("waiting"), typed, maxBytes),
       section("labels", heading("Labels", hint), fields, list, submit),
     ),
   ];

@@ -1,4 +1,4 @@
-// Small pieces that several views use.
+// Small elements that several views use, beyond those of the report's dom.js.
 
 import { address } from "address.js";
 import { sentences } from "answer.js";
@@ -8,7 +8,6 @@ const SERIES_INKS = ["work-0", "mpi", "work-1", "packing", "work-3", "copy", "io
 const TOAST_MILLISECONDS = 6000;
 
 export const seriesInk = (k) => SERIES_INKS[k % SERIES_INKS.length];
-export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 9)}…${text.slice(-8)}` : text);
 export const when = (date) => new Date(date).toLocaleString("sv-SE").slice(0, 16);
 
 export const anchor = (text, href, kind) => html("a", { href, class: kind }, text);
@@ -23,20 +22,18 @@ export const classed = (kind, child) => html("div", { class: kind }, child);
 
 export const verdict = (lines, ...rest) => html("section", { id: "answer", class: "answer" }, sentences(lines), rest);
 
-export const facts = (pairs) =>
-  html(
-    "dl",
-    { class: "about" },
-    pairs.map(([label, value]) => (value ? [html("dt", {}, label), html("dd", {}, value)] : null)),
-  );
+const fact = ([label, value]) => (value ? [html("dt", {}, label), html("dd", {}, value)] : null);
+export const facts = (pairs) => html("dl", { class: "about" }, pairs.map(fact));
 
-/** Each item is an ink and its words. */
-export const key = (items) =>
-  html(
-    "ul",
-    { class: "legend" },
-    items.map(([ink, words]) => html("li", {}, swatch(ink), words)),
-  );
+const legendItem = ([ink, words]) => html("li", {}, swatch(ink), words);
+export const legend = (items) => html("ul", { class: "legend" }, items.map(legendItem));
+
+/** The values for a menu: the `limit` keys with the highest counts, and the one that is `chosen` at present. */
+export function commonest(counts, limit, chosen) {
+  const values = Object.keys(counts).filter(Boolean);
+  const common = values.sort((a, b) => counts[b] - counts[a]).slice(0, limit);
+  return [...new Set([...common, chosen].filter(Boolean))];
+}
 
 export const chip = (text, href, drop) =>
   html(
@@ -84,6 +81,6 @@ export function form(submit, ...children) {
   return html("form", { onsubmit }, children);
 }
 
-/** A canvas knows no CSS, so it is drawn once it is on the page, and again for each theme and width. */
+/** A canvas does not follow CSS, so `redraw` is called once it is on the page, and when the theme or width changes. */
 export const drawn = (element, redraw) => (element.classList.add("drawn"), Object.assign(element, { redraw }));
 export const redrawAll = () => document.querySelectorAll(".drawn").forEach((element) => element.redraw());

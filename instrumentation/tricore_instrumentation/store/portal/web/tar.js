@@ -1,4 +1,4 @@
-// A record is a folder, and an upload is one file. So a folder is sent as a tar archive, which reads no file early.
+// Pack a record's folder as one file to upload. The format is tar, which needs no file to be read before it is sent.
 
 const BLOCK = 512;
 
@@ -8,15 +8,8 @@ function header(path, size) {
   const octal = (value, digits) => value.toString(8).padStart(digits, "0");
   const fields = { 0: path, 100: "0000644", 124: octal(size, 11), 148: " ".repeat(8), 156: "0", 257: "ustar\x0000" };
   for (const [at, text] of Object.entries(fields)) block.set(bytes(text), at);
-  block.set(
-    bytes(
-      `${octal(
-        block.reduce((a, b) => a + b, 0),
-        6,
-      )}\0`,
-    ),
-    148,
-  );
+  const checksum = block.reduce((a, b) => a + b, 0);
+  block.set(bytes(`${octal(checksum, 6)}\0`), 148);
   return block;
 }
 
@@ -26,21 +19,18 @@ export function archive(name, members) {
   return new File([...members.flatMap(padded), new Uint8Array(2 * BLOCK)], `${name}.tar`);
 }
 
-/** From an input that chose a folder. */
+/** Pack the files of an <input> in which a folder was chosen. */
 export function chosenFolder(files) {
   const paths = files.map((file) => file.webkitRelativePath.split("/"));
-  return archive(
-    paths[0][0],
-    files.map((file, k) => [paths[k].slice(1).join("/"), file]),
-  );
+  const inside = files.map((file, k) => [paths[k].slice(1).join("/"), file]);
+  return archive(paths[0][0], inside);
 }
 
-const promised = (call) => new Promise(call);
-const fileOf = (item) => promised((...ends) => item.file(...ends));
+const fileOf = (item) => new Promise((...ends) => item.file(...ends));
 
 async function members(folder, prefix = "") {
   const [reader, found] = [folder.createReader(), []];
-  for (let batch; (batch = await promised((...ends) => reader.readEntries(...ends))).length;) {
+  for (let batch; (batch = await new Promise((...ends) => reader.readEntries(...ends))).length;) {
     for (const item of batch) {
       const path = prefix + item.name;
       found.push(...(item.isDirectory ? await members(item, `${path}/`) : [[path, await fileOf(item)]]));

@@ -1,8 +1,7 @@
 // Box plots, one under another on a shared axis.
 
 import { svg } from "dom.js";
-import { count } from "format.js";
-import { shortened } from "parts.js";
+import { abridged, count } from "format.js";
 import { line, picture, text } from "plot.js";
 import { fitted } from "scales.js";
 import { tooltip } from "tooltip.js";
@@ -28,7 +27,7 @@ function shape({ low, first_quartile: first, median, third_quartile: third, high
 
 /** `rows` are pairs of a name and its statistics. `noun` is what they count, for one and for several. */
 export function boxPlot(label, rows, { width, words, noun, fit = fitted }) {
-  const names = rows.map(([name]) => shortened(name, Math.floor(width / 3 / LETTER)));
+  const names = rows.map(([name]) => abridged(name, Math.floor(width / 3 / LETTER)));
   const [left, bottom] = [20 + LETTER * Math.max(...names.map((name) => name.length)), rows.length * PITCH];
   const ends = rows.flatMap(([, box]) => [box.least, box.most]);
   const x = fit(ends, [left, width - 30], words);
@@ -36,13 +35,8 @@ export function boxPlot(label, rows, { width, words, noun, fit = fitted }) {
   const boxes = rows.map(([name, box], k) => {
     const y = (k + 0.5) * PITCH;
     const ground = svg("rect", { y: k * PITCH, width, height: PITCH, fill: "transparent" });
-    const group = svg(
-      "g",
-      { class: "box" },
-      ground,
-      text(names[k], left - 12, y + 4, "end", { class: "name" }),
-      shape(box, x, y),
-    );
+    const caption = text(names[k], left - 12, y + 4, "end", { class: "name" });
+    const group = svg("g", { class: "box" }, ground, caption, shape(box, x, y));
     tooltip(group, () => [name, ...boxLines(box, words, noun)]);
     return group;
   });

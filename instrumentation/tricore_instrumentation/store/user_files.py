@@ -1,4 +1,4 @@
-"""The user's own files, which nobody else may read: the default store, and the tokens of servers that are running."""
+"""The private files in a user's home folder: the default store, and the tokens of the user's running servers."""
 
 import os
 import socket
@@ -18,7 +18,7 @@ def _folder() -> Path:
 
 
 def default_store() -> Path:
-    """Its file, which is made if need be, and is closed to other users even if it was made open to them."""
+    """The default store's file. It is created if need be, and other users' permissions are taken off it."""
     path = _folder() / "store.sqlite"
     try:
         path.parent.mkdir(stat.S_IRWXU, parents=True, exist_ok=True)
@@ -32,13 +32,13 @@ def default_store() -> Path:
 
 
 def _token_file(url: str) -> Path:
-    """Nodes may share a home folder, and each has its own 127.0.0.1."""
+    """The name includes the host, because nodes may share a home folder while each has its own 127.0.0.1."""
     return _folder() / "servers" / quote(f"{socket.gethostname()} {url}", safe="")
 
 
 @contextmanager
-def leaving_token(url: str, token: str) -> Iterator[None]:
-    """While a server runs, let its user's commands find its token. If that cannot be written, they ask for it."""
+def saving_token(url: str, token: str) -> Iterator[None]:
+    """Save a server's token while it runs, for its user's commands. If that fails, they need TRICORE_TOKEN."""
     path = _token_file(url)
     with suppress(OSError):
         for folder in (path.parent.parent, path.parent):
@@ -53,8 +53,8 @@ def leaving_token(url: str, token: str) -> Iterator[None]:
             path.unlink()
 
 
-def token_left_for(url: str) -> str | None:
-    """That of the user's own server at this very address. One that a killed server has left opens nothing."""
+def saved_token(url: str) -> str | None:
+    """The token of the user's own server at exactly this URL. A killed server leaves one that is no longer valid."""
     try:
         return _token_file(url).read_text("ascii")
     except (OSError, ValueError):
