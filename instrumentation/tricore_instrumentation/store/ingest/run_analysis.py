@@ -111,7 +111,8 @@ def _run_here(job: str, folder: Path) -> bytes:
     except TricoreError as error:
         found = {"error": str(error).replace(f"{folder.parent}/", "")}
     except Exception as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        # C code that fails to allocate may return without setting an exception, which Python reports as a SystemError.
+        if isinstance(error, MemoryError | SystemError) or getattr(error, "errno", None) == errno.ENOMEM:
             found = {"error": f"{folder.name} needs more memory than a record of its size may have."}
         else:
             found = {"error": f"{folder.name} cannot be analysed ({error!r:.120})."}
