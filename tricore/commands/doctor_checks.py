@@ -37,9 +37,8 @@ def check_all() -> dict[str, Finding]:
 
 def _try_two_ranks() -> str:
     """Start a job of two ranks. Returns what went wrong, or "" if it ran."""
-    words, environment = launcher.command(
-        2, ["-P", "-c", "import tricore; assert tricore.Grid(2, device='cpu').ranks == 2"]
-    )
+    program = "import tricore; assert tricore.Grid(2, device='cpu').ranks == 2"
+    words, environment = launcher.command(2, ["-P", "-c", program])
     try:
         job = subprocess.run(
             words, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_LAUNCH_SECONDS

@@ -47,9 +47,8 @@ def share_in_file(path: Path, offset: int, array: Blocks, ranks: Communicator) -
     with suppress(OSError, ValueError):
         for first in range(0, rows, thickness)[ranks.rank :: ranks.size] if prod(rest) else ():
             count, start = min(thickness, rows - first) * prod(rest), offset + first * prod(rest) * dtype.itemsize
-            share += checksum(
-                np.fromfile(path, dtype, count, offset=start).reshape(-1, *rest), [first, *[0] * len(rest)]
-            )
+            slab = np.fromfile(path, dtype, count, offset=start).reshape(-1, *rest)
+            share += checksum(slab, [first, *[0] * len(rest)])
     return share
 
 

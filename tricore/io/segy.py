@@ -30,6 +30,7 @@ _IBM, _IEEE, _MOST_TEXTS = 1, 5, 2**15 - 1
 #: NumPy's type for each format code. IBM floats are read as words, and converted afterwards.
 _INTEGER_TYPES = {2: "i4", 3: "i2", 8: "i1", 9: "i8", 10: "u4", 11: "u2", 12: "u8", 16: "u1"}
 _SAMPLE_TYPES = {_IBM: "u4", _IEEE: "f4", 6: "f8", **_INTEGER_TYPES}
+_IBM_SEGY = "SEG-Y with IBM floats"
 _LENGTH_UNITS = {1: "m", 2: "ft"}
 _SCALARS = (10, 100, 1000, 10000)
 _BYTES_AT_ONCE, _SNIFFED_SAMPLES = 1 << 26, 1 << 16
@@ -160,24 +161,15 @@ class _Traces:
 def _segy_array(traces: _Traces, header: Any, shape: Sequence[int] | None, is_numbered: bool) -> StoredArray:
     if header["format"] == _IEEE:
         traces.check_byte_order()
-    headers, stored, is_ibm = traces.headers(), traces.record["values"], header["format"] == _IBM
+    headers = traces.headers()
     layout = traces.layout(headers, _LENGTH_UNITS.get(int(header["length_unit"]), ""), shape, is_numbered)
     exact = float(header["exact_interval"]) if _revision(header) == 2 else 0
     interval = exact if 0 < exact < np.inf else int(header["interval"] or traces[0]["interval"])
     # Before revision 1 the time scalar was a free field, so there only the standard's values count.
     is_scalar = np.isin(abs(headers["time_scalar"]), _SCALARS) | bool(_revision(header))
     delays = scaled(headers["delay"], headers["time_scalar"] * is_scalar)
-    read = traces.reader(layout.traces)
-    return StoredArray(
-        str(traces.path),
-        (*layout.traces.shape, *stored.shape),
-        np.dtype(f"{stored.base.str[0]}f4") if is_ibm else stored.base,
-        "SEG-Y with IBM floats" if is_ibm else "SEG-Y",
-        (lambda window: _from_ibm(read(window))) if is_ibm else read,
-        (*layout.axes, Axis(interval / 1e6 or None, float(delays[0]) / 1e3, "s")),
-        files=(traces.path,),
-        irregular=layout.irregular or _uneven_starts(traces.path, delays),
-    )
+    axes = (*layout.axes, Axis(interval / 1e6 or None, float(delays[0]) / 1e3, "s"))
+    return _stored_array(traces, layout, axes, delays, _IBM_SEGY if header["format"] == _IBM else "SEG-Y")
 
 
 def open_su(
@@ -207,29 +199,27 @@ def open_su(
         )
     [traces] = fits
     traces.check_byte_order()
-    first, headers, stored = traces[0], traces.headers(), traces.record["values"]
+    first, headers = traces[0], traces.headers()
     layout = traces.layout(headers, "", shape, is_numbered=bool(line_bytes))
     d1, f1, d2, f2 = (float(str(first[name])) if np.isfinite(first[name]) else 0.0 for name in ("d1", "f1", "d2", "f2"))
     along = Axis(d1, f1) if d1 else Axis(int(first["interval"]) / 1e6 or None, int(first["delay"]) / 1e3, "s")
     *slower, across = layout.axes
     if d2 and not (line_bytes or (slower and across.step)):  # A cube's coordinates say more than d2 does.
         across = Axis(d2, f2)
-    return StoredArray(
-        str(path),
-        (*layout.traces.shape, *stored.shape),
-        stored.base,
-        "SU",
-        traces.reader(layout.traces),
-        (*slower, across, along),
-        files=(path,),
-        irregular=layout.irregular or _uneven_starts(path, headers["delay"]),
-    )
+    return _stored_array(traces, layout, (*slower, across, along), headers["delay"], "SU")
 
 
-def _uneven_starts(path: Path, delays: NDArray[Any]) -> str:
-    if delays.min() == delays.max():
-        return ""
-    return f"The traces of {path} do not start together: their delays run from {delays.min():g} to {delays.max():g}."
+def _stored_array(
+    traces: _Traces, layout: TraceLayout, axes: tuple[Axis, ...], delays: NDArray[Any], format: str
+) -> StoredArray:
+    path, stored, irregular = traces.path, traces.record["values"], layout.irregular
+    if not irregular and (first := delays.min()) != (last := delays.max()):
+        irregular = f"The traces of {path} do not start together: their delays run from {first:g} to {last:g}."
+    read_stored = traces.reader(layout.traces)
+    shape, dtype, read = (*layout.traces.shape, *stored.shape), stored.base, read_stored
+    if format == _IBM_SEGY:
+        dtype, read = np.dtype(f"{dtype.str[0]}f4"), lambda window: _from_ibm(read_stored(window))
+    return StoredArray(str(path), shape, dtype, format, read, axes, files=(path,), irregular=irregular)
 
 
 def _read_record(path: Path, offset: int, record: np.dtype[Any]) -> Any:

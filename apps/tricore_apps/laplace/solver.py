@@ -137,9 +137,8 @@ def laplace(
     bounds_error = is_default and METHODS[method].has_smooth_error
     with Stopwatch(comm) as watch, grid.batch():
         run = Iteration(METHODS[method](problem), checkpoint, watch, _WANTED_ERROR if bounds_error else None)
-        run.resume(
-            iterations, {"app": "laplace", "shape": shape, "method": method, "neumann": sides} | problem.identity
-        )
+        identity = {"app": "laplace", "shape": shape, "method": method, "neumann": sides} | problem.identity
+        run.resume(iterations, identity)
         residual = run.run(tol, iterations, check_every, monitor)
     if tol and is_default and residual > tol:
         tol = _relaxed(tol, residual, problem)
