@@ -13,7 +13,7 @@ from tests import constructed, jobs
 from tricore.commands.main import main
 from tricore_instrumentation import TricoreError, advise, load_rules
 from tricore_instrumentation.advice import rules
-from tricore_instrumentation.advice.sources import read_values
+from tricore_instrumentation.advice.external_values import read_values
 
 GOLDEN = Path(__file__).with_name("version-1.toml")
 

@@ -5,8 +5,8 @@ import pytest
 
 from tests import constructed
 from tricore_instrumentation.reader.model import Series
-from tricore_instrumentation.report import curves, detail, events, pieces
-from tricore_instrumentation.report.detail import Detail
+from tricore_instrumentation.report import budget, curves, events, pieces
+from tricore_instrumentation.report.budget import SizeBudget
 
 
 @pytest.mark.parametrize("focus", [None, (400 * constructed.MS, 450 * constructed.MS)])
@@ -16,8 +16,8 @@ def test_merging_keeps_long_calls_in_place_and_each_regions_time(tmp_path, monke
     for k, end in enumerate(np.cumsum(lengths)):
         own.work("abc"[k % 3], end / constructed.MS)
     record = constructed.stored(tmp_path / "run", [own])
-    monkeypatch.setitem(detail.ROOM, "pieces", 1000)
-    kept = pieces.tracks_and_pieces(record, True, Detail(1, record.nanoseconds, focus))["pieces"]
+    monkeypatch.setitem(budget.MAX_ROWS, "pieces", 1000)
+    kept = pieces.tracks_and_pieces(record, True, SizeBudget(1, record.nanoseconds, focus))["pieces"]
 
     assert 250 < len(kept["length"]) <= 1000
     assert np.bincount(kept["site"], kept["length"])[1:].tolist() == [lengths[k::3].sum() for k in range(3)]
@@ -31,8 +31,8 @@ def test_merging_keeps_long_calls_in_place_and_each_regions_time(tmp_path, monke
 def test_messages_between_too_many_pairs_are_summed_by_blocks_of_ranks(tmp_path, monkeypatch):
     constructed.generate(tmp_path / "ring", 256, 2)
     record = constructed.read_record(tmp_path / "ring")
-    monkeypatch.setitem(detail.ROOM, "messages", 300)
-    kept = events.messages(record, own := Detail(1, record.nanoseconds))
+    monkeypatch.setitem(budget.MAX_ROWS, "messages", 300)
+    kept = events.messages(record, own := SizeBudget(1, record.nanoseconds))
     assert len(kept["count"]) <= 300
     assert np.bincount(kept["sender"] // 4, kept["count"]).tolist() == [16] * 64
     assert "blocks of 4 ranks" in own.notes[0]
@@ -44,8 +44,8 @@ def test_a_thinned_curve_keeps_its_peak_its_trough_and_its_ends(tmp_path, monkey
     record, values = constructed.stored(tmp_path / "run", [own]), np.random.default_rng(0).random(10_001)
     values[[1234, 7777, 9000]] = 5, -5, np.nan
     record.series[0, "counter/x"] = Series(np.arange(len(values)), values)
-    monkeypatch.setitem(detail.ROOM, "samples", 100)
-    [chart] = curves.charts(record, Detail(1, record.nanoseconds))
+    monkeypatch.setitem(budget.MAX_ROWS, "samples", 100)
+    [chart] = curves.charts(record, SizeBudget(1, record.nanoseconds))
     assert len(chart["times"]) <= 104
     assert {0, 1234, 7777, 10_000} <= set(chart["times"])
     assert (chart["values"] == values[chart["times"]]).all()

@@ -11,8 +11,8 @@ from tests.constructed import MS
 from tests.report.browser import LANES
 from tricore_instrumentation import make_report
 from tricore_instrumentation.record.timeline import Mark
-from tricore_instrumentation.report import detail, flames
-from tricore_instrumentation.report.detail import Detail
+from tricore_instrumentation.report import budget, flames
+from tricore_instrumentation.report.budget import SizeBudget
 
 
 def sample(rank, end, *stack):
@@ -167,8 +167,8 @@ def test_thinned_samples_keep_each_lines_share_even_in_step_with_the_loop(tmp_pa
         sample(own, start + 8, ("long", 1))
         sample(own, start + 10, ("short", 2))
     record = constructed.stored(tmp_path / "run", [own])
-    monkeypatch.setitem(detail.ROOM, "stacks", 2000)
-    found = flames.stacks(record, Detail(1, record.nanoseconds))
+    monkeypatch.setitem(budget.MAX_ROWS, "stacks", 2000)
+    found = flames.stacks(record, SizeBudget(1, record.nanoseconds))
     samples, lines = found["samples"], found["frames"]["line"]
     assert len(samples["weight"]) <= 2000
     seconds = np.bincount(lines[samples["frame"]], samples["weight"])[1:] / 1e9

@@ -7,7 +7,7 @@ import pytest
 from tests import constructed, records
 from tests.report.browser import LANES, RANK, STACK, STREAM
 from tricore_instrumentation import load_rules, make_report
-from tricore_instrumentation.report import detail
+from tricore_instrumentation.report import budget
 
 
 def test_it_opens_with_the_answer_and_the_totals(show, relay):
@@ -145,7 +145,8 @@ def test_a_reduced_page_says_so_and_keeps_the_sums(show, tmp_path, monkeypatch):
     exact = page.rows("#tree"), page.rows("#wait-kinds"), page.text("#matrix .note")
     assert exact[2] == "2,400 messages in view, 19.7 MB"
     assert page.frame.locator("#reduced").count() == 0
-    monkeypatch.setattr(detail, "ROOM", {"pieces": 2000, "messages": 200, "waits": 100, "stretches": 20, "samples": 9})
+    limits = {"pieces": 2000, "messages": 200, "waits": 100, "stretches": 20, "samples": 9}
+    monkeypatch.setattr(budget, "MAX_ROWS", limits)
     page = show(tmp_path / "ring")
     assert (page.rows("#tree"), page.rows("#wait-kinds"), page.text("#matrix .note")) == exact
     assert "of 2,400 messages have arrows" in page.text("#reduced")

@@ -1,4 +1,4 @@
-"""The command that finds a run's bottlenecks."""
+"""`tricore advise`, which finds a run's bottlenecks."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

@@ -1,4 +1,4 @@
-"""The commands that read a record."""
+"""`tricore analyze` and `tricore export`, and the options that all commands on a record share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -29,7 +29,7 @@ End = Annotated[float | None, Option("--to", metavar="S", help="Judge only up to
 
 
 def probe_for(record: "Record", file: Path | None) -> dict[str, Any] | None:
-    """From the file; else one that was made on the run's host, before or since."""
+    """Load the probe from `file`. Without one, use the record's, or else the one saved for the run's host."""
     from tricore.probes import saved_probes
 
     facts = next(iter(record.facts.values()))

@@ -1,5 +1,6 @@
-"""The command that writes a report."""
+"""`tricore report`, which writes an HTML report."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from tricore.errors import TricoreError
 from tricore_instrumentation.formatting import plain, size
 
 
-def _stretch(text: str) -> tuple[float, float]:
+def _interval(text: str) -> tuple[float, float]:
     try:
         start, end = (float(word.strip().removesuffix("s")) for word in text.split(","))
     except ValueError:
@@ -47,21 +48,14 @@ def report(
     from tricore_instrumentation.report.page import checked_name
 
     target = checked_name(output or runs[-1].resolve().name + ".html")
-    stretch = None if focus is None else _stretch(focus)
-    base = rule_base(rules, thresholds)
+    interval = None if focus is None else _interval(focus)
+    base, find_probe = rule_base(rules, thresholds), partial(probe_for, file=probe)
     made = make_report(
-        *runs,
-        focus=stretch,
-        probe=lambda own: probe_for(own, probe),
-        rules=base,
-        sources=metrics or (),
-        region=region,
-        start=start,
-        end=end,
+        *runs, focus=interval, probe=find_probe, rules=base, sources=metrics or (), region=region, start=start, end=end
     )
     length = made.save(target).stat().st_size
     if as_json:
-        found = {"output": str(target), "bytes": length, "headlines": made.headlines, "reductions": made.reductions}
-        print_json(found)
+        summary = {"output": str(target), "bytes": length, "headlines": made.headlines, "reductions": made.reductions}
+        print_json(summary)
     else:
         print(*map(plain, [*made.headlines, *made.reductions, f"wrote {target} ({size(length)})"]), sep="\n")

@@ -9,16 +9,16 @@ from tricore_instrumentation.advice.rules import RuleBase
 
 def catalogue(base: RuleBase) -> dict[str, dict[str, dict[str, Any]]]:
     rules = {
-        name: {"title": rule.title, "scope": rule.scopes, "when": [form.text for form in rule.forms]}
+        name: {"title": rule.title, "scope": rule.scopes, "when": [condition.text for condition in rule.conditions]}
         | {"file": str(rule.entry.file), "enabled": name not in base.disabled}
         for name, rule in base.rules.items()
     }
-    metrics = {name: {"parameters": list(own.parameters), "about": own.about} for name, own in METRICS.items()}
-    for name, own in base.metrics.items():
-        metrics[name] = {"parameters": list(own.parameters), "about": own.about, "value": own.value.text}
+    metrics = {name: {"parameters": list(each.parameters), "about": each.about} for name, each in METRICS.items()}
+    for name, each in base.metrics.items():
+        metrics[name] = {"parameters": list(each.parameters), "about": each.about, "value": each.value.text}
     return {
         "rules": rules,
-        "thresholds": {name: vars(own) for name, own in base.thresholds.items()},
+        "thresholds": {name: vars(threshold) for name, threshold in base.thresholds.items()},
         "metrics": metrics,
     }
 
@@ -30,11 +30,11 @@ def listing(base: RuleBase) -> str:
         lines.append(paragraph(f"{rule['title']}, for each {' and '.join(rule['scope'])}.{state}", f"  {name:<25} "))
         lines += [paragraph(form, f"{'or when' if k else 'when':>27} ") for k, form in enumerate(rule["when"])]
     lines += ["", "Thresholds, with their low, medium and high levels"]
-    for name, own in found["thresholds"].items():
-        levels = ", ".join(f"{value:g}" for value in own["levels"].values())
-        lines.append(paragraph(f"{levels}. {own['about']}", f"  {name:<25} "))
+    for name, entry in found["thresholds"].items():
+        levels = ", ".join(f"{value:g}" for value in entry["levels"].values())
+        lines.append(paragraph(f"{levels}. {entry['about']}", f"  {name:<25} "))
     lines += ["", "Metrics"]
-    for name, own in found["metrics"].items():
-        form = name + f"({', '.join(own['parameters'])})" * bool(own["parameters"])
-        lines.append(paragraph(own["about"] or own["value"], f"  {form:<25} "))
+    for name, entry in found["metrics"].items():
+        form = name + f"({', '.join(entry['parameters'])})" * bool(entry["parameters"])
+        lines.append(paragraph(entry["about"] or entry["value"], f"  {form:<25} "))
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""What a file may define: thresholds, metrics and rules."""
+"""The thresholds, derived metrics and rules that a rule file defines, each read from its TOML table."""
 
 import keyword
 import re
@@ -23,7 +23,7 @@ def _check_name(entry: Entry, name: str, key: str = "") -> None:
 @dataclass(frozen=True)
 class Threshold:
     levels: dict[str, float]
-    """By severity. With `low` alone it is a plain constant."""
+    """The value at each severity. A threshold with only `low` is a plain constant."""
     about: str
 
     @classmethod
@@ -35,13 +35,15 @@ class Threshold:
         return cls(earlier.levels | levels, " ".join(entry.text("about", earlier.about).split()))
 
     def at(self, severity: str) -> float:
-        """A level that is not given is the one below it."""
-        return next(self.levels[own] for own in SEVERITIES[SEVERITIES.index(severity) :: -1] if own in self.levels)
+        """The value at a severity, or at the nearest lower one that has a value."""
+        return next(
+            self.levels[level] for level in SEVERITIES[SEVERITIES.index(severity) :: -1] if level in self.levels
+        )
 
 
 @dataclass(frozen=True)
-class Derived:
-    """A metric that is worked out from others."""
+class DerivedMetric:
+    """A metric that a rule file defines as a formula of other metrics."""
 
     entry: Entry
     value: Expression
@@ -50,7 +52,7 @@ class Derived:
     about: str
 
     @classmethod
-    def read(cls, entry: Entry) -> "Derived":
+    def read(cls, entry: Entry) -> "DerivedMetric":
         _check_name(entry, entry.name)
         entry.only("value", "parameters", "unit", "about")
         for name in (parameters := tuple(entry.texts("parameters", ()))):
@@ -66,12 +68,12 @@ class Rule:
     entry: Entry
     title: str
     scopes: tuple[str, ...]
-    forms: tuple[Expression, ...]
-    """Other ways to tell the same fault. One that holds is enough, and so is one that can be judged."""
+    conditions: tuple[Expression, ...]
+    """Alternative tests for the same fault. The rule fires if any holds, and is judged if any can be evaluated."""
     seconds: Expression
     gain: Expression | None
     severity: str
-    """For a form with no threshold that has levels."""
+    """The severity of a finding whose condition uses no threshold with several levels."""
     place: str
     explanation: Template
     remedy: Template
@@ -89,14 +91,14 @@ class Rule:
         if not scopes or not set(scopes) <= set(SCOPES):
             raise entry.error(f"`scope` must be one or more of {', '.join(SCOPES)}", "scope")
         with entry.blamed("when"):
-            forms = tuple(map(parse, entry.texts("when")))
-        if not forms:
+            conditions = tuple(map(parse, entry.texts("when")))
+        if not conditions:
             raise entry.error("`when` needs a condition", "when")
         return cls(
             entry,
             " ".join(entry.text("title", entry.name).split()),
             scopes,
-            forms,
+            conditions,
             entry.expression("seconds", "seconds"),
             entry.expression("gain") if "gain" in entry.values else None,
             entry.choice("severity", SEVERITIES, "medium"),
@@ -106,11 +108,11 @@ class Rule:
         )
 
     def expressions(self) -> list[tuple[str, Expression]]:
-        """Each, with its key."""
+        """All of the rule's expressions, each with the key that holds it."""
         return [
-            *(("when", form) for form in self.forms),
+            *(("when", condition) for condition in self.conditions),
             ("seconds", self.seconds),
             *([("gain", self.gain)] if self.gain else []),
-            *(("explanation", own) for own in self.explanation.expressions),
-            *(("remedy", own) for own in self.remedy.expressions),
+            *(("explanation", part) for part in self.explanation.expressions),
+            *(("remedy", part) for part in self.remedy.expressions),
         ]

@@ -1,4 +1,4 @@
-"""TOML files of named entries, whose mistakes are reported with their file and line."""
+"""Read rule files: TOML with named tables, whose mistakes are reported with their file and line."""
 
 import difflib
 import os
@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import webencodings
 
@@ -17,7 +17,6 @@ from tricore_instrumentation.advice.templates import Template
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import plain
 
-T = TypeVar("T")
 VERSION = 1
 SECTIONS = ("threshold", "metric", "source", "rule", "solution")
 REQUIRED: Any = object()
@@ -25,7 +24,7 @@ _MOST_BYTES, _LONGEST_LINE, _LONGEST_STATEMENT = 1 << 18, 4000, 100
 
 
 def read_text(path: Path, most_bytes: int) -> str:
-    """UTF-8, or UTF-16 with its mark, and any line endings."""
+    """Read UTF-8, or UTF-16 with a byte-order mark, and normalise the line endings."""
     try:
         with path.open("rb") as file:
             data = file.read(most_bytes + 1)
@@ -45,7 +44,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def _statements(lines: list[str]) -> Iterator[tuple[tuple[str, ...], range]]:
-    """Each header and assignment, as its keys and its lines. tomllib keeps no lines, so it reads one at a time."""
+    """Yield the keys and the lines of each header and assignment. tomllib gives no lines, so each is parsed alone."""
     table: tuple[str, ...] = ()
     start = 0
     for stop in range(1, len(lines) + 1):
@@ -65,7 +64,7 @@ def _statements(lines: list[str]) -> Iterator[tuple[tuple[str, ...], range]]:
 
 @dataclass(frozen=True)
 class Entry:
-    """A table of a file. Its methods give a key's value, or refuse it."""
+    """One table of a rule file. Each getter checks a value's type, and raises an error that names its line."""
 
     file: Path
     path: tuple[str, ...]
@@ -77,7 +76,7 @@ class Entry:
         return self.path[-1]
 
     def line(self, key: str = "", fragment: str = "") -> int:
-        """Where a key is given, or else the table; in a value of several lines, where the fragment is."""
+        """The line of a key, or else of the table. In a value of several lines, it is the line that has `fragment`."""
         wanted, best, where = (*self.path, key) if key else self.path, 0, range(1)
         for keys, lines in _statements(self.lines):
             if (shared := sum(keys[: k + 1] == wanted[: k + 1] for k in range(len(wanted)))) > best:
@@ -91,14 +90,11 @@ class Entry:
 
     @contextmanager
     def blamed(self, key: str) -> Iterator[None]:
-        """A mistake in an expression becomes one of this key."""
+        """Turn an ExpressionError in the block into a TricoreError that names this key and its line."""
         try:
             yield
         except ExpressionError as error:
             raise self.error(f"in `{key}`, {error}", key, error.fragment) from None
-
-    def keys(self) -> list[str]:
-        return list(self.values)
 
     def only(self, *keys: str) -> None:
         for key in self.values:
@@ -122,7 +118,7 @@ class Entry:
 
     def texts(self, key: str, default: Collection[str] = REQUIRED) -> list[str]:
         def passes(value: Any) -> bool:
-            return isinstance(value, str) or (isinstance(value, list) and all(isinstance(own, str) for own in value))
+            return isinstance(value, str) or (isinstance(value, list) and all(isinstance(item, str) for item in value))
 
         found = self._checked(key, default, "a text in quotes, or a list of them", passes)
         return [found] if isinstance(found, str) else list(found)
@@ -137,7 +133,7 @@ class Entry:
         return str(self._checked(key, default, f"one of {', '.join(options)}", list(options).__contains__))
 
     def table(self, key: str) -> "Entry":
-        """It is empty if it is not given."""
+        """A nested table, which is empty if the key is absent."""
         values = self._checked(key, {}, "a table", lambda value: isinstance(value, dict))
         return replace(self, path=(*self.path, key), values=values)
 
@@ -152,7 +148,7 @@ class Entry:
 
 
 def is_number(value: Any) -> bool:
-    """A finite one."""
+    """Whether a value is a finite number. Booleans are not numbers."""
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
 
 
@@ -164,8 +160,10 @@ def _parsed(path: Path, lines: list[str]) -> dict[str, Any]:
         return tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).rpartition(" (at ")
-        found, readable = re.search(r"\d+", place), [0, *(own.stop for _, own in _statements(lines))]
-        last = found[0] if found else min(readable[-1] + 1, len(lines))  # Where what never ends begins.
+        found, readable = re.search(r"\d+", place), [0, *(span.stop for _, span in _statements(lines))]
+        last = (
+            found[0] if found else min(readable[-1] + 1, len(lines))
+        )  # With no line given, name the unclosed statement.
         raise TricoreError(plain(f"{path}, line {last}: this is not valid TOML: {cause[:200]}.")) from None
     except RecursionError:
         deepest = max(range(len(lines)), key=lambda k: lines[k].count("[") + lines[k].count("{"))
@@ -173,7 +171,7 @@ def _parsed(path: Path, lines: list[str]) -> dict[str, Any]:
 
 
 def read_document(path: str | os.PathLike[str]) -> dict[str, dict[str, Entry]]:
-    """For each of SECTIONS, its entries by name."""
+    """Read a rule file, and return the entries of each of SECTIONS by name."""
     lines = read_text(Path(path), _MOST_BYTES).split("\n")
     top = Entry(Path(path), (), _parsed(Path(path), lines), lines)
     if (version := top.number("version", VERSION)) != VERSION:
@@ -184,11 +182,13 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, dict[str, Entry]]:
     for section in SECTIONS:
         if not isinstance(top.get(section, {}), dict):
             raise top.error(f"each {section} is a table with a name, as in [{section}.NAME]", section)
-        own = top.table(section)
-        if section == "threshold":  # One may be just a number.
-            own = replace(own, values={k: v if isinstance(v, dict) else {"low": v} for k, v in own.values.items()})
-        for name, value in own.values.items():
+        tables = top.table(section)
+        if section == "threshold":  # A threshold may be a bare number.
+            tables = replace(
+                tables, values={k: v if isinstance(v, dict) else {"low": v} for k, v in tables.values.items()}
+            )
+        for name, value in tables.values.items():
             if not isinstance(value, dict):
-                raise own.error(f"each {section} is a table with a name, as in [{section}.NAME]", name)
-        found[section] = {name: own.table(name) for name in own.values}
+                raise tables.error(f"each {section} is a table with a name, as in [{section}.NAME]", name)
+        found[section] = {name: tables.table(name) for name in tables.values}
     return found

@@ -1,4 +1,4 @@
-"""The language of rules. Python's parser reads it, and a few of its nodes are interpreted here. Nothing is executed.
+"""The language of rules. Python's parser reads it, and a few node types are interpreted here. Nothing is executed.
 
 A metric may be missing, so logic has three values: `false and missing` is false, and `true or missing` is true.
 """
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 Value = float | bool | str
 Lookup = Callable[..., Value]
-"""From a metric's name and its arguments to its value. It raises Missing if there is none."""
+"""Maps a metric's name and arguments to its value. It raises Missing if the value is not known."""
 
 MOST_CHARACTERS, MOST_DEPTH = 2000, 40
 #: `run.seconds` is the whole run's, and `region.seconds` that of the region around the subject.
@@ -34,7 +34,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 _MATHS: dict[str, Callable[..., float]] = {"min": min, "max": max, "abs": abs, "sqrt": math.sqrt, "log2": math.log2}
 _MATHS["clamp"] = lambda value, least, most: min(max(value, least), most)
-#: The least and the most arguments of each.
+#: The minimum and maximum number of arguments of each function.
 FUNCTIONS = {
     **dict.fromkeys(["abs", "sqrt", "log2", "known"], (1, 1)),
     **dict.fromkeys(["min", "max", "default", "matches"], (2, 99)),
@@ -43,7 +43,7 @@ FUNCTIONS = {
 
 
 class ExpressionError(ValueError):
-    """`fragment` is the part of the text that is at fault."""
+    """A mistake in an expression. `fragment` is the part of the text that is at fault."""
 
     def __init__(self, cause: str, fragment: str = "") -> None:
         super().__init__(cause)
@@ -51,7 +51,7 @@ class ExpressionError(ValueError):
 
 
 class Missing(Exception):
-    """A value cannot be had, for want of these metrics."""
+    """A value cannot be computed, because the metrics in `names` are not known."""
 
     def __init__(self, *names: str) -> None:
         super().__init__(", ".join(names := tuple(dict.fromkeys(names))))
@@ -72,20 +72,18 @@ class Expression:
     depth: int
     size: int
 
-    @property
-    def names(self) -> frozenset[str]:
-        return frozenset(use.name for use in self.uses)
-
 
 def written(name: str, arguments: Iterable[Value] = ()) -> str:
-    """A metric as a rule would ask for it."""
-    words = [repr(own) if isinstance(own, str) and own != "n" else format(own, "g" * (own != "n")) for own in arguments]
+    """A call of a metric as a rule would write it, such as "time('io')"."""
+    words = [
+        repr(item) if isinstance(item, str) and item != "n" else format(item, "g" * (item != "n")) for item in arguments
+    ]
     return f"{name}({', '.join(words)})" if words else name
 
 
 def matches(text: str, *patterns: str) -> bool:
-    """Patterns are a shell's, with | between alternatives. They ignore case."""
-    return any(fnmatchcase(text.casefold(), own) for own in "|".join(patterns).casefold().split("|"))
+    """Whether a text matches any of some glob patterns, ignoring case. A pattern may have | between alternatives."""
+    return any(fnmatchcase(text.casefold(), glob) for glob in "|".join(patterns).casefold().split("|"))
 
 
 def _name(node: ast.expr) -> str:
@@ -98,7 +96,7 @@ def _name(node: ast.expr) -> str:
 
 
 def _parts(node: ast.expr, source: str) -> list[ast.expr]:
-    """What a node is made of. It refuses all that is not in the language."""
+    """Return a node's operands. It raises ExpressionError for any syntax that is not in the language."""
     fragment = ast.get_source_segment(source, node) or source
     match node:
         case ast.Constant(str()):
@@ -161,11 +159,11 @@ def _attempt(node: ast.expr, lookup: Lookup) -> Value | Missing:
 
 
 def _all_of(nodes: Iterable[ast.expr], lookup: Lookup) -> list[Value]:
-    """All are tried, so that all that is missing gets named."""
+    """Evaluate every node, even after one is missing, so that the error names all the missing metrics."""
     found = [_attempt(node, lookup) for node in nodes]
-    if names := [name for own in found if isinstance(own, Missing) for name in own.names]:
+    if names := [name for value in found if isinstance(value, Missing) for name in value.names]:
         raise Missing(*names)
-    return [own for own in found if not isinstance(own, Missing)]
+    return [value for value in found if not isinstance(value, Missing)]
 
 
 def as_number(value: Value, node: ast.expr) -> float:
@@ -193,7 +191,7 @@ def _holds(op: ast.cmpop, left: Value, right: Value, node: ast.expr) -> bool:
 
 
 def _first(nodes: list[ast.expr], lookup: Lookup, settles: Callable[[Value], bool]) -> Value | None:
-    """The first value that settles the matter. If none does, none may be missing."""
+    """The first value that satisfies `settles`. If none does, it raises Missing if any was missing, or gives None."""
     names: list[str] = []
     for node in nodes:
         if isinstance(found := _attempt(node, lookup), Missing):
@@ -235,7 +233,7 @@ def _value(node: ast.expr, lookup: Lookup) -> Value:
             return all(_holds(op, values[k], values[k + 1], node) for k, op in enumerate(ops))
         case ast.BoolOp(op, parts):
             is_or = isinstance(op, ast.Or)
-            return (_first(parts, lookup, lambda own: bool(as_number(own, node)) == is_or) is not None) == is_or
+            return (_first(parts, lookup, lambda part: bool(as_number(part, node)) == is_or) is not None) == is_or
         case ast.IfExp(test, body, otherwise):
             return _value(body if as_number(_value(test, lookup), test) else otherwise, lookup)
         case ast.Call(function, arguments):
@@ -244,10 +242,10 @@ def _value(node: ast.expr, lookup: Lookup) -> Value:
 
 
 def evaluate(expression: Expression, lookup: Lookup) -> Value:
-    """It raises Missing if the metrics that are known do not decide it, and ExpressionError if it misuses a text."""
+    """It raises Missing if the known metrics do not decide the value, and ExpressionError if a text is misused."""
     return _value(expression.tree, lookup)
 
 
 def number(expression: Expression, lookup: Lookup) -> float:
-    """The same, where a text would be a mistake. True is 1."""
+    """Evaluate an expression that must give a number or a condition. True is 1."""
     return as_number(evaluate(expression, lookup), expression.tree)

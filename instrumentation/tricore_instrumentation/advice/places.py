@@ -1,4 +1,4 @@
-"""The source line that a finding points to."""
+"""Choose the source line that a finding points to. A rule's `place` selects one of PLACES."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -10,11 +10,11 @@ from tricore_instrumentation.advice.metrics.traffic import packing_of
 from tricore_instrumentation.advice.subjects import Subject, Subjects
 
 Lines = dict[tuple[str, int], float]
-"""Files and lines, each with a weight. The heaviest is named."""
+"""Candidate files and lines, each with a weight. The finding names the heaviest."""
 
 
 def _of_sites(subject: Subject, numbers: Iterable[int]) -> Lines:
-    sites, seconds = subject.survey.record.sites, subject.survey.mean
+    sites, seconds = subject.stats.record.sites, subject.stats.mean
     return {(sites[n].file, sites[n].line): seconds[n] for n in sorted(numbers, key=seconds.item) if sites[n].file}
 
 
@@ -30,7 +30,7 @@ def _packing(subject: Subject) -> Lines | None:
 
 
 def _late(subject: Subject) -> Lines | None:
-    """Outside any region and with no samples it names none, since the nearest known line is the one that waits."""
+    """The late ranks' sampled lines. Outside any region with no samples, name no line: the nearest one only waits."""
     if subject.site.file:
         return None
     lines = {(place.file, place.line): seconds for place, seconds in late_lines(subject).items()}
@@ -48,16 +48,16 @@ PLACES: dict[str, Callable[[Subject], Lines | None]] = {
 
 
 def _nearest(subject: Subject, subjects: Subjects) -> Lines:
-    """Its own line; else that of the longest work beside it; else that of a region around it."""
+    """The subject's line, or else that of the longest work in its region, or else that of an enclosing region."""
     site = subject.site
     if not site.file and (beside := _of_sites(subject, subjects.around(subject).sites)):
         return beside
     while not site.file and site.path:
-        site = subject.survey.record.sites[site.parent]
+        site = subject.stats.record.sites[site.parent]
     return {(site.file, site.line): 1}
 
 
 def place_of(place: str, subject: Subject, subjects: Subjects) -> tuple[str, int]:
     lines = PLACES[place](subject) or ({("", 0): 1} if subject.scope == "run" else _nearest(subject, subjects))
     file, line = max(lines, key=lines.__getitem__)
-    return subject.survey.absolute(file), line
+    return subject.stats.absolute(file), line

@@ -6,35 +6,37 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tricore_instrumentation.advice.definitions import SEVERITIES, Derived, Rule, Threshold
+from tricore_instrumentation.advice.definitions import SEVERITIES, DerivedMetric, Rule, Threshold
 from tricore_instrumentation.advice.documents import Entry, is_number, read_document, suggestion
 from tricore_instrumentation.advice.expressions import FUNCTIONS, Expression, Use
+from tricore_instrumentation.advice.external_values import Source
 from tricore_instrumentation.advice.metrics import METRICS
-from tricore_instrumentation.advice.sources import Source
 from tricore_instrumentation.errors import TricoreError
 
 BUNDLED = Path(__file__).with_name("bundled")
-#: Of an expression with all its derived metrics written out. They bound the stack and the time that it can take.
+#: Limits on an expression with its derived metrics expanded, which bound the stack and the time of evaluating it.
 _MOST_DEPTH, _MOST_SIZE = 100, 10_000
 
 
-class Extent(NamedTuple):
+class Complexity(NamedTuple):
     depth: int
     size: int
     has_levels: bool
-    """Whether a threshold with levels takes part."""
+    """Whether the expression uses a threshold with several levels."""
 
 
 @dataclass
 class RuleBase:
+    """The rules, thresholds, metrics and solutions of some rule files, by name. `load_rules` makes one."""
+
     thresholds: dict[str, Threshold] = field(default_factory=dict)
-    metrics: dict[str, Derived] = field(default_factory=dict)
+    metrics: dict[str, DerivedMetric] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     rules: dict[str, Rule] = field(default_factory=dict)
     solutions: dict[str, Entry] = field(default_factory=dict)
-    """As they stand in the files. Tuning reads them."""
+    """The tables as the files give them. `tuning` interprets them."""
     disabled: set[str] = field(default_factory=set)
-    _extents: dict[str, Extent] = field(default_factory=dict, repr=False)
+    _complexities: dict[str, Complexity] = field(default_factory=dict, repr=False)
 
     def add(self, path: str | os.PathLike[str]) -> None:
         document = read_document(path)
@@ -44,7 +46,7 @@ class RuleBase:
                     what = "a built-in metric" if name in METRICS else "both a metric and a threshold"
                     raise entry.error(f"`{name}` is {what}. Choose another name")
                 if section == "metric":
-                    self.metrics[name] = Derived.read(entry)
+                    self.metrics[name] = DerivedMetric.read(entry)
                 else:
                     self.thresholds[name] = Threshold.read(entry, self.thresholds.get(name))
         self.sources |= {name: Source.read(entry) for name, entry in document["source"].items()}
@@ -55,7 +57,7 @@ class RuleBase:
             (self.disabled.discard if rule.entry.flag("enabled", True) else self.disabled.add)(name)
 
     def override(self, setting: str, value: float) -> None:
-        """`setting` is a threshold's name, for its lowest level, or a name and a level: "imbalance_share.high"."""
+        """Set a threshold's lowest level by its name, or another level as in "imbalance_share.high"."""
         name, _, level = setting.partition(".")
         if name not in self.thresholds:
             hint = suggestion(name, self.thresholds) or " `tricore advise --list` names them."
@@ -67,20 +69,22 @@ class RuleBase:
 
     def check(
         self, entry: Entry, key: str, expression: Expression, extra: Collection[str] = (), within: tuple[str, ...] = ()
-    ) -> Extent:
-        """Refuse unknown names, wrong numbers of arguments, circles, and what would take too long to work out."""
-        parts = [self._extent(entry, key, use, extra, within) for use in expression.uses]
+    ) -> Complexity:
+        """Refuse unknown names, wrong numbers of arguments, circular metrics, and expressions that are too large."""
+        parts = [self._complexity(entry, key, use, extra, within) for use in expression.uses]
         depth = expression.depth + max((part.depth for part in parts), default=0)
         size = expression.size + sum(part.size for part in parts)
         if depth > _MOST_DEPTH or size > _MOST_SIZE:
             limits = f"{_MOST_SIZE:,} terms or {_MOST_DEPTH} levels"
             raise entry.error(f"with its metrics written out, `{key}` has more than {limits}", key)
-        return Extent(depth, size, any(part.has_levels for part in parts))
+        return Complexity(depth, size, any(part.has_levels for part in parts))
 
-    def _extent(self, entry: Entry, key: str, use: Use, extra: Collection[str], within: tuple[str, ...]) -> Extent:
+    def _complexity(
+        self, entry: Entry, key: str, use: Use, extra: Collection[str], within: tuple[str, ...]
+    ) -> Complexity:
         name = use.name.rpartition(".")[2]
         if use.name in extra:
-            return Extent(0, 0, False)
+            return Complexity(0, 0, False)
         metric = self.metrics.get(name) or METRICS.get(name)
         if not metric and name not in self.thresholds:
             hint = suggestion(name, [*METRICS, *self.metrics, *self.thresholds, *FUNCTIONS, *extra])
@@ -89,15 +93,15 @@ class RuleBase:
         if use.arguments != len(parameters := metric.parameters if metric else ()):
             form = f"{name}({', '.join(parameters)})" if parameters else f"{name}, with no arguments"
             raise entry.error(f"in `{key}`, `{name}` has {use.arguments} argument(s), but is written {form}", key, name)
-        if not isinstance(metric, Derived):
-            return Extent(0, 0, not metric and len(self.thresholds[name].levels) > 1)
+        if not isinstance(metric, DerivedMetric):
+            return Complexity(0, 0, not metric and len(self.thresholds[name].levels) > 1)
         if name in within:
             raise entry.error(f"it depends on itself: {' → '.join([*within[within.index(name) :], name])}", key, name)
         if len(within) > _MOST_DEPTH:
             raise entry.error(f"metrics are built on one another more than {_MOST_DEPTH} deep", key)
-        if name not in self._extents:
-            self._extents[name] = self.check(metric.entry, "value", metric.value, parameters, (*within, name))
-        return self._extents[name]
+        if name not in self._complexities:
+            self._complexities[name] = self.check(metric.entry, "value", metric.value, parameters, (*within, name))
+        return self._complexities[name]
 
 
 def _files(place: Path) -> list[Path]:
@@ -105,7 +109,13 @@ def _files(place: Path) -> list[Path]:
 
 
 def load_rules(files: Iterable[str | os.PathLike[str]] = (), thresholds: Mapping[str, float] | None = None) -> RuleBase:
-    """The bundled rules, then those of `TRICORE_RULES`, then these files or folders. Later ones override by name."""
+    """Return a `RuleBase` of the bundled rules, then those of `TRICORE_RULES`, then these `files` or folders.
+
+    Later definitions override earlier ones by name, and `thresholds` override them all. A mistake raises a TricoreError
+    that names its file and line.
+
+    >>> rules = load_rules(thresholds={"cost_share": 0.02})
+    """
     base, standing = RuleBase(), filter(None, os.environ.get("TRICORE_RULES", "").split(os.pathsep))
     for place in (BUNDLED, *standing, *([files] if isinstance(files, str | os.PathLike) else files)):
         for path in _files(Path(place)):

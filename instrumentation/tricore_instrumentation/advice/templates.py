@@ -1,4 +1,4 @@
-"""Sentences with figures in them: "waits for {waiting:seconds}, which is {waiting / run.seconds:percent}"."""
+"""Sentences with expressions in them, such as "waits for {waiting:seconds}, or {waiting / run.seconds:percent}"."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ FORMS: dict[str, Callable[[float], str]] = {
 }
 
 
-def shown(value: Value, form: str = "") -> str:
+def format_value(value: Value, form: str = "") -> str:
     if isinstance(value, str | bool):
         return value if isinstance(value, str) else str(value).lower()
     return FORMS[form](value) if form else f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
@@ -26,8 +26,8 @@ class Template:
         self._words, fields = (parts := re.split(r"\{([^{}]*)\}", self.text))[::2], parts[1::2]
         if re.search("[{}]", "".join(self._words)):
             raise ExpressionError("a brace has no partner")
-        pairs = [found.groups() if (found := re.fullmatch(r"(.*):(\w+)", own)) else (own, "") for own in fields]
-        self.expressions, self._forms = [parse(own) for own, _ in pairs], [form for _, form in pairs]
+        pairs = [found.groups() if (found := re.fullmatch(r"(.*):(\w+)", field)) else (field, "") for field in fields]
+        self.expressions, self._forms = [parse(field) for field, _ in pairs], [form for _, form in pairs]
         for form in self._forms:
             if form and form not in FORMS:
                 raise ExpressionError(f"`:{form}` must be one of {', '.join(FORMS)}", f":{form}")
@@ -36,7 +36,7 @@ class Template:
         filled = self._words[:1]
         for expression, form, words in zip(self.expressions, self._forms, self._words[1:], strict=True):
             try:
-                filled += shown(evaluate(expression, lookup), form), words
+                filled += format_value(evaluate(expression, lookup), form), words
             except Missing:
                 filled += "(not known)", words
         return " ".join("".join(filled).split())

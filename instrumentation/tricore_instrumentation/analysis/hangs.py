@@ -1,11 +1,12 @@
-"""Find who was waiting for whom when a record broke off."""
+"""Find which ranks were waiting for which when a record ended inside MPI calls, as that of a hung job does."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from tricore_instrumentation.analysis.activity import IN_MPI
+from tricore_instrumentation.analysis.results import StuckRank
 from tricore_instrumentation.reader.model import Record, Site
 
 _COLLECTIVE = re.compile(
@@ -14,27 +15,12 @@ _COLLECTIVE = re.compile(
     re.I,
 )
 _COMPLETION = re.compile(r"(^|[._])(wait|test|poll)", re.I)
-#: Any record breaks off in the middle of some calls. One is stuck if it has lasted so many seconds, or this share.
+#: A killed job is always inside some calls. One counts as stuck after this many seconds, or this share of the run.
 _LONG_SECONDS, _LONG_SHARE = 0.5, 0.1
 
 
-@dataclass(frozen=True)
-class Stuck:
-    """A rank in an MPI call that had not returned when its record ended."""
-
-    rank: int
-    path: tuple[str, ...]
-    file: str
-    line: int
-    since: float
-    """The second of the record at which it entered the call."""
-    seconds: float
-    kind: str
-    """That of its wait."""
-    waits_for: list[int]
-    """The ranks that have not come. For a receive from any sender, they are all who could send."""
-    deadlocked: bool = False
-    """Whether they are stuck too, and so are all that those wait for."""
+def broken_off_ranks(record: Record) -> list[int]:
+    return [rank for rank, facts in record.facts.items() if facts.get("failure") or not facts.get("closed")]
 
 
 def open_call(record: Record, rank: int) -> np.void | None:
@@ -45,7 +31,7 @@ def open_call(record: Record, rank: int) -> np.void | None:
 
 
 def _of_requests(record: Record, rank: int) -> tuple[str, set[int]]:
-    """A Wait or a Test is for the operations that the rank has begun and not ended."""
+    """The kind of wait and the peers of a Wait or a Test, inferred from the rank's incomplete operations."""
     receives, sends, joint = record.open_receives, record.messages, record.collectives[record.collectives["end"] < 0]
     senders = set(receives["sender"][receives["receiver"] == rank].tolist())
     receivers = set(sends["receiver"][(sends["sender"] == rank) & (sends["start"] >= 0) & (sends["sent"] < 0)].tolist())
@@ -61,19 +47,15 @@ def _awaited(record: Record, rank: int, calls: dict[int, Site]) -> tuple[str, li
     name, peers = calls[rank].name, set(record.facts[rank].get("awaited", ()))
     if _COMPLETION.search(name):
         kind, peers = _of_requests(record, rank)
+    elif _COLLECTIVE.search(name):
+        kind = "collective"
     else:
-        kind = (
-            "collective"
-            if _COLLECTIVE.search(name)
-            else "late_receiver"
-            if name.lower().endswith("send")
-            else "late_sender"
-        )
+        kind = "late_receiver" if name.lower().endswith("send") else "late_sender"
     arrived = {other for other, site in calls.items() if site.name == name} if _COLLECTIVE.search(name) else {rank}
     return kind, sorted((peers or set(range(record.ranks))) - arrived - {-1})
 
 
-def stuck_ranks(record: Record) -> list[Stuck]:
+def stuck_ranks(record: Record) -> list[StuckRank]:
     least, spans = min(_LONG_SECONDS * 1e9, _LONG_SHARE * record.nanoseconds), {}
     for rank in record.main_tracks if record.problems else ():
         span = open_call(record, rank)
@@ -82,21 +64,23 @@ def stuck_ranks(record: Record) -> list[Stuck]:
     calls, found = {rank: record.sites[span["site"]] for rank, span in spans.items()}, []
     for rank, site in sorted(calls.items()):
         start, end = int(spans[rank]["start"]) / 1e9, int(spans[rank]["end"]) / 1e9
-        found.append(Stuck(rank, site.path, site.file, site.line, start, end - start, *_awaited(record, rank, calls)))
-    locked = {own.rank for own in found if own.waits_for}
-    while freed := {own.rank for own in found if own.rank in locked and not locked.issuperset(own.waits_for)}:
+        found.append(
+            StuckRank(rank, site.path, site.file, site.line, start, end - start, *_awaited(record, rank, calls))
+        )
+    locked = {stuck.rank for stuck in found if stuck.waits_for}
+    while freed := {stuck.rank for stuck in found if stuck.rank in locked and not locked.issuperset(stuck.waits_for)}:
         locked -= freed
-    return [replace(own, deadlocked=own.rank in locked) for own in found]
+    return [replace(stuck, deadlocked=stuck.rank in locked) for stuck in found]
 
 
-def holder(stuck: dict[int, Stuck], rank: int) -> int:
-    """The nearest rank that a stuck one is waiting for, through others, and that is not stuck; else one that is."""
+def blocking_rank(stuck: dict[int, StuckRank], rank: int) -> int:
+    """The nearest rank that `rank` waits for, directly or not, and that is not stuck. In a deadlock, a stuck peer."""
     queue, seen = [rank], {rank}
-    for own in queue:  # It grows.
-        if own not in stuck:
-            return own
-        queue += [other for other in stuck[own].waits_for if other not in seen]
-        seen.update(stuck[own].waits_for)
+    for current in queue:  # A breadth-first search: the queue grows during the loop.
+        if current not in stuck:
+            return current
+        queue += [other for other in stuck[current].waits_for if other not in seen]
+        seen.update(stuck[current].waits_for)
         if stuck[rank].deadlocked:
             break
     return queue[min(1, len(queue) - 1)]

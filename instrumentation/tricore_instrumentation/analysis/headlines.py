@@ -1,33 +1,28 @@
-"""The answer, in a few plain sentences."""
+"""The sentences that open an analysis: where the time went, how long ranks waited, and the chief cause."""
 
 import re
 from collections.abc import Iterator
-from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tricore_instrumentation.analysis.activity import IN_MPI
-from tricore_instrumentation.analysis.causes import MOVING_DATA, OUTSIDE, Cause
-from tricore_instrumentation.analysis.hangs import Stuck
-from tricore_instrumentation.analysis.lines import Line, Place, costliest_function, function_seconds, last_line
-from tricore_instrumentation.analysis.profiles import Entry
+from tricore_instrumentation.analysis.hangs import broken_off_ranks
+from tricore_instrumentation.analysis.results import Analysis, RootCause, StuckRank
+from tricore_instrumentation.analysis.source_lines import costliest_function, function_seconds, last_line
+from tricore_instrumentation.analysis.wording import MOVING_DATA, OUTSIDE, joined_by_and, line_named, named
 from tricore_instrumentation.formatting import duration, listed
-from tricore_instrumentation.reader.model import Record, Site
+from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.shares import own_counters, own_seconds
-
-if TYPE_CHECKING:
-    from tricore_instrumentation.analysis.analysis import Analysis
 
 #: A smaller share of the run is not worth a sentence.
 NOTABLE = 0.05
 #: A cause is named if it accounts for this share of the waiting. Noise is spread over all ranks.
 _CLEAR = 0.3
-#: Ranks that cause this share of what the latest one does, in the same place, are named with it.
+#: Other ranks are named with the chief culprit if they cause this share of its waiting in the same place.
 _ALIKE = 1 / 3
-#: So are those whose extra time there differs from its own by less than this share.
+#: They are also named if their extra time in that place is within this share of the culprit's.
 _AS_LONG = 0.2
-#: The time of a call that carries fewer bytes does not depend on them.
+#: A call that carries fewer bytes than this is bound by latency.
 _FEW_BYTES = 4096
 _ACTIVITIES = {
     "in kernels": ("compute",),
@@ -42,85 +37,68 @@ _IN_TURN = "the ranks take turns to be late"
 _WAITS = {"late_sender": "late senders", "late_receiver": "late receivers", "collective": "late ranks at collectives"}
 
 
-def _and(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
 def _capital(words: str) -> str:
     return words[0].upper() + words[1:]
 
 
-def named(name: str, place: Entry | Cause | Site | Stuck) -> str:
-    if name == OUTSIDE:
-        return "the code outside any region"
-    return f"'{name}'" + (f" ({PurePath(place.file).name}:{place.line})" if place.file else "")
-
-
-def line_named(line: Line | Place) -> str:
-    place = f"({PurePath(line.file).name}:{line.line})"
-    return f"the script's top level {place}" if line.function == "<module>" else f"'{line.function}' {place}"
-
-
-def cause_named(cause: Cause) -> str:
+def cause_named(cause: RootCause) -> str:
     if cause.function:
         return line_named(cause.lines[0])
     return named(cause.region, cause) + (f", chiefly in {line_named(cause.lines[0])}" if cause.lines else "")
 
 
-def _unfinished(run: "Analysis") -> Iterator[str]:
+def _unfinished(run: Analysis) -> Iterator[str]:
     places: dict[str, list[int]] = {}
     for rank, place in run.unfinished.items():
         places.setdefault(place, []).append(rank)
-    if places:  # The odd ones out come first, since the others are likely waiting for them.
+    if places:  # The smallest groups come first, since the other ranks are probably waiting for them.
         parts = [f"{listed(ranks)} in {place}" for place, ranks in sorted(places.items(), key=lambda p: len(p[1]))[:4]]
-        yield f"{'So far, the' if run.running else 'The'} record ends with {_and(parts)}."
+        yield f"{'So far, the' if run.running else 'The'} record ends with {joined_by_and(parts)}."
 
 
-def _has_broken_off(run: "Analysis") -> bool:
-    return any(facts.get("failure") or not facts.get("closed") for facts in run.record.facts.values())
-
-
-def hang(run: "Analysis") -> Iterator[str]:
-    """Who was waiting for whom as the record ended."""
-    alike: dict[tuple[object, ...], list[Stuck]] = {}
-    for own in run.stuck:
-        alike.setdefault((own.path, own.file, own.line, *own.waits_for), []).append(own)
+def hang_sentences(run: Analysis) -> Iterator[str]:
+    """Sentences on which ranks were waiting for which when the record ended."""
+    alike: dict[tuple[object, ...], list[StuckRank]] = {}
+    for stuck in run.stuck:
+        alike.setdefault((stuck.path, stuck.file, stuck.line, *stuck.waits_for), []).append(stuck)
     for group in sorted(alike.values(), key=len)[:4]:
-        last = max(group, key=lambda own: own.since)
-        who = f"{_capital(listed(own.rank for own in group))} {'have' if len(group) > 1 else 'has'}"
+        last = max(group, key=lambda stuck: stuck.since)
+        who = f"{_capital(listed(stuck.rank for stuck in group))} {'have' if len(group) > 1 else 'has'}"
         doing = f"waited for {listed(last.waits_for)}" if last.waits_for else "been"
         where = named("/".join(last.path), last)
         yield f"{who} {doing} in {where} since {last.since:.4g} s, for {duration(last.seconds)}."
-    awaited = {rank for own in run.stuck for rank in own.waits_for} & run.record.facts.keys()
-    if locked := [own.rank for own in run.stuck if own.deadlocked]:
+    awaited = {rank for stuck in run.stuck for rank in stuck.waits_for} & run.record.facts.keys()
+    if locked := [stuck.rank for stuck in run.stuck if stuck.deadlocked]:
         yield f"This looks like a deadlock: {listed(locked)} can only wait for each other."
-    elif holders := awaited - {own.rank for own in run.stuck}:
+    elif holders := awaited - {stuck.rank for stuck in run.stuck}:
         verb = "are" if len(holders) > 1 else "is"
         yield f"The job is held up by {listed(holders)}, which {verb} not waiting in MPI."
     # The ranks that others wait for come first.
-    outside = (run.record.facts.keys() - {own.rank for own in run.stuck}) if _has_broken_off(run) else set[int]()
+    outside = (
+        (run.record.facts.keys() - {stuck.rank for stuck in run.stuck}) if broken_off_ranks(run.record) else set[int]()
+    )
     for rank in sorted(outside, key=lambda rank: (rank not in awaited, rank))[:3]:
         if seen := last_line(run.record, rank):
             yield f"Rank {rank} was last seen in {line_named(seen[0])}, where it had been since {seen[1]:.4g} s."
 
 
-def _shares(run: "Analysis") -> str:
-    """Like all shares, they are of the window's length."""
+def _shares(run: Analysis) -> str:
+    """The end of a sentence that divides the window's length among the kinds of activity."""
     seconds = {words: sum(run.time.get(kind, 0) for kind in kinds) for words, kinds in _ACTIVITIES.items()}
-    absent = (
-        "outside it, on ranks that are in it for less" if run.record.window else "before a rank starts or after it ends"
+    absent = "outside it, on ranks that are in it for less"
+    seconds[absent if run.record.window else "before a rank starts or after it ends"] = run.seconds - sum(
+        seconds.values()
     )
-    seconds[absent] = run.seconds - sum(seconds.values())
-    shares = {words: own / max(run.seconds, 1e-9) for words, own in seconds.items()}
+    shares = {words: part / max(run.seconds, 1e-9) for words, part in seconds.items()}
     parts = [f"{share:.0%} {words}" for words, share in sorted(shares.items(), key=lambda p: -p[1]) if share >= 0.01]
-    return f": {_and(parts)}." if parts else "."
+    return f": {joined_by_and(parts)}." if parts else "."
 
 
-def _between(run: "Analysis") -> str:
+def _between(run: Analysis) -> str:
     return f"between {run.window.start:.4g} s and {run.window.end:.4g} s"
 
 
-def _time(run: "Analysis") -> Iterator[str]:
+def _time(run: Analysis) -> Iterator[str]:
     name = _capital(run.window.name)
     yield f"{name} took {duration(run.seconds)} on {run.ranks:,} rank{'s' * (run.ranks > 1)}{_shares(run)}"
     if loop := run.main_loop:
@@ -130,17 +108,18 @@ def _time(run: "Analysis") -> Iterator[str]:
         yield _costliest(run)
 
 
-def _costliest(run: "Analysis") -> str:
+def _costliest(run: Analysis) -> str:
     working = [entry for entry in run.profile if entry.kind not in ("mpi", "waiting")]
     top = max(working, key=lambda entry: entry.seconds + entry.aside_seconds)
-    # In a whole run, what is outside all regions includes starting up, so it gives way to anything notable.
+    # In a whole run, the time outside all regions includes start-up, so any notable named work is preferred.
     is_whole = run.record.window is None
-    named_work = [own for own in working if own.path and own.seconds + own.aside_seconds >= NOTABLE * run.seconds]
+    named_work = [
+        entry for entry in working if entry.path and entry.seconds + entry.aside_seconds >= NOTABLE * run.seconds
+    ]
     top = named_work[0] if named_work and is_whole else top
     if top.name == OUTSIDE and (line := costliest_function(run.record, [0])):
-        return (
-            f"The costliest work is in {line_named(line)}, at about {duration(min(line.seconds, top.seconds))} a rank."
-        )
+        seconds = min(line.seconds, top.seconds)
+        return f"The costliest work is in {line_named(line)}, at about {duration(seconds)} a rank."
     sentence = f"The costliest work is {named(top.name, top)}, at {duration(top.seconds + top.aside_seconds)} a rank"
     for point in run.roofline.kernels:
         if point.kernel == top.name and point.share_of_roof:
@@ -148,16 +127,16 @@ def _costliest(run: "Analysis") -> str:
     return sentence + (", which includes starting up." if top.name == OUTSIDE and is_whole else ".")
 
 
-def _waiting_share(run: "Analysis") -> float:
-    """Of the time of the ranks that are meant to work, which a master is not."""
+def _waiting_share(run: Analysis) -> float:
+    """The share of their time for which ranks wait. A master is left out, since it waits by design."""
     total, ranks = sum((run.waits or {}).values()), run.ranks
     if run.master:
         total, ranks = total - run.master.waiting_seconds, ranks - 1
     return max(total, 0) / max(ranks * run.seconds, 1e-9)
 
 
-def _as_slow(record: Record, cause: Cause) -> set[int]:
-    """The ranks that spend as long in a cause as its own does. Of equally slow ranks, only the last is waited for."""
+def _as_slow(record: Record, cause: RootCause) -> set[int]:
+    """The ranks that spend as long in a cause as its rank does. Only the last of them shows up as a root cause."""
     sites = [number for number, site in enumerate(record.sites) if site.path == cause.path]
     if cause.function:
         seconds = function_seconds(record, sites, cause.function, cause.file)
@@ -167,14 +146,14 @@ def _as_slow(record: Record, cause: Cause) -> set[int]:
     return set(np.flatnonzero(np.abs(excess - excess[cause.rank]) < _AS_LONG * excess[cause.rank]).tolist())
 
 
-def _chief_cause(run: "Analysis") -> Iterator[str]:
-    """The place that causes most waiting, with the ranks that are late in it."""
-    total, by_place = sum((run.waits or {}).values()), dict[tuple[object, ...], list[Cause]]()
+def _chief_cause(run: Analysis) -> Iterator[str]:
+    """A sentence on the place that causes most waiting, and the ranks that are late there."""
+    total, by_place = sum((run.waits or {}).values()), dict[tuple[object, ...], list[RootCause]]()
     if _waiting_share(run) < NOTABLE or run.untraced_seconds >= total / 2:
         return
     for cause in run.root_causes:
         by_place.setdefault((cause.path, cause.function, cause.file if cause.function else ""), []).append(cause)
-    causes = max(by_place.values(), key=lambda own: sum(cause.seconds for cause in own), default=[])
+    causes = max(by_place.values(), key=lambda group: sum(cause.seconds for cause in group), default=[])
     late = [cause for cause in causes if cause.seconds >= _ALIKE * causes[0].seconds]
     ranks, seconds = {cause.rank for cause in late}, sum(cause.seconds for cause in late)
     is_uneven = (run.efficiency.ranks.load_balance or 0) < 1 - 2 * NOTABLE
@@ -195,33 +174,33 @@ def _chief_cause(run: "Analysis") -> Iterator[str]:
     yield f"The chief cause is {listed(sorted(ranks))} {where}, which costs {duration(seconds)} of waiting{passed}."
 
 
-def _chief_kind(run: "Analysis", waits: dict[str, float]) -> str:
-    """The recorder's barrier at the end is no collective of the program's."""
+def _chief_kind(run: Analysis, waits: dict[str, float]) -> str:
+    """The kind of wait that costs most. The recorder's final barrier does not count as a collective of the program."""
     at_end = run.ranks * sum(entry.waiting_seconds for entry in run.profile if entry.name == "end of the program")
     kinds = {_WAITS[kind]: seconds - at_end * (kind == "collective") for kind, seconds in waits.items()}
     kinds["other ranks to finish the program"] = at_end
     return max(kinds, key=kinds.__getitem__)
 
 
-def _seconds_in_small_calls(run: "Analysis") -> float:
+def _seconds_in_small_calls(run: Analysis) -> float:
     """The mean rank's time, with no rank late, in the MPI calls that never carry more than a few bytes."""
     record, messages, collectives = run.record, run.record.messages, run.record.collectives
     is_large = np.maximum(collectives["bytes_sent"], collectives["bytes_received"]) >= _FEW_BYTES
     columns = [collectives[f"{name}_site"][is_large] for name in ("start", "end")]
     columns += [messages[f"{name}_site"][messages["bytes"] >= _FEW_BYTES] for name in ("start", "sent", "end")]
     large = {record.sites[site].path for site in np.unique(np.concatenate(columns)) if site >= 0}
-    small = [own for own in run.call_paths if own.kind in IN_MPI and own.path not in large]
-    return sum(own.seconds - own.waiting_seconds for own in small if not _UNJUDGED.search(own.name))
+    small = [entry for entry in run.call_paths if entry.kind in IN_MPI and entry.path not in large]
+    return sum(entry.seconds - entry.waiting_seconds for entry in small if not _UNJUDGED.search(entry.name))
 
 
-def _starved_in_mpi(record: Record) -> float:
+def _descheduled_in_mpi(record: Record) -> float:
     """The mean rank's seconds in MPI for which its threads were ready to run, and had no core."""
     starved = own_counters(record).get("seconds without a core")
     in_mpi = [site.kind in IN_MPI for site in record.sites]
     return 0.0 if starved is None else float(starved[in_mpi].sum()) / len(record.facts)
 
 
-def _waiting(run: "Analysis") -> Iterator[str]:
+def _waiting(run: Analysis) -> Iterator[str]:
     if run.ranks > 1 and run.efficiency.ranks.parallel is None:
         yield "With part of the job missing, its waiting and its efficiencies are unknown."
     if run.waits is None or run.ranks == 1:
@@ -248,18 +227,18 @@ def _waiting(run: "Analysis") -> Iterator[str]:
         yield f"The ranks are well balanced: they wait for each other for {share:.1%} of the time."
     moving = (run.time.get("mpi", 0) + run.time.get("waiting", 0)) / max(run.seconds, 1e-9) - share - unknown
     if unknown >= NOTABLE:
-        names = _and([entry.name for entry in unjudged[:3]])
+        names = joined_by_and([entry.name for entry in unjudged[:3]])
         yield f"{unknown:.0%} of the time is in calls whose waiting cannot be told from their work: {names}."
     if moving >= 2 * NOTABLE and not run.problems:
         why = "that is the cost of moving the data"
-        if (starved := _starved_in_mpi(run.record) / run.seconds) > moving / 2:
+        if (starved := _descheduled_in_mpi(run.record) / run.seconds) > moving / 2:
             why = f"ranks in MPI had no core for {starved:.0%} of the time, so it need not be the data's cost"
         elif _seconds_in_small_calls(run) / run.seconds > moving / 2:
             why = "most of those calls carry next to no data, so it is their latency, or ranks waiting for a core"
         yield f"Another {moving:.0%} of the time is in MPI with no rank late: {why}."
 
 
-def _overlap(run: "Analysis") -> Iterator[str]:
+def _overlap(run: Analysis) -> Iterator[str]:
     """One run cannot show how much is hidden, but it can show that nothing is, and the most that could be."""
     if not (found := run.overlap) or run.waits is None:
         return
@@ -274,7 +253,7 @@ def _overlap(run: "Analysis") -> Iterator[str]:
         yield f"{seen} that their messages are in flight. More overlap could save at most {most} a rank."
 
 
-def _other_loops(run: "Analysis") -> Iterator[str]:
+def _other_loops(run: Analysis) -> Iterator[str]:
     for loop in run.other_loops:
         causes = list(_chief_cause(loop))
         if causes or loop.seconds >= NOTABLE * run.seconds:
@@ -284,7 +263,7 @@ def _other_loops(run: "Analysis") -> Iterator[str]:
             yield " ".join([where, *(causes or [_costliest(loop)])])
 
 
-def _waiting_outside_the_loops(run: "Analysis") -> Iterator[str]:
+def _waiting_outside_the_loops(run: Analysis) -> Iterator[str]:
     if run.waits and run.main_loop:
         total, loops = sum(run.waits.values()), [run.main_loop, *run.other_loops]
         outside = total - sum(sum((loop.waits or {}).values()) for loop in loops)
@@ -295,20 +274,24 @@ def _waiting_outside_the_loops(run: "Analysis") -> Iterator[str]:
                 yield from (f"Over the whole run, {cause[0].lower()}{cause[1:]}" for cause in _chief_cause(run))
 
 
-def _files(run: "Analysis") -> Iterator[str]:
+def _files(run: Analysis) -> Iterator[str]:
     if run.io and sum(file.elapsed_seconds for file in run.io) >= NOTABLE * run.seconds:
         file = run.io[0]
         count, faults = file.reads + file.writes, ["only one rank at a time does I/O"] * file.serialised
         faults += [f"{file.small:,} of its {count:,} transfers are under 64 KiB"] * (file.small > max(100, count / 2))
-        yield (
-            f"Reading and writing {file.file} takes {duration(file.elapsed_seconds)}"
-            + f": {_and(faults)}" * bool(faults)
-            + "."
-        )
+        details = f": {joined_by_and(faults)}" if faults else ""
+        yield f"Reading and writing {file.file} takes {duration(file.elapsed_seconds)}{details}."
 
 
-def headlines(run: "Analysis") -> list[str]:
-    found = [*run.problems, *_unfinished(run), *hang(run), *_time(run), *_waiting(run.judged), *_overlap(run.judged)]
+def headlines(run: Analysis) -> list[str]:
+    found = [
+        *run.problems,
+        *_unfinished(run),
+        *hang_sentences(run),
+        *_time(run),
+        *_waiting(run.judged),
+        *_overlap(run.judged),
+    ]
     found += [*_other_loops(run), *_waiting_outside_the_loops(run), *_files(run)]
     if (energy := run.energy).joules is not None:
         how = "by a model from CPU time" if energy.modelled else f"as measured by {energy.source}"

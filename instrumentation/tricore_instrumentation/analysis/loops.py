@@ -11,25 +11,25 @@ from tricore_instrumentation.reader.model import Integers, Record, Site, Table
 from tricore_instrumentation.reader.window import Intervals, union
 from tricore_instrumentation.record.summary import is_tricores_own
 
-#: A site is in a loop if a rank enters it so many times, or the smaller number of times at an even pace.
+#: A site is in a loop if a rank enters it _LEAST_CALLS times, or _LEAST_EVEN_CALLS times at an even pace.
 _LEAST_CALLS, _LEAST_EVEN_CALLS = 5, 3
-#: At an even pace, the longest period is at most so many times the shortest.
+#: The pace is even if the longest period is at most this many times the shortest.
 _EVEN_RATIO = 1.5
-#: A first or last call is no part of the loop if it is so many usual periods, and this share of all, from the next.
+#: A first or last call is outside the loop if its gap exceeds this many usual periods and this share of their sum.
 _OUTLIER_PERIODS, _OUTLIER_SHARE = 4, 0.05
-#: Loops are looked for on at most so many ranks, spread over the job.
+#: To save time, loops are looked for on at most this many ranks, spread over the job.
 _MOST_RANKS = 64
 #: At most so many loops are found, each with at least this share of the run.
 _MOST_LOOPS, _LEAST_SHARE = 4, 0.02
-#: The main loop is at least this share of the longest.
+#: A loop that is shorter than this share of the longest cannot be the main one.
 _MAIN_SHARE = 0.1
 _ONE_WAY = re.compile(r"(^|[._])i?(bcast|scatterv?)$", re.I), re.compile(r"(^|[._])i?gatherv?$", re.I)
 
 
 class Loop(NamedTuple):
     intervals: Intervals
-    passes: int
-    """The calls of its most frequent site, on one rank."""
+    iterations: int
+    """The number of calls of its most frequent site, on one rank."""
     is_one_way: bool
     """Whether it only hands data out, as in reading input, or only gathers it, as in writing output."""
 
@@ -40,9 +40,9 @@ class _Repeats(NamedTuple):
     start: int
     end: int
     lead_in: int
-    """How long before its first call the loop's first pass began, if this site comes first in a pass."""
-    passes: int
-    """It is 0 if the calls make no loop."""
+    """How long before the first call the loop began, assuming that this site comes first in an iteration."""
+    iterations: int
+    """Zero if the calls do not form a loop."""
 
 
 def _is_in_same_code(samples: Table, start: int, middle: int, end: int) -> bool:
@@ -52,12 +52,12 @@ def _is_in_same_code(samples: Table, start: int, middle: int, end: int) -> bool:
     return bool(2 * np.isin(after, before).sum() > len(after))
 
 
-def _repeats(spans: Table, pauses: Integers, passes: int, samples: Table, clock: Intervals) -> _Repeats:
-    """Leave out the few calls that a program makes from the same line long before or after its loop."""
+def _repeats(spans: Table, pauses: Integers, iterations: int, samples: Table, clock: Intervals) -> _Repeats:
+    """The extent of a site's loop, without the few calls that come from the same line long before or after it."""
     starts, ends = spans["start"], spans["end"]
     periods, first, stop = np.diff(clock.covered(ends)), 0, len(ends)
     is_even = len(ends) >= _LEAST_EVEN_CALLS and periods.max() <= _EVEN_RATIO * periods.min()
-    if passes < _LEAST_CALLS and not is_even:
+    if iterations < _LEAST_CALLS and not is_even:
         return _Repeats(int(starts[0]), int(ends[-1]), 0, 0)
     usual = int(np.quantile(periods, 0.75, method="lower")) if len(periods) else 0
     too_long = max(_OUTLIER_PERIODS * usual, _OUTLIER_SHARE * periods.sum())
@@ -65,17 +65,17 @@ def _repeats(spans: Table, pauses: Integers, passes: int, samples: Table, clock:
         if after < _LEAST_CALLS <= len(ends) - after:
             first = after
         elif len(ends) - after < _LEAST_CALLS <= after - first:
-            # If the rank was still in the loop's own code, this is a slow last pass, such as a wait for a long task.
-            is_slow_pass = _is_in_same_code(samples, ends[first], ends[after - 1], ends[after])
-            stop = stop if is_slow_pass else min(stop, after)
-    # A first call that is as long as that was waiting for another rank's set-up.
+            # If the rank stayed in the loop's code, this is only a slow last iteration, as with one long task.
+            is_slow_iteration = _is_in_same_code(samples, ends[first], ends[after - 1], ends[after])
+            stop = stop if is_slow_iteration else min(stop, after)
+    # Such a long first call was waiting for another rank's set-up, so only a usual period of it counts.
     start = ends[first] - usual if usual and ends[first] - starts[first] > too_long else starts[first]
     usual_pause = np.median(pauses[first + 1 : stop]) if stop - first > 1 else 0
-    return _Repeats(int(start), int(ends[stop - 1]), int(min(pauses[first], usual_pause)), passes)
+    return _Repeats(int(start), int(ends[stop - 1]), int(min(pauses[first], usual_pause)), iterations)
 
 
 def _marks_a_loop(site: Site) -> bool:
-    """Files are read in set-up too, and tricore's own messages share their sites all through a run."""
+    """Whether repeated calls of a site indicate a loop. I/O and tricore's own messages also repeat outside loops."""
     return site.kind not in ("setup", "io", "waiting") and not is_tricores_own(site.file)
 
 
@@ -92,21 +92,21 @@ def _repeats_on_rank(record: Record, rank: int, clock: Intervals) -> Iterator[tu
     for site, calls in totals[["site", "calls"]].tolist():
         rows = order[slice(*np.searchsorted(in_order, [site, site + 1]))]
         if len(rows) and _marks_a_loop(record.sites[site]):
-            # A batch draws many calls of a kernel as one span. Many polls are one span too, but are one pass.
-            passes = calls if record.sites[site].kind == "compute" else len(rows)
-            yield site, _repeats(spans[rows], pauses[rows], passes, samples, clock)
+            # A batch's span stands for many iterations of its kernel, but a span of many polls is one iteration.
+            iterations = calls if record.sites[site].kind == "compute" else len(rows)
+            yield site, _repeats(spans[rows], pauses[rows], iterations, samples, clock)
 
 
 def _repeats_in_job(record: Record, clock: Intervals) -> dict[int, _Repeats]:
-    """By site. A loop starts when its last rank arrives, and ends when all have left, even after one long task."""
+    """Each site's repeats over all ranks. A loop starts when its last rank arrives, and ends when all have left."""
     by_site, ranks = defaultdict(list), list(record.main_tracks)
     for rank in ranks[:: -(-len(ranks) // _MOST_RANKS)]:
         for site, repeats in _repeats_on_rank(record, rank, clock):
             by_site[site].append(repeats)
     return {
-        site: max(looping)._replace(end=max(own.end for own in of_ranks))
+        site: max(looping)._replace(end=max(calls.end for calls in of_ranks))
         for site, of_ranks in by_site.items()
-        if (looping := [own for own in of_ranks if own.passes])
+        if (looping := [calls for calls in of_ranks if calls.iterations])
     }
 
 
@@ -117,11 +117,11 @@ def _is_one_way(sites: list[Site]) -> bool:
 
 
 def _loops(record: Record, clock: Intervals) -> Iterator[Loop]:
-    """The longest time for which one site repeats, widened to the sites that repeat with it; then the next longest."""
+    """Take the site that repeats for longest, widen it by the sites that repeat with it, and go on with the rest."""
     repeats, least = _repeats_in_job(record, clock), _LEAST_SHARE * clock.length
     if not repeats:
         return
-    sites, (starts, ends, lead_ins, passes) = np.array(list(repeats)), np.array(list(repeats.values())).T
+    sites, (starts, ends, lead_ins, iterations) = np.array(list(repeats)), np.array(list(repeats.values())).T
     lengths, remaining = clock.overlaps(starts, ends), clock
     for _ in range(_MOST_LOOPS):
         free_lengths = remaining.overlaps(starts, ends)
@@ -135,15 +135,15 @@ def _loops(record: Record, clock: Intervals) -> Iterator[Loop]:
         intervals = union([starts[first] - lead_ins[first]], [ends[members].max()]) & remaining
         if intervals.length <= least:
             return
-        yield Loop(intervals, int(passes[members].max()), _is_one_way([record.sites[n] for n in sites[members]]))
+        yield Loop(intervals, int(iterations[members].max()), _is_one_way([record.sites[n] for n in sites[members]]))
         remaining &= ~intervals
 
 
 def find_loops(record: Record, clock: Intervals) -> list[Intervals]:
-    """The loops within the time of `clock`, which do not overlap. The main one is first, and the rest follow by time.
+    """Return the disjoint loops within the intervals `clock`: the main one first, and the others in order of time.
 
-    Set-up and output have loops of their own, which may be the longest. So a loop that moves data only one way gives
-    way to one that does more, and any loop gives way to a later one with more passes.
+    Set-up and output have loops too, which may be the longest. So a loop that only scatters or only gathers loses to
+    one that does more, and any loop loses to a later one with more iterations.
     """
     loops = sorted(_loops(record, clock), key=lambda loop: loop.intervals.lo[0])
     if not loops:
@@ -152,5 +152,5 @@ def find_loops(record: Record, clock: Intervals) -> list[Intervals]:
     long_enough = [loop for loop in loops if loop.intervals.length >= _MAIN_SHARE * longest]
     candidates = [loop for loop in long_enough if not loop.is_one_way] or long_enough
     first = int(np.argmax([loop.intervals.length for loop in candidates]))
-    main = max(candidates[first:], key=lambda loop: loop.passes)
+    main = max(candidates[first:], key=lambda loop: loop.iterations)
     return [main.intervals, *(loop.intervals for loop in loops if loop is not main)]

@@ -1,22 +1,14 @@
-"""Recognise a program of a master and its workers. A master waits by design, so its waiting is no imbalance."""
-
-from dataclasses import dataclass
+"""Recognise a master-worker program. A master waits by design, so its waiting is not a load imbalance."""
 
 import numpy as np
 
-from tricore_instrumentation.analysis.waits import KINDS
+from tricore_instrumentation.analysis.results import Master
+from tricore_instrumentation.analysis.wait_states import KINDS
 from tricore_instrumentation.reader.model import Record, Table
 from tricore_instrumentation.reader.shares import sums
 
 #: A master waits for at least this share of the time from its first message to its last.
 _IDLE_SHARE = 0.7
-
-
-@dataclass(frozen=True)
-class Master:
-    rank: int
-    waiting_seconds: float
-    """For its workers' messages."""
 
 
 def find_master(record: Record, wait_states: Table) -> Master | None:

@@ -1,4 +1,4 @@
-"""Make each loop of polls one call, with the sleeps between them.
+"""Merge each polling loop, with the sleeps between its polls, into one blocking call.
 
     recorded   |Test|· sleep ·|Test|· sleep ·|Test|
     merged     |=============== Test =============|
@@ -10,17 +10,16 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tricore_instrumentation.analysis.activity import Activity
+from tricore_instrumentation.analysis.activity import Activity, Flags
+from tricore_instrumentation.analysis.hangs import broken_off_ranks
 from tricore_instrumentation.reader.model import Integers, Record, Site
 
-Flags = NDArray[np.bool_]
 _TEST, _PROBE = re.compile(r"(^|[._])test(any|all|some)?$", re.I), re.compile(r"(^|[._])im?probe$", re.I)
 _RECEIVE = re.compile(r"recv$", re.I)
-#: In nanoseconds. With pauses as short as this, a loop is spinning.
+#: A loop whose pauses are shorter than this many nanoseconds is spinning, and not working.
 _SPIN = 50_000
-#: In nanoseconds. A record that breaks off so soon after a poll, or within twice the last pause, ends in its loop.
+#: A rank was still polling if its record ends within this many nanoseconds of a poll, or within twice the last pause.
 _STILL_POLLING = 200_000_000
 
 
@@ -32,16 +31,16 @@ def polling_sites(record: Record) -> Flags:
     return _named(record, _TEST) | _named(record, _PROBE)
 
 
-def _noted(record: Record, rank: int, site: Site) -> list[int]:
-    """What the recorder saw at a line: its pauses, those with work in them, and the nanoseconds of the others."""
+def _recorded_pauses(record: Record, rank: int, site: Site) -> list[int]:
+    """For a polling line: its number of pauses, the number with work in them, and the nanoseconds of the idle ones."""
     rows = [row[3:] for row in record.facts[rank].get("polls", ()) if tuple(row[:3]) == site[2:5]]
     return [sum(column) for column in zip([0, 0, 0], *rows, strict=True)]
 
 
 def _is_idle(record: Record, track: int, site: int, starts: Integers, ends: Integers) -> bool:
-    """Whether these pauses are not work. Where the recorder did not look, samples of CPU time may tell."""
+    """Whether these pauses between polls are idle. If the recorder did not measure them, sampled CPU time decides."""
     rank, _, thread = record.tracks[track]
-    pauses, with_work, _ = _noted(record, rank, record.sites[site])
+    pauses, with_work, _ = _recorded_pauses(record, rank, record.sites[site])
     if pauses:
         return 2 * with_work < pauses
     if np.median(ends - starts) < _SPIN or not (cpu := record.series.get((rank, f"thread/{thread}/CPU seconds"))):
@@ -65,14 +64,14 @@ def _with_pauses_in_totals(record: Record) -> Record:
         site = record.sites[row[1]]
         if site.kind == "mpi" and (line := (row[0], *site[2:5])) not in seen:
             seen.add(line)
-            pauses, with_work, idle = _noted(record, row[0], site)
+            pauses, with_work, idle = _recorded_pauses(record, row[0], site)
             if 2 * with_work < pauses:
                 totals["nanoseconds"][(totals["rank"] == row[0]) & (totals["site"] == row[1])] += idle
     return replace(record, totals=totals)
 
 
 def with_polls_merged(record: Record) -> Record:
-    """The record itself is left as it is."""
+    """Return the record with its polling loops merged. The argument is not modified."""
     polls, is_probe, spans = polling_sites(record), _named(record, _PROBE), record.spans
     if not polls.any() or not record.has_timeline:
         return _with_pauses_in_totals(record) if polls.any() else record
@@ -81,10 +80,9 @@ def with_polls_merged(record: Record) -> Record:
     has_next = np.append(tracks[1:] == tracks[:-1], False)
     goes_on = is_poll & has_next & np.roll(is_poll, -1) & (spans["parent"] == np.roll(spans["parent"], -1))
 
-    # A row of polls is a wait if its last poll succeeds, or if the record breaks off in it.
+    # A run of consecutive polls is a wait if its last poll succeeds, or if the record breaks off in it.
     rank_ends = np.array([record.facts[track.rank]["end"] for track in record.tracks])[tracks]
-    cut_ranks = [rank for rank, facts in record.facts.items() if facts.get("failure") or not facts.get("closed")]
-    is_cut = np.isin(record.track_ranks, cut_ranks)[tracks]
+    is_cut = np.isin(record.track_ranks, broken_off_ranks(record))[tracks]
     is_soon = rank_ends - ends < np.maximum(_STILL_POLLING, 2 * (starts - np.roll(ends, 1)))
     breaks_off = is_poll & ~has_next & is_cut & is_soon & ~completes
     is_followed = is_probe[sites] & has_next & np.roll(_named(record, _RECEIVE)[sites], -1)
@@ -94,9 +92,9 @@ def with_polls_merged(record: Record) -> Record:
     rows = np.flatnonzero(goes_on & is_wait & ~completes)
     lines, joins = tracks[rows].astype(np.int64) * len(record.sites) + sites[rows], np.zeros(len(spans), bool)
     for line in np.unique(lines).tolist():
-        own = rows[lines == line]
+        at_line = rows[lines == line]
         track, site = divmod(line, len(record.sites))
-        joins[own] = _is_idle(record, track, site, ends[own], starts[own + 1])
+        joins[at_line] = _is_idle(record, track, site, ends[at_line], starts[at_line + 1])
     if not joins.any():
         return record
 

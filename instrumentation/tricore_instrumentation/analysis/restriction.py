@@ -17,22 +17,22 @@ _FIGURES = ("nanoseconds", "calls", "points", "flops", "bytes")
 
 
 def _totals(activity: Activity, inside: Intervals) -> Table:
-    """Each site keeps the share of its calls that lie mostly inside. A kernel keeps the share of its time."""
+    """Scale each site's totals by the share of its calls that lie mostly inside, or a kernel's by its share of time."""
     record, totals = activity.record, activity.record.totals.copy()
     spans, count = record.spans, len(record.sites)
-    lo, hi = (activity.place(spans["track"], spans[name]) for name in ("start", "end"))
+    lo, hi = activity.bounds(spans)
     known, rows = np.unique(totals["rank"].astype(np.int64) * count + totals["site"], return_inverse=True)
     keys = np.searchsorted(known, record.track_ranks[spans["track"]] * count + spans["site"])
     lengths, overlaps = hi - lo, inside.overlaps(lo, hi)
     is_inside = (overlaps > lengths / 2) | inside.holds(lo) & (lengths == 0)
     by_time = sums(keys, overlaps, len(known)) / np.maximum(sums(keys, lengths, len(known)), 1)
     by_count = sums(keys, is_inside, len(known)) / np.maximum(np.bincount(keys, minlength=len(known)), 1)
-    # A GPU's graph has the spans of its kernels, so a site with none goes with the work beside it.
+    # A CUDA graph's spans belong to its kernels, so a site with no spans is scaled as its siblings are.
     parents = np.array([site.parent for site in record.sites])[known % count] + known // count * count
-    families = np.unique(parents, return_inverse=True)[1]
-    beside = sums(families[keys], overlaps, len(known)) / np.maximum(sums(families[keys], lengths, len(known)), 1)
+    siblings = np.unique(parents, return_inverse=True)[1]
+    of_siblings = sums(siblings[keys], overlaps, len(known)) / np.maximum(sums(siblings[keys], lengths, len(known)), 1)
     has_spans = np.bincount(keys, minlength=len(known)) > 0
-    by_time = np.where(has_spans, by_time, beside[families])
+    by_time = np.where(has_spans, by_time, of_siblings[siblings])
     by_count = np.where(has_spans & ~activity.is_kind("compute")[known % count], by_count, by_time)
     for name in _FIGURES:
         totals[name] = np.rint(totals[name] * (by_time if name == "nanoseconds" else by_count)[rows])
@@ -41,8 +41,8 @@ def _totals(activity: Activity, inside: Intervals) -> Table:
 
 def _summary(record: Record, totals: Table) -> Summary:
     ranks = []
-    for own in np.split(totals, np.flatnonzero(np.diff(totals["rank"])) + 1):
-        figures = {site: rest for site, *rest in own[["site", *_FIGURES]].tolist()}
+    for of_rank in np.split(totals, np.flatnonzero(np.diff(totals["rank"])) + 1):
+        figures = {site: rest for site, *rest in of_rank[["site", *_FIGURES]].tolist()}
         numbers = {site: number for number, site in enumerate(sorted(figures))}
         rows = [
             Total(number, numbers[record.sites[site].parent], *record.sites[site][1:5], *figures[site])
@@ -63,15 +63,15 @@ def _energy(part: Record, seconds: float) -> Energy:
 
 
 def restricted(activity: Activity, window: Window) -> Record:
-    """The record as a window sees it. It keeps all spans and series, of which `shares` counts what lies inside."""
+    """Return the record restricted to a window. Spans and series are kept whole, since `reader.shares` clips them."""
     record, inside = activity.record, activity.inside(window)
 
     def within(rows: Table, *moments: str) -> Table:
-        """An operation belongs where the first of these moments that is known lies."""
+        """The operations inside the window, each placed at the first of its `moments` that is known."""
         is_kept, is_open = np.zeros(len(rows), bool), np.ones(len(rows), bool)
         for name in moments:
             is_known = is_open & (rows[name] >= 0)
-            is_kept |= is_known & inside.holds(activity.place(rows[f"{name}_track"], rows[name]))
+            is_kept |= is_known & inside.holds(activity.position(rows[f"{name}_track"], rows[name]))
             is_open &= ~is_known
         return rows[is_kept]
 
@@ -85,7 +85,7 @@ def restricted(activity: Activity, window: Window) -> Record:
         messages=within(record.messages, "start", "end"),
         collectives=within(record.collectives, "end", "start"),
         transfers=within(record.transfers, "start"),
-        samples=record.samples[inside.holds(activity.place(record.samples["track"], record.samples["time"]))],
-        allocations=allocations[inside.holds(activity.place(threads, allocations["time"] - 1))],
+        samples=record.samples[inside.holds(activity.position(record.samples["track"], record.samples["time"]))],
+        allocations=allocations[inside.holds(activity.position(threads, allocations["time"] - 1))],
     )
     return replace(part, energy=_energy(part, window.seconds))

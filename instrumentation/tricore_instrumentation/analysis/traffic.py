@@ -1,59 +1,19 @@
 """Statistics of messages, collectives and files."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from tricore_instrumentation.analysis.gates import instances
+from tricore_instrumentation.analysis.results import Collective, FileTraffic, Messages
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.reader.model import Integers, Record, Table
+from tricore_instrumentation.reader.model import Record, Table
 from tricore_instrumentation.reader.window import union
 
 #: Below this many bytes, a parallel file system spends longer on the request than on the data.
 SMALL_TRANSFER = 1 << 16
-#: Of a job of several ranks, so few are in a file at once if its I/O is serialised.
+#: I/O counts as serialised if, while there is any, fewer ranks than this do it at once on average.
 _SERIAL = 1.2
-#: The matrices have an entry for each pair of ranks.
+#: The message matrices have an entry for each pair of ranks, so larger jobs would exhaust the memory.
 _MOST_RANKS = 1 << 14
-
-
-@dataclass(frozen=True)
-class Messages:
-    count: Integers
-    bytes: Integers
-    """Each is [sender][receiver]."""
-    sizes: dict[int, int]
-    """How many messages have up to so many bytes, and more than half as many."""
-    unmatched: int
-    """Those of which one end is not in the record."""
-
-
-@dataclass(frozen=True)
-class Collective:
-    operation: str
-    count: int
-    bytes_sent: int
-    bytes_received: int
-    seconds: float
-    """From start to end, over all ranks."""
-
-
-@dataclass(frozen=True)
-class File:
-    file: str
-    reads: int
-    writes: int
-    bytes_read: int
-    bytes_written: int
-    seconds: float
-    """Over all ranks."""
-    elapsed_seconds: float
-    """While any rank was at it."""
-    ranks: int
-    small: int
-    """The transfers of under 64 KiB."""
-    serialised: bool
-    """Whether the job has several ranks, and hardly ever more than one at a time was at any file."""
 
 
 def messages(record: Record) -> Messages:
@@ -81,20 +41,19 @@ def _elapsed(rows: Table) -> float:
 def collectives(record: Record) -> list[Collective]:
     found, instance = [], instances(record)
     for operation in np.unique(record.collectives["operation"]):
-        own = record.collectives[chosen := record.collectives["operation"] == operation]
-        sizes = int(own["bytes_sent"].sum()), int(own["bytes_received"].sum())
-        found.append(Collective(record.texts[operation], len(np.unique(instance[chosen])), *sizes, _seconds(own)))
-    return sorted(found, key=lambda own: -own.seconds)
+        rows = record.collectives[chosen := record.collectives["operation"] == operation]
+        sizes = int(rows["bytes_sent"].sum()), int(rows["bytes_received"].sum())
+        found.append(Collective(record.texts[operation], len(np.unique(instance[chosen])), *sizes, _seconds(rows)))
+    return sorted(found, key=lambda total: -total.seconds)
 
 
-def files(record: Record) -> list[File]:
+def files(record: Record) -> list[FileTraffic]:
     rows, found = np.sort(record.transfers, order="file"), []
     is_serial = record.ranks > 1 and _seconds(rows) < _SERIAL * _elapsed(rows)
-    for own in np.split(rows, np.flatnonzero(np.diff(rows["file"])) + 1) if len(rows) else []:
-        read, written = own["bytes"][~own["writes"]], own["bytes"][own["writes"]]
+    for of_file in np.split(rows, np.flatnonzero(np.diff(rows["file"])) + 1) if len(rows) else []:
+        read, written = of_file["bytes"][~of_file["writes"]], of_file["bytes"][of_file["writes"]]
         amounts = len(read), len(written), int(read.sum()), int(written.sum())
-        ranks, small = len(np.unique(own["rank"])), int(np.count_nonzero(own["bytes"] < SMALL_TRANSFER))
-        found.append(
-            File(record.texts[own["file"][0]], *amounts, _seconds(own), _elapsed(own), ranks, small, is_serial)
-        )
-    return sorted(found, key=lambda own: -own.seconds)
+        ranks, small = len(np.unique(of_file["rank"])), int(np.count_nonzero(of_file["bytes"] < SMALL_TRANSFER))
+        name = record.texts[of_file["file"][0]]
+        found.append(FileTraffic(name, *amounts, _seconds(of_file), _elapsed(of_file), ranks, small, is_serial))
+    return sorted(found, key=lambda total: -total.seconds)

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from tricore_instrumentation.analysis.activity import REGIONS
 from tricore_instrumentation.analysis.loops import find_loops
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import duration, plain
@@ -12,12 +13,12 @@ from tricore_instrumentation.reader.model import Record, Table
 from tricore_instrumentation.reader.window import Intervals, Window, union
 
 WHOLE_RUN, MAIN_LOOP, WITHOUT_SETUP = "the run", "the main loop", "the run without its set-up"
-#: A loop that is a larger share of the run is the run itself.
+#: A loop that takes more than this share of the run is not analysed separately.
 _MOST_SHARE = 0.9
 
 
 def whole_run(record: Record) -> Window:
-    return Window.of(WHOLE_RUN, {rank: union([own["start"]], [own["end"]]) for rank, own in record.facts.items()})
+    return Window.of(WHOLE_RUN, {rank: union([facts["start"]], [facts["end"]]) for rank, facts in record.facts.items()})
 
 
 def _main_spans(record: Record, rank: int) -> Table:
@@ -33,21 +34,21 @@ def between_init_and_finalize(record: Record, window: Window) -> Window:
     if not (is_init | is_finalize).any():
         return window
     found = {}
-    for rank, own in window.intervals.items():
+    for rank, intervals in window.intervals.items():
         spans = _main_spans(record, rank)
         start = spans["end"][is_init[spans["site"]]].max(initial=0)
         end = spans["start"][is_finalize[spans["site"]]].min(initial=record.nanoseconds)
-        found[rank] = own & union([start], [max(start, end)])
+        found[rank] = intervals & union([start], [max(start, end)])
     running = Window.of(window.name, found)
     return running if 0 < running.seconds < window.seconds else window
 
 
 def _region(record: Record, name: str) -> dict[int, Intervals]:
-    """A name may be the end of a call path, such as step/physics."""
+    """Each rank's time in a region. `name` may be the end of a call path, such as step/physics."""
     named = {n: site for n, site in enumerate(record.sites) if n and site.kind != "in_flight"}
     chosen = [n for n, site in named.items() if f"/{'/'.join(site.path)}".endswith(f"/{name}")]
     if not chosen:
-        regions = list(dict.fromkeys(site.name for site in named.values() if site.kind in ("region", "function")))
+        regions = list(dict.fromkeys(site.name for site in named.values() if site.kind in REGIONS))
         names = ", ".join(map(repr, (get_close_matches(name, regions, 3) or regions)[:8]))
         hint = f"Its regions include {names}." if regions else "It has none: use --from and --to, or tricore.region."
         raise TricoreError(plain(f"The record has no region {name!r}. {hint}"))
@@ -55,7 +56,7 @@ def _region(record: Record, name: str) -> dict[int, Intervals]:
     for rank in record.facts:
         spans = _main_spans(record, rank)
         found[rank] = union(*(spans[end][np.isin(spans["site"], chosen)] for end in ("start", "end")))
-    if not any(own.length for own in found.values()):
+    if not any(intervals.length for intervals in found.values()):
         raise TricoreError(plain(f"No rank's main thread was ever in {name!r}. Use --from and --to for its time."))
     return found
 
@@ -63,10 +64,10 @@ def _region(record: Record, name: str) -> dict[int, Intervals]:
 def select_window(
     record: Record, region: str | None = None, start: float | None = None, end: float | None = None
 ) -> Window | None:
-    """The part of a run to give to `analyze` or `advise`, or None if nothing is asked for.
+    """Return the `Window` to give to `analyze` or `advise`, or None if no argument restricts the run.
 
-    It is the time that each rank's main thread spends in `region`, between the seconds `start` and `end` of the
-    record. It raises a TricoreError if there is no such time.
+    The window is the time that each rank's main thread spends in `region`, between the seconds `start` and `end` of the
+    record. It raises a TricoreError if there is no such time, or if the record has no timeline.
 
     >>> analyze(record, window=select_window(record, region="solve", start=2.0))  # doctest: +SKIP
     """
@@ -79,32 +80,32 @@ def select_window(
     if not 0 <= first < last:
         asked = " ".join(f"{flag} {at:g}" for flag, at in (("--from", start), ("--to", end)) if at is not None)
         raise TricoreError(f"{asked} is no stretch of the run, which lasts from 0 to {duration(length)}.")
-    times, stretch = f"from {first:g} s to {last:g} s", union([round(first * 1e9)], [round(last * 1e9)])
+    times, asked_for = f"from {first:g} s to {last:g} s", union([round(first * 1e9)], [round(last * 1e9)])
     if region is None:
         name, intervals = f"the stretch {times}", whole_run(record).intervals
     else:
         name, intervals = f"the region {region!r}" + f" {times}" * (last - first < length), _region(record, region)
-    intervals = {rank: own & stretch for rank, own in intervals.items()}
+    intervals = {rank: part & asked_for for rank, part in intervals.items()}
     # Ranks enter a region at different times, so it lasts for as long as the slowest of them is in it.
-    window = Window.of(name, intervals, None if region is None else max(own.length for own in intervals.values()))
+    window = Window.of(name, intervals, None if region is None else max(part.length for part in intervals.values()))
     if not window.seconds:
         raise TricoreError(plain(f"No rank spent any time in {name}."))
     return window
 
 
 def without_setup(record: Record) -> Window:
-    """The run, less the time in which any rank starts MPI, compiles or allocates, since the others wait for it."""
+    """The run without the times at which any rank starts MPI, compiles or allocates, since the others wait for it."""
     is_setup = np.array([site.kind == "setup" for site in record.sites])
     spans = record.spans[is_setup[record.spans["site"]]]
     rest, running = ~union(spans["start"], spans["end"]), between_init_and_finalize(record, whole_run(record))
-    return Window.of(WITHOUT_SETUP, {rank: own & rest for rank, own in running.intervals.items()})
+    return Window.of(WITHOUT_SETUP, {rank: part & rest for rank, part in running.intervals.items()})
 
 
 def _loop_windows(record: Record, rest: Window) -> Iterator[Window]:
     clock = union(*map(np.concatenate, zip(*rest.intervals.values(), strict=True)))
     for number, loop in enumerate(find_loops(record, clock)):
         name = f"the loop from {loop.lo[0] / 1e9:.4g} s to {loop.hi[-1] / 1e9:.4g} s" if number else MAIN_LOOP
-        yield Window.of(name, {rank: own & loop for rank, own in rest.intervals.items()})
+        yield Window.of(name, {rank: part & loop for rank, part in rest.intervals.items()})
 
 
 def find_loop(record: Record, rest: Window) -> Window | None:
@@ -113,9 +114,9 @@ def find_loop(record: Record, rest: Window) -> Window | None:
 
 
 def judged_apart(record: Record) -> list[Window]:
-    """The main loop and then the run's other loops, each less any set-up in it.
+    """The windows to analyse separately: the main loop and then the other loops, each without any set-up in it.
 
-    Where there is no loop, or little else, it is the run less its set-up; or nothing, if that is nearly all of the run.
+    With no loop, or little else, the one window is the run without its set-up, unless that is nearly the whole run.
     """
     if not record.has_timeline:
         return []

@@ -1,30 +1,30 @@
-"""From runs to a report."""
+"""`make_report`, which analyses some runs and builds their page."""
 
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tricore_instrumentation.advice.advice import judge
+from tricore_instrumentation.advice.advice import advice_for
+from tricore_instrumentation.advice.external_values import ExternalInput
 from tricore_instrumentation.advice.rules import RuleBase
-from tricore_instrumentation.advice.sources import Given
 from tricore_instrumentation.analysis.analysis import analyze
-from tricore_instrumentation.analysis.limits import Probe
 from tricore_instrumentation.analysis.polling import with_polls_merged
+from tricore_instrumentation.analysis.roofline import Probe
 from tricore_instrumentation.analysis.windows import select_window
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import duration
 from tricore_instrumentation.reader.folder import read_record
 from tricore_instrumentation.reader.model import Record
+from tricore_instrumentation.report.budget import SizeBudget
 from tricore_instrumentation.report.comparison import compare
 from tricore_instrumentation.report.content import content
-from tricore_instrumentation.report.detail import Detail
 from tricore_instrumentation.report.page import HtmlReport, page
 
 Run = Record | str | os.PathLike[str]
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
-    """The shortest ends of the paths that tell them apart, or else numbers."""
+    """Name the runs by the shortest path suffixes that tell them apart, or else by number."""
     paths = [() if isinstance(run, Record) else Path(os.path.abspath(run)).parts for run in runs]  # noqa: PTH100
     for depth in range(1, min(map(len, paths))):
         if len(set(names := ["/".join(parts[-depth:]) for parts in paths])) == len(runs):
@@ -49,17 +49,19 @@ def make_report(
     focus: tuple[float, float] | None = None,
     probe: Probe | Callable[[Record], Probe | None] | None = None,
     rules: RuleBase | None = None,
-    sources: Sequence[Given] = (),
+    sources: Sequence[ExternalInput] = (),
     region: str | None = None,
     start: float | None = None,
     end: float | None = None,
 ) -> HtmlReport:
-    """Explain some runs, each a record or its path, and compare the later ones with the first.
+    """Return an `HtmlReport` on some runs, each a record or its path. Later runs are compared with the first.
 
-    The page opens on the `focus`, in seconds, and keeps most detail there if it cannot keep all. `probe` gives the
-    roofline its roofs: it is what `tricore probe` found, or a function that finds that for a record. The
-    findings come from the `rules` and `sources`, as in `advise`. `region`, `start` and `end` choose the part of each
-    run that is judged, as in `select_window`; the page then opens on it.
+    The page opens on the `focus`, in seconds, and keeps most detail there if it cannot keep all. `probe`, for the
+    roofline, is the output of `tricore probe` or a function from a record to that. `rules` and `sources` are as in
+    `advise`. `region`, `start` and `end` choose the part to judge and open on, as in `select_window`. It raises a
+    TricoreError if a run cannot be read, or lacks the part that is asked for.
+
+    >>> make_report("first", "second").save("change.html")  # doctest: +SKIP
     """
     if not runs:
         raise TricoreError("A report needs at least one run: the folder that --record made.")
@@ -69,18 +71,15 @@ def make_report(
     for name, run in zip(names, runs, strict=True):
         record = run if isinstance(run, Record) else read_record(run)
         window = select_window(record, region, start, end)
-        detail = Detail(
-            1 / len(runs),
-            record.nanoseconds,
-            _focus(focus or ((window.start, window.end) if window else None), name, record),
-        )
-        own_probe = probe(record) if callable(probe) else probe
-        analyses.append(analysis := analyze(record, own_probe, window))
-        advice = judge(analysis, own_probe, rules, sources)
+        seconds = focus or ((window.start, window.end) if window else None)
+        budget = SizeBudget(1 / len(runs), record.nanoseconds, _focus(seconds, name, record))
+        run_probe = probe(record) if callable(probe) else probe
+        analyses.append(analysis := analyze(record, run_probe, window))
+        advice = advice_for(analysis, run_probe, rules, sources)
         # The timeline shows a loop of polls as the one wait that the analysis takes it for.
         drawn = with_polls_merged(record) if window else analysis.record
-        contents.append(content(name, drawn, analysis, advice, detail))
-        reductions += [f"{name}: " * (len(runs) > 1) + note for note in detail.notes]
+        contents.append(content(name, drawn, analysis, advice, budget))
+        reductions += [f"{name}: " * (len(runs) > 1) + note for note in budget.notes]
     changes = [compare((names[0], names[k]), analyses[0], analyses[k]) for k in range(1, len(runs))]
     headlines = [line for change in changes for line in change["sentences"]] or analyses[0].headlines
     return HtmlReport(page(" and ".join(names), {"runs": contents, "changes": changes}), headlines, reductions)

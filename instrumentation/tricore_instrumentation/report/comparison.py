@@ -1,13 +1,14 @@
-"""What changed from one run to another."""
+"""Compare two runs: their times, settings, waiting and energy."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tricore_instrumentation.analysis.analysis import Analysis, analyze
-from tricore_instrumentation.analysis.causes import OUTSIDE
+from tricore_instrumentation.analysis.analysis import analyze
+from tricore_instrumentation.analysis.results import Analysis
 from tricore_instrumentation.analysis.windows import find_loop, whole_run, without_setup
+from tricore_instrumentation.analysis.wording import OUTSIDE, joined_by_and
 from tricore_instrumentation.formatting import duration, spelled
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.window import Window
@@ -15,13 +16,13 @@ from tricore_instrumentation.reader.window import Window
 #: A smaller share of the run's time is not worth a sentence.
 _NOTABLE = 0.02
 _MOST_NAMED, _MOST_ROWS = 3, 15
-#: These differ between any two jobs, and change nothing.
+#: These settings differ between any two jobs, and do not affect performance.
 _INCIDENTAL = ("SLURM_JOB_ID", "SLURM_JOB_NAME")
 _SETTING_FLAG = re.compile(r" (-n|--ranks|--record|--strategy|--threads|--device|--model-watts)[ =]\S+")
 
 
 class Change(NamedTuple):
-    """The mean rank's own seconds in a region, a kernel or a call. None if the run does not have it."""
+    """The mean rank's exclusive seconds in a region, kernel or call, in each run. None if a run does not have it."""
 
     name: str
     kind: str
@@ -38,7 +39,7 @@ class Change(NamedTuple):
 
 
 def _changes(before: Analysis, after: Analysis) -> list[Change]:
-    """Matched by name, since lines move between runs. The largest come first."""
+    """The changes, largest first. Entries are matched by name, since line numbers may differ between runs."""
     seconds: dict[tuple[str, str], list[float | None]] = defaultdict(lambda: [None, None])
     for side, run in enumerate((before, after)):
         for entry in run.profile:
@@ -57,13 +58,13 @@ def _settings(record: Record) -> dict[str, str]:
     found |= {name: spelled(value) for name, value in facts.get("layout", {}).items()}
     for name in ("shape", "strategy", "topology"):
         values = [grid[name] for grid in facts.get("grids", ()) if name in grid]
-        words = ("×".join(map(str, own)) if isinstance(own, list) else str(own) for own in values)
+        words = ("×".join(map(str, value)) if isinstance(value, list) else str(value) for value in values)
         found |= {name: ", ".join(dict.fromkeys(words))} if values else {}
     return found | {"host": facts["machine"]["host"]}
 
 
 def _arguments(record: Record) -> set[str]:
-    """The command's words, each flag with its value, but for those that `_settings` has or that name the record."""
+    """The command's arguments, each flag with its value, without those that `_settings` covers and `--record`."""
     line = " ".join(next(iter(record.facts.values())).get("command", []))
     return set(filter(None, re.split(r" (?=--?[a-z])", _SETTING_FLAG.sub("", line))))
 
@@ -77,25 +78,24 @@ def _differences(before: Record, after: Record) -> Iterator[str]:
     ]
     given, dropped = _arguments(after) - _arguments(before), _arguments(before) - _arguments(after)
     if given or dropped:
-        parts.append(" against ".join(f"`{' '.join(sorted(own))}`" if own else "nothing" for own in (given, dropped)))
+        parts.append(
+            " against ".join(f"`{' '.join(sorted(flags))}`" if flags else "nothing" for flags in (given, dropped))
+        )
     if parts:
         yield f"The settings differ: {'; '.join(parts)}."
 
 
-def _measure(run: Analysis) -> str:
-    """How a run's energy was found. A record that does not name its model has it among its settings."""
+def _energy_method(run: Analysis) -> str:
+    """How a run's energy was measured or modelled. An older record has its model only among its settings."""
     given = next(iter(run.record.facts.values())).get("settings", {}).get("TRICORE_MODEL_WATTS", "")
     watts = run.energy.model or given + "+0" * (bool(given) and "+" not in given)
-    return (
-        f"a model of {watts or 'unknown'} W"
-        if run.energy.modelled
-        else f"{run.energy.source} ({', '.join(sorted(run.energy.components))})"
-    )
+    sensors = f"{run.energy.source} ({', '.join(sorted(run.energy.components))})"
+    return f"a model of {watts or 'unknown'} W" if run.energy.modelled else sensors
 
 
 def _energy(names: tuple[str, str], before: Analysis, after: Analysis) -> Iterator[str]:
     if before.energy.joules and after.energy.joules:
-        if (old := _measure(before)) == (new := _measure(after)):
+        if (old := _energy_method(before)) == (new := _energy_method(after)):
             how = "Modelled energy" if after.energy.modelled else "Energy"
             yield f"{how} went from {before.energy.joules:,.4g} J to {after.energy.joules:,.4g} J."
         else:
@@ -117,8 +117,7 @@ def _sentences(names: tuple[str, str], before: Analysis, after: Analysis, change
         yield f"It had {after.ranks:,} rank{'s' * (after.ranks > 1)}, and the other {before.ranks:,}."
     yield from _differences(before.record, after.record)
     if notable := [change for change in changes[:_MOST_NAMED] if abs(change.growth) > least]:
-        parts = list(map(str, notable))
-        yield f"The mean rank spent {' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))}."
+        yield f"The mean rank spent {joined_by_and(list(map(str, notable)))}."
     if before.waits is not None and after.waits is not None:
         old, new = (sum((run.waits or {}).values()) / run.ranks for run in (before, after))
         if abs(new - old) > least:
@@ -130,24 +129,24 @@ def _sentences(names: tuple[str, str], before: Analysis, after: Analysis, change
             yield f"The record of {name} is incomplete, so the comparison is too."
 
 
-def _stepping(runs: list[Record]) -> list[Window] | None:
-    """Like is compared with like: the main loops if both runs have one, and else the runs less their set-up."""
+def _comparable_windows(runs: list[Record]) -> list[Window] | None:
+    """The main loops if both runs have one, and else the runs without set-up. None means to compare the whole runs."""
     if not all(record.has_timeline for record in runs):
         return None
     rests = [without_setup(record) for record in runs]
     loops = [loop for record, rest in zip(runs, rests, strict=True) if (loop := find_loop(record, rest))]
     windows = loops if len(loops) == len(runs) else rests
-    lengths = [(own.seconds, whole_run(record).seconds) for own, record in zip(windows, runs, strict=True)]
+    lengths = [(window.seconds, whole_run(record).seconds) for window, record in zip(windows, runs, strict=True)]
     is_all = all(part >= (1 - _NOTABLE) * whole for part, whole in lengths)
     return None if is_all or not all(part for part, _ in lengths) else windows
 
 
 def compare(names: tuple[str, str], before: Analysis, after: Analysis) -> dict[str, Any]:
-    """Unless a window was asked for, it compares the stepping, so that a run does not lose for having compiled."""
+    """Compare two analyses. Unless a window was asked for, set-up is left out, so that compiling does not count."""
     records, whole = [before.record, after.record], _verdict(names, before.seconds, after.seconds)
     if before.record.window:
         opening, closing = f"In {after.window.name}, {whole}", []
-    elif windows := _stepping(records):
+    elif windows := _comparable_windows(records):
         closing = [f"With set-up, the whole runs took {duration(after.seconds)} and {duration(before.seconds)}."]
         before, after = (analyze(record, None, window) for record, window in zip(records, windows, strict=True))
         opening = f"In {after.window.name}, {_verdict(names, before.seconds, after.seconds)}"
@@ -161,5 +160,5 @@ def compare(names: tuple[str, str], before: Analysis, after: Analysis) -> dict[s
         "sentences": [opening, *_sentences(names, before, after, changes), *closing],
         "rows": [change._asdict() for change in changes[:_MOST_ROWS]],
         "seconds": [before.seconds, after.seconds],
-        "same_energy_measure": _measure(before) == _measure(after),
+        "same_energy_measure": _energy_method(before) == _energy_method(after),
     }

@@ -1,25 +1,26 @@
-"""All that the page knows of one run. Times are in nanoseconds, unless their names say seconds."""
+"""The data of one run that the page embeds. Times are in nanoseconds, unless their names say seconds."""
 
 import shlex
 from dataclasses import asdict
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from tricore_instrumentation.advice.findings import Advice
-from tricore_instrumentation.analysis.analysis import Analysis
-from tricore_instrumentation.analysis.causes import OUTSIDE
-from tricore_instrumentation.analysis.waits import KINDS
+from tricore_instrumentation.analysis.results import Analysis
+from tricore_instrumentation.analysis.wait_states import KINDS
 from tricore_instrumentation.analysis.windows import WHOLE_RUN
+from tricore_instrumentation.analysis.wording import first_few, short_source, site_name
 from tricore_instrumentation.formatting import duration
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.window import Window
 from tricore_instrumentation.report import curves, events, flames, pieces
-from tricore_instrumentation.report.detail import Detail
+from tricore_instrumentation.report.budget import SizeBudget
 
 _MOST_ROWS = 30
+_FINDING_TEXTS = ("rule", "title", "severity", "place", "explanation", "readings", "remedy")
+_FINDING_COSTS = ("seconds", "share", "part", "gain")
 
 
 def _sites(record: Record) -> list[dict[str, Any]]:
@@ -30,8 +31,8 @@ def _sites(record: Record) -> list[dict[str, Any]]:
         {
             "parent": site.parent,
             "kind": site.kind,
-            "name": site.path[-1] if number else OUTSIDE,
-            "source": f"{PurePath(site.file).name}:{site.line}" if site.file else "",
+            "name": site_name(site),
+            "source": short_source(site.file, site.line),
             "calls": int(calls[number]),
             "joules": float(joules[number]),
         }
@@ -42,11 +43,11 @@ def _sites(record: Record) -> list[dict[str, Any]]:
 def _about(record: Record, analysis: Analysis) -> list[tuple[str, str]]:
     facts = next(iter(record.facts.values()))
     machine, overhead = facts.get("machine", {}), analysis.overhead
-    hosts = list(dict.fromkeys(own.get("machine", {}).get("host", "") for own in record.facts.values()))
+    hosts = list(dict.fromkeys(each.get("machine", {}).get("host", "") for each in record.facts.values()))
     found = {
         "Command": shlex.join(facts.get("command", [])),
         "Started": facts.get("started", "").replace("T", " "),
-        "Hosts": ", ".join(hosts[:4]) + f" and {len(hosts) - 4:,} more" * (len(hosts) > 4),
+        "Hosts": first_few(hosts),
         "Processor": machine.get("processor", ""),
         "Layout": ", ".join(f"{name} {value}" for name, value in facts.get("layout", {}).items()),
         "Settings": " ".join(f"{name}={value}" for name, value in facts.get("settings", {}).items()),
@@ -64,41 +65,28 @@ def _window(window: Window) -> dict[str, Any]:
 
 
 def _advice(advice: Advice) -> dict[str, Any]:
-    words = (
-        "rule",
-        "title",
-        "severity",
-        "seconds",
-        "share",
-        "part",
-        "gain",
-        "place",
-        "explanation",
-        "readings",
-        "remedy",
-    )
     findings = [
-        {key: getattr(own, key) for key in words}
-        | {"source": f"{PurePath(own.file).name}:{own.line}" if own.file else ""}
-        for own in advice.findings[:_MOST_ROWS]
+        {key: getattr(finding, key) for key in _FINDING_TEXTS + _FINDING_COSTS}
+        | {"source": short_source(finding.file, finding.line)}
+        for finding in advice.findings[:_MOST_ROWS]
     ]
     return {"findings": findings, "count": len(advice.findings), "doubts": advice.doubts, "notes": advice.notes}
 
 
-def content(name: str, record: Record, analysis: Analysis, advice: Advice, detail: Detail) -> dict[str, Any]:
-    """The timeline is the whole run's, and the tables and energy are of the `scope`, which is what was asked for.
+def content(name: str, record: Record, analysis: Analysis, advice: Advice, budget: SizeBudget) -> dict[str, Any]:
+    """The timeline covers the whole run. The tables and the energy cover the `scope`, which is what was asked for.
 
-    Efficiencies, causes and the roofline are of the `window` that is judged: the main loop, or else the scope.
+    Efficiencies, causes and the roofline cover the `window` that is judged: the main loop, or else the scope.
     """
     judged, path, has_timeline = analysis.judged, analysis.critical_path, record.has_timeline
     numbers = {(site.path, site.file, site.line): n for n, site in enumerate(record.sites)}
     waiting = judged.waits and sum(judged.waits.values())
-    return pieces.tracks_and_pieces(record, has_timeline, detail) | {
+    return pieces.tracks_and_pieces(record, has_timeline, budget) | {
         "name": name,
         "ranks": record.ranks,
         "length": max(record.nanoseconds, 1),
         "has_timeline": has_timeline,
-        "focus": detail.focus,
+        "focus": budget.focus,
         "headlines": [line for line in analysis.headlines if line not in analysis.problems],
         "problems": analysis.problems,
         "stuck": list(map(asdict, analysis.stuck[:_MOST_ROWS])),
@@ -110,14 +98,14 @@ def content(name: str, record: Record, analysis: Analysis, advice: Advice, detai
         "advice": _advice(advice),
         "about": _about(record, analysis),
         "sites": _sites(record),
-        "messages": events.messages(record, detail),
-        "waits": events.waits(analysis.wait_states, detail),
+        "messages": events.messages(record, budget),
+        "waits": events.waits(analysis.wait_states, budget),
         "wait_kinds": KINDS,
         "waiting_seconds": waiting,
         "waiting_share": waiting and waiting / (record.ranks * judged.seconds),
         "causes": [asdict(c) | {"site": numbers[c.path, c.file, c.line] if c.path else 0} for c in judged.root_causes],
-        "stretches": path and events.stretches(path.stretches, detail),
-        "charts": curves.charts(record, detail) if has_timeline else [],
+        "stretches": path and events.critical_path(path.stretches, budget),
+        "charts": curves.charts(record, budget) if has_timeline else [],
         "energy": asdict(analysis.energy),
         "efficiency": asdict(judged.efficiency),
         "roofline": asdict(judged.roofline),
@@ -127,6 +115,6 @@ def content(name: str, record: Record, analysis: Analysis, advice: Advice, detai
             "files": list(map(asdict, analysis.io[:_MOST_ROWS])),
             "lcpi": list(map(asdict, analysis.lcpi[:_MOST_ROWS])),
         },
-        "stacks": flames.stacks(record, detail),
-        "reductions": detail.notes,
+        "stacks": flames.stacks(record, budget),
+        "reductions": budget.notes,
     }

@@ -1,4 +1,4 @@
-"""Power, memory and counters as the page holds them: a chart for each name, with a line for each rank or node."""
+"""The page's charts of power, memory and counters, each with a line for each rank or node."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Record, Series
-from tricore_instrumentation.report.detail import Detail
+from tricore_instrumentation.report.budget import SizeBudget
 
 #: What a thread's counter is called once it is a rate.
 _RATES = {"CPU seconds": ("busy cores", ""), "seconds without a core": ("threads without a core", "")}
@@ -24,12 +24,12 @@ class Chart(NamedTuple):
 
 
 def _held(times: Any, rates: Any) -> Series:
-    """Means between times, with a last point at which the last mean ends."""
+    """A step curve of the mean rates between some times. The last rate is repeated, to mark where it ends."""
     return Series(times, np.append(rates, rates[-1:]))
 
 
 def _lines(record: Record) -> Iterator[tuple[Chart, int, Series]]:
-    """Those that most readers want come first."""
+    """Yield each line's chart, rank and series. The charts that most readers want come first."""
     modelled = "modelled " * record.energy.modelled
     for (rank, component), (times, joules) in shares.node_energy(record).items():
         if len(times) > 1:
@@ -49,32 +49,34 @@ def _lines(record: Record) -> Iterator[tuple[Chart, int, Series]]:
             yield Chart(*_RATES.get(name, (name, "/s")), True), rank, _held(times, rates)
 
 
-def _extremes(series: Series, room: int) -> Series:
-    """The least and the greatest of each few samples, so that no peak is lost."""
+def _extremes(series: Series, limit: int) -> Series:
+    """Thin a series to the minimum and maximum of each group of samples, so that no peak is lost."""
     count = len(series.times)
-    if count <= room:
+    if count <= limit:
         return series
-    size = -(-2 * count // room)
+    size = -(-2 * count // limit)
     groups = np.pad(series.values, (0, -count % size), "edge").reshape(-1, size)
     firsts = np.arange(0, count, size)
     rows = np.unique(np.concatenate([[0, count - 1], firsts + groups.argmin(1), firsts + groups.argmax(1)]))
     return Series(series.times[rows], series.values[rows])
 
 
-def charts(record: Record, detail: Detail) -> list[dict[str, Any]]:
+def charts(record: Record, budget: SizeBudget) -> list[dict[str, Any]]:
     named: dict[Chart, dict[int, Series]] = defaultdict(dict)
     for chart, rank, (times, values) in _lines(record):
         if (is_finite := np.isfinite(values)).any():
             named[chart][rank] = Series(times[is_finite], values[is_finite])
     lengths = np.array([len(series.times) for lines in named.values() for series in lines.values()], np.int64)
-    room = int(lengths.max(initial=0))
-    while room > 4 and np.minimum(lengths, room).sum() > detail.room("samples"):
-        room = room * 3 // 4
-    if (lengths > room).any():
-        detail.notes.append(f"Curves are thinned to about {room:,} points each, which include their peaks and troughs.")
+    limit = int(lengths.max(initial=0))
+    while limit > 4 and np.minimum(lengths, limit).sum() > budget.limit("samples"):
+        limit = limit * 3 // 4
+    if (lengths > limit).any():
+        budget.notes.append(
+            f"Curves are thinned to about {limit:,} points each, which include their peaks and troughs."
+        )
     found = []
     for number, (chart, lines) in enumerate(named.items()):
-        thinned = [_extremes(series, room) for series in lines.values()]
+        thinned = [_extremes(series, limit) for series in lines.values()]
         times, values = map(np.concatenate, zip(*thinned, strict=True))
         shape = {"ranks": np.array(list(lines)), "counts": np.array([len(series.times) for series in thinned])}
         is_shown = number < _MOST_SHOWN and chart.unit != "/s" and chart.name != _RATES["seconds without a core"][0]

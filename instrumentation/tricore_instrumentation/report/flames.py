@@ -1,4 +1,4 @@
-"""The sampled Python stacks as the page holds them, for its flame graph."""
+"""The sampled Python stacks for the page's flame graph."""
 
 from pathlib import PurePath
 from typing import Any
@@ -7,20 +7,20 @@ import numpy as np
 
 from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.reader.model import Frame, Integers, Record
-from tricore_instrumentation.report.detail import Detail
+from tricore_instrumentation.report.budget import SizeBudget
 
 
-def _drawn(lengths: Integers, room: int) -> tuple[Integers, Integers]:
-    """The samples that stay, and the time that each then stands for.
+def _subsampled(lengths: Integers, limit: int) -> tuple[Integers, Integers]:
+    """Return the samples to keep, and the time that each then represents.
 
-    The time is cut into equal parts, and a moment is drawn at random from each. Evenly spaced moments could fall in
-    step with a loop, and see only one line of it.
+    This is stratified sampling: one random moment in each equal part of the time. Evenly spaced moments could alias
+    with a loop, and see only one line of it.
     """
     ends = np.cumsum(lengths)
-    if len(lengths) <= room or not ends[-1]:
+    if len(lengths) <= limit or not ends[-1]:
         return np.arange(len(lengths)), lengths
-    part = ends[-1] / room
-    moments = (np.arange(room) + np.random.default_rng(0).random(room)) * part
+    part = ends[-1] / limit
+    moments = (np.arange(limit) + np.random.default_rng(0).random(limit)) * part
     rows, counts = np.unique(np.searchsorted(ends, moments), return_counts=True)
     return rows, np.rint(counts * part).astype(np.int64)
 
@@ -31,7 +31,7 @@ def _function(frame: Frame) -> tuple[str, str, bool]:
 
 
 def _frames(frames: list[Frame], innermost: Integers) -> tuple[dict[str, Any], Integers]:
-    """Those on the stacks that end in the `innermost`, and the new number of each of those."""
+    """Return the frames on the stacks that end in the `innermost` frames, and the new numbers of the `innermost`."""
     is_used = np.zeros(len(frames) + 1, bool)  # The last place is that of the caller -1.
     is_used[innermost] = True
     for number in reversed(range(len(frames))):
@@ -48,26 +48,26 @@ def _frames(frames: list[Frame], innermost: Integers) -> tuple[dict[str, Any], I
     return {"frames": columns, "functions": described}, numbers[innermost]
 
 
-def stacks(record: Record, detail: Detail) -> dict[str, Any] | None:
+def stacks(record: Record, budget: SizeBudget) -> dict[str, Any] | None:
     """The samples are in order of track and time. Each lasts for its `length`, and counts for its `weight`."""
     if not len(record.samples):
         return None
     samples = record.samples[np.lexsort((record.samples["time"], record.samples["track"]))]
     ends, lengths = samples["time"], np.minimum(samples["nanoseconds"], samples["time"]).clip(1)
     parts = []
-    for rows, room in detail.portions("stacks", ends - lengths, ends):
-        chosen, weights = _drawn(lengths[rows], room)
+    for rows, limit in budget.portions("stacks", ends - lengths, ends):
+        chosen, weights = _subsampled(lengths[rows], limit)
         parts.append((rows[chosen], weights))
     kept, weights = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(kept)
     kept, weights = kept[order], weights[order]
     if len(kept) < len(samples):
-        detail.notes.append(
+        budget.notes.append(
             f"The flame graph has {len(kept):,} of {len(samples):,} samples of the stacks, drawn at random."
         )
     found, frames = _frames(record.frames, samples["frame"][kept])
-    # A sample's own site knows nothing of kernels, whose spans are written after they have run. The timeline does.
+    # Kernels' spans are written after they have run, so a sample's recorded site misses them. Look it up instead.
     activity, tracks = Activity(record), samples["track"][kept]
-    sites = activity.sites[activity.piece_at(activity.place(tracks, ends[kept]))]
+    sites = activity.sites[activity.piece_at(activity.position(tracks, ends[kept]))]
     columns = {"track": tracks, "site": sites, "frame": frames}
     return found | {"samples": columns | {"end": ends[kept], "length": lengths[kept], "weight": weights}}

@@ -18,8 +18,8 @@ _WEB = files(__package__) / "web"
 
 
 def _modules() -> str:
-    """An import map, by which each script can import the others under their files' names with nothing to fetch."""
-    scripts = {own.name: own.read_bytes() for own in _WEB.iterdir() if own.name.endswith(".js")}
+    """An import map of data URLs, so that the scripts import each other by file name with nothing to fetch."""
+    scripts = {file.name: file.read_bytes() for file in _WEB.iterdir() if file.name.endswith(".js")}
     imports = {
         name: "data:text/javascript;base64," + base64.b64encode(text + f"//# sourceURL={name}".encode()).decode()
         for name, text in sorted(scripts.items())
@@ -40,22 +40,22 @@ class HtmlReport:
     headlines: list[str]
     """The sentences that it opens with."""
     reductions: list[str]
-    """Where it holds less detail than the records do."""
+    """Notes on where the page holds less detail than the records do."""
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """The file appears whole or not at all."""
+        """Write the page atomically, and return its path. It raises a TricoreError unless the name ends in .html."""
         target = checked_name(path)
         with replacing(target) as draft:
             draft.write_text(self.html, "utf-8", "replace")
         return target
 
     def _repr_html_(self) -> str:
-        """In a frame of its own, its styles and scripts cannot touch the notebook's."""
+        """Show the page in an iframe, so that its styles and scripts cannot touch the notebook's."""
         return Template((_WEB / "frame.html").read_text("utf-8")).substitute(page=html.escape(self.html))
 
 
 def checked_name(path: str | os.PathLike[str]) -> Path:
-    """The ending keeps a slip of the hand from replacing a record or a program."""
+    """Check a report's path. Requiring .html keeps a typing mistake from overwriting a record or a program."""
     target = Path(path).expanduser()
     if target.suffix.lower() not in (".html", ".htm"):
         raise TricoreError(f"Cannot write {target}: a report's name must end in .html.")

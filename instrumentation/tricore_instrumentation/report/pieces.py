@@ -1,4 +1,4 @@
-"""The timeline as the page holds it: each track is a row of *pieces*, in each of which one site is innermost.
+"""The page's timeline. Each track is a row of *pieces*: intervals during which the innermost site does not change.
 
 Where there are too many, the short ones in each bin of time are merged by site. Long pieces stay where they are, and
 no site gains or loses any time.
@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tricore_instrumentation.analysis.activity import Activity
+from tricore_instrumentation.analysis.activity import Activity, Flags
 from tricore_instrumentation.formatting import duration
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.model import Integers, Record
-from tricore_instrumentation.report.detail import Detail, Flags, distinct
+from tricore_instrumentation.report.budget import SizeBudget, distinct
 
 
 class Pieces(NamedTuple):
@@ -24,55 +24,57 @@ class Pieces(NamedTuple):
     length: Integers
     site: Integers
 
-    def __call__(self, rows: Integers | Flags) -> "Pieces":
+    def take(self, rows: Integers | Flags) -> "Pieces":
         return Pieces(*(column[rows] for column in self))
 
 
 def _recorded(record: Record) -> Pieces:
-    """They fill each track from its rank's start to its end."""
+    """All the pieces. They fill each track from its rank's start to its end."""
     activity = Activity(record)
-    origins = activity.place(np.arange(len(record.tracks) + 1), 0)
+    origins = activity.position(np.arange(len(record.tracks) + 1), 0)
     tracks = np.repeat(np.arange(len(record.tracks)), np.diff(np.searchsorted(activity.starts, origins)))
-    lo, hi = (np.array([record.facts[own.rank][name] for own in record.tracks])[tracks] for name in ("start", "end"))
-    starts, ends = (np.clip(places - origins[tracks], lo, hi) for places in (activity.starts[:-1], activity.starts[1:]))
-    return Pieces(tracks, starts, ends - starts, activity.sites[:-1].astype(np.int64))(ends > starts)
+    lo, hi = (
+        np.array([record.facts[track.rank][name] for track in record.tracks])[tracks] for name in ("start", "end")
+    )
+    starts, ends = (np.clip(at - origins[tracks], lo, hi) for at in (activity.starts[:-1], activity.starts[1:]))
+    return Pieces(tracks, starts, ends - starts, activity.sites[:-1].astype(np.int64)).take(ends > starts)
 
 
-def _cells(pieces: Pieces, grain: int) -> Integers:
-    """Short pieces that follow each other in one bin share a cell."""
-    is_long, is_first = pieces.length >= grain, np.ones(len(pieces.start), bool)
+def _cells(pieces: Pieces, width: int) -> Integers:
+    """Number the groups to merge: consecutive short pieces in the same bin of time get the same number."""
+    is_long, is_first = pieces.length >= width, np.ones(len(pieces.start), bool)
     is_apart = (np.diff(pieces.track) != 0) | (pieces.start[1:] != (pieces.start + pieces.length)[:-1])
-    is_first[1:] = is_long[1:] | is_long[:-1] | is_apart | (np.diff(pieces.start // grain) != 0)
+    is_first[1:] = is_long[1:] | is_long[:-1] | is_apart | (np.diff(pieces.start // width) != 0)
     return np.cumsum(is_first)
 
 
-def _merged(pieces: Pieces, room: int, detail: Detail) -> tuple[Integers, Integers, Flags, int]:
-    """The rows that stay, their new lengths, whether each is out of its true place, and the length of the bins."""
+def _merged(pieces: Pieces, limit: int, budget: SizeBudget) -> tuple[Integers, Integers, Flags, int]:
+    """Return the rows to keep, their new lengths, whether each was merged with others, and the width of the bins."""
     count = len(pieces.start)
-    if count <= room:
+    if count <= limit:
         return np.arange(count), pieces.length, np.zeros(count, bool), 0
     sites = int(pieces.site.max()) + 1
-    finest = int(np.partition(pieces.length, count - room - 1)[count - room - 1])
-    grain = detail.grain(lambda grain: distinct(_cells(pieces, grain) * sites + pieces.site), room, finest)
-    cells = _cells(pieces, grain)
+    finest = int(np.partition(pieces.length, count - limit - 1)[count - limit - 1])
+    width = budget.bin_width(lambda width: distinct(_cells(pieces, width) * sites + pieces.site), limit, finest)
+    cells = _cells(pieces, width)
     _, firsts, groups = np.unique(cells * sites + pieces.site, return_index=True, return_inverse=True)
     lengths = np.zeros(len(firsts), np.int64)
     np.add.at(lengths, groups, pieces.length)
-    return firsts, lengths, (np.bincount(cells) > np.bincount(cells[firsts]))[cells[firsts]], grain
+    return firsts, lengths, (np.bincount(cells) > np.bincount(cells[firsts]))[cells[firsts]], width
 
 
-def _timeline(record: Record, detail: Detail) -> dict[str, Any]:
-    pieces, parts, grains = _recorded(record), [], []
-    for rows, room in detail.portions("pieces", pieces.start, pieces.start + pieces.length):
-        kept, lengths, is_merged, grain = _merged(pieces(rows), room, detail)
+def _timeline(record: Record, budget: SizeBudget) -> dict[str, Any]:
+    pieces, parts, widths = _recorded(record), [], []
+    for rows, limit in budget.portions("pieces", pieces.start, pieces.start + pieces.length):
+        kept, lengths, is_merged, width = _merged(pieces.take(rows), limit, budget)
         parts.append((rows[kept], lengths, is_merged))
-        grains.append(grain)
+        widths.append(width)
     rows, lengths, is_merged = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(rows)
-    if any(grains):
-        places = [" in the focus", " outside the focus"] if len(grains) > 1 else [""]
-        bins = " and ".join(duration(grain / 1e9) + place for grain, place in zip(grains, places, strict=True) if grain)
-        detail.notes.append(
+    if any(widths):
+        places = [" in the focus", " outside the focus"] if len(widths) > 1 else [""]
+        bins = " and ".join(duration(width / 1e9) + place for width, place in zip(widths, places, strict=True) if width)
+        budget.notes.append(
             f"Calls are merged by region within bins of {bins}. Longer calls, and every region's total time, are exact."
         )
     counts = np.bincount(pieces.track[rows], minlength=len(record.tracks))
@@ -88,11 +90,11 @@ def _totals(record: Record) -> dict[str, Any]:
     return {"counts": counts, "length": lengths[ranks, places], "site": order[places], "merged": is_merged}
 
 
-def tracks_and_pieces(record: Record, has_timeline: bool, detail: Detail) -> dict[str, Any]:
+def tracks_and_pieces(record: Record, has_timeline: bool, budget: SizeBudget) -> dict[str, Any]:
     if not has_timeline:
         mains = [{"rank": rank, "kind": "main", "name": "", "start": 0} for rank in record.facts]
         return {"tracks": mains, "pieces": _totals(record)}
-    tracks = [own._asdict() | {"start": record.facts[own.rank]["start"]} for own in record.tracks]
+    tracks = [track._asdict() | {"start": record.facts[track.rank]["start"]} for track in record.tracks]
     for number in record.main_tracks.values():
         tracks[number]["kind"] = "main"
-    return {"tracks": tracks, "pieces": _timeline(record, detail)}
+    return {"tracks": tracks, "pieces": _timeline(record, budget)}

@@ -1,10 +1,11 @@
 """What kernels did, and what the compiler reports of them and of their fields."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from tricore_instrumentation.advice.expressions import Missing, Value
-from tricore_instrumentation.advice.metrics.registry import METRICS, Builtin, chosen, metric
+from tricore_instrumentation.advice.metrics.registry import METRICS, BuiltinMetric, chosen, metric
 from tricore_instrumentation.advice.subjects import Subject
 
 Report = dict[str, Any]
@@ -32,47 +33,41 @@ _OF_TRANSFORMATIONS = {
 
 
 def _report(subject: Subject) -> Report:
-    """That of the subject's longest kernel."""
-    longest = max(subject.of_kind("compute"), key=subject.survey.mean.__getitem__, default=0)
-    if (found := subject.survey.report_on(longest)) is None:
+    """The compiler's report on the subject's longest kernel."""
+    longest = max(subject.of_kind("compute"), key=subject.stats.mean.__getitem__, default=0)
+    if (found := subject.stats.report_on(longest)) is None:
         raise Missing(NO_REPORT)
     return found
 
 
-def _reported(key: str) -> Callable[[Subject], Any]:
-    return lambda subject: _report(subject).get(key)
+def _reported(key: str, subject: Subject) -> Any:
+    return _report(subject).get(key)
 
 
-def _of_transformation(key: str) -> Callable[[Subject, str], Any]:
-    def find(subject: Subject, name: str) -> Any:
-        known = _report(subject)["transformations"]
-        return known[chosen(name, known)].get(key)
-
-    return find
-
-
-def _work(column: str) -> Callable[[Subject], float]:
-    return lambda subject: float(subject.survey.by_site("totals", column)[subject.of_kind("compute")].sum())
+def _of_transformation(key: str, subject: Subject, name: str) -> Any:
+    known = _report(subject)["transformations"]
+    return known[chosen(name, known)].get(key)
 
 
 for _name, _unit in (("points", "count"), ("flops", "count"), ("bytes", "bytes")):
-    METRICS[_name] = Builtin(_name, _work(_name), {}, _unit, f"The {_name} of its kernels, on all ranks together.")
+    _total = partial(Subject.kind_total, column=_name, kind="compute")
+    METRICS[_name] = BuiltinMetric(_name, _total, {}, _unit, f"The {_name} of its kernels, on all ranks together.")
 for _name, (_key, _about) in _REPORTED.items():
-    METRICS[_name] = Builtin(_name, _reported(_key), {}, "", _about)
+    METRICS[_name] = BuiltinMetric(_name, partial(_reported, _key), {}, "", _about)
 for _name, _about in _OF_TRANSFORMATIONS.items():
-    METRICS[_name] = Builtin(_name, _of_transformation(_name), {"transformation": str}, "", _about)
+    METRICS[_name] = BuiltinMetric(_name, partial(_of_transformation, _name), {"transformation": str}, "", _about)
 
 
 def _uses(subject: Subject) -> Iterator[tuple[float, Report, Report]]:
-    """Each use of a field by a kernel, with its share of that kernel's seconds, by its number of accesses."""
-    if not subject.survey.compiled:
+    """Yield each use of a field by a kernel: its share of the kernel's seconds by accesses, and both their reports."""
+    if not subject.stats.compiled:
         raise Missing(NO_REPORT)
     for number in subject.of_kind("compute"):
-        report = subject.survey.report_on(number) or {"fields": []}
+        report = subject.stats.report_on(number) or {"fields": []}
         accesses = max(1, sum(field["reads"] + field["writes"] for field in report["fields"]))
         for field in report["fields"]:
             if subject.scope != "field" or field["name"] == subject.name:
-                yield subject.survey.mean[number] * (field["reads"] + field["writes"]) / accesses, report, field
+                yield subject.stats.mean[number] * (field["reads"] + field["writes"]) / accesses, report, field
 
 
 def _rate(subject: Subject, share: Callable[[Report, Report], float]) -> float | None:
@@ -94,13 +89,13 @@ def stride_rate(subject: Subject, stride: Value) -> float | None:
 
 @metric("percent")
 def lane_rate(subject: Subject) -> float | None:
-    """The share that is strided, in kernels that move one lane at a time."""
+    """The share of its accesses that are strided, in kernels that move one lane at a time."""
     return _rate(subject, lambda report, field: field["stride"] > 1 and not report["vectorized"])
 
 
 @metric("percent")
 def unused_rate(subject: Subject) -> float | None:
-    """The share of what those accesses fetch that is other components, which the kernel does not use."""
+    """The share of the data that its accesses fetch that belongs to components which the kernel does not use."""
 
     def unused(_: Report, field: Report) -> float:
         return 1 - field["components_used"] / field["components"] if field["storage_order"] == "interleaved" else 0
@@ -120,7 +115,7 @@ def storage_order(subject: Subject) -> str | None:
 
 @metric()
 def components(subject: Subject) -> int | None:
-    """That field's components."""
+    """The number of components of a field, or of a kernel's most used field."""
     return _field(subject).get("components")
 
 
@@ -132,10 +127,10 @@ class Loop(NamedTuple):
 
 
 def unbatched_loops(subject: Subject) -> list[Loop]:
-    """Those of its kernels, on each rank."""
-    survey = subject.survey
-    kernels = {(s.name, s.file, s.line) for s in map(survey.record.sites.__getitem__, subject.of_kind("compute"))}
-    rows = (row for facts in survey.record.facts.values() for row in facts.get("unbatched", ()))
+    """The loops, on each rank, that call the subject's kernels outside a batch."""
+    stats = subject.stats
+    kernels = {(s.name, s.file, s.line) for s in map(stats.record.sites.__getitem__, subject.of_kind("compute"))}
+    rows = (row for facts in stats.record.facts.values() for row in facts.get("unbatched", ()))
     return [Loop((file, line), calls, size) for kernel, (file, line), calls, size in rows if tuple(kernel) in kernels]
 
 
@@ -143,6 +138,6 @@ def unbatched_loops(subject: Subject) -> list[Loop]:
 def unbatched_bytes(subject: Subject, size: float) -> float:
     """The bytes of its kernels' calls that move more than `size` each, outside a batch, several in a row, and with
     nothing between them that needs their values."""
-    if "unbatched" not in subject.survey.facts:
+    if "unbatched" not in subject.stats.facts:
         raise Missing("a record of batches")
     return sum(loop.calls * loop.size for loop in unbatched_loops(subject) if loop.size > size)

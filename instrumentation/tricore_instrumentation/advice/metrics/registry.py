@@ -12,11 +12,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Builtin:
+class BuiltinMetric:
     name: str
     function: Callable[..., Value | None]
     parameters: dict[str, Any]
-    """Each one's type."""
+    """The type of each parameter after the subject."""
     unit: str
     about: str
     of_run: bool = False
@@ -33,16 +33,18 @@ class Builtin:
         return found if isinstance(found, str | bool) else float(found)
 
 
-METRICS: dict[str, Builtin] = {}
+METRICS: dict[str, BuiltinMetric] = {}
 
 
 def metric(unit: str = "", of_run: bool = False) -> Callable[[F], F]:
-    """A metric that is None is missing."""
+    """Register a function of a subject as a metric of the same name. If it returns None, the metric is missing."""
 
     def enter(function: F) -> F:
-        own, (_, *rest) = function.__name__, inspect.signature(function).parameters.values()
+        name, (_, *rest) = function.__name__, inspect.signature(function).parameters.values()
         about = " ".join((function.__doc__ or "").split())
-        METRICS[own] = Builtin(own, function, {each.name: each.annotation for each in rest}, unit, about, of_run)
+        METRICS[name] = BuiltinMetric(
+            name, function, {each.name: each.annotation for each in rest}, unit, about, of_run
+        )
         return function
 
     return enter

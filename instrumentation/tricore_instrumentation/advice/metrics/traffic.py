@@ -5,79 +5,81 @@ from tricore_instrumentation.advice.metrics.registry import metric
 from tricore_instrumentation.advice.subjects import Subject
 
 
-def _of(subject: Subject, table: str, column: str = "", under: float = float("inf")) -> float:
-    subject.survey.need_timeline()
-    return subject.total(subject.survey.by_site(table, column, under))
-
-
-def _totals(subject: Subject, column: str, kind: str) -> float:
-    return float(subject.survey.by_site("totals", column)[subject.of_kind(kind)].sum())
+def _table_sum(subject: Subject, table: str, column: str = "", under: float = float("inf")) -> float:
+    subject.stats.require_timeline()
+    return subject.total(subject.stats.by_site(table, column, under))
 
 
 @metric("count")
 def messages(subject: Subject) -> float:
     """The messages that it sends."""
-    return _of(subject, "messages") if subject.survey.has_timeline else _totals(subject, "calls", "in_flight")
+    return _table_sum(subject, "messages") if subject.stats.has_timeline else subject.kind_total("calls", "in_flight")
 
 
 @metric("bytes")
 def message_bytes(subject: Subject) -> float:
-    """Their bytes."""
-    return _of(subject, "messages", "bytes") if subject.survey.has_timeline else _totals(subject, "bytes", "in_flight")
+    """The bytes of the messages that it sends."""
+    return (
+        _table_sum(subject, "messages", "bytes")
+        if subject.stats.has_timeline
+        else subject.kind_total("bytes", "in_flight")
+    )
 
 
 @metric("count")
 def messages_under(subject: Subject, size: float) -> float:
-    """Those of them with fewer bytes than this."""
-    return _of(subject, "messages", under=size)
+    """The messages that it sends with fewer than `size` bytes."""
+    return _table_sum(subject, "messages", under=size)
 
 
 @metric("count")
 def collectives(subject: Subject) -> float:
     """The collective operations that it starts."""
-    return _of(subject, "collectives")
+    return _table_sum(subject, "collectives")
 
 
 @metric("bytes")
 def collective_bytes(subject: Subject) -> float:
-    """The bytes that it gives to them."""
-    return _of(subject, "collectives", "bytes_sent")
+    """The bytes that it sends in collective operations."""
+    return _table_sum(subject, "collectives", "bytes_sent")
 
 
 @metric("count")
 def transfers(subject: Subject) -> float:
     """Its reads and writes of files, through h5py or MPI-IO."""
-    return _of(subject, "transfers")
+    return _table_sum(subject, "transfers")
 
 
 @metric("count")
 def transfers_under(subject: Subject, size: float) -> float:
-    """Those of them with fewer bytes than this."""
-    return _of(subject, "transfers", under=size)
+    """Its reads and writes of fewer than `size` bytes."""
+    return _table_sum(subject, "transfers", under=size)
 
 
 @metric("bytes")
 def file_bytes(subject: Subject) -> float:
     """The bytes that it reads and writes."""
-    return _of(subject, "transfers", "bytes") if subject.survey.has_timeline else _totals(subject, "bytes", "io")
+    return (
+        _table_sum(subject, "transfers", "bytes") if subject.stats.has_timeline else subject.kind_total("bytes", "io")
+    )
 
 
 @metric(of_run=True)
 def serialised(subject: Subject) -> bool:
-    """Whether the run has several ranks, and hardly ever more than one at a time is at any file."""
-    subject.survey.need_timeline()
-    return any(file.serialised for file in subject.survey.analysis.io)
+    """Whether the run has several ranks, but hardly ever does more than one of them do I/O at a time."""
+    subject.stats.require_timeline()
+    return any(file.serialised for file in subject.stats.analysis.io)
 
 
 @metric("bytes")
 def copied_bytes(subject: Subject) -> float:
     """The bytes that it copies between the host and a GPU."""
-    return _totals(subject, "bytes", "copy")
+    return subject.kind_total("bytes", "copy")
 
 
 def packing_of(subject: Subject) -> tuple[str, int]:
     """How a send's buffer was filled, and on which line."""
-    if (found := subject.survey.packings.get((subject.site.file, subject.site.line))) is None:
+    if (found := subject.stats.packings.get((subject.site.file, subject.site.line))) is None:
         raise Missing("what the source does before a send")
     return found
 

@@ -1,30 +1,23 @@
 // What the page opens with: the answer for a run, or what changed between two.
 
 import { exampleOf, follow } from "chain.js";
-import { bar, button, html, row, swatch, table } from "dom.js";
+import { bar, button, each, html, row, swatch, table } from "dom.js";
 import { amount, count, percent, seconds } from "format.js";
 import { hangs } from "hangs.js";
 
-/** A smaller share of the run is too little waiting to send the reader after. */
+/** With less waiting than this share of the run, the page offers no button to the costliest delay. */
 const NOTABLE = 0.05;
 
-export const sentences = ([first, ...rest]) => [
-  html("h1", {}, first),
-  html(
-    "ul",
-    {},
-    rest.map((line) => html("li", {}, line)),
-  ),
-];
+export const sentences = ([first, ...rest]) => [html("h1", {}, first), html("ul", {}, each("li", rest))];
 
 const known = (share) => (share === null ? "unknown" : percent(share));
 
-/** Each is a label, a value, and perhaps the part of the run that it covers. */
+/** The key figures of a run. Each is a label, a value, and optionally the part of the run that it covers. */
 function figuresOf(run) {
   const { joules, modelled, source } = run.energy;
   const { window, scope } = run;
   const isParallel = run.ranks > 1;
-  const [judged, asked] = [window, scope].map((own) => !window.is_whole && `in ${own.name}`);
+  const [judged, asked] = [window, scope].map((part) => !window.is_whole && `in ${part.name}`);
   const energy = modelled ? "Modelled energy" : source ? `Energy, by ${source}` : "Energy";
   return [
     [run.running ? "Run time so far" : "Run time", seconds(scope.is_whole ? scope.seconds : run.length / 1e9)],
@@ -77,12 +70,12 @@ export function changes(before, after, comparison) {
   const growth = (change) => (change.after ?? 0) - (change.before ?? 0);
   const most = Math.max(...rows.map((change) => Math.abs(growth(change)))) || 1;
   const line = (change) => {
-    const [own, share] = [growth(change), Math.abs(growth(change)) / most / 2];
-    const picture = own < 0 ? bar([0.5 - share], [share, "good"]) : bar([0.5], [share, "wait"]);
+    const [delta, share] = [growth(change), Math.abs(growth(change)) / most / 2];
+    const picture = delta < 0 ? bar([0.5 - share], [share, "good"]) : bar([0.5], [share, "wait"]);
     picture.classList.add("split");
     const times = [change.before, change.after].map((time) => (time === null ? "none" : seconds(time)));
-    const difference = own
-      ? html("span", { class: own < 0 ? "better" : "worse" }, `${own < 0 ? "−" : "+"}${seconds(Math.abs(own))}`)
+    const difference = delta
+      ? html("span", { class: delta < 0 ? "better" : "worse" }, `${delta < 0 ? "−" : "+"}${seconds(Math.abs(delta))}`)
       : "0";
     const ink = change.name === after.sites[0].name ? after.sites[0].ink : after.inkOf(change);
     return row([swatch(ink), change.name], ...times, difference, picture);

@@ -28,7 +28,7 @@ function stretchesOf({ waits, tracks }, row) {
   return { late, waiting: { ...late, track: tracks[waits.origin_track[row]], to: to - waits.origin_length[row] } };
 }
 
-/** Its times are those of its longest stay in the site since the two ranks last met, or else all that time. */
+/** A wait's cause. Its times are the longest stay in the site since the ranks last synchronised, or all that time. */
 export function causeOf(run, row) {
   const [{ late, waiting }, site] = [stretchesOf(run, row), run.sites[run.waits.cause_site[row]]];
   const { track, from, to } = late;
@@ -84,8 +84,8 @@ export function exampleOf(run, { rank, site, lines }) {
     const inside = (late.from >= from && late.from < to) + (start[row] < to && start[row] + length[row] > from);
     const worth = (hasLine) => length[row] + run.length * (4 * inside + 2 * (cause_site[row] === site) + hasLine);
     if (worth(Boolean(line)) < most) continue;
-    const own = worth(Boolean(line) && run.samples.lines(run.sites[site], late).has(line));
-    if (own >= most) [best, most] = [row, own];
+    const score = worth(Boolean(line) && run.samples.lines(run.sites[site], late).has(line));
+    if (score >= most) [best, most] = [row, score];
   }
   return best;
 }
@@ -93,11 +93,11 @@ export function exampleOf(run, { rank, site, lines }) {
 const named = (view, line, { rank }, stretch) =>
   lineLink(view, `${line.function} (${line.source})`, line.source, { rank, ...stretch });
 
-/** Where one wait has too few samples to tell the line, that of the same root cause is given, and said to be so. */
+/** Name the cause's line. If this wait has too few samples, name the root cause's usual line, and say so. */
 function lineWords(view, { track, site, line, start }) {
   const { causes, window } = view.run;
   if (line) return [" The extra time was chiefly in ", named(view, line, track), "."];
-  const usual = causes.find((own) => own.rank === track.rank && own.site === site.number)?.lines[0];
+  const usual = causes.find((cause) => cause.rank === track.rank && cause.site === site.number)?.lines[0];
   if (!usual || start < window.stretch.from || start > window.stretch.to) return null;
   const name = named(view, { function: functionName(usual.function), source: source(usual) }, track, window.stretch);
   return [` Over ${window.name}, its extra time there was chiefly in `, name, "."];

@@ -6,7 +6,7 @@ import { channels } from "theme.js";
 
 const scratch = document.createElement("canvas");
 
-/** It holds the steps from each column to the next, so a stretch costs the same however long it is. */
+/** Stores the difference between adjacent columns, so that adding an interval costs the same whatever its length. */
 export class Cover {
   constructor(strip, inks = INKS) {
     Object.assign(this, { strip, inks, stride: strip.width + 2, from: strip.span.from, scale: 1 / strip.timePerPixel });
@@ -45,9 +45,9 @@ export class Cover {
   }
 
   addCover({ steps, isUsed }, weight) {
-    isUsed.forEach((own, ink) => {
-      this.isUsed[ink] |= own;
-      for (let i = ink * this.stride; own && i < (ink + 1) * this.stride; i++) this.steps[i] += weight * steps[i];
+    isUsed.forEach((isPresent, ink) => {
+      this.isUsed[ink] |= isPresent;
+      for (let i = ink * this.stride; isPresent && i < (ink + 1) * this.stride; i++) this.steps[i] += weight * steps[i];
     });
   }
 

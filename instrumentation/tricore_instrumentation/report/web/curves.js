@@ -23,9 +23,10 @@ function inView({ times }, line, view) {
 
 /** The chosen rank's line comes last. Of many others, those that go highest and lowest are kept, and some between. */
 function chosenLines(chart, lines, view) {
-  const own = lines.findLast(({ rank }) => (chart.per === "node" ? rank <= view.track.rank : rank === view.track.rank));
+  const isChosen = ({ rank }) => (chart.per === "node" ? rank <= view.track.rank : rank === view.track.rank);
+  const chosen = lines.findLast(isChosen);
   const others = lines
-    .filter((line) => line !== own && view.hasRank(line.rank))
+    .filter((line) => line !== chosen && view.hasRank(line.rank))
     .map((line) => inView(chart, line, view));
   for (const line of others) {
     [line.least, line.most] = [Infinity, -Infinity];
@@ -38,7 +39,7 @@ function chosenLines(chart, lines, view) {
   const lowest = others.reduce((a, b) => (b.least < a.least ? b : a), others[0]);
   const kept = others.filter((line, k) => line === lowest || k % Math.ceil(others.length / MOST_LINES) === 0);
   return {
-    shown: [...kept, ...(own ? [{ ...inView(chart, own, view), isOwn: true }] : [])],
+    shown: [...kept, ...(chosen ? [{ ...inView(chart, chosen, view), isChosen: true }] : [])],
     left: others.length - kept.length,
   };
 }
@@ -88,19 +89,12 @@ function draw(strip, chart, { shown, left }) {
   for (const time of strip.ticks().times) pen.fillRect(Math.floor(strip.x(time)), TOP, 1, HEIGHT - TOP - BOTTOM);
   for (const value of [least, most]) strip.label(amount(value, chart.unit), y(value));
   write(pen, capital(chart.name || " "), LEFT, 9, { fill: colour("text"), weight: 650, room: strip.width / 2 });
-  if (left)
-    write(pen, `${shown.length} of ${shown.length + left} lines, with the extremes`, LEFT + strip.width, 9, {
-      align: "right",
-    });
+  const remark = `${shown.length} of ${shown.length + left} lines, with the extremes`;
+  if (left) write(pen, remark, LEFT + strip.width, 9, { align: "right" });
   strip.clip();
   for (const line of shown) {
-    const style = line.isOwn ? ["accent", 2, 1] : ["soft", 1, 0.65];
-    Object.assign(pen, {
-      strokeStyle: colour(style[0]),
-      lineWidth: style[1],
-      globalAlpha: style[2],
-      lineJoin: "round",
-    });
+    const [ink, lineWidth, globalAlpha] = line.isChosen ? ["accent", 2, 1] : ["soft", 1, 0.65];
+    Object.assign(pen, { strokeStyle: colour(ink), lineWidth, globalAlpha, lineJoin: "round" });
     trace(strip, chart, line, y);
     pen.stroke();
   }
@@ -110,15 +104,11 @@ function chartStrip(chart, view) {
   const [strip, lines] = [new Strip(view, chart.name), linesOf(chart)];
   let chosen;
   const describe = (x) => {
-    const told = chosen.shown
-      .toReversed()
-      .slice(0, MOST_TOLD)
-      .map((line) => {
-        const value = valueAt(chart, line, strip.time(x));
-        return (
-          value !== null && `${chart.per === "node" ? "node of " : ""}rank ${line.rank}: ${amount(value, chart.unit)}`
-        );
-      });
+    const reading = (line) => {
+      const [value, owner] = [valueAt(chart, line, strip.time(x)), chart.per === "node" ? "node of rank" : "rank"];
+      return value !== null && `${owner} ${line.rank}: ${amount(value, chart.unit)}`;
+    };
+    const told = chosen.shown.toReversed().slice(0, MOST_TOLD).map(reading);
     return x >= LEFT && [`${chart.name} at ${moment(strip.time(x), strip.timePerPixel, view.to)}`, ...told];
   };
   interact(strip, view, { describe });
@@ -133,15 +123,9 @@ export function curves(run, view) {
   if (!run.charts.length) return null;
   const choice = (chart) => checkbox(chart.name, chart.shown, (on) => ((chart.shown = on), view.set({})));
   const hint = note();
-  view.onFrame(
-    () =>
-      (hint.textContent = run.ranks > 1 ? `Rank ${view.track.rank} is in blue, and the others in view are grey.` : ""),
-  );
+  const key = () => (run.ranks > 1 ? `Rank ${view.track.rank} is in blue, and the others in view are grey.` : "");
+  view.onFrame(() => (hint.textContent = key()));
   const choices = html("div", { class: "choices" }, run.charts.map(choice));
-  return section(
-    "curves",
-    heading("Power, memory and counters", hint),
-    choices,
-    run.charts.map((chart) => chartStrip(chart, view)),
-  );
+  const strips = run.charts.map((chart) => chartStrip(chart, view));
+  return section("curves", heading("Power, memory and counters", hint), choices, strips);
 }

@@ -34,40 +34,23 @@ export function checkbox(text, checked, change) {
 /** `options` are pairs of a value and its words. */
 export function select(label, options, change, chosen) {
   const onchange = (event) => change(event.target.value);
-  return html(
-    "select",
-    { "aria-label": label, onchange },
-    options.map(([value, text]) => html("option", { value, selected: value === chosen }, text)),
-  );
+  const option = ([value, text]) => html("option", { value, selected: value === chosen }, text);
+  return html("select", { "aria-label": label, onchange }, options.map(option));
 }
 
-/** Each part is a share, an ink or none, and perhaps an opacity. */
+/** A horizontal bar. Each part is [share, ink, opacity], of which the last two are optional. */
 export function bar(...parts) {
   const style = ([share, ink, opacity = 1]) =>
     `width: ${100 * share}%; opacity: ${opacity}; background: ${ink ? `var(--${ink})` : "none"}`;
-  return html(
-    "div",
-    { class: "bar" },
-    parts.map((part) => html("div", { style: style(part) })),
-  );
+  const segment = (part) => html("div", { style: style(part) });
+  return html("div", { class: "bar" }, parts.map(segment));
 }
 
-export const row = (...cells) =>
-  html(
-    "tr",
-    {},
-    cells.map((cell) => html("td", {}, cell)),
-  );
+/** Wrap each item in an element of this tag. */
+export const each = (tag, items) => items.map((item) => html(tag, {}, item));
+export const row = (...cells) => html("tr", {}, each("td", cells));
 
 export function table(titles, rows) {
-  const head = html(
-    "thead",
-    {},
-    html(
-      "tr",
-      {},
-      titles.map((title) => html("th", {}, title)),
-    ),
-  );
+  const head = html("thead", {}, html("tr", {}, each("th", titles)));
   return html("div", { class: "scroll" }, html("table", {}, head, html("tbody", {}, rows)));
 }

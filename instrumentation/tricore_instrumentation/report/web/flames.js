@@ -103,7 +103,7 @@ class FlameGraph {
     const out = link("Show all functions", () => this.zoom(this.samples.root));
     fill(this.hint, said, count > 0 && (root.parent ? out : "Click a box to zoom to it."));
     const shares = {};
-    for (const box of this.samples.boxes.filter((own) => !own.children.length && times[own.number])) {
+    for (const box of this.samples.boxes.filter((leaf) => !leaf.children.length && times[leaf.number])) {
       const ink = box.ink === "own-line" ? "own" : box.ink;
       shares[ink] = (shares[ink] ?? 0) + times[box.number] / times[0];
     }
@@ -118,7 +118,7 @@ class FlameGraph {
     this.add(box, depth, left, times[box.number] * scale);
     // Imports are short and deep, and would make the graph tall with boxes too narrow for their names.
     if (box.ink === "library" && times[box.number] * scale < NAMED_WIDTH) return;
-    const isDrawn = (own) => times[own.number] * scale >= LEAST_WIDTH && !(own.isLine && !own.line.isOwn);
+    const isDrawn = (child) => times[child.number] * scale >= LEAST_WIDTH && !(child.isLine && !child.line.isOwn);
     for (const child of box.children.filter(isDrawn).sort((a, b) => times[b.number] - times[a.number])) {
       this.place(child, depth + 1, left, scale);
       left += times[child.number] * scale;
@@ -163,7 +163,7 @@ class FlameGraph {
       box.isLine ? `${box.line.source}, in ${box.line.function}` : this.nameOf(box),
       `${duration(time)}, ${percent(time / times[0])} of the sampled time`,
       slowest && `Most on rank ${slowest.rank}: ${duration(slowest.time)}`,
-      ...costliest.map(([source, own]) => `${source}: ${duration(own)}`),
+      ...costliest.map(([source, spent]) => `${source}: ${duration(spent)}`),
       box.line && !box.isLine && `Called at ${box.line.source}`,
     ];
   }

@@ -7,7 +7,7 @@ export const ranks = (first, last) => (first === last ? `rank ${first}` : `ranks
 export const source = ({ file, line }) => (file ? `${file.split("/").at(-1)}:${line}` : "");
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 
-/** So many letters of a name, around an ellipsis. Long names and paths often differ only at their ends. */
+/** Shorten a name by cutting out its middle, since long names and paths often differ only at their ends. */
 export function abridged(text, letters) {
   const [all, tail] = [[...text], letters < 8 ? 0 : Math.floor(letters / 2)];
   return all.length <= letters ? text : all.toSpliced(letters - tail, all.length - letters, "…").join("");
@@ -44,7 +44,7 @@ export function amount(value, unit) {
   return /^\w/.test(unit) ? `${number} ${prefix}${unit}` : `${number}${prefix}${unit}`;
 }
 
-/** The least of 1, 2, 5, 10, 20, … that is no smaller. */
+/** Round up to the next of 1, 2, 5, 10, 20, … */
 export function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));
   return power * [1, 2, 5, 10].find((factor) => factor * power >= least * (1 - 1e-9));

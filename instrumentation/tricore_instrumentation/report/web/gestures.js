@@ -13,7 +13,7 @@ function drag(strip, view, down, click) {
   const { left, top } = strip.element.getBoundingClientRect();
   const [x, from, length] = [down.clientX - left, view.from, view.length];
   const band = html("div", { class: "band" });
-  const stretch = (event) => [x, event.clientX - left].map((own) => strip.time(own)).sort((a, b) => a - b);
+  const stretch = (event) => [x, event.clientX - left].map((edge) => strip.time(edge)).sort((a, b) => a - b);
   const isPan = down.shiftKey && strip.span === view;
   const listening = new AbortController();
   const on = (name, listener) => addEventListener(name, listener, { signal: listening.signal });

@@ -38,7 +38,7 @@ export class Traffic {
   }
 }
 
-/** The least that is not nothing is still plainly darker than nothing. */
+/** The colour of a cell. The smallest amount above zero is still clearly darker than zero. */
 function shade(share) {
   const [from, to, part] = [channels("well"), channels("accent"), share && 0.18 + 0.82 * share];
   return `rgb(${from.map((value, k) => value + part * (to[k] - value))})`;

@@ -15,19 +15,13 @@ function singledOut(run, view) {
 
 function lanesOfRank(tracks, rank) {
   if (!tracks.length) return [{ label: `rank ${rank} (no record)`, first: rank, last: rank, tracks }];
-  const label = (track, k) => (k ? ownName(track) : `rank ${rank}`);
-  return tracks.map((track, k) => ({
-    label: label(track, k),
-    first: rank,
-    last: rank,
-    tracks: [track],
-    isAside: k > 0,
-  }));
+  const lane = (track, label, isAside) => ({ label, first: rank, last: rank, tracks: [track], isAside });
+  return tracks.map((track, k) => lane(track, k ? ownName(track) : `rank ${rank}`, k > 0));
 }
 
 function unplaced(run, view, special) {
   const inView = run.byRank.slice(view.firstRank, view.lastRank + 1);
-  const hasRoom = inView.reduce((sum, own) => sum + own.length, 0) <= MOST_LANES;
+  const hasRoom = inView.reduce((sum, tracks) => sum + tracks.length, 0) <= MOST_LANES;
   const size = 2 ** Math.max(0, Math.ceil(Math.log2(inView.length / MOST_LANES)));
   const lanes = [];
   inView.forEach((tracks, k) => {
@@ -53,15 +47,15 @@ export function layOut(run, view) {
   let top = 0;
   lanes.forEach((lane, k) => {
     lane.isSpecial = !lane.isBlock && !lane.isAside && special.has(lane.first);
-    const own = lane.isAside ? Math.min(pitch, 24) : lane.isSpecial ? Math.max(pitch, LEGIBLE + 4) : pitch;
-    Object.assign(lane, { top, height: own - gap, middle: top + (own - gap) / 2 });
-    top = lane.bottom = top + own - (lanes[k + 1]?.isAside ? Math.max(0, gap - 2) : 0);
+    const span = lane.isAside ? Math.min(pitch, 24) : lane.isSpecial ? Math.max(pitch, LEGIBLE + 4) : pitch;
+    Object.assign(lane, { top, height: span - gap, middle: top + (span - gap) / 2 });
+    top = lane.bottom = top + span - (lanes[k + 1]?.isAside ? Math.max(0, gap - 2) : 0);
     for (const track of lane.tracks) laneOf[track.number] = lane;
   });
   return { lanes, laneOf, height: Math.max(top - gap, 1) };
 }
 
-/** Those whose labels fit. */
+/** The lanes whose labels fit without overlapping. */
 export function labelled(lanes) {
   const chosen = lanes.filter((lane) => lane.isSpecial);
   for (const lane of lanes) {

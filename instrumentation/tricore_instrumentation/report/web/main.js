@@ -65,7 +65,7 @@ function show(run, zoom) {
     html("div", { class: "pair" }, cards),
     html("div", { class: "columns" }, roofline(run), tables(run), about(run)),
   );
-  const tab = (own) => button(own.name, () => show(own), { "aria-pressed": String(own === run) });
+  const tab = (other) => button(other.name, () => show(other), { "aria-pressed": String(other === run) });
   fill(byId("runs"), runs.length > 1 && [html("h2", {}, "In detail"), runs.map(tab)]);
   view.redraw();
 }
@@ -77,10 +77,8 @@ function showBookmarked() {
 
 assignInks(runs);
 startTheme(byId("theme"), () => view?.redraw());
-fill(
-  byId("changes"),
-  data.changes.map((change, k) => changes(runs[0], runs[k + 1], change)),
-);
+const comparisons = data.changes.map((change, k) => changes(runs[0], runs[k + 1], change));
+fill(byId("changes"), comparisons);
 showBookmarked();
 addEventListener("hashchange", showBookmarked);
 addEventListener("resize", () => view.set({}));

@@ -25,14 +25,8 @@ export function matrix(run, view) {
     total.textContent = `${counted(found.total("count"), "message")} in view, ${amount(found.total("bytes"), "B")}${blocks}`;
   };
   view.onPause(update);
-  const choice = select(
-    "Measure",
-    [
-      ["bytes", "bytes"],
-      ["count", "messages"],
-    ],
-    (value) => ((measure = value), update()),
-  );
+  const measures = Object.entries({ bytes: "bytes", count: "messages" });
+  const choice = select("Measure", measures, (value) => ((measure = value), update()));
   const card = section("matrix", heading("Communication", total, choice), map.canvas);
   return card;
 }

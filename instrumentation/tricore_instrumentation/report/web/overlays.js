@@ -35,7 +35,7 @@ export function hatchMerged(strip, run, lanes) {
   const { merged, end, length } = run.pieces;
   let isHatched = false;
   strip.pen.fillStyle = hatching(strip.pen);
-  for (const lane of lanes.filter((own) => own.tracks.length)) {
+  for (const lane of lanes.filter(({ tracks }) => tracks.length)) {
     const [first, stop] = run.between(lane.tracks[0], strip.span.from, strip.span.to);
     for (let i = first; i < stop && stop - first < strip.width; i++) {
       if (!merged[i]) continue;
@@ -94,10 +94,8 @@ export function drawMessages(strip, { messages }, laneOf) {
 
 export function describeArrow({ messages }, arrows, x, y) {
   const isNear = ({ ends: [x0, y0, x1, y1] }) => {
-    const along = Math.min(
-      Math.max(((x - x0) * (x1 - x0) + (y - y0) * (y1 - y0)) / Math.hypot(x1 - x0, y1 - y0) ** 2, 0),
-      1,
-    );
+    const projection = ((x - x0) * (x1 - x0) + (y - y0) * (y1 - y0)) / Math.hypot(x1 - x0, y1 - y0) ** 2;
+    const along = Math.min(Math.max(projection, 0), 1);
     return Math.hypot(x0 + along * (x1 - x0) - x, y0 + along * (y1 - y0) - y) < 3;
   };
   const row = arrows?.find(isNear)?.row;

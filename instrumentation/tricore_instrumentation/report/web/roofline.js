@@ -9,10 +9,7 @@ const [MOST_KERNELS, LABEL] = [10, 90];
 
 function roofs(x, y, peak, bandwidth) {
   const first = Math.max(x.ticks[0], y.ticks[0] / bandwidth);
-  const [[x0, y0], [x1, y1]] = [
-    [x(first), y(first * bandwidth)],
-    [x(peak / bandwidth), y(peak)],
-  ];
+  const [x0, y0, x1, y1] = [x(first), y(first * bandwidth), x(peak / bandwidth), y(peak)];
   const slope = `rotate(${(Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI} ${x0} ${y0})`;
   return [
     svg("polyline", { class: "roof", points: `${x0},${y0} ${x1},${y1} ${x.to},${y1}` }),
@@ -25,11 +22,8 @@ function roofs(x, y, peak, bandwidth) {
 function dots(kernels, x, y) {
   const named = [];
   return kernels.map((kernel) => {
-    const [cx, cy, r] = [
-      x(kernel.flops_per_byte),
-      y(kernel.gflops),
-      4 + 5 * Math.sqrt(kernel.seconds / kernels[0].seconds),
-    ];
+    const [cx, cy] = [x(kernel.flops_per_byte), y(kernel.gflops)];
+    const r = 4 + 5 * Math.sqrt(kernel.seconds / kernels[0].seconds);
     const dot = svg("circle", { cx, cy, r, fill: `var(--${kernel.ink})` });
     tooltip(dot, () => [
       kernel.kernel,
@@ -51,33 +45,24 @@ export function roofline(run) {
   const { peak_gflops: peak, gb_per_second: bandwidth } = run.roofline;
   const kernels = run.roofline.kernels
     .slice(0, MOST_KERNELS)
-    .map((own) => ({ ...own, ink: run.inkOf({ name: own.kernel }) }));
+    .map((point) => ({ ...point, ink: run.inkOf({ name: point.kernel }) }));
   if (!kernels.length) return null;
-  const x = decades([...kernels.map((own) => own.flops_per_byte), ...(peak ? [peak / bandwidth] : [])], FRAME.across);
-  const y = decades([...kernels.map((own) => own.gflops), ...(peak ? [peak] : [])], FRAME.up);
+  const ridge = peak ? [peak / bandwidth] : [];
+  const x = decades([...kernels.map((point) => point.flops_per_byte), ...ridge], FRAME.across);
+  const y = decades([...kernels.map((point) => point.gflops), ...(peak ? [peak] : [])], FRAME.up);
   const drawn = [axes(x, y, "flops per byte", "GFLOP/s"), peak && roofs(x, y, peak, bandwidth), dots(kernels, x, y)];
-  const line = (own) => {
-    const share = peak ? [`${percent(own.share_of_roof)} of ${own.bound}`] : [];
-    return row(
-      [swatch(own.ink), own.kernel],
-      seconds(own.seconds),
-      rounded(own.flops_per_byte),
-      rounded(own.gflops),
-      ...share,
-    );
+  const line = (point) => {
+    const share = peak ? [`${percent(point.share_of_roof)} of ${point.bound}`] : [];
+    const rates = [point.flops_per_byte, point.gflops].map(rounded);
+    return row([swatch(point.ink), point.kernel], seconds(point.seconds), ...rates, ...share);
   };
+  const hint = !peak && " To see the roofs, run tricore probe on the run's machine, or give --probe.";
   return section(
     "roofline",
-    heading(
-      "Roofline",
-      note(
-        `Of ${run.window.name}.`,
-        !peak && " To see the roofs, run tricore probe on the run's machine, or give --probe.",
-      ),
-    ),
+    heading("Roofline", note(`Of ${run.window.name}.`, hint)),
     picture("Roofline", FRAME, drawn),
     table(["Kernel", "Time", "Flops per byte", "GFLOP/s", ...(peak ? ["Share of its roof"] : [])], kernels.map(line)),
-    kernels.some((own) => own.gflops > bandwidth * own.flops_per_byte && peak) &&
+    kernels.some((point) => point.gflops > bandwidth * point.flops_per_byte && peak) &&
       note("A kernel above the memory roof found its data in the caches."),
   );
 }

@@ -1,6 +1,6 @@
 // One run's data, as content.py gives it, and the searches that the views share.
 
-/** The first place from `lo` up to `hi` whose value is greater. */
+/** A binary search: the first index from `lo` up to `hi` whose value is greater than `value`. */
 export function after(values, value, lo = 0, hi = values.length) {
   while (lo < hi) {
     const middle = (lo + hi) >> 1;
@@ -25,7 +25,7 @@ export class Run {
       if (track.isMain || counts[number] > 1) this.byRank[track.rank].push(track);
     });
     const order = new Intl.Collator("en", { numeric: true }).compare;
-    for (const own of this.byRank) own.sort((a, b) => b.isMain - a.isMain || order(a.kind + a.name, b.kind + b.name));
+    for (const list of this.byRank) list.sort((a, b) => b.isMain - a.isMain || order(a.kind + a.name, b.kind + b.name));
     this.sites.forEach((site, number) => {
       Object.assign(site, { number, children: [], depth: number ? this.sites[site.parent].depth + 1 : 0 });
       if (number) this.sites[site.parent].children.push(site);
@@ -34,9 +34,9 @@ export class Run {
       const [track, { site, start, end }] = [this.tracks[number], this.unfinished];
       track?.unfinished.push({ site: this.sites[site[i]], start: start[i], end: end[i], isLast: end[i] >= track.end });
     });
-    for (const own of [this.window, this.scope]) {
-      own.stretch = own.is_whole ? { from: 0, to: this.length } : { from: own.start * 1e9, to: own.end * 1e9 };
-      own.name = own.is_whole ? "the whole run" : own.name;
+    for (const part of [this.window, this.scope]) {
+      part.stretch = part.is_whole ? { from: 0, to: this.length } : { from: part.start * 1e9, to: part.end * 1e9 };
+      part.name = part.is_whole ? "the whole run" : part.name;
     }
   }
 

@@ -93,11 +93,11 @@ export class Stacks {
   /** The rank that has most time in a box, and that time. */
   slowest(box, tracks, from, to) {
     const isInside = [];
-    for (const own of this.boxes) isInside.push(own === box || Boolean(isInside[own.parent?.number]));
+    for (const other of this.boxes) isInside.push(other === box || Boolean(isInside[other.parent?.number]));
     let slowest = { time: -1 };
     for (const track of tracks) {
       let time = 0;
-      this.each(track, from, to, (i, own) => (time += isInside[this.boxOf[i]] ? own : 0));
+      this.each(track, from, to, (i, weight) => (time += isInside[this.boxOf[i]] ? weight : 0));
       if (time > slowest.time) slowest = { rank: track.rank, time };
     }
     return slowest;
@@ -106,10 +106,10 @@ export class Stacks {
   /** For each of the program's own lines, a track's `time` there within a site, and the `count` of its samples. */
   lines(site, { track, from, to }) {
     const found = new Map();
-    this.each(track, from, to, (i, own) => {
+    this.each(track, from, to, (i, weight) => {
       const line = this.ownLineOf[this.samples.frame[i]];
       const { time, count } = found.get(line) ?? { time: 0, count: 0 };
-      if (line && this.samples.site[i] === site.number) found.set(line, { time: time + own, count: count + 1 });
+      if (line && this.samples.site[i] === site.number) found.set(line, { time: time + weight, count: count + 1 });
     });
     return found;
   }

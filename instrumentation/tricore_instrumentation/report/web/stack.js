@@ -47,11 +47,8 @@ function chooser(run, view) {
   view.onFrame(() => {
     if (shown === view.track) return;
     const tracks = run.byRank[(shown = view.track).rank];
-    const choice = select(
-      "Thread",
-      tracks.map((track) => [track.number, ownName(track)]),
-      (n) => view.set({ track: run.tracks[n] }),
-    );
+    const options = tracks.map((track) => [track.number, ownName(track)]);
+    const choice = select("Thread", options, (n) => view.set({ track: run.tracks[n] }));
     choice.value = shown.number;
     fill(threads, tracks.length > 1 && choice);
   });
@@ -100,9 +97,6 @@ export function stack(run, view) {
       }
     });
   });
-  return section(
-    "stack",
-    heading("Call stack", note("Click a call to zoom to it."), chooser(run, view)),
-    strip.element,
-  );
+  const title = heading("Call stack", note("Click a call to zoom to it."), chooser(run, view));
+  return section("stack", title, strip.element);
 }

@@ -66,11 +66,8 @@ export class Strip {
   }
 
   label(text, y, options) {
-    write(this.pen, text, LEFT - 10, Math.max(6, Math.min(y, this.height - 6)), {
-      align: "right",
-      room: LEFT - 12,
-      ...options,
-    });
+    const inside = Math.max(6, Math.min(y, this.height - 6));
+    write(this.pen, text, LEFT - 10, inside, { align: "right", room: LEFT - 12, ...options });
   }
 
   /** What is drawn after this stays out of the margin. */

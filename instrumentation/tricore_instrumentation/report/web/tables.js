@@ -37,62 +37,38 @@ function efficiency(run) {
       return row(name, bar([value, value < 0.8 ? "mpi" : "work-0"]), percent(value));
     }),
   );
-  return card(
-    "efficiency",
-    "Efficiency",
-    `POP's factors, of ${run.window.name}. Each is the product of those under it.`,
-    ["Factor, and what lowers it", "", ""],
-    rows,
-  );
+  const hint = `POP's factors, of ${run.window.name}. Each is the product of those under it.`;
+  return card("efficiency", "Efficiency", hint, ["Factor, and what lowers it", "", ""], rows);
 }
 
 function criticalPath({ tables, scope }) {
-  const line = (own) =>
-    row(path(own), bar([own.seconds / scope.seconds, "other"]), seconds(own.seconds), seconds(own.imbalance));
+  const line = (entry) =>
+    row(path(entry), bar([entry.seconds / scope.seconds, "other"]), seconds(entry.seconds), seconds(entry.imbalance));
   const titles = ["Region", "", "On the path", "Balance would save"];
-  return card(
-    "path",
-    "Critical path",
-    `In ${scope.name}. Only what is on it can shorten the run.`,
-    titles,
-    tables.critical_path.slice(0, MOST_ROWS).map(line),
-  );
+  const hint = `In ${scope.name}. Only what is on it can shorten the run.`;
+  return card("path", "Critical path", hint, titles, tables.critical_path.slice(0, MOST_ROWS).map(line));
 }
 
 function collectives({ tables, scope }) {
-  const line = (own) => row(own.operation, count(own.count), amount(own.bytes_sent, "B"), seconds(own.seconds));
-  return card(
-    "collectives",
-    "Collectives",
-    `Of ${scope.name}.`,
-    ["Operation", "Count", "Sent", "All ranks' time"],
-    tables.collectives.map(line),
-  );
+  const line = (entry) => row(entry.operation, count(entry.count), amount(entry.bytes_sent, "B"), seconds(entry.seconds));
+  const titles = ["Operation", "Count", "Sent", "All ranks' time"];
+  return card("collectives", "Collectives", `Of ${scope.name}.`, titles, tables.collectives.map(line));
 }
 
 function files({ tables, scope }) {
-  const line = (own) => {
-    const name = [own.file, own.serialised && remark("one rank at a time")];
-    const sizes = [own.bytes_read, own.bytes_written].map((bytes) => amount(bytes, "B"));
-    return row(name, ...sizes, count(own.reads + own.writes), count(own.small), seconds(own.elapsed_seconds));
+  const line = (entry) => {
+    const name = [entry.file, entry.serialised && remark("one rank at a time")];
+    const sizes = [entry.bytes_read, entry.bytes_written].map((bytes) => amount(bytes, "B"));
+    return row(name, ...sizes, count(entry.reads + entry.writes), count(entry.small), seconds(entry.elapsed_seconds));
   };
-  return card(
-    "files",
-    "Files",
-    `Of ${scope.name}.`,
-    ["File", "Read", "Written", "Transfers", "Under 64 KiB", "Time"],
-    tables.files.map(line),
-  );
+  const titles = ["File", "Read", "Written", "Transfers", "Under 64 KiB", "Time"];
+  return card("files", "Files", `Of ${scope.name}.`, titles, tables.files.map(line));
 }
 
 function lcpi({ tables }) {
   const causes = Object.keys(tables.lcpi[0]?.bounds ?? {});
-  const line = (own) =>
-    row(
-      path(own),
-      rounded(own.overall),
-      ...causes.map((key) => (own.bounds[key] === null ? "not counted" : rounded(own.bounds[key]))),
-    );
+  const bound = (value) => (value === null ? "not counted" : rounded(value));
+  const line = (entry) => row(path(entry), rounded(entry.overall), ...causes.map((key) => bound(entry.bounds[key])));
   const titles = ["Region", "Overall", ...causes.map((key) => capital(key.replace("_", " ").replace("tlb", "TLB")))];
   const hint = "0.5 or less is good. For each cause, the most that it can account for.";
   return card("lcpi", "Cycles per instruction", hint, titles, tables.lcpi.slice(0, MOST_ROWS).map(line));

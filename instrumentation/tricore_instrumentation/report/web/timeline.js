@@ -60,7 +60,7 @@ class Timeline {
       lanes.some((lane) => lane.isBlock) ? "Click a block of ranks to open it." : "",
       run.waits.start.length ? "Click a wait to find its cause." : "",
       isHatched ? "Hatched calls are merged, and not in their true order." : "",
-      lanes.some((lane) => lane.tracks.some((own) => own.unfinished.length)) ? "Dashed calls are unfinished." : "",
+      lanes.some((lane) => lane.tracks.some((track) => track.unfinished.length)) ? "Dashed calls are unfinished." : "",
       this.arrows ? "" : "Zoom in to see the messages.",
     ].join(" ");
   }
@@ -116,7 +116,7 @@ class Timeline {
 
   describe(x, y) {
     const { run, strip } = this;
-    const lane = this.lanes.find((own) => y < own.bottom);
+    const lane = this.lanes.find(({ bottom }) => y < bottom);
     if (!lane?.tracks.length || x < LEFT) return null;
     const row = this.waitNear(lane, x);
     strip.element.style.cursor = row >= 0 || lane.isBlock ? "pointer" : "";
@@ -147,7 +147,7 @@ class Timeline {
   }
 
   click(x, y) {
-    const lane = this.lanes.find((own) => y < own.bottom);
+    const lane = this.lanes.find(({ bottom }) => y < bottom);
     if (!lane?.tracks.length) return;
     const row = this.waitNear(lane, x);
     if (row >= 0) follow(this.view, row);
@@ -168,7 +168,7 @@ export function timeline(run, view, statistics) {
   const choice = (text, key) =>
     checkbox(text, view.shows[key], (on) => view.set({ shows: { ...view.shows, [key]: on } }));
   const choices = [
-    run.byRank.some((own) => own.length > 1) && choice("threads and streams", "threads"),
+    run.byRank.some((tracks) => tracks.length > 1) && choice("threads and streams", "threads"),
     run.messages.start.length > 0 && choice("messages", "messages"),
     run.ranks > 1 && choice("critical path", "path"),
   ];

@@ -1,4 +1,6 @@
-import { fill, html } from "dom.js";
+// The one tooltip, which follows the pointer.
+
+import { each, fill } from "dom.js";
 
 const box = document.getElementById("tooltip");
 const GAP = 14;
@@ -13,10 +15,7 @@ export function tooltip(element, describe) {
     const lines = event.buttons ? null : describe(event.clientX - left, event.clientY - top);
     box.hidden = !lines;
     if (!lines) return;
-    fill(
-      box,
-      lines.filter(Boolean).map((line) => html("div", {}, line)),
-    );
+    fill(box, each("div", lines.filter(Boolean)));
     const beside = (at, size, room) => Math.max(0, at + GAP + size < room ? at + GAP : at - GAP - size);
     box.style.left = `${beside(event.clientX, box.offsetWidth, document.documentElement.clientWidth)}px`;
     box.style.top = `${beside(event.clientY, box.offsetHeight, innerHeight)}px`;

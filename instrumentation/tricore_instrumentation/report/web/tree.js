@@ -91,26 +91,16 @@ class Tree {
 }
 
 export function tree(run, view, statistics) {
-  const own = new Tree(run, view, statistics);
-  const change = (changes) => Object.assign(own, changes).update();
+  const callTree = new Tree(run, view, statistics);
+  const change = (changes) => Object.assign(callTree, changes).update();
+  const kinds = statistics.kinds.map((kind) => [kind, KINDS[kind]]);
+  const groupings = Object.entries({ tree: "by call path", flat: "by name" });
   const choices = [
-    statistics.kinds.length > 1 &&
-      select(
-        "Threads",
-        statistics.kinds.map((kind) => [kind, KINDS[kind]]),
-        (kind) => change({ kind }),
-      ),
-    select(
-      "Grouping",
-      [
-        ["tree", "by call path"],
-        ["flat", "by name"],
-      ],
-      (how) => change({ isFlat: how === "flat" }),
-    ),
+    kinds.length > 1 && select("Threads", kinds, (kind) => change({ kind })),
+    select("Grouping", groupings, (how) => change({ isFlat: how === "flat" })),
   ];
   const hint = note(
     "The mean rank's time in view. Click a name to pick it out above. * is of the whole run and all ranks.",
   );
-  return section("tree", heading("Call tree", hint, choices), own.body);
+  return section("tree", heading("Call tree", hint, choices), callTree.body);
 }

@@ -1,4 +1,4 @@
-// Undo packing.py.
+// Decode the data that packing.py encoded.
 
 async function inflate(text) {
   const letters = atob(text);

@@ -2,7 +2,7 @@
 
 const SHORTEST = 100;
 const PAUSE = 100;
-/** What `back` restores. */
+/** The properties that `back` restores. */
 const PLACE = ["from", "to", "firstRank", "lastRank", "track", "chain", "flame"];
 
 export class View {
@@ -17,8 +17,8 @@ export class View {
     this.run = run;
     [this.from, this.to] = run.focus ?? [0, run.length];
     [this.firstRank, this.lastRank] = [0, run.ranks - 1];
-    /** The one whose call stack is shown. */
-    this.track = run.byRank[run.causes[0]?.rank]?.[0] ?? run.byRank.find((own) => own.length)?.[0];
+    /** The track whose call stack is shown. */
+    this.track = run.byRank[run.causes[0]?.rank]?.[0] ?? run.byRank.find((tracks) => tracks.length)?.[0];
     /** The wait that is being explained, and the numbers of the sites that stand out. */
     this.chain = this.marked = null;
     /** Whether the flame graph `isOneRank`, the box that is its `root`, and the `source` of a line that stands out. */

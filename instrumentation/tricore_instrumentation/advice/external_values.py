@@ -16,38 +16,38 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import plain
 
 Values = dict[tuple[str, str], float]
-"""By a value's `key`, and the name of the subject that it is of, or "" for the whole run."""
-Given = str | os.PathLike[str] | Mapping[str, Any]
+"""Keyed by the value's normalised name, and by its subject's name, which is "" for the whole run."""
+ExternalInput = str | os.PathLike[str] | Mapping[str, Any]
 
 _MOST_BYTES = 1 << 26
 _NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _UNCOUNTED = r"<not (?:counted|supported)>"
-#: What `-I`, `-A` and `--per-core` or the like put before a count: the time, and the CPUs with their number.
-_PLACES = r"(?:CPU\d+{0}|[SN]\d+(?:-[A-Z][\w-]*)?{0}\d+{0})?"
+#: perf's `-I`, `-A` and `--per-core` put a time, or CPUs with their number, before each count.
+_CPU_PREFIX = r"(?:CPU\d+{0}|[SN]\d+(?:-[A-Z][\w-]*)?{0}\d+{0})?"
 _SEPARATOR = r"[,;\t|]"
 _PERF_TEXT = re.compile(
-    rf"\s*(?:\d+\.\d{{9}}\s+(?!seconds))?{_PLACES.format(' +')}"
+    rf"\s*(?:\d+\.\d{{9}}\s+(?!seconds))?{_CPU_PREFIX.format(' +')}"
     rf"({_UNCOUNTED}|\d+(?:[.,'’ \xa0\u202f]\d+)*)\s+(?:\+- \S+ )?(?:(msec|ns|Joules|MiB|seconds) +)?(time elapsed|\S+)"
 )
 _PERF_CSV = re.compile(
-    rf"\s*(?:\d+\.\d{{9}}{_SEPARATOR})?{_PLACES.format(_SEPARATOR)}({_UNCOUNTED}|\d+(?:[.,]\d+)?)"
+    rf"\s*(?:\d+\.\d{{9}}{_SEPARATOR})?{_CPU_PREFIX.format(_SEPARATOR)}({_UNCOUNTED}|\d+(?:[.,]\d+)?)"
     rf"({_SEPARATOR})([A-Za-z]*)\2(\w+/[^/]*/\w*|[A-Za-z][^,;\t|]*)\2"
 )
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
 class _Misread(ValueError):
-    """A table of values has a cell that cannot be taken for certain."""
+    """A table has a cell that is ambiguous, repeated or not a number."""
 
 
-def key(name: str) -> str:
-    """`L1-dcache-loads:u`, `cpu_core/L1-dcache-loads/` and `l1_dcache_loads` are one."""
+def normalised(name: str) -> str:
+    """Make `L1-dcache-loads:u`, `cpu_core/L1-dcache-loads/` and `l1_dcache_loads` the same name."""
     name = re.sub(r"^cpu\w*/([^/]*)/\w*$|:[ukhpPGH]+$", lambda found: found[1] or "", name.strip())
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
 def _count(text: str, has_decimals: bool) -> float:
-    """perf groups digits as the locale does, and only a figure with a unit has decimals."""
+    """Parse one of perf's numbers. It groups digits as the locale does, and only a figure with a unit has decimals."""
     found = re.fullmatch(r"(.*)[.,](\d{1,2}|\d{4,})" if has_decimals else r"(.*)[.,](\d{1,2})", text)
     return float(".".join(re.sub(r"\D", "", part) for part in (found.groups() if found else [text])))
 
@@ -73,15 +73,17 @@ def _perf_stat(text: str) -> Values | None:
     found: Values = defaultdict(float)
     for event, count in events:
         if count is not None and is_number(count):
-            found[key(event), ""] += count
+            found[normalised(event), ""] += count
     return dict(found) if events else None
 
 
 def _of_mapping(given: Any) -> Values | None:
     if not isinstance(given, Mapping):
         return None
-    parts = ((name, own if isinstance(own, Mapping) else {"": own}) for name, own in given.items())
-    return {(key(str(name)), str(of)): float(v) for name, own in parts for of, v in own.items() if is_number(v)} or None
+    parts = ((name, part if isinstance(part, Mapping) else {"": part}) for name, part in given.items())
+    return {
+        (normalised(str(name)), str(of)): float(v) for name, part in parts for of, v in part.items() if is_number(v)
+    } or None
 
 
 def _json(text: str) -> Values | None:
@@ -92,7 +94,7 @@ def _json(text: str) -> Values | None:
 
 
 def _cell(text: str, group: str) -> float | None:
-    """`group` is the sign between thousands."""
+    """Parse a cell, or return None if it is not a number. `group` is the thousands separator."""
     text = re.sub(r"[\s'’]", "", text).replace("\N{MINUS SIGN}", "-")
     if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{group}]\d{{3}})+([.,]\d+)?", text):
         text = text.replace(group, "")
@@ -102,14 +104,14 @@ def _cell(text: str, group: str) -> float | None:
 
 
 def _table(text: str) -> Values | None:
-    """Rows of a name and a value; or a column for each name, after one that is headed `subject`."""
+    """Read CSV: either rows of a name and a value, or a column headed `subject` and then a column for each name."""
     lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
-    delimiter = max(";\t,", key=lambda own: sum(own in line for line in lines[-1000:]))
+    delimiter = max(";\t,", key=lambda sign: sum(sign in line for line in lines[-1000:]))
     try:
         rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return None
-    if header := next((row for row in rows if row[1:] and key(row[0]) in ("subject", "region", "kernel")), None):
+    if header := next((row for row in rows if row[1:] and normalised(row[0]) in ("subject", "region", "kernel")), None):
         below = rows[rows.index(header) + 1 :]
         cells = [(name, row[0], cell) for row in below for name, cell in zip(header[1:], row[1:], strict=False)]
     else:
@@ -129,7 +131,7 @@ def _table(text: str) -> Values | None:
                 raise _Misread(f"{what} is {cell!r}, which is not a number")
         elif delimiter == ";" and group == "," and not is_point_clear and _THOUSANDS.fullmatch(cell.strip()):
             raise _Misread(f"{what} is {cell}, where the point could mark thousands or decimals. Write it without one")
-        elif (place := (key(name), of.strip())) in found:
+        elif (place := (normalised(name), of.strip())) in found:
             raise _Misread(f"{what} is given twice")
         else:
             found[place] = value
@@ -139,7 +141,7 @@ def _table(text: str) -> Values | None:
 FORMATS: dict[str, Callable[[str], Values | None]] = {"json": _json, "perf-stat": _perf_stat, "csv": _table}
 
 
-def read_values(given: Given, format: str = "") -> Values:
+def read_values(given: ExternalInput, format: str = "") -> Values:
     if isinstance(given, Mapping):
         return _of_mapping(given) or {}
     text = read_text(Path(given), _MOST_BYTES)
@@ -155,7 +157,7 @@ def read_values(given: Given, format: str = "") -> Values:
 
 @dataclass(frozen=True)
 class Source:
-    """A file that a rule file names. If it is not there, its values are missing."""
+    """A file of values that a rule file names in a `[source.NAME]` table. If it is absent, its values are missing."""
 
     file: Path
     format: str
@@ -169,7 +171,7 @@ class Source:
             raise entry.error("`file` needs the name of a file", "file")
         if labels.values and "format" in entry.values:
             raise entry.error("give `format` or `labels`, and not both", "format")
-        found = {own: labels.text(own) for own in labels.values}
+        found = {key: labels.text(key) for key in labels.values}
         return cls(entry.file.parent / name, entry.choice("format", FORMATS, ""), found)
 
     def values(self) -> Values:
@@ -182,5 +184,5 @@ class Source:
             _, is_there, rest = text.rpartition(label or "\0")
             after = re.match(rf"[\s:=]*({_NUMBER})", rest[:200]) if is_there else None
             if after and is_number(value := float(after[1].replace(",", ""))):
-                found[key(name), ""] = value
+                found[normalised(name), ""] = value
         return found

@@ -1,4 +1,4 @@
-"""What the metrics share: a record's figures by site, each worked out when it is first asked for."""
+"""The per-site figures that metrics are computed from. Each is computed when it is first needed."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -10,21 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tricore_instrumentation.advice.expressions import Missing
-from tricore_instrumentation.advice.sources import Values, key
+from tricore_instrumentation.advice.external_values import Values, normalised
 from tricore_instrumentation.analysis.activity import Activity
-from tricore_instrumentation.analysis.analysis import Analysis
-from tricore_instrumentation.analysis.limits import Probe
-from tricore_instrumentation.analysis.lines import Place, own_places
+from tricore_instrumentation.analysis.results import Analysis
+from tricore_instrumentation.analysis.roofline import Probe
+from tricore_instrumentation.analysis.source_lines import SourceLine, program_lines
+from tricore_instrumentation.analysis.wait_states import chain_origins
 from tricore_instrumentation.reader import shares
 from tricore_instrumentation.reader.kernels import compiled_kernels
 from tricore_instrumentation.reader.model import Integers, Table
 from tricore_instrumentation.reader.shares import Reals, sums
 
-#: So many of a site's longest stretches are taken to be what comes before and after its loop.
+#: This many of a site's longest pieces are assumed to be set-up or output, and not part of its loop.
 _ONCE = 10
-#: A thread wants a core while it has one, and while it waits for one. Their sum is looked at in so many parts of a run.
+#: A thread's demand for a core is the sum of these two counters. It is evaluated in this many parts of the run.
 _WANTING, _PARTS = ("CPU seconds", "seconds without a core"), 12
-#: BLAS's threads spin for up to so many seconds as it is loaded.
+#: A BLAS library's threads spin for up to this many seconds when it is loaded.
 _SPIN = 0.4
 
 
@@ -33,15 +34,15 @@ class Waits(NamedTuple):
 
     by_kind: Reals
     for_work: Reals
-    """As far as the rank that was late, or one that held it up, had worked for longer since they last met."""
+    """The part that is explained by extra work of the late rank, or of a rank that delayed that one."""
     caused: Reals
 
 
-class Survey:
-    """It covers the window of its analysis."""
+class SiteStatistics:
+    """The figures within the window of an analysis. `external` holds the values from other tools."""
 
-    def __init__(self, analysis: Analysis, probe: Probe | None, outside: Values) -> None:
-        self.analysis, self.outside = analysis, outside
+    def __init__(self, analysis: Analysis, probe: Probe | None, external: Values) -> None:
+        self.analysis, self.external = analysis, external
         self.record = record = analysis.record
         self.facts = next(iter(record.facts.values()))
         self.probe: Probe | None = probe or self.facts.get("probe")
@@ -50,7 +51,7 @@ class Survey:
         self.has_samples = bool(record.frames)
         self._sums: dict[tuple[object, ...], Reals] = {}
 
-    def need_timeline(self) -> None:
+    def require_timeline(self) -> None:
         if not self.has_timeline:
             raise Missing("a timeline")
 
@@ -58,16 +59,16 @@ class Survey:
         return str(Path(self.facts.get("folder", ""), file)) if file and not file.startswith("<") else file
 
     @cached_property
-    def places(self) -> tuple[list[Place], Integers]:
-        return own_places(self.record)
+    def lines(self) -> tuple[list[SourceLine], Integers]:
+        return program_lines(self.record)
 
     def function_at(self, file: str, line: int) -> str:
         """The name of the function that holds a line, if that was ever sampled."""
-        return next((own.function for own in self.places[0] if (own.line, self.absolute(own.file)) == (line, file)), "")
+        return next((at.function for at in self.lines[0] if (at.line, self.absolute(at.file)) == (line, file)), "")
 
     @cached_property
-    def own(self) -> Reals:
-        """Seconds by rank and site: the main thread's, and those of a GPU's streams."""
+    def by_rank(self) -> Reals:
+        """Exclusive seconds by rank and site, on the main thread and on GPU streams."""
         record, rows = self.record, {rank: shares.own_seconds(self.record, rank) for rank in self.record.facts}
         for number, track in enumerate(record.tracks):
             if track.kind == "stream" and record.facts[track.rank]["timeline"]:
@@ -76,7 +77,7 @@ class Survey:
 
     @cached_property
     def beyond_window(self) -> Reals:
-        """Each site's own seconds on the mean rank, in the rest of the run."""
+        """Each site's exclusive seconds on the mean rank, in the part of the run outside the window."""
         if not self.record.window:
             return np.zeros(len(self.kinds))
         whole = replace(self.record, window=None)
@@ -85,14 +86,14 @@ class Survey:
 
     @cached_property
     def mean(self) -> Reals:
-        return np.asarray(self.own.mean(axis=0))
+        return np.asarray(self.by_rank.mean(axis=0))
 
     @cached_property
     def inclusive(self) -> Reals:
         return shares.inclusive(self.record, self.mean)
 
     def by_site(self, table: str, column: str = "", under: float = np.inf) -> Reals:
-        """The sum of a column of one of the record's tables, or its number of rows, over those of fewer bytes."""
+        """Sum a column of one of the record's tables by site, or count its rows, over rows below `under` bytes."""
         if (table, column, under) not in self._sums:
             rows: Table = getattr(self.record, table)
             sites = rows["site" if table == "totals" else "start_site"]
@@ -106,21 +107,21 @@ class Survey:
         return Activity(self.record)
 
     def _useful(self, waits: Table, track: str, until: str) -> Integers:
-        """One side's time outside MPI since the two ranks last met."""
+        """For each wait, one of its two ranks' time outside MPI since they last synchronised."""
         activity = self._activity
-        ends, starts = (activity.useful_until(activity.place(waits[track], waits[own])) for own in (until, "since"))
+        ends, starts = (
+            activity.useful_until(activity.position(waits[track], waits[name])) for name in (until, "since")
+        )
         return ends - starts
 
     @cached_property
     def waits(self) -> Waits:
-        self.need_timeline()
+        self.require_timeline()
         if self.analysis.waits is None:
             raise Missing("the events of all ranks")
         rows, count = self.analysis.wait_states, len(self.kinds)
         seconds = rows["counted"] / 1e9 / self.ranks
-        first = np.where(rows["passed_on"] < 0, np.arange(len(rows)), rows["passed_on"])
-        for _ in range(len(rows).bit_length()):  # Each pass doubles how far back a chain of waits is followed.
-            first = first[first]
+        first, _ = chain_origins(rows["passed_on"])
         causes = rows["cause_site"][first]
         extra = self._useful(rows, "late_track", "end") - self._useful(rows, "track", "start")
         # Better communication would not end a call that never returns.
@@ -133,12 +134,12 @@ class Survey:
 
     @cached_property
     def looping(self) -> Reals:
-        """Seconds by rank and site, without each site's few longest stretches."""
-        self.need_timeline()
+        """Seconds by rank and site, without each site's few longest pieces."""
+        self.require_timeline()
         activity, found = self._activity, []
         clock = activity.inside(self.analysis.window).covered(activity.starts)
         for track in self.record.main_tracks.values():
-            first, stop = np.searchsorted(activity.starts, activity.place([track, track + 1], 0))
+            first, stop = np.searchsorted(activity.starts, activity.position([track, track + 1], 0))
             sites, lengths = activity.sites[first : stop - 1], np.diff(clock[first:stop])
             order = np.lexsort((-lengths, sites))
             repeated = order[np.arange(len(order)) - np.searchsorted(sites[order], sites[order]) >= _ONCE]
@@ -147,7 +148,7 @@ class Survey:
 
     @cached_property
     def counters(self) -> dict[str, Reals]:
-        return {key(name): own for name, own in shares.own_counters(self.record).items()}
+        return {normalised(name): by_site for name, by_site in shares.own_counters(self.record).items()}
 
     @cached_property
     def joules(self) -> Reals:
@@ -158,7 +159,10 @@ class Survey:
     @cached_property
     def compiled(self) -> dict[tuple[str, str, int], dict[str, Any]]:
         """The compiler's report on the largest form of each kernel, by its name, file and line."""
-        return {(own["name"], own["file"], own["line"]): own for own in reversed(compiled_kernels(self.record))}
+        return {
+            (report["name"], report["file"], report["line"]): report
+            for report in reversed(compiled_kernels(self.record))
+        }
 
     def report_on(self, number: int) -> dict[str, Any] | None:
         site = self.record.sites[number]
@@ -171,14 +175,14 @@ class Survey:
 
     @cached_property
     def threads(self) -> dict[int, int]:
-        """For each rank, tricore's team, or the threads that often wanted a core at the same time."""
+        """Each rank's number of threads: the size of tricore's team, or how many often wanted a core at once."""
         counters, found = shares.rank_counters(self.record), {}
         for rank, facts in self.record.facts.items():
             wanted = [counters[rank, name] for name in _WANTING if (rank, name) in counters]
             seconds, busy = max(facts["end"] - facts["start"], 1) / 1e9, 0.0
             if wanted:
                 times = np.linspace(facts["start"], facts["end"], _PARTS + 1).astype(np.int64)
-                rates = np.sort(np.diff(sum(own.at(times) for own in wanted))) * _PARTS / seconds
+                rates = np.sort(np.diff(sum(series.at(times) for series in wanted))) * _PARTS / seconds
                 busy = rates[-brief] if (brief := max(_PARTS // 3, ceil(_SPIN / seconds * _PARTS))) < _PARTS else 0
             elif process := facts.get("process"):
                 spinning = _SPIN * (len(facts.get("affinity") or [0]) - 1)
@@ -195,7 +199,7 @@ class Survey:
 
     @cached_property
     def nodes(self) -> list[list[int]]:
-        """The ranks of each."""
+        """The ranks of each node."""
         found = defaultdict(list)
         for rank, facts in self.record.facts.items():
             found[facts.get("leader", 0)].append(rank)

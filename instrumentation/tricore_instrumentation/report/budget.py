@@ -1,4 +1,4 @@
-"""How much of a run a page can hold, and what it says when that is not all."""
+"""The limits on how much of a run a page holds, and helpers for thinning data to fit them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from tricore_instrumentation.reader.model import Integers
 
-Flags = NDArray[np.bool_]
-#: Rows in a page. With more, it would outgrow 20 MB, or a zoom would take longer than a frame or two.
-ROOM = {
+#: The most rows of each kind in a page. With more, it would outgrow 20 MB, or a zoom would take over two frames.
+MAX_ROWS = {
     "pieces": 1_500_000,
     "messages": 200_000,
     "waits": 100_000,
@@ -21,33 +20,33 @@ ROOM = {
 
 
 @dataclass
-class Detail:
-    """One run's part of the page."""
+class SizeBudget:
+    """One run's `share` of MAX_ROWS. `notes` collects a sentence for the reader about each reduction."""
 
     share: float
     nanoseconds: int
     focus: tuple[int, int] | None = None
-    """A stretch that is given most of the room."""
+    """An interval of time that gets up to three quarters of the rows."""
     notes: list[str] = field(default_factory=list)
 
-    def room(self, what: str) -> int:
-        return max(1, int(ROOM[what] * self.share))
+    def limit(self, what: str) -> int:
+        return max(1, int(MAX_ROWS[what] * self.share))
 
     def portions(self, what: str, starts: Integers, ends: Integers) -> list[tuple[Integers, int]]:
         """The rows in focus and those outside it, each with the number that they must be thinned to."""
-        room = self.room(what)
-        if self.focus is None or len(starts) <= room:
-            return [(np.arange(len(starts)), room)]
+        limit = self.limit(what)
+        if self.focus is None or len(starts) <= limit:
+            return [(np.arange(len(starts)), limit)]
         is_inside = (ends >= self.focus[0]) & (starts <= self.focus[1])
-        inside = min(int(is_inside.sum()), room * 3 // 4)
-        return [(np.flatnonzero(is_inside), inside), (np.flatnonzero(~is_inside), room - inside)]
+        inside = min(int(is_inside.sum()), limit * 3 // 4)
+        return [(np.flatnonzero(is_inside), inside), (np.flatnonzero(~is_inside), limit - inside)]
 
-    def grain(self, count_at: Callable[[int], int], room: int, finest: int) -> int:
-        """The length of the bins of time at which few enough rows are left. At worst, one bin holds the run."""
-        grain = max(finest, 1)
-        while grain <= self.nanoseconds and (count := count_at(grain)) > room:
-            grain *= 2 if count < 4 * room else 4
-        return grain
+    def bin_width(self, count_at: Callable[[int], int], limit: int, finest: int) -> int:
+        """Widen the time bins from `finest` until `count_at(width)` is within the limit, or one bin holds the run."""
+        width = max(finest, 1)
+        while width <= self.nanoseconds and (count := count_at(width)) > limit:
+            width *= 2 if count < 4 * limit else 4
+        return width
 
 
 def numbered(*keys: NDArray[np.integer]) -> Integers:
