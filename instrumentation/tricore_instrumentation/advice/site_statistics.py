@@ -159,10 +159,8 @@ class SiteStatistics:
     @cached_property
     def compiled(self) -> dict[tuple[str, str, int], dict[str, Any]]:
         """The compiler's report on the largest form of each kernel, by its name, file and line."""
-        return {
-            (report["name"], report["file"], report["line"]): report
-            for report in reversed(compiled_kernels(self.record))
-        }
+        reports = reversed(compiled_kernels(self.record))
+        return {(report["name"], report["file"], report["line"]): report for report in reports}
 
     def report_on(self, number: int) -> dict[str, Any] | None:
         site = self.record.sites[number]

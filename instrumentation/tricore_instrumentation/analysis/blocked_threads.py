@@ -21,7 +21,8 @@ def _main_tracks(record: Record) -> Integers:
 
 
 def _background_polls(record: Record, rows: Table) -> Table:
-    return rows[polling_sites(record)[rows["site"]] & (_main_tracks(record)[rows["track"]] != rows["track"])]
+    is_background = _main_tracks(record)[rows["track"]] != rows["track"]
+    return rows[np.flatnonzero(polling_sites(record)[rows["site"]] & is_background)]
 
 
 def _on_main_tracks(activity: Activity, rows: Table, during: Intervals) -> tuple[Table, Integers]:
@@ -67,4 +68,4 @@ def waits_of_blocked_threads(activity: Activity, waits: Table) -> Table:
     spans = record.spans[np.isin(record.spans["site"], polls["site"])]
     during = union(*activity.bounds(spans))
     copies, sites = _on_main_tracks(activity, polls, during)
-    return copies[sites == copies["site"]]
+    return copies[np.flatnonzero(sites == copies["site"])]

@@ -42,15 +42,15 @@ function efficiency(run) {
 }
 
 function criticalPath({ tables, scope }) {
-  const line = (entry) =>
-    row(path(entry), bar([entry.seconds / scope.seconds, "other"]), seconds(entry.seconds), seconds(entry.imbalance));
+  const share = (entry) => bar([entry.seconds / scope.seconds, "other"]);
+  const line = (entry) => row(path(entry), share(entry), seconds(entry.seconds), seconds(entry.imbalance));
   const titles = ["Region", "", "On the path", "Balance would save"];
   const hint = `In ${scope.name}. Only what is on it can shorten the run.`;
   return card("path", "Critical path", hint, titles, tables.critical_path.slice(0, MOST_ROWS).map(line));
 }
 
 function collectives({ tables, scope }) {
-  const line = (entry) => row(entry.operation, count(entry.count), amount(entry.bytes_sent, "B"), seconds(entry.seconds));
+  const line = (call) => row(call.operation, count(call.count), amount(call.bytes_sent, "B"), seconds(call.seconds));
   const titles = ["Operation", "Count", "Sent", "All ranks' time"];
   return card("collectives", "Collectives", `Of ${scope.name}.`, titles, tables.collectives.map(line));
 }
