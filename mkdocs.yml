@@ -23,46 +23,51 @@ markdown_extensions:
   - toc: { permalink: true, toc_depth: 3 }
 
 nav:
-  - Home: index.md
-  - installing.md
-  - tutorial.md
-  - Writing programs:
-      - kernels.md
-      - grids.md
-      - files.md
-      - tables.md
-      - checkpoints.md
-  - Running them:
-      - running.md
-      - clusters.md
-      - gpu.md
-  - Apps:
-      - wave.md
-      - wave-physics.md
-      - laplace.md
-      - "Matrices: matmul and cg": matrices.md
-      - MHD: mhd.md
-  - Measuring:
-      - recording.md
-      - energy.md
-      - analysis.md
-      - report.md
-      - experiments.md
-      - profiles.md
-      - store.md
-      - portal.md
-  - Getting faster:
-      - advice.md
-      - tuning.md
-      - rewrites.md
-      - prediction.md
-  - Results:
-      - performance.md
-      - studies.md
+  - Start:
+      - Home: index.md
+      - installing.md
+      - tutorial.md
+  - How-to guides:
+      - Write a program:
+          - kernels.md
+          - grids.md
+          - files.md
+          - tables.md
+          - checkpoints.md
+          - writing-apps.md
+      - Run it:
+          - running.md
+          - clusters.md
+          - gpu.md
+      - Use the apps:
+          - wave.md
+          - laplace.md
+          - "Matrices: matmul and cg": matrices.md
+          - MHD: mhd.md
+      - Find where the time goes:
+          - recording.md
+          - energy.md
+          - analysis.md
+          - report.md
+          - experiments.md
+          - profiles.md
+      - Make it faster:
+          - advice.md
+          - tuning.md
+          - rewrites.md
+          - prediction.md
+      - Keep and compare results:
+          - store.md
+          - portal.md
   - Reference:
       - api.md
       - commands.md
+      - glossary.md
       - formats.md
       - limits.md
+      - performance.md
+      - studies.md
+  - Design:
       - architecture.md
+      - wave-physics.md
       - extending.md
