@@ -79,12 +79,20 @@ class Reader:
     def values(self, *fields):
         return [float(self.frame.input_value(f"#{name}")) for name in fields]
 
-    def box(self, label):
-        """Of the canvas with this label, once it has been scrolled to: scrolling hides the tooltip."""
-        canvas = self.frame.locator(f'canvas[aria-label^="{label}"]')
-        canvas.evaluate("canvas => canvas.scrollIntoView({block: 'center'})")
+    def _bounds(self, selector):
+        """Scroll to an element and wait for a frame before measuring it, since a late scroll hides the tooltip."""
+        element = self.frame.locator(selector)
+        element.evaluate("element => element.scrollIntoView({block: 'center'})")
         self.frame.evaluate("new Promise(requestAnimationFrame)")
-        return canvas.bounding_box()
+        return element.bounding_box()
+
+    def box(self, label):
+        """The bounds of the canvas with this label."""
+        return self._bounds(f'canvas[aria-label^="{label}"]')
+
+    def middle(self, selector):
+        box = self._bounds(selector)
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
     def point(self, label, seconds, down=0.5):
         """On such a canvas, the place of a time, at a share of its height."""

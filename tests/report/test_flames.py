@@ -90,8 +90,7 @@ def test_it_follows_the_time_and_the_ranks_in_view(show, solver):
         "stencil, 200 ms": 0.1,
     }
     assert page.text("#flames .legend") == "the program's own code 60% libraries 5.0% kernels 10% MPI and waiting 25%"
-    page.frame.locator(box("chemistry")).hover()
-    assert page.text("#tooltip") == (
+    assert page.hover(page.middle(box("chemistry"))) == (
         "chemistry 300 ms, 15% of the sampled time Most on rank 1: 600 ms solver.py:14: 200 ms solver.py:15: 100 ms "
         "Called at solver.py:24"
     )
