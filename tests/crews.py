@@ -110,7 +110,7 @@ def _start_afresh():
     """Fields that linger would count against the next test's memory, and totals would be in its summary."""
     gc.collect()
     sites.totals()
-    for site in sites.everywhere:
+    for site in sites.all_sites:
         site.nanoseconds = site.count = site.points = site.flops = site.bytes = site.cells[0] = site.cells[1] = 0
     sites.counters.clear()
     streams.busy.clear()

@@ -15,7 +15,7 @@ import pytest
 from tricore import settings
 from tricore.cluster import launcher
 from tricore.commands.main import main
-from tricore_instrumentation.record import notices
+from tricore_instrumentation.record import warning_log
 
 ROOT = Path(__file__).parents[1]
 #: Seconds, after which a job is taken to hang.
@@ -60,7 +60,7 @@ def here(*arguments, cwd="."):
         redirect_stderr(errors),
         warnings.catch_warnings(),
         mock.patch.dict(os.environ),
-        mock.patch.dict(notices._given, clear=True),
+        mock.patch.dict(warning_log._given, clear=True),
         mock.patch("sys.argv", ["tricore"]),
         mock.patch.object(settings, "run", settings.run),
     ):

@@ -11,7 +11,7 @@ import numpy as np
 
 import tricore as tc
 from tests import reference
-from tricore.grid import point_taps
+from tricore.runtime import point_taps
 from tricore.schedule.decomposition import Axis
 
 BINARY = ["add", "subtract", "multiply", "maximum", "minimum", "add", "subtract"]
@@ -199,7 +199,7 @@ def _spread(program, point):
     """
     result, cells = np.ones(()), (point + 1) / program.spacing
     for cell, length, wraps in zip(cells, program.shape, program.periodic, strict=True):
-        stamp, line = point_taps.stamps(np.array([[cell]]), [Axis(length, 1, wraps)], None), np.zeros(length)
+        stamp, line = point_taps.taps_of(np.array([[cell]]), [Axis(length, 1, wraps)], None), np.zeros(length)
         indices = np.arange(stamp.lo.item(), stamp.hi.item())
         np.add.at(line, indices % length, stamp.weights[0, 0, : len(indices)])
         np.testing.assert_allclose(line, reference.weights_of_point(cell, length, wraps), rtol=0, atol=1e-9)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tricore import settings
 from tricore.cluster import failure, instruments, termination
-from tricore_instrumentation.record import notices
+from tricore_instrumentation.record import warning_log
 
 
 def start_recording(command: Sequence[str] = ()) -> None:
@@ -23,8 +23,8 @@ def start_recording(command: Sequence[str] = ()) -> None:
         with termination.not_ending:  # A signal must wait, since a half-opened record cannot be closed or read.
             recorder = Recorder(options, job, instruments.start_meter(), command or sys.orig_argv)
             instruments.recorder = recorder
-            notices.keep_pythons()
-            failure.last_words.append(recorder.abandon)
+            warning_log.keep_python_warnings()
+            failure.failure_hooks.append(recorder.abandon)
             termination.watch(options.folder)
         if job.rank == 0:  # With this host's probe in it, the record can be analysed on any machine.
             run_description.note_probe(saved_probes.of_host(socket.gethostname()))

@@ -7,7 +7,7 @@ import pytest
 
 from tests import constructed, jobs
 from tricore_instrumentation import advise, export_record, load_rules, read_record
-from tricore_instrumentation.advice.advice import Judge
+from tricore_instrumentation.advice.advice import RuleEngine
 from tricore_instrumentation.advice.expressions import Missing, evaluate
 from tricore_instrumentation.advice.metrics import METRICS
 from tricore_instrumentation.record.hand_packing import packing
@@ -85,7 +85,7 @@ def test_another_storage_order_is_tried_where_an_external_function_may_gain_by_i
     own.facts["kernels"] = [report()]
     own.work("sweep", 10, "compute")
     own.work("react", 1000, kind)
-    judge = Judge(constructed.stored(tmp_path / "run", [own]))
+    judge = RuleEngine(constructed.stored(tmp_path / "run", [own]))
     [solution] = (each for each in read_solutions(judge.rules) if each.name == "storage-order")
     assert evaluate(solution.also_when, judge.metrics(*judge.subjects.of("field"))) == is_tried
 
@@ -199,7 +199,7 @@ def test_every_metric_has_a_value_or_is_missing_for_every_subject(tmp_path, has_
             own.work("sweep", 10 + own.rank, "compute")
             own.collective("Allreduce", 12)
             own.write("out.h5", 20, 1000)
-    judge, known = Judge(constructed.stored(tmp_path / "run", ranks)), set()
+    judge, known = RuleEngine(constructed.stored(tmp_path / "run", ranks)), set()
     examples = {"kind": "io", "transformation": "jam", "size": 10.0, "stride": 1.0, "cost": 1.0}
     for subject in (own for scope in ("run", "region", "kernel", "call", "field") for own in judge.subjects.of(scope)):
         for name, metric in (METRICS | judge.rules.metrics).items():

@@ -18,8 +18,8 @@ def tuner_for(shape):
     grid = tc.Grid(shape, dtype="float32", threads=1)
     fields = grid.fields("new", "u")
     action = diffuse._variant(Operation._binding(diffuse, grid.runtime, list(fields), fields, None, {}), []).action
-    tuner = TileTuner(grid._communicator, grid._device.tiling_search([action], grid.strategy))
-    return tuner, first_guess(grid._device, [action], batched=True), grid
+    tuner = TileTuner(grid.runtime.communicator, grid.runtime.device.tiling_search([action], grid.strategy))
+    return tuner, first_guess(grid.runtime.device, [action], batched=True), grid
 
 
 @pytest.mark.ranks(1, 2)

@@ -97,5 +97,5 @@ def test_a_function_is_ordered_both_ways_with_the_users_own_work():
             card.copy(first, third, 64, simulated.USER)
             use_own_array(u)
             card.copy(third, second, 64, simulated.USER)
-        u.grid._device.wait()
+        u.grid.runtime.device.wait()
         assert [stream for name, stream in card.log if name == "memcpy"].count(simulated.USER) >= 6

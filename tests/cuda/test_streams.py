@@ -28,7 +28,7 @@ def stream_spans():
     with mock.patch.object(record, "enter", wraps=record.enter) as enter:
         yield spans
     for stream, code, start, end in (call.args for call in enter.call_args_list):
-        spans.append(Span(stream, sites.everywhere[code // 2].name, start, end))
+        spans.append(Span(stream, sites.all_sites[code // 2].name, start, end))
 
 
 @tc.kernel

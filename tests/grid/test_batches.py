@@ -180,7 +180,7 @@ def test_cached_plans_keep_no_field_alive():
     u = grid.field("u")
     with grid.batch():
         add(u, 1)
-    memory = weakref.ref(u._storage)
+    memory = weakref.ref(u.storage)
     del u
     assert memory() is None
 

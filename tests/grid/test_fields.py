@@ -155,7 +155,7 @@ def test_a_widening_too_large_for_memory_loses_nothing(monkeypatch):
     out, u = tc.Grid((8, 8)).fields("out", "u")
     u.set(1), out.set(2)
     with monkeypatch.context() as patch:
-        patch.setattr(u.grid._device.host, "_limits", [Limit(20_000, "the node has", "node")])
+        patch.setattr(u.grid.runtime.device.host, "_limits", [Limit(20_000, "the node has", "node")])
         with pytest.raises(tc.TricoreError, match="need at least"):
             look(out, u, offset=(60, 0))
     look(out, u, offset=(1, 0))

@@ -158,7 +158,7 @@ def test_the_memory_of_receivers_follows_the_length_of_their_record():
     u, positions = grid.field("u"), np.random.default_rng(0).uniform(0, 49, (count, 2))
     u.set(1)
     grid.points(positions[:1]).record(u)
-    with mock.patch.object(grid._device, "memory", wraps=grid._device.memory) as mapped:
+    with mock.patch.object(grid.runtime.device, "memory", wraps=grid.runtime.device.memory) as mapped:
         tracemalloc.start()
         points = grid.points(positions)
         for _ in range(10):

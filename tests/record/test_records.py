@@ -17,7 +17,7 @@ from tests.records import mpi_program, paths, recorded, run_recorded
 from tricore.compiler import cache
 from tricore.probes import saved_probes
 from tricore_instrumentation import TricoreError, analyze, read_record
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.record import chunks, sites
 
 
@@ -88,7 +88,9 @@ def test_memory_counters_and_allocations_go_to_their_regions(tmp_path):
     }
     assert (megabytes["keeps"], megabytes["keeps/drops"]) == ((160, 200), (0, 40))
     assert np.ptp(record.series[0, "memory/resident"].values) > 150e6
-    cpu = dict(zip(paths(record, range(len(record.sites))), shares.own_counters(record)["CPU seconds"], strict=True))
+    cpu = dict(
+        zip(paths(record, range(len(record.sites))), site_costs.own_counters(record)["CPU seconds"], strict=True)
+    )
     assert (cpu["spins"], cpu["sleeps"]) == (pytest.approx(0.8, abs=0.2), pytest.approx(0, abs=0.2))
     assert paths(record, record.on_track(1)["site"]) == ["aside"]
     assert record.tracks[1].name == "worker"

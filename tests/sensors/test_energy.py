@@ -14,7 +14,7 @@ import pytest
 from tests import jobs
 from tests.records import mpi_program, paths, run_recorded
 from tricore_instrumentation import read_record
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.sensors import meter, nvidia, perf, process
 from tricore_instrumentation.sensors.energy import Account, combine
@@ -229,9 +229,9 @@ def test_four_ranks_on_a_node_count_it_once_and_charge_the_region_that_spent_it(
     record = read_record(tmp_path / "record")
     assert json.loads(job.stdout)["energy"]["joules"] == pytest.approx(4 * 168) == pytest.approx(record.energy.joules)
     assert (record.energy.idle_watts, record.energy.joules_above_idle) == (0, pytest.approx(4 * 168))
-    joules = dict(zip(paths(record, range(len(record.sites))), shares.own_joules(record)["cpu"], strict=True))
+    joules = dict(zip(paths(record, range(len(record.sites))), site_costs.own_joules(record)["cpu"], strict=True))
     assert (joules["light"], joules["heavy"]) == (pytest.approx(150, rel=0.05), pytest.approx(450, rel=0.05))
-    times, watts = shares.power(record)[0, "dram"]
+    times, watts = site_costs.power(record)[0, "dram"]
     assert np.dot(watts[:-1], np.diff(times)) / 1e9 == pytest.approx(4 * 18)
 
 

@@ -14,7 +14,7 @@ from tricore.compiler.llvm import emitter
 from tricore.compiler.llvm.target import Target, host
 from tricore.runtime import grid_settings
 from tricore_instrumentation import read_record
-from tricore_instrumentation.reader.kernels import compiled_kernels
+from tricore_instrumentation.reader.compiler_report import compiled_kernels
 
 GOLDEN = Path(__file__).with_name("version-1.toml")
 
@@ -30,8 +30,8 @@ def smoothed():
     new, u = grid.fields("new", "u")
     u.set(np.random.default_rng(1).random(grid.shape))
     smooth(new, u, 3.0)
-    [[variant]] = grid._bound.values()
-    return new.gather(), emitter.emitted(grid._device.stencil(variant.action), host())[0]
+    [[variant]] = grid.runtime.actions.values()
+    return new.gather(), emitter.emitted(grid.runtime.device.stencil(variant.action), host())[0]
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_set_tile_and_round_are_used_and_not_tuned(monkeypatch):
         for _ in range(10):
             smooth(new, u, 3.0)
             new, u = u, new
-    assert {(key[0], key[1][:3]) for key in grid._runner.programs} == {(5, (5, 48, 12))}
+    assert {(key[0], key[1][:3]) for key in grid.runtime.queue.programs} == {(5, (5, 48, 12))}
 
 
 def use(path, text, patch):
@@ -146,7 +146,7 @@ def test_spills_are_counted_where_values_outnumber_the_registers(target):
     def spills(count):
         grid = tc.Grid(100, threads=1)
         _, call = crowded._call(grid.fields("new", "u"), None, {"count": count})
-        return report.describe(grid._device.stencil(call.action), target, 0)["spills"]
+        return report.describe(grid.runtime.device.stencil(call.action), target, 0)["spills"]
 
     assert spills(3) == 0
     assert spills(48) >= 48 - 32

@@ -11,7 +11,7 @@ from tricore_instrumentation import load_rules
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.command_line import Command, RunFailed
 from tricore_instrumentation.tuning import results
-from tricore_instrumentation.tuning.offers import Fix, Target
+from tricore_instrumentation.tuning.fixes import Fix, Target
 from tricore_instrumentation.tuning.paired_trials import run_pairs
 from tricore_instrumentation.tuning.proposals import Proposal
 from tricore_instrumentation.tuning.result_check import ResultCheck

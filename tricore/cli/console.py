@@ -8,7 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TextIO
 
 from tricore.cluster import world
-from tricore_instrumentation.record import notices
+from tricore_instrumentation.record import warning_log
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -30,12 +30,12 @@ def inform(message: str) -> None:
 
 def warn(message: str) -> None:
     """Warn of a likely mistake, from any rank. Each warning is printed once, and kept for --json and the record."""
-    notices.warn(message, is_shown=is_first_rank())
+    warning_log.warn(message, is_shown=is_first_rank())
 
 
 def print_json(document: Mapping[str, Any], file: TextIO | None = None) -> None:
     """Print a command's --json object, with this process's warnings added to its key `warnings`."""
-    warnings = list(dict.fromkeys([*document.get("warnings", ()), *notices.given()]))
+    warnings = list(dict.fromkeys([*document.get("warnings", ()), *warning_log.given()]))
     print(json.dumps({**document, "warnings": warnings}), file=file, flush=True)
 
 

@@ -25,14 +25,14 @@ _SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 3.0
 #: Time for the launcher to pass the message on, before the abort cuts its pipes.
 _DELIVERY = 0.1
 #: Functions to call with the reason, as this rank fails.
-last_words: list[Callable[[str], None]] = []
+failure_hooks: list[Callable[[str], None]] = []
 #: Whether all ranks have agreed to exit with the status STOPPED, so that none needs to be aborted.
 is_stopping = False
 
 
 def end_job(message: str, status: int) -> NoReturn:
     rank, size = world.rank(), world.size()
-    say_last_words(message.strip().rpartition("\n")[2])
+    run_failure_hooks(message.strip().rpartition("\n")[2])
     if size > 1:
         flush_open_files()
     wait_for_lower_ranks()
@@ -44,8 +44,8 @@ def end_job(message: str, status: int) -> NoReturn:
     abort(status)
 
 
-def say_last_words(reason: str) -> None:
-    for hook in last_words:
+def run_failure_hooks(reason: str) -> None:
+    for hook in failure_hooks:
         hook(reason)
 
 

@@ -38,4 +38,4 @@ def end_recording() -> None:
 
 def energy(used: Reading, seconds: float | None = None) -> Energy:
     """Combine what each rank's meter has counted. Collective over the whole job."""
-    return combine(dict(enumerate(job().everyone(start_meter().account(used)))), seconds)
+    return combine(dict(enumerate(job().allgather(start_meter().account(used)))), seconds)

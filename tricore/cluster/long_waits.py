@@ -17,7 +17,7 @@ from tricore.cluster import failure, postponed_calls, world
 from tricore.cluster.disagreement import SAME_CALLS, first_difference
 from tricore.cluster.interrupts import HeldInterrupts
 from tricore.cluster.side_channel import THE_END, SideChannel, is_deadlock
-from tricore_instrumentation.record import notices
+from tricore_instrumentation.record import warning_log
 from tricore_instrumentation.record.sites import unrecorded
 
 #: Seconds between the checks of a long wait.
@@ -92,7 +92,7 @@ class Wait:
             failure.end_job(f"tricore: {message} TRICORE_TIMEOUT ends the job.", failure.FAILED)
         if seconds > settings.patience() * 2**self._warnings and (late or world.rank() == 0 or self.channel is None):
             self._warnings += 1
-            notices.warn(message)
+            warning_log.warn(message)
 
 
 def leave() -> None:

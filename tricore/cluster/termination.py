@@ -94,7 +94,7 @@ class _Watcher:
         not_ending.acquire()  # It is never released.
         reason, rank, size = f"stopped by {number.name}", world.rank(), world.size()
         try:
-            failure.say_last_words(f"it was {reason}")
+            failure.run_failure_hooks(f"it was {reason}")
             failure.flush_open_files()
             # Block the main thread only now, since it might hold a lock that the lines above need.
             _call_on_main_thread(_wait_for_ever, None)

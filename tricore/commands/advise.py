@@ -60,7 +60,7 @@ def advise(
     """Find a run's bottlenecks, ranked by the time that they cost, and say what to change."""
     import tricore_instrumentation as instrumentation
     from tricore_instrumentation.advice.catalogue import catalogue, listing
-    from tricore_instrumentation.tuning.offers import with_solutions
+    from tricore_instrumentation.tuning.fixes import with_solutions
 
     base = rule_base(rules, thresholds)
     if wants_list:

@@ -39,7 +39,7 @@ def measure(energy: Energy, seconds: float, points: float, flops: float, with_pe
     if with_peak or WITH_PEAK in os.environ:
         from tricore.probes.peak import of_last_grid
 
-        peaks = instruments.job().everyone(of_last_grid(instruments.job().meet))
+        peaks = instruments.job().allgather(of_last_grid(instruments.job().barrier))
         peak = sum(peaks) or None
     joules = energy.joules
     return Efficiency(
@@ -53,7 +53,7 @@ def measure(energy: Energy, seconds: float, points: float, flops: float, with_pe
 
 def of_app(report: Report, summary: Summary) -> Efficiency:
     """Points and flops come from the app's rate where its unit counts them. Otherwise the summary gives the flops."""
-    (seconds, rate), unit = instruments.job().everyone((report.seconds, report.rate))[0], report.unit
+    (seconds, rate), unit = instruments.job().allgather((report.seconds, report.rate))[0], report.unit
     points, counts_flops = rate * seconds * {"GPts/s": 1e9, "MLUPS": 1e6}.get(unit, 0), unit == "GFLOP/s"
     solves = (region for region in summary.regions if is_outermost(region.path, SOLVE))
     flops = rate * seconds * 1e9 if counts_flops else sum(region.flops for region in solves)

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tricore.cli import job_options
 from tricore.cli.console import is_first_rank, print_json
 from tricore.cli.decorators import AsJson
 from tricore.cluster import launcher
+from tricore.commands import job_options
 from tricore_instrumentation.drafts import check_writable, replacing
 from tricore_instrumentation.formatting import aligned, size
 

@@ -21,7 +21,7 @@ from tricore.cluster import failure, instruments, launcher, long_waits, world
 from tricore.commands import efficiency, trial_run
 from tricore.commands.run_job import job_command, warnings_of_job
 from tricore.errors import TricoreError
-from tricore_instrumentation.record import notices, summarise, totals
+from tricore_instrumentation.record import summarise, totals, warning_log
 
 
 def _signature(
@@ -60,7 +60,7 @@ def _execute(script: Path, is_module: bool) -> None:
     except SystemExit as exit:
         if exit.code not in (None, 0):
             if not failure.is_stopping:  # Or the record would pass for that of a whole run.
-                failure.say_last_words(f"the program exited with {exit.code!r}.")
+                failure.run_failure_hooks(f"the program exited with {exit.code!r}.")
             raise
     except Exception as error:
         failure.fail(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
@@ -95,14 +95,14 @@ def _run(as_json: bool, script: Path, args: list[str] | None, is_module: bool) -
         instruments.end_recording()
         _meet_at_end()
         if meter:
-            instruments.job().meet()
+            instruments.job().barrier()
         used = meter and meter.read().since(reading)
         # A program that has no MPI, or has ended it, leaves each rank with only its own figures.
         alone = launcher.rank() is not None and not world.running_mpi()
         summary = summarise([totals()]) if alone else tricore.summary()
         if not used:
             return {}, [summary]
-        seconds = max(instruments.job().everyone(seconds))
+        seconds = max(instruments.job().allgather(seconds))
         cost = efficiency.measure(instruments.energy(used), seconds, summary.points, summary.flops)
         keys = {"seconds": seconds, **cost.as_json(), "summary": asdict(summary), "tuned": settings.run.tuning()}
         return keys | {"warnings": warnings_of_job()}, [summary, cost]
@@ -114,7 +114,7 @@ def _run(as_json: bool, script: Path, args: list[str] | None, is_module: bool) -
 
         before_finalize(figures)
         reading = meter.read()
-    notices.keep_pythons()
+    warning_log.keep_python_warnings()
     sys.argv = [str(script), *(args or [])]
     start, process = perf_counter(), os.getpid()
     _execute(script, is_module)

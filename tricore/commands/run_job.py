@@ -10,14 +10,13 @@ from typing import Any
 
 import tricore
 from tricore import settings
-from tricore.cli import job_options
 from tricore.cli.console import is_first_rank, print_json, warn
 from tricore.cli.decorators import Command, Report
 from tricore.cluster import instruments
-from tricore.commands import efficiency, trial_run
+from tricore.commands import efficiency, job_options, trial_run
 from tricore.errors import TricoreError
 from tricore.recorder import start_recording
-from tricore_instrumentation.record import notices
+from tricore_instrumentation.record import warning_log
 
 
 def job_command(run: Callable[..., None], declaration: Callable[..., object]) -> Command:
@@ -48,7 +47,7 @@ def job_command(run: Callable[..., None], declaration: Callable[..., object]) ->
 
 def warnings_of_job() -> list[str]:
     """The warnings that any rank has given. It is collective over the whole job."""
-    return [message for messages in instruments.job().everyone(notices.given()) for message in messages]
+    return [message for messages in instruments.job().allgather(warning_log.given()) for message in messages]
 
 
 def run_app(app: Callable[..., Report], as_json: bool, /, **options: Any) -> None:

@@ -35,11 +35,11 @@ def join() -> None:
         from wrapt import register_post_import_hook
 
         active = trial = Trial(Path(folder), launcher.rank() or 0)
-        settings.run.on_trial = {key: checked(key, value, key) for key, value in trial.orders.settings.items()}
+        settings.run.on_trial = {key: checked(key, value, key) for key, value in trial.config.settings.items()}
         trial.begin()
-        if trial.orders.examine:
+        if trial.config.examine:
             register_post_import_hook(
-                lambda module: module.observers.append(_Fingerprinter(trial)), "tricore.grid.field"
+                lambda module: module.observers.append(_Fingerprinter(trial)), "tricore.runtime.grid_runtime"
             )
             register_post_import_hook(
                 lambda module: atexit.register(lambda: trial.note(displaced=sorted(module.displaced))),
@@ -68,7 +68,7 @@ class _Fingerprinter:
             earlier.detach()
         else:
             name = f"field {next(self._numbers)}, '{field.name}'"
-        finaliser = weakref.finalize(storage, self._released.append, (name, field.grid._device, copy(storage)))
+        finaliser = weakref.finalize(storage, self._released.append, (name, field.grid.runtime.device, copy(storage)))
         finaliser.atexit = False
         self._alive[field] = name, finaliser
         self._finalisers.append(finaliser)

@@ -14,7 +14,7 @@ from tricore.cpu.driver import LINE, EntryRow, SweepRow, ThreadRow, TileRow
 from tricore.cpu.memory import words
 from tricore.cpu.team import team
 from tricore.schedule.tiles import Tiling, tiles
-from tricore_instrumentation.record import machine_code
+from tricore_instrumentation.record import profile_hook
 
 
 class Entry(NamedTuple):
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
     @property
     def routine(self) -> int:
-        return machine_code.entry(self.library.address(ROUTINE_NAME), self.name, self.library)
+        return profile_hook.entry(self.library.address(ROUTINE_NAME), self.name, self.library)
 
 
 def _address(array: NDArray[np.generic] | None) -> int:

@@ -15,13 +15,11 @@ from tricore.errors import TricoreError
 from tricore.language.expression import Refusal
 from tricore.language.trace import FieldType, is_tracing
 from tricore.machine import resident_memory
-from tricore.runtime import grid_runtime
 from tricore.runtime.filling import fill
 from tricore.runtime.grid_runtime import FieldState, identity, owned_slabs, refuse_boxed, slices
 
 #: A gather of fewer bytes than this is not checked against the memory limit.
 _LARGE_GATHER = 1 << 26
-observers: list[Any] = grid_runtime.observers  # TRANSITION
 
 
 class Field(FieldState):
@@ -35,9 +33,6 @@ class Field(FieldState):
     >>> u.set(lambda x, y: np.sin(x) * y)
     >>> values = u.gather(root=0)
     """
-
-    _storage = property(lambda self: self.storage)  # TRANSITION
-    _type = property(lambda self: self.type)  # TRANSITION
 
     def __init__(self, grid: Any, name: str, type: FieldType) -> None:
         super().__init__(grid.runtime, name, type)

@@ -43,7 +43,7 @@ def _per_axis(name: str, value: Any, ndim: int) -> tuple[float, ...]:
     return tuple(map(float, values))
 
 
-def _real_type(dtype: DTypeLike) -> np.dtype[Any]:
+def real_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     try:
         if np.dtype(dtype) in (np.float32, np.float64):
             return np.dtype(dtype)
@@ -101,7 +101,7 @@ class Grid:
             raise TricoreError(f"spacing is {spacing!r}, but must be positive.")
         self.origin = _per_axis("origin", origin, self.ndim)
         self.periodic = tuple(map(bool, _per_axis("periodic", periodic, self.ndim)))
-        self.dtype = _real_type(dtype)
+        self.dtype = real_dtype(dtype)
         with ranks.lock:
             postponed_calls.run()
             knobs, strategy = grid_settings.agreed(ranks, strategy)
@@ -116,8 +116,6 @@ class Grid:
         self.device, self.threads, self.strategy = runtime.device.name, runtime.device.threads, runtime.strategy
         #: This rank's part of the grid, as slices of global indices.
         self.block = lower(runtime.decomposition.block.slices, self.ndim)
-        self._device, self._runner, self._bound = runtime.device, runtime.queue, runtime.actions  # TRANSITION
-        self._communicator, self._decomposition = runtime.communicator, runtime.decomposition  # TRANSITION
 
     def _topology(self, given: Sequence[int] | None) -> tuple[int, ...]:
         if given is None:

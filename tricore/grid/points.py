@@ -13,9 +13,9 @@ from tricore.box import Box
 from tricore.cluster.disagreement import Label
 from tricore.device.calls import Call
 from tricore.errors import TricoreError
-from tricore.grid import point_taps
 from tricore.grid.field import Field
 from tricore.language.graph import Array
+from tricore.runtime import point_taps
 from tricore.runtime.grid_runtime import refuse_boxed
 from tricore.runtime.points_state import PointsState, Samples
 from tricore.runtime.values import refuse_masked, too_large
@@ -63,7 +63,7 @@ class Points(PointsState):
             if mirror not in range(-grid.ndim, grid.ndim) or grid.periodic[mirror]:
                 raise TricoreError(f"mirror is {mirror!r}, but must be an axis of the grid that is not periodic.")
             mirror = USED[grid.ndim][mirror]
-        self._taps = point_taps.stamps(positions, self.runtime.decomposition.axes, mirror)
+        self._taps = point_taps.taps_of(positions, self.runtime.decomposition.axes, mirror)
         self._local_taps = point_taps.anchored_in(self._taps, self.runtime.decomposition.block)
         self.local_points = self._local_taps.points
         self.clear()

@@ -122,14 +122,16 @@ def matmul(a: DenseMatrix, b: DenseMatrix, out: DenseMatrix | None = None) -> De
 
     with working_on(out.field, a.field, b.field):
         fields = a.field, b.field, out.field
-        key = [(field.shape, field._storage.address, field._storage.strides) for field in fields]
+        key = [(field.shape, field.storage.address, field.storage.strides) for field in fields]
         if out._built[0] != key:
-            out.grid._device.wait()  # Finish queued GPU work, so that it is not charged to set-up.
+            out.grid.runtime.device.wait()  # Finish queued GPU work, so that it is not charged to set-up.
             start = perf_counter_ns()
             out._built = key, summa_program(processor_of(out.grid), *fields)
             current().charge("setup", start)
-        described = {"kind": "dense", "inner": a.shape[1]} | work_log.grid(out.grid._decomposition, out.dtype.itemsize)
-        work_log.add(out._built[1], current(), [field._storage for field in fields], described.copy)
+        described = {"kind": "dense", "inner": a.shape[1]} | work_log.grid(
+            out.grid.runtime.decomposition, out.dtype.itemsize
+        )
+        work_log.add(out._built[1], current(), [field.storage for field in fields], described.copy)
         out._built[1].run()
     return out
 
@@ -138,7 +140,7 @@ def _check_alike(a: DenseMatrix, b: DenseMatrix) -> None:
     for matrix in (a, b):
         if not isinstance(matrix, DenseMatrix):
             raise TricoreError(f"A product takes DenseMatrix, not {type(matrix).__name__}. Use DenseMatrix(array).")
-    if a.grid._communicator is not b.grid._communicator:
+    if a.grid.runtime.communicator is not b.grid.runtime.communicator:
         raise TricoreError("The matrices of a product must be made with the same comm.")
     for name in ("dtype", "topology", "device"):
         if (first := getattr(a.grid, name)) != (second := getattr(b.grid, name)):

@@ -6,14 +6,14 @@ from tricore.linalg.processor import Buffer, MatrixProgram, Processor, TaskWork,
 
 
 def _block(field: Field) -> Window:
-    (rows, columns), (stride, _, itemsize) = field.grid.block, field._storage.strides[1]
-    start = field._storage.address + rows.start * stride + columns.start * itemsize
+    (rows, columns), (stride, _, itemsize) = field.grid.block, field.storage.strides[1]
+    start = field.storage.address + rows.start * stride + columns.start * itemsize
     return Window(start, rows.stop - rows.start, columns.stop - columns.start, stride)
 
 
 def summa_program(processor: Processor, a: Field, b: Field, c: Field) -> MatrixProgram:
     grid, itemsize, result = c.grid, c.grid.dtype.itemsize, _block(c)
-    rows, _, columns = grid._decomposition.axes
+    rows, _, columns = grid.runtime.decomposition.axes
     summa, depth = Summa(rows, columns, a.shape[1]), DEPTHS[grid.strategy]
     panels = summa.panels(summa.width)
     widest = max(map(len, panels))

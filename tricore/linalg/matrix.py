@@ -38,13 +38,13 @@ class DistributedMatrix:
 
 
 def processor_of(grid: Grid) -> Processor:
-    if isinstance(grid._device, CpuDevice):
-        return CpuProcessor(grid._device)
+    if isinstance(grid.runtime.device, CpuDevice):
+        return CpuProcessor(grid.runtime.device)
     from tricore.cuda.device import CudaDevice
     from tricore.linalg.cuda_processor import CudaProcessor
 
-    assert isinstance(grid._device, CudaDevice)
-    return CudaProcessor(grid._device)
+    assert isinstance(grid.runtime.device, CudaDevice)
+    return CudaProcessor(grid.runtime.device)
 
 
 @contextmanager
@@ -52,14 +52,14 @@ def working_on(result: Field, *inputs: Field) -> Iterator[None]:
     """Order a product after the kernels that are queued on some fields, and mark the result's halos as stale."""
     fields = (result, *inputs)
     for field in fields:
-        field.grid._runner.drain()
-    with result.grid._runner.lock:  # A product's buffers are shared, so Python threads must take turns.
+        field.grid.runtime.queue.drain()
+    with result.grid.runtime.queue.lock:  # A product's buffers are shared, so Python threads must take turns.
         # A GPU runs asynchronously, so wait for it while the user holds a view of a field.
-        is_watched = any(field.grid._runner.editing for field in fields)
+        is_watched = any(field.grid.runtime.queue.editing for field in fields)
         if is_watched:
-            result.grid._device.wait()
-        result.grid._communicator.follow(1, 1, "a matrix product", tuple(field.label for field in fields))
-        result.grid._runner.note_edit(result._storage)
+            result.grid.runtime.device.wait()
+        result.grid.runtime.communicator.follow(1, 1, "a matrix product", tuple(field.label for field in fields))
+        result.grid.runtime.queue.note_edit(result.storage)
         yield
         if is_watched:
-            result.grid._device.wait()
+            result.grid.runtime.device.wait()

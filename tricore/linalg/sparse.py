@@ -16,7 +16,7 @@ from tricore.cluster.communicator import Communicator, communicator
 from tricore.cluster.memory_budget import MemoryBudget
 from tricore.errors import TricoreError
 from tricore.grid.field import Field
-from tricore.grid.grid import Grid, _real_type
+from tricore.grid.grid import Grid, real_dtype
 from tricore.grid.kernel import kernel
 from tricore.io import read_matrix_market
 from tricore.linalg import rows
@@ -73,7 +73,7 @@ class SparseMatrix(DistributedMatrix):
         strategy: str | None = None,
     ) -> None:
         termination.watch()  # A file is read before there is a grid.
-        ranks, self.dtype = communicator(comm), _real_type(dtype)
+        ranks, self.dtype = communicator(comm), real_dtype(dtype)
         self._name = str(source) if isinstance(source, str | os.PathLike) else "The matrix"
         self._budget = MemoryBudget(ranks)
         local, cuts = rows.balanced(self._collectively(lambda: self._take(source, size, ranks), ranks), ranks)
@@ -115,7 +115,7 @@ class SparseMatrix(DistributedMatrix):
 
     def multiply_and_dot(self, x: Field, out: Field) -> float:
         """out = A x. Returns x·out, which is summed in the same sweep, in float64."""
-        return self.grid._communicator.reduce(["add"], [self._multiply(x, out, dot=True)])[0]
+        return self.grid.runtime.communicator.reduce(["add"], [self._multiply(x, out, dot=True)])[0]
 
     def __matmul__(self, x: Any) -> Field:
         """A x, as a new vector. `x` is a vector or an array."""
@@ -124,7 +124,7 @@ class SparseMatrix(DistributedMatrix):
         return out
 
     def _check_vector(self, vector: object, called: str) -> None:
-        if not isinstance(vector, Field) or vector.grid is not self.grid or vector.components or vector._type.box:
+        if not isinstance(vector, Field) or vector.grid is not self.grid or vector.components or vector.type.box:
             raise TricoreError(f"{called} must be a vector of this matrix. Make one with matrix.vector(values).")
 
     def _multiply(self, x: Field, out: Field, dot: bool) -> float:

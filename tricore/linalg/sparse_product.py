@@ -33,7 +33,7 @@ class SparseProduct:
     """y = A x on one rank, for any two vectors of the grid. Making it is collective."""
 
     def __init__(self, grid: Grid, blocks: Mapping[int, Csr]) -> None:
-        processor, ranks, dtype = processor_of(grid), grid._communicator, grid.dtype
+        processor, ranks, dtype = processor_of(grid), grid.runtime.communicator, grid.dtype
         self._first = grid.block[0].start * dtype.itemsize
         remotes = {peer: rows.squeezed(blocks[peer]) for peer in sorted(blocks) if peer != ranks.rank}
         requests = ranks.trade([remotes[peer].columns if peer in remotes else None for peer in range(ranks.size)])
@@ -42,7 +42,7 @@ class SparseProduct:
         outgoing = {peer: processor.buffer(len(columns) * dtype.itemsize) for peer, columns in wanted.items()}
         *starts, end = accumulate((len(remote.rows) * dtype.itemsize for remote in remotes.values()), initial=0)
         #: The remote blocks' products, end to end.
-        self._partial = grid._device.memory(end)
+        self._partial = grid.runtime.device.memory(end)
         places = {peer: self._partial.address + start for peer, start in zip(remotes, starts, strict=True)}
         self._reading_x: list[Product] = []
         self._writing_y: list[Product] = []
@@ -74,7 +74,7 @@ class SparseProduct:
         tasks = sparse_plan(grid.strategy, [*remotes], [*wanted])
         works = [*map(work_of, tasks)]
         self._program = MatrixProgram(processor, tasks, works)
-        self._described = work_log.grid(grid._decomposition, dtype.itemsize) | {
+        self._described = work_log.grid(grid.runtime.decomposition, dtype.itemsize) | {
             "kind": "sparse",
             "bytes": sum(work.cost[2] for work in works if work.name),
             "offsets": _offsets(blocks[ranks.rank]) if instruments.recorder else [],
@@ -82,13 +82,13 @@ class SparseProduct:
 
     def run(self, x: Field, y: Field, dot: bool) -> float:
         """Returns this rank's part of x·y, if that is asked for."""
-        source, target = x._storage.address + self._first, y._storage.address + self._first
+        source, target = x.storage.address + self._first, y.storage.address + self._first
         for work in self._reading_x:
             work.operands[Operands.SOURCE] = source
         for work in self._writing_y:
             work.operands[Operands.TARGET], work.operands[Operands.WEIGHTS] = target, source * dot
         if instruments.recorder:  # With a sum or without, it is one of two programs.
-            key, storages = (self if dot else self._program), [x._storage, y._storage]
+            key, storages = (self if dot else self._program), [x.storage, y.storage]
             work_log.add(key, current(), storages, lambda: self._described | {"reduces": dot})
         self._program.run()
         return sum(work.total() for work in self._writing_y) if dot else 0.0

@@ -19,7 +19,7 @@ from tricore.errors import TricoreError
 from tricore.machine import allowed_cores, cache_sizes, cpu_quota
 from tricore.probes import cpu, network
 from tricore.probes.saved_probes import FOLDER, VERSION
-from tricore_instrumentation.record.facts import of_process
+from tricore_instrumentation.record.facts import environment_facts
 
 
 def _card() -> adapter.Gpu | None:
@@ -37,11 +37,11 @@ def probe(refresh: bool) -> tuple[dict[str, Any], bool]:
     job, world, card = instruments.job(), whole_job(), _card()
     threads = place([allowed_cores()], 0, 0, cpu_quota(), settings.threads()).threads
     layout = {"ranks": job.size, "nodes": len(set(network.nodes(world))) if job.size > 1 else 1, "threads": threads}
-    machine = of_process()["machine"] | {"vector_bits": 8 * host().vector_bytes, "cache_bytes": cache_sizes()}
+    machine = environment_facts()["machine"] | {"vector_bits": 8 * host().vector_bytes, "cache_bytes": cache_sizes()}
     described = {"layout": layout, "machine": machine, "mpi": library()[0] if job.size > 1 else None}
     key = json.dumps([described, card and card.name, [(k, v) for k, v in sorted(os.environ.items()) if k[:3] == "FI_"]])
     stored = None if refresh or job.rank else cache.load(FOLDER, key)
-    if job.everyone(stored is not None)[0]:
+    if job.allgather(stored is not None)[0]:
         return json.loads(stored or "{}"), True
 
     found = {"version": VERSION, "date": time.strftime("%Y-%m-%d %H:%M%z"), **described, "gpu": None}
@@ -51,8 +51,8 @@ def probe(refresh: bool) -> tuple[dict[str, Any], bool]:
             from tricore.probes import gpu
 
             found["gpu"] = gpu.probe(card)
-    job.meet()
-    found["network"] = network.probe(world, job.meet) if job.size > 1 else None
+    job.barrier()
+    found["network"] = network.probe(world, job.barrier) if job.size > 1 else None
     for name in (key, socket.gethostname()) if job.rank == 0 else ():
         cache.save(FOLDER, name, json.dumps(found).encode())
     return found, False

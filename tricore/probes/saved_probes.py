@@ -22,7 +22,7 @@ def of_host(name: str) -> dict[str, Any] | None:
 def read(path: Path) -> dict[str, Any]:
     from tricore.io import read_text
     from tricore_instrumentation.reader.checks import PROBE
-    from tricore_instrumentation.reader.json_shapes import Misfit, check
+    from tricore_instrumentation.reader.json_schema import SchemaError, check
 
     try:
         found = json.loads(read_text(path, _LARGEST_FILE))
@@ -34,6 +34,6 @@ def read(path: Path) -> dict[str, Any]:
         raise TricoreError(f"{path} has version {found['version']} of the probe format. Read it with a newer tricore.")
     try:
         check(found, PROBE, "probe")
-    except Misfit as error:
+    except SchemaError as error:
         raise TricoreError(f"{path} is not a whole probe: {error}.") from None
     return found

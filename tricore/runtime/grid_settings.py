@@ -14,7 +14,7 @@ from tricore.cluster.communicator import Communicator
 from tricore.cluster.startup import whole_job
 from tricore.knobs import ALL, Knobs
 from tricore.runtime import run_description
-from tricore_instrumentation.record import notices
+from tricore_instrumentation.record import warning_log
 
 #: The program's arguments that a trial of `tricore tune` has overridden, as (setting, file, line).
 displaced: set[tuple[str, str, int]] = set()
@@ -27,7 +27,7 @@ def say(message: str) -> None:
 
 
 def _warn(message: str) -> None:
-    notices.warn(message, is_shown=world.rank() == 0)
+    warning_log.warn(message, is_shown=world.rank() == 0)
 
 
 def _tuned_entry() -> tuned.Entry | None:

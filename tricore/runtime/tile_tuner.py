@@ -10,7 +10,7 @@ from tricore import settings
 from tricore.cluster.communicator import Communicator
 from tricore.compiler import cache
 from tricore.schedule.tiles import Tiling, TilingSearch
-from tricore_instrumentation.record import machine_code
+from tricore_instrumentation.record import profile_hook
 
 _FOLDER = "tiles-1"
 #: A challenger must be this much faster than the best so far, in each of this many pairs of rounds.
@@ -56,7 +56,7 @@ class TileTuner:
         self._best, loser = (self._challenger, self._best) if is_faster else (self._best, self._challenger)
         self._beaten.append(loser)
         self._challenger, self._times = self._next_challenger(), []
-        if self._ranks.rank == 0 and not machine_code.counted:  # A profile's counters and stops distort the times.
+        if self._ranks.rank == 0 and not profile_hook.counted:  # A profile's counters and stops distort the times.
             state = {"best": self._best, "beaten": self._beaten, "done": self._challenger is None}
             cache.save(_FOLDER, self._key, json.dumps(state).encode())
 

@@ -27,7 +27,7 @@ from tricore_instrumentation.reader.window import Window
 _LACKING = {"kernel": "a kernel", "call": "an MPI or I/O call", "field": NO_REPORT}
 
 
-class Judge:
+class RuleEngine:
     """Evaluates metrics and rules on the subjects of one record, within the window of an analysis."""
 
     def __init__(
@@ -187,11 +187,11 @@ def advice_for(
 ) -> Advice:
     """List the main loop's findings, then those of other loops, then those seen only over the whole run."""
     rules = rules or load_rules()
-    advice = Judge(analysis.record, probe, rules, sources, analysis).advice()
+    advice = RuleEngine(analysis.record, probe, rules, sources, analysis).advice()
     if not analysis.main_loop:
         return advice
     parts = [analysis.main_loop, *analysis.other_loops]
-    main, *others = (Judge(analysis.record, probe, rules, sources, part).advice() for part in parts)
+    main, *others = (RuleEngine(analysis.record, probe, rules, sources, part).advice() for part in parts)
     # A finding about the run as a whole, such as its layout, is reported only for the main loop.
     elsewhere = [finding for loop in others for finding in loop.findings if finding.scope != "run"]
     in_loops = defaultdict[tuple[object, ...], float](float)

@@ -4,9 +4,9 @@ import keyword
 import re
 from dataclasses import dataclass
 
-from tricore_instrumentation.advice.documents import Entry
 from tricore_instrumentation.advice.expressions import CONSTANTS, FUNCTIONS, PREFIXES, Expression, parse
 from tricore_instrumentation.advice.places import PLACES
+from tricore_instrumentation.advice.rule_files import Entry
 from tricore_instrumentation.advice.templates import FORMS, Template
 
 SEVERITIES = ("low", "medium", "high")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tricore_instrumentation.advice.documents import Entry, is_number, read_text
+from tricore_instrumentation.advice.rule_files import Entry, is_number, read_text
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import plain
 

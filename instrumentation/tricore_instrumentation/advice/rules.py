@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tricore_instrumentation.advice.definitions import SEVERITIES, DerivedMetric, Rule, Threshold
-from tricore_instrumentation.advice.documents import Entry, is_number, read_document, suggestion
 from tricore_instrumentation.advice.expressions import FUNCTIONS, Expression, Use
 from tricore_instrumentation.advice.external_values import Source
 from tricore_instrumentation.advice.metrics import METRICS
+from tricore_instrumentation.advice.rule_files import Entry, is_number, read_document, suggestion
 from tricore_instrumentation.errors import TricoreError
 
 BUNDLED = Path(__file__).with_name("bundled")

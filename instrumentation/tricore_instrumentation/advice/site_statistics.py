@@ -16,10 +16,10 @@ from tricore_instrumentation.analysis.results import Analysis
 from tricore_instrumentation.analysis.roofline import Probe
 from tricore_instrumentation.analysis.source_lines import SourceLine, program_lines
 from tricore_instrumentation.analysis.wait_states import chain_origins
-from tricore_instrumentation.reader import shares
-from tricore_instrumentation.reader.kernels import compiled_kernels
+from tricore_instrumentation.reader import site_costs
+from tricore_instrumentation.reader.compiler_report import compiled_kernels
 from tricore_instrumentation.reader.model import Integers, Table
-from tricore_instrumentation.reader.shares import Reals, sums
+from tricore_instrumentation.reader.site_costs import Reals, sums
 
 #: This many of a site's longest pieces are assumed to be set-up or output, and not part of its loop.
 _ONCE = 10
@@ -69,10 +69,10 @@ class SiteStatistics:
     @cached_property
     def by_rank(self) -> Reals:
         """Exclusive seconds by rank and site, on the main thread and on GPU streams."""
-        record, rows = self.record, {rank: shares.own_seconds(self.record, rank) for rank in self.record.facts}
+        record, rows = self.record, {rank: site_costs.own_seconds(self.record, rank) for rank in self.record.facts}
         for number, track in enumerate(record.tracks):
             if track.kind == "stream" and record.facts[track.rank]["timeline"]:
-                rows[track.rank][1:] += shares.own_share(record, number)[1:] / 1e9
+                rows[track.rank][1:] += site_costs.own_share(record, number)[1:] / 1e9
         return np.array(list(rows.values()))
 
     @cached_property
@@ -81,7 +81,9 @@ class SiteStatistics:
         if not self.record.window:
             return np.zeros(len(self.kinds))
         whole = replace(self.record, window=None)
-        by_rank = [shares.own_seconds(whole, rank) - shares.own_seconds(self.record, rank) for rank in whole.facts]
+        by_rank = [
+            site_costs.own_seconds(whole, rank) - site_costs.own_seconds(self.record, rank) for rank in whole.facts
+        ]
         return np.asarray(np.mean(by_rank, axis=0))
 
     @cached_property
@@ -90,7 +92,7 @@ class SiteStatistics:
 
     @cached_property
     def inclusive(self) -> Reals:
-        return shares.inclusive(self.record, self.mean)
+        return site_costs.inclusive(self.record, self.mean)
 
     def by_site(self, table: str, column: str = "", under: float = np.inf) -> Reals:
         """Sum a column of one of the record's tables by site, or count its rows, over rows below `under` bytes."""
@@ -148,11 +150,11 @@ class SiteStatistics:
 
     @cached_property
     def counters(self) -> dict[str, Reals]:
-        return {normalised(name): by_site for name, by_site in shares.own_counters(self.record).items()}
+        return {normalised(name): by_site for name, by_site in site_costs.own_counters(self.record).items()}
 
     @cached_property
     def joules(self) -> Reals:
-        if not (parts := shares.own_joules(self.record)):
+        if not (parts := site_costs.own_joules(self.record)):
             raise Missing("joules")
         return np.asarray(np.sum(list(parts.values()), axis=0))
 
@@ -174,7 +176,7 @@ class SiteStatistics:
     @cached_property
     def threads(self) -> dict[int, int]:
         """Each rank's number of threads: the size of tricore's team, or how many often wanted a core at once."""
-        counters, found = shares.rank_counters(self.record), {}
+        counters, found = site_costs.rank_counters(self.record), {}
         for rank, facts in self.record.facts.items():
             wanted = [counters[rank, name] for name in _WANTING if (rank, name) in counters]
             seconds, busy = max(facts["end"] - facts["start"], 1) / 1e9, 0.0

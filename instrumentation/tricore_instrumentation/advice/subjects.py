@@ -11,7 +11,7 @@ from tricore_instrumentation.advice.site_statistics import SiteStatistics
 from tricore_instrumentation.analysis.activity import IN_MPI, REGIONS
 from tricore_instrumentation.analysis.wording import site_name
 from tricore_instrumentation.reader.model import Site
-from tricore_instrumentation.reader.shares import Reals
+from tricore_instrumentation.reader.site_costs import Reals
 
 _KINDS = {"kernel": ("compute",), "call": ("mpi", "waiting", "io")}
 

@@ -21,9 +21,9 @@ from tricore_instrumentation.analysis.roofline import Probe, roofline
 from tricore_instrumentation.analysis.root_causes import RootCauseAnalysis
 from tricore_instrumentation.analysis.time_profile import TimeProfile
 from tricore_instrumentation.analysis.wording import named
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record
-from tricore_instrumentation.reader.shares import Reals, sums
+from tricore_instrumentation.reader.site_costs import Reals, sums
 from tricore_instrumentation.reader.window import Window
 
 __all__ = ["Analysis", "analyze"]
@@ -63,7 +63,7 @@ class _Analyzer:
         """`seconds` is the exclusive time within the window, by rank and site."""
         record, activity = self._record, self._activity
         if (running := windows.between_init_and_finalize(record, window)) is not window:
-            seconds = np.array([shares.own_seconds(replace(record, window=running), rank) for rank in record.facts])
+            seconds = np.array([site_costs.own_seconds(replace(record, window=running), rank) for rank in record.facts])
         useful = seconds[:, ~self._in_mpi].sum(axis=1)
         ideal = (
             ideal_nanoseconds(activity, running, *self._wait_states.dependencies) / 1e9 if record.has_timeline else None

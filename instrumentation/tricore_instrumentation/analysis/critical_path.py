@@ -8,7 +8,7 @@ from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.analysis.results import CriticalPath, PathRegion
 from tricore_instrumentation.analysis.wording import site_name
 from tricore_instrumentation.reader.model import Table, columns, table
-from tricore_instrumentation.reader.shares import Reals, sums
+from tricore_instrumentation.reader.site_costs import Reals, sums
 from tricore_instrumentation.reader.window import Intervals
 
 SEGMENTS = columns("track", "start end")

@@ -7,7 +7,7 @@ import numpy as np
 from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.analysis.results import Overlap, RankEfficiency, WorkerEfficiency
 from tricore_instrumentation.reader.model import Integers, Table
-from tricore_instrumentation.reader.shares import Reals
+from tricore_instrumentation.reader.site_costs import Reals
 from tricore_instrumentation.reader.window import Intervals, Window, union
 
 

@@ -12,7 +12,7 @@ from tricore_instrumentation.analysis.source_lines import costliest_function, fu
 from tricore_instrumentation.analysis.wording import MOVING_DATA, OUTSIDE, joined_by_and, line_named, named
 from tricore_instrumentation.formatting import duration, listed
 from tricore_instrumentation.reader.model import Record
-from tricore_instrumentation.reader.shares import own_counters, own_seconds
+from tricore_instrumentation.reader.site_costs import own_counters, own_seconds
 
 #: A smaller share of the run is not worth a sentence.
 NOTABLE = 0.05

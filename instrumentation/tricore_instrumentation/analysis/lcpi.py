@@ -8,7 +8,7 @@ import numpy as np
 from tricore_instrumentation.analysis.activity import REGIONS
 from tricore_instrumentation.analysis.results import Lcpi
 from tricore_instrumentation.analysis.roofline import Probe
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record
 
 #: The latency of each kind of event. A probe of the machine replaces the first three.
@@ -42,7 +42,7 @@ def _latencies(counts: Mapping[str, Any], probe: Probe | None) -> dict[str, floa
 
 def lcpi(record: Record, probe: Probe | None) -> list[Lcpi]:
     """The inclusive figures of each region and kernel, most cycles first. Without hardware counters there are none."""
-    counts = {name: shares.inclusive(record, by_site) for name, by_site in shares.own_counters(record).items()}
+    counts = {name: site_costs.inclusive(record, by_site) for name, by_site in site_costs.own_counters(record).items()}
     if not {"cycles", "instructions"} <= counts.keys():
         return []
     latencies, found = _latencies(counts, probe), []

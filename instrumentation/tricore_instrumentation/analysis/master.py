@@ -5,7 +5,7 @@ import numpy as np
 from tricore_instrumentation.analysis.results import Master
 from tricore_instrumentation.analysis.wait_states import KINDS
 from tricore_instrumentation.reader.model import Record, Table
-from tricore_instrumentation.reader.shares import sums
+from tricore_instrumentation.reader.site_costs import sums
 
 #: A master waits for at least this share of the time from its first message to its last.
 _IDLE_SHARE = 0.7

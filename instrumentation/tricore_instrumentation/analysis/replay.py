@@ -7,7 +7,7 @@ just enough that the target comes no earlier than the source. Each such *update*
 import numpy as np
 
 from tricore_instrumentation.analysis.activity import Activity
-from tricore_instrumentation.analysis.gates import Dependencies
+from tricore_instrumentation.analysis.dependencies import Dependencies
 from tricore_instrumentation.reader.model import Integers
 from tricore_instrumentation.reader.window import Window
 

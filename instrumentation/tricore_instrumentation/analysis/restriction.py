@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from tricore_instrumentation.analysis.activity import Activity
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record, Table
-from tricore_instrumentation.reader.shares import sums
+from tricore_instrumentation.reader.site_costs import sums
 from tricore_instrumentation.reader.window import Intervals, Window
 from tricore_instrumentation.record.sites import Total, Totals
 from tricore_instrumentation.record.summary import Summary, summarise
@@ -54,7 +54,7 @@ def _summary(record: Record, totals: Table) -> Summary:
 
 def _energy(part: Record, seconds: float) -> Energy:
     energy = part.energy
-    components = {name: float(joules.sum()) for name, joules in shares.own_joules(part).items()}
+    components = {name: float(joules.sum()) for name, joules in site_costs.own_joules(part).items()}
     if energy.joules is None or not components:
         return energy if energy.joules is None else Energy(None, None, notes=["The record has no power timeline."])
     joules = sum(components.values())

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tricore_instrumentation.analysis.results import Roofline, RooflinePoint
-from tricore_instrumentation.reader.kernels import compiled_kernels
+from tricore_instrumentation.reader.compiler_report import compiled_kernels
 from tricore_instrumentation.reader.model import Record
 
 Probe = Mapping[str, Any]

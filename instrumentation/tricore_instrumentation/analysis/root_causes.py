@@ -23,7 +23,7 @@ from tricore_instrumentation.analysis.source_lines import WeightedRanges, lines_
 from tricore_instrumentation.analysis.wait_states import WaitStates
 from tricore_instrumentation.analysis.wording import MOVING_DATA, OUTSIDE, site_name
 from tricore_instrumentation.reader.model import Integers, Record, Table
-from tricore_instrumentation.reader.shares import Reals, sums
+from tricore_instrumentation.reader.site_costs import Reals, sums
 from tricore_instrumentation.reader.window import ragged
 
 #: Pieces are compared _BLOCK at a time, to bound memory, and in all at most _MOST_PASSES × max(_FEW, their number).

@@ -7,7 +7,7 @@ import numpy as np
 from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.analysis.results import LineCost
 from tricore_instrumentation.reader.model import Integers, Record
-from tricore_instrumentation.reader.shares import Reals, sums
+from tricore_instrumentation.reader.site_costs import Reals, sums
 
 #: A line is blamed only if the late rank's excess there is this many times its sampling error.
 _SIGNIFICANT = 1.5

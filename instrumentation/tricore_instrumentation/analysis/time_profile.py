@@ -6,9 +6,9 @@ import numpy as np
 
 from tricore_instrumentation.analysis.results import ProfileEntry
 from tricore_instrumentation.analysis.wording import site_name
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record
-from tricore_instrumentation.reader.shares import Reals, sums
+from tricore_instrumentation.reader.site_costs import Reals, sums
 
 
 class TimeProfile:
@@ -16,14 +16,14 @@ class TimeProfile:
         """`waiting` is each site's seconds of waits on the mean rank."""
         self._record, self._ranks, self._waiting, count = record, list(record.facts), waiting, len(record.sites)
         #: Exclusive seconds, by rank and site.
-        self.seconds = np.array([shares.own_seconds(record, rank) for rank in self._ranks])
-        self._inclusive = shares.inclusive(record, self.seconds.mean(axis=0))
+        self.seconds = np.array([site_costs.own_seconds(record, rank) for rank in self._ranks])
+        self._inclusive = site_costs.inclusive(record, self.seconds.mean(axis=0))
         self._calls, self._aside = sums(record.totals["site"], record.totals["calls"], count), np.zeros(count)
         for number, track in enumerate(record.tracks):
             if track.kind != "team" and record.main_tracks.get(track.rank) != number:
-                self._aside[1:] += shares.own_share(record, number)[1:] / 1e9 / len(self._ranks)
-        self._own_joules = shares.own_joules(record)
-        self._inclusive_joules = {name: shares.inclusive(record, part) for name, part in self._own_joules.items()}
+                self._aside[1:] += site_costs.own_share(record, number)[1:] / 1e9 / len(self._ranks)
+        self._own_joules = site_costs.own_joules(record)
+        self._inclusive_joules = {name: site_costs.inclusive(record, part) for name, part in self._own_joules.items()}
         self._peaks = np.full(count, -1)
         np.maximum.at(self._peaks, record.allocations["site"], record.allocations["peak"])
 
@@ -62,7 +62,7 @@ class TimeProfile:
 
     def _timed(self) -> list[int]:
         """The sites to list. In a window, those that never ran during it are left out."""
-        is_seen = shares.inclusive(self._record, self.seconds.sum(axis=0) + self._aside + self._calls) > 0
+        is_seen = site_costs.inclusive(self._record, self.seconds.sum(axis=0) + self._aside + self._calls) > 0
         is_seen |= self._record.window is None
         return [n for n, site in enumerate(self._record.sites) if site.kind != "in_flight" and (is_seen[n] or not n)]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tricore_instrumentation.analysis.gates import instances
+from tricore_instrumentation.analysis.dependencies import instances
 from tricore_instrumentation.analysis.results import Collective, FileTraffic, Messages
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader.model import Record, Table

@@ -8,7 +8,7 @@ import numpy as np
 
 from tricore_instrumentation.analysis.activity import IN_MPI, Activity
 from tricore_instrumentation.analysis.blocked_threads import waits_of_blocked_threads
-from tricore_instrumentation.analysis.gates import Dependencies, of_collectives, of_messages
+from tricore_instrumentation.analysis.dependencies import Dependencies, of_collectives, of_messages
 from tricore_instrumentation.analysis.hangs import blocking_rank, open_call
 from tricore_instrumentation.analysis.results import StuckRank
 from tricore_instrumentation.reader.model import Integers, Record, Table, columns, table

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tricore_instrumentation.export.timelines import curves
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Integers, Record, Table
 from tricore_instrumentation.spreadsheets import write_csv
 
@@ -50,11 +50,13 @@ def totals(record: Record) -> Columns:
 
 def regions(record: Record) -> Columns:
     """Each site's inclusive figures. Seconds are a mean over the ranks, and the rest are sums."""
-    costs = {"seconds": np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)}
-    costs |= {f"{'modelled ' * record.energy.modelled}joules of {k}": v for k, v in shares.own_joules(record).items()}
-    costs |= shares.own_counters(record)
+    costs = {"seconds": np.mean([site_costs.own_seconds(record, rank) for rank in record.facts], axis=0)}
+    costs |= {
+        f"{'modelled ' * record.energy.modelled}joules of {k}": v for k, v in site_costs.own_joules(record).items()
+    }
+    costs |= site_costs.own_counters(record)
     sites = np.flatnonzero([site.kind != "in_flight" for site in record.sites])
-    return _sites(record, sites) | {key: shares.inclusive(record, costs[key])[sites].tolist() for key in costs}
+    return _sites(record, sites) | {key: site_costs.inclusive(record, costs[key])[sites].tolist() for key in costs}
 
 
 def messages(record: Record) -> Columns:

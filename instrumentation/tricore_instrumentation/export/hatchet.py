@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record
 
 
 def write(record: Record, folder: Path, name: str) -> str:
-    exclusive = {"time": np.mean([shares.own_seconds(record, rank) for rank in record.facts], axis=0)}
+    exclusive = {"time": np.mean([site_costs.own_seconds(record, rank) for rank in record.facts], axis=0)}
     counted = np.array([site.kind != "in_flight" for site in record.sites])
     for figure in ("flops", "bytes"):
         exclusive[figure] = np.bincount(record.totals["site"], record.totals[figure], len(record.sites)) * counted
-    if joules := list(shares.own_joules(record).values()):
+    if joules := list(site_costs.own_joules(record).values()):
         exclusive["modelled joules" if record.energy.modelled else "joules"] = np.sum(joules, axis=0)
-    metrics = exclusive | {f"{key} (inc)": shares.inclusive(record, values) for key, values in exclusive.items()}
+    metrics = exclusive | {f"{key} (inc)": site_costs.inclusive(record, values) for key, values in exclusive.items()}
     metrics["calls"] = np.bincount(record.totals["site"], record.totals["calls"], len(record.sites))
 
     nodes: list[dict[str, Any]] = []

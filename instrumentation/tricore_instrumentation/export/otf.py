@@ -14,7 +14,7 @@ import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.export.timelines import boundaries
-from tricore_instrumentation.reader import otf_library, shares
+from tricore_instrumentation.reader import otf_library, site_costs
 from tricore_instrumentation.reader.model import Record, Site, Table
 from tricore_instrumentation.reader.otf_library import CALL_PATH, KIND, OPERATION, OTHER_END, SIDE_FILE, otf2
 
@@ -158,7 +158,7 @@ class _Trace:
 
     def write(self) -> None:
         record, samples = self._record, dict[int, list[Iterator[Any]]]()
-        power = {(rank, f"power/{name}"): series for (rank, name), series in shares.power(record).items()}
+        power = {(rank, f"power/{name}"): series for (rank, name), series in site_costs.power(record).items()}
         for (rank, name), series in (record.series | power).items():
             samples.setdefault(rank, []).append(self._samples(name, series, record.facts[rank]))
         for track, location in enumerate(self._locations):

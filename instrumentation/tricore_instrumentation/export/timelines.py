@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record, Series, Table
 
 
@@ -20,7 +20,7 @@ def boundaries(spans: Table) -> Iterator[tuple[int, bool, int]]:
 
 def curves(record: Record) -> Iterator[tuple[int, str, str, Series]]:
     """Each series that is worth drawing, with its rank, name and unit."""
-    for (rank, component), series in shares.power(record).items():
+    for (rank, component), series in site_costs.power(record).items():
         yield rank, f"{'modelled ' * record.energy.modelled}power of {component}", "W", series
     for (rank, name), series in record.series.items():
         kind, _, label = name.partition("/")

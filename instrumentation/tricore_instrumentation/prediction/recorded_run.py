@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.prediction.machines import BEYOND_THE_CACHES, Link, Machine, RankRates
-from tricore_instrumentation.reader.kernels import compiled_kernels
+from tricore_instrumentation.reader.compiler_report import compiled_kernels
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.record.plans import SPARSE, Plan, Planner, Task, Work, Workload
 from tricore_instrumentation.record.summary import SOLVE

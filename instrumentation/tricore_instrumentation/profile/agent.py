@@ -18,7 +18,7 @@ from typing import Any
 
 from wrapt import register_post_import_hook, wrap_function_wrapper
 
-from tricore_instrumentation.record import machine_code, notices, sites
+from tricore_instrumentation.record import profile_hook, sites, warning_log
 
 #: This variable holds a JSON list: the folder to report in, the region to profile or null, and whether to sample.
 SETTING = "TRICORE_PROFILE"
@@ -73,7 +73,7 @@ class _Agent:
         self._routines: dict[tuple[int, str], tuple[Any, object]] = {}
         signal.signal(QUESTION, self._answer)
         signal.siginterrupt(QUESTION, False)
-        machine_code.counted = self._counted
+        profile_hook.counted = self._counted
         atexit.register(self._report)
 
         self._words[POINTER] = sites.per_thread.thread.address + vars(sites.Thread)["site"].offset
@@ -130,7 +130,7 @@ class _Agent:
 
 
 def _leave_warnings(folder: Path) -> None:
-    if given := notices.given():
+    if given := warning_log.given():
         (folder / f"{os.urandom(8).hex()}.warnings").write_text(json.dumps(given))
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any, get_args
 
-from tricore_instrumentation.reader.json_shapes import AMOUNT, COUNT, POSITIVE, Misfit, OrNone, check
+from tricore_instrumentation.reader.json_schema import AMOUNT, COUNT, POSITIVE, OrNone, SchemaError, check
 from tricore_instrumentation.reader.model import Integers
 from tricore_instrumentation.record import chunks
 from tricore_instrumentation.record.sites import Kind
@@ -82,13 +82,13 @@ def check_facts(facts: dict[str, Any], last: int) -> None:
     """Check a rank's facts, and that its times are plausible. `last` is the time of its last chunk."""
     check(facts, _FACTS, "facts")
     if max(facts["rank"], facts["leader"]) >= facts["ranks"] or not facts["clock"]:
-        raise Misfit("its rank or its clock is not that of a job")
+        raise SchemaError("its rank or its clock is not that of a job")
     (first, offset, _), (second, later, _) = facts["clock"][0], facts["clock"][-1]
     if abs(later - offset) > max(second - first, 0):
-        raise Misfit("its clock drifts faster than time passes")
+        raise SchemaError("its clock drifts faster than time passes")
     start, end = facts["start"], facts.get("end", last)
     if end < start or max(abs(time - first) for time in (start, end, last)) >= LONGEST_RUN:
-        raise Misfit("it ends before it starts, or lasts for years")
+        raise SchemaError("it ends before it starts, or lasts for years")
 
 
 def check_sites(sites: dict[int, list[Any]]) -> None:
@@ -96,13 +96,13 @@ def check_sites(sites: dict[int, list[Any]]) -> None:
     for number in sorted(sites.keys() - {0}):
         depths[number] = depths.get(sites[number][0], 0) + 1
         if sites[number][0] >= number or depths[number] > DEEPEST:
-            raise Misfit(f"site {number} does not follow its parent, or is more than {DEEPEST:,} deep")
+            raise SchemaError(f"site {number} does not follow its parent, or is more than {DEEPEST:,} deep")
 
 
 def check_table(kind: str, table: Integers, facts: dict[str, Any]) -> None:
     def within(name: str, column: Integers, least: int, beyond: int) -> None:
         if len(column) and not least <= column.min() <= column.max() < beyond:
-            raise Misfit(f"an event's {name} is out of range")
+            raise SchemaError(f"an event's {name} is out of range")
 
     within("time", table[1], facts["start"] - LONGEST_RUN, facts["start"] + LONGEST_RUN)
     if kind == "spans":
@@ -122,5 +122,5 @@ def members(name: str, ranks: int) -> tuple[int, ...]:
     runs = json.loads(name)[0]
     check(runs, [(range(-1, ranks), range(ranks + 2))], "a communicator")
     if sum(count for _, count in runs) > MOST_RANKS or any(first + count > ranks for first, count in runs):
-        raise Misfit("a communicator has ranks beyond the job's")
+        raise SchemaError("a communicator has ranks beyond the job's")
     return tuple(first + k for first, count in runs for k in range(count))

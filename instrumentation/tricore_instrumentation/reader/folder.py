@@ -10,7 +10,7 @@ from pathlib import Path
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import plain
 from tricore_instrumentation.reader.builder import build
-from tricore_instrumentation.reader.json_shapes import Misfit
+from tricore_instrumentation.reader.json_schema import SchemaError
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.rank_file import RankFile, read_file
 
@@ -33,7 +33,7 @@ def _files(folder: Path) -> dict[int, RankFile]:
     for file in files.values():
         file.check()
     if len({file.facts["ranks"] for file in files.values()}) != 1:
-        raise Misfit("the files' ranks do not make one job")
+        raise SchemaError("the files' ranks do not make one job")
     return files
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from tricore_instrumentation.reader.json_shapes import check
+from tricore_instrumentation.reader.json_schema import check
 from tricore_instrumentation.reader.model import Frame
 from tricore_instrumentation.record.stacks import DEEPEST, NO_FRAME
 

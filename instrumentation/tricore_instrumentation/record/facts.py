@@ -26,7 +26,7 @@ def processor() -> str:
     return platform.machine()
 
 
-def of_process() -> dict[str, Any]:
+def environment_facts() -> dict[str, Any]:
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "folder": str(Path.cwd()),

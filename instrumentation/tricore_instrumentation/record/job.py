@@ -61,8 +61,6 @@ class Job:
                 self._meanwhile()
                 time.sleep(0.001)
 
-    everyone, meet = allgather, barrier  # FORMER NAMES
-
     def read_clock(self) -> ClockReading:
         """Measure this rank's clock offset by ping-pong: each node's leader with rank 0, then the others with it."""
         self.barrier()

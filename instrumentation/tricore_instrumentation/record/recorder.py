@@ -13,7 +13,15 @@ from typing import Any
 from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.intercept import blocking, polls
-from tricore_instrumentation.record import chunks, event_costs, facts, hand_packing, notices, timeline, unbatched_loops
+from tricore_instrumentation.record import (
+    chunks,
+    event_costs,
+    facts,
+    hand_packing,
+    timeline,
+    unbatched_loops,
+    warning_log,
+)
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
 from tricore_instrumentation.record.sites import ROOT, per_thread, totals
@@ -79,7 +87,7 @@ class Recorder:
             timeline=options.has_timeline,
             command=list(command),
             costs=event_costs.measure(has_mpi=job.size > 1),
-            **facts.of_process(),
+            **facts.environment_facts(),
         )
         self._clock = [job.read_clock()]
         job.barrier()
@@ -129,7 +137,7 @@ class Recorder:
         now = facts.changing_facts() | {
             "unrecorded_calls": dict(intercept.failures),
             **({"interpreting": self._stacks.interpreting()} if self._stacks else {}),
-            "warnings": notices.given(),
+            "warnings": warning_log.given(),
             "polls": polls.facts(),
             "awaited": blocking.awaited(),
             "unbatched": unbatched_loops.facts(),

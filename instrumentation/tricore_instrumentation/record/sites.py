@@ -26,7 +26,6 @@ NOWHERE = ("", 0)
 MOST_SITES, OTHERS = 20_000, "(others)"
 
 all_sites: list["Site"] = []
-everywhere = all_sites  # FORMER NAMES
 counters: dict[str, float] = {}
 _tree_lock = threading.RLock()
 
@@ -129,7 +128,6 @@ class _PerThread(threading.local):
 
 
 per_thread = _PerThread()
-here = per_thread  # FORMER NAMES
 
 
 @cache

@@ -24,7 +24,7 @@ from zlib import crc32
 
 from tricore_instrumentation import background
 from tricore_instrumentation.record import timeline
-from tricore_instrumentation.record.sites import MOST_SITES, Site, here
+from tricore_instrumentation.record.sites import MOST_SITES, Site, per_thread
 from tricore_instrumentation.record.timeline import Mark
 
 #: In seconds. Samples come less often where they would take more than this share of the time, or as a run grows long.
@@ -37,7 +37,7 @@ NO_FRAME = -1
 
 _RESUME = dis.opmap["RESUME"]
 _TURNS = {code for name, code in dis.opmap.items() if "JUMP_BACKWARD" in name or name in ("RESUME", "FOR_ITER")}
-_COMMAND = ("tricore.commands.run", "tricore.cli.decorators")
+_COMMAND = ("tricore.commands.run", "tricore.commands.run_job", "tricore.cli.decorators")
 #: Time in these is starting up or compiling, or else is measured as events.
 _HIDDEN = ("tricore", "tricore_instrumentation", "importlib", "numba", "llvmlite", "lazy_loader", "wrapt")
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
@@ -76,7 +76,7 @@ class StackSampler:
 
     def __init__(self, spent: Callable[[int], None]) -> None:
         """`spent` is told the nanoseconds of CPU time that sampling takes."""
-        self._thread, self._thread_number, self._spent = here.thread, threading.get_ident(), spent
+        self._thread, self._thread_number, self._spent = per_thread.thread, threading.get_ident(), spent
         self._functions: dict[int, _Function] = {}
         #: Each frame is a text of the record: the number of its caller's text, its function, file and line.
         self._frames: dict[tuple[int, int, int], int] = {}
@@ -98,7 +98,7 @@ class StackSampler:
     def interpreting(self) -> list[tuple[tuple[str, ...], str, int, float]]:
         """Where a script's own Python was running, and not native code: each call path, file and line, and seconds."""
         return [
-            (tuple(own.name or own.kind for own in site.ancestry())[::-1], file, line, round(nanoseconds / 1e9, 3))
+            (tuple(node.name or node.kind for node in site.ancestry())[::-1], file, line, round(nanoseconds / 1e9, 3))
             for (site, file, line), nanoseconds in self._interpreting.copy().items()
         ]
 

@@ -11,7 +11,7 @@ from typing import Any, Final
 
 from tricore_instrumentation.drafts import replacing
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.record import chunks, notices, timeline
+from tricore_instrumentation.record import chunks, timeline, warning_log
 from tricore_instrumentation.record.sites import Total, totals
 
 #: The first fields of a `Total` define its site and never change. The others are its running totals.
@@ -129,4 +129,4 @@ class Writer:
         except (OSError, TricoreError) as error:
             self.close()
             timeline.switch(False)
-            notices.warn(f"{self._path} ends here ({getattr(error, 'strerror', error)}). The run goes on.")
+            warning_log.warn(f"{self._path} ends here ({getattr(error, 'strerror', error)}). The run goes on.")

@@ -12,7 +12,7 @@ from tricore_instrumentation.analysis.wait_states import KINDS
 from tricore_instrumentation.analysis.windows import WHOLE_RUN
 from tricore_instrumentation.analysis.wording import first_few, short_source, site_name
 from tricore_instrumentation.formatting import duration
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.window import Window
 from tricore_instrumentation.report import curves, events, flames, pieces
@@ -25,8 +25,8 @@ _FINDING_COSTS = ("seconds", "share", "part", "gain")
 
 def _sites(record: Record) -> list[dict[str, Any]]:
     count = len(record.sites)
-    calls = shares.sums(record.totals["site"], record.totals["calls"], count)
-    joules = shares.inclusive(record, sum(shares.own_joules(record).values(), np.zeros(count)))
+    calls = site_costs.sums(record.totals["site"], record.totals["calls"], count)
+    joules = site_costs.inclusive(record, sum(site_costs.own_joules(record).values(), np.zeros(count)))
     return [
         {
             "parent": site.parent,

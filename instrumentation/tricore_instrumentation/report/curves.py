@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record, Series
 from tricore_instrumentation.report.budget import SizeBudget
 
@@ -31,7 +31,7 @@ def _held(times: Any, rates: Any) -> Series:
 def _lines(record: Record) -> Iterator[tuple[Chart, int, Series]]:
     """Yield each line's chart, rank and series. The charts that most readers want come first."""
     modelled = "modelled " * record.energy.modelled
-    for (rank, component), (times, joules) in shares.node_energy(record).items():
+    for (rank, component), (times, joules) in site_costs.node_energy(record).items():
         if len(times) > 1:
             chart = Chart(f"{modelled}power of {component}", "W", True, "node")
             yield chart, rank, _held(times, np.diff(joules) / np.diff(times) * 1e9)
@@ -41,7 +41,7 @@ def _lines(record: Record) -> Iterator[tuple[Chart, int, Series]]:
     for (rank, name), series in record.series.items():
         if not name.startswith(("memory/", "energy/", "thread/")):
             yield Chart(name.partition("/")[2] or name, "", True), rank, series
-    counters = shares.rank_counters(record)
+    counters = site_costs.rank_counters(record)
     for rank, name in sorted(counters, key=lambda key: key[1] != "CPU seconds"):
         times, rows = np.unique(counters[rank, name].times, return_index=True)
         if len(times) > 1:

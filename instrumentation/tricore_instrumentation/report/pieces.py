@@ -13,7 +13,7 @@ import numpy as np
 
 from tricore_instrumentation.analysis.activity import Activity, Flags
 from tricore_instrumentation.formatting import duration
-from tricore_instrumentation.reader import shares
+from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Integers, Record
 from tricore_instrumentation.report.budget import SizeBudget, distinct
 
@@ -84,7 +84,7 @@ def _timeline(record: Record, budget: SizeBudget) -> dict[str, Any]:
 def _totals(record: Record) -> dict[str, Any]:
     """With no timeline, a rank has one piece for each site, sorted by kind."""
     order = np.array(sorted(range(len(record.sites)), key=lambda number: record.sites[number].kind))
-    lengths = np.array([np.rint(shares.own_seconds(record, rank)[order] * 1e9) for rank in record.facts], np.int64)
+    lengths = np.array([np.rint(site_costs.own_seconds(record, rank)[order] * 1e9) for rank in record.facts], np.int64)
     ranks, places = np.nonzero(lengths)
     counts, is_merged = np.count_nonzero(lengths, axis=1), np.zeros(len(ranks), bool)
     return {"counts": counts, "length": lengths[ranks, places], "site": order[places], "merged": is_merged}

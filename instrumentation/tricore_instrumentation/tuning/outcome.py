@@ -6,7 +6,7 @@ from typing import Any
 
 from tricore_instrumentation.advice.findings import Finding, paragraph
 from tricore_instrumentation.formatting import aligned, duration, plain, shown
-from tricore_instrumentation.tuning.offers import Fix
+from tricore_instrumentation.tuning.fixes import Fix
 from tricore_instrumentation.tuning.paired_trials import CONFIDENCE
 from tricore_instrumentation.tuning.result_check import ResultCheck
 from tricore_instrumentation.tuning.search import Attempt

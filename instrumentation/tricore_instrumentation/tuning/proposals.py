@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tricore_instrumentation.advice.advice import Judge
+from tricore_instrumentation.advice.advice import RuleEngine
 from tricore_instrumentation.advice.expressions import Missing, number
 from tricore_instrumentation.advice.findings import Finding
 from tricore_instrumentation.advice.places import place_of
-from tricore_instrumentation.tuning.offers import Context, Fix, Target
+from tricore_instrumentation.tuning.fixes import Context, Fix, Target
 from tricore_instrumentation.tuning.search_spaces import PER_NAME, SEARCH_SPACES, RunState, Settings
 from tricore_instrumentation.tuning.solutions import Solution
 from tricore_instrumentation.tuning.trials import Variant
@@ -41,7 +41,7 @@ def _variants(fix: Fix, state: RunState) -> list[Variant]:
     return list(map(Variant, _settings(solution, fix.target, state)))
 
 
-def _without_finding(judge: Judge, solution: Solution, context: Context) -> Iterator[Fix]:
+def _without_finding(judge: RuleEngine, solution: Solution, context: Context) -> Iterator[Fix]:
     for subject in judge.subjects.of(solution.scope):
         file, line = place_of("subject", subject, judge.subjects)
         target = Target(subject.scope, subject.name, file, line, judge.metrics(subject))
@@ -51,7 +51,7 @@ def _without_finding(judge: Judge, solution: Solution, context: Context) -> Iter
 
 
 def propose(
-    judge: Judge, findings: Sequence[Finding], solutions: Sequence[Solution], state: RunState, context: Context
+    judge: RuleEngine, findings: Sequence[Finding], solutions: Sequence[Solution], state: RunState, context: Context
 ) -> list[Proposal]:
     """Fixes for findings come before the others. Each group is sorted by estimated gain, and then in file order."""
     asked = [fix for finding in findings for fix in context.fixes(solutions, finding)]

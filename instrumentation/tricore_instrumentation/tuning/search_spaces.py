@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tricore_instrumentation.reader.kernels import compiled_kernels
+from tricore_instrumentation.reader.compiler_report import compiled_kernels
 from tricore_instrumentation.reader.model import Record
 
 Settings = Mapping[str, Any]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tricore_instrumentation.advice.definitions import SCOPES
-from tricore_instrumentation.advice.documents import Entry, is_number, suggestion
 from tricore_instrumentation.advice.expressions import Expression
+from tricore_instrumentation.advice.rule_files import Entry, is_number, suggestion
 from tricore_instrumentation.advice.rules import RuleBase
 from tricore_instrumentation.advice.templates import Template
 from tricore_instrumentation.rewrites import batch_loop, overlap_exchange

@@ -10,7 +10,7 @@ from typing import Any
 
 #: This environment variable holds the path of the trial's folder.
 VARIABLE = "TRICORE_TRIAL"
-_CONFIG = "orders.json"
+_CONFIG = "config.json"
 
 
 @dataclass(frozen=True)
@@ -30,23 +30,23 @@ class Trial:
 
     def __init__(self, folder: Path, rank: int) -> None:
         self.folder, self._rank, self._process = folder, rank, os.getpid()
-        self.orders = TrialConfig(**json.loads((folder / _CONFIG).read_text()))
+        self.config = TrialConfig(**json.loads((folder / _CONFIG).read_text()))
 
     def begin(self) -> None:
         """Make imports load the changed copies of source files, under the originals' names and with no bytecode."""
-        if not self.orders.sources:
+        if not self.config.sources:
             return
         usual = SourceFileLoader.get_code
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-            if os.path.realpath(loader.path) not in self.orders.sources:
+            if os.path.realpath(loader.path) not in self.config.sources:
                 return usual(loader, name)
             return compile(self.source(Path(loader.path)), loader.path, "exec")
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
 
     def source(self, path: Path) -> bytes:
-        return Path(self.orders.sources.get(os.path.realpath(path), path)).read_bytes()
+        return Path(self.config.sources.get(os.path.realpath(path), path)).read_bytes()
 
     def capture_output(self) -> None:
         """Send standard output to this rank's file, or it would be mixed with other ranks' and with standard error."""

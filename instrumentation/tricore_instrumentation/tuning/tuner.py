@@ -9,12 +9,12 @@ from statistics import median
 from time import monotonic
 from typing import Any
 
-from tricore_instrumentation.advice.advice import Judge
+from tricore_instrumentation.advice.advice import RuleEngine
 from tricore_instrumentation.advice.rules import RuleBase
 from tricore_instrumentation.experiments.command_line import Command
 from tricore_instrumentation.experiments.runner import Runner
 from tricore_instrumentation.sensors.energy import MODEL
-from tricore_instrumentation.tuning.offers import Context
+from tricore_instrumentation.tuning.fixes import Context
 from tricore_instrumentation.tuning.outcome import Outcome
 from tricore_instrumentation.tuning.paired_trials import LEAST_GAIN, PairedTrial
 from tricore_instrumentation.tuning.proposals import propose
@@ -57,7 +57,7 @@ def tune(
 
     def diagnose(examined: RecordedTrial, variant: Variant) -> Diagnosis:
         runner.pass_on(examined.warnings)
-        judge, state = Judge(examined.record, rules=rules), RunState(examined.record, options.cores, has_launcher)
+        judge, state = RuleEngine(examined.record, rules=rules), RunState(examined.record, options.cores, has_launcher)
         findings = judge.advice().findings
         tell(f"found {', '.join(dict.fromkeys(f.rule for f in findings))}" if findings else "no rule finds a fault")
         proposals = propose(judge, findings, solutions, state, Context(has_launcher, variant.sources))

@@ -12,7 +12,7 @@ from tricore_instrumentation.analysis.activity import REGIONS
 from tricore_instrumentation.analysis.source_lines import SourceLine, function_seconds
 from tricore_instrumentation.analysis.wait_states import KINDS
 from tricore_instrumentation.analysis.wording import line_named
-from tricore_instrumentation.reader.shares import sums
+from tricore_instrumentation.reader.site_costs import sums
 from tricore_instrumentation.record.sites import Kind
 
 

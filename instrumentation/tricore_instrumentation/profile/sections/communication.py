@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore_instrumentation.analysis.gates import instances
+from tricore_instrumentation.analysis.dependencies import instances
 from tricore_instrumentation.profile.stored import MEASURED, UNAVAILABLE
 from tricore_instrumentation.reader.model import Integers, Record, Table
 

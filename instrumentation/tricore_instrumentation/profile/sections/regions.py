@@ -10,7 +10,7 @@ from tricore_instrumentation.profile.attribution import CostTable
 from tricore_instrumentation.profile.costs import Path
 from tricore_instrumentation.profile.sections.communication import Sites
 from tricore_instrumentation.reader.model import Record
-from tricore_instrumentation.reader.shares import own_seconds, sums
+from tricore_instrumentation.reader.site_costs import own_seconds, sums
 
 _SHOWN = ("region", "function", "compute")
 

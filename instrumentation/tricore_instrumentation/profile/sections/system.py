@@ -58,7 +58,7 @@ def gpus() -> list[dict[str, Any]]:
 
 def describe(versions: dict[str, str], libraries: set[str]) -> dict[str, Any]:
     """`versions` are those that the program reported, and `libraries` the files that it was seen to have loaded."""
-    machine, names = facts.of_process()["machine"], sorted(Path(file).name for file in libraries)
+    machine, names = facts.environment_facts()["machine"], sorted(Path(file).name for file in libraries)
     mpi = [f"{name} {versions[name]}" for name in _MPI if name in versions]
     mpi += [name for name in names if name.startswith("libmpi")]
     return {

@@ -28,7 +28,7 @@ def warn(message: str, *, is_shown: bool = True) -> None:
     _keep(message)
 
 
-def keep_pythons() -> None:
+def keep_python_warnings() -> None:
     """From now on, also keep whatever Python's `warnings` module shows."""
     show = warnings.showwarning
 

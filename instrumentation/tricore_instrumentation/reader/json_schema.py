@@ -28,7 +28,7 @@ class Between:
 AMOUNT, POSITIVE = Between(0, 1e30), Between(1e-30, 1e30)
 
 
-class Misfit(ValueError):
+class SchemaError(ValueError):
     """A value does not fit its schema. The message says which value."""
 
 
@@ -55,7 +55,7 @@ def check(value: Any, schema: Any, where: str) -> None:
             fits = isinstance(value, schema)
     if not fits:
         found = f"a {type(value).__name__}" if type(value) in (list, dict) else repr(value)
-        raise Misfit(f"{plain(where):.200} is {found:.60}")
+        raise SchemaError(f"{plain(where):.200} is {found:.60}")
 
 
 def _check_keys(value: dict[str, Any], schema: dict[Any, Any], where: str) -> None:
@@ -64,4 +64,4 @@ def _check_keys(value: dict[str, Any], schema: dict[Any, Any], where: str) -> No
             if name in value:
                 check(value[name], inner, f"{where}.{name}")
             elif name == key:
-                raise Misfit(f"{where} has no {name}")
+                raise SchemaError(f"{where} has no {name}")

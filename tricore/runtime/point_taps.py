@@ -27,7 +27,7 @@ _BANDS = ((0.51, 1), (0.3, 2))
 ON_GRID = 1e-6
 
 
-def stamps(positions: NDArray[np.float64], axes: Sequence[Axis], mirror: int | None) -> PointTaps:
+def taps_of(positions: NDArray[np.float64], axes: Sequence[Axis], mirror: int | None) -> PointTaps:
     """Compute the taps of points whose positions are given in cells, as (point, axis).
 
     A point has a single tap along an axis where it is on the grid. Fields are odd about index 0 of the axis `mirror`.
