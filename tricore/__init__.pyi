@@ -1,114 +1,61 @@
-from .checkpoint.checkpoint import Checkpoint
-from .cluster.groups import Groups
-from .cluster.stop_signals import Stopped
-from .errors import KernelError, NumericalError, TricoreError
-from .grid.external import external
-from .grid.field import Field
-from .grid.grid import Grid
-from .grid.kernel import kernel
-from .grid.level_transfers import prolong, restrict
-from .grid.points import Points
-from .grid.regions import counter, region, summary
-from .language.derivatives import d, d2, difference_weights, laplacian
-from .language.expression import Expression
-from .language.functions import (
-    abs,
-    arccos,
-    arcsin,
-    arctan,
-    arctan2,
-    ceil,
-    clip,
-    cos,
-    cosh,
-    exp,
-    expm1,
-    floor,
-    hypot,
-    index,
-    isfinite,
-    isnan,
-    log,
-    log1p,
-    log2,
-    log10,
-    logical_and,
-    logical_not,
-    logical_or,
-    max,
-    maximum,
-    min,
-    minimum,
-    power,
-    sign,
-    sin,
-    sinh,
-    sqrt,
-    square,
-    sum,
-    tan,
-    tanh,
-    where,
-)
+# The public names. In a stub, `x as x` is what exports a name.
+from .checkpoint.checkpoint import Checkpoint as Checkpoint
+from .cluster.groups import Groups as Groups
+from .cluster.stop_signals import Stopped as Stopped
+from .errors import KernelError as KernelError
+from .errors import NumericalError as NumericalError
+from .errors import TricoreError as TricoreError
+from .grid.external import external as external
+from .grid.field import Field as Field
+from .grid.grid import Grid as Grid
+from .grid.kernel import kernel as kernel
+from .grid.level_transfers import prolong as prolong
+from .grid.level_transfers import restrict as restrict
+from .grid.points import Points as Points
+from .grid.regions import counter as counter
+from .grid.regions import region as region
+from .grid.regions import summary as summary
+from .language.derivatives import d as d
+from .language.derivatives import d2 as d2
+from .language.derivatives import difference_weights as difference_weights
+from .language.derivatives import laplacian as laplacian
+from .language.expression import Expression as Expression
+from .language.functions import abs as abs
+from .language.functions import arccos as arccos
+from .language.functions import arcsin as arcsin
+from .language.functions import arctan as arctan
+from .language.functions import arctan2 as arctan2
+from .language.functions import ceil as ceil
+from .language.functions import clip as clip
+from .language.functions import cos as cos
+from .language.functions import cosh as cosh
+from .language.functions import exp as exp
+from .language.functions import expm1 as expm1
+from .language.functions import floor as floor
+from .language.functions import hypot as hypot
+from .language.functions import index as index
+from .language.functions import isfinite as isfinite
+from .language.functions import isnan as isnan
+from .language.functions import log as log
+from .language.functions import log1p as log1p
+from .language.functions import log2 as log2
+from .language.functions import log10 as log10
+from .language.functions import logical_and as logical_and
+from .language.functions import logical_not as logical_not
+from .language.functions import logical_or as logical_or
+from .language.functions import max as max
+from .language.functions import maximum as maximum
+from .language.functions import min as min
+from .language.functions import minimum as minimum
+from .language.functions import power as power
+from .language.functions import sign as sign
+from .language.functions import sin as sin
+from .language.functions import sinh as sinh
+from .language.functions import sqrt as sqrt
+from .language.functions import square as square
+from .language.functions import sum as sum
+from .language.functions import tan as tan
+from .language.functions import tanh as tanh
+from .language.functions import where as where
 
-__all__ = [
-    "Checkpoint",
-    "Expression",
-    "Field",
-    "Grid",
-    "Groups",
-    "KernelError",
-    "NumericalError",
-    "Points",
-    "Stopped",
-    "TricoreError",
-    "abs",
-    "arccos",
-    "arcsin",
-    "arctan",
-    "arctan2",
-    "ceil",
-    "clip",
-    "cos",
-    "cosh",
-    "counter",
-    "d",
-    "d2",
-    "difference_weights",
-    "exp",
-    "expm1",
-    "external",
-    "floor",
-    "hypot",
-    "index",
-    "isfinite",
-    "isnan",
-    "kernel",
-    "laplacian",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "max",
-    "maximum",
-    "min",
-    "minimum",
-    "power",
-    "prolong",
-    "region",
-    "restrict",
-    "sign",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "sum",
-    "summary",
-    "tan",
-    "tanh",
-    "where",
-]
 __version__: str
