@@ -39,6 +39,14 @@ def print_json(document: Mapping[str, Any], file: TextIO | None = None) -> None:
     print(json.dumps({**document, "warnings": warnings}), file=file, flush=True)
 
 
+def print_result(result: object) -> None:
+    """Print what a command has found: a mapping as its --json object, and anything else as text for people."""
+    if isinstance(result, Mapping):
+        print_json(result)
+    else:
+        print(result, flush=True)
+
+
 def progress(count: int, label: str) -> Iterator[int]:
     """`range(count)`, with a progress bar on a terminal, and a line every ten seconds in a log."""
     if not is_first_rank():

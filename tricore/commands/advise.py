@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tricore.cli.console import print_json
+from tricore.cli.console import print_result
 from tricore.cli.decorators import AsJson, tool
 from tricore.commands.analyze import End, ProbeFile, Region, Start, probe_for
 from tricore.errors import TricoreError
@@ -44,8 +44,7 @@ def rule_base(files: list[Path] | None, thresholds: list[str] | None) -> "RuleBa
 @tool
 def advise(
     run: Annotated[
-        Path | None,
-        Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.", show_default=False),
+        Path | None, Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.")
     ] = None,
     region: Region = None,
     start: Start = None,
@@ -64,10 +63,7 @@ def advise(
 
     base = rule_base(rules, thresholds)
     if wants_list:
-        if as_json:
-            print_json(catalogue(base))
-        else:
-            print(listing(base))
+        print_result(catalogue(base) if as_json else listing(base))
         return
     if run is None:
         raise TricoreError("`tricore advise` needs a run: the folder that --record made. --list shows the rules.")
@@ -75,7 +71,4 @@ def advise(
     window = instrumentation.select_window(record, region, start, end)
     advice = instrumentation.advise(record, probe_for(record, probe), base, metrics or (), window)
     advice = with_solutions(advice, base)
-    if as_json:
-        print_json(advice.as_json())
-    else:
-        print(advice)
+    print_result(advice.as_json() if as_json else advice)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from tricore.cli.console import print_json, warn
+from tricore.cli.console import print_result, warn
 from tricore.cli.decorators import AsJson, tool
 from tricore.errors import TricoreError
 from tricore_instrumentation.formatting import plain
@@ -13,9 +13,7 @@ from tricore_instrumentation.formatting import plain
 if TYPE_CHECKING:
     from tricore_instrumentation import Record
 
-Run = Annotated[
-    Path, Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.", show_default=False)
-]
+Run = Annotated[Path, Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.")]
 
 ProbeFile = Annotated[
     Path | None,
@@ -51,10 +49,7 @@ def analyze(
     record = instrumentation.read_record(run)
     window = instrumentation.select_window(record, region, start, end)
     analysis = instrumentation.analyze(record, probe_for(record, probe), window)
-    if as_json:
-        print_json(analysis.as_json())
-    else:
-        print(analysis)
+    print_result(analysis.as_json() if as_json else analysis)
 
 
 def read(run: Path) -> "Record":
@@ -82,7 +77,4 @@ def export(
         raise TricoreError(f"--format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
     record = read(run)
     written = export_record(record, format, output or run.resolve().name + FORMATS[format][1])
-    if as_json:
-        print_json({"output": str(written), "problems": record.problems})
-    else:
-        print(f"wrote {written}")
+    print_result({"output": str(written), "problems": record.problems} if as_json else f"wrote {written}")

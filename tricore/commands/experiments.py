@@ -7,19 +7,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tricore.cli.console import print_json, progress, warn
+from tricore.cli.console import print_result, progress, warn
 from tricore.cli.decorators import AsJson, tool
 from tricore_instrumentation.experiments.command_line import Command
 from tricore_instrumentation.experiments.runner import Runner
 
 Words = Annotated[
-    list[str] | None,
-    Argument(metavar="-- APP…", help="An app or a script, with its options, as in `-- wave -n 2`.", show_default=False),
+    list[str] | None, Argument(metavar="-- APP…", help="An app or a script, with its options, as in `-- wave -n 2`.")
 ]
 Plot = Annotated[Path | None, Option(metavar="FILE.png", help="Draw the result, as PNG, SVG or PDF.")]
 Unprotected = Annotated[
-    bool,
-    Option("--unprotected", help="Let every run change your real files. It is for where no sandbox can be made."),
+    bool, Option("--unprotected", help="Let every run change your real files. It is for where no sandbox can be made.")
 ]
 
 
@@ -53,10 +51,7 @@ def overlap(
     check_outputs(plot)
     with Runner(unprotected, warn) as runner:
         result = overlap(command, runner, repeat, region, progress)
-    if as_json:
-        print_json(asdict(result))
-    else:
-        print(overlap_table(result))
+    print_result(asdict(result) if as_json else overlap_table(result))
     if plot:
         from tricore_instrumentation.experiments.plots import plot_overlap
 
@@ -68,8 +63,7 @@ def measure(
     words: Words = None,
     repeat: Annotated[int, Option(min=1, metavar="N", help="Runs of each case.")] = 5,
     sweep: Annotated[
-        list[str] | None,
-        Option(metavar="KEY=A,B,…", help="Try each value as --KEY, or in place of {KEY}. Repeatable."),
+        list[str] | None, Option(metavar="KEY=A,B,…", help="Try each value as --KEY, or in place of {KEY}. Repeatable.")
     ] = None,
     together: Annotated[
         bool, Option("--together", help="Move the sweeps in step, as for weak scaling, and not in every combination.")
@@ -95,10 +89,7 @@ def measure(
     check_outputs(plot, output)
     with Runner(unprotected, warn) as runner:
         result = measure(command, runner, design, progress)
-    if as_json:
-        print_json(asdict(result))
-    else:
-        print(measurement_table(result))
+    print_result(asdict(result) if as_json else measurement_table(result))
     if output:
         write_measurement(result, output)
     if plot:

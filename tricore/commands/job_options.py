@@ -15,8 +15,8 @@ from tricore.errors import TricoreError
 from tricore_instrumentation.record.options import check_free
 
 
-def _option(panel: str, flags: str, metavar: str | None, help: str) -> object:
-    return Option(*flags.split(), help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+def _option(panel: str, metavar: str | None, help: str, *flags: str) -> object:
+    return Option(*flags, help=help, metavar=metavar, rich_help_panel=panel)
 
 
 _running, _measuring = partial(_option, "Where and how to run"), partial(_option, "Measuring")
@@ -24,47 +24,32 @@ _running, _measuring = partial(_option, "Where and how to run"), partial(_option
 
 def start(
     ranks: Annotated[
-        int | None, _running("--ranks -n", "N", "Start this many MPI ranks. Under mpiexec or srun, leave it out.")
+        int | None, _running("N", "Start this many MPI ranks. Under mpiexec or srun, leave it out.", "--ranks", "-n")
     ] = None,
     threads: Annotated[
-        int | None, _running("--threads", "N", "Threads per rank. By default, the ranks share out the cores.")
+        int | None, _running("N", "Threads per rank. By default, the ranks share out the cores.")
     ] = None,
-    device: Annotated[
-        str | None, _running("--device", "auto|cpu|cuda", "Where kernels run. auto takes a usable GPU.")
-    ] = None,
+    device: Annotated[str | None, _running("auto|cpu|cuda", "Where kernels run. auto takes a usable GPU.")] = None,
     strategy: Annotated[
         str | None,
-        _running(
-            "--strategy",
-            "NAME",
-            "How messages and computation overlap: auto, plain (s1), edges-first (s2) or streams (s3).",
-        ),
+        _running("NAME", "How messages and computation overlap: auto, plain (s1), edges-first (s2) or streams (s3)."),
     ] = None,
-    record: Annotated[str | None, _measuring("--record", "DIR", "Keep a record in this new folder.")] = None,
-    record_mode: Annotated[
-        str | None, _measuring("--record-mode", "timeline|summary", "summary keeps only totals.")
-    ] = None,
+    record: Annotated[str | None, _measuring("DIR", "Keep a record in this new folder.")] = None,
+    record_mode: Annotated[str | None, _measuring("timeline|summary", "summary keeps only totals.")] = None,
     record_functions: Annotated[
-        str | None,
-        _measuring(
-            "--record-functions", "PATTERNS", "Record Python functions too, as in '__main__.*,solver.*,!*.tiny'."
-        ),
+        str | None, _measuring("PATTERNS", "Record Python functions too, as in '__main__.*,solver.*,!*.tiny'.")
     ] = None,
     record_allocations: Annotated[
-        bool, _measuring("--record-allocations", None, "Record each region's allocations. It is slow.")
+        bool, _measuring(None, "Record each region's allocations. It is slow.", "--record-allocations")
     ] = False,
-    record_stacks: Annotated[
-        str | None, _measuring("--record-stacks", "on|off", "off takes no samples of the stack.")
-    ] = None,
+    record_stacks: Annotated[str | None, _measuring("on|off", "off takes no samples of the stack.")] = None,
     model_watts: Annotated[
         str | None,
         _measuring(
-            "--model-watts",
-            "CORE+IDLE",
-            "Model the energy from CPU time, in place of sensors: watts per busy core, and per idle node.",
+            "CORE+IDLE", "Model the energy from CPU time, in place of sensors: watts per busy core, and per idle node."
         ),
     ] = None,
-    as_json: Annotated[bool, _running("--json", None, "Print one JSON object, and nothing else.")] = False,
+    as_json: Annotated[bool, _running(None, "Print one JSON object, and nothing else.", "--json")] = False,
 ) -> None:
     """Check the options, and export them as TRICORE_* variables, which grids read.
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tricore import settings
-from tricore.cli.console import print_json, progress, warn
+from tricore.cli.console import print_result, progress, warn
 from tricore.cli.decorators import AsJson, tool
 from tricore.commands.analyze import probe_for, read
 from tricore.commands.experiments import Plot, check_outputs, command_of
@@ -60,7 +60,7 @@ def _shape(text: str) -> tuple[int, ...]:
 
 @tool
 def predict(
-    runs: Annotated[list[Path], Argument(metavar="RUN…", help="Records of one program.", show_default=False)],
+    runs: Annotated[list[Path], Argument(metavar="RUN…", help="Records of one program.")],
     on: Annotated[Path | None, _instead("Another machine's `tricore probe --output`.", "FILE.json")] = None,
     shape: Annotated[str | None, _instead("Of the largest grid or matrix. N is every axis.", "N|NX,NY[,NZ]")] = None,
     ranks: Annotated[
@@ -98,10 +98,7 @@ def predict(
     machine = replace(target, bandwidth=bandwidth, latency=latency and latency / 1e6)
     layout = recorded[0].moved(machine, ranks, threads, lengths, strategy)
     result = prediction.predict(recorded, layout, shares, most_ranks if scaling or plot else 0, strategy)
-    if as_json:
-        print_json(result.as_json())
-    else:
-        print(result)
+    print_result(result.as_json() if as_json else result)
     if plot:
         from tricore_instrumentation.prediction.plots import plot_scaling
 
@@ -125,9 +122,7 @@ def _suite(probe: Path | None) -> list["RecordedRun"]:
 
 @tool
 def sustained(
-    runs: Annotated[
-        list[Path] | None, Argument(metavar="[RUN…]", help="Records, in place of the five apps.", show_default=False)
-    ] = None,
+    runs: Annotated[list[Path] | None, Argument(metavar="[RUN…]", help="Records, in place of the five apps.")] = None,
     on: Annotated[list[Path] | None, Option(metavar="FILE.json", help="A probe to compare with. Repeatable.")] = None,
     nodes: Annotated[int, Option(min=1, max=_MOST_RANKS, metavar="N", help="The nodes of each machine.")] = 1,
     probe: ProbeFile = None,
@@ -138,7 +133,4 @@ def sustained(
 
     others = list(map(_machine, on or []))
     found = scores([_run(folder, probe) for folder in runs] if runs else _suite(probe), others, nodes)
-    if as_json:
-        print_json({"machines": list(map(asdict, found))})
-    else:
-        print(table(found))
+    print_result({"machines": list(map(asdict, found))} if as_json else table(found))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tricore.cli.console import is_first_rank, print_json
+from tricore.cli.console import is_first_rank, print_result
 from tricore.cli.decorators import AsJson
 from tricore.cluster import launcher
 from tricore.commands import job_options
@@ -79,10 +79,7 @@ def _probe(
             draft.write_text(json.dumps(found, indent=1))
     machine, when = found["machine"], f"measured {found['date']}" + "; --refresh measures again" * is_cached
     parts = _memory(found), _arithmetic(found), _network(found["network"]), _gpu(found["gpu"])
-    if as_json:
-        print_json(found)
-    else:
-        print(f"{machine['host']}: {machine['processor']} ({when})", *parts, sep="\n\n")
+    print_result(found if as_json else "\n\n".join([f"{machine['host']}: {machine['processor']} ({when})", *parts]))
 
 
 def probe(

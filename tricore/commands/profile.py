@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tricore.cli.console import print_json
+from tricore.cli.console import print_result
 from tricore.cli.decorators import AsJson, tool
 from tricore.commands.experiments import Unprotected
 from tricore_instrumentation.drafts import check_writable, replacing
@@ -15,8 +15,7 @@ from tricore_instrumentation.drafts import check_writable, replacing
 @tool
 def profile(
     words: Annotated[
-        list[str] | None,
-        Argument(metavar="-- COMMAND…", help="An app, a script or any program, with its options.", show_default=False),
+        list[str] | None, Argument(metavar="-- COMMAND…", help="An app, a script or any program, with its options.")
     ] = None,
     output: Annotated[Path | None, Option(metavar="FILE.json", help="Write the profile.")] = None,
     region: Annotated[
@@ -47,7 +46,4 @@ def profile(
     if output:
         with replacing(output) as draft:
             draft.write_text(json.dumps(found, indent=1) + "\n")
-    if as_json:
-        print_json(found)
-    else:
-        print(as_text(found))
+    print_result(found if as_json else as_text(found))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tricore.cli.console import print_json
+from tricore.cli.console import print_result
 from tricore.cli.decorators import AsJson, tool
 from tricore.commands.advise import MetricFiles, RuleFiles, Thresholds, rule_base
 from tricore.commands.analyze import End, ProbeFile, Region, Start, probe_for
@@ -54,8 +54,6 @@ def report(
         *runs, focus=interval, probe=find_probe, rules=base, sources=metrics or (), region=region, start=start, end=end
     )
     length = made.save(target).stat().st_size
-    if as_json:
-        summary = {"output": str(target), "bytes": length, "headlines": made.headlines, "reductions": made.reductions}
-        print_json(summary)
-    else:
-        print(*map(plain, [*made.headlines, *made.reductions, f"wrote {target} ({size(length)})"]), sep="\n")
+    summary = {"output": str(target), "bytes": length, "headlines": made.headlines, "reductions": made.reductions}
+    lines = map(plain, [*made.headlines, *made.reductions, f"wrote {target} ({size(length)})"])
+    print_result(summary if as_json else "\n".join(lines))

@@ -25,8 +25,8 @@ from tricore_instrumentation.record import summarise, totals, warning_log
 
 
 def _signature(
-    script: Annotated[Path, Argument(help="A Python program, with or without tricore in it.", show_default=False)],
-    args: Annotated[list[str] | None, Argument(help="The program's own arguments.", show_default=False)] = None,
+    script: Annotated[Path, Argument(help="A Python program, with or without tricore in it.")],
+    args: Annotated[list[str] | None, Argument(help="The program's own arguments.")] = None,
     is_module: Annotated[bool, Option("-m", help="SCRIPT is the name of a module, as for `python -m`.")] = False,
 ) -> None:
     """Run a Python program on ranks and threads. It ends with a summary of its kernels, on standard error."""

@@ -2,7 +2,6 @@
 
 import platform
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 import tricore
-from tricore.cli.console import inform, print_json, warn
+from tricore.cli.console import inform, print_json, print_result, warn
 from tricore.cli.decorators import AsJson, tool
 from tricore.commands import store_compare
 from tricore.commands.store_options import Place, labelling, matching, opened
@@ -21,7 +20,7 @@ from tricore_instrumentation.formatting import plain, size
 if TYPE_CHECKING:
     from tricore_instrumentation.store import Entry, Labels, Query
 
-Id = Annotated[str, Argument(metavar="ID", help="An id, or its first four digits or more.", show_default=False)]
+Id = Annotated[str, Argument(metavar="ID", help="An id, or its first four digits or more.")]
 #: The bundled apps, at sizes that give a typical profile and run for about a second.
 BENCHMARKS = {
     "wave-acoustic": ("wave", "--vp", "2000", "--shape", "96,96,96", "--spacing", "10", "--steps", "40"),
@@ -43,13 +42,6 @@ def _entries(count: int) -> str:
 
 def _line(verb: str, entry: "Entry") -> str:
     return f"{verb} {entry.id}: {entry.kind}, {plain(entry.name)}"
-
-
-def _print_result(as_json: bool, document: Mapping[str, object], words: str) -> None:
-    if as_json:
-        print_json(document)
-    else:
-        print(words)
 
 
 def _report_added(entry: "Entry", is_new: bool, as_json: bool) -> dict[str, object]:
@@ -127,7 +119,7 @@ def show(id: Id, place: Place = None, as_json: AsJson = False) -> None:
     with opened(place) as store:
         entry = store.entry(id)
         document = store.document(entry.id) if as_json else None
-    _print_result(as_json, entry.as_json() | {"document": document}, listing.details(entry))
+    print_result(entry.as_json() | {"document": document} if as_json else listing.details(entry))
 
 
 @tool
@@ -159,7 +151,7 @@ def get(
     else:
         with replacing(target) as draft:
             draft.write_bytes(content)
-    _print_result(as_json, {"id": entry.id, "output": str(target)}, f"wrote {target}")
+    print_result({"id": entry.id, "output": str(target)} if as_json else f"wrote {target}")
 
 
 @tool
@@ -167,7 +159,7 @@ def get(
 def tag(
     labels: "Labels",
     id: Id,
-    tags: Annotated[list[str] | None, Argument(metavar="[TAG…]", help="Tags to add.", show_default=False)] = None,
+    tags: Annotated[list[str] | None, Argument(metavar="[TAG…]", help="Tags to add.")] = None,
     remove: Annotated[list[str] | None, Option(metavar="TAG", help="Take this tag off. Repeatable.")] = None,
     place: Place = None,
     as_json: AsJson = False,
@@ -175,15 +167,12 @@ def tag(
     """Change an entry's tags, notes and other labels, or give it more metrics."""
     with opened(place) as store:
         entry = store.update(id, replace(labels, tags=[*labels.tags, *(tags or ())]), remove or ())
-    _print_result(
-        as_json, entry.as_json(), f"{_line('labelled', entry)}\ntags: {plain(', '.join(entry.tags) or 'none')}"
-    )
+    words = f"{_line('labelled', entry)}\ntags: {plain(', '.join(entry.tags) or 'none')}"
+    print_result(entry.as_json() if as_json else words)
 
 
 @tool
-def remove(
-    ids: Annotated[list[str], Argument(metavar="ID…", show_default=False)], place: Place = None, as_json: AsJson = False
-) -> None:
+def remove(ids: Annotated[list[str], Argument(metavar="ID…")], place: Place = None, as_json: AsJson = False) -> None:
     """Delete entries for good. If an id is not known, nothing is deleted."""
     from tricore_instrumentation.store import NotFound
 
@@ -192,15 +181,11 @@ def remove(
         for id in entries:
             with suppress(NotFound):  # Someone else has just removed it.
                 store.remove(id)
-    _print_result(as_json, {"removed": list(entries)}, "\n".join(_line("removed", entry) for entry in entries.values()))
+    print_result({"removed": list(entries)} if as_json else "\n".join(_line("removed", e) for e in entries.values()))
 
 
 @tool
-def backup(
-    output: Annotated[Path, Argument(metavar="FILE.zip", show_default=False)],
-    place: Place = None,
-    as_json: AsJson = False,
-) -> None:
+def backup(output: Annotated[Path, Argument(metavar="FILE.zip")], place: Place = None, as_json: AsJson = False) -> None:
     """Write all entries to one file, which any store can restore. Others may use the store meanwhile."""
     from tricore.io.output import check_output
     from tricore_instrumentation.drafts import replacing
@@ -214,15 +199,11 @@ def backup(
             with draft.open("wb") as file:
                 count = back_up(store, file)
     found = {"output": str(output), "entries": count, "bytes": (length := output.stat().st_size)}
-    _print_result(as_json, found, f"wrote {output} ({_entries(count)}, {size(length)})")
+    print_result(found if as_json else f"wrote {output} ({_entries(count)}, {size(length)})")
 
 
 @tool
-def restore(
-    path: Annotated[Path, Argument(metavar="FILE.zip", show_default=False)],
-    place: Place = None,
-    as_json: AsJson = False,
-) -> None:
+def restore(path: Annotated[Path, Argument(metavar="FILE.zip")], place: Place = None, as_json: AsJson = False) -> None:
     """Check a backup, and then add the entries that the store lacks."""
     from tricore_instrumentation.store.export.backups import Backup
 
@@ -235,14 +216,12 @@ def restore(
         with opened(place, create=True) as store:
             count, new = len(checked.ids), checked.restore(store)
     known = f"; {count - new:,} of the backup's {count:,} were there already" * (new < count)
-    _print_result(as_json, {"entries": count, "new": new}, f"restored {_entries(new)}{known}")
+    print_result({"entries": count, "new": new} if as_json else f"restored {_entries(new)}{known}")
 
 
 @tool
 def fill(
-    names: Annotated[
-        list[str] | None, Argument(metavar="[BENCHMARK…]", help="By default, all.", show_default=False)
-    ] = None,
+    names: Annotated[list[str] | None, Argument(metavar="[BENCHMARK…]", help="By default, all.")] = None,
     place: Place = None,
     as_json: AsJson = False,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from tricore.cli.console import print_json, warn
+from tricore.cli.console import print_result, warn
 from tricore.cli.decorators import AsJson, tool
 from tricore.commands.store_options import Place, matching, opened
 
@@ -14,9 +14,7 @@ if TYPE_CHECKING:
     from tricore_instrumentation.store import Query
     from tricore_instrumentation.store.compare.tables import Comparison
 
-Entries = Annotated[
-    list[str] | None, Argument(metavar="[ENTRY…]", help="Ids or names. By default, all that match.", show_default=False)
-]
+Entries = Annotated[list[str] | None, Argument(metavar="[ENTRY…]", help="Ids or names. By default, all that match.")]
 Metric = Annotated[str, Argument(metavar="METRIC", help="Such as seconds. `store show` lists an entry's.")]
 By = Annotated[str, Option(metavar="LABEL", help="What makes a group: app, name, version, experiment, host or tag.")]
 
@@ -24,10 +22,7 @@ By = Annotated[str, Option(metavar="LABEL", help="What makes a group: app, name,
 def _show(found: "Comparison", as_json: bool) -> None:
     from tricore_instrumentation.store.compare.tables import text
 
-    if as_json:
-        print_json(asdict(found))
-    else:
-        print(text(found), flush=True)
+    print_result(asdict(found) if as_json else text(found))
 
 
 @tool
@@ -109,12 +104,8 @@ def spread(query: "Query", metric: Metric, by: By = "app", place: Place = None, 
 
 @tool
 def check(
-    entry: Annotated[
-        str, Argument(metavar="ENTRY", help="An id or a name. Its repeats count too.", show_default=False)
-    ],
-    baseline: Annotated[
-        str, Option(metavar="VERSION|TAG|ENTRY", help="By default, the app's version before.", show_default=False)
-    ] = "",
+    entry: Annotated[str, Argument(metavar="ENTRY", help="An id or a name. Its repeats count too.")],
+    baseline: Annotated[str, Option(metavar="VERSION|TAG|ENTRY", help="By default, the app's version before.")] = "",
     metric: Annotated[str, Option(metavar="NAME")] = "seconds",
     fail_above: Annotated[str, Option(metavar="PERCENT", help="How much worse the metric may get.")] = "10%",
     better: Annotated[Literal["lower", "higher"] | None, Option(help="By default, as the metric's name says.")] = None,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from tricore import settings, tuned
-from tricore.cli.console import inform, print_json, warn
+from tricore.cli.console import inform, print_result, warn
 from tricore.cli.decorators import AsJson, tool
 from tricore.commands.advise import RuleFiles, Thresholds, rule_base
 from tricore.commands.experiments import Unprotected, Words, command_of
@@ -105,8 +105,7 @@ def tune(
         Option(metavar="REGEX", help="Do not compare the printed lines, files or fields that match. Repeatable."),
     ] = None,
     writes: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", help="With --unprotected, an output file to compare. Repeatable."),
+        list[Path] | None, Option(metavar="FILE", help="With --unprotected, an output file to compare. Repeatable.")
     ] = None,
     unprotected: Unprotected = False,
     rules: RuleFiles = None,
@@ -147,7 +146,4 @@ def tune(
             change.write()
         outcome = replace(outcome, is_applied=apply)
     finally:  # Print the outcome even if a file cannot be written.
-        if as_json:
-            print_json(outcome.as_json())
-        else:
-            print(outcome)
+        print_result(outcome.as_json() if as_json else outcome)

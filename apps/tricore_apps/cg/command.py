@@ -16,8 +16,7 @@ def _option(panel: str, help: str, metavar: str | None = None) -> object:
 @app
 def cg(
     matrix: Annotated[
-        Path | None,
-        Argument(metavar="MATRIX", help="A Matrix Market file, which may be compressed.", show_default=False),
+        Path | None, Argument(metavar="MATRIX", help="A Matrix Market file, which may be compressed.")
     ] = None,
     poisson: Annotated[
         int | None, _option("Problem", "The 27-point operator on N³ points. By default, with N = 64.", "N")

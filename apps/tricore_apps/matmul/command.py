@@ -11,10 +11,9 @@ from tricore.cli import Report, app
 @app
 def matmul(
     a: Annotated[
-        str | None,
-        Argument(metavar="A", help="A .npy or HDF5 file, as FILE.h5:DATASET if it has several.", show_default=False),
+        str | None, Argument(metavar="A", help="A .npy or HDF5 file, as FILE.h5:DATASET if it has several.")
     ] = None,
-    b: Annotated[str | None, Argument(metavar="B", help="The second factor.", show_default=False)] = None,
+    b: Annotated[str | None, Argument(metavar="B", help="The second factor.")] = None,
     size: Annotated[
         str | None,
         Option(metavar="N|M,K,N", help="Multiply built-in matrices, N × N or M × K by K × N. 2048 by default."),

@@ -9,7 +9,7 @@ from tricore.cli import CheckpointEvery, CheckpointFile, Report, Resume, app
 
 
 def _panel(title: str) -> Any:
-    return lambda metavar, help: Option(help=help, metavar=metavar, rich_help_panel=title, show_default=False)
+    return lambda metavar, help: Option(help=help, metavar=metavar, rich_help_panel=title)
 
 
 _model, _survey, _signal = _panel("Model"), _panel("Survey"), _panel("Wavelet and recording")
