@@ -344,6 +344,5 @@ class Checkpoint:
         if self._signal and not is_last:
             number, self._signal = self._signal, 0
             kept = f"Its state is in {self.path}." if self.path else "It keeps no checkpoint."
-            stop_signals.stop(
-                self._ranks, f"The run was stopped by {signal.Signals(number).name} after step {step:,}. {kept}"
-            )
+            name = signal.Signals(number).name
+            stop_signals.stop(self._ranks, f"The run was stopped by {name} after step {step:,}. {kept}")

@@ -65,7 +65,7 @@ class Communicator:
             self._receives: dict[int, Any] = {}
             with _waiting("communicator"):
                 self._wait([comm.Ibarrier()], Wait(None, f"the first call of tricore on {self.size} ranks"))
-                self._comm = pkl5.Intracomm(comm.Dup())  # pkl5 sends arrays of any size, without copying them.
+                self.comm = pkl5.Intracomm(comm.Dup())  # pkl5 sends arrays of any size, without copying them.
                 self._node = comm.Split_type(self._mpi.COMM_TYPE_SHARED)
                 with unrecorded():
                     self._channel = SideChannel(comm.Dup(), self._history)
@@ -73,23 +73,18 @@ class Communicator:
             with _registering:
                 _free_abandoned()
                 long_waits.channels.append(self._channel)
-                _handles.append((weakref.ref(self), self._channel, self._comm, self._node))
-
-    @property
-    def comm(self) -> Any:
-        """The duplicate, for a library that calls MPI itself."""
-        return self._comm
+                _handles.append((weakref.ref(self), self._channel, self.comm, self._node))
 
     # Halo messages. Between two ranks they are sent and received in one order, so they need no tags.
 
     def send(self, buffer: Any, peer: int) -> Any:
         self._channel.sent[peer] += 1
-        request = self._sends[peer] = self._comm.Isend(self._countable(buffer), peer)
+        request = self._sends[peer] = self.comm.Isend(self._countable(buffer), peer)
         return request
 
     def receive(self, buffer: Any, peer: int) -> Any:
         self._channel.received[peer] += 1
-        request = self._receives[peer] = self._comm.Irecv(self._countable(buffer), peer)
+        request = self._receives[peer] = self.comm.Irecv(self._countable(buffer), peer)
         return request
 
     def _countable(self, buffer: Any) -> Any:
@@ -111,9 +106,8 @@ class Communicator:
         """Let MPI progress, and return the indices of the completed requests. With `wait`, at least one."""
         try:
             if not (done := self._mpi.Request.Testsome(requests)) and wait:
-                return self._wait(
-                    requests, Wait(self._channel, f"the messages of {self._history.latest}", self._awaited)
-                )
+                what = f"the messages of {self._history.latest}"
+                return self._wait(requests, Wait(self._channel, what, self._awaited))
         except self._mpi.Exception as error:
             if error.Get_error_class() not in (self._mpi.ERR_TRUNCATE, self._mpi.ERR_IN_STATUS):
                 raise
@@ -158,8 +152,8 @@ class Communicator:
             if not buffer[0] == -buffer[1] == check * (self.size if adds else 1):
                 local = self._history.position(what, facts)
                 self._history.restart()
-                self._wait([self._comm.Ibarrier()], Wait(self._channel, what))
-                raise TricoreError(explained(self._comm.allgather(local)))
+                self._wait([self.comm.Ibarrier()], Wait(self._channel, what))
+                raise TricoreError(explained(self.comm.allgather(local)))
             if len(values) > _FIXED_VALUES:
                 self._allreduce(what, rest := array("d", values[_FIXED_VALUES:]), adds, meanwhile)
                 return buffer[2:] + rest
@@ -167,7 +161,7 @@ class Communicator:
 
     def _allreduce(self, what: str, buffer: "array[float]", adds: bool, meanwhile: Callable[[], object]) -> None:
         self._channel.collectives += 1
-        request = self._comm.Iallreduce(self._mpi.IN_PLACE, buffer, self._mpi.SUM if adds else self._mpi.MAX)
+        request = self.comm.Iallreduce(self._mpi.IN_PLACE, buffer, self._mpi.SUM if adds else self._mpi.MAX)
         self._wait([request], Wait(self._channel, what), meanwhile)
 
     def barrier(self, what: str = "a barrier", meanwhile: Callable[[], object] = _yield_core) -> None:
@@ -206,9 +200,8 @@ class Communicator:
             results = list(self._combine(what, local, True, facts)[:count]) if "add" in ops else local
             if ops.count("add") < count:
                 # MPI_MAX may drop a NaN, so whether there is one travels beside the value.
-                largest = self._combine(
-                    what, [0 if isnan(v) else v for v in local] + [*map(isnan, local)], False, facts
-                )
+                with_flags = [0 if isnan(v) else v for v in local] + [*map(isnan, local)]
+                largest = self._combine(what, with_flags, False, facts)
                 for k in (k for k, op in enumerate(ops) if op != "add"):
                     results[k] = nan if largest[count + k] else signs[k] * largest[k]
         return results
@@ -217,13 +210,13 @@ class Communicator:
         """Rank 0's value."""
         with self.lock:
             self.barrier(what)
-            return self._timed("broadcast", self._comm.bcast, value) if self.size > 1 else value
+            return self._timed("broadcast", self.comm.bcast, value) if self.size > 1 else value
 
     def trade(self, values: list[T]) -> list[T]:
         """All-to-all: send `values[r]` to rank r, and return what each rank has sent to this one."""
         with self.lock:
             self.barrier("an exchange among all ranks")
-            return self._timed("trade", self._comm.alltoall, values) if self.size > 1 else values
+            return self._timed("trade", self.comm.alltoall, values) if self.size > 1 else values
 
     def on_node(self, value: T) -> list[T]:
         """The values of the ranks that share this node."""
@@ -242,13 +235,13 @@ class Communicator:
             if root is not None and not is_rank:
                 raise TricoreError(f"root is {root!r}, but must be None or a rank from 0 to {self.size - 1}.")
             if root not in (None, self.rank):
-                self._timed("gather", self._comm.send, value, root)
+                self._timed("gather", self.comm.send, value, root)
                 return
             for rank in range(self.size):
                 if root is None and self.size > 1:
-                    yield self._timed("gather", self._comm.bcast, value, rank)
+                    yield self._timed("gather", self.comm.bcast, value, rank)
                 else:
-                    yield value if rank == self.rank else self._timed("gather", self._comm.recv, None, rank)
+                    yield value if rank == self.rank else self._timed("gather", self.comm.recv, None, rank)
 
 
 _registering = threading.RLock()

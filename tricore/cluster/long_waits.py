@@ -36,15 +36,14 @@ def listen(has_ended: bool = False, waiting: SideChannel | None = None, collecti
     with _listening, unrecorded():
         for channel in channels.copy():
             for peer, theirs, position in channel.notes():
-                ours = channel.progress(
-                    peer, collective if channel is waiting else None, has_ended or channel.is_closing
-                )
+                awaited = collective if channel is waiting else None
+                ours = channel.progress(peer, awaited, has_ended or channel.is_closing)
                 if is_deadlock(theirs, ours):
                     state = "has finished" if ours.has_ended else f"is at {collective}{failure.place()}"
-                    trouble = f"rank {world.rank()} {state}, while rank {position.rank} waits for it, at "
-                    failure.end_job(
-                        f"tricore: {trouble}{position.what}{position.place}. {SAME_CALLS}", failure.BAD_INPUT
+                    trouble = (
+                        f"rank {world.rank()} {state}, while rank {position.rank} waits for it, at {position.what}"
                     )
+                    failure.end_job(f"tricore: {trouble}{position.place}. {SAME_CALLS}", failure.BAD_INPUT)
                 # Ranks that wait for different calls' messages may never reach a collective, so compare them here.
                 both_want_messages = channel is waiting and not (ours.collective or theirs.collective)
                 if both_want_messages and (how := first_difference(position, channel.history.position(""))):

@@ -32,9 +32,8 @@ def place(
     share = len(available) // (len(sharers) + others)
     by_quota = share if quota is None else int(quota / (len(allowed) + others) + 0.5)
     threads = threads or max(1, min(share, by_quota))
-    exact = (
-        threads * len(sharers) == len(available) and not others and all(list(allowed[s]) == available for s in sharers)
-    )
+    have_same_cores = all(list(allowed[sharer]) == available for sharer in sharers)
+    exact = have_same_cores and not others and threads * len(sharers) == len(available)
     start = sharers.index(rank) * share
     return Placement(threads, tuple(available[start : start + share]) if exact else ())
 

@@ -15,6 +15,7 @@ from tricore.cli.decorators import AsJson, tool
 from tricore.commands import store_compare
 from tricore.commands.store_options import Place, labelling, matching, opened
 from tricore.errors import TricoreError
+from tricore_instrumentation.drafts import draft_folder, publish, replacing
 from tricore_instrumentation.formatting import plain, size
 
 if TYPE_CHECKING:
@@ -96,7 +97,6 @@ def list_(
         page = store.find(replace(query, limit=(0 if output else 50) if limit is None else limit, offset=offset))
     if output:
         from tricore.io.output import check_output
-        from tricore_instrumentation.drafts import replacing
 
         check_output(output, "--output", [".csv"], [store.place])
         with replacing(output) as draft, draft.open("w", newline="", encoding="utf-8") as file:
@@ -133,7 +133,6 @@ def get(
     as_json: AsJson = False,
 ) -> None:
     """Fetch what was added: a run's folder, or the file."""
-    from tricore_instrumentation.drafts import draft_folder, publish, replacing
     from tricore_instrumentation.store.ingest import archives, sources
 
     with opened(place) as store:
@@ -188,7 +187,6 @@ def remove(ids: Annotated[list[str], Argument(metavar="ID…")], place: Place = 
 def backup(output: Annotated[Path, Argument(metavar="FILE.zip")], place: Place = None, as_json: AsJson = False) -> None:
     """Write all entries to one file, which any store can restore. Others may use the store meanwhile."""
     from tricore.io.output import check_output
-    from tricore_instrumentation.drafts import replacing
     from tricore_instrumentation.store.export.backups import back_up, check_replaceable
 
     with opened(place) as store:

@@ -54,9 +54,8 @@ class _CacheModel:
 
     def width(self, batched: bool) -> int:
         """The widest tile for which the planes that a stencil spans stay in L2."""
-        if (
-            self.ring_planes
-        ):  # A staged kernel needs all its inputs in L2, but narrow rings waste work on their margins.
+        if self.ring_planes:
+            # A staged kernel needs all its inputs in L2, but narrow rings waste work on their margins.
             held = max(sum(2 * r[0] + 1 for r in action.footprint.reaches.values()) for action in self._actions)
             rows = 3 * self._second_level // 4 // (held * self._row_bytes) - 2 * self._reach[self.axis]
             return min(self.ring_width, max(self.ring_width // 2, rows))
@@ -69,9 +68,7 @@ class _CacheModel:
         return max(8 if self.ring_planes else 4, planes // 4 * 4) if self._arrays < _MANY_ARRAYS else max(1, planes)
 
     def most_steps(self, width: int) -> int:
-        return next(
-            (steps for steps in range(_MOST_STEPS, 1, -1) if self._suits(steps) and self._fits(steps, width)), 1
-        )
+        return next((n for n in range(_MOST_STEPS, 1, -1) if self._suits(n) and self._fits(n, width)), 1)
 
     def _suits(self, steps: int) -> bool:
         """Whether the block is large enough for so many time steps. Up to four always repay starting a round."""
@@ -93,9 +90,7 @@ def _arrays(actions: Collection[Action]) -> float:
     """The most arrays that a call touches. A call on a thin layer counts in proportion to its box."""
     footprints = [action.footprint for action in actions]
     largest = max(1, *(footprint.box.size for footprint in footprints))
-    return max(
-        len(footprint.writes | footprint.reaches.keys()) * footprint.box.size / largest for footprint in footprints
-    )
+    return max(len(f.writes | f.reaches.keys()) * f.box.size / largest for f in footprints)
 
 
 def neighbours(tiling: Tiling, extent: int) -> list[Tiling]:

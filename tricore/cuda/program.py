@@ -19,12 +19,8 @@ class CudaProgram:
     def __init__(
         self, ranks: Communicator, transfers: Transfers, work: CudaTasks, bound: Bound, is_small: bool
     ) -> None:
-        self._transfers, self._gpu, self._streams, self._work = (
-            transfers,
-            transfers.gpu,
-            streams_of(transfers.gpu),
-            work,
-        )
+        self._transfers, self._work = transfers, work
+        self._gpu, self._streams = transfers.gpu, streams_of(transfers.gpu)
         self._tasks, self._count = bound.plan.tasks, len(bound.round.calls)
         self._reductions = bound.calls[0].action.reductions
         self._messages = {n: (self._work.message(n), [self._work.channels[n].settled]) for n in bound.plan.messages}

@@ -76,14 +76,13 @@ class Streams:
     @contextmanager
     def lent(self, stream: int) -> Iterator[None]:
         """Run the user's code on a stream, in order with their other work, whichever of their streams it uses."""
-        self.follow_user(stream)
-        self._lead_user(stream)
+        self._join_user(stream)
         with self._gpu.lending(stream):
             yield
-        self.follow_user(stream)
-        self._lead_user(stream)
+        self._join_user(stream)
 
-    def _lead_user(self, stream: int) -> None:
+    def _join_user(self, stream: int) -> None:
+        self.follow_user(stream)
         for theirs in self._users():
             self._gpu.wait(theirs, self.mark(stream))
 

@@ -130,10 +130,8 @@ class Field(FieldState):
             needed = whole + 2 * whole // ranks.size * (ranks.size > 1)
             on_each, on_root = (needed, 0) if root is None else (0, needed)
             remedy = "Gather it on one root, or write" if root is None and ranks.size > 1 else "Write"
-            what = f"The values of '{self.name}', gathered,"
-            self.runtime.device.host.check(
-                what, on_each, on_root + resident_memory(), f"{remedy} it with write_arrays."
-            )
+            what, budget = f"The values of '{self.name}', gathered,", self.runtime.device.host
+            budget.check(what, on_each, on_root + resident_memory(), f"{remedy} it with write_arrays.")
 
     def sum(self, axis: Any = None, **options: Any) -> Any:
         """The sum of all values, as a float on every rank. With NumPy's `axis` or options, the field is gathered."""
@@ -152,9 +150,8 @@ class Field(FieldState):
         combine, runtime, box = getattr(np, op), self.runtime, self.type.box
         if is_tracing() or axis is not None or any(value is not None for value in options.values()):
             return combine.reduce(np.asarray(self), axis, **options)
-        total = (
-            0.0 if box and box.size < prod(runtime.geometry.shape) else IDENTITIES[op]
-        )  # It is zero outside its box.
+        has_zeros_outside_box = box and box.size < prod(runtime.geometry.shape)
+        total = 0.0 if has_zeros_outside_box else IDENTITIES[op]
         with runtime.queue.lock:
             runtime.queue.drain()
             with np.errstate(invalid="ignore"):
@@ -186,8 +183,7 @@ class Field(FieldState):
             self._misused()
         return ufunc.reduce(np.asarray(self), **options)
 
-    def __copy__(self) -> "Field":
-        return self.copy()
+    __copy__ = copy
 
     def __deepcopy__(self, memo: object) -> "Field":
         return self.copy()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from math import isfinite, prod
 from numbers import Integral, Real
@@ -44,11 +44,9 @@ def _per_axis(name: str, value: Any, ndim: int) -> tuple[float, ...]:
 
 
 def real_dtype(dtype: DTypeLike) -> np.dtype[Any]:
-    try:
+    with suppress(TypeError):
         if np.dtype(dtype) in (np.float32, np.float64):
             return np.dtype(dtype)
-    except TypeError:
-        pass
     raise TricoreError(f"dtype is {dtype!r}, but must be float32 or float64.")
 
 

@@ -153,9 +153,8 @@ class Operation(ABC):
             current().charge("setup", start)
             runtime.widen_halos(variant.action.reach)
         if not variants or variant is not variants[0]:  # The latest comes first, and the oldest are forgotten.
-            runtime.actions[tuple(key)] = [variant, *(other for other in variants if other is not variant)][
-                :_MOST_VARIANTS
-            ]
+            others = [other for other in variants if other is not variant]
+            runtime.actions[tuple(key)] = [variant, *others][:_MOST_VARIANTS]
             if len(runtime.actions) > _MOST_BINDINGS:
                 del runtime.actions[next(iter(runtime.actions))]
         return runtime, Call(variant.action, [field.storage for field in slots], numbers, current())
@@ -195,13 +194,12 @@ class Operation(ABC):
         over: Any,
         constants: dict[str, Any],
     ) -> Binding:
-        self._in_order(arguments, constants)
+        self._in_order(arguments, constants)  # This raises if the function cannot take the arguments.
         places = {field: slot for slot, field in enumerate(fields)}
         slots = [places[argument] if isinstance(argument, Field) else None for argument in arguments]
         extra = [getattr(argument, "name", "") for argument in arguments[len(self._positional) :]]
-        return Binding(
-            runtime, fields, slots, self._positional + extra, constants, self._points(runtime.geometry.shape, over)
-        )
+        points = self._points(runtime.geometry.shape, over)
+        return Binding(runtime, fields, slots, self._positional + extra, constants, points)
 
     def _points(self, shape: tuple[int, ...], over: Any) -> tuple[range, ...]:
         """Read `over` as NumPy would read an index."""

@@ -4,6 +4,7 @@ import filecmp
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from math import isfinite, prod
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -61,11 +62,9 @@ def open_rsf(path: Path) -> StoredArray:
 
 
 def _number(path: Path, header: Mapping[str, str], key: str, default: float) -> float:
-    try:
+    with suppress(ValueError):
         if isfinite(value := float(header.get(key, default))):
             return value
-    except ValueError:
-        pass
     raise TricoreError(f"{path} has {key}={header[key]}, which is not a number.")
 
 

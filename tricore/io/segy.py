@@ -178,9 +178,8 @@ def open_su(
     """Seismic Unix has no file header, so the byte order is the one in which the traces' lengths add up to the size."""
     size, fits = path.stat().st_size, []
     for order in [BYTE_ORDERS[byte_order]] if byte_order else "<>":
-        count = (
-            int(_read_record(path, 0, trace(order, "f4", 0, is_su=True))["samples"]) if size > TRACE_HEADER_BYTES else 0
-        )
+        header = trace(order, "f4", 0, is_su=True)
+        count = int(_read_record(path, 0, header)["samples"]) if size > TRACE_HEADER_BYTES else 0
         record = trace(order, "f4", count, is_su=True, line_bytes=line_bytes or ())
         if count and size % record.itemsize == 0:
             traces = _Traces(path, record, 0, size // record.itemsize)

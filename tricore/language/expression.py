@@ -9,12 +9,14 @@ import numpy as np
 from tricore.errors import TricoreError
 from tricore.language.graph import Kind, Node, node
 
-#: Functions of the C maths library, by their NumPy names.
+#: For each function that calls the C maths library, by its NumPy name: its name in C.
 LIBM = {
     **{name: name for name in ("exp", "expm1", "log", "log1p", "log2", "log10", "hypot")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{"arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "power": "pow"},
 }
+#: Functions that are one instruction. LLVM's intrinsics and CUDA's functions have the same names.
+INTRINSICS = {"fma": "fma", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "absolute": "fabs"}
 COMPARISONS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!="}
 _LONGEST_PRODUCT = 64
 

@@ -65,13 +65,10 @@ class _CpuProduct:
             memory.bytes.view(table.dtype)[:], self.operands[k] = table, memory.address
 
         library = sparse_routine.compiled(device.layout.itemsize, tables[Operands.OFFSETS].itemsize)
-        entry = Entry(
-            library, self.operands.ctypes.data, chunks, Box(ZERO, (len(chunks) - 1, 1, CHUNK)), name="sparse_*"
-        )
-        self._sweep, self._is_fresh = (
-            Sweep([entry], _CHUNK_TILING, 1, device.workspace.scratch(0), busy, totals=1),
-            True,
-        )
+        box = Box(ZERO, (len(chunks) - 1, 1, CHUNK))
+        entry = Entry(library, self.operands.ctypes.data, chunks, box, name="sparse_*")
+        self._sweep = Sweep([entry], _CHUNK_TILING, 1, device.workspace.scratch(0), busy, totals=1)
+        self._is_fresh = True
 
     def run(self, nanoseconds: int) -> bool:
         if self._is_fresh:
@@ -108,12 +105,8 @@ class CpuExecutor:
     ) -> None:
         """The team's threads add the nanoseconds that they work to `busy`. BLAS's threads do not."""
         self._begun: set[Any] = set()
-        self._tasks, self._works, self._messages, self._busy = (
-            tasks,
-            works,
-            message_buffers(tasks, works, ranks),
-            busy[:, :1],
-        )
+        self._tasks, self._works, self._busy = tasks, works, busy[:, :1]
+        self._messages = message_buffers(tasks, works, ranks)
         self._queue = TaskQueue(tasks, ranks, urgent=lambda task: not task.background)
 
     def run(self) -> None:

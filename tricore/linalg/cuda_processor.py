@@ -52,9 +52,8 @@ class CudaProcessor:
         table = self._device.transfers.table(kernels.pieces_table([row], [0], shapes))
 
         def issue(stream: int) -> None:  # Addresses are absolute, so the frame is a dummy.
-            self._gpu.launch(
-                kernels.copy_launch(self._gpu, self._itemsize, table.address, table.address, shapes), stream
-            )
+            launch = kernels.copy_launch(self._gpu, self._itemsize, table.address, table.address, shapes)
+            self._gpu.launch(launch, stream)
 
         kernels.routine(self._gpu, "copy", self._itemsize)  # Compile now, so that it counts as set-up.
         return issue
@@ -88,9 +87,8 @@ class _CudaProduct:
         self._device, self._tables, self._totals = device, tables, device.memory(8 * blocks)
         arguments = [table.address for table in tables] + [0] * (Operands.SIZE - len(tables))
         function = kernels.loaded(device.gpu, source, "product")
-        self._launch = launch_of(
-            function, blocks, _THREADS, 8 * lanes * _THREADS, (*arguments, self._totals.address, rows)
-        )
+        arguments += [self._totals.address, rows]
+        self._launch = launch_of(function, blocks, _THREADS, 8 * lanes * _THREADS, arguments)
         self.operands, self.size = self._launch.arguments[: Operands.SIZE], sum(table.size for table in tables)
 
     def __call__(self, stream: int) -> None:

@@ -128,9 +128,8 @@ def matmul(a: DenseMatrix, b: DenseMatrix, out: DenseMatrix | None = None) -> De
             start = perf_counter_ns()
             out._built = key, summa_program(processor_of(out.grid), *fields)
             current().charge("setup", start)
-        described = {"kind": "dense", "inner": a.shape[1]} | work_log.grid(
-            out.grid.runtime.decomposition, out.dtype.itemsize
-        )
+        layout = work_log.grid(out.grid.runtime.decomposition, out.dtype.itemsize)
+        described = {"kind": "dense", "inner": a.shape[1]} | layout
         work_log.add(out._built[1], current(), [field.storage for field in fields], described.copy)
         out._built[1].run()
     return out

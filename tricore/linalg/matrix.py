@@ -52,14 +52,14 @@ def working_on(result: Field, *inputs: Field) -> Iterator[None]:
     """Order a product after the kernels that are queued on some fields, and mark the result's halos as stale."""
     fields = (result, *inputs)
     for field in fields:
-        field.grid.runtime.queue.drain()
-    with result.grid.runtime.queue.lock:  # A product's buffers are shared, so Python threads must take turns.
+        field.runtime.queue.drain()
+    with result.runtime.queue.lock:  # A product's buffers are shared, so Python threads must take turns.
         # A GPU runs asynchronously, so wait for it while the user holds a view of a field.
-        is_watched = any(field.grid.runtime.queue.editing for field in fields)
+        is_watched = any(field.runtime.queue.editing for field in fields)
         if is_watched:
-            result.grid.runtime.device.wait()
-        result.grid.runtime.communicator.follow(1, 1, "a matrix product", tuple(field.label for field in fields))
-        result.grid.runtime.queue.note_edit(result.storage)
+            result.runtime.device.wait()
+        result.runtime.communicator.follow(1, 1, "a matrix product", tuple(field.label for field in fields))
+        result.runtime.queue.note_edit(result.storage)
         yield
         if is_watched:
-            result.grid.runtime.device.wait()
+            result.runtime.device.wait()

@@ -36,9 +36,8 @@ def blocks(rows: Csr, cuts: Sequence[int], rank: int) -> dict[int, Csr]:
     if hi - lo == rows.shape[1]:
         return {rank: rows}
     outside = np.flatnonzero((rows.indices < lo) | (rows.indices >= hi))
-    remote = sparse.csr_array(
-        (rows.data[outside], rows.indices[outside], np.searchsorted(outside, rows.indptr)), rows.shape
-    )
+    starts = np.searchsorted(outside, rows.indptr)
+    remote = sparse.csr_array((rows.data[outside], rows.indices[outside], starts), rows.shape)
     peers = np.unique(np.searchsorted(cuts, remote.indices, side="right") - 1).tolist()
     return {rank: rows[:, lo:hi]} | {peer: remote[:, cuts[peer] : cuts[peer + 1]] for peer in peers}
 

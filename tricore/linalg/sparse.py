@@ -155,9 +155,8 @@ class SparseMatrix(DistributedMatrix):
             if not isinstance(size, Integral) or size < 1:
                 raise TricoreError(f"size is {size!r}, but a function of rows needs their number, at least 1.")
             local_rows = self._share(size, 0, ranks)
-            if (
-                len(local_rows) > 1000 * _SAMPLES**2
-            ):  # Refuse what could never fit, before the system kills the job for it.
+            # Refuse what could never fit, before the system kills the job for it.
+            if len(local_rows) > 1000 * _SAMPLES**2:
                 starts = local_rows[: -_SAMPLES : len(local_rows) // _SAMPLES + 1]
                 sampled = sum(self._real(source(start, start + _SAMPLES)).nnz for start in starts)
                 self._share(size, int(size) * sampled // _SAMPLES**2, ranks)

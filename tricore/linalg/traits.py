@@ -33,9 +33,8 @@ def traits(blocks: Mapping[int, Csr], cuts: Sequence[int], ranks: Communicator) 
     zeros = np.flatnonzero(diagonal == 0)
     empty = zeros[sum(abs(block[zeros]).sum(axis=1) for block in blocks.values()) == 0]
     flaws = _asymmetry(blocks, cuts, ranks), *(first + int(rows[0]) if len(rows) else None for rows in (empty, zeros))
-    *found, lowest, highest = zip(
-        *ranks.collect((*flaws, diagonal.min(initial=np.inf), diagonal.max(initial=-np.inf))), strict=True
-    )
+    extremes = diagonal.min(initial=np.inf), diagonal.max(initial=-np.inf)
+    *found, lowest, highest = zip(*ranks.collect((*flaws, *extremes)), strict=True)
     asymmetry, empty_row, zero = (next((flaw for flaw in kind if flaw is not None), None) for kind in found)
     return Traits(asymmetry, empty_row, zero, (float(min(lowest)), float(max(highest))))
 

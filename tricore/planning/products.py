@@ -55,9 +55,8 @@ def sparse_tasks(
         size = needed[task.peer] * itemsize
         if task.kind == "compute":
             share = {"local": 1 - remote, "remote": remote * needed[task.peer] / max(1, needed.total()), "merge": 0}
-            yield Task(
-                "compute", task.after, (Work(SPARSE, local_rows * share[task.part]),), background=task.background
-            )
+            work = Work(SPARSE, local_rows * share[task.part])
+            yield Task("compute", task.after, (work,), background=task.background)
         elif task.kind == "receive":
             yield Task("receive", (*task.after, packs[task.peer]), bytes=size)
         else:

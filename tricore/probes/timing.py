@@ -53,7 +53,6 @@ def rate(prepare: Callable[[], Work], threads: int = 1, meet: Callable[[], None]
 
     with ThreadPoolExecutor(threads) as pool:
         spans = list(pool.map(tries, range(threads)) if threads > 1 else map(tries, [0]))
-    shortest = min(
-        max(end for _, end in attempt) - min(start for start, _ in attempt) for attempt in zip(*spans, strict=True)
-    )
+    attempts = zip(*spans, strict=True)
+    shortest = min(max(end for _, end in attempt) - min(start for start, _ in attempt) for attempt in attempts)
     return float(threads * max(counts) / shortest)

@@ -229,9 +229,8 @@ class CallQueue:
         actions = {call.action for group in groups for call in group}
         key = frozenset((action.name, action.reach, action.fields) for action in actions)
         if key not in self._tuners:
-            self._tuners[key] = TileTuner(
-                self._device.communicator, self._device.tiling_search(actions, self._strategy)
-            )
+            search = self._device.tiling_search(actions, self._strategy)
+            self._tuners[key] = TileTuner(self._device.communicator, search)
         tuner = self._tuners[key]
         count = self._groups_per_round = tuner.tiling.steps
         if groups_to_keep and len(groups) < count + groups_to_keep:
@@ -304,9 +303,8 @@ class CallQueue:
         before = {Array(slot, k): halo for storage, slot in slots.items() for k, halo in storage.fresh}
         round = Round(footprints[:count], footprints[count:], tuple(storage.type for storage in slots), before)
         tasks = plan(self._strategy, round, self._decomposition, self._device.tiles_in_time)
-        program = self._device.program(
-            Bound(tasks, round, calls, places), tiling or self._device.tiling(calls[0].action)
-        )
+        bound = Bound(tasks, round, calls, places)
+        program = self._device.program(bound, tiling or self._device.tiling(calls[0].action))
         after = [
             frozenset((a.component, halo) for a, halo in tasks.fresh.items() if a.slot == slot)
             for slot in slots.values()

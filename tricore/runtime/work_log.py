@@ -93,10 +93,10 @@ def _action(action: Action) -> int:
 
 
 def _work() -> WorkFacts | None:
+    if len(_items) > _MOST_ITEMS:
+        return None
     runs = [
         {"item": number, "path": [site.name for site in region.ancestry()][::-1], "fresh": fresh, "times": times}
         for (number, region, fresh), times in _times.items()
     ]
-    return (
-        {"version": VERSION, "actions": _actions, "items": _items, "runs": runs} if len(_items) <= _MOST_ITEMS else None
-    )
+    return {"version": VERSION, "actions": _actions, "items": _items, "runs": runs}

@@ -43,9 +43,8 @@ def cg(
     if len(problems) > 1:
         raise TricoreError(f"{' and '.join(problems)} each name a problem. Give just one.")
     solver_flags = _given({"--rhs": rhs, "--tol": tol, "--iterations": iterations, "--preconditioner": preconditioner})
-    if nas is not None and (
-        fixed := [flag for flag in solver_flags if flag != "--preconditioner" or preconditioner != "none"]
-    ):
+    fixed = [flag for flag in solver_flags if flag != "--preconditioner" or preconditioner != "none"]
+    if nas is not None and fixed:
         raise TricoreError(
             f"NAS CG fixes its own vectors and iterations, with no preconditioner. Leave out {fixed[0]}."
         )

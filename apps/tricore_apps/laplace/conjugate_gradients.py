@@ -56,9 +56,8 @@ class ConjugateGradients(Method):
 
     def restart(self) -> None:
         problem, A = self.problem, self.A
-        self._rho, self._squares, self._total = begin(
-            self._r, problem.u, problem.rhs, problem.scale, A=A, over=A.unknowns
-        )
+        sums = begin(self._r, problem.u, problem.rhs, problem.scale, A=A, over=A.unknowns)
+        self._rho, self._squares, self._total = sums
         self._beta = 0.0
 
     def iterate(self) -> None:

@@ -5,7 +5,7 @@ from math import isfinite, isnan
 
 import numpy as np
 
-from tricore.language.expression import COMPARISONS, LIBM
+from tricore.language.expression import COMPARISONS, INTRINSICS, LIBM
 from tricore.language.graph import Node, walk
 
 _TYPES = {"real": "real", "int": "word", "bool": "bool"}
@@ -21,9 +21,7 @@ FORMS = {
     "real": "(real){0}",
 }
 _ON_INTEGERS = {"truncated_remainder": "{0} % {1}", "absolute": "{0} < 0 ? -{0} : {0}"}
-_FUNCTIONS = (
-    LIBM | {"absolute": "fabs", "truncated_remainder": "fmod"} | {f: f for f in ("fma", "sqrt", "floor", "ceil")}
-)
+_FUNCTIONS = LIBM | INTRINSICS | {"truncated_remainder": "fmod"}
 
 
 def prelude(itemsize: int) -> str:

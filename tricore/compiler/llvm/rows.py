@@ -47,12 +47,8 @@ class Rows:
         """Emit the loads of the operands, and the values that are the same at every point."""
         self.rings: dict[int, Ring] = {}
         self.in_strips = False
-        self._code, self._vectors, self._strides, self._unroll = (
-            code,
-            vectors,
-            stencil.strides,
-            unrolling(stencil).factor,
-        )
+        self._code, self._vectors = code, vectors
+        self._strides, self._unroll = stencil.strides, unrolling(stencil).factor
         self._memory = MemoryAccess(vectors)
         self._fields = [code.operands[stencil.numbers + slot] for slot in range(len(stencil.strides))]
         self._constants: dict[Node, Value] = {}

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from tricore.compiler.llvm.builder import BIT, INT, REALS, WORD, FunctionBuilder, Value
 from tricore.compiler.llvm.target import Target, host
-from tricore.language.expression import COMPARISONS, LIBM
+from tricore.language.expression import COMPARISONS, INTRINSICS, LIBM
 from tricore.language.graph import Kind
 
 _INSTRUCTIONS = {  # On reals, and on integers and booleans.
@@ -25,7 +25,6 @@ _INSTRUCTIONS = {  # On reals, and on integers and booleans.
     "xor": (None, "xor"),
     "not": (None, "not_"),
 }
-_INTRINSICS = {"fma": "fma", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "absolute": "fabs"}
 
 
 def suffix(vector: Value) -> str:
@@ -85,8 +84,8 @@ class Vectors:
             return builder.select(builder.or_(wins, self.apply("not_equal", a, a)), a, b)  # NaN always wins.
         if op == "absolute" and not real:
             return self.apply("maximum", args[0], builder.neg(args[0]))
-        if op in _INTRINSICS:
-            return self.code.call(f"llvm.{_INTRINSICS[op]}.{suffix(type)}", type, *args)
+        if op in INTRINSICS:
+            return self.code.call(f"llvm.{INTRINSICS[op]}.{suffix(type)}", type, *args)
         if op == "real":
             return builder.sitofp(args[0], self.real)
         return self._by_lane(LIBM[op] + ("f" if self.itemsize == 4 else ""), args)

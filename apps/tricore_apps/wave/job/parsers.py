@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,9 @@ class InvalidValue(Exception):
 def number(value: Any) -> float:
     if isinstance(value, str) and _WITH_COMMA.fullmatch(value.strip()):
         raise InvalidValue("a number with a decimal point, and no comma")
-    try:
+    with suppress(ValueError, TypeError, OverflowError):
         if not isinstance(value, bool) and isfinite(result := float(value)):
             return result
-    except (ValueError, TypeError, OverflowError):
-        pass
     raise InvalidValue("a plain number, with no unit")
 
 

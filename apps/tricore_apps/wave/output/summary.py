@@ -64,9 +64,8 @@ def summarise(survey: Survey, work: Sequence[Work], resumed: Mapping[int, float]
     }
     shared = f", shared among {len(work)} groups of ranks" * (len(work) > 1)
     earlier = f", {len(resumed):,} of them from an earlier run" * bool(resumed)
-    resampled = f", {counted(timing.samples, 'sample')} of {1000 * timing.interval:g} ms" * (
-        timing.interval != timing.dt
-    )
+    is_resampled = timing.interval != timing.dt
+    resampled = f", {counted(timing.samples, 'sample')} of {1000 * timing.interval:g} ms" * is_resampled
     lines = [
         *_model_lines(survey),
         f"survey: {_shots_phrase(survey)}{earlier}{shared}",
