@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from tricore.cluster import stop_signals, world
-from tricore.cluster.communicator import communicator
+from tricore.cluster.communicator import Communicator, communicator
 from tricore.errors import TricoreError
 
 T = TypeVar("T")
@@ -30,6 +30,8 @@ class Groups:
     rank: int
     ranks: int
     """This rank's place in its group, and the group's size."""
+    _all: Communicator
+    _parent: Any
 
     def __init__(self, count: int, comm: Any = None) -> None:
         if not isinstance(count, Integral) or count < 1:

@@ -76,7 +76,11 @@ class Field(FieldState):
 
     @contextmanager
     def edit(self) -> Iterator[Any]:
-        """A writable view of this rank's block, in NumPy or CuPy, valid inside the `with`. All ranks must enter it."""
+        """A writable view of this rank's block, in NumPy or CuPy, valid inside the `with`. All ranks must enter it.
+
+        >>> with u.edit() as block:
+        ...     block += noise[grid.block]
+        """
         refuse_boxed(self, "with edit()")
         queue, cleanup = self.runtime.queue, ExitStack()
         try:

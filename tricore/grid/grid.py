@@ -171,6 +171,11 @@ class Grid:
             "planar" or "interleaved" components. Only the speed depends on it, so by default it may be tuned.
         over
             A slice for each axis. The field then takes memory only on that box, and is read only at offset zero.
+
+        Examples
+        --------
+        >>> velocity = grid.field("velocity", components=2)
+        >>> damping = grid.field("damping", axes=(0,))
         """
         if not isinstance(name, str):
             raise TricoreError(f"A field's name must be a string, not {name!r}.")
@@ -203,7 +208,7 @@ class Grid:
         return Box(lift([s.start for s in spans], 0), lift([s.stop for s in spans], 1))
 
     def fields(self, *names: str) -> tuple[Field, ...]:
-        """Return a new scalar field for each name."""
+        """Return a new scalar field of zeros for each name, as in `u, new = grid.fields("u", "new")`."""
         return tuple(self.field(name) for name in names)
 
     def check_memory(self, fields: float = 0) -> None:
@@ -218,6 +223,8 @@ class Grid:
 
         `mirror` is an axis about whose first point the fields are odd, as pressure is about a free surface. A point
         outside the grid raises `TricoreError`.
+
+        >>> receivers = grid.points([[0.25, 0.1], [0.35, 0.1]])
         """
         return Points(self, coordinates, mirror)
 
@@ -226,6 +233,9 @@ class Grid:
 
         It replaces an older file only when it is whole and on the disk. `attrs`, which are the first rank's, may be
         numbers, text, None, lists and dictionaries of them, and NumPy arrays.
+
+        >>> grid.save("state.h5", {"u": u}, step=100)
+        >>> step = grid.load("state.h5", {"u": u})["step"]
         """
         from tricore.checkpoint import save_and_load
 
@@ -265,5 +275,10 @@ class Grid:
 
         A call that needs values runs the queue first. If an exception leaves the batch, the calls that were made
         before it still take effect: what is queued runs at the next call of tricore.
+
+        >>> with grid.batch():
+        ...     for _ in range(1000):
+        ...         heat(new, u, 0.2)
+        ...         u, new = new, u
         """
         return self.runtime.queue.batch()

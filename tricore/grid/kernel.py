@@ -159,5 +159,6 @@ def kernel(function: Callable[..., object] | None = None, /, *, stage: bool | No
     >>> @kernel
     ... def smooth(new, u):
     ...     new[0] = (u[-1] + u[0] + u[1]) / 3
+    >>> smooth(new, u, over=np.s_[1:-1])
     """
     return partial(Kernel, stage=stage) if function is None else Kernel(function, stage)

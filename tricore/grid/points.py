@@ -30,6 +30,7 @@ class Points(PointsState):
 
     Examples
     --------
+    >>> points = grid.points([[0.25, 0.1], [0.35, 0.1]])
     >>> points.inject(u, [1.0, 2.0])
     >>> points.record(u)
     >>> samples = points.traces()
@@ -95,7 +96,8 @@ class Points(PointsState):
     def inject(self, field: Field, values: ArrayLike, scale: Field | None = None, component: int | None = None) -> None:
         """Add one value for each point to a field, in point order, times the field `scale` at each tap.
 
-        `values` is copied at the call. One number serves for all the points.
+        `values` is copied at the call. One number serves for all the points. A tap is one of the grid points that a
+        point is spread over. `component` chooses one, and is required, in a field that has components.
         """
         fields = (field,) if scale is None else (field, scale)
         action = self._action(fields, component, records=False)
@@ -112,7 +114,7 @@ class Points(PointsState):
         self.runtime.queue.submit(Call(action, storages, (copied.ctypes.data,), current(), copied))
 
     def record(self, field: Field, component: int | None = None) -> None:
-        """Append one sample of a field for each point."""
+        """Append a sample of `field`, or of its `component`, at each point. `traces` returns the samples."""
         action, queue = self._action((field,), component, records=True), self.runtime.queue
         with queue.lock:
             samples = self.recorded
