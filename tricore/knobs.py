@@ -8,15 +8,9 @@ from typing import Any, NamedTuple
 
 from tricore.errors import TricoreError
 
-STRATEGIES = {
-    "auto": "auto",
-    "plain": "plain",
-    "edges-first": "edges-first",
-    "streams": "streams",
-    "s1": "plain",
-    "s2": "edges-first",
-    "s3": "streams",
-}
+_SHORT_NAMES = {"s1": "plain", "s2": "edges-first", "s3": "streams"}
+#: For each name that users may give, the strategy that it stands for.
+STRATEGIES = {name: name for name in ("auto", *_SHORT_NAMES.values())} | _SHORT_NAMES
 MOST_THREADS = 1024
 #: In place of the name of a kernel or a field, it stands for all of them.
 ALL = "*"

@@ -60,9 +60,8 @@ class TracesArray:
 
     def __init__(self, points: PointsState) -> None:
         self._points, self.shape = points, (len(points.coordinates), points.recorded.count)
-        self.holds = (
-            f"traces of {self.shape[0]} point(s) at positions with the checksum {checksum(points.coordinates):x}"
-        )
+        positions = checksum(points.coordinates)
+        self.holds = f"traces of {self.shape[0]} point(s) at positions with the checksum {positions:x}"
         self.attrs: dict[str, Any] = {}
 
     def windows(self) -> Iterator[Window]:

@@ -94,8 +94,7 @@ def opened(path: Path, ranks: Communicator) -> Iterator[Any]:
 
 def read_manifest(path: Path, ranks: Communicator) -> Manifest:
     with opened(path, ranks) as file:
-        manifest = Manifest.read(path, file.attrs)
-    return manifest
+        return Manifest.read(path, file.attrs)
 
 
 def damaged(path: Path, cause: object) -> str:

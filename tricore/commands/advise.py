@@ -1,17 +1,15 @@
 """`tricore advise`, which finds a run's bottlenecks."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
+import tricore_instrumentation as instrumentation
 from tricore.cli.console import print_result
 from tricore.cli.decorators import AsJson, tool
 from tricore.commands.analyze import End, ProbeFile, Region, Start, probe_for
 from tricore.errors import TricoreError
-
-if TYPE_CHECKING:
-    from tricore_instrumentation import RuleBase
 
 RuleFiles = Annotated[
     list[Path] | None, Option("--rules", metavar="FILE.toml", help="Your own rules, or a folder of them. Repeatable.")
@@ -28,9 +26,7 @@ MetricFiles = Annotated[
 ]
 
 
-def rule_base(files: list[Path] | None, thresholds: list[str] | None) -> "RuleBase":
-    from tricore_instrumentation import load_rules
-
+def rule_base(files: list[Path] | None, thresholds: list[str] | None) -> "instrumentation.RuleBase":
     values = {}
     for setting in thresholds or ():
         name, _, value = setting.partition("=")
@@ -38,7 +34,7 @@ def rule_base(files: list[Path] | None, thresholds: list[str] | None) -> "RuleBa
             values[name.strip()] = float(value)
         except ValueError:
             raise TricoreError(f"--threshold is {setting!r}, but must be like cost_share=0.1.") from None
-    return load_rules(files or (), values)
+    return instrumentation.load_rules(files or (), values)
 
 
 @tool
@@ -57,7 +53,6 @@ def advise(
     as_json: AsJson = False,
 ) -> None:
     """Find a run's bottlenecks, ranked by the time that they cost, and say what to change."""
-    import tricore_instrumentation as instrumentation
     from tricore_instrumentation.advice.catalogue import catalogue, listing
     from tricore_instrumentation.tuning.fixes import with_solutions
 

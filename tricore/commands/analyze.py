@@ -1,17 +1,15 @@
 """`tricore analyze` and `tricore export`, and the options that all commands on a record share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import tricore_instrumentation as instrumentation
 from tricore.cli.console import print_result, warn
 from tricore.cli.decorators import AsJson, tool
 from tricore.errors import TricoreError
 from tricore_instrumentation.formatting import plain
-
-if TYPE_CHECKING:
-    from tricore_instrumentation import Record
 
 Run = Annotated[Path, Argument(metavar="RUN", help="The folder that --record made, or an OTF2 anchor file.")]
 
@@ -26,7 +24,7 @@ Start = Annotated[float | None, Option("--from", metavar="S", help="Judge only f
 End = Annotated[float | None, Option("--to", metavar="S", help="Judge only up to this second.")]
 
 
-def probe_for(record: "Record", file: Path | None) -> dict[str, Any] | None:
+def probe_for(record: "instrumentation.Record", file: Path | None) -> dict[str, Any] | None:
     """Load the probe from `file`. Without one, use the record's, or else the one saved for the run's host."""
     from tricore.probes import saved_probes
 
@@ -44,18 +42,14 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Say where a run's time and energy went, who waited for whom, and why."""
-    import tricore_instrumentation as instrumentation
-
     record = instrumentation.read_record(run)
     window = instrumentation.select_window(record, region, start, end)
     analysis = instrumentation.analyze(record, probe_for(record, probe), window)
     print_result(analysis.as_json() if as_json else analysis)
 
 
-def read(run: Path) -> "Record":
-    from tricore_instrumentation import read_record
-
-    record = read_record(run)
+def read(run: Path) -> "instrumentation.Record":
+    record = instrumentation.read_record(run)
     for problem in record.problems:
         warn(plain(problem))
     return record

@@ -103,9 +103,8 @@ def _gpus() -> Finding:
     except TricoreError as error:
         has_card = Path("/dev/nvidiactl").exists()
         return Finding(problems=[f"There is a GPU, but: {error}"]) if has_card else Finding([f"none. {error}"])
-    finding = Finding(
-        [*facts, f"{free / 2**30:.1f} GiB free on this rank's; NVRTC {'.'.join(map(str, nvrtc.version()))}"]
-    )
+    version = ".".join(map(str, nvrtc.version()))
+    finding = Finding([*facts, f"{free / 2**30:.1f} GiB free on this rank's; NVRTC {version}"])
     if launcher.ranks_on_node() > len(cards) > 1:
         finding.problems.append(f"{launcher.ranks_on_node()} ranks share {len(cards)} GPUs. Start one rank for each.")
     return finding

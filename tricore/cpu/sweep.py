@@ -61,9 +61,8 @@ class Sweep:
         rows = words(len(entries), EntryRow.SIZE)
         rows[:] = [(e.routine, e.operands, _address(e.table), e.call, *e.box.lo, *e.box.hi, *e.skew) for e in entries]
         tile_rows = words(len(cut), TileRow.SIZE)
-        tile_rows[:, : TileRow.TOTALS] = [
-            (*t.box.lo, *t.box.hi, t.follows, t.entries.start, t.entries.stop) for t in cut
-        ]
+        described = [(*t.box.lo, *t.box.hi, t.follows, t.entries.start, t.entries.stop) for t in cut]
+        tile_rows[:, : TileRow.TOTALS] = described
         tile_rows[:, TileRow.TOTALS] = _row_addresses(self.totals)
         thread_rows = words(len(scratch), ThreadRow.SIZE)
         thread_rows[:, ThreadRow.SCRATCH] = _row_addresses(scratch)

@@ -134,13 +134,11 @@ def resampling_table(action: ResampleAction, layout: Layout, block: Box) -> NDAr
     for target, source, lo, hi in zip(action.target_axes, action.source_axes, *action.targets(block), strict=True):
         pace, offset, count = resampling.taps(target, source)
         rows = np.pad(resampling.weights(target, source, np.arange(lo, hi)), [(0, 0), (_PADDING, _PADDING)])
-        columns.append(
-            (place + _PADDING - lo, rows.shape[1], int(2 * pace), offset, count, target.length, source.length)
-        )
+        start = place + _PADDING - lo
+        columns.append((start, rows.shape[1], int(2 * pace), offset, count, target.length, source.length))
         reals.append(rows.ravel())
         place += rows.size
-    header = np.concatenate(
-        [[action.fields[0].components or 1], *resampling_strides(action, layout), *np.transpose(columns)]
-    )
+    components = action.fields[0].components or 1
+    header = np.concatenate([[components], *resampling_strides(action, layout), *np.transpose(columns)])
     weights = np.concatenate([*reals, np.zeros(place % 2)]).astype(f"f{layout.itemsize}")
     return np.concatenate([header, np.frombuffer(weights, np.int64)])

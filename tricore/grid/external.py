@@ -63,11 +63,9 @@ class External(Operation):
             for k in range(field.components or 1)
         }
         footprint = binding.footprint(reads, [array for array in reads if array.slot in written])
-        types = tuple(field.type for field in fields)
+        types, slots = tuple(field.type for field in fields), tuple(binding.slots)
         cost, source = binding.cost(footprint, flops=0), definition(self._source)
-        action = FunctionAction(
-            self._name, footprint, types, cost, self._function, tuple(binding.slots), reach, source=source
-        )
+        action = FunctionAction(self._name, footprint, types, cost, self._function, slots, reach, source=source)
         if action.needs_host and binding.runtime.device.name != "cpu":
             reason = "is compiled for the CPU, so each call copies its fields from the GPU and back."
             warnings.warn(f"'{self._name}' {reason}", RuntimeWarning, stacklevel=4)

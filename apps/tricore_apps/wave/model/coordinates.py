@@ -90,9 +90,8 @@ def _given_spacing(job: Job, headers: Sequence[_Header], ndim: int, vp_unit: str
                 f"takes metres, and a value for each axis if they differ. {_IGNORE}"
             )
     is_laboratory = (job.frequency or 0) > _HIGH_FREQUENCY or (job.time or 1) < _SHORT_TIME
-    is_certain = (
-        is_laboratory or units.are_lengths_confirmed(job.units) or any(any(header.spacing) for header in headers)
-    )
+    is_stated = any(any(header.spacing) for header in headers)
+    is_certain = is_laboratory or is_stated or units.are_lengths_confirmed(job.units)
     if max(spacing) < (1 if vp_unit == "km/s" else _FINE) and not is_certain:
         raise TricoreError(
             f"--spacing {listed(given)} may be in km. Give it in metres, as {listed(1000 * h for h in given)}; "

@@ -35,10 +35,9 @@ def check_format(path: Path, survey: Survey) -> None:
             raise tc.TricoreError(f"{error} Choose another --interval, or write .h5 or .rsf.") from None
         geometry = survey.geometry
         outermost = [*geometry.sources.argmin(axis=0), *geometry.sources.argmax(axis=0)]
+        positions = np.vstack([geometry.sources, *map(geometry.receivers, outermost)])
         try:
-            check_segy(
-                path, 1, survey.timing.interval, np.vstack([geometry.sources, *map(geometry.receivers, outermost)])
-            )
+            check_segy(path, 1, survey.timing.interval, positions)
         except tc.TricoreError as error:
             raise tc.TricoreError(f"{error} Choose another --origin, or write .h5 or .rsf.") from None
 

@@ -58,12 +58,11 @@ class PartsFolder:
         _unlink(self.checkpoint_file(shot))
 
     def load(self, shot: int) -> NDArray[Any]:
+        file = self._traces_file(shot)
         try:
-            traces: NDArray[Any] = np.load(self._traces_file(shot))
+            traces: NDArray[Any] = np.load(file)
         except (OSError, ValueError, EOFError) as error:
-            raise TricoreError(
-                f"Cannot read {self._traces_file(shot)} ({error}). Run the same command again."
-            ) from None
+            raise TricoreError(f"Cannot read {file} ({error}). Run the same command again.") from None
         return traces
 
     def finished_shots(self, schedules: Sequence[SnapshotSchedule]) -> dict[int, float]:
