@@ -9,6 +9,7 @@ from tricore_instrumentation.advice.templates import format_value
 from tricore_instrumentation.analysis.windows import WHOLE_RUN
 from tricore_instrumentation.analysis.wording import first_few
 from tricore_instrumentation.formatting import duration, plain
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader.window import Window
 
 _WIDTH, _MOST_SHOWN = 110, 12
@@ -116,9 +117,7 @@ class Advice:
     @property
     def notes(self) -> list[str]:
         """A sentence on the rules that found nothing, and one for each reason why rules were not judged."""
-        reasons: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
-        for unjudged in self.unjudged:
-            reasons.setdefault((unjudged.missing, unjudged.subjects), []).append(unjudged.rule)
+        reasons = grouped(((unjudged.missing, unjudged.subjects), unjudged.rule) for unjudged in self.unjudged)
         notes = [f"Nothing found by: {', '.join(self.passed)}."] if self.passed else []
         for (missing, subjects), rules in reasons.items():
             where = f" (on {first_few(subjects)})" if subjects else ""

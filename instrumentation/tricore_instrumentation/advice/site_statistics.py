@@ -1,6 +1,5 @@
 """The per-site figures that metrics are computed from. Each is computed when it is first needed."""
 
-from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 from math import ceil
@@ -16,6 +15,7 @@ from tricore_instrumentation.analysis.results import Analysis
 from tricore_instrumentation.analysis.roofline import Probe
 from tricore_instrumentation.analysis.source_lines import SourceLine, program_lines
 from tricore_instrumentation.analysis.wait_states import chain_origins
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.compiler_report import compiled_kernels
 from tricore_instrumentation.reader.model import Integers, Table
@@ -192,15 +192,9 @@ class SiteStatistics:
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
-        found = defaultdict(list)
-        for number, site in enumerate(self.record.sites[1:], 1):
-            found[site.parent].append(number)
-        return found
+        return grouped((site.parent, number) for number, site in enumerate(self.record.sites[1:], 1))
 
     @cached_property
     def nodes(self) -> list[list[int]]:
         """The ranks of each node."""
-        found = defaultdict(list)
-        for rank, facts in self.record.facts.items():
-            found[facts.get("leader", 0)].append(rank)
-        return list(found.values())
+        return list(grouped((facts.get("leader", 0), rank) for rank, facts in self.record.facts.items()).values())

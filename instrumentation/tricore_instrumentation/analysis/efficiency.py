@@ -1,11 +1,10 @@
 """The parallel efficiencies that the POP Centre of Excellence defines, and the overlap of communication with work."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from tricore_instrumentation.analysis.activity import Activity
 from tricore_instrumentation.analysis.results import Overlap, RankEfficiency, WorkerEfficiency
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader.model import Integers, Table
 from tricore_instrumentation.reader.site_costs import Reals
 from tricore_instrumentation.reader.window import Intervals, Window, union
@@ -30,11 +29,7 @@ def _busy(activity: Activity, window: Window, tracks: list[int], *kinds: str) ->
 
 
 def _tracks(activity: Activity, kind: str) -> dict[int, list[int]]:
-    found = defaultdict(list)
-    for number, track in enumerate(activity.record.tracks):
-        if track.kind == kind:
-            found[track.rank].append(number)
-    return found
+    return grouped((track.rank, number) for number, track in enumerate(activity.record.tracks) if track.kind == kind)
 
 
 def of_threads(activity: Activity, window: Window, useful: dict[int, float]) -> WorkerEfficiency | None:

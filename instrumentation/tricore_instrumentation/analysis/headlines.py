@@ -7,10 +7,11 @@ import numpy as np
 
 from tricore_instrumentation.analysis.activity import IN_MPI
 from tricore_instrumentation.analysis.hangs import broken_off_ranks
-from tricore_instrumentation.analysis.results import Analysis, RootCause, StuckRank
+from tricore_instrumentation.analysis.results import Analysis, RootCause
 from tricore_instrumentation.analysis.source_lines import costliest_function, function_seconds, last_line
 from tricore_instrumentation.analysis.wording import MOVING_DATA, OUTSIDE, joined_by_and, line_named, named
 from tricore_instrumentation.formatting import duration, listed
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.site_costs import own_counters, own_seconds
 
@@ -48,9 +49,7 @@ def cause_named(cause: RootCause) -> str:
 
 
 def _unfinished(run: Analysis) -> Iterator[str]:
-    places: dict[str, list[int]] = {}
-    for rank, place in run.unfinished.items():
-        places.setdefault(place, []).append(rank)
+    places = grouped((place, rank) for rank, place in run.unfinished.items())
     if places:  # The smallest groups come first, since the other ranks are probably waiting for them.
         parts = [f"{listed(ranks)} in {place}" for place, ranks in sorted(places.items(), key=lambda p: len(p[1]))[:4]]
         yield f"{'So far, the' if run.running else 'The'} record ends with {joined_by_and(parts)}."
@@ -58,9 +57,7 @@ def _unfinished(run: Analysis) -> Iterator[str]:
 
 def hang_sentences(run: Analysis) -> Iterator[str]:
     """Sentences on which ranks were waiting for which when the record ended."""
-    alike: dict[tuple[object, ...], list[StuckRank]] = {}
-    for stuck in run.stuck:
-        alike.setdefault((stuck.path, stuck.file, stuck.line, *stuck.waits_for), []).append(stuck)
+    alike = grouped(((stuck.path, stuck.file, stuck.line, *stuck.waits_for), stuck) for stuck in run.stuck)
     for group in sorted(alike.values(), key=len)[:4]:
         last = max(group, key=lambda stuck: stuck.since)
         who = f"{_capital(listed(stuck.rank for stuck in group))} {'have' if len(group) > 1 else 'has'}"
@@ -148,11 +145,10 @@ def _as_slow(record: Record, cause: RootCause) -> set[int]:
 
 def _chief_cause(run: Analysis) -> Iterator[str]:
     """A sentence on the place that causes most waiting, and the ranks that are late there."""
-    total, by_place = sum((run.waits or {}).values()), dict[tuple[object, ...], list[RootCause]]()
+    total = sum((run.waits or {}).values())
     if _waiting_share(run) < NOTABLE or run.untraced_seconds >= total / 2:
         return
-    for cause in run.root_causes:
-        by_place.setdefault((cause.path, cause.function, cause.file if cause.function else ""), []).append(cause)
+    by_place = grouped(((c.path, c.function, c.file if c.function else ""), c) for c in run.root_causes)
     causes = max(by_place.values(), key=lambda group: sum(cause.seconds for cause in group), default=[])
     late = [cause for cause in causes if cause.seconds >= _ALIKE * causes[0].seconds]
     ranks, seconds = {cause.rank for cause in late}, sum(cause.seconds for cause in late)

@@ -1,12 +1,12 @@
 """Find a run's loops from the calls that repeat, and choose the main one."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader.model import Integers, Record, Site, Table
 from tricore_instrumentation.reader.window import Intervals, union
 from tricore_instrumentation.record.summary import is_tricores_own
@@ -99,10 +99,9 @@ def _repeats_on_rank(record: Record, rank: int, clock: Intervals) -> Iterator[tu
 
 def _repeats_in_job(record: Record, clock: Intervals) -> dict[int, _Repeats]:
     """Each site's repeats over all ranks. A loop starts when its last rank arrives, and ends when all have left."""
-    by_site, ranks = defaultdict(list), list(record.main_tracks)
-    for rank in ranks[:: -(-len(ranks) // _MOST_RANKS)]:
-        for site, repeats in _repeats_on_rank(record, rank, clock):
-            by_site[site].append(repeats)
+    ranks = list(record.main_tracks)
+    sampled = ranks[:: -(-len(ranks) // _MOST_RANKS)]
+    by_site = grouped(pair for rank in sampled for pair in _repeats_on_rank(record, rank, clock))
     return {
         site: max(looping)._replace(end=max(calls.end for calls in of_ranks))
         for site, of_ranks in by_site.items()

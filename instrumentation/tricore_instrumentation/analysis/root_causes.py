@@ -22,6 +22,7 @@ from tricore_instrumentation.analysis.results import LineCost, RootCause
 from tricore_instrumentation.analysis.source_lines import WeightedRanges, lines_of_delay, program_lines
 from tricore_instrumentation.analysis.wait_states import WaitStates
 from tricore_instrumentation.analysis.wording import MOVING_DATA, OUTSIDE, site_name
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader.model import Integers, Record, Table
 from tricore_instrumentation.reader.site_costs import Reals, sums
 from tricore_instrumentation.reader.window import ragged
@@ -158,9 +159,7 @@ class RootCauseAnalysis:
 
 
 def _by_function(cause: RootCause) -> list[RootCause]:
-    functions: dict[tuple[str, str], list[LineCost]] = {}
-    for line in cause.lines:
-        functions.setdefault((line.function, line.file), []).append(line)
+    functions = grouped(((line.function, line.file), line) for line in cause.lines)
     causes = []
     for (function, file), lines in functions.items():
         seconds = sum(line.seconds for line in lines)

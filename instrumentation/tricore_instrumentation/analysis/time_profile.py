@@ -1,11 +1,10 @@
 """The flat profile and the call-path profile: where the time and the energy went."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from tricore_instrumentation.analysis.results import ProfileEntry
 from tricore_instrumentation.analysis.wording import site_name
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.site_costs import Reals, sums
@@ -68,9 +67,8 @@ class TimeProfile:
 
     def call_paths(self) -> list[ProfileEntry]:
         """The tree, depth first, with the longest child first."""
-        children, found, stack = defaultdict(list), [], [0]
-        for number in sorted(self._timed()[1:], key=self._inclusive.__getitem__):
-            children[self._record.sites[number].parent].append(number)
+        shortest_first = sorted(self._timed()[1:], key=self._inclusive.__getitem__)
+        children, found, stack = grouped((self._record.sites[n].parent, n) for n in shortest_first), [], [0]
         while stack:
             found.append(self._entry([number := stack.pop()], self._inclusive_joules))
             stack += children[number]
@@ -78,8 +76,7 @@ class TimeProfile:
 
     def flat(self) -> list[ProfileEntry]:
         """A row for each name, longest first."""
-        named = defaultdict(list)
-        for number in self._timed():
-            named[self._record.sites[number].kind, self._record.sites[number].path[-1:]].append(number)
+        sites = self._record.sites
+        named = grouped(((sites[number].kind, sites[number].path[-1:]), number) for number in self._timed())
         entries = [self._entry(numbers, self._own_joules) for numbers in named.values()]
         return sorted(entries, key=lambda entry: -entry.seconds - entry.aside_seconds)

@@ -1,12 +1,12 @@
 """Sustained system performance: the number of cores times the geometric mean of the apps' rates per core."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.formatting import aligned
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.prediction.convolution import Model
 from tricore_instrumentation.prediction.machines import Machine
 from tricore_instrumentation.prediction.recorded_run import RecordedRun
@@ -33,9 +33,7 @@ class Score:
 
 def _score(machine: Machine, nodes: int, rates: Sequence[tuple[str, float]], modelled: bool) -> Score:
     """Score a machine. Several runs of one app are averaged first, so that each app has the same weight."""
-    by_app = defaultdict(list)
-    for name, rate in rates:
-        by_app[name].append(rate / 1e9)
+    by_app = grouped((name, rate / 1e9) for name, rate in rates)
     apps, cores = {name: geometric_mean(runs) for name, runs in by_app.items()}, nodes * machine.cores
     return Score(machine.name, modelled, cores, apps, cores * geometric_mean(apps.values()))
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader.otf_definitions import Definitions
 from tricore_instrumentation.reader.otf_events import LocationConverter, RankConverter
 from tricore_instrumentation.reader.otf_library import SIDE_FILE, LibraryError, otf2, quietly
@@ -51,10 +52,7 @@ def _read(reader: Any) -> dict[int, RankFile]:
 
 def _add_samples(files: dict[int, RankFile], frames: list[list[Any]], samples: list[list[int]]) -> None:
     """Turn the stack samples that tricore's export keeps in its side file back into marks."""
-    by_rank = defaultdict(list)
-    for rank, *sample in samples:
-        by_rank[rank].append(sample)
-    for rank, rows in by_rank.items():
+    for rank, rows in grouped((rank, sample) for rank, *sample in samples).items():
         file = files[rank]
         first, track = len(file.texts), min(number for number, (kind, _) in file.tracks.items() if kind == "thread")
         for number, (caller, *described) in enumerate(frames):

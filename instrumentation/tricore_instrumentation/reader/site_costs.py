@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader.model import Record, Series
 from tricore_instrumentation.sensors.energy import weights
 
@@ -97,9 +98,7 @@ def own_joules(record: Record) -> dict[str, Reals]:
     The CPUs' and DRAM's energy is split among ranks by CPU time. That of a GPU or the board is split evenly.
     """
     found: dict[str, Reals] = defaultdict(lambda: np.zeros(len(record.sites)))
-    nodes: dict[int, list[int]] = defaultdict(list)
-    for rank in record.main_tracks:
-        nodes[record.facts[rank].get("leader", 0)].append(rank)
+    nodes = grouped((record.facts[rank].get("leader", 0), rank) for rank in record.main_tracks)
     energy = node_energy(record)
     counters = rank_counters(record) if energy else {}
     for (leader, component), series in energy.items():

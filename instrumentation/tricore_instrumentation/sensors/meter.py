@@ -9,6 +9,7 @@ from time import perf_counter_ns
 from typing import NamedTuple
 
 from tricore_instrumentation import background
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.sensors import nvidia, sources
 from tricore_instrumentation.sensors.energy import MODEL, Account
@@ -79,10 +80,8 @@ def find(root: Path) -> tuple[dict[str, str], list[_Tally], list[str]]:
     tallies: list[_Tally] = []
     locked: dict[str, str] = {}
     for name, (source, advice) in _SOURCES.items():
-        groups: dict[str, list[Sensor]] = defaultdict(list)
         try:
-            for sensor in source(root):
-                groups[sensor.part.split()[0]].append(sensor)
+            groups = grouped((sensor.part.split()[0], sensor) for sensor in source(root))
         except (OSError, ValueError) as error:
             locked[name] = f"{name} cannot be read ({_reason(error)}). {advice}"
             continue

@@ -1,9 +1,10 @@
 """Give the entries of a comparison unique labels, and put lists and counts into words."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.store.entries import BENCHMARK, Entry
 
 
@@ -31,9 +32,7 @@ def _distinguishing_labels(namesakes: Sequence[Entry]) -> dict[str, str]:
 
 
 def named(entries: Sequence[Entry]) -> list[Named]:
-    by_name = defaultdict(list)
-    for entry in entries:
-        by_name[entry.name].append(entry)
+    by_name = grouped((entry.name, entry) for entry in entries)
     suffixes = {id: words for group in by_name.values() for id, words in _distinguishing_labels(group).items()}
     more = {id: f" ({words})" if words else "" for id, words in suffixes.items()}
     return [Named(entry.id, entry.name + more[entry.id], entry.app, BENCHMARK in entry.tags) for entry in entries]

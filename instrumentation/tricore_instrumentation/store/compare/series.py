@@ -1,10 +1,10 @@
 """One metric over many entries: its spread within groups of them, and its trend from version to version."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.store.compare.boxplot import Box, box
 from tricore_instrumentation.store.compare.distances import metrics_under
 from tricore_instrumentation.store.compare.legend import counted
@@ -64,10 +64,8 @@ def _grouped(entries: Sequence[Entry], by: str) -> dict[str, list[Entry]]:
     """Group entries by a label or by tag, with the largest group first."""
     if by not in GROUPINGS:
         raise TricoreError(f"Cannot group entries by {by!r}. Choose one of: {', '.join(GROUPINGS)}.")
-    groups = defaultdict(list)
-    for entry in entries:
-        for name in (entry.tags or [""]) if by == "tag" else [getattr(entry, by)]:
-            groups[name].append(entry)
+    labels = [(entry.tags or [""]) if by == "tag" else [getattr(entry, by)] for entry in entries]
+    groups = grouped((name, entry) for entry, names in zip(entries, labels, strict=True) for name in names)
     return dict(sorted(groups.items(), key=lambda pair: (-len(pair[1]), pair[0])))
 
 
