@@ -1,7 +1,8 @@
 from .advice.advice import advise
 from .advice.findings import Advice, Finding
 from .advice.rules import RuleBase, load_rules
-from .analysis.analysis import Analysis, analyze
+from .analysis.analysis import analyze
+from .analysis.results import Analysis
 from .analysis.windows import select_window
 from .errors import TricoreError
 from .export.formats import export_record

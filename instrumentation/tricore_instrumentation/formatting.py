@@ -39,6 +39,16 @@ def size(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
+def joined_by_and(words: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def first_few(words: Sequence[str], most: int = 4, separator: str = ", ") -> str:
+    """As in "a, b, c, d and 12 more"."""
+    return separator.join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
+
+
 def consecutive(numbers: Iterable[int]) -> list[tuple[int, int]]:
     """The first number and the length of each run of consecutive numbers."""
     runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))

@@ -7,8 +7,7 @@ from typing import Any
 from tricore_instrumentation.advice.expressions import Lookup, Value
 from tricore_instrumentation.advice.templates import format_value
 from tricore_instrumentation.analysis.windows import WHOLE_RUN
-from tricore_instrumentation.analysis.wording import first_few
-from tricore_instrumentation.formatting import duration, plain
+from tricore_instrumentation.formatting import duration, first_few, plain
 from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader.window import Window
 

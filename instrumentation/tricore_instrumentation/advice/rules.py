@@ -104,10 +104,6 @@ class RuleBase:
         return self._complexities[name]
 
 
-def _files(place: Path) -> list[Path]:
-    return sorted(place.glob("*.toml")) if place.is_dir() else [place]
-
-
 def load_rules(files: Iterable[str | os.PathLike[str]] = (), thresholds: Mapping[str, float] | None = None) -> RuleBase:
     """Return a `RuleBase` of the bundled rules, then those of `TRICORE_RULES`, then these `files` or folders.
 
@@ -117,8 +113,8 @@ def load_rules(files: Iterable[str | os.PathLike[str]] = (), thresholds: Mapping
     >>> rules = load_rules(thresholds={"cost_share": 0.02})
     """
     base, standing = RuleBase(), filter(None, os.environ.get("TRICORE_RULES", "").split(os.pathsep))
-    for place in (BUNDLED, *standing, *([files] if isinstance(files, str | os.PathLike) else files)):
-        for path in _files(Path(place)):
+    for place in map(Path, (BUNDLED, *standing, *([files] if isinstance(files, str | os.PathLike) else files))):
+        for path in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
             base.add(path)
     for setting, value in (thresholds or {}).items():
         base.override(setting, value)

@@ -26,8 +26,6 @@ from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.site_costs import Reals, sums
 from tricore_instrumentation.reader.window import Window
 
-__all__ = ["Analysis", "analyze"]
-
 
 def _overhead(record: Record) -> dict[str, float] | None:
     ranks = [facts["overhead"] for facts in record.facts.values() if facts.get("overhead")]

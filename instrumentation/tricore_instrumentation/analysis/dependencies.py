@@ -11,7 +11,7 @@ from tricore_instrumentation.analysis.activity import Flags
 from tricore_instrumentation.reader.model import Integers, Record, Table
 from tricore_instrumentation.reader.operations import groups, ordinals
 
-_FROM_ROOT, _TO_ROOT = ("Bcast", "Scatter", "Scatterv"), ("Reduce", "Gather", "Gatherv")
+FROM_ROOT, TO_ROOT = ("Bcast", "Scatter", "Scatterv"), ("Reduce", "Gather", "Gatherv")
 #: In these a rank depends on only some of the others, and the record does not say on which.
 _PARTIAL = ("Scan", "Exscan", *(f"Neighbor_all{kind}" for kind in ("gather", "gatherv", "toall", "toallv", "toallw")))
 
@@ -71,7 +71,7 @@ def of_collectives(record: Record) -> tuple[Dependencies, Integers]:
     sure_until = np.array([record.facts.get(rank, {}).get("sure_until") or np.inf for rank in range(record.ranks)])
     members = np.array([len(ranks) for ranks in record.communicators], np.int64)[rows["communicator"]]
     is_sure = (rows["start"] < sure_until[rows["rank"]]) & ~is_named(*_PARTIAL)
-    is_root, from_root, to_root = rows["rank"] == rows["root"], is_named(*_FROM_ROOT), is_named(*_TO_ROOT)
+    is_root, from_root, to_root = rows["rank"] == rows["root"], is_named(*FROM_ROOT), is_named(*TO_ROOT)
     is_source = is_root | ~from_root
     is_whole = (np.bincount(instance, is_sure)[instance] == members) & (np.bincount(instance, is_source)[instance] > 0)
     known, numbers = np.unique(instance[is_whole], return_inverse=True)

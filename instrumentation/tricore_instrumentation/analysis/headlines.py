@@ -9,8 +9,8 @@ from tricore_instrumentation.analysis.activity import IN_MPI
 from tricore_instrumentation.analysis.hangs import broken_off_ranks
 from tricore_instrumentation.analysis.results import Analysis, RootCause
 from tricore_instrumentation.analysis.source_lines import costliest_function, function_seconds, last_line
-from tricore_instrumentation.analysis.wording import MOVING_DATA, OUTSIDE, joined_by_and, line_named, named
-from tricore_instrumentation.formatting import duration, listed
+from tricore_instrumentation.analysis.wording import MOVING_DATA, OUTSIDE, line_named, named
+from tricore_instrumentation.formatting import duration, joined_by_and, listed
 from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.site_costs import own_counters, own_seconds

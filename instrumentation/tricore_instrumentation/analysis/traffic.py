@@ -30,7 +30,7 @@ def messages(record: Record) -> Messages:
     return Messages(count, volume, {1 << k: int(n) for k, n in enumerate(powers) if n}, unmatched)
 
 
-def _seconds(rows: Table) -> float:
+def summed_seconds(rows: Table) -> float:
     return int(np.maximum(rows["end"] - rows["start"], 0).sum()) / 1e9
 
 
@@ -43,17 +43,19 @@ def collectives(record: Record) -> list[Collective]:
     for operation in np.unique(record.collectives["operation"]):
         rows = record.collectives[chosen := record.collectives["operation"] == operation]
         sizes = int(rows["bytes_sent"].sum()), int(rows["bytes_received"].sum())
-        found.append(Collective(record.texts[operation], len(np.unique(instance[chosen])), *sizes, _seconds(rows)))
+        found.append(
+            Collective(record.texts[operation], len(np.unique(instance[chosen])), *sizes, summed_seconds(rows))
+        )
     return sorted(found, key=lambda total: -total.seconds)
 
 
 def files(record: Record) -> list[FileTraffic]:
     rows, found = np.sort(record.transfers, order="file"), []
-    is_serial = record.ranks > 1 and _seconds(rows) < _SERIAL * _elapsed(rows)
+    is_serial = record.ranks > 1 and summed_seconds(rows) < _SERIAL * _elapsed(rows)
     for of_file in np.split(rows, np.flatnonzero(np.diff(rows["file"])) + 1) if len(rows) else []:
         read, written = of_file["bytes"][~of_file["writes"]], of_file["bytes"][of_file["writes"]]
         amounts = len(read), len(written), int(read.sum()), int(written.sum())
         ranks, small = len(np.unique(of_file["rank"])), int(np.count_nonzero(of_file["bytes"] < SMALL_TRANSFER))
         name = record.texts[of_file["file"][0]]
-        found.append(FileTraffic(name, *amounts, _seconds(of_file), _elapsed(of_file), ranks, small, is_serial))
+        found.append(FileTraffic(name, *amounts, summed_seconds(of_file), _elapsed(of_file), ranks, small, is_serial))
     return sorted(found, key=lambda total: -total.seconds)

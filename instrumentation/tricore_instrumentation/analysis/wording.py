@@ -1,6 +1,5 @@
 """How the analysis, the advice and the report name regions and source lines."""
 
-from collections.abc import Sequence
 from pathlib import PurePath
 
 from tricore_instrumentation.analysis.results import LineCost, ProfileEntry, RootCause, StuckRank
@@ -30,11 +29,3 @@ def named(name: str, place: ProfileEntry | RootCause | Site | StuckRank) -> str:
 def line_named(line: LineCost | SourceLine) -> str:
     function = "the script's top level" if line.function == "<module>" else f"'{line.function}'"
     return f"{function} ({short_source(line.file, line.line)})"
-
-
-def joined_by_and(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def first_few(words: Sequence[str]) -> str:
-    return ", ".join(words[:4]) + f" and {len(words) - 4:,} more" * (len(words) > 4)

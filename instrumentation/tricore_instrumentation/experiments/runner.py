@@ -23,7 +23,7 @@ from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.experiments.command_line import SANDBOX, Command, Invocation, RunFailed
 from tricore_instrumentation.experiments.sandbox import Sandbox, cached_files
 from tricore_instrumentation.experiments.scratch import scratch_folder
-from tricore_instrumentation.formatting import plain
+from tricore_instrumentation.formatting import first_few, plain
 
 #: A callback that polls a running job. It takes the process id, and returns the seconds until its next call.
 Watch = Callable[[int], float]
@@ -77,10 +77,7 @@ def _wait(job: Popen[bytes], limit: float | None, watch: Watch | None) -> None:
 
 
 def _stop(job: Popen[bytes]) -> None:
-    """End a job.
-
-    SIGTERM comes first, since a launcher passes it on to remote ranks. Local survivors are then killed.
-    """
+    """End a job by SIGTERM, which a launcher passes on to remote ranks, and then kill any local survivors."""
     processes = descendants(job.pid)
     try:
         job.terminate()
@@ -165,9 +162,8 @@ class Runner:
         return sandbox.shared if (sandbox := self._sandbox_for(invocation)) else self._shared_outside
 
     def notes(self) -> list[str]:
-        names = [plain(short_name(path)) for path in sorted(self._discarded)]
-        listed = ", ".join(names[:_MOST_NAMES]) + f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
-        return [f"What the runs wrote to {listed} was discarded. To keep it, run the command by itself."] * bool(names)
+        names = first_few([plain(short_name(path)) for path in sorted(self._discarded)], _MOST_NAMES)
+        return [f"What the runs wrote to {names} was discarded. To keep it, run the command by itself."] * bool(names)
 
     def pass_on(self, messages: Iterable[str]) -> None:
         """Warn of those messages that have not been seen before."""

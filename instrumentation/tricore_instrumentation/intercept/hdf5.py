@@ -28,18 +28,13 @@ def _transfer(call: Call) -> Any:
         case "h5py.create_dataset":
             size, dataset = 0 if call["data"] is None else result.nbytes, result
         case _:
-            selection = next(name for name in ("args", "dest_sel", "source_sel") if _selects_in_file(call, name))
-            size = _selected_bytes(dataset, call[selection])
+            in_file = "source_sel" if call.name == "h5py.read" else "dest_sel"  # The other selection is in memory.
+            size = _selected_bytes(dataset, call["args" if "args" in call else in_file])
             size = size or (getattr(call["val"], "nbytes", 0) if "val" in call else 0)
     if size:
         what = Mark.READ if call.name == "h5py.read" else Mark.WRITE
         call.end(call.begin(what, text(dataset.file.filename), size, size=size))
     return result
-
-
-def _selects_in_file(call: Call, name: str) -> bool:
-    """Whether an argument is the selection in the file, and not that in memory."""
-    return name in call and name != ("dest_sel" if call.name == "h5py.read" else "source_sel")
 
 
 def watch(h5py: Any) -> None:

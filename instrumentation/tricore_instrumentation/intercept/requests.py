@@ -11,7 +11,6 @@ from tricore_instrumentation.intercept.patches import Call
 
 Ending = Callable[[Call, Any], None]
 """Marks an operation's end, given the call that ended it and its status."""
-Starter = Callable[[Call], Sequence[Ending]]
 
 
 class Attachments:

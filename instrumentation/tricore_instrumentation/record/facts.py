@@ -5,10 +5,11 @@ import platform
 import re
 import socket
 import sys
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+from tricore_instrumentation.sensors.sources import sys_text
 
 #: Only variables that shape a run are kept, since others may hold secrets.
 _SETTINGS = re.compile(
@@ -20,10 +21,8 @@ _PACKAGES = ("tricore", "numpy", "scipy", "mpi4py", "llvmlite", "numba", "h5py",
 
 
 def processor() -> str:
-    with suppress(OSError):
-        if found := re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M):
-            return found[1]
-    return platform.machine()
+    found = re.search(r"^model name\s*: (.*)", sys_text(Path("/proc/cpuinfo")), re.M)
+    return found[1] if found else platform.machine()
 
 
 def environment_facts() -> dict[str, Any]:

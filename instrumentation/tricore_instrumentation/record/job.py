@@ -4,12 +4,12 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any, NamedTuple, TypeVar
 
 from tricore_instrumentation.record.sites import unrecorded
+from tricore_instrumentation.sensors.sources import sys_text
 
 T = TypeVar("T")
 _PINGS = 16
@@ -25,9 +25,7 @@ class ClockReading(NamedTuple):
 
 def _machine(root: Path) -> str:
     """Identify the node by its boot ID, since containers that share its sensors have different host names."""
-    with suppress(OSError):
-        return (root / "proc/sys/kernel/random/boot_id").read_text().strip()
-    return socket.gethostname()
+    return sys_text(root / "proc/sys/kernel/random/boot_id") or socket.gethostname()
 
 
 class Job:

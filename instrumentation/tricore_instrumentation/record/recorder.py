@@ -13,15 +13,8 @@ from typing import Any
 from tricore_instrumentation import background, intercept
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.intercept import blocking, polls
-from tricore_instrumentation.record import (
-    chunks,
-    event_costs,
-    facts,
-    hand_packing,
-    timeline,
-    unbatched_loops,
-    warning_log,
-)
+from tricore_instrumentation.record import chunks, event_costs, hand_packing, timeline, unbatched_loops, warning_log
+from tricore_instrumentation.record.facts import changing_facts, environment_facts
 from tricore_instrumentation.record.job import Job
 from tricore_instrumentation.record.options import Options, check_free
 from tricore_instrumentation.record.sites import ROOT, per_thread, totals
@@ -87,7 +80,7 @@ class Recorder:
             timeline=options.has_timeline,
             command=list(command),
             costs=event_costs.measure(has_mpi=job.size > 1),
-            **facts.environment_facts(),
+            **environment_facts(),
         )
         self._clock = [job.read_clock()]
         job.barrier()
@@ -134,7 +127,7 @@ class Recorder:
             self._samples.sample(name, now, value)
 
     def _flush(self, last: bool = False) -> None:
-        now = facts.changing_facts() | {
+        now = changing_facts() | {
             "unrecorded_calls": dict(intercept.failures),
             **({"interpreting": self._stacks.interpreting()} if self._stacks else {}),
             "warnings": warning_log.given(),

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from tricore_instrumentation.analysis.analysis import analyze
 from tricore_instrumentation.analysis.results import Analysis
 from tricore_instrumentation.analysis.windows import find_loop, whole_run, without_setup
-from tricore_instrumentation.analysis.wording import OUTSIDE, joined_by_and
-from tricore_instrumentation.formatting import duration, spelled
+from tricore_instrumentation.analysis.wording import OUTSIDE
+from tricore_instrumentation.formatting import duration, joined_by_and, spelled
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.window import Window
 

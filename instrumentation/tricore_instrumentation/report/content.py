@@ -10,8 +10,8 @@ from tricore_instrumentation.advice.findings import Advice
 from tricore_instrumentation.analysis.results import Analysis
 from tricore_instrumentation.analysis.wait_states import KINDS
 from tricore_instrumentation.analysis.windows import WHOLE_RUN
-from tricore_instrumentation.analysis.wording import first_few, short_source, site_name
-from tricore_instrumentation.formatting import duration
+from tricore_instrumentation.analysis.wording import short_source, site_name
+from tricore_instrumentation.formatting import duration, first_few
 from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Record
 from tricore_instrumentation.reader.window import Window

@@ -25,7 +25,8 @@ class Sensor:
     """For a slow sensor, the least seconds between two readings."""
 
 
-def _text(path: Path) -> str:
+def sys_text(path: Path) -> str:
+    """The text of a file in /sys or /proc, or "" if this system lacks or forbids it."""
     try:
         return path.read_text().strip()
     except OSError:
@@ -54,9 +55,10 @@ def rapl(root: Path) -> Iterator[Sensor]:
     """`core` and `uncore` lie inside a package, and `intel-rapl-mmio` repeats it. Some dies mirror one counter."""
     seen: dict[tuple[str, str], list[Sensor]] = {}
     for zone in sorted((root / "sys/class/powercap").glob("intel-rapl:*")):
-        name, top = _text(zone / "name"), _text(zone.with_name(":".join(zone.name.split(":")[:2])) / "name")
+        name = sys_text(zone / "name")
+        top = sys_text(zone.with_name(":".join(zone.name.split(":")[:2])) / "name")
         if part := {"package": "cpu", "dram": "dram", "psys": "node"}.get(name.split("-")[0]):
-            limit = _text(zone / "max_energy_range_uj")
+            limit = sys_text(zone / "max_energy_range_uj")
             sensor = Sensor(part, partial(_number, zone / "energy_uj", 1e-6), wraps_at=int(limit or 0) * 1e-6)
             siblings = seen.setdefault((part, top.split("-die-")[0]), [])
             if not any(_mirrors(sibling, sensor) for sibling in siblings):
@@ -69,12 +71,12 @@ def perf_power(root: Path) -> Iterator[Sensor]:
 
     @cache
     def descriptor(event: Path, cpu: int) -> int:
-        return perf.open_event(int(_text(folder / "type")), int(_text(event).rpartition("=")[2], 16), cpu=cpu)
+        return perf.open_event(int(sys_text(folder / "type")), int(sys_text(event).rpartition("=")[2], 16), cpu=cpu)
 
     def read(event: Path, cpu: int) -> float:
         return perf.read_event(descriptor(event, cpu)) * _number(event.with_suffix(".scale"), 1)
 
-    spans = [[*map(int, span.split("-"))] for span in _text(folder / "cpumask").split(",") if span]
+    spans = [[*map(int, span.split("-"))] for span in sys_text(folder / "cpumask").split(",") if span]
     cpus = [cpu for span in spans for cpu in range(span[0], span[-1] + 1)]  # One for each package.
     for name, part in (("pkg", "cpu"), ("ram", "dram"), ("psys", "node")):
         if (event := folder / "events" / f"energy-{name}").exists():
@@ -98,13 +100,13 @@ _CHANNELS = {
 def hwmon(root: Path) -> Iterator[Sensor]:
     """Prefer a chip's energy channels, then its average power, then its instantaneous power."""
     for chip in sorted((root / "sys/class/hwmon").glob("hwmon*")):
-        name = _text(chip / "name") or _text(chip / "device/name")
+        name = sys_text(chip / "name") or sys_text(chip / "device/name")
         for pattern in ("energy*_input", "power*_average", "power*_input"):
             if files := sorted([*chip.glob(pattern)] or chip.glob(f"device/{pattern}")):
                 break
         for file in files:
             channel = file.name.split("_")[0]
-            label = _text(file.with_name(f"{channel}_label")) or _text(file.with_name(f"{channel}_oem_info"))
+            label = sys_text(file.with_name(f"{channel}_label")) or sys_text(file.with_name(f"{channel}_oem_info"))
             if part := next(part for form, part in _CHANNELS.items() if re.match(form, f"{name} {label}", re.I)):
                 yield Sensor(part, partial(_number, file, 1e-6), is_power=channel.startswith("power"))
 

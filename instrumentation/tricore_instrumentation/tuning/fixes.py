@@ -28,10 +28,6 @@ class Target(NamedTuple):
     metrics: Lookup
     finding: Finding | None = None
 
-    @classmethod
-    def of(cls, finding: Finding) -> "Target":
-        return cls(finding.scope, finding.subject, finding.file, finding.line, finding.metrics, finding)
-
 
 @dataclass(frozen=True)
 class Fix:
@@ -114,7 +110,8 @@ class Context:
 
     def fixes(self, solutions: Sequence[Solution], finding: Finding) -> list[Fix]:
         """The fixes for a finding. Advice that does not apply is left out, but other declined fixes are kept."""
-        found = (self.fix(solution, Target.of(finding)) for solution in solutions if finding.rule in solution.rules)
+        target = Target(finding.scope, finding.subject, finding.file, finding.line, finding.metrics, finding)
+        found = (self.fix(solution, target) for solution in solutions if finding.rule in solution.rules)
         return [fix for fix in found if not (fix.declined and fix.solution.kind == "advice")]
 
 

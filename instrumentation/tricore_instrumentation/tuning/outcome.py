@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tricore_instrumentation.advice.findings import Finding, paragraph
-from tricore_instrumentation.formatting import aligned, duration, plain, shown
+from tricore_instrumentation.formatting import aligned, duration, first_few, plain, shown
 from tricore_instrumentation.tuning.fixes import Fix
 from tricore_instrumentation.tuning.paired_trials import CONFIDENCE
 from tricore_instrumentation.tuning.result_check import ResultCheck
@@ -100,8 +100,7 @@ class Outcome:
             f"{same}: {'; '.join(self.check.compared)}.",
         ]
         if varying := self.check.varying:
-            more = f" and {len(varying) - 3:,} more" * (len(varying) > 3)
-            lines.append(f"Not compared, since two runs of your command differ there: {'; '.join(varying[:3])}{more}.")
+            lines.append(f"Not compared, since two runs of your command differ there: {first_few(varying, 3, '; ')}.")
         return lines
 
     def _to_do(self) -> list[str]:

@@ -23,10 +23,8 @@ class ResultCheck:
         self.rounding: float | None = None
 
     def _wanted(self, found: Results) -> Results:
-        return {name: item for name, item in found.items() if not self._is_ignored(name, item.shown)}
-
-    def _is_ignored(self, *texts: str) -> bool:
-        return any(pattern.search(text) for pattern in self._ignored for text in texts)
+        searches = [pattern.search for pattern in self._ignored]
+        return {name: item for name, item in found.items() if not any(s(name) or s(item.shown) for s in searches)}
 
     @property
     def _stable(self) -> Results:

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tricore_instrumentation.analysis.dependencies import instances
+from tricore_instrumentation.analysis.dependencies import FROM_ROOT, TO_ROOT, instances
+from tricore_instrumentation.analysis.traffic import summed_seconds
 from tricore_instrumentation.profile.stored import MEASURED, UNAVAILABLE
 from tricore_instrumentation.reader.model import Integers, Record, Table
 
 Sites = NDArray[np.bool_]
 """For each of a record's sites, whether it is wanted."""
 
-_FROM_ROOT, _TO_ROOT = ("Bcast", "Scatter", "Scatterv"), ("Reduce", "Gather", "Gatherv")
 _SIZES = 64
 
 
@@ -24,9 +24,9 @@ def flows(operation: str, rows: Table, is_scorep: bool) -> Integers:
     size = rows.shape[1]
     sent, received = rows["bytes_sent"][:, :, None].astype(float), rows["bytes_received"][:, None, :].astype(float)
     is_root, others, place = rows["rank"] == rows["root"], ~np.eye(size, dtype=bool), np.arange(size)
-    if operation in _FROM_ROOT:
+    if operation in FROM_ROOT:
         found = is_root[:, :, None] * received
-    elif operation in _TO_ROOT:
+    elif operation in TO_ROOT:
         found = sent * is_root[:, None, :]
     elif operation == "Allreduce":
         found = sent / (size if is_scorep else 1) * others
@@ -85,8 +85,7 @@ class Traffic:
         messages, mask = self._messages[_chosen(self._messages, sites)], _chosen(self._rows, sites)
 
         def totals(count: int, size: Integers, rows: Table) -> dict[str, float]:
-            seconds = int(np.maximum(rows["end"] - rows["start"], 0).sum()) / 1e9
-            return {"count": count, "bytes": int(size.sum()), "seconds": seconds}
+            return {"count": count, "bytes": int(size.sum()), "seconds": summed_seconds(rows)}
 
         return {
             "point_to_point": totals(len(messages), messages["bytes"], messages),

@@ -9,14 +9,9 @@ from subprocess import DEVNULL
 from typing import Any
 
 from tricore_instrumentation.record import facts
+from tricore_instrumentation.sensors.sources import sys_text
 
 _MPI = ("MPICH", "Open MPI", "Intel MPI", "MVAPICH", "MVAPICH2", "Microsoft MPI")
-
-
-def _read(path: Path) -> str:
-    with suppress(OSError):
-        return path.read_text().strip()
-    return ""
 
 
 def hardware(devices: Path = Path("/sys/devices/system")) -> dict[str, Any]:
@@ -24,21 +19,21 @@ def hardware(devices: Path = Path("/sys/devices/system")) -> dict[str, Any]:
     cpus = sorted(path.parent for path in devices.glob("cpu/cpu[0-9]*/topology"))
     caches = [
         {
-            "level": int(_read(index / "level")),
-            "kind": _read(index / "type").lower(),
-            "bytes": 1024 * int(_read(index / "size").removesuffix("K")),
-            "line_bytes": int(_read(index / "coherency_line_size") or 0) or None,
-            "ways": int(_read(index / "ways_of_associativity") or 0) or None,
-            "shared_by": int(_read(index / "shared_cpu_map").replace(",", "") or "0", 16).bit_count() or None,
+            "level": int(sys_text(index / "level")),
+            "kind": sys_text(index / "type").lower(),
+            "bytes": 1024 * int(sys_text(index / "size").removesuffix("K")),
+            "line_bytes": int(sys_text(index / "coherency_line_size") or 0) or None,
+            "ways": int(sys_text(index / "ways_of_associativity") or 0) or None,
+            "shared_by": int(sys_text(index / "shared_cpu_map").replace(",", "") or "0", 16).bit_count() or None,
         }
         for cpu in cpus[:1]
         for index in sorted(cpu.glob("cache/index*"))
-        if _read(index / "size")
+        if sys_text(index / "size")
     ]
     topology = {
-        "packages": len({_read(cpu / "topology/physical_package_id") for cpu in cpus}),
+        "packages": len({sys_text(cpu / "topology/physical_package_id") for cpu in cpus}),
         "numa_nodes": len(list(devices.glob("node/node[0-9]*"))),
-        "cores": len({_read(cpu / "topology/thread_siblings_list") for cpu in cpus}),
+        "cores": len({sys_text(cpu / "topology/thread_siblings_list") for cpu in cpus}),
         "cpus": len(cpus),
     }
     return {"topology": {name: count or None for name, count in topology.items()}, "caches": caches}

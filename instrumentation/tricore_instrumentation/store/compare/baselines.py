@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from tricore_instrumentation.errors import TricoreError
-from tricore_instrumentation.store.compare.legend import joined
+from tricore_instrumentation.formatting import joined_by_and
 from tricore_instrumentation.store.compare.versions import in_order
 from tricore_instrumentation.store.entries import Entry
 
@@ -44,7 +44,7 @@ def comparable(entry: Entry, baseline: Sequence[Entry], others: Sequence[Entry],
     if entry.name in names:
         baseline = [other for other in baseline if other.name == entry.name]
     elif not _are_files_of_one_case(entry, names, others):
-        some = joined([*map(repr, names[:_MAX_NAMED]), *["others"] * (len(names) > _MAX_NAMED)])
+        some = joined_by_and([*map(repr, names[:_MAX_NAMED]), *["others"] * (len(names) > _MAX_NAMED)])
         raise TricoreError(
             f"The baseline {baseline_name!r} has no entry named {entry.name!r}, but only {some}. "
             "Give both the same --name when you add them, or give an id as the --baseline."

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.formatting import joined_by_and
 from tricore_instrumentation.profile.stored import CLASSES
-from tricore_instrumentation.store.compare.legend import joined
 from tricore_instrumentation.store.entries import Entry
 
 MIX = tuple(f"mix.{name}" for name in CLASSES)
@@ -40,7 +40,7 @@ def unit(metrics: Sequence[str]) -> str:
 def in_words(metrics: Sequence[str]) -> str:
     has_mix = set(MIX) <= set(metrics)
     names = ["the instruction mix"] * has_mix + [name for name in metrics if not (has_mix and name in MIX)]
-    return joined(names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} more metrics"])
+    return joined_by_and(names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} more metrics"])
 
 
 def points(entries: Sequence[Entry], metrics: Sequence[str]) -> NDArray[np.float64]:

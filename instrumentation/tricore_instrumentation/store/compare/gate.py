@@ -8,8 +8,10 @@ from statistics import median, variance
 from typing import Literal
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.experiments.estimates import student_quantile
+from tricore_instrumentation.formatting import joined_by_and
 from tricore_instrumentation.store.compare.boxplot import Box, box
-from tricore_instrumentation.store.compare.legend import counted, joined
+from tricore_instrumentation.store.compare.legend import counted
 from tricore_instrumentation.store.compare.units import energy_mismatch, format_metric, percent
 from tricore_instrumentation.store.entries import Entry
 
@@ -90,13 +92,11 @@ def _without_outliers(values: Sequence[float]) -> Sequence[float]:
 
 def noise_of(before: Sequence[float], after: Sequence[float]) -> float | None:
     """Half the width of Student's interval for the difference. The variance is pooled, so one side may be one value."""
-    from scipy.special import stdtrit
-
     sides = [_without_outliers(before), _without_outliers(after)]
     if not (freedom := sum(len(side) - 1 for side in sides)):
         return None
     pooled = sum((len(side) - 1) * variance(side) for side in sides if len(side) > 1) / freedom
-    quantile = float(stdtrit(max(freedom, _MIN_DEGREES_OF_FREEDOM), (1 + _CONFIDENCE) / 2))
+    quantile = student_quantile(max(freedom, _MIN_DEGREES_OF_FREEDOM), (1 + _CONFIDENCE) / 2)
     return quantile * math.sqrt(pooled * sum(1 / len(side) for side in sides))
 
 
@@ -111,7 +111,7 @@ def _sample(entries: Sequence[Entry], values: Sequence[float]) -> Sample:
 
 
 def _hosts(entries: Sequence[Entry]) -> str:
-    return joined(sorted({entry.host or "an unnamed host" for entry in entries}))
+    return joined_by_and(sorted({entry.host or "an unnamed host" for entry in entries}))
 
 
 def check(

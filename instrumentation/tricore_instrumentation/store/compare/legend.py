@@ -1,7 +1,7 @@
-"""Give the entries of a comparison unique labels, and put lists and counts into words."""
+"""Give the entries of a comparison unique labels, and put counts and numbers into words."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tricore_instrumentation.grouping import grouped
@@ -36,12 +36,6 @@ def named(entries: Sequence[Entry]) -> list[Named]:
     suffixes = {id: words for group in by_name.values() for id, words in _distinguishing_labels(group).items()}
     more = {id: f" ({words})" if words else "" for id, words in suffixes.items()}
     return [Named(entry.id, entry.name + more[entry.id], entry.app, BENCHMARK in entry.tags) for entry in entries]
-
-
-def joined(words: Iterable[str]) -> str:
-    """As in "a, b and c"."""
-    *first, last = words
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def counted(count: int, one: str = "entry", many: str = "entries") -> str:

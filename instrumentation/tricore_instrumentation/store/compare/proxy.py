@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.formatting import joined_by_and
 from tricore_instrumentation.profile.stored import CLASSES, MODELLED
-from tricore_instrumentation.store.compare.legend import Named, joined, named, number
+from tricore_instrumentation.store.compare.legend import Named, named, number
 from tricore_instrumentation.store.compare.proxy_criteria import CRITERIA, Criterion, Profile
 from tricore_instrumentation.store.entries import Entry
 
@@ -77,16 +78,16 @@ def _verdict(names: list[Named], dimensions: list[Dimension]) -> Iterator[str]:
     unlike = [area for area in known if any(row.area == area for row in found)]
     proxy, application = names
     if not unlike:
-        yield f"{proxy} resembles {application} in {joined(known)}."
+        yield f"{proxy} resembles {application} in {joined_by_and(known)}."
     else:
-        yield f"{proxy} differs from {application} in {joined(unlike)}."
+        yield f"{proxy} differs from {application} in {joined_by_and(unlike)}."
     for area in unlike:
         parts = [f"{row.name} is {row.words[0]} against {row.words[1]}" for row in found if row.area == area]
         yield f"{area.capitalize()}: {'; '.join(parts[:3])}."
     if unlike and (alike := [area for area in known if area not in unlike]):
-        yield f"They are alike in {joined(alike)}."
+        yield f"They are alike in {joined_by_and(alike)}."
     if unknown := [area for area in areas if area not in known]:
-        yield f"Not compared, for lack of figures: {joined(unknown)}."
+        yield f"Not compared, for lack of figures: {joined_by_and(unknown)}."
 
 
 def _remarks(proxy: Profile, application: Profile) -> Iterator[str]:
@@ -101,7 +102,7 @@ def _remarks(proxy: Profile, application: Profile) -> Iterator[str]:
     if all(lines := [profile["source"].get("lines") for profile in (proxy, application)]):
         yield f"The proxy has {lines[0]:,} lines, and the application {lines[1]:,}."
         if missing := models[1] - models[0]:
-            yield f"The proxy does not use {joined(sorted(missing))}."
+            yield f"The proxy does not use {joined_by_and(sorted(missing))}."
 
 
 def _communicate(*profiles: Profile) -> bool:

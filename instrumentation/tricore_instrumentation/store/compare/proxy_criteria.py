@@ -25,10 +25,6 @@ class Criterion:
     factor: float = 1
 
 
-def _percent(value: float) -> str:
-    return f"{value:.1f}%"
-
-
 def _miss_rate(capacity: int, profile: Profile) -> float:
     """Raises a KeyError past the end of the measured curve, which says nothing of larger caches."""
     rates: dict[int, float] = {point["bytes"]: point["rate"] for point in profile["memory"]["reuse"]["miss_rate"]}
@@ -68,6 +64,7 @@ def _collective_share(profile: Profile) -> float:
     return float(100 * profile["communication"]["collective"]["bytes"] / _total("bytes", profile))
 
 
+_percent = "{:.1f}%".format
 _memory, _communication = partial(Criterion, "memory"), partial(Criterion, "communication")
 CRITERIA = (
     *(Criterion("instruction mix", kind, partial(_mix, kind), _percent, gap=5) for kind in CLASSES),

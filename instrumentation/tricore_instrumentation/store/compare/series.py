@@ -122,11 +122,6 @@ def _last_change(series: Series, metric: str) -> tuple[float, str]:
     return change, f"From {old.name} to {new.name}, {subject} {way}: {values}.{doubt}"
 
 
-def _largest_changes(series: Sequence[Series], metric: str) -> Iterator[str]:
-    changes = sorted((_last_change(line, metric) for line in series if len(line.points) > 1), reverse=True)
-    yield from [words for _, words in changes[:4]] or [f"There is only one version of each so far, with {metric}."]
-
-
 def trend(entries: Sequence[Entry], metric: str, by: str = "app") -> Trend:
     measured = _having(entries, metric)
     if not (versioned := [entry for entry in measured if entry.version]):
@@ -140,11 +135,9 @@ def trend(entries: Sequence[Entry], metric: str, by: str = "app") -> Trend:
         by_version = _grouped(chosen[name], "version")
         if points := [_group(version, by_version[version], metric) for version in versions if version in by_version]:
             series.append(Series(name, points))
-    sentences = [
-        *_largest_changes(series, metric),
-        *_mixed_analyses(versioned, metric),
-        *explained(Order(versions, by_date)),
-    ]
+    changes = sorted((_last_change(line, metric) for line in series if len(line.points) > 1), reverse=True)
+    sentences = [words for _, words in changes[:4]] or [f"There is only one version of each so far, with {metric}."]
+    sentences += [*_mixed_analyses(versioned, metric), *explained(Order(versions, by_date))]
     if unlike := next(filter(None, (energy_mismatch(group, metric) for group in chosen.values())), None):
         sentences.insert(0, unlike)
     for label in ("name", "host"):

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from tricore_instrumentation.store.compare.legend import joined
+from tricore_instrumentation.formatting import joined_by_and
 from tricore_instrumentation.store.entries import Entry
 
 #: The first pattern that matches a metric's name gives its unit. A "share" is shown in percent.
@@ -46,9 +46,8 @@ def format_metric(metric: str, value: float) -> str:
 def energy_mismatch(entries: Iterable[Entry], metric: str) -> str | None:
     """A warning if the metric is an energy that these entries got from different sensors or models, or else None."""
     sources = sorted({entry.energy_source for entry in entries} - {""}) if metric.startswith("energy.") else []
-    if len(sources) < 2:
-        return None
-    return f"These joules come from different sources, {joined(map(repr, sources))}, and cannot be compared."
+    names = joined_by_and(list(map(repr, sources)))
+    return f"These joules come from different sources, {names}, and cannot be compared." if len(sources) > 1 else None
 
 
 def percent(share: float) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from tricore_instrumentation.store.compare.legend import joined
+from tricore_instrumentation.formatting import joined_by_and
 from tricore_instrumentation.store.entries import Entry
 
 #: An entry's date, and when it was added.
@@ -65,6 +65,6 @@ def explained(order: Order) -> Iterator[str]:
         yield "The versions are no release numbers, so they are ordered by the date of their first entries."
     elif others and len(order.versions) > 1:
         rest = len(others) - _MAX_NAMED
-        names = joined([*map(repr, others[:_MAX_NAMED]), *[f"{rest:,} more"] * (rest > 0)])
+        names = joined_by_and([*map(repr, others[:_MAX_NAMED]), *[f"{rest:,} more"] * (rest > 0)])
         which = "is no release number, so it is" if len(others) == 1 else "are no release numbers, so they are"
         yield f"{names} {which} placed by date. The releases are ordered by number."

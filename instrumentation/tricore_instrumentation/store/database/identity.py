@@ -7,7 +7,6 @@ one, of another app or version, gets an id that is hashed from all three.
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import count
 
 from tricore_instrumentation.errors import TricoreError
@@ -24,10 +23,6 @@ def alternative_ids(entry: Entry) -> Iterator[str]:
     """Ids for an entry whose id is taken. Writers that race to add it try the same ids, so only one succeeds."""
     for attempt in count():
         yield hashlib.sha256(json.dumps([*key(entry), attempt]).encode()).hexdigest()[:ID_DIGITS]
-
-
-def with_id(entry: Entry, id: str) -> Entry:
-    return replace(entry, id=id, file=entry.file.replace(entry.id, id))
 
 
 def describe(entry: Entry) -> str:

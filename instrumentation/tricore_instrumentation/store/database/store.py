@@ -89,7 +89,8 @@ class Database(Store):
                 continue
             if entry.id in taken:
                 free = (id for id in identity.alternative_ids(entry) if id not in taken and not of_other_content([id]))
-                entry = identity.with_id(entry, next(free))
+                id = next(free)
+                entry = replace(entry, id=id, file=entry.file.replace(entry.id, id))
             known.add(identity.key(entry))
             taken.add(entry.id)
             new.append(package._replace(entry=entry))
@@ -159,9 +160,8 @@ class Database(Store):
     def report(self, id: str) -> str:
         if (entry := self.entry(id)).kind != "run":
             raise TricoreError(f"{entry.id} is a {entry.kind}, and only a run has a report.")
-        return run_analysis.report(
-            archives.from_archive(self.content(entry.id), entry.id, sources.MAX_BYTES), entry.name
-        )
+        files = archives.from_archive(self.content(entry.id), entry.id, sources.MAX_BYTES)
+        return run_analysis.report(files, entry.name)
 
     def update(self, id: str, labels: Labels = NO_LABELS, untag: Collection[str] = ()) -> Entry:
         entry = self.entry(id)
