@@ -161,9 +161,8 @@ class RuleEngine:
                 except Missing as missing:
                     lacking[subject] = missing.names
             if lacking or not subjects:
-                names = [name for missing in lacking.values() for name in missing] or [
-                    _LACKING[scope] for scope in rule.scopes
-                ]
+                names = [name for missing in lacking.values() for name in missing]
+                names = names or [_LACKING[scope] for scope in rule.scopes]
                 some = dict.fromkeys(subject.name for subject in lacking if len(lacking) < len(subjects))
                 unjudged.append(Unjudged(rule.name, tuple(dict.fromkeys(names)), tuple(some)))
             elif len(findings) == before:

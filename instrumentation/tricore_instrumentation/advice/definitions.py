@@ -36,9 +36,8 @@ class Threshold:
 
     def at(self, severity: str) -> float:
         """The value at a severity, or at the nearest lower one that has a value."""
-        return next(
-            self.levels[level] for level in SEVERITIES[SEVERITIES.index(severity) :: -1] if level in self.levels
-        )
+        downwards = SEVERITIES[SEVERITIES.index(severity) :: -1]
+        return next(self.levels[level] for level in downwards if level in self.levels)
 
 
 @dataclass(frozen=True)

@@ -161,9 +161,8 @@ def _parsed(path: Path, lines: list[str]) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).rpartition(" (at ")
         found, readable = re.search(r"\d+", place), [0, *(span.stop for _, span in _statements(lines))]
-        last = (
-            found[0] if found else min(readable[-1] + 1, len(lines))
-        )  # With no line given, name the unclosed statement.
+        # If tomllib gives no line, name the unclosed statement.
+        last = found[0] if found else min(readable[-1] + 1, len(lines))
         raise TricoreError(plain(f"{path}, line {last}: this is not valid TOML: {cause[:200]}.")) from None
     except RecursionError:
         deepest = max(range(len(lines)), key=lambda k: lines[k].count("[") + lines[k].count("{"))
@@ -184,9 +183,8 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, dict[str, Entry]]:
             raise top.error(f"each {section} is a table with a name, as in [{section}.NAME]", section)
         tables = top.table(section)
         if section == "threshold":  # A threshold may be a bare number.
-            tables = replace(
-                tables, values={k: v if isinstance(v, dict) else {"low": v} for k, v in tables.values.items()}
-            )
+            levels = {name: v if isinstance(v, dict) else {"low": v} for name, v in tables.values.items()}
+            tables = replace(tables, values=levels)
         for name, value in tables.values.items():
             if not isinstance(value, dict):
                 raise tables.error(f"each {section} is a table with a name, as in [{section}.NAME]", name)

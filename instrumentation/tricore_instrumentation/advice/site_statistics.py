@@ -80,10 +80,8 @@ class SiteStatistics:
         """Each site's exclusive seconds on the mean rank, in the part of the run outside the window."""
         if not self.record.window:
             return np.zeros(len(self.kinds))
-        whole = replace(self.record, window=None)
-        by_rank = [
-            site_costs.own_seconds(whole, rank) - site_costs.own_seconds(self.record, rank) for rank in whole.facts
-        ]
+        whole, seconds = replace(self.record, window=None), site_costs.own_seconds
+        by_rank = [seconds(whole, rank) - seconds(self.record, rank) for rank in whole.facts]
         return np.asarray(np.mean(by_rank, axis=0))
 
     @cached_property
@@ -110,11 +108,8 @@ class SiteStatistics:
 
     def _useful(self, waits: Table, track: str, until: str) -> Integers:
         """For each wait, one of its two ranks' time outside MPI since they last synchronised."""
-        activity = self._activity
-        ends, starts = (
-            activity.useful_until(activity.position(waits[track], waits[name])) for name in (until, "since")
-        )
-        return ends - starts
+        useful, position = self._activity.useful_until, self._activity.position
+        return useful(position(waits[track], waits[until])) - useful(position(waits[track], waits["since"]))
 
     @cached_property
     def waits(self) -> Waits:

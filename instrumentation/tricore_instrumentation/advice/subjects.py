@@ -29,9 +29,8 @@ class Subject:
     @cached_property
     def site(self) -> Site:
         """The root site that took longest."""
-        return self.stats.record.sites[
-            0 if self.scope == "run" else max(self.root_sites, key=self.stats.mean.__getitem__)
-        ]
+        longest = 0 if self.scope == "run" else max(self.root_sites, key=self.stats.mean.__getitem__)
+        return self.stats.record.sites[longest]
 
     def total(self, by_site: Reals) -> float:
         return float(by_site[self.sites].sum())

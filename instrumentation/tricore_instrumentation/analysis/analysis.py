@@ -29,9 +29,8 @@ from tricore_instrumentation.reader.window import Window
 
 def _overhead(record: Record) -> dict[str, float] | None:
     ranks = [facts["overhead"] for facts in record.facts.values() if facts.get("overhead")]
-    return (
-        {key: (sum if key == "events" else max)(costs[key] for costs in ranks) for key in ranks[0]} if ranks else None
-    )
+    keys = ranks[0] if ranks else ()
+    return {key: (sum if key == "events" else max)(costs[key] for costs in ranks) for key in keys} or None
 
 
 def _unfinished(record: Record) -> dict[int, str]:
@@ -63,9 +62,8 @@ class _Analyzer:
         if (running := windows.between_init_and_finalize(record, window)) is not window:
             seconds = np.array([site_costs.own_seconds(replace(record, window=running), rank) for rank in record.facts])
         useful = seconds[:, ~self._in_mpi].sum(axis=1)
-        ideal = (
-            ideal_nanoseconds(activity, running, *self._wait_states.dependencies) / 1e9 if record.has_timeline else None
-        )
+        dependencies = self._wait_states.dependencies
+        ideal = ideal_nanoseconds(activity, running, *dependencies) / 1e9 if record.has_timeline else None
         return Efficiency(
             efficiency.of_ranks(useful, running.seconds, ideal) if self._is_complete else RankEfficiency(),
             efficiency.of_threads(activity, running, dict(zip(record.facts, useful, strict=True))),

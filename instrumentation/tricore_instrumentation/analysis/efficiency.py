@@ -46,9 +46,8 @@ def of_gpus(activity: Activity, window: Window) -> WorkerEfficiency | None:
     streams = _tracks(activity, "stream").values()
     computing = [_busy(activity, window, tracks, "compute") for tracks in streams]
     busy = [_busy(activity, window, tracks, "compute", "packing", "copy") for tracks in streams]
-    return (
-        _worker_efficiency(float(np.mean(computing)), max(computing), max(busy), window.seconds * 1e9) if busy else None
-    )
+    whole = window.seconds * 1e9
+    return _worker_efficiency(float(np.mean(computing)), max(computing), max(busy), whole) if busy else None
 
 
 def _worker_efficiency(mean: float, most: float, busy: float, whole: float) -> WorkerEfficiency:
@@ -64,10 +63,8 @@ def overlap(activity: Activity, window: Window, waits: Table, in_mpi: float, sta
     def positions(sends: Integers, receives: Integers) -> Integers:
         return activity.position(tracks, np.append(sends[out], receives[back]))
 
-    flying = union(
-        positions(rows["start"], np.maximum(rows["start"], rows["posted"])), positions(rows["sent"], rows["end"])
-    )
-    flying &= activity.inside(window)
+    begun = positions(rows["start"], np.maximum(rows["start"], rows["posted"]))
+    flying = union(begun, positions(rows["sent"], rows["end"])) & activity.inside(window)
     nobody_late = flying & ~union(*activity.bounds(waits))
 
     def working(during: Intervals) -> int:

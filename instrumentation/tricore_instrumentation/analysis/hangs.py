@@ -64,9 +64,8 @@ def stuck_ranks(record: Record) -> list[StuckRank]:
     calls, found = {rank: record.sites[span["site"]] for rank, span in spans.items()}, []
     for rank, site in sorted(calls.items()):
         start, end = int(spans[rank]["start"]) / 1e9, int(spans[rank]["end"]) / 1e9
-        found.append(
-            StuckRank(rank, site.path, site.file, site.line, start, end - start, *_awaited(record, rank, calls))
-        )
+        kind, peers = _awaited(record, rank, calls)
+        found.append(StuckRank(rank, site.path, site.file, site.line, start, end - start, kind, peers))
     locked = {stuck.rank for stuck in found if stuck.waits_for}
     while freed := {stuck.rank for stuck in found if stuck.rank in locked and not locked.issuperset(stuck.waits_for)}:
         locked -= freed

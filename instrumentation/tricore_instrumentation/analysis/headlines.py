@@ -64,17 +64,17 @@ def hang_sentences(run: Analysis) -> Iterator[str]:
         doing = f"waited for {listed(last.waits_for)}" if last.waits_for else "been"
         where = named("/".join(last.path), last)
         yield f"{who} {doing} in {where} since {last.since:.4g} s, for {duration(last.seconds)}."
+    not_stuck = run.record.facts.keys() - {stuck.rank for stuck in run.stuck}
     awaited = {rank for stuck in run.stuck for rank in stuck.waits_for} & run.record.facts.keys()
     if locked := [stuck.rank for stuck in run.stuck if stuck.deadlocked]:
         yield f"This looks like a deadlock: {listed(locked)} can only wait for each other."
-    elif holders := awaited - {stuck.rank for stuck in run.stuck}:
+    elif holders := awaited & not_stuck:
         verb = "are" if len(holders) > 1 else "is"
         yield f"The job is held up by {listed(holders)}, which {verb} not waiting in MPI."
     # The ranks that others wait for come first.
-    outside = (
-        (run.record.facts.keys() - {stuck.rank for stuck in run.stuck}) if broken_off_ranks(run.record) else set[int]()
-    )
-    for rank in sorted(outside, key=lambda rank: (rank not in awaited, rank))[:3]:
+    for rank in sorted(not_stuck if broken_off_ranks(run.record) else (), key=lambda rank: (rank not in awaited, rank))[
+        :3
+    ]:
         if seen := last_line(run.record, rank):
             yield f"Rank {rank} was last seen in {line_named(seen[0])}, where it had been since {seen[1]:.4g} s."
 
@@ -83,9 +83,8 @@ def _shares(run: Analysis) -> str:
     """The end of a sentence that divides the window's length among the kinds of activity."""
     seconds = {words: sum(run.time.get(kind, 0) for kind in kinds) for words, kinds in _ACTIVITIES.items()}
     absent = "outside it, on ranks that are in it for less"
-    seconds[absent if run.record.window else "before a rank starts or after it ends"] = run.seconds - sum(
-        seconds.values()
-    )
+    rest = absent if run.record.window else "before a rank starts or after it ends"
+    seconds[rest] = run.seconds - sum(seconds.values())
     shares = {words: part / max(run.seconds, 1e-9) for words, part in seconds.items()}
     parts = [f"{share:.0%} {words}" for words, share in sorted(shares.items(), key=lambda p: -p[1]) if share >= 0.01]
     return f": {joined_by_and(parts)}." if parts else "."
@@ -110,9 +109,8 @@ def _costliest(run: Analysis) -> str:
     top = max(working, key=lambda entry: entry.seconds + entry.aside_seconds)
     # In a whole run, the time outside all regions includes start-up, so any notable named work is preferred.
     is_whole = run.record.window is None
-    named_work = [
-        entry for entry in working if entry.path and entry.seconds + entry.aside_seconds >= NOTABLE * run.seconds
-    ]
+    least = NOTABLE * run.seconds
+    named_work = [entry for entry in working if entry.path and entry.seconds + entry.aside_seconds >= least]
     top = named_work[0] if named_work and is_whole else top
     if top.name == OUTSIDE and (line := costliest_function(run.record, [0])):
         seconds = min(line.seconds, top.seconds)
@@ -280,14 +278,8 @@ def _files(run: Analysis) -> Iterator[str]:
 
 
 def headlines(run: Analysis) -> list[str]:
-    found = [
-        *run.problems,
-        *_unfinished(run),
-        *hang_sentences(run),
-        *_time(run),
-        *_waiting(run.judged),
-        *_overlap(run.judged),
-    ]
+    found = [*run.problems, *_unfinished(run), *hang_sentences(run), *_time(run)]
+    found += [*_waiting(run.judged), *_overlap(run.judged)]
     found += [*_other_loops(run), *_waiting_outside_the_loops(run), *_files(run)]
     if (energy := run.energy).joules is not None:
         how = "by a model from CPU time" if energy.modelled else f"as measured by {energy.source}"

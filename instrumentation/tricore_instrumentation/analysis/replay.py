@@ -47,9 +47,8 @@ def ideal_nanoseconds(activity: Activity, window: Window, messages: Dependencies
     order = np.argsort(np.append(2 * at + 1, 2 * entries.time), kind="stable")
     values = np.zeros(len(order) + 1, np.int64)  # The last stays zero, and stands for "none".
     value = values.data
-    for update, kept, other, gap in zip(
-        *(c.data for c in (order, keeps[order], follows[order], lead[order])), strict=True
-    ):
+    columns = (column.data for column in (order, keeps[order], follows[order], lead[order]))
+    for update, kept, other, gap in zip(*columns, strict=True):
         now, before = value[other] + gap, value[kept]
         value[update] = now if now > before else before
     lengths = useful(tracks, ends) + values[last_completion(tracks, ends + 1)]

@@ -63,7 +63,7 @@ def _energy(part: Record, seconds: float) -> Energy:
 
 
 def restricted(activity: Activity, window: Window) -> Record:
-    """Return the record restricted to a window. Spans and series are kept whole, since `reader.shares` clips them."""
+    """Return the record restricted to a window. Spans and series stay whole, since `site_costs` clips them."""
     record, inside = activity.record, activity.inside(window)
 
     def within(rows: Table, *moments: str) -> Table:

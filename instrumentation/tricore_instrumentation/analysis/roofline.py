@@ -47,8 +47,7 @@ def roofline(record: Record, probe: Probe | None) -> Roofline:
             peaks = _roofs(record, probe, largest.get(kernel.name, {}), kernel.name in tiled) if probe else None
             roof = min(peaks[0], peaks[1] * intensity) if peaks else None
             bound = peaks and ("compute" if roof == peaks[0] else "cache" if kernel.name in tiled else "memory")
-            points.append(
-                RooflinePoint(kernel.name, kernel.seconds, intensity, rate, roof, roof and rate / roof, bound)
-            )
+            share = roof and rate / roof
+            points.append(RooflinePoint(kernel.name, kernel.seconds, intensity, rate, roof, share, bound))
     roofs = _roofs(record, probe, largest.get(kernels[0].name, {}) if kernels else {}, False) if probe else None
     return Roofline(roofs and roofs[0], roofs and roofs[1], points)

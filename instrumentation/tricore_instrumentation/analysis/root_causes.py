@@ -93,10 +93,8 @@ class RootCauseAnalysis:
         beginnings = np.array([record.facts[track.rank]["start"] for track in record.tracks])
         waits["since"] = _last_synchronised(waits, found.synchronisations, beginnings)
         lengths, ends = waits["end"] - waits["start"], activity.position(waits["track"], waits["end"])
-        late, waiting = (
-            _History(activity, waits, ends, "late_track", "end"),
-            _History(activity, waits, ends, "track", "start"),
-        )
+        late = _History(activity, waits, ends, "late_track", "end")
+        waiting = _History(activity, waits, ends, "track", "start")
 
         # Ranks that seldom synchronise have long histories. Beyond the limit, the shortest waits are not traced.
         rows, sizes = np.argsort(-lengths), late.sizes + waiting.sizes

@@ -48,13 +48,8 @@ def _profiles(run: Analysis) -> Iterator[str]:
 def _cause_rows(cause: RootCause) -> Iterator[list[object]]:
     name = cause.function or "/".join(cause.path) or cause.region
     name += f" {MOVING_DATA}" * (cause.region == MOVING_DATA)
-    yield [
-        name,
-        short_source(cause.file, cause.line),
-        cause.rank,
-        f"{cause.seconds:.3f}",
-        f"{cause.direct_seconds:.3f}",
-    ]
+    source = short_source(cause.file, cause.line)
+    yield [name, source, cause.rank, f"{cause.seconds:.3f}", f"{cause.direct_seconds:.3f}"]
     for line in cause.lines[:3] if len(cause.lines) > 1 or not cause.function else ():
         yield [f"  in {line.function}", short_source(line.file, line.line), None, f"{line.seconds:.3f}", None]
 

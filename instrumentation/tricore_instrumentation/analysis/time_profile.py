@@ -36,11 +36,8 @@ class TimeProfile:
                     return False
             return True
 
-        site, outer, by_rank = (
-            sites[numbers[0]],
-            list(filter(is_outermost, numbers)),
-            self.seconds[:, numbers].sum(axis=1),
-        )
+        site, outer = sites[numbers[0]], list(filter(is_outermost, numbers))
+        by_rank = self.seconds[:, numbers].sum(axis=1)
         return ProfileEntry(
             site_name(site),
             site.kind,

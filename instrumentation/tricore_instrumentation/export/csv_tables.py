@@ -51,9 +51,8 @@ def totals(record: Record) -> Columns:
 def regions(record: Record) -> Columns:
     """Each site's inclusive figures. Seconds are a mean over the ranks, and the rest are sums."""
     costs = {"seconds": np.mean([site_costs.own_seconds(record, rank) for rank in record.facts], axis=0)}
-    costs |= {
-        f"{'modelled ' * record.energy.modelled}joules of {k}": v for k, v in site_costs.own_joules(record).items()
-    }
+    modelled = "modelled " * record.energy.modelled
+    costs |= {f"{modelled}joules of {part}": joules for part, joules in site_costs.own_joules(record).items()}
     costs |= site_costs.own_counters(record)
     sites = np.flatnonzero([site.kind != "in_flight" for site in record.sites])
     return _sites(record, sites) | {key: site_costs.inclusive(record, costs[key])[sites].tolist() for key in costs}

@@ -1,8 +1,7 @@
 """The part of the profiler that runs inside a recorded Python program. It imports NumPy only once a kernel compiles.
 
 It records imports and Numba's compiling as set-up. In the sampled run, it also replaces kernels by counted copies, and
-tells the sampler which site (a node of the record's call tree) the program is in, and whether tricore's code is
-running.
+tells the sampler which site of the record's call tree the program is in, and whether tricore's code is running.
 """
 
 import atexit

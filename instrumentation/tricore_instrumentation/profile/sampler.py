@@ -50,9 +50,9 @@ class Sampler:
         """`seconds` is the scope's time in the timed run, and `agents` is where agents announce themselves."""
         self._job, self._seconds, self._folder = 0, seconds, agents
         self._tracees: dict[int, Tracee] = {}
-        #: For each process with an agent, its shared array's address. For each thread, its CPU time at its last
-        #: release.
+        #: For each process with an agent, the address of its shared array.
         self._agents: dict[int, int] = {}
+        #: For each thread, its CPU time when it was last released.
         self._clocks: dict[int, int] = {}
         self._held: list[Thread] = []
         self._released, self._progress, self._windows = monotonic(), 0.0, 0

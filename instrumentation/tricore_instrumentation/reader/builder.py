@@ -90,10 +90,8 @@ class _Builder:
         paths: list[tuple[str, ...]] = []
         for total in totals.sites:
             paths.append((*paths[total.parent], total.name or total.kind) if numbers else ())
-            site = Site(
-                numbers[total.parent] if numbers else 0, total.kind, total.name, total.file, total.line, paths[-1]
-            )
-            numbers.append(self.sites[site])
+            parent = numbers[total.parent] if numbers else 0
+            numbers.append(self.sites[Site(parent, total.kind, total.name, total.file, total.line, paths[-1])])
         figures = {name: [getattr(total, name) for total in totals.sites] for name in (model.TOTALS.names or ())[:5]}
         self.parts["totals"].append(table(model.TOTALS, len(numbers), rank=rank, site=numbers, **figures))
         return np.array(numbers)

@@ -26,9 +26,8 @@ class Region(Span):
         parent, caller = per_thread.thread.site, sys._getframe(1)
         while caller.f_code.co_name in _ON_BEHALF and caller.f_back:
             caller = caller.f_back
-        site = parent.add_child(
-            self.key, "region", self.key, self._source or (caller.f_code.co_filename, caller.f_lineno)
-        )
+        source = self._source or (caller.f_code.co_filename, caller.f_lineno)
+        site = parent.add_child(self.key, "region", self.key, source)
         if site.name == self.key:
             parent.regions[self.key] = site.address
         return site.address

@@ -65,9 +65,8 @@ def _covers(node: ast.AST, line: int) -> bool:
 
 def packing(program: ast.Module, name: str, line: int) -> tuple[str, int]:
     """The access pattern and the line of the copy that fills the buffer of the send `name` on `line`, if any does."""
-    call = next(
-        (n for n in ast.walk(program) if isinstance(n, ast.Call) and _called(n) == name and _covers(n, line)), None
-    )
+    calls = (node for node in ast.walk(program) if isinstance(node, ast.Call) and _called(node) == name)
+    call = next((node for node in calls if _covers(node, line)), None)
     named = [k.value for k in call.keywords if k.arg in ("buf", "sendbuf", "obj", "sendobj")] if call else []
     if not call or not (buffer := next(iter([*call.args, *named]), None)):
         return "", 0

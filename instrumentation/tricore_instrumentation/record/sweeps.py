@@ -13,7 +13,7 @@ Slice = tuple[int, int]
 def draw_sweeps(slices: Sequence[Slice], sites: Sequence[Site], busy: Sequence[Sequence[int]]) -> None:
     """Add spans for `slices` of time that have just ended, in which thread t spent `busy[t][k]` ns in `sites[k]`.
 
-    Calls that are tiled all_threads alternate too quickly to be shown, so their spans are placed one after another. The
+    Calls that are tiled together alternate too quickly to be shown, so their spans are placed one after another. The
     calling thread's spans fill the slices, and each native thread's add up to the time that it really worked.
     """
     began, length = perf_counter_ns(), sum(end - start for start, end in slices)

@@ -61,5 +61,5 @@ def numbered(*keys: NDArray[np.integer]) -> Integers:
     return numbers
 
 
-def distinct(numbers: Integers) -> int:
+def count_distinct(numbers: Integers) -> int:
     return int(np.count_nonzero(np.diff(np.sort(numbers)))) + bool(len(numbers))

@@ -78,9 +78,8 @@ def _differences(before: Record, after: Record) -> Iterator[str]:
     ]
     given, dropped = _arguments(after) - _arguments(before), _arguments(before) - _arguments(after)
     if given or dropped:
-        parts.append(
-            " against ".join(f"`{' '.join(sorted(flags))}`" if flags else "nothing" for flags in (given, dropped))
-        )
+        sides = (f"`{' '.join(sorted(flags))}`" if flags else "nothing" for flags in (given, dropped))
+        parts.append(" against ".join(sides))
     if parts:
         yield f"The settings differ: {'; '.join(parts)}."
 

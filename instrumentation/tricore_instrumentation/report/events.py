@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tricore_instrumentation.analysis.wait_states import chain_origins
 from tricore_instrumentation.reader.model import Integers, Record, Table
-from tricore_instrumentation.report.budget import SizeBudget, distinct, numbered
+from tricore_instrumentation.report.budget import SizeBudget, count_distinct, numbered
 
 Columns = dict[str, NDArray[Any]]
 
@@ -26,11 +26,12 @@ def _representatives(
     leaders, coarsest = np.arange(len(starts)), 0
     for rows, limit in budget.portions(what, starts, ends):
         if len(rows) > limit:
-            level = next((k for k, keys in enumerate(groupings) if distinct(keys[rows]) <= limit), len(groupings) - 1)
+            fitting = (k for k, keys in enumerate(groupings) if count_distinct(keys[rows]) <= limit)
+            level = next(fitting, len(groupings) - 1)
             rows = rows[np.argsort((starts - ends)[rows], kind="stable")]
             alike, times, coarsest = groupings[level][rows], starts[rows], max(level, coarsest)
             finest = int(np.ptp(times)) // limit
-            width = budget.bin_width(lambda width: distinct(numbered(alike, times // width)), limit, finest)  # noqa: B023
+            width = budget.bin_width(lambda width: count_distinct(numbered(alike, times // width)), limit, finest)  # noqa: B023
             _, firsts, groups = np.unique(numbered(alike, times // width), return_index=True, return_inverse=True)
             leaders[rows] = rows[firsts][groups]
     kept = np.flatnonzero(leaders == np.arange(len(starts)))
@@ -100,9 +101,8 @@ def critical_path(rows: Table, budget: SizeBudget) -> Columns:
     """The longest segments of the critical path."""
     lengths = rows["end"] - rows["start"]
     portions = budget.portions("stretches", rows["start"], rows["end"])
-    kept = np.sort(
-        np.concatenate([part[np.argsort(-lengths[part], kind="stable")[:limit]] for part, limit in portions])
-    )
+    longest = [part[np.argsort(-lengths[part], kind="stable")[:limit]] for part, limit in portions]
+    kept = np.sort(np.concatenate(longest))
     if len(kept) < len(rows):
         budget.notes.append(f"Of the critical path's {len(rows):,} stretches, the {len(kept):,} longest are drawn.")
     return {"track": rows["track"][kept], "start": rows["start"][kept], "length": lengths[kept]}

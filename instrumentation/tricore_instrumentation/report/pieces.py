@@ -15,7 +15,7 @@ from tricore_instrumentation.analysis.activity import Activity, Flags
 from tricore_instrumentation.formatting import duration
 from tricore_instrumentation.reader import site_costs
 from tricore_instrumentation.reader.model import Integers, Record
-from tricore_instrumentation.report.budget import SizeBudget, distinct
+from tricore_instrumentation.report.budget import SizeBudget, count_distinct
 
 
 class Pieces(NamedTuple):
@@ -33,9 +33,8 @@ def _recorded(record: Record) -> Pieces:
     activity = Activity(record)
     origins = activity.position(np.arange(len(record.tracks) + 1), 0)
     tracks = np.repeat(np.arange(len(record.tracks)), np.diff(np.searchsorted(activity.starts, origins)))
-    lo, hi = (
-        np.array([record.facts[track.rank][name] for track in record.tracks])[tracks] for name in ("start", "end")
-    )
+    facts = [record.facts[track.rank] for track in record.tracks]
+    lo, hi = (np.array([of_track[name] for of_track in facts])[tracks] for name in ("start", "end"))
     starts, ends = (np.clip(at - origins[tracks], lo, hi) for at in (activity.starts[:-1], activity.starts[1:]))
     return Pieces(tracks, starts, ends - starts, activity.sites[:-1].astype(np.int64)).take(ends > starts)
 
@@ -55,7 +54,7 @@ def _merged(pieces: Pieces, limit: int, budget: SizeBudget) -> tuple[Integers, I
         return np.arange(count), pieces.length, np.zeros(count, bool), 0
     sites = int(pieces.site.max()) + 1
     finest = int(np.partition(pieces.length, count - limit - 1)[count - limit - 1])
-    width = budget.bin_width(lambda width: distinct(_cells(pieces, width) * sites + pieces.site), limit, finest)
+    width = budget.bin_width(lambda width: count_distinct(_cells(pieces, width) * sites + pieces.site), limit, finest)
     cells = _cells(pieces, width)
     _, firsts, groups = np.unique(cells * sites + pieces.site, return_index=True, return_inverse=True)
     lengths = np.zeros(len(firsts), np.int64)

@@ -67,10 +67,7 @@ class Search:
     """The number of runs when the best variant was last timed, and its cost then."""
 
     def run(self, earlier: Variant) -> PairedTrial:
-        """Search, starting with `earlier` settings.
-
-        Returns the trial of the best variant against the user's command.
-        """
+        """Search, from the `earlier` settings. Return the trial of the best variant against the user's command."""
         if earlier.settings:
             self._try(Attempt("earlier-settings", None, "", "", ""), [earlier], _PROMISING_FOR_A_FINDING)
         while any(self._try_proposal(proposal) for proposal in self._proposals()):

@@ -42,9 +42,8 @@ def metric(unit: str = "", of_run: bool = False) -> Callable[[F], F]:
     def enter(function: F) -> F:
         name, (_, *rest) = function.__name__, inspect.signature(function).parameters.values()
         about = " ".join((function.__doc__ or "").split())
-        METRICS[name] = BuiltinMetric(
-            name, function, {each.name: each.annotation for each in rest}, unit, about, of_run
-        )
+        parameters = {each.name: each.annotation for each in rest}
+        METRICS[name] = BuiltinMetric(name, function, parameters, unit, about, of_run)
         return function
 
     return enter

@@ -19,11 +19,9 @@ def messages(subject: Subject) -> float:
 @metric("bytes")
 def message_bytes(subject: Subject) -> float:
     """The bytes of the messages that it sends."""
-    return (
-        _table_sum(subject, "messages", "bytes")
-        if subject.stats.has_timeline
-        else subject.kind_total("bytes", "in_flight")
-    )
+    if subject.stats.has_timeline:
+        return _table_sum(subject, "messages", "bytes")
+    return subject.kind_total("bytes", "in_flight")
 
 
 @metric("count")
@@ -59,9 +57,9 @@ def transfers_under(subject: Subject, size: float) -> float:
 @metric("bytes")
 def file_bytes(subject: Subject) -> float:
     """The bytes that it reads and writes."""
-    return (
-        _table_sum(subject, "transfers", "bytes") if subject.stats.has_timeline else subject.kind_total("bytes", "io")
-    )
+    if subject.stats.has_timeline:
+        return _table_sum(subject, "transfers", "bytes")
+    return subject.kind_total("bytes", "io")
 
 
 @metric(of_run=True)

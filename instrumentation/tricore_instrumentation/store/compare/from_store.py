@@ -57,10 +57,8 @@ def _compare_complete(entries: Sequence[Entry], compare: Callable[[list[Entry]],
     if not complete:
         raise TricoreError(f"Only incomplete runs match, such as {entries[0].id}. {entries[0].incomplete}")
     found = compare(complete)
-    if len(complete) < len(entries):
-        found.sentences.append(
-            f"Left out, for being incomplete: {counted(len(entries) - len(complete), 'run', 'runs')}."
-        )
+    if left_out := len(entries) - len(complete):
+        found.sentences.append(f"Left out, for being incomplete: {counted(left_out, 'run', 'runs')}.")
     return found
 
 

@@ -23,9 +23,8 @@ class Named:
 
 def _distinguishing_labels(namesakes: Sequence[Entry]) -> dict[str, str]:
     """For entries with one name, map each id to the labels that tell it apart, with the id if they do not suffice."""
-    differing = [
-        key for key in ("version", "experiment", "host") if len({getattr(entry, key) for entry in namesakes}) > 1
-    ]
+    keys = ("version", "experiment", "host")
+    differing = [key for key in keys if len({getattr(entry, key) for entry in namesakes}) > 1]
     words = {entry.id: [getattr(entry, key) for key in differing] for entry in namesakes}
     uses = Counter(map(tuple, words.values()))
     return {id: ", ".join(filter(None, [*labels, id[:6] * (uses[tuple(labels)] > 1)])) for id, labels in words.items()}

@@ -90,10 +90,8 @@ def spread(entries: Sequence[Entry], metric: str, by: str = "app") -> Spread:
     whole = _group("", measured, metric).box
     sentences = [f"Over {counted(whole.count)}, the median of {metric} is {format_metric(metric, whole.median)}."]
     if groups[0].box.median < groups[-1].box.median:
-        lo, hi = (
-            f"{end.name or f'those with no {by}'} ({format_metric(metric, end.box.median)})"
-            for end in (groups[0], groups[-1])
-        )
+        ends = groups[0], groups[-1]
+        lo, hi = (f"{end.name or f'those with no {by}'} ({format_metric(metric, end.box.median)})" for end in ends)
         sentences.append(f"It is least for {lo}, and greatest for {hi}.")
     sentences += _mixed_analyses(measured, metric)
     if unlike := energy_mismatch(measured, metric):

@@ -78,10 +78,9 @@ def from_folder(path: Path, max_bytes: int) -> Files:
     anchors = [path] if path.suffix == ".otf2" else list(folder.glob("*.otf2"))
     found = [file for file in folder.iterdir() if file.suffix != ".otf2" and not (anchors and file.suffix == ".tcr")]
     found += [file for anchor in anchors for file in (anchor, *anchor.with_suffix("").glob("*"))]
-    members = [
-        (str(file.relative_to(folder)), file.stat().st_size, file.read_bytes) for file in found if file.is_file()
-    ]
-    return _read_run(list(members), str(path), max_bytes)
+    files = filter(Path.is_file, found)
+    members: list[Member] = [(str(file.relative_to(folder)), file.stat().st_size, file.read_bytes) for file in files]
+    return _read_run(members, str(path), max_bytes)
 
 
 def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

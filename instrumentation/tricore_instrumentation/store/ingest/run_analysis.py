@@ -40,9 +40,8 @@ def with_caveats(entry: Entry, analysis: Document) -> Entry:
     serious = (problem for problem in analysis.get("problems", ()) if not _MINOR_PROBLEMS.match(problem))
     energy = analysis.get("energy", {})
     source = " ".join(filter(None, [energy.get("source"), energy.get("model")]))
-    return replace(
-        entry, incomplete=sanitized(" ".join(serious), MAX_LENGTHS["notes"]), energy_source=sanitized(source)
-    )
+    reasons = sanitized(" ".join(serious), MAX_LENGTHS["notes"])
+    return replace(entry, incomplete=reasons, energy_source=sanitized(source))
 
 
 def _app(command: list[str]) -> str:
@@ -146,9 +145,8 @@ def _run(job: str, files: archives.Files, subject: str, is_trusted: bool) -> Doc
         name = "".join(c if c.isalnum() or c in " -_.=,+" else "_" for c in subject[:60]).strip(".")
         folder = Path(scratch, name or "run")
         archives.write(files, folder)
-        answer = (
-            _run_here(job, folder) if is_trusted else _run_in_subprocess(job, folder, sum(map(len, files.values())))
-        )
+        count = sum(map(len, files.values()))
+        answer = _run_here(job, folder) if is_trusted else _run_in_subprocess(job, folder, count)
     found = documents.parse(answer, subject, len(answer)) or {}
     if "error" in found:
         raise TricoreError(found["error"])

@@ -88,9 +88,8 @@ def of_bytes(content: bytes, subject: str, max_bytes: int = MAX_BYTES) -> Source
         raise TricoreError(f"{subject} is empty.")
     if content.startswith(MAGIC):
         raise TricoreError(f"{subject} is one rank's file. Give the record's whole folder, or an archive of it.")
-    return Source(
-        subject, archives.from_archive(content, subject, max_bytes) if archives.is_archive(content) else content
-    )
+    held = archives.from_archive(content, subject, max_bytes) if archives.is_archive(content) else content
+    return Source(subject, held)
 
 
 def read(given: Addable | Source) -> Source:

@@ -41,11 +41,8 @@ def make_app(store: Store, tokens: Tokens | None = None, most_bytes: int = MAX_B
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.state.store, app.state.has_tokens, app.state.limiter = (
-        store,
-        tokens is not None,
-        CapacityLimiter(_HEAVY_THREADS),
-    )
+    app.state.store, app.state.has_tokens = store, tokens is not None
+    app.state.limiter = CapacityLimiter(_HEAVY_THREADS)
     app.state.most_bytes, app.state.max_restored = most_bytes, most_bytes + _BACKUP_OVERHEAD
     uploads = {"/api/entries": most_bytes, "/api/restore": app.state.max_restored}
     app.add_middleware(Guard, tokens=tokens, max_bytes=uploads)

@@ -39,9 +39,8 @@ class RemoteStore(Store):
         if token and not (token.isascii() and token.isprintable()):
             raise TricoreError("The token holds characters that no token has. Copy it again.")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._opener = build_opener(
-            _NoRedirects, ProxyHandler({} if is_loopback(urlsplit(url).hostname or "") else None)
-        )
+        is_local = is_loopback(urlsplit(url).hostname or "")
+        self._opener = build_opener(_NoRedirects, ProxyHandler({} if is_local else None))
 
     def _send(self, request: Request) -> tuple[int, str | None, bytes]:
         """Return the response's status, its version of the API, and its body."""
