@@ -1,14 +1,13 @@
 """Draw what `tricore measure` found: means, with their 95% intervals."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tricore.io import replacing
+from tricore_instrumentation.charts import BLUE, save
 from tricore_instrumentation.sensors.energy import MODEL
 
 TITLES = {
@@ -18,35 +17,35 @@ TITLES = {
     "gflops_per_watt": "GFLOP/s per watt",
 }
 _OF_ENERGY = ("joules", "nj_per_point", "gflops_per_watt")
-_COLOURS = ("#2b6cb0", "#dd8a1f", "#2f8f5b", "#9b4f96")
+_COLOURS = (BLUE, "#dd8a1f", "#2f8f5b", "#9b4f96")
 
 
-@contextmanager
-def sheet(path: Path, title: str, rows: int, columns: int) -> Iterator[Any]:
-    """Rows of panels. The first panel's bars give the legend."""
-    figure = Figure((max(7, 3.7 * columns), 0.9 + 3 * rows), layout="constrained")
+def draw(
+    path: Path, title: str, keys: Sequence[str], rows: Mapping[str, Any], last: Callable[[Any], None] | None = None
+) -> Path:
+    """Plot the figures named by `keys`, with a row of panels for each of `rows`. `last` fills one more in each row."""
+    source = next(measurement for groups in rows.values() for measurement in groups.values())["energy_source"]
+    keys = [key for key in keys if source or key not in _OF_ENERGY]
+    note = "no energy sensor" if source is None else "energy is modelled" if source == MODEL else f"energy by {source}"
+    save(path, lambda: _figure(f"{title}; {note}", keys, rows, last))
+    return path
+
+
+def _figure(title: str, keys: Sequence[str], rows: Mapping[str, Any], last: Callable[[Any], None] | None) -> Figure:
+    columns = len(keys) + bool(last)
+    figure = Figure((max(7, 3.7 * columns), 0.9 + 3 * len(rows)), layout="constrained")
     figure.suptitle(f"{title}\nmeans, with 95% intervals", fontsize="medium")
-    panels = figure.subplots(rows, columns, squeeze=False)
-    for panel in panels.flat:
-        panel.spines[["top", "right"]].set_visible(False)
-    yield panels
-    handles, labels = panels[0, 0].get_legend_handles_labels()
+    for row, (where, groups) in zip(figure.subplots(len(rows), columns, squeeze=False), rows.items(), strict=True):
+        for panel, key in zip(row, keys, strict=False):
+            _bars(panel, key, groups, where)
+        if last:
+            last(row[-1])
+    handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
-    with replacing(path) as draft:
-        figure.savefig(draft, dpi=110)
+    return figure
 
 
-def shown(keys: Sequence[str], measurement: Mapping[str, Any]) -> list[str]:
-    """With no sensor and no model, there is no energy to draw."""
-    return [key for key in keys if measurement["energy_source"] or key not in _OF_ENERGY]
-
-
-def energy_note(measurement: Mapping[str, Any]) -> str:
-    source = measurement["energy_source"]
-    return "no energy sensor" if source is None else "energy is modelled" if source == MODEL else f"energy by {source}"
-
-
-def bars(panel: Any, key: str, groups: Mapping[str, Mapping[str, Any]], where: str) -> None:
+def _bars(panel: Any, key: str, groups: Mapping[str, Mapping[str, Any]], where: str) -> None:
     """`groups` has a measurement for each place along the axis. Each of its cases is a bar."""
     first = next(iter(groups.values()))
     width = 0.8 / len(first["cases"])

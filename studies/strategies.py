@@ -4,8 +4,8 @@ from pathlib import Path
 
 from studies import panels
 from studies.bench import Bench
+from tricore_instrumentation.experiments.overlap import STRATEGIES
 
-STRATEGIES = ("plain", "edges-first", "streams")
 _SIZES = {"matmul": (1024, 2048, 4096), "laplace": (512, 2048, 8192)}
 _QUICK_SIZE = 128
 #: Points that Jacobi updates in a run, whatever its size.
@@ -29,11 +29,5 @@ def run(bench: Bench) -> Path:
         for device in bench.devices
         for name, sizes in _SIZES.items()
     }
-    first = next(iter(rows["matmul on cpu"].values()))
-    keys, path = panels.shown(["rate", "share_of_peak", "gflops_per_watt"], first), bench.folder / "strategies.png"
-    title = f"Strategies on {bench.ranks} ranks, in float64; {panels.energy_note(first)}"
-    with panels.sheet(path, title, len(rows), len(keys)) as sheet:
-        for row, (where, by_size) in zip(sheet, rows.items(), strict=True):
-            for panel, key in zip(row, keys, strict=True):
-                panels.bars(panel, key, by_size, where)
-    return path
+    title = f"Strategies on {bench.ranks} ranks, in float64"
+    return panels.draw(bench.folder / "strategies.png", title, ["rate", "share_of_peak", "gflops_per_watt"], rows)

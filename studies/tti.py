@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from studies import panels
 from studies.bench import Bench
@@ -43,19 +44,15 @@ def run(bench: Bench) -> Path:
         }
     flops = {form: portable.flops(form) for form in FORMS}
     with replacing(bench.folder / "tti-flops.json") as draft:
-        draft.write_text(json.dumps({form: own._asdict() for form, own in flops.items()}, indent=1))
+        draft.write_text(json.dumps({form: count._asdict() for form, count in flops.items()}, indent=1))
 
-    first = next(iter(rows["cpu"].values()))
-    keys, path = panels.shown(["rate", "joules", "nj_per_point"], first), bench.folder / "tti.png"
-    title = f"Fletcher's TTI, order 8, float32; {panels.energy_note(first)}"
-    with panels.sheet(path, title, len(rows), len(keys) + 1) as sheet:
-        for (*row, last), (device, by_size) in zip(sheet, rows.items(), strict=True):
-            for panel, key in zip(row, keys, strict=True):
-                panels.bars(panel, key, by_size, device)
-            rest = [own.total - own.cross for own in flops.values()]
-            last.bar(FORMS, rest, 0.6, color="#c9ced4")
-            cross = last.bar(FORMS, [own.cross for own in flops.values()], 0.6, bottom=rest, color="#5a6572")
-            shares = [f"cross:\n{own.cross / own.total:.0%}" for own in flops.values()]
-            last.bar_label(cross, shares, label_type="center", color="white")
-            last.set_title("Flops a point, by the compiler's count", fontsize="medium")
-    return path
+    def draw_flops(panel: Any) -> None:
+        rest = [count.total - count.cross for count in flops.values()]
+        panel.bar(FORMS, rest, 0.6, color="#c9ced4")
+        cross = panel.bar(FORMS, [count.cross for count in flops.values()], 0.6, bottom=rest, color="#5a6572")
+        shares = [f"cross:\n{count.cross / count.total:.0%}" for count in flops.values()]
+        panel.bar_label(cross, shares, label_type="center", color="white")
+        panel.set_title("Flops a point, by the compiler's count", fontsize="medium")
+
+    keys = ["rate", "joules", "nj_per_point"]
+    return panels.draw(bench.folder / "tti.png", "Fletcher's TTI, order 8, float32", keys, rows, draw_flops)

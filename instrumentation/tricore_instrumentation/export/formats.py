@@ -8,12 +8,12 @@ from tricore_instrumentation.drafts import draft_folder, publish
 from tricore_instrumentation.errors import TricoreError
 from tricore_instrumentation.reader.model import Record
 
-#: Each format's module, and what its output is called by default.
+#: For each format: its module, the ending of its output's default name, and whether it needs a timeline.
 FORMATS = {
-    "perfetto": ("perfetto", ".perfetto.json.gz"),
-    "otf2": ("otf", "-otf2"),
-    "csv": ("csv_tables", "-csv"),
-    "hatchet": ("hatchet", ".hatchet.json"),
+    "perfetto": ("perfetto", ".perfetto.json.gz", True),
+    "otf2": ("otf", "-otf2", True),
+    "csv": ("csv_tables", "-csv", False),
+    "hatchet": ("hatchet", ".hatchet.json", False),
 }
 
 
@@ -27,9 +27,10 @@ def export_record(record: Record, format: str, output: str | os.PathLike[str]) -
     """
     if format not in FORMATS:
         raise TricoreError(f"The format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
-    if format in ("perfetto", "otf2") and not any(facts.get("timeline") for facts in record.facts.values()):
+    module, _, needs_timeline = FORMATS[format]
+    if needs_timeline and not any(facts.get("timeline") for facts in record.facts.values()):
         raise TricoreError(f"This record has only totals, and {format} needs a timeline. Export csv or hatchet.")
-    target, write = Path(output), import_module(f"{__package__}.{FORMATS[format][0]}").write
+    target, write = Path(output), import_module(f"{__package__}.{module}").write
     if target.suffix == ".tcr":
         raise TricoreError(f"Cannot write {target}: that is a name for a record's own files.")
     with draft_folder(target) as folder:
