@@ -14,9 +14,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import tricore as tc
 from tricore.io import replacing
 from tricore.tuned import this_machine
+from tricore_instrumentation.errors import explaining_os_errors
 
 TRICORE = (sys.executable, "-P", "-m", "tricore")
 _PACKAGES = ("tricore", "tricore_apps", "tricore_instrumentation", "studies")
@@ -38,10 +38,8 @@ class Bench:
 
     def __init__(self, folder: Path, repeat: int, ranks: int, is_quick: bool) -> None:
         self.folder, self.repeat, self.ranks, self.is_quick = folder.absolute(), repeat, ranks, is_quick
-        try:
+        with explaining_os_errors(f"Cannot make {folder}"):
             self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise tc.TricoreError(f"Cannot make {folder}: {error.strerror}.") from None
         self._progress, self._conditions = self.folder / "unfinished.json", conditions()
         stopped = json.loads(self._progress.read_text()) if self._progress.exists() else {}
         #: The name and words of each command that has run, in order: in the stopped studies, and in these.

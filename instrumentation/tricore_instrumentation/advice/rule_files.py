@@ -14,7 +14,7 @@ import webencodings
 
 from tricore_instrumentation.advice.expressions import Expression, ExpressionError, parse
 from tricore_instrumentation.advice.templates import Template
-from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.errors import TricoreError, explaining_os_errors
 from tricore_instrumentation.formatting import plain
 
 VERSION = 1
@@ -25,14 +25,12 @@ _MOST_BYTES, _LONGEST_LINE, _LONGEST_STATEMENT = 1 << 18, 4000, 100
 
 def read_text(path: Path, most_bytes: int) -> str:
     """Read UTF-8, or UTF-16 with a byte-order mark, and normalise the line endings."""
+    with explaining_os_errors(f"Cannot read {path}"), path.open("rb") as file:
+        data = file.read(most_bytes + 1)
+    if len(data) > most_bytes:
+        raise TricoreError(f"{path} is larger than {most_bytes >> 10:,} KiB, which is the most for such a file.")
     try:
-        with path.open("rb") as file:
-            data = file.read(most_bytes + 1)
-        if len(data) > most_bytes:
-            raise TricoreError(f"{path} is larger than {most_bytes >> 10:,} KiB, which is the most for such a file.")
         text: str = webencodings.decode(data, "utf-8", "strict")[0]
-    except OSError as error:
-        raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise TricoreError(f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from None

@@ -112,10 +112,8 @@ def own_joules(record: Record) -> dict[str, Reals]:
 
 def rank_counters(record: Record) -> dict[tuple[int, str], Series]:
     """By rank and name, each counter summed over the threads. A thread has no samples while it sleeps."""
-    threads: dict[tuple[int, str], list[Series]] = defaultdict(list)
-    for (rank, name), series in record.series.items():
-        if name.startswith("thread/"):
-            threads[rank, name.rpartition("/")[2]].append(series)
+    keys = [(rank, name) for rank, name in record.series if name.startswith("thread/")]
+    threads = grouped(((rank, name.rpartition("/")[2]), record.series[rank, name]) for rank, name in keys)
     found = {}
     for key, per_thread in threads.items():
         sampled = [*per_thread, *filter(None, [record.series.get((key[0], "memory/resident"))])]

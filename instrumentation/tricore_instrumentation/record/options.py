@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.errors import TricoreError, explaining_os_errors
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,6 @@ class Options:
 
 def check_free(folder: Path) -> None:
     """Raise a `TricoreError` unless the folder is new or empty, so that a record is never mixed with other files."""
-    try:
+    with explaining_os_errors(f"Cannot record in {folder}"):
         if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
             raise TricoreError(f"{folder} already exists, and a record never overwrites anything. Give a new name.")
-    except OSError as error:
-        raise TricoreError(f"Cannot record in {folder}: {error.strerror}.") from None

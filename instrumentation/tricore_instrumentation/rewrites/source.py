@@ -13,7 +13,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from tricore_instrumentation.drafts import replacing
-from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.errors import TricoreError, explaining_os_errors
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,8 @@ class Source:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Source":
-        try:
+        with explaining_os_errors(f"Cannot read {path}"):
             source = cls(Path(path), Path(path).read_bytes())
-        except OSError as error:
-            raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
         _ = source.tree
         return source
 

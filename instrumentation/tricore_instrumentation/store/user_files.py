@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.errors import explaining_os_errors
 
 _PRIVATE = stat.S_IRUSR | stat.S_IWUSR
 
@@ -20,12 +20,10 @@ def _folder() -> Path:
 def default_store() -> Path:
     """The default store's file. It is created if need be, and other users' permissions are taken off it."""
     path = _folder() / "store.sqlite"
-    try:
+    with explaining_os_errors(f"Cannot make {path}", "Name a store with --store."):
         path.parent.mkdir(stat.S_IRWXU, parents=True, exist_ok=True)
         with suppress(FileExistsError):
             path.touch(_PRIVATE, exist_ok=False)
-    except OSError as error:
-        raise TricoreError(f"Cannot make {path}: {error.strerror}. Name a store with --store.") from None
     with suppress(OSError):  # The file system may be read-only.
         path.chmod(path.stat().st_mode & stat.S_IRWXU)
     return path

@@ -1,11 +1,11 @@
 """A program's regions, each with its time: those of a record, or the functions that were sampled."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.grouping import grouped
 from tricore_instrumentation.profile.attribution import CostTable
 from tricore_instrumentation.profile.costs import Path
 from tricore_instrumentation.profile.sections.communication import Sites
@@ -43,11 +43,10 @@ def of_record(record: Record, name: str | None) -> list[Region]:
     seconds = np.mean([own_seconds(record, rank) for rank in record.facts], axis=0)
     is_kernel = np.array([site.kind == "compute" for site in record.sites])
     moved = sums(record.totals["site"], record.totals["bytes"], len(record.sites)) * is_kernel
-    inside, kinds = defaultdict(list), {(): "region"} | {site.path: site.kind for site in record.sites}
-    for number in np.flatnonzero(scope):
-        for length in range(len(path := record.sites[number].path) + 1):
-            inside[path[:length]].append(number)
-    shown = dict.fromkeys([(), *(site.path for site, is_in in zip(record.sites, scope, strict=True) if is_in)])
+    kinds = {(): "region"} | {site.path: site.kind for site in record.sites}
+    paths = {number: record.sites[number].path for number in np.flatnonzero(scope)}
+    inside = grouped((path[:length], number) for number, path in paths.items() for length in range(len(path) + 1))
+    shown = dict.fromkeys([(), *paths.values()])
     found = []
     for path in (path for path in shown if kinds[path] in _SHOWN):
         sites = np.zeros(len(scope), bool)

@@ -6,7 +6,7 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 
-from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.errors import TricoreError, explaining_os_errors
 from tricore_instrumentation.store.server.tokens import is_loopback
 
 #: An upload's labels are in its URL, and notes may be long.
@@ -47,8 +47,6 @@ def server(app: FastAPI, certificate: Path | None = None, key: Path | None = Non
         ssl_certfile=certificate,
         ssl_keyfile=key,
     )
-    try:
+    with explaining_os_errors(f"Cannot use the certificate {certificate} and its key"):
         config.load()
-    except OSError as error:
-        raise TricoreError(f"Cannot use the certificate {certificate} and its key: {error.strerror}.") from None
     return uvicorn.Server(config)

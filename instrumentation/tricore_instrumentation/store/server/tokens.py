@@ -6,12 +6,13 @@ import re
 import secrets
 import stat
 from collections.abc import Mapping
+from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
 
 import webencodings
 
-from tricore_instrumentation.errors import TricoreError
+from tricore_instrumentation.errors import TricoreError, explaining_os_errors
 
 #: Maps each token to its right, "read" or "write". The right to write includes reading.
 Tokens = Mapping[str, str]
@@ -38,11 +39,9 @@ def new_token() -> str:
 
 def make_tokens(path: Path) -> None:
     """Write a token for reading and one for writing to a new file, which only its owner can read."""
-    try:
-        with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.writelines(f"{right} {new_token()}\n" for right in ("read", "write"))
-    except OSError as error:
-        raise TricoreError(f"Cannot write {path}: {error.strerror}.") from None
+    private = partial(os.open, mode=0o600)
+    with explaining_os_errors(f"Cannot write {path}"), open(path, "x", opener=private) as file:
+        file.writelines(f"{right} {new_token()}\n" for right in ("read", "write"))
 
 
 def _is_public(path: Path) -> bool:
@@ -52,10 +51,8 @@ def _is_public(path: Path) -> bool:
 
 
 def read_tokens(path: Path) -> Tokens:
-    try:
+    with explaining_os_errors(f"Cannot read {path}"):
         text, _ = webencodings.decode(path.read_bytes(), "utf-8")
-    except OSError as error:
-        raise TricoreError(f"Cannot read {path}: {error.strerror}.") from None
     tokens: dict[str, str] = {}
     for number, line in enumerate(text.splitlines(), 1):
         if not line.partition("#")[0].strip():
