@@ -58,7 +58,7 @@ class Grid:
     shape
         Global points along each axis. The last axis is contiguous.
     spacing, origin, periodic
-        One value, or one for each axis. Point i lies at ``origin + i * spacing``.
+        One value, or one for each axis. Point i lies at `origin + i * spacing`.
     dtype
         "float32" or "float64", for all fields and all arithmetic.
     comm

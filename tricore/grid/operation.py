@@ -88,12 +88,12 @@ class Variant:
     """How often the guard has failed though the trace came out the same."""
 
 
-def _key(constant: object) -> object:
-    """A constant's part of the cache key. It need not be exact, since guards tell constants apart."""
+def _hashable(constant: tuple[str, object]) -> object:
+    """A constant's name and value, or else its name alone. That suffices, since guards tell constants apart."""
     try:
         hash(constant)
     except (TypeError, ValueError):
-        return type(constant)
+        return constant[0]
     return constant
 
 
@@ -136,13 +136,14 @@ class Operation(ABC):
             else:
                 key.append(None)
                 numbers.append(argument if isinstance(argument, float) else self._number(argument))
-        for name, value in constants.items():
-            key += (name, _key(value))
         if field is None:
             raise self._refuse("was given no field, so it has no grid to run on.")
 
         runtime = field.runtime
-        variants = runtime.actions.get(tuple(key), ())
+        try:
+            variants = runtime.actions.get(signature := (*key, *constants.items()), ())
+        except (TypeError, ValueError):  # A constant has no hash.
+            variants = runtime.actions.get(signature := (*key, *map(_hashable, constants.items())), ())
         for variant in variants:
             if variant.guard(constants):
                 break
@@ -154,7 +155,7 @@ class Operation(ABC):
             runtime.widen_halos(variant.action.reach)
         if not variants or variant is not variants[0]:  # The latest comes first, and the oldest are forgotten.
             others = [other for other in variants if other is not variant]
-            runtime.actions[tuple(key)] = [variant, *others][:_MOST_VARIANTS]
+            runtime.actions[signature] = [variant, *others][:_MOST_VARIANTS]
             if len(runtime.actions) > _MOST_BINDINGS:
                 del runtime.actions[next(iter(runtime.actions))]
         return runtime, Call(variant.action, [field.storage for field in slots], numbers, current())

@@ -24,6 +24,8 @@ from tricore.schedule.halo import halo_for
 from tricore.schedule.plan import Footprint
 from tricore_instrumentation.record import current
 
+_copy_or_overflow = np.errstate(over="raise")(np.copyto)
+
 
 class Points(PointsState):
     """Sources or receivers anywhere in a grid, made by `Grid.points`. Each touches up to eight grid points per axis.
@@ -104,8 +106,7 @@ class Points(PointsState):
         refuse_masked(field.name, values)
         copied = np.empty(len(self.coordinates), self.grid.dtype)
         try:
-            with np.errstate(over="raise"):
-                np.copyto(copied, values, casting="same_kind")
+            _copy_or_overflow(copied, values, casting="same_kind")
         except FloatingPointError:
             raise too_large(field.name) from None
         except (ValueError, TypeError):

@@ -32,11 +32,15 @@ from tricore.language.undo import changes_its_container, save_attribute, save_co
 _ABSENT = object()
 _ARITHMETIC = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 _IN_PLACE = {f"__i{name}__" for name in _ARITHMETIC}
-_RANDOM_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
 def _from_class(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _ABSENT)
+
+
+def _random_generators() -> tuple[type, ...]:
+    """NumPy's count only if the program has imported them, since importing them would delay every run."""
+    return (random.Random, *((np.random.RandomState, np.random.Generator) if "numpy.random" in sys.modules else ()))
 
 
 def _silent(*_arguments: object, **_named: object) -> None:
@@ -169,7 +173,7 @@ class Captures:
         if changes_its_container(value):
             self._writer.save(save_contents, self._source(callee.__self__))
         result = self.repeat(callee, *arguments, **named)
-        if isinstance(generator := getattr(value, "__self__", None), _RANDOM_GENERATORS):
+        if isinstance(generator := getattr(value, "__self__", None), _random_generators()):
             self.random_states.append(pickle.dumps(generator))
         return result
 

@@ -85,8 +85,8 @@ class PointwiseFunction:
         places = [first, middle, last, *(place[-len(mesh) :] for place in _extremes(values))]
         points = [[int(axis[k]) for axis, k in zip(mesh, place, strict=True)] for place in places]
         trials = [self._alone(point) for point in points]
-        scattered = [
-            np.unique([*_sampled(0, length - 1), *_sampled(axis[0], axis[-1]), *chosen])
+        scattered = [  # np.unique would import numpy.ma, and so delay every run.
+            np.array(sorted({*_sampled(0, length - 1), *_sampled(axis[0], axis[-1]), *chosen}))
             for length, axis, chosen in zip(self._lengths, mesh, zip(*points, strict=True), strict=True)
         ]
         with suppress(Exception):  # The function may be defined on this rank's block alone.

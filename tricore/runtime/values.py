@@ -1,5 +1,6 @@
 """Check the values that users give to fields and points."""
 
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -23,7 +24,7 @@ def real_numbers(name: str, value: Any) -> NDArray[Any]:
 
 def refuse_masked(name: str, value: Any) -> None:
     """Refuse a masked array, since NumPy would drop the mask and keep whatever numbers lie under it."""
-    if np.ma.is_masked(value):
+    if "numpy.ma" in sys.modules and np.ma.is_masked(value):  # Importing it would delay every run.
         raise TricoreError(f"'{name}' was given an array with masked values. Say what they are, with its filled().")
 
 
