@@ -211,7 +211,7 @@ class Captures:
             code, cells = function.__code__, tuple(map(self._cell, function.__closure__ or ()))
             twin = FunctionType(code, self._globals[id(function.__globals__)], closure=cells)
             twin.__defaults__ = function.__defaults__ and tuple(proxy.__defaults__)
-            twin.__kwdefaults__ = function.__kwdefaults__ and dict(proxy.__kwdefaults__)
+            twin.__kwdefaults__ = {key: proxy.__kwdefaults__[key] for key in function.__kwdefaults__ or ()}
             self._twins[name] = twin
         return self._twins[name]
 
