@@ -29,6 +29,8 @@ from tricore_instrumentation.record.timeline import Mark
 
 #: In seconds. Samples come less often where they would take more than this share of the time, or as a run grows long.
 _SHORTEST_PERIOD, _MOST_SHARE, _MOST_SAMPLES = 0.01, 0.0075, 30_000
+#: A sample seems dear on an idle core, though it delays nothing there. So cost lengthens the period only to this.
+_LONGEST_FOR_COST = 0.04
 #: The switch interval. Threads of the program's own would lose time by switching as often as the sampler would like.
 _SWITCH_ALONE, _SWITCH_AMONG_THREADS = 0.00005, 0.001
 #: Frames in one stack, counted from the outermost; and different ones in a rank's record.
@@ -116,7 +118,8 @@ class StackSampler:
             self._switch_at(_SWITCH_ALONE if threading.active_count() == 1 else _SWITCH_AMONG_THREADS)
             self._spent(-cost + (cost := thread_time_ns()))
             last, count = now, count + 1
-            least = max(_SHORTEST_PERIOD, cost / count / _MOST_SHARE / 1e9, (now - start) / _MOST_SAMPLES / 1e9)
+            affordable = min(cost / count / _MOST_SHARE / 1e9, _LONGEST_FOR_COST)
+            least = max(_SHORTEST_PERIOD, affordable, (now - start) / _MOST_SAMPLES / 1e9)
             period = _SHORTEST_PERIOD * 2 ** ceil(log2(least / _SHORTEST_PERIOD))  # So that ranks have the same one.
         self._switch_at(self._usual_interval)
 
