@@ -102,8 +102,14 @@ def test_mhd_interleaved_has_its_storage_order_found_first(tmp_path):
 
 
 @pytest.mark.campaign
+def test_a_small_shot_has_pythons_overhead_found_first(tmp_path):
+    """Its steps are so short that issuing their calls takes about as long as the kernels do."""
+    assert app(tmp_path, "wave")["findings"][0]["rule"] == "python-overhead"
+
+
+@pytest.mark.campaign
 @pytest.mark.parametrize("ranks", ["", "-n 2"])
-@pytest.mark.parametrize("name", ["wave", "laplace", "matmul", "cg", "mhd"])
+@pytest.mark.parametrize("name", ["wave --shape 200,200,200 --steps 100", "laplace", "matmul", "cg", "mhd"])
 def test_an_app_that_runs_well_raises_no_alarm(tmp_path, name, ranks):
     advice = app(tmp_path, f"{name} {ranks}")
     if advice["findings"] and advice["doubts"]:
