@@ -39,9 +39,10 @@ def _drafts_found_in(folder: Path) -> list[Path]:
 def remove_old_drafts(path: str | os.PathLike[str]) -> None:
     """Delete the drafts of `path` that killed runs left. A draft changed since this run began is still in use."""
     target = Path(os.path.realpath(path))
+    prefix = hidden_beside(target, "-").name
     for draft in _drafts_found_in(target.parent):
         with suppress(OSError):
-            if draft.name.startswith(hidden_beside(target, "-").name) and draft.stat().st_mtime < _BEGUN:
+            if draft.name.startswith(prefix) and draft.stat().st_mtime < _BEGUN:
                 draft.unlink()
 
 

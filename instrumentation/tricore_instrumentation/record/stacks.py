@@ -116,7 +116,8 @@ class StackSampler:
             now = perf_counter_ns()
             self._sample(now, now - last)
             self._switch_at(_SWITCH_ALONE if threading.active_count() == 1 else _SWITCH_AMONG_THREADS)
-            self._spent(-cost + (cost := thread_time_ns()))
+            earlier_cost, cost = cost, thread_time_ns()
+            self._spent(cost - earlier_cost)
             last, count = now, count + 1
             affordable = min(cost / count / _MOST_SHARE / 1e9, _LONGEST_FOR_COST)
             least = max(_SHORTEST_PERIOD, affordable, (now - start) / _MOST_SAMPLES / 1e9)
