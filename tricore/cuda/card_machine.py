@@ -13,6 +13,7 @@ from tricore.cuda.tasks import Command
 from tricore.cuda.transfers import Transfers
 from tricore.device.script import Machine, Register, Script
 from tricore.device.shadow_script import Shadow, destination
+from tricore.eviction import remember
 from tricore_instrumentation.record import Site, current
 
 #: Pieces that the host has passed are gathered until there are so many, and then become one graph.
@@ -75,9 +76,7 @@ class CardMachine:
         if not pieces:
             return
         if (key := (region, *pieces)) not in self._graphs:
-            if len(self._graphs) >= _MOST_GRAPHS:
-                del self._graphs[next(iter(self._graphs))]
-            self._graphs[key] = self._graph(pieces, region)
+            remember(self._graphs, key, self._graph(pieces, region), _MOST_GRAPHS)
         graph, commands, rounds = self._graphs[key]
         graph.run(commands, region)
         for round in rounds:
