@@ -18,7 +18,7 @@ from tricore.probes import card_check
 def test_a_sound_card_passes_the_comparison(card, capsys):
     with using(card):
         card_check.main()
-    assert capsys.readouterr().out.count("differs by") == 9
+    assert capsys.readouterr().out.count("differs by") == 12
 
 
 @needs_simulation
@@ -31,7 +31,7 @@ def test_a_card_that_loses_its_sources_fails_the_comparison():
         simulated.installed() as card,
         mock.patch.object(card, "launch", launch),
         mock.patch.object(card_check, "_STEPS", 2),
-        pytest.raises(SystemExit, match=r"the field with 1 point\(s\) a thread differs by"),
+        pytest.raises(SystemExit, match=r"the field in float32 with 1 point\(s\) a thread differs by"),
     ):
         card_check.main()
 
