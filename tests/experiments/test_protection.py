@@ -183,6 +183,8 @@ def test_an_app_that_writes_nothing_needs_no_sandbox(work, no_namespaces):
         (f"mpiexec -n 2 {sys.executable} -m tricore cg mentions-output", False),
         ("wave --free-surface mentions-output", True),
         ("wave wide.toml", True),
+        ("migrate --data mentions-output", False),
+        ("invert wide.toml", True),
         ("laplace --output=u.h5", True),
         ("mpiexec -n 2 sh wrapper.sh tricore cg", True),
         ("vandal.py", True),

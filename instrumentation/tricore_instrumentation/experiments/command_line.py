@@ -21,11 +21,13 @@ TRICORE = ("-P", "-m", "tricore")
 WITH_PEAK = "TRICORE_WITH_PEAK"
 #: This variable holds the path of the sandbox's gate. Its prefix makes Open MPI pass it to other nodes.
 SANDBOX = "OMPI_TRICORE_SANDBOX"
-BUNDLED_APPS = ("cg", "laplace", "matmul", "mhd", "wave")
+_TAKE_JOB_FILES = ("invert", "migrate", "wave")
+BUNDLED_APPS = ("cg", "laplace", "matmul", "mhd", *_TAKE_JOB_FILES)
 #: The bundled apps' outputs. Each is both a flag and a key in a job file.
 _OUTPUTS = ("output", "plot", "animation", "snapshots", "checkpoint", "record")
-#: These flags of `wave` name its inputs. Any other file on its command line is taken for a job file.
-_INPUTS = ("vp", "rho", "epsilon", "delta", "theta", "phi", "sources", "receivers", "streamer", "wavelet")
+#: These flags of the seismic apps name inputs. Any other file on their command lines is taken for a job file.
+_INPUTS = {"vp", "rho", "epsilon", "delta", "theta", "phi"}
+_INPUTS |= {"sources", "receivers", "streamer", "geometry", "wavelet", "data"}
 _OUTPUT_KEY = re.compile(rf"(?i)(?!\s*#).*\b({'|'.join(_OUTPUTS)})\b".encode())
 _LARGEST_JOB_FILE = 1 << 24
 
@@ -72,7 +74,7 @@ def names_outputs(job: Sequence[str]) -> bool:
         return True
     others = (word for before, word in pairwise(job) if before.removeprefix("--") not in _INPUTS)
     files = (word for word in others if os.access(word, os.R_OK) and Path(word).is_file())
-    return job[0] == "wave" and any(map(_mentions_output, files))
+    return job[0] in _TAKE_JOB_FILES and any(map(_mentions_output, files))
 
 
 @dataclass(frozen=True)
