@@ -49,10 +49,10 @@ def repeat(operation, arguments, over, constants):
                 storages.append(field.storage)
             totals = queue.submit(Call(action, storages, numbers, region))
         else:
-            launch, fresh = bound
+            launch = bound.launch
             {stale} = NO_HALOS
             totals = launch.run(*numbers)
-            {fresh}, = fresh
+            {fresh}, = bound.cached.fresh
     return action.result(totals) if totals else None
 """
 

@@ -21,7 +21,6 @@ from tricore.runtime.host_actions import HostAction
 from tricore.runtime.loop_trace import TracedCall, tracing
 from tricore.runtime.program_cache import ProgramCache
 from tricore.runtime.tile_tuner import TileTuner
-from tricore.schedule.actions import Action
 from tricore.schedule.decomposition import Decomposition
 from tricore.schedule.tiles import Tiling
 from tricore_instrumentation.record import unbatched_loops
@@ -61,8 +60,6 @@ class CallQueue:
         self.hierarchy, self.editing, self.lock = hierarchy, hierarchy.editing, hierarchy.lock
         self._groups = CallGroups()
         self._groups_per_round = 1
-        self._tuner: TileTuner | None = None
-        self._tuned_actions: set[Action] = set()
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -98,7 +95,8 @@ class CallQueue:
     def submit(self, call: Call) -> Sequence[Any]:
         """Run a call now or, in a batch, by the end of it. Returns its reductions, combined over the ranks.
 
-        In a loop's step, the call is only noted, and its reductions are traced numbers.
+        In a loop's step, the call is only noted, and its reductions are traced numbers. `grid/repeated_calls.py`
+        goes round this method where none of its conditions holds, so a new one must be added there too.
         """
         hierarchy, action = self.hierarchy, call.action
         with self.lock:
@@ -194,9 +192,7 @@ class CallQueue:
 
     def _run_first_groups(self, groups_to_keep: int, then: Sequence[Call]) -> None:
         groups = self._groups
-        if (actions := {call.action for group in groups for call in group}) != self._tuned_actions or not self._tuner:
-            self._tuned_actions, self._tuner = actions, self.programs.tuner(actions)
-        tuner = self._tuner
+        tuner = self.programs.tuner({call.action for group in groups for call in group})
         count = self._groups_per_round = tuner.tiling.steps
         if groups_to_keep and len(groups) < count + groups_to_keep:
             return
@@ -209,7 +205,7 @@ class CallQueue:
     ) -> Sequence[float]:
         for storage in self.editing:
             storage.fresh = _NO_HALOS
-        (launch, fresh), storages = self.programs.bound(calls, ahead, tiling)
+        (launch, cached), storages = self.programs.bound(calls, ahead, tiling)
         for number, call in enumerate(calls):
             if number and call.numbers:
                 launch.set_numbers(number, call.numbers)
@@ -221,7 +217,7 @@ class CallQueue:
         for storage in storages:  # Should the round be interrupted, no halo is trusted.
             storage.fresh = _NO_HALOS
         totals = launch.run(*calls[0].numbers)
-        for storage, halos in zip(storages, fresh, strict=True):
+        for storage, halos in zip(storages, cached.fresh, strict=True):
             storage.fresh = halos
         if must_wait:
             self._device.wait()

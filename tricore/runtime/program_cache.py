@@ -1,6 +1,6 @@
 """A grid's programs: one is planned and compiled for each new round, and then serves all rounds like it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Set
 from time import perf_counter_ns
 from typing import ClassVar, NamedTuple
 
@@ -11,6 +11,7 @@ from tricore.device.calls import Bound, Call, Launch
 from tricore.device.device import Device, Program
 from tricore.device.layout import Storage
 from tricore.device.planned import PlannedAction
+from tricore.eviction import remember
 from tricore.language.graph import Array
 from tricore.runtime import work_log
 from tricore.runtime.kernel_facts import note_round
@@ -55,8 +56,7 @@ class ReadyRound(NamedTuple):
 
 class BoundRound(NamedTuple):
     launch: Launch
-    fresh: list[frozenset[tuple[int, Halo]]]
-    """For each field, the halos that are up to date at the end."""
+    cached: CachedProgram
 
 
 class ProgramCache:
@@ -68,6 +68,7 @@ class ProgramCache:
         self._programs: dict[tuple[object, ...], CachedProgram] = {}
         self.launches: dict[object, BoundRound] = {}
         self._tuners: dict[frozenset[object], TileTuner] = {}
+        self._latest_tuner: tuple[Set[Action], TileTuner] | None = None
         self._agreed: set[int] = set()
         self.whole_grid = Box(ZERO, tuple(axis.length for axis in decomposition.axes))
 
@@ -79,8 +80,10 @@ class ProgramCache:
         self._programs.clear()
         self.launches.clear()
 
-    def tuner(self, actions: Collection[Action]) -> TileTuner:
+    def tuner(self, actions: Set[Action]) -> TileTuner:
         """The tuner that chooses the tiling for rounds of these actions."""
+        if self._latest_tuner and self._latest_tuner[0] == actions:  # The key takes longer than a small round.
+            return self._latest_tuner[1]
         boxes = [action.footprint.box for action in actions if isinstance(action, KernelAction)]
         is_window = bool(boxes) and hull(boxes).size <= _WINDOW * self.whole_grid.size
         key = frozenset((action.name, action.reach, action.fields, is_window) for action in actions)
@@ -88,6 +91,7 @@ class ProgramCache:
             search = self.device.tiling_search(actions, self._strategy)
             search = search._replace(key=search.key + " in a window" * is_window)
             self._tuners[key] = TileTuner(self.device.communicator, search)
+        self._latest_tuner = actions, self._tuners[key]
         return self._tuners[key]
 
     def ready(self, calls: list[Call], ahead: Sequence[Call], tiling: Tiling | None) -> ReadyRound:
@@ -124,16 +128,13 @@ class ProgramCache:
             for storage in call.storages:
                 key += storage.label, storage.fresh
                 storages[storage] = None
-        bound = self.launches.get(whole := tuple(key))
-        if bound is None or instruments.recorder:
+        if (bound := self.launches.get(whole := tuple(key))) is None:
             round = self.ready(calls, ahead, tiling)
-            if instruments.recorder:
-                self.log_work(round)
-            bound = bound or BoundRound(self.bind(round), round.cached.fresh)
+            bound = BoundRound(self.bind(round), round.cached)
             if not isinstance(calls[0].action, FunctionAction):  # Its launch keeps the types of the first numbers.
-                if len(self.launches) >= _MOST_LAUNCHES:
-                    del self.launches[next(iter(self.launches))]
-                self.launches[whole] = bound
+                remember(self.launches, whole, bound, _MOST_LAUNCHES)
+        if instruments.recorder:
+            self.log_work(ReadyRound(bound.cached, calls, len(calls), list(storages)))
         return bound, storages
 
     def _looks_ahead(self, ahead: Sequence[Call]) -> bool:
@@ -167,9 +168,7 @@ class ProgramCache:
             frozenset((a.component, halo) for a, halo in tasks.fresh.items() if a.slot == slot)
             for slot in slots.values()
         ]
-        if len(self._programs) >= _MOST_PROGRAMS:
-            del self._programs[next(iter(self._programs))]
-        self._programs[key] = cached = CachedProgram(program, after, checksum, name)
+        cached = remember(self._programs, key, CachedProgram(program, after, checksum, name), _MOST_PROGRAMS)
         note_round(device, calls[:count], tiling)
         if is_new:  # Wait for the slowest rank's set-up here, so that the first message is not blamed for it.
             device.communicator.meet(f"the start of {name}")
