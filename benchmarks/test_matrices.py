@@ -1,4 +1,4 @@
-"""On two cores: `tricore cg` beside PETSc and SciPy, and `tricore matmul` beside NumPy."""
+"""On two cores: `tricore cg` beside PETSc, and `tricore matmul` beside NumPy."""
 
 import numpy as np
 import pytest
@@ -7,49 +7,43 @@ from benchmarks.turns import PEERS, RANKS, app, in_turns, output, program
 from tests import jobs
 
 POINTS, ITERATIONS, SIZE, ROUNDS = 96, 100, 4096, 3
-CG = f"cg --poisson {POINTS} --iterations {ITERATIONS} --json"
-#: The same matrix, kept as single rows: what a matrix with no repeated pattern gets.
-WITHOUT_BANDS = (
-    "import sys, numpy; from tricore.cpu import bands; from tricore.commands.main import main; "
-    "bands._band_starts = lambda *_: numpy.zeros(0, int); main(sys.argv[1:])"
-)
+CG = f"cg --poisson {POINTS} --iterations {ITERATIONS}"
+SCRIPT = (PEERS / "petsc_cg.py", "--size", POINTS, "--iterations", ITERATIONS)
 
 
-def peer_cg(*variants):
-    options = [PEERS / "petsc_cg.py", "--size", POINTS, "--iterations", ITERATIONS, *variants]
-    if variants == ("scipy",):
-        return output(jobs.python(*options, OMP_NUM_THREADS=2))
+def beside_petsc(benchmark, figure, case, options, solve):
+    """tricore's milliseconds for an iteration, and its lead over the quickest of PETSc's forms in each round."""
     launch = [program("petsc", "mpiexec"), "-bind-to", "core", "-n", 2, program("petsc")]
-    found = output(jobs.run(*launch, *options, OMP_NUM_THREADS=1))
-    return {f"PETSc {name}": figures for name, figures in found.items()}
-
-
-def test_cg_beside_petsc(benchmark, figure, headline, limit):
-    """PETSc's time is that of its quickest storage in each round."""
     times = {}
 
     def one_round():
-        runs = peer_cg("aij", "sbaij", "sell")
+        runs = output(jobs.run(*launch, *SCRIPT, *options, "aij", "sbaij", "sell", OMP_NUM_THREADS=1))
         best = min(runs.values(), key=lambda run: run["seconds"])
-        own = {
-            "2 ranks": jobs.tricore(*CG.split(), "-n", 2),
-            "2 threads": jobs.tricore(*CG.split(), "--threads", 2),
-            "2 ranks, no bands": jobs.python("-c", WITHOUT_BANDS, *CG.split(), ranks=2),
-        }
-        runs |= {name: (found := output(job)) | found["result"] for name, job in own.items()}
-        for name, run in (runs | peer_cg("scipy") | {"PETSc": best}).items():
+        for name, run in (runs | {"PETSc": best, "tricore": solve()}).items():
             assert run["residual"] == pytest.approx(best["residual"], rel=1e-6)
             times.setdefault(name, []).append(1000 * run["seconds"] / ITERATIONS)
 
     benchmark.pedantic(one_round, rounds=ROUNDS)
     for name, samples in times.items():
-        figure(f"CG, ms an iteration: {name}", samples)
-    own = times["2 ranks"]
-    headline(
-        "CG 96³, on 2 ranks", own, "ms a step", "PETSc", np.divide(times["PETSc"], own), 1.2, limit(f"{CG} {RANKS}")
-    )
-    figure("CG: 2 ranks, no bands / PETSc on 2 ranks", np.divide(times["PETSc"], times["2 ranks, no bands"]))
-    figure("CG: 2 ranks / SciPy", np.divide(times["scipy"], times["2 ranks"]))
+        figure(f"{case}, ms an iteration: {name}", samples)
+    return times["tricore"], np.divide(times["PETSc"], times["tricore"])
+
+
+def test_cg_beside_petsc(benchmark, figure, headline, limit):
+    def solve():
+        found = app(f"{CG} {RANKS}")
+        return found | found["result"]
+
+    own, leads = beside_petsc(benchmark, figure, "CG", [], solve)
+    headline("CG 96³, on 2 ranks", own, "ms a step", "PETSc", leads, 1.3, limit(f"{CG} {RANKS}"))
+
+
+def test_cg_with_varying_coefficients_beside_petsc(benchmark, figure, headline):
+    def solve():
+        return output(jobs.python(*SCRIPT, "--varying", "tricore", ranks=2))["tricore"]
+
+    own, leads = beside_petsc(benchmark, figure, "CG, varying", ["--varying"], solve)
+    headline("CG 96³ with varying coefficients, on 2 ranks", own, "ms a step", "PETSc", leads, 1.3)
 
 
 def test_matmul_beside_numpy(benchmark, figure, headline, limit):

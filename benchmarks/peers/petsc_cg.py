@@ -1,4 +1,4 @@
-"""CG on the 27-point operator by PETSc, under mpiexec, or by SciPy. Prints the figures of each variant as JSON."""
+"""CG on a 27-point operator by PETSc or tricore, under mpiexec. Prints each variant's figures as JSON."""
 
 import argparse
 import json
@@ -6,21 +6,29 @@ from time import perf_counter
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
 
 
-def operator(size):
+def operator(size, varies):
+    """The matrix of `tricore cg --poisson`, or else one with a random conductivity at each point."""
     line = sparse.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(size, size), format="csr")
     cube = sparse.kron(line, sparse.kron(line, line, "csr"), "csr")
-    return sparse.csr_array(27 * sparse.eye_array(size**3, format="csr") - cube)
+    if not varies:
+        return sparse.csr_array(27 * sparse.eye_array(size**3, format="csr") - cube)
+    conductivity, lengths = np.random.default_rng(0).uniform(1, 2, size**3), np.diff(cube.indptr)
+    cube.data = (np.repeat(conductivity, lengths) + conductivity[cube.indices]) / 2
+    return sparse.csr_array(sparse.diags_array(cube.sum(axis=1) + (27 - lengths) * conductivity, format="csr") - cube)
 
 
-def by_scipy(matrix, iterations):
-    b, weights = matrix @ np.ones(matrix.shape[0]), 1 / matrix.diagonal()
-    jacobi = linalg.LinearOperator(matrix.shape, lambda r: weights * r, dtype=float)
-    start = perf_counter()
-    x, _ = linalg.cg(matrix, b, rtol=0, maxiter=iterations, M=jacobi)
-    return {"seconds": perf_counter() - start, "residual": np.linalg.norm(b - matrix @ x) / np.linalg.norm(b)}
+def by_tricore(matrix, iterations):
+    """Timed as `tricore cg` is. Returns None but on the first rank."""
+    from tricore.cli import Stopwatch
+    from tricore.linalg import SparseMatrix, cg
+
+    a = SparseMatrix(matrix)
+    b = a @ 1
+    with Stopwatch() as watch:
+        residual = cg(a, b, iterations=iterations).residual
+    return {"seconds": watch.seconds, "residual": residual} if a.grid.block[0].start == 0 else None
 
 
 def by_petsc(matrix, iterations, storage):
@@ -57,9 +65,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, required=True)
     parser.add_argument("--iterations", type=int, required=True)
-    parser.add_argument("variants", nargs="+", choices=["scipy", "aij", "sbaij", "sell"])
+    parser.add_argument("--varying", action="store_true")
+    parser.add_argument("variants", nargs="+", choices=["tricore", "aij", "sbaij", "sell"])
     options = parser.parse_args()
-    problem = operator(options.size), options.iterations
-    found = {name: by_scipy(*problem) if name == "scipy" else by_petsc(*problem, name) for name in options.variants}
+    problem = operator(options.size, options.varying), options.iterations
+    found = {name: by_tricore(*problem) if name == "tricore" else by_petsc(*problem, name) for name in options.variants}
     if all(found.values()):
         print(json.dumps(found))

@@ -7,7 +7,7 @@ from scipy import sparse
 import tricore as tc
 from tests.linalg.cases import STRATEGIES, awkward_matrices, check_sparse, communicators, laplacian
 from tricore.cluster.communicator import communicator
-from tricore.cpu.bands import BAND, banded
+from tricore.cpu.bands import banded
 from tricore.linalg import SparseMatrix
 from tricore.machine import Limit
 
@@ -47,10 +47,45 @@ def test_vectors_are_fields_that_stencils_can_read_across_uneven_blocks():
 
 
 def test_bands_cover_the_inside_of_a_mesh_and_spread_no_nan():
-    assert (banded(laplacian(11), may_have_bands=True).lengths < 0).sum() == 11 * (9 // BAND)
+    assert (banded(laplacian(11), may_have_bands=True).lengths < 0).sum() == 11
     x = np.ones(121)
     x[60] = np.nan
     assert np.flatnonzero(np.isnan((SparseMatrix(laplacian(11)) @ x).gather())).tolist() == [49, 59, 60, 61, 71]
+
+
+def _on_a_mesh(values, width=40, lines=30):
+    """The nine-point pattern, with the entries `values(rows, columns)`."""
+    chains = (sparse.diags_array([1.0] * 3, offsets=[-1, 0, 1], shape=(n, n)) for n in (lines, width))
+    pattern = sparse.kron(*chains, "coo")
+    return sparse.csr_array((values(*pattern.coords), pattern.coords))
+
+
+def test_repeated_and_mirrored_values_are_stored_once():
+    def stored(values):
+        form = banded(matrix := _on_a_mesh(values), may_have_bands=True)
+        return (form.values.size + form.strips.size) / matrix.nnz
+
+    assert stored(lambda i, j: np.where(i == j, 8.0, -1)) < 0.07
+    assert stored(lambda i, j: np.where(i == j, np.sin(i), -1)) < 0.07 + 1 / 9
+    assert stored(lambda i, j: np.sin(i * j + i + j)) < 0.05 + 5 / 9
+    assert stored(lambda i, j: np.sin(i + 2 * j)) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_bands_of_every_height_give_exact_products_however_much_of_the_matrix_is_symmetric(dtype):
+    """The entries are small integers, so that no order of summation rounds."""
+    rng, blocks = np.random.default_rng(0), []
+    for width in (*range(5, 45), 60, 130, 131, 300):
+        upper = sparse.triu(_on_a_mesh(lambda i, j: rng.integers(1, 4, len(i)) + 0.0, width, 4))
+        block = (upper + upper.T).tocsr()
+        block.data[rng.integers(block.nnz, size=width % 4 * 3)] += 1
+        block.setdiag(-1, 1 - 2 * (width % 2))
+        blocks.append(block)
+    given = sparse.block_diag(blocks, "csr")
+    matrix, values = SparseMatrix(given, dtype=dtype, threads=2), rng.integers(-9, 9, given.shape[0])
+    x, out = matrix.vector(values), matrix.vector()
+    assert matrix.multiply_and_dot(x, out) == values @ given @ values
+    np.testing.assert_array_equal(out.gather(), given @ values)
 
 
 @pytest.mark.ranks(1, 3)

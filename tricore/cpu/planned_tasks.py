@@ -39,15 +39,17 @@ _CHUNK_TILING = Tiling(steps=1, width=1, depth=16)
 
 class BandedRows:
     def __init__(self, device: Device, matrix: Csr, places: NDArray[Any] | None) -> None:
-        *tables, self.chunks = banded(matrix, may_have_bands=places is None)
+        form = banded(matrix, may_have_bands=places is None)
+        *tables, self.chunks = form
         tables += [] if places is None else [places.astype(np.int64)]
         self._memories = [device.memory(table.nbytes) for table in tables]
         for memory, table in zip(self._memories, tables, strict=True):
             memory.view(0, table.shape, table.strides, table.dtype.str)[:] = table
         self.size = sum(table.nbytes for table in tables)
         #: The first words of a `ProductRow`.
-        self.addresses = [self.chunks.ctypes.data, *(memory.address for memory in self._memories), 0][:5]
-        self.library = sparse_routine.compiled(device.layout.itemsize, tables[1].itemsize)
+        self.addresses = [self.chunks.ctypes.data, *(memory.address for memory in self._memories)]
+        self.addresses += [0] * (places is None)
+        self.library = sparse_routine.compiled(device.layout.itemsize, form.offsets.itemsize, form.pairs.itemsize)
 
 
 @cache

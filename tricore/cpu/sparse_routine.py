@@ -1,15 +1,23 @@
 """The sparse product for the CPU, as LLVM IR. It reads the storage format of `bands.py`."""
 
+from collections.abc import Sequence
 from functools import cache, reduce
 
 from llvmlite import ir
 
 from tricore.compiler.llvm.builder import DOUBLE, INT, REALS, VOID, WORD, Routine, Value, Word
 from tricore.compiler.llvm.jit import Library
-from tricore.cpu.bands import BAND, ChunkRow
+from tricore.cpu.bands import SHORTEST_BAND, ChunkRow
 
-#: How many bytes ahead the values are fetched.
-_AHEAD = 1024
+#: How many bytes ahead the values and the pairs are fetched; and the strips, of which a band reads many at once.
+_AHEAD, _STRIPS_AHEAD = 1024, 16384
+#: How many of a band's rows are multiplied at once. They are the same on every CPU, and so are the bits of the sums.
+_WIDTHS = (32, 16, 8, SHORTEST_BAND)
+_LINE = 64
+
+
+def _lanes(type: Value, values: Sequence[int]) -> Value:
+    return ir.VectorType(type, len(values))(list(values))
 
 
 class ProductRow:
@@ -18,34 +26,39 @@ class ProductRow:
     A vector is two words: a slot and an offset from the address of that field, or else -1 and an address.
     """
 
-    CHUNKS, LENGTHS, OFFSETS, VALUES, PLACES = range(5)
-    SOURCE, TARGET, WEIGHTS = 5, 7, 9
+    CHUNKS, LENGTHS, OFFSETS, VALUES, PAIRS, STRIPS, PLACES = range(7)
+    SOURCE, TARGET, WEIGHTS = 7, 9, 11
 
 
 class _Product(Routine):
     """Multiplies the chunks of rows that axis 0 of its box numbers. Its table is a `ProductRow`."""
 
-    def __init__(self, itemsize: int, offset_size: int) -> None:
+    def __init__(self, itemsize: int, offset_size: int, index_size: int) -> None:
         super().__init__()
-        self._itemsize, self._offset_size, self._real = itemsize, offset_size, REALS[itemsize]
-        chunks, lengths, offsets, values, self._places = (self.table[k] for k in range(ProductRow.SOURCE))
-        source, self._target, self._weights = map(
+        self._itemsize, self._offset_size, self._index_size = itemsize, offset_size, index_size
+        self._real = REALS[itemsize]
+        chunks, lengths, offsets, values, pairs, self._strips, self._places = (
+            self.table[k] for k in range(ProductRow.SOURCE)
+        )
+        self._source, self._target, self._weights = map(
             self._vector, (ProductRow.SOURCE, ProductRow.TARGET, ProductRow.WEIGHTS)
         )
         first, end = (chunks + chunk * (8 * ChunkRow.SIZE) for chunk in (self.lo[0], self.hi[0]))
-        #: The present row, and the addresses of the next offset and value.
+        #: The present row, and the addresses of the next offset, value and pair.
         self._row = self.variable(first[ChunkRow.ROW])
-        self._offset = self.variable(offsets + first[ChunkRow.OFFSET] * offset_size)
-        self._value = self.variable(values + first[ChunkRow.VALUE] * itemsize)
-        self._total, self._totals = self._sum(DOUBLE), self._sum(ir.VectorType(DOUBLE, BAND))
+        self._offset = self.variable(offsets + first[ChunkRow.ENTRY] * offset_size)
+        self._value = self.variable(values + first[ChunkRow.ENTRY] * itemsize)
+        self._pair = self.variable(pairs + first[ChunkRow.PAIR] * (2 * index_size))
+        self._fetched = self.variable(0)
+        self._total, self._totals = self._sum(DOUBLE), self._sum(ir.VectorType(DOUBLE, SHORTEST_BAND))
 
         with self.loop(first[ChunkRow.SEGMENT], end[ChunkRow.SEGMENT]) as segment:
             length = self._integer(lengths + 4 * segment, 4)
-            diagonal = Word(self, self.opaque((source + self._row * itemsize).value))
-            with self.when(length >= 0):
-                self._single_row(length, diagonal)
-            with self.when(length < 0):
-                self._band(length * -1, diagonal)
+            with self.builder.if_else((length >= 0).value) as (single_row, band):
+                with single_row:
+                    self._single_row(length, self._source_at(self._row))
+                with band:
+                    self._band(length * -1 - 1)
         total = self.builder.fadd(self.builder.load(self._total), self._across(self.builder.load(self._totals)))
         with self.when(self._weights != 0):
             self.totals.store(self.builder.fadd(self.totals.load(DOUBLE), total))
@@ -54,16 +67,60 @@ class _Product(Routine):
         slot, offset = self.table[column], self.table[column + 1]
         return offset + self.choose(slot >= 0, self.operands[self.most(slot, 0)], 0)
 
-    def _band(self, length: Word, diagonal: Word) -> None:
-        vector, size = ir.VectorType(self._real, BAND), self._itemsize
-        sums = self._sum(vector)
-        with self.loop(0, length):
-            self._add(sums, self._value.load(vector, size), self._column(diagonal, 0).load(vector, size))
-            self._advance(1, BAND)
-        result, place = self.builder.load(sums), self._row * size
-        (self._target + place).store(result, size)
-        self._weigh(self._totals, result, place)
-        self._row.set(self._row + BAND)
+    def _source_at(self, row: Word) -> Word:
+        return Word(self, self.opaque((self._source + row * self._itemsize).value))
+
+    def _band(self, constants: Word) -> None:
+        """Multiply a band in groups of rows. The last group steps back to end with the band, and repeats some rows."""
+        (height, varying), done = self._pair_at(0), self.variable(0)
+        frontier = self._strips + self._pair_at(varying)[1] * self._itemsize + _STRIPS_AHEAD
+        self._fetched.set(self.most(self._fetched, frontier - 2 * _STRIPS_AHEAD))
+        for width in _WIDTHS:
+            least_left = 0 if width == SHORTEST_BAND else width * 3 // 4
+            with self.forever() as leave_if:
+                leave_if((height < width) | (height - done <= least_left))
+                first = self.least(height - width, done)
+                result = self._group(width, first, constants, varying, frontier)
+                place = (self._row + first) * self._itemsize
+                (self._target + place).store(result, self._itemsize)
+                with self.when(self._weights != 0):
+                    self._weigh_lanes(result, place, done - first)
+                done.set(first + width)
+        self._advance(constants)
+        self._pair.set(self._pair + (varying + 1) * (2 * self._index_size))
+        self._row.set(self._row + height)
+
+    def _group(self, width: int, first: Word, constants: Word, varying: Word, frontier: Word) -> Value:
+        """The products of `width` rows of a band, from its row `first` on.
+
+        Memory is fastest when it is read in order, so the strips are fetched by a cursor, which stops at `frontier`.
+        """
+        vector, size = ir.VectorType(self._real, width), self._itemsize
+        sums, diagonal = self._sum(vector), self._source_at(self._row + first)
+        with self.loop(0, constants) as k:
+            value = self._spread((self._value + k * size).load(self._real), width)
+            self._add(sums, value, self._column(diagonal, k).load(vector, size))
+        strips = Word(self, self.opaque((self._strips + first * size).value))
+        with self.loop(1, varying + 1) as k:
+            offset, start = self._pair_at(k)
+            self._prefetch(self._pair + k * (2 * self._index_size) + _AHEAD)
+            for line in range(0, width * size, _LINE):
+                self._prefetch(self._fetched + line)
+            self._fetched.set(self.least(self._fetched + max(width * size, _LINE), frontier))
+            self._add(sums, (strips + start * size).load(vector, size), (diagonal + offset * size).load(vector, size))
+        return self.builder.load(sums)
+
+    def _weigh_lanes(self, result: Value, place: Word, repeated: Word) -> None:
+        """Add a group's products times their weights to the totals, but for its first `repeated` lanes."""
+        builder, width = self.builder, result.type.count
+        weights = (self._weights + place).load(result.type, self._itemsize)
+        terms = builder.fmul(*(builder.fpext(factor, ir.VectorType(DOUBLE, width)) for factor in (weights, result)))
+        is_new = builder.icmp_signed(">=", _lanes(WORD, range(width)), self._spread(repeated.value, width))
+        terms = builder.select(is_new, terms, terms.type(None))
+        while (half := terms.type.count // 2) >= SHORTEST_BAND:
+            halves = (builder.shuffle_vector(terms, terms, _lanes(INT, range(k, k + half))) for k in (0, half))
+            terms = builder.fadd(*halves)
+        builder.store(builder.fadd(builder.load(self._totals), terms), self._totals)
 
     def _single_row(self, length: Word, diagonal: Word) -> None:
         """Multiply one row, two pairs at a time. Each pair has its own sums, which hides the additions' latency."""
@@ -76,10 +133,11 @@ class _Product(Routine):
                 for lane in range(2):
                     gathered = builder.insert_element(gathered, self._column(diagonal, k + lane).load(real), INT(lane))
                 self._add(pair_sums, (self._value + k * size).load(pair, size), gathered)
-            self._advance(4, 4)
+            self._prefetch(self._value + _AHEAD)
+            self._advance(4)
         with self.loop(0, length & 3):
             self._add(rest, self._value.load(real), self._column(diagonal, 0).load(real))
-            self._advance(1, 1)
+            self._advance(1)
         result = builder.fadd(self._across(builder.fadd(*map(builder.load, sums))), builder.load(rest))
 
         place = self.variable(self._row * size)
@@ -88,26 +146,31 @@ class _Product(Routine):
         with self.when(self._places != 0):
             place.set(self._places[self._row] * size)
             (self._target + place).store(builder.fadd((self._target + place).load(real), result))
-        self._weigh(self._total, result, place)
+        with self.when(self._weights != 0):
+            self._add(self._total, *(builder.fpext(x, DOUBLE) for x in ((self._weights + place).load(real), result)))
         self._row.set(self._row + 1)
 
     def _integer(self, address: Word, size: int) -> Word:
         return Word(self, self.builder.sext(address.load(ir.IntType(8 * size)), WORD))
 
-    def _column(self, diagonal: Word, ahead: int) -> Word:
+    def _pair_at(self, ahead: Word | int) -> list[Word]:
+        size = self._index_size
+        return [self._integer(self._pair + ahead * (2 * size) + part, size) for part in (0, size)]
+
+    def _column(self, diagonal: Word, ahead: Word | int) -> Word:
         """The address of the source's entry that an upcoming offset points to."""
         return diagonal + self._integer(self._offset + ahead * self._offset_size, self._offset_size) * self._itemsize
 
-    def _advance(self, offsets: int, values: int) -> None:
-        if values > 1:
-            self.call("llvm.prefetch.p0", VOID, (self._value + _AHEAD).pointer, INT(0), INT(3), INT(1))
-        self._offset.set(self._offset + offsets * self._offset_size)
-        self._value.set(self._value + values * self._itemsize)
+    def _advance(self, entries: Word | int) -> None:
+        self._offset.set(self._offset + entries * self._offset_size)
+        self._value.set(self._value + entries * self._itemsize)
 
-    def _weigh(self, total: Value, result: Value, place: Word) -> None:
-        with self.when(self._weights != 0):
-            factors = (self._weights + place).load(result.type, self._itemsize), result
-            self._add(total, *(self.builder.fpext(factor, total.allocated_type) for factor in factors))
+    def _prefetch(self, address: Word) -> None:
+        self.call("llvm.prefetch.p0", VOID, address.pointer, INT(0), INT(3), INT(1))
+
+    def _spread(self, value: Value, width: int) -> Value:
+        one = self.builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, INT(0))
+        return self.builder.shuffle_vector(one, one, _lanes(INT, [0] * width))
 
     def _sum(self, type: Value) -> Value:
         cell = self.cell(type)
@@ -123,5 +186,5 @@ class _Product(Routine):
 
 
 @cache
-def compiled(itemsize: int, offset_size: int) -> Library:
-    return Library(_Product(itemsize, offset_size).text())
+def compiled(itemsize: int, offset_size: int, index_size: int) -> Library:
+    return Library(_Product(itemsize, offset_size, index_size).text())

@@ -46,8 +46,10 @@ class MatrixSystem(System):
             self.inverse = 1 / (max(-lowest, highest) or 1)
         else:
             indefiniteness = f"its diagonal holds both {lowest:.6g} and {highest:.6g}" * (lowest < 0 < highest)
-            self.inverse = self.vector("inverse diagonal")
-            solver_invert(self.inverse, matrix.diagonal)
+            # A constant diagonal needs no vector, which CG would read twice in each iteration.
+            self.inverse = 1 / lowest if lowest == highest else self.vector("inverse diagonal")
+            if isinstance(self.inverse, Field):
+                solver_invert(self.inverse, matrix.diagonal)
         self.properties = Properties(asymmetry, indefiniteness, 1 if highest > 0 else -1)
         self.diagonal_range = min(abs(lowest), abs(highest)), max(abs(lowest), abs(highest))
 
