@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tricore.cluster import failure, world
+from tricore.eviction import remember
 
 SAME_CALLS = "Every rank must make the same calls of tricore, in the same order, with the same arguments."
 PRIME, MULTIPLIER, REMEMBERED = 2**31 - 1, 48_271, 64
@@ -76,9 +77,7 @@ class History:
     def entry(self, checksum: int, calls: int, name: str, labels: tuple[Label, ...]) -> tuple[int, int, int]:
         """The words for some calls: what they add to the checksum, their number, and the key of their description."""
         if (key := hash((name, labels)) | 1) not in self._descriptions:
-            if len(self._descriptions) >= _MOST_DESCRIPTIONS:
-                del self._descriptions[next(iter(self._descriptions))]
-            self._descriptions[key] = name, labels
+            remember(self._descriptions, key, (name, labels), _MOST_DESCRIPTIONS)
         return hash((checksum, labels)) % PRIME, calls, key
 
     def add(self, checksum: int, calls: int, name: str, labels: tuple[Label, ...]) -> None:

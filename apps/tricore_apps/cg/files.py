@@ -1,6 +1,5 @@
 """Read the right-hand side, and write the solution."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tricore as tc
-from tricore.io import open_array, read_matrix_market, read_vector, write_arrays
+from tricore.io import is_array_file, open_array, read_matrix_market, read_vector, write_arrays
 from tricore.linalg import SparseMatrix
 
 FORMAT_VERSION = 1
-_ARRAY_FILE = re.compile(r"\.(npy|h5|hdf5?)(:|$)", re.IGNORECASE)
 
 
 def _values(path: Path, size: int) -> Any:
@@ -21,7 +19,7 @@ def _values(path: Path, size: int) -> Any:
     if ".mtx" in name or name.endswith(".mm"):
         column = read_matrix_market(path)
         return column.toarray() if min(column.shape) == 1 and max(column.shape) == size else column
-    return open_array(path, dataset="b") if _ARRAY_FILE.search(str(path)) else read_vector(path)
+    return open_array(path, dataset="b") if is_array_file(path) else read_vector(path)
 
 
 def read_rhs(path: Path, matrix: SparseMatrix) -> tc.Field:
