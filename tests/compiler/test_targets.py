@@ -12,7 +12,7 @@ import tricore as tc
 from tests import programs
 from tricore.compiler.llvm import emitter, jit
 from tricore.compiler.llvm.target import Target, host
-from tricore.cpu import executor, routines
+from tricore.cpu import executor, point_routines, routines
 from tricore.schedule.tiles import Tiling
 
 X86 = "x86_64-unknown-linux-gnu"
@@ -53,7 +53,7 @@ def test_kernels_use_the_targets_widest_vectors(name, dtype, monkeypatch):
 def test_the_driver_and_the_small_routines_compile(name):
     target, _ = TARGETS[name]
     assert ("fpcr" if target.is_arm else "ldmxcsr") in assembly(executor.emit(target), target).lower()
-    for routine in (routines.copy, routines.inject, routines.record):
+    for routine in (routines.copy, point_routines.inject, point_routines.record):
         assert "routine:" in assembly(routine(4), target)
 
 

@@ -15,7 +15,7 @@ from tricore.box import Box
 from tricore.compiler.llvm import emitter
 from tricore.compiler.llvm.jit import Library
 from tricore.compiler.llvm.target import host
-from tricore.cpu import routines
+from tricore.cpu import point_routines, routines
 from tricore.cpu.contiguous_halos import halo_bytes, is_contiguous, without_copies
 from tricore.cpu.fused_copies import margin, with_fused_copies
 from tricore.cpu.memory import Workspace, words
@@ -51,7 +51,7 @@ class Compiled:
 def _compile(device: Device, action: Action, in_strips: bool, past_caches: bool) -> Compiled:
     layout = device.layout
     if isinstance(action, PointsAction):
-        routine = routines.inject if action.footprint.writes else routines.record
+        routine = point_routines.inject if action.footprint.writes else point_routines.record
         return Compiled(routines.compiled(routine, layout.itemsize), points_table(action, layout, device.block))
     if isinstance(action, ResampleAction):
         return Compiled(routines.resampling(action, layout), resampling_table(action, layout))

@@ -1,6 +1,7 @@
 """The first guess at a tiling, from the cache sizes, and the others that the tuner may try."""
 
 from collections.abc import Collection
+from math import prod
 from typing import Any
 
 from tricore.axes import widest
@@ -21,6 +22,8 @@ _SMALLEST_WAVE = 3 << 14
 _MANY_ARRAYS = 24
 #: Arrays of up to this many times the second cache still run at nearly its speed.
 _CACHED = 2
+#: On such arrays, a round of so many steps and points makes the cost of starting it small.
+_FEWEST_STEPS, _POINTS_OF_A_ROUND = 4, 1 << 19
 
 
 def fixed(knobs: Knobs) -> dict[str, Any]:
@@ -38,7 +41,10 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
     if not batched:
         return Tiling(1, width, 16 * model.wave(width))
     if model.stays_in_cache and not fixed(device.knobs):
-        return Tiling(model.most_steps(width), width, 16 * model.wave(width), in_time=False)
+        steps = model.most_steps(width)
+        if device.threads == 1 and not any(device.has_halos):  # One tile has no slanted sides, and no edges.
+            return Tiling(min(steps, model.steps_to_repay_a_round), width, model.wave(width))
+        return Tiling(steps, width, 16 * model.wave(width), in_time=False)
     narrower = [w for k in range(1, 8) if (w := min(width, model.block[model.axis]) >> k) >= _NARROWEST[model.axis]]
     options = [Tiling(model.most_steps(w), w, model.wave(w)) for w in (width, *narrower)]
     return max(options, key=lambda tiling: min(tiling.steps, _ENOUGH_STEPS))
@@ -62,6 +68,11 @@ class _CacheModel:
         """Whether the arrays are so small that tiling in time costs more, in slanted sides and edges, than it saves."""
         size = self.block[0] * self.block[self.axis] * self._row_bytes * self._arrays
         return size <= _CACHED * self._second_level * self._device.threads
+
+    @property
+    def steps_to_repay_a_round(self) -> int:
+        """More steps would only take longer to plan, and widen a time tile beyond the second cache."""
+        return max(_FEWEST_STEPS, _POINTS_OF_A_ROUND // prod(self.block))
 
     def width(self, batched: bool) -> int:
         """The widest tile for which the planes that a stencil spans stay in L2."""

@@ -45,9 +45,12 @@ class PointsRow:
 
 
 class StampRow:
-    """A box of taps. A tap's weight is the product of one double for each axis. ANCHOR is a point of it."""
+    """A box of taps. A tap's weight is the product of one double for each axis. ANCHOR is a point of it.
 
-    POINT, LO, HI, ANCHOR, WEIGHTS = 0, 1, 4, 7, 10
+    A stamp that IS_ON_GRID has one tap, whose weight is 1. Recording it reads only the first eight words.
+    """
+
+    POINT, IS_ON_GRID, LO, ANCHOR, HI, WEIGHTS = 0, 1, 2, 5, 8, 11
     SIZE = WEIGHTS + 3 * TAPS
 
 
@@ -124,7 +127,8 @@ def points_table(action: PointsAction, layout: Layout, block: Box) -> NDArray[np
     starts = np.cumsum(sizes[:-1])
     header, first, members, rows = np.split(table, starts)
     weights = stamps.weights.reshape(len(stamps.points), StampRow.SIZE - StampRow.WEIGHTS).view(np.int64)
-    columns = [stamps.points[:, None], stamps.lo, stamps.hi, stamps.anchors, weights]
+    is_on_grid = ((stamps.hi - stamps.lo == 1) & (stamps.weights[:, :, 0] == 1)).all(axis=1, keepdims=True)
+    columns = [stamps.points[:, None], is_on_grid, stamps.lo, stamps.anchors, stamps.hi, weights]
     np.concatenate(columns, axis=1, out=rows.reshape(-1, StampRow.SIZE))
     members[:] = starts[2] + StampRow.SIZE * numbers[order]
     first[:] = np.searchsorted(plane[order], block.lo[0] + np.arange(planes + 1))
