@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tricore.cluster.progress import progress_bar
 from tricore.errors import NumericalError, TricoreError
+from tricore.eviction import remember
 from tricore.grid.complex_state import ComplexState
 from tricore.grid.field import Field
 from tricore.grid.loop_checkpoint import announce_step, save_checkpoint, start_checkpoint, watching_periodic_work
@@ -109,9 +110,7 @@ class Loop:
         runner = self._runners.get(key := (identities(order), current()))
         is_stale = runner is None or (check and not self._tracer.still_holds(runner.trace))
         if runner is None or is_stale or runner.generation != ProgramCache.generation:
-            runner = self._runners[key] = LoopRunner(self._tracer.trace(order), runner)
-            if len(self._runners) > _MOST_RUNNERS:
-                del self._runners[next(iter(self._runners))]
+            runner = remember(self._runners, key, LoopRunner(self._tracer.trace(order), runner), _MOST_RUNNERS)
         return runner
 
     def _nest(self, outer: StepTrace, order: Order, numbers: list[Any], start: Any, stop: Any) -> tuple[Any, ...]:

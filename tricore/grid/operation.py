@@ -13,6 +13,7 @@ import numpy as np
 
 from tricore.device.calls import Call
 from tricore.errors import KernelError
+from tricore.eviction import remember
 from tricore.grid.binding import Binding
 from tricore.grid.repeated_calls import MISSED, PLAIN_NUMBERS, Repeat, never, short_way
 from tricore.language.expression import Refusal
@@ -138,9 +139,7 @@ class Operation(ABC):
             variant = self._set_up(binding, variants, any_window=(self, ..., *signature[2:]))
         if not variants or variant is not variants[0]:  # The latest comes first, and the oldest are forgotten.
             others = [other for other in variants if other is not variant]
-            runtime.actions[signature] = [variant, *others][:_MOST_VARIANTS]
-            while len(runtime.actions) > _MOST_BINDINGS:
-                del runtime.actions[next(iter(runtime.actions))]
+            remember(runtime.actions, signature, [variant, *others][:_MOST_VARIANTS], _MOST_BINDINGS)
         elif not is_tracing_loop():
             self._expect_repeats(arguments, slots)
         action = variant.action

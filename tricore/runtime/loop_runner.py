@@ -12,14 +12,15 @@ from tricore.cluster import postponed_calls
 from tricore.cluster.communicator import Communicator
 from tricore.cluster.interrupts import HeldInterrupts
 from tricore.device.layout import Storage
+from tricore.eviction import remember
 from tricore.language.numbers import TracedNumber
 from tricore.runtime.call_queue import CallQueue
+from tricore.runtime.loop_blocks import steps_per_block, tuner_of
 from tricore.runtime.loop_regions import charged_with_their_work
 from tricore.runtime.loop_replay import Replay
 from tricore.runtime.loop_trace import LoopTrace, Position, noting_in
 from tricore.runtime.native_loop import NativeLoop
 from tricore.runtime.program_cache import ProgramCache
-from tricore.runtime.script_writer import steps_per_block, tuner_of
 from tricore.runtime.step_description import StepDescription
 from tricore.schedule.actions import FunctionAction, PointsAction
 from tricore_instrumentation.record import unbatched_loops
@@ -118,9 +119,7 @@ class LoopRunner:
     def _native(self, phase: int, block: int, is_dry: bool = False) -> NativeLoop:
         key = phase, block, is_dry or tuple([storage.fresh for storage in self.trace.storages])
         if key not in self._scripts:
-            if len(self._scripts) >= _MOST_SCRIPTS:
-                del self._scripts[next(iter(self._scripts))]
-            self._scripts[key] = NativeLoop(self.trace, phase, block, is_dry)
+            remember(self._scripts, key, NativeLoop(self.trace, phase, block, is_dry), _MOST_SCRIPTS)
         return self._scripts[key]
 
     def _replay(self, position: Position, stop: int) -> None:

@@ -8,7 +8,8 @@ from tricore.cpu.interpreter import Interpreter
 from tricore.errors import TricoreError
 from tricore.language.numbers import NOT_AN_INTEGER, PYTHON_TYPES
 from tricore.runtime.loop_trace import LoopTrace, Position
-from tricore.runtime.script_writer import Cursor, End, Failure, Patience, ScriptWriter
+from tricore.runtime.script_numbers import Cursor, Failure
+from tricore.runtime.script_writer import End, Patience, ScriptWriter
 from tricore_instrumentation.record import current
 
 #: Nanoseconds between the pauses of a long inner loop, and for how long Ctrl-C waits for the step to end.

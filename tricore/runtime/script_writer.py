@@ -13,20 +13,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tricore.cluster import instruments
 from tricore.device.calls import Call
 from tricore.device.script import Operand, Register, Script
-from tricore.language.numbers import TracedNumber, as_kind, operands_first
-from tricore.language.tables import Table, TableRow
-from tricore.machine import cache_sizes
 from tricore.runtime.call_groups import CallGroups
+from tricore.runtime.loop_blocks import steps_per_block
 from tricore.runtime.loop_trace import (
-    Injected,
     InnerLoop,
     LoopTrace,
-    Recorded,
     Requirement,
     StepTrace,
     Stop,
@@ -34,19 +28,14 @@ from tricore.runtime.loop_trace import (
     TracedCall,
 )
 from tricore.runtime.program_cache import ProgramCache
-from tricore.runtime.tile_tuner import TileTuner
+from tricore.runtime.script_numbers import Failure, NumberWriter, Scope
 from tricore.schedule.actions import KernelAction
 from tricore.schedule.halo import Halo
 from tricore.schedule.tiles import Tiling
 from tricore_instrumentation.record import Site
 
-#: A step of so many calls is worth a round of its own.
-_MANY_CALLS = 6
-
 #: For each of a loop's fields, the halos that are up to date.
 Fresh = tuple[frozenset[tuple[int, Halo]], ...]
-#: Where the traced numbers of the steps that are under way lie.
-Scope = dict[TracedNumber, Operand]
 #: An inner loop of no more steps than this does not pause for signals.
 _FEW_STEPS = 64
 
@@ -56,22 +45,6 @@ class End(NamedTuple):
 
     fresh: Fresh
     has_stopped: bool
-
-
-class Failure(NamedTuple):
-    """A pause at which `error` is to be raised, with the values of some numbers."""
-
-    error: Callable[..., BaseException]
-    numbers: Sequence[tuple[Any, str | None]]
-    """For each, its register and its kind; or else its plain value and None."""
-
-
-class Cursor(NamedTuple):
-    """Where a set of points records next. The script pauses for more rows when none is left."""
-
-    points: Any
-    address: Register
-    rows_left: Register
 
 
 class Patience(NamedTuple):
@@ -88,36 +61,6 @@ class Counters(NamedTuple):
     numbers: Sequence[Register]
 
 
-def tuner_of(trace: LoopTrace) -> TileTuner | None:
-    """The tuner of a loop that is tiled in time across its steps. It is the one that a batch of them would use."""
-    queues = {item.queue for item in trace.calls}
-    if not trace.can_tile or len(queues) != 1:
-        return None
-    programs: ProgramCache = queues.pop().programs
-    return programs.tuner({item.call.action for item in trace.calls})
-
-
-def _stays_in_cache(trace: LoopTrace, tuner: TileTuner) -> bool:
-    device = trace.calls[0].queue.programs.device
-    is_alone = device.threads == device.communicator.size == 1
-    size = sum(storage.memory.size for storage in trace.storages)
-    return not tuner.best.in_time or (is_alone and size <= cache_sizes()[1])
-
-
-def steps_per_block(trace: LoopTrace) -> int:
-    """As many steps as fill a round."""
-    if not (tuner := tuner_of(trace)):
-        return 1
-    if trace.shares_tables and len(trace.calls) >= _MANY_CALLS * len(trace.phases) and _stays_in_cache(trace, tuner):
-        return 1  # Such a loop runs in many short pieces, and each length of block would have to be planned.
-    groups, counts = CallGroups(), []
-    for phase in (0, 1 % len(trace.phases)):
-        for item in trace.phases[phase].calls():
-            groups.add(item.call)
-        counts.append(len(groups))
-    return max(1, tuner.best.steps // max(1, counts[1] - counts[0]))
-
-
 class ScriptWriter:
     """With `is_dry`, the script has only the numbers, and serves to find the step at which the loop will end."""
 
@@ -127,10 +70,10 @@ class ScriptWriter:
         self.stops: dict[int, Any] = {}
         #: Registers that count, each with the function that is to be told its count after a run.
         self.tallies: list[tuple[Register, Callable[[int], object]]] = []
-        self.cursors: dict[int, Cursor] = {}
         #: The device that the script is for, or None if it starts no round, and so is for the host.
         self.device = None if is_dry else next((item.queue.programs.device for item in trace.calls), None)
-        self._arrays: dict[int, tuple[int, object, object]] = {}
+        self._numbers = NumberWriter(self.script, self.stops, self.device, is_dry)
+        self.cursors = self._numbers.cursors
         self._storages, self._one = trace.storages, self.script.register(1)
         self._patience = Patience(self.script.register(_FEW_STEPS))
         self._programs: ProgramCache | None = None
@@ -177,7 +120,7 @@ class ScriptWriter:
                 k = script.compute("add int", counters.k, script.register(done)) if done else counters.k
                 scope = outer | {step.k: k} | dict(zip(step.inputs, numbers, strict=True))
                 self._step(step, scope, ways_out, is_checked=block == 1)
-                numbers = [self._operand(number, scope) for number in step.outputs]
+                numbers = [self._numbers.operand(number, scope) for number in step.outputs]
                 phase, regions = (phase + 1) % len(trace.phases), regions + step.regions
             self._flush(self._first_group(trace.phases[phase]))
             self._move_all([counters.k, *counters.numbers], [end, *numbers])
@@ -185,7 +128,7 @@ class ScriptWriter:
                 self._tally(partial(_count_entries, regions))
             if pauses:
                 script.add("subtract int", self._patience.blocks, self._patience.blocks, self._one)
-                self._pause_unless(self._patience.blocks, self._patience)
+                self._numbers.pause_unless(self._patience.blocks, self._patience)
         script.branch(self._one, starts[state])
         return ways_out
 
@@ -196,23 +139,23 @@ class ScriptWriter:
                     self._call(item, scope)
                 case Stop() if is_checked:
                     self._flush()
-                    ways_out.append((self.script.branch(self._operand(item.condition, scope)), End(self._fresh, True)))
+                    label = self.script.branch(self._numbers.operand(item.condition, scope))
+                    ways_out.append((label, End(self._fresh, True)))
                 case Requirement() if is_checked:
                     self._flush()
-                    numbers = [self._for_a_message(number, scope) for number in item.numbers]
-                    self._pause_unless(self._operand(item.condition, scope), Failure(item.error, numbers))
-                case Store():
-                    address = self._row_address(
-                        item.table, item.table.values, self._operand(item.row, scope), item.column
+                    numbers = [self._numbers.for_a_message(number, scope) for number in item.numbers]
+                    self._numbers.pause_unless(
+                        self._numbers.operand(item.condition, scope), Failure(item.error, numbers)
                     )
-                    self.script.add("store", address, address, self._operand(item.number, scope))
+                case Store():
+                    self._numbers.store(item, scope)
                 case InnerLoop():
                     self._flush()
                     self._inner_loop(item, scope)
 
     def _inner_loop(self, item: InnerLoop, scope: Scope) -> None:
         trace, counters = item.trace, self._counters(len(item.numbers))
-        values = [self._operand(value, scope) for value in (item.start, item.stop, *item.numbers)]
+        values = [self._numbers.operand(value, scope) for value in (item.start, item.stop, *item.numbers)]
         self._move_all([counters.k, counters.stop, *counters.numbers], values)
         passes, is_counted = [(0, 1)], isinstance(item.start, int) and isinstance(item.stop, int)
         may_be_long = not is_counted or item.stop - item.start > _FEW_STEPS
@@ -235,91 +178,15 @@ class ScriptWriter:
         for target, source in zip(targets, saved, strict=True):
             self.script.add("move", target, source)
 
-    def _pause_unless(self, condition: Operand, meaning: object) -> None:
-        label = self.script.branch(condition)
-        self.stops[self.script.add("pause")] = meaning
-        self.script.arrive(label)
-
     def _tally(self, tell: Callable[[int], object]) -> None:
         self.tallies.append((count := self.script.register(), tell))
         self.script.add("add int", count, count, self._one)
-
-    # Numbers
-
-    def _operand(self, value: Any, scope: Scope) -> Operand:
-        if not isinstance(value, TracedNumber):
-            return self.script.register(value)
-        for node in operands_first(value, scope):
-            if node.op == "lookup":
-                table, row, column = node.operands
-                address = self._row_address(table, table.values, scope[row], column)
-                scope[node] = self.script.compute("load", address)
-            else:
-                last = node.operands[-1]
-                is_real = last.kind == "real" if isinstance(last, TracedNumber) else isinstance(last, float)
-                operation = "where" if node.op == "where" else f"{node.op} {'real' if is_real else 'int'}"
-                scope[node] = self.script.compute(operation, *[self._operand(x, scope) for x in node.operands])
-        return scope[value]
-
-    def _for_a_message(self, value: Any, scope: Scope) -> tuple[Any, str | None]:
-        if isinstance(value, TracedNumber):
-            return self.script.compute("move", self._operand(value, scope)), value.kind
-        return value, None
-
-    def _address(self, values: Any) -> int:
-        """Where the script finds an array."""
-        if id(values) not in self._arrays:
-            address, owner = self.device.for_script(values) if self.device else (values.ctypes.data, None)
-            self._arrays[id(values)] = address, owner, values
-        return self._arrays[id(values)][0]
-
-    def _row_address(self, table: Table, values: Any, index: Operand, column: int = 0) -> Register:
-        script = self.script
-        row, length = script.compute("move", index), script.register(len(table))
-        bounds = script.compute("greater_equal int", row, script.register(0)), script.compute("less int", row, length)
-        self._pause_unless(script.compute("bitwise_and int", *bounds), Failure(table.missing, [(row, "int")]))
-        offset = script.compute("multiply int", row, script.register(values.strides[0]))
-        return script.compute("add int", offset, script.register(self._address(values) + column * values.itemsize))
-
-    def _injected(self, values: Injected, scope: Scope) -> Operand:
-        """The address of the values to inject."""
-        script, source = self.script, values.source
-        if isinstance(source, TableRow):
-            rows = source.table.converted(values.dtype)
-            return self._row_address(source.table, rows, self._operand(source.index, scope))
-        address = self._address(buffer := np.zeros(max(1, values.points), values.dtype))
-        count = script.register(len(buffer) // len(source))
-        for k, number in enumerate(source):
-            script.add(f"fill {buffer.dtype}", address + k * buffer.itemsize, self._operand(number, scope), count)
-        return script.register(address)
-
-    def _next_row(self, points: Any) -> Operand:
-        """The address of the row that a recording is to fill."""
-        script = self.script
-        cursor = self.cursors.setdefault(id(points), Cursor(points, script.register(), script.register()))
-        self._pause_unless(cursor.rows_left, cursor)
-        address = script.compute("move", cursor.address)
-        row_bytes = len(points.local_points) * points.runtime.geometry.dtype.itemsize
-        script.add("add int", cursor.address, cursor.address, script.register(row_bytes))
-        script.add("subtract int", cursor.rows_left, cursor.rows_left, self._one)
-        return address
 
     # Calls and rounds
 
     def _call(self, item: TracedCall, scope: Scope) -> None:
         call = replace(item.call)
-        operands: list[Operand | None]
-        if isinstance(call.values, Injected):
-            operands = [self._injected(call.values, scope)]
-        elif isinstance(call.values, Recorded):
-            operands = [] if self._is_dry else [self._next_row(call.values.points)]
-        else:
-            operands = [
-                self._operand(as_kind(number, "int" if form == "q" else "real"), scope)
-                if isinstance(number, TracedNumber)
-                else None
-                for number, form in zip(call.numbers, call.action.number_kinds, strict=True)
-            ]
+        operands = self._numbers.of_call(call, scope)
         if self._is_dry:
             return
         self._operands[id(call)] = operands
