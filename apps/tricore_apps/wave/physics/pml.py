@@ -50,7 +50,7 @@ def pml(
 
     def filtered(k: int, value: tc.Expression) -> tc.Expression:
         result = gain * value + memory[k][...]
-        memory[k][...] = gain * (4 * result + value) - result
+        memory[k][...] = 4 * gain * result - memory[k][...]
         return result
 
     plain = tc.d2(now, axis, order)
