@@ -1,6 +1,6 @@
 """Run a traced loop from Python, by giving its calls to the queues. This is what a loop means.
 
-`loop_script.py` does the same natively. This serves while the tile tuner times rounds, and for steps that need Python
+`native_loop.py` does the same natively. This serves while the tile tuner times rounds, and for steps that need Python
 anyway, since they call a `tc.external` function.
 """
 
