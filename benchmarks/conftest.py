@@ -10,6 +10,12 @@ from benchmarks.turns import app
 _lines, _rows = [], {}
 
 
+def pytest_itemcollected(item):
+    """`-k headline` chooses the benchmarks that have rows in the manual's table."""
+    if "headline" in item.fixturenames:
+        item.extra_keyword_matches.add("headline")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
