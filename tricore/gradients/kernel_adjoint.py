@@ -14,7 +14,6 @@ The last is done by the terms' kernel or the gather wherever it can be.
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import reduce
-from typing import NamedTuple
 
 from tricore.axes import USED, ZERO, minus, plus
 from tricore.box import Box, hull, shell
@@ -22,16 +21,18 @@ from tricore.gradients import graphs
 from tricore.gradients.derived_kernels import (
     CallShape,
     DerivedKernel,
-    Points,
     Role,
     array_of,
     in_role,
     loads_in,
+    plain_type,
     role_of,
     word,
 )
+from tricore.gradients.drafts import Draft, Drafts, Fusion
 from tricore.gradients.graphs import NOTHING, Term, Terms, weighted_sum
 from tricore.gradients.kernel_tangent import Words, extremes, is_extreme
+from tricore.gradients.simplification import simplified, with_shared_stencils
 from tricore.gradients.wall_folds import Read, folds, within_grid
 from tricore.language import access
 from tricore.language.expression import Expression
@@ -42,16 +43,6 @@ from tricore.schedule.actions import KernelAction
 #: A term that a stencil reads at more offsets than this is computed once, into a temporary field.
 _MOST_USES = 5
 _POLYNOMIAL = {"load", "const", "number", "add", "subtract", "multiply", "negative"}
-
-
-class _Draft(NamedTuple):
-    stores: dict[Array, Node]
-    sums: Sequence[Node] = ()
-    points: Points | None = None
-
-    @property
-    def roots(self) -> list[Node]:
-        return [*self.stores.values(), *self.sums]
 
 
 def can_keep(shape: CallShape, action: KernelAction) -> bool:
@@ -67,7 +58,7 @@ def keeping_kernel(shape: CallShape, action: KernelAction, values: Sequence[Node
 
 
 class KernelAdjoint:
-    """`kernels` run in order, and one of them returns the derivatives by the active words.
+    """Its `kernels` run in order, and one of them returns the derivatives by the active words.
 
     In a loop, the slots `changing` are written at every step. If a few values at each point can stand in for those
     fields, then `keeping` is the original kernel with further stores, which keep these values.
@@ -81,26 +72,38 @@ class KernelAdjoint:
         active_results: Sequence[bool],
         changing: Collection[int],
     ) -> None:
-        self._shape, trace, name = shape, shape.with_roles(action.trace), f"{action.name} adjoint"
+        self._shape, trace, self._name = shape, shape.with_roles(action.trace), f"{action.name} adjoint"
         self.words = Words(action.numbers, len(trace.reductions))
         self._trace = trace.with_roots(rewrite(trace.roots, self._without_periodic_shifts))
         self._written = [in_role("adjoint", array) for array, _ in trace.stores if self._is_active(array)]
-        self.extremes = extremes(shape, name, trace, self.words, active_results)
+        self.extremes = extremes(shape, self._name, trace, self.words, active_results)
 
         drafts = self._drafts(active_words, active_results)
         self.keeping: DerivedKernel | None = None
         if kept := self._values_to_keep(drafts, changing) if can_keep(shape, action) else []:
             self.keeping = keeping_kernel(shape, action, kept)
             loads = {value: shape.load(array_of("kept", number)) for number, value in enumerate(kept)}
-            drafts = [_with_roots(draft, replaced(draft.roots, loads)) for draft in drafts]
+            drafts = [draft.with_roots(replaced(draft.roots, loads)) for draft in drafts]
         self.kept_count = len(kept)
-        self.kernels = [
-            shape.kernel(name, self.words.length, stores, [("add", term) for term in sums], points)
-            for stores, sums, points in drafts
-        ]
-        readers = [*self.kernels, *([self.extremes.find] if self.extremes else [])]
-        #: The slots whose values from before the call these kernels read.
-        self.needs = sorted({role.number for kernel in readers for role in kernel.roles if role.kind == "value"})
+        self.drafts = Drafts(shape, drafts, self.words.length, self.kept_count)
+        self._kernels: dict[Fusion, list[DerivedKernel]] = {}
+        roles = {role_of(n.value.array) for n in loads_in([root for draft in drafts for root in draft.roots])}
+        roles.update(self.extremes.find.roles if self.extremes else ())
+        slots = [role.number for role in roles if role.kind == "value"]
+        for slot in slots:
+            slots += [g for g in shape.slots[slot].walls if g not in slots]
+        #: The slots whose values from before the call its kernels read.
+        self.needs = sorted(slots)
+
+    def kernels(self, fusion: Fusion) -> list[DerivedKernel]:
+        if fusion not in self._kernels:
+            shape, words, found = self._shape, self.words.length + len(fusion.taken), []
+            types = {Role("value", slot): plain_type(shape.slots[slot].type) for slot in fusion.restored}
+            for draft in self.drafts.fused(fusion):
+                stores, sums, points = draft.with_roots(simplified(draft.roots))
+                found.append(shape.kernel(self._name, words, stores, [("add", x) for x in sums], points, types))
+            self._kernels[fusion] = found
+        return self._kernels[fusion]
 
     def _is_active(self, array: Array) -> bool:
         return self._shape.slots[role_of(array).number].is_active
@@ -129,12 +132,15 @@ class KernelAdjoint:
                 found.append((r.term, Term(self.words.derivative(k), guard)))
         return found
 
-    def _drafts(self, active_words: Sequence[bool], active_results: Sequence[bool]) -> list[_Draft]:
+    def _drafts(self, active_words: Sequence[bool], active_results: Sequence[bool]) -> list[Draft]:
         shape, seeds = self._shape, self._seeds(active_results)
         roots = [root for root, _ in seeds]
         active = graphs.active_nodes(roots, lambda n: n.op == "load" and self._is_active(n.value.array))
         afar = graphs.adjoints([(root, {term: 1.0}) for root, term in seeds], active, through_shifts=False)
-        near = {in_role("adjoint", n.value.array): afar.pop(n) for n in list(afar) if self._is_pointwise(n)}
+        at_the_point = {n: afar.pop(n) for n in list(afar) if self._is_pointwise(n)}
+        gathered = {n.value.array for n in afar if n.op == "load"}
+        afar = with_shared_stencils(afar, {n: terms for n, terms in at_the_point.items() if n.value.array in gathered})
+        near = {in_role("adjoint", n.value.array): terms for n, terms in at_the_point.items()}
         if len({term for terms in afar.values() for term in terms}) > len(afar):
             afar = {n: graphs.collapsed(terms) for n, terms in afar.items()}
         uses: dict[Term, list[Node]] = defaultdict(list)
@@ -166,11 +172,11 @@ class KernelAdjoint:
         gathers = self._gather(reads, merged)
         for box, added in folds(shape, reads):
             stores = {array: node("add", shape.load(array), value) for array, value in added.items()}
-            gathers.append(_Draft(stores, (), tuple(map(range, *box))))
+            gathers.append(Draft(stores, (), tuple(map(range, *box))))
         if is_all_stored:
-            drafts = [_Draft(terms_first | pointwise, sums), *gathers]
+            drafts = [Draft(terms_first | pointwise, sums), *gathers]
         else:
-            drafts = [_Draft(terms_first), *gathers, _Draft(pointwise, sums)]
+            drafts = [Draft(terms_first), *gathers, Draft(pointwise, sums)]
         return [draft for draft in (*self._margins(gathers, temporaries.values()), *drafts) if draft.roots]
 
     @property
@@ -179,7 +185,7 @@ class KernelAdjoint:
         shape = self._shape
         return all(shape.points[a].step == 1 and not shape.runtime.points[a].periodic for a in shape.partial_axes)
 
-    def _margins(self, gathers: Sequence[_Draft], temporaries: Collection[Array]) -> list[_Draft]:
+    def _margins(self, gathers: Sequence[Draft], temporaries: Collection[Array]) -> list[Draft]:
         shape = self._shape
         if not (temporaries and self._has_margins):
             return []
@@ -191,7 +197,7 @@ class KernelAdjoint:
             read += [box.moved(offset) for array in temporaries for offset in offsets.get(array, ())]
         around = within_grid(shape, shape.type_of(Role("temporary", 0)), hull(read))
         sides = (side for side in shell(around, shape.box) if side.size)
-        return [_Draft(dict.fromkeys(temporaries, NOTHING), (), tuple(map(range, *side))) for side in sides]
+        return [Draft(dict.fromkeys(temporaries, NOTHING), (), tuple(map(range, *side))) for side in sides]
 
     def _is_pointwise(self, n: Node) -> bool:
         """Whether it loads a field at the point. From the last face, that cell lies beyond a wall."""
@@ -238,7 +244,7 @@ class KernelAdjoint:
             found += [Read(load, term.guarded, weight, read) for term, weight in terms.items()]
         return found
 
-    def _gather(self, reads: Sequence[Read], merged: dict[Array, Terms]) -> list[_Draft]:
+    def _gather(self, reads: Sequence[Read], merged: dict[Array, Terms]) -> list[Draft]:
         shape, terms = self._shape, defaultdict[Array, list[tuple[Node, float]]](list)
         boxes, offsets = [shape.box] if merged else [], defaultdict[Node, set[object]](set)
         for read in reads:
@@ -253,7 +259,7 @@ class KernelAdjoint:
         for array in dict.fromkeys([*terms, *merged]):
             near = merged.get(array, {Term(shape.load(array)): 1.0})
             stores[array] = weighted_sum([*((term.guarded, weight) for term, weight in near.items()), *terms[array]])
-        return [_Draft(stores, (), tuple(map(range, *hull(boxes))))] if stores else []
+        return [Draft(stores, (), tuple(map(range, *hull(boxes))))] if stores else []
 
     def _by_number(self, seeds: Sequence[tuple[Node, Term]], position: int) -> Node:
         """A number is the same at every offset, so the forward derivative by it serves, and needs no gather."""
@@ -261,7 +267,7 @@ class KernelAdjoint:
         products = (Term(multiply(x, seed.value), seed.guard) for x, (_, seed) in zip(slopes, seeds, strict=True))
         return weighted_sum((term.guarded, 1.0) for term, x in zip(products, slopes, strict=True) if x is not NOTHING)
 
-    def _values_to_keep(self, drafts: Sequence[_Draft], changing: Collection[int]) -> list[Node]:
+    def _values_to_keep(self, drafts: Sequence[Draft], changing: Collection[int]) -> list[Node]:
         """The original's own nodes that the adjoint needs, if they take no more room than the fields behind them."""
         shape, roots = self._shape, [root for draft in drafts for root in draft.roots]
 
@@ -282,7 +288,3 @@ class KernelAdjoint:
             kept |= dict.fromkeys(needed)
         arrays = sum(shape.slots[slot].type.arrays for slot in set().union(*map(changes, roots)))
         return list(kept) if len(kept) <= arrays else []
-
-
-def _with_roots(draft: _Draft, roots: Sequence[Node]) -> _Draft:
-    return _Draft(dict(zip(draft.stores, roots, strict=False)), roots[len(draft.stores) :], draft.points)

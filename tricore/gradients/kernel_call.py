@@ -9,6 +9,7 @@ from tricore.axes import ZERO
 from tricore.box import Box
 from tricore.device.calls import Call
 from tricore.gradients.derived_kernels import CallShape, DerivedKernel, array_of, word
+from tricore.gradients.drafts import Fusion
 from tricore.gradients.graphs import active_nodes
 from tricore.gradients.kept_values import kept_type_of, origin_of, size_of
 from tricore.gradients.kernel_adjoint import KernelAdjoint, can_keep, keeping_kernel
@@ -140,11 +141,37 @@ class KernelCall(Operation):
             if self.is_active(result):
                 run.derivatives[result] = next(totals) * shares.get(k, 1.0)
 
+    def factor_to_leave(self, variable: Variable) -> float | None:
+        """The factor by which `pull` multiplies a variable's adjoint in the end, if another call may do so instead."""
+        return self._derived.drafts.factor_to_leave(self.variables.index(variable))  # type: ignore[no-any-return]
+
+    def can_take(self, variable: Variable) -> bool:
+        return variable not in self.written and self._derived.drafts.can_take(self.variables.index(variable))
+
+    def can_restore(self, variable: Variable) -> bool:
+        is_plain = kept_type_of(variable) == self._shape.kept_type and variable not in self.needs
+        return is_plain and self._derived.drafts.can_restore(self.variables.index(variable))
+
     def pull(self, run: Pass, address: Any) -> None:
+        self.pull_fused(run, address, (), {}, {})
+
+    def pull_fused(
+        self,
+        run: Pass,
+        address: Any,
+        left: Sequence[Variable],
+        taken: Mapping[Variable, tuple[float, Any]],
+        restored: Mapping[Variable, Any],
+    ) -> None:
+        """`pull` with a `Fusion`. `taken` has each factor with its word, and `restored` the copies' addresses."""
+        slot = self.variables.index
+        factors = tuple((slot(variable), factor) for variable, (factor, _) in taken.items())
+        kernels = self._derived.kernels(Fusion(tuple(map(slot, left)), factors, tuple(map(slot, restored))))
         numbers, shares = self._words(run, [run.derivatives.pop(result, 0.0) for result in self.results])
         for k, share in shares.items():
             numbers[self._derived.words.derivative(k).value] *= share
-        kept = self._addresses(address)
-        totals = [total for derived in self._derived.kernels for total in self._launch(run, derived, numbers, kept)]
+        numbers += [number for _, number in taken.values()]
+        kept = [*self._addresses(address), *restored.values()]
+        totals = [total for derived in kernels for total in self._launch(run, derived, numbers, kept)]
         for number, total in zip(filter(self.is_active, self.numbers), totals, strict=True):
             run.add_derivative(number, total)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tricore.gradients.kept_values import bytes_of, copy_kept
+from tricore.gradients.fused_steps import AdjointStep, fuse
+from tricore.gradients.kept_values import bytes_of
 from tricore.gradients.operations import Active, Arithmetic, Check, LoopEnds, Operation, has_derivative
 from tricore.gradients.passes import Pass, Variable
 from tricore.gradients.unrolling import unrolled
 from tricore.gradients.values import ActiveNumber, is_active
-from tricore.language.numbers import TracedNumber, as_kind, operands_first
+from tricore.language.numbers import TracedNumber, as_kind, evaluate, operands_first
 from tricore.language.tables import Table
 from tricore.runtime.loop_runner import LoopRunner
 from tricore.runtime.loop_trace import (
@@ -131,6 +132,8 @@ class LoopBody:
             for operation in step.operations:
                 operation.settle(active, is_reverse, self.written)
             self._place_kept_values(step)
+        reversals = [AdjointStep(step.operations, step.offsets, step.copies) for step in self.steps]
+        self._reversals = dict(zip(self.steps, fuse(reversals) if is_reverse else (), strict=False))
         self.step_bytes = max(step.size for step in self.steps)
         needs = dict.fromkeys(variable for operation in self.operations for variable in operation.needs)
         #: The variables that the adjoint reads, and that the loop does not write.
@@ -190,9 +193,10 @@ class LoopBody:
         following = [*(step.outputs[position] for position in self.active_numbers), *self.outer]
         return [*map(run.number, step.outputs), *map(run.derivative_of, following)]
 
-    def _adjoint_step(self, outer: Pass, step: _Step, minus_k: Any, adjoints: Sequence[Any]) -> list[Any]:
-        run, row, restored = outer.for_step(), -minus_k & (ROWS - 1), dict[Variable, int]()
-        address = as_kind(self.rows[row, 0], "int")
+    def _adjoint_step(self, outer: Pass, step: _Step, minus_k: Any, numbers: Sequence[Any]) -> list[Any]:
+        """Its numbers begin with the earliest and the latest of the steps that are being reversed."""
+        run, row, (earliest, latest, *adjoints) = outer.for_step(), -minus_k & (ROWS - 1), numbers
+        next_row = as_kind(evaluate("maximum", -minus_k - 1, earliest), "int") & (ROWS - 1)
         run.numbers = {step.k: -minus_k} | {x: self.rows[row, c] for c, x in enumerate(step.kept_numbers, 1)}
         for operation in step.operations:
             if isinstance(operation, Arithmetic):
@@ -201,13 +205,10 @@ class LoopBody:
         for position, adjoint in zip(self.active_numbers, adjoints, strict=False):
             if isinstance(step.outputs[position], TracedNumber):
                 run.add_derivative(step.outputs[position], adjoint)
-        for operation in (each for each in reversed(step.operations) if each.has_derivative):
-            for variable, offset in step.copies.get(operation, {}).items():
-                if restored.get(variable) != offset:
-                    restored[variable] = offset
-                    copy_kept(variable, run.value(variable), address + offset, is_saving=False)
-            operation.pull(run, address + step.offsets[operation])
-        return list(map(run.derivative_of, [*(step.inputs[position] for position in self.active_numbers), *self.outer]))
+        address, next_address = (as_kind(self.rows[each, 0], "int") for each in (row, next_row))
+        self._reversals[step].pull(run, address, next_address, is_first=-minus_k == latest)
+        sources = [*(step.inputs[position] for position in self.active_numbers), *self.outer]
+        return [earliest, latest, *map(run.derivative_of, sources)]
 
     # Loops
 
@@ -219,10 +220,12 @@ class LoopBody:
     def backwards(self, run: Pass, steps: range, last_phase: int, adjoints: Sequence[float]) -> Sequence[float]:
         """Reverse some steps, whose rows are in place. The adjoints are the active numbers', then the outer ones'."""
         order = [self.steps[-phase] for phase in range(len(self.steps))]
-        position = Position(-steps[-1], -last_phase % len(order), adjoints)
+        position = Position(-steps[-1], -last_phase % len(order), [float(steps[0]), float(steps[-1]), *adjoints])
+        self._reversals[self.steps[last_phase]].begin(run, int(self.rows.values[steps[-1] % ROWS, 0]))
         needs_python = self._needs_python or any(operation.pulls_in_python for operation in self.operations)
         (_advance_in_python if needs_python else self._advance)(run, self._adjoint_step, order, position, 1 - steps[0])
-        return position.numbers
+        self._reversals[order[position.phase - 1]].end(run)
+        return position.numbers[2:]
 
     def _advance(self, run: Pass, take: Callable[..., Any], steps: list[_Step], position: Position, stop: int) -> None:
         runners = run.helper("runners", dict)
