@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tricore.errors import NumericalError
-from tricore.gradients.transformations import Copies, leaves, mapped, value_and_grad
+from tricore.gradients.arguments import Copies, leaves, mapped
+from tricore.gradients.transformations import value_and_grad
 from tricore.grid.field import Field
 from tricore.grid.held_points import hold
 from tricore.language.tables import Table, table

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tricore.errors import TricoreError
-from tricore.gradients.transformations import Copies, leaves, mapped, vjp
+from tricore.gradients.arguments import Copies, leaves, mapped
+from tricore.gradients.transformations import vjp
 from tricore.grid.field import Field
 from tricore.language.tables import table
 from tricore_instrumentation.extras import require

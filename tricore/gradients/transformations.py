@@ -1,6 +1,6 @@
 """`tc.value_and_grad`, `tc.vjp` and `tc.jvp`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from numbers import Integral, Real
 from typing import Any
@@ -10,128 +10,18 @@ import numpy as np
 from tricore.axes import USED, lower
 from tricore.errors import TricoreError
 from tricore.gradients.adjoint_tape import AdjointTape
+from tricore.gradients.arguments import leaves, mapped
 from tricore.gradients.derived_kernels import plain_type
 from tricore.gradients.kernel_call import copy_without_derivative
 from tricore.gradients.passes import Pass, Variable
-from tricore.gradients.tape import TangentTape, Tape
+from tricore.gradients.tape import TangentTape
+from tricore.gradients.taped_run import TapedRun
 from tricore.gradients.values import ActiveNumber, ActiveTable, ActiveTraces, StoppedNumber, plain
 from tricore.grid.field import Field
-from tricore.grid.held_points import hold
-from tricore.grid.points import Points
 from tricore.language.numbers import TracedNumber, kind_of
 from tricore.language.tables import Table, table
-from tricore.language.trace import is_tracing
-from tricore.language.traced_complex import TracedComplex
 from tricore.runtime import windows
-from tricore.runtime.loop_trace import taping, tracing
-
-
-def mapped(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """Apply a function to the leaves of nested tuples, lists and dictionaries, with the others' in the same places."""
-    if not isinstance(tree, tuple | list | dict):
-        return function(tree, *others)
-    keys = list(tree) if isinstance(tree, dict) else range(len(tree))
-    for other in others:
-        is_alike = set(other) == set(keys) if isinstance(other, dict) else isinstance(other, tuple | list)
-        if not is_alike or len(other) != len(tree):
-            raise TricoreError(
-                f"A derivative for a {type(tree).__name__} of {len(tree)} must be one too, not {other!r:.80}."
-            )
-    values = [mapped(function, tree[key], *(other[key] for other in others)) for key in keys]
-    if isinstance(tree, dict):
-        return dict(zip(keys, values, strict=True))
-    return type(tree)(*values) if hasattr(tree, "_fields") else type(tree)(values)
-
-
-def leaves(tree: Any) -> Iterator[Any]:
-    found: list[Any] = []
-    mapped(found.append, tree)
-    return iter(found)
-
-
-class Copies:
-    """Some arguments, with copies for their fields. A wall that reads another argument reads that one's copy."""
-
-    def __init__(self, arguments: Sequence[Any]) -> None:
-        fields = [x for x in leaves(tuple(arguments)) if isinstance(x, Field)]
-        self._walls = {id(g) for field in fields for g in field.wall_fields} & set(map(id, fields))
-        self._copies: dict[int, Field] = {}
-        self.arguments = [mapped(self._copy, x) for x in arguments]
-
-    def _copy(self, value: Any) -> Any:
-        if not isinstance(value, Field):
-            return value
-        if id(value) not in self._copies or id(value) not in self._walls:
-            walls = [self._copy(g) if id(g) in self._walls else g for g in value.wall_fields]
-            self._copies[id(value)] = Field(value.grid, value.name, value.type, walls)
-            self._copies[id(value)].set(value)
-        return self._copies[id(value)]
-
-
-class _Run:
-    """A function's run on a tape. `inputs` and `outputs` have the tape's names for what went in and what came out."""
-
-    def __init__(self, tape: Tape, arguments: Sequence[Any], chosen: Sequence[int]) -> None:
-        if is_tracing() or tracing.step or tracing.tape:
-            raise TricoreError("Derivatives cannot be taken inside a kernel, a loop's step or another derivative.")
-        self.tape, copies = tape, Copies(arguments).arguments
-        tape.arguments = [x for x in leaves([arguments[k] for k in chosen]) if isinstance(x, Field)]
-        self.arguments = [mapped(self._active, x) if k in chosen else x for k, x in enumerate(copies)]
-        self.inputs = tuple(mapped(self._name, self.arguments[k]) for k in chosen)
-        self._copies = [name for name in leaves(self.inputs) if isinstance(name, Variable)]
-
-    def _active(self, value: Any) -> Any:
-        if isinstance(value, Field) and value.dtype.kind in "fc":
-            variable = self.tape.variable(value.storage)
-            variable.is_active = variable.is_pinned = True
-            return value
-        if kind_of(value) in ("real", "int"):
-            return ActiveNumber(self.tape.key, float(value))
-        if isinstance(value, np.ndarray | Table):
-            return ActiveTable(self.tape.key, (value if isinstance(value, Table) else table(value)).values)
-        raise TricoreError(
-            f"Derivatives are taken by real or complex fields, real numbers and arrays, but not by {value!r:.80}."
-        )
-
-    def _name(self, value: Any) -> Any:
-        return self.tape.variable(value.storage) if isinstance(value, Field) else value
-
-    def call(self, function: Callable[..., Any], keywords: dict[str, Any]) -> Any:
-        """Returns the function's outputs, as plain values."""
-        try:
-            with taping(self.tape):
-                for field in (x for x in leaves(self.arguments) if isinstance(x, Field)):
-                    hold(field)  # A point that a wall holds is no unknown.
-                for variable in self._copies:
-                    variable.is_used = False
-                returned = mapped(self._computed, function(*self.arguments, **keywords))
-            self.outputs = mapped(self._name, returned)
-            self._check_copies_are_used()
-        finally:
-            self.tape.close()
-            self.arguments = []
-        return mapped(lambda x: x.values if isinstance(x, ActiveTraces | ActiveTable) else plain(x), returned)
-
-    def _check_copies_are_used(self) -> None:
-        """A function that reads a field from around it, in place of its parameter, would get a gradient of zero."""
-        pairs, returned = list(zip(self.tape.arguments, self._copies, strict=True)), set(map(id, leaves(self.outputs)))
-        used = {id(original) for original, copy in pairs if copy.is_used or id(copy) in returned}
-        for original, _ in pairs:
-            if id(original) not in used and self.tape.variable(original.storage).is_used:
-                raise TricoreError(
-                    f"A function that is differentiated by '{original.name}' uses that field itself, and never its own "
-                    "parameter, which is a copy. So the derivative would be zero. Use the parameter; and if the field "
-                    "is a wall's g, pass the fields that have this wall as arguments too."
-                )
-
-    def _computed(self, output: Any) -> Any:
-        if isinstance(output, Field):
-            output.storage  # noqa: B018  # An expression is computed now, on the tape.
-        if isinstance(output, TracedComplex):
-            raise TricoreError(
-                "A function that is differentiated returns a complex number. Return its .real and .imag."
-            )
-        return output.traces() if isinstance(output, Points) else output
+from tricore.runtime.loop_trace import taping
 
 
 def _array(values: Any, shape: tuple[int, ...], what: str) -> Any:
@@ -150,7 +40,7 @@ def _number(value: Any) -> float:
 class Pullback:
     """What `vjp` returns. It takes a weight for each output, and gives the gradient of their weighted sum."""
 
-    def __init__(self, run: _Run) -> None:
+    def __init__(self, run: TapedRun) -> None:
         self._run = run
         #: Which outputs are active must be noted now, since the function's fields may be gone later.
         self._active = {x for x in leaves(run.outputs) if isinstance(x, Variable) and x.is_active}
@@ -198,10 +88,10 @@ def _gradient(run: Pass, name: Any) -> Any:
 
 def _reverse(
     function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any], chosen: Sequence[int], memory: Any
-) -> tuple[Any, _Run]:
+) -> tuple[Any, TapedRun]:
     if memory is not None and not (isinstance(memory, Real) and float(memory) >= 0):
         raise TricoreError(f"memory is {memory!r}, but must be a number of bytes, or None.")
-    run = _Run(AdjointTape(None if memory is None else float(memory)), arguments, chosen)
+    run = TapedRun(AdjointTape(None if memory is None else float(memory)), arguments, chosen)
     return run.call(function, keywords), run
 
 
@@ -317,7 +207,7 @@ def jvp(function: Callable[..., Any], arguments: Sequence[Any], tangents: Sequen
         raise TricoreError(
             "jvp takes the arguments as a tuple, and their tangents as another, as in jvp(f, (u,), (du,))."
         )
-    run = _Run(tape := TangentTape(), arguments, range(len(arguments)))
+    run = TapedRun(tape := TangentTape(), arguments, range(len(arguments)))
     first = tape.first_pass
 
     def seed(name: Any, tangent: Any) -> None:
