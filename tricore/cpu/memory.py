@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.cluster.memory_budget import amount
+from tricore.device.layout import Memory
 from tricore.errors import TricoreError
 
 PAGE, _HUGE_PAGE = 4096, 2 << 20
@@ -17,16 +18,23 @@ PAGE, _HUGE_PAGE = 4096, 2 << 20
 
 def zeros(size: int) -> NDArray[np.uint8]:
     """Page-aligned bytes, on huge pages where the system grants them. None is resident until it is touched."""
+    return np.frombuffer(_new_pages(size), np.uint8, max(size, 1))
+
+
+def _new_pages(size: int) -> mmap.mmap:
+    """Large sizes are rounded up to whole huge pages. They are ten times as quick to touch for the first time."""
+    if is_large := size >= _HUGE_PAGE // 2:
+        size += -size % _HUGE_PAGE
     try:
         pages = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except OSError as error:
         raise TricoreError(
             f"The system refused {amount(size)} more memory ({error.strerror}). Use a smaller grid or more nodes."
         ) from None
-    if size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+    if is_large and hasattr(mmap, "MADV_HUGEPAGE"):
         with suppress(OSError):
             pages.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(pages, np.uint8)
+    return pages
 
 
 def words(*shape: int) -> NDArray[np.int64]:
@@ -38,11 +46,22 @@ def words(*shape: int) -> NDArray[np.int64]:
 
 class HostMemory:
     def __init__(self, size: int) -> None:
-        self.bytes, self.size = zeros(size)[:size], size
+        self._pages = _new_pages(size)
+        self.bytes, self.size = np.frombuffer(self._pages, np.uint8)[:size], size
         self.address: int = self.bytes.ctypes.data
 
     def view(self, offset: int, shape: Sequence[int], strides: Sequence[int], dtype: str) -> NDArray[Any]:
         return np.ndarray(shape, dtype, self.bytes, offset, strides)
+
+    def give_up(self) -> None:
+        """Let the system take the pages back if it runs short. Until then they can be written again at no cost."""
+        if hasattr(mmap, "MADV_FREE"):
+            with suppress(OSError):
+                self._pages.madvise(mmap.MADV_FREE)
+
+
+#: Memory that has been given up, for later grids too. The system takes longer to clear new pages than to fill them.
+spare: list[Memory] = []
 
 
 class Workspace:

@@ -1,12 +1,14 @@
 """The memory in which a gradient keeps values: a stack on the device, which kernels are given addresses into."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary, finalize, ref
+from weakref import WeakKeyDictionary, finalize
 
 from tricore.axes import ZERO, dot
 from tricore.box import Box
+from tricore.cpu import memory as host_memory
 from tricore.device.layout import Memory
 from tricore.gradients.derived_kernels import CallShape, DerivedKernel, Role, Slot, array_of, plain_type
 from tricore.gradients.passes import Variable, cached, launch
@@ -21,8 +23,8 @@ _SHARE = 0.5
 #: Kernels read whole vectors beyond a row's ends, so each end of a kept field has this many spare cache lines.
 _GUARD = 4
 
-#: The chunks of each grid's latest stack. The system takes longer to clear new memory than a gradient takes to fill it.
-_spare: WeakKeyDictionary[GridRuntime, list[Memory]] = WeakKeyDictionary()
+#: The chunks of the latest stack of each grid on a GPU. Grids on the CPU share theirs.
+_spare_on_cards: WeakKeyDictionary[GridRuntime, list[Memory]] = WeakKeyDictionary()
 
 
 def size_of(runtime: GridRuntime, type: FieldType) -> int:
@@ -67,16 +69,24 @@ def copy_kept(variable: Variable, values: FieldState, address: Any, is_saving: b
     launch(runtime, kernel, [values], (), [address + origin_of(runtime, kept)])
 
 
-def _free_bytes(runtime: GridRuntime) -> float:
+def _spare(runtime: GridRuntime) -> list[Memory]:
+    if runtime.device.name == "cpu":
+        return host_memory.spare
+    return _spare_on_cards.setdefault(runtime, [])
+
+
+def _free_bytes(runtime: GridRuntime, spare: int) -> float:
     if gpu := getattr(runtime.device, "gpu", None):
-        return float(gpu.free_memory())
-    sharers = runtime.communicator.ranks_on_node
-    return max(0, min(available_memory() / sharers, total_memory() / sharers - resident_memory()))
+        return float(gpu.free_memory() + spare)
+    sharers = runtime.communicator.ranks_on_node  # The system counts spare pages as available.
+    return max(0, min(available_memory() / sharers, total_memory() / sharers - resident_memory() + spare))
 
 
-def _give_back(runtime: "ref[GridRuntime]", chunks: list[Memory]) -> None:
-    if owner := runtime():
-        _spare[owner] = chunks
+def _give_back(spare: list[Memory], chunks: list[Memory]) -> None:
+    for chunk in chunks:
+        if isinstance(chunk, host_memory.HostMemory):
+            chunk.give_up()
+    spare[:] = chunks or spare
 
 
 @dataclass(frozen=True)
@@ -103,14 +113,15 @@ class KeptValues:
     @classmethod
     def on(cls, runtime: GridRuntime, budget: float | None) -> "KeptValues":
         """Collective. With no budget, it follows the free memory of the rank that has least."""
-        chunks = _spare.pop(runtime, [])
+        spare, chunks = _spare(runtime), list[Memory]()
+        with suppress(IndexError):  # Another thread may be taking them too.
+            while True:
+                chunks.append(spare.pop(0))
         if budget is None:
-            free = _SHARE * (_free_bytes(runtime) + sum(chunk.size for chunk in chunks))
+            free = _SHARE * _free_bytes(runtime, sum(chunk.size for chunk in chunks))
             [budget] = runtime.communicator.reduce(["minimum"], [free], "the memory for a gradient")
-        while sum(chunk.size for chunk in chunks[:-1]) > budget:
-            chunks.pop()
         stack = cls(runtime, budget, _chunks=chunks)
-        finalize(stack, _give_back, ref(runtime), chunks)
+        finalize(stack, _give_back, spare, chunks)
         return stack
 
     @property

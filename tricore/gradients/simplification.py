@@ -72,7 +72,7 @@ def _factored(roots: Sequence[Node]) -> list[Node]:
     def rule(old: Node, args: list[Node]) -> Node:
         if old.kind != "real" or old.op not in (*_SIGNS, "multiply"):
             return rebuilt(old, args)
-        operands = [users[a] == 1 and sums.get(a) or [(1.0, [x])] for a, x in zip(old.args, args, strict=True)]
+        operands = [(users[a] == 1 and sums.get(a)) or [(1.0, [x])] for a, x in zip(old.args, args, strict=True)]
         if old.op == "multiply":
             (s, left), (t, right) = (p[0] if len(p) == 1 else (1.0, [x]) for p, x in zip(operands, args, strict=True))
             sums[old] = [(s * t, left + right)]

@@ -48,9 +48,10 @@ class MemoryBudget:
                 f"A shot's gradient needs at least {_size(least)} on each rank, but {found}. Allow more, give each "
                 "shot more ranks with fewer --groups, or give a smaller --aperture."
             )
-        # To run the steps again takes less time than to keep them all in memory that is touched for the first time.
-        enough = max(_SMALL, _SPARE * sqrt(steps) * state)
-        return float(budget - fields if self._given else min(budget - fields, enough))
+        # A step keeps about half a state. Unless most steps can be kept, more memory spares few of them a second run.
+        if self._given or budget - fields >= steps * state / 4:
+            return float(budget - fields)
+        return float(min(budget - fields, max(_SMALL, _SPARE * sqrt(steps) * state)))
 
     def _default(self, wanted: float, least: float) -> float:
         """Take at most half of the memory, unless a gradient cannot do with that."""
