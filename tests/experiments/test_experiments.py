@@ -44,7 +44,7 @@ def script(tmp_path):
 
 
 def test_hidden_is_the_share_of_the_shorter_part_that_is_saved():
-    assert [hidden(2, 8, both) for both in (11, 10, 8.5, 8, 7)] == [0, 0, 0.75, 1, 1]
+    assert [hidden([2], [8], [both]) for both in (11, 10, 8.5, 8, 7)] == [0, 0, 0.75, 1, 1]
 
 
 def test_each_part_runs_alone_and_only_in_its_region(script):

@@ -75,6 +75,18 @@ def test_overlap_finds_a_planted_share_within_its_uncertainty(repeat, noise, at_
         assert abs(found[name].hidden - truth) < found[name].uncertainty < at_most
 
 
+def test_a_drift_between_turns_leaves_the_hidden_share_certain():
+    computing = iter([1.2, *np.repeat([1.2, 2.4, 1.6, 3.0, 2.0], 5)])  # The first run is no part of a turn.
+
+    def seconds(run):
+        part, own = run["TRICORE_PART"].partition(":")[0], next(computing)
+        return {"communication": 1.0, "computation": own}.get(part, own + (1.0 if run["strategy"] == "plain" else 0.25))
+
+    found = overlap(WAVE, Planted(seconds), 5, None, steps).strategies["streams"]
+    assert found.hidden == pytest.approx(0.75)
+    assert found.uncertainty < 0.1
+
+
 def test_the_interval_of_a_ratio_holds_the_truth_19_times_in_20():
     rng, held = np.random.default_rng(0), 0
     for _ in range(2000):

@@ -1,5 +1,6 @@
 """How much of its communication each strategy hides, by the definition of the Intel MPI Benchmarks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import pi, sqrt
 from statistics import median, pvariance
@@ -13,6 +14,8 @@ from tricore_instrumentation.record.summary import SOLVE, is_outermost
 
 STRATEGIES = ("plain", "edges-first", "streams")
 _PARTS = ("communication", "computation")
+#: The runs of a turn. Computing is what drifts most, so the runs that overlap it come right before and after its own.
+_TURN = ("communication", "edges-first", "computation", "streams", "plain")
 #: The prior for a run's noise: a share of its time, plus some seconds. It has the weight of one run.
 _NOISE_SHARE, _NOISE_SECONDS = 0.05, 0.01
 #: With more uncertainty than this, the hidden share could be anything from none to all, and is not reported.
@@ -54,14 +57,21 @@ class Overlap:
         return {"communication alone": self.communication, "computation alone": self.computation} | self.strategies
 
 
-def hidden(communication: float, computation: float, both: float) -> float:
-    return min(1.0, max(0.0, (communication + computation - both) / max(min(communication, computation), 1e-12)))
+def _share_saved(communication: float, computation: float, both: float) -> float:
+    return (communication + computation - both) / max(min(communication, computation), 1e-12)
 
 
-def _variance_of_median(samples: list[float]) -> float:
-    count, assumed = len(samples), _NOISE_SHARE * median(samples) + _NOISE_SECONDS
-    of_one_run = pvariance(samples) + assumed**2 / count
-    return of_one_run / count * (pi / 2 if count > 2 else 1)
+def hidden(communication: Sequence[float], computation: Sequence[float], both: Sequence[float]) -> float:
+    """The median share over the turns, given the seconds in each. A drift between the turns then cancels."""
+    return min(1.0, max(0.0, median(map(_share_saved, communication, computation, both))))
+
+
+def _standard_error(communication: Timing, computation: Timing, both: Timing) -> float:
+    kinds, count = (communication, computation, both), len(both.samples)
+    shorter = max(min(communication.seconds, computation.seconds), 1e-12)
+    assumed = sum(((_NOISE_SHARE * kind.seconds + _NOISE_SECONDS) / shorter) ** 2 for kind in kinds)
+    of_one_turn = pvariance([*map(_share_saved, *(kind.samples for kind in kinds))]) + assumed / count
+    return sqrt(of_one_turn / count * (pi / 2 if count > 2 else 1))
 
 
 def judged(communication: Timing, computation: Timing, strategies: dict[str, Timing]) -> dict[str, Timing]:
@@ -70,12 +80,11 @@ def judged(communication: Timing, computation: Timing, strategies: dict[str, Tim
     The uncertainty is two standard errors, plus the share that `plain` seems to hide. As `plain` overlaps nothing, that
     share is the method's bias: mostly Python's overhead, which both partial runs contain.
     """
-    alone = communication.seconds, computation.seconds
-    bias, found = hidden(*alone, strategies["plain"].seconds), {}
+    alone = communication.samples, computation.samples
+    bias, found = hidden(*alone, strategies["plain"].samples), {}
     for name, both in strategies.items():
-        noise = 2 * sqrt(sum(_variance_of_median(kind.samples) for kind in (communication, computation, both)))
-        uncertainty = bias + noise / max(min(alone), 1e-12)
-        share = hidden(*alone, both.seconds) if uncertainty <= _MOST_UNCERTAINTY else None
+        uncertainty = bias + 2 * _standard_error(communication, computation, both)
+        share = hidden(*alone, both.samples) if uncertainty <= _MOST_UNCERTAINTY else None
         found[name] = replace(both, hidden=share, uncertainty=uncertainty)
     return found
 
@@ -132,17 +141,17 @@ def overlap(command: Command, runner: Runner, repeat: int, region: str | None, p
     region = _choose_region(first, region if command.script else None)
     if not first["summary"]["messages"]:
         raise TricoreError("This run sends no message, so there is nothing to hide. Give it more ranks, with -n.")
-    names = [*_PARTS, *STRATEGIES]
-    runs: dict[str, list[Report]] = {name: [] for name in names}
-    for turn in progress(repeat * len(names), "runs"):
-        runs[name := names[turn % len(names)]].append(latest := run(name))
+    runs: dict[str, list[Report]] = {name: [] for name in _TURN}
+    there_and_back = _TURN + _TURN[::-1]  # A steady drift then errs as often one way as the other.
+    for number in progress(repeat * len(_TURN), "runs"):
+        runs[name := there_and_back[number % len(there_and_back)]].append(latest := run(name))
         if _calls(latest) != _calls(first):
             raise TricoreError(
                 f"The run '{name}' made other calls than 'plain', so their times do not compare. Fix the number of "
                 "steps, with --iterations or --steps, so that it does not depend on the values."
             )
 
-    peak = max(report["peak_gflops"] or 0 for name in names for report in runs[name])
+    peak = max(report["peak_gflops"] or 0 for name in _TURN for report in runs[name])
     parts = _timing(runs["communication"], region, 0), _timing(runs["computation"], region, peak)
     strategies = judged(*parts, {name: _timing(runs[name], region, peak) for name in STRATEGIES})
     notes = [*first["energy"]["notes"], *runner.notes()]
