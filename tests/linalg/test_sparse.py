@@ -47,7 +47,7 @@ def test_vectors_are_fields_that_stencils_can_read_across_uneven_blocks():
 
 
 def test_bands_cover_the_inside_of_a_mesh_and_spread_no_nan():
-    assert (banded(laplacian(11), may_have_bands=True).lengths < 0).sum() == 11
+    assert (banded(laplacian(11)).lengths < 0).sum() == 11
     x = np.ones(121)
     x[60] = np.nan
     assert np.flatnonzero(np.isnan((SparseMatrix(laplacian(11)) @ x).gather())).tolist() == [49, 59, 60, 61, 71]
@@ -62,7 +62,7 @@ def _on_a_mesh(values, width=40, lines=30):
 
 def test_repeated_and_mirrored_values_are_stored_once():
     def stored(values):
-        form = banded(matrix := _on_a_mesh(values), may_have_bands=True)
+        form = banded(matrix := _on_a_mesh(values))
         return (form.values.size + form.strips.size) / matrix.nnz
 
     assert stored(lambda i, j: np.where(i == j, 8.0, -1)) < 0.07

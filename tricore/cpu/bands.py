@@ -83,13 +83,15 @@ def _members(counts: Integers) -> tuple[Integers, Integers]:
     return groups, np.arange(len(groups)) - _starts(counts)[groups]
 
 
-def _find_bands(starts: Integers, offsets: NDArray[Any]) -> tuple[Integers, Integers]:
+def _find_bands(starts: Integers, offsets: NDArray[Any], places: NDArray[Any] | None) -> tuple[Integers, Integers]:
     """Each band's first row, and its number of rows."""
     lengths = np.diff(starts)
     repeats = np.zeros(len(lengths), bool)  # Whether a row has the pattern of the one before.
     for length, rows in _batches(np.where(np.diff(lengths, prepend=0) == 0, lengths, 0)):
         patterns = sliding_window_view(offsets, length)
         repeats[rows] = (patterns[starts[rows]] == patterns[starts[rows - 1]]).all(axis=1)
+    if places is not None:
+        repeats[1:] &= np.diff(places) == 1
     firsts = np.flatnonzero(~repeats)
     heights = np.diff(firsts, append=len(lengths))
     counts = np.where(heights < SHORTEST_BAND, 0, -(-heights // _LONGEST_BAND))
@@ -135,10 +137,11 @@ def _strips(diagonals: _Diagonals, data: NDArray[Any]) -> tuple[Integers, NDArra
     return starts, strips.view(data.dtype)
 
 
-def banded(matrix: Csr, may_have_bands: bool) -> Banded:
+def banded(matrix: Csr, places: NDArray[Any] | None = None) -> Banded:
+    """If the rows' products are to be added at `places`, a band's places are consecutive."""
     starts, offsets, values = matrix.indptr.astype(np.int64), offsets_of(matrix), matrix.data
     lengths = np.diff(starts)
-    bands, heights = _find_bands(starts, offsets) if may_have_bands else np.zeros((2, 0), np.int64)
+    bands, heights = _find_bands(starts, offsets, places)
     band, place = _members(lengths[bands])
     firsts = starts[bands][band] + place
     every = _Diagonals(firsts, lengths[bands][band], heights[band], bands[band], offsets[firsts].astype(np.int64))

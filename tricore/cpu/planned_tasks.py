@@ -13,7 +13,7 @@ from tricore.axes import ZERO
 from tricore.box import Box
 from tricore.cpu import routines, sparse_routine
 from tricore.cpu.bands import CHUNK, banded
-from tricore.cpu.memory import Workspace
+from tricore.cpu.memory import PAGE, Workspace
 from tricore.cpu.sweep import Entry, Sweep, thread_table
 from tricore.cpu.task_table import Message, TaskTable, Work
 from tricore.cpu.tasks import COPY_TILING
@@ -39,7 +39,7 @@ _CHUNK_TILING = Tiling(steps=1, width=1, depth=16)
 
 class BandedRows:
     def __init__(self, device: Device, matrix: Csr, places: NDArray[Any] | None) -> None:
-        form = banded(matrix, may_have_bands=places is None)
+        form = banded(matrix, places)
         *tables, self.chunks = form
         tables += [] if places is None else [places.astype(np.int64)]
         self._memories = [device.memory(table.nbytes) for table in tables]
@@ -103,6 +103,8 @@ class PlannedCpuTasks:
     def __init__(self, device: Device, workspace: Workspace, bound: Bound, action: PlannedAction) -> None:
         self._device, self._scratch, self._action = device, workspace.scratch(0), action
         self._buffers = [workspace.buffer(("planned", number), size) for number, size in enumerate(action.buffers)]
+        for buffer in self._buffers:
+            buffer[::PAGE] = 0  # A page fault in the first product would keep the peer waiting too.
         self._busy = thread_table(device.threads, len(action.parts) + 1)
         planned = [task for task in bound.plan.tasks if isinstance(task, PlannedTask)]
         tasks = [*without(planned, lambda task: task.kind == "unpack" and not task.work).values()]

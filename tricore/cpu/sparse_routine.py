@@ -81,10 +81,13 @@ class _Product(Routine):
                 leave_if((height < width) | (height - done <= least_left))
                 first = self.least(height - width, done)
                 result = self._group(width, first, constants, varying, frontier)
-                place = (self._row + first) * self._itemsize
-                (self._target + place).store(result, self._itemsize)
+                is_new = self.builder.icmp_signed(
+                    ">=", _lanes(WORD, range(width)), self._spread((done - first).value, width)
+                )
+                new_part = self.builder.select(is_new, result, result.type(None))
+                place = self._deliver(self._row + first, result, new_part)
                 with self.when(self._weights != 0):
-                    self._weigh_lanes(result, place, done - first)
+                    self._weigh_lanes(new_part, place)
                 done.set(first + width)
         self._advance(constants)
         self._pair.set(self._pair + (varying + 1) * (2 * self._index_size))
@@ -110,13 +113,11 @@ class _Product(Routine):
             self._add(sums, (strips + start * size).load(vector, size), (diagonal + offset * size).load(vector, size))
         return self.builder.load(sums)
 
-    def _weigh_lanes(self, result: Value, place: Word, repeated: Word) -> None:
-        """Add a group's products times their weights to the totals, but for its first `repeated` lanes."""
+    def _weigh_lanes(self, result: Value, place: Word) -> None:
+        """Add a group's products times their weights to the totals."""
         builder, width = self.builder, result.type.count
         weights = (self._weights + place).load(result.type, self._itemsize)
         terms = builder.fmul(*(builder.fpext(factor, ir.VectorType(DOUBLE, width)) for factor in (weights, result)))
-        is_new = builder.icmp_signed(">=", _lanes(WORD, range(width)), self._spread(repeated.value, width))
-        terms = builder.select(is_new, terms, terms.type(None))
         while (half := terms.type.count // 2) >= SHORTEST_BAND:
             halves = (builder.shuffle_vector(terms, terms, _lanes(INT, range(k, k + half))) for k in (0, half))
             terms = builder.fadd(*halves)
@@ -140,15 +141,23 @@ class _Product(Routine):
             self._advance(1)
         result = builder.fadd(self._across(builder.fadd(*map(builder.load, sums))), builder.load(rest))
 
-        place = self.variable(self._row * size)
-        with self.when(self._places == 0):
-            (self._target + place).store(result)
-        with self.when(self._places != 0):
-            place.set(self._places[self._row] * size)
-            (self._target + place).store(builder.fadd((self._target + place).load(real), result))
+        place = self._deliver(self._row, result, result)
         with self.when(self._weights != 0):
             self._add(self._total, *(builder.fpext(x, DOUBLE) for x in ((self._weights + place).load(real), result)))
         self._row.set(self._row + 1)
+
+    def _deliver(self, row: Word, stored: Value, added: Value) -> Word:
+        """Store products in the target or, if the rows have places, add to it. Returns their place, in bytes."""
+        size = self._itemsize
+        place = self.variable(row * size)
+        with self.builder.if_else((self._places == 0).value) as (storing, adding):
+            with storing:
+                (self._target + place).store(stored, size)
+            with adding:
+                place.set(self._places[row] * size)
+                target = self._target + place
+                target.store(self.builder.fadd(target.load(added.type, size), added), size)
+        return place
 
     def _integer(self, address: Word, size: int) -> Word:
         return Word(self, self.builder.sext(address.load(ir.IntType(8 * size)), WORD))

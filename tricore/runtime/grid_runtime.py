@@ -89,8 +89,10 @@ class GridRuntime:
         self.device = open_device(device, threads, ranks, self.decomposition, self.ndim, geometry.dtype.itemsize, knobs)
         on_one_node = ranks.ranks_on_node == ranks.size
         if strategy == "auto":
-            # Within a node the CPUs copy the messages themselves, so overlap has little to hide.
-            strategy = "plain" if ranks.size == 1 or (on_one_node and self.device.name == "cpu") else "streams"
+            # Within a node the CPUs copy the messages themselves, so overlap has little to hide. A sparse product's
+            # overlap costs nothing, though, and spares its ranks a wait for each other.
+            hides_little = on_one_node and self.device.name == "cpu" and not axes[2].cuts
+            strategy = "plain" if ranks.size == 1 or hides_little else "streams"
         self.strategy = strategy
         facts = run_description.GridFacts(geometry.shape, geometry.dtype.name, geometry.topology, strategy, on_one_node)
         run_description.note_grid(facts)
