@@ -14,13 +14,17 @@ from math import ceil
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tricore.gradients import schedule
 from tricore.gradients.entries import Entry, Single, Steps
+from tricore.gradients.inner_loops import INNER_SHARE
 from tricore.gradients.kept_values import KeptValues, Mark, bytes_of, copy_kept
 from tricore.gradients.loop_body import ROWS, LoopBody
 from tricore.gradients.operations import Given, Operation
 from tricore.gradients.passes import Pass, Variable
 from tricore.gradients.tape import Tape
+from tricore.gradients.unused_entries import are_unused
 from tricore.runtime.loop_trace import Position
 
 #: A schedule that repeats steps more often than this gets a warning.
@@ -63,6 +67,14 @@ class _Cursor:
     """All since some place, or None while nothing is kept."""
 
 
+def _extend(kept: list[Kept], steps: Kept) -> None:
+    """Steps that follow a pause join those before it, so that they are reversed together."""
+    if kept and kept[-1].entry is steps.entry and len(kept[-1].rows) + len(steps.rows) <= ROWS:
+        kept[-1] = kept[-1]._replace(rows=np.concatenate([kept[-1].rows, steps.rows]))
+    else:
+        kept.append(steps)
+
+
 class AdjointTape(Tape):
     """`memory` is the budget, in bytes on each rank."""
 
@@ -74,6 +86,10 @@ class AdjointTape(Tape):
         self._givens, self._attached = dict[int, Given](), dict[Variable, Given]()
         #: The bytes that would be kept so far, the most for one step, and the version of each field last counted.
         self._bytes, self._unit, self._counted = 0, 1, Versions()
+        #: The bytes of the budget that are left to inner loops.
+        self._reserve = 0.0
+        #: The latest loop's entry, its index, and the height of the stack when it paused.
+        self._paused: tuple[Steps, int, Mark] | None = None
 
     # The function's own run
 
@@ -116,12 +132,15 @@ class AdjointTape(Tape):
         self._run_entry(cursor, entry, entry.stop)
 
     def _take_steps(self, body: LoopBody, position: Position, stop: int, last: int | None) -> None:
-        cursor, entry = self._cursor, self._entries[-1] if self._entries else None
-        if not (isinstance(entry, Steps) and entry.body is body and self._continues(entry, position)):
+        cursor = self._cursor
+        if not (entry := self._resumed(body, position)):
             entry = Steps(
                 body.variables, body.written, body.constants, body.step_bytes, body=body, first=replace(position)
             )
             self._append(entry)
+        given, before = position.numbers, cursor.place
+        if body.has_inner_loops and self._stack:
+            self._reserve = INNER_SHARE * self._stack.budget
         while position.k < stop and not position.has_stopped:
             left = max(_FIRST_STEPS, entry.stop - entry.start) if last is None else last - position.k
             entry.stop += left  # The plan is for a tape that ends with this loop.
@@ -131,13 +150,40 @@ class AdjointTape(Tape):
             entry.stop, self._bytes = cursor.place, self._bytes_at(cursor.place)
             now = entry.position_at(cursor.place, cursor.numbers)
             position.k, position.phase, position.numbers = now.k, now.phase, now.numbers
+        position.numbers = self._state_numbers(body, position.numbers) if cursor.place > before else given
         if entry.stop > entry.start:
-            entry.outputs = position.numbers = self._state_numbers(body, position.numbers)
+            entry.pause(position.numbers)
+            self._paused = entry, len(self._entries) - 1, self._stack.top if self._stack else Mark()
         else:
-            position.numbers = self._entries.pop().first.numbers  # type: ignore[attr-defined]
+            self._entries.pop()
+            self._paused = None
 
-    def _continues(self, entry: Steps, position: Position) -> bool:
-        return not entry.body.active_numbers and entry.position_at(entry.stop, entry.outputs) == position
+    def _resumed(self, body: LoopBody, position: Position) -> Steps | None:
+        """The entry that these steps continue, if any. What has been noted since it paused is then forgotten."""
+        if not (self._paused and (entry := self._paused[0]).body is body and entry.ends_at(position)):
+            return None
+        cursor, (_, index, mark) = self._cursor, self._paused
+        is_idle = are_unused(since := self._entries[index + 1 :], entry)
+        if self._stack:  # One rank alone may hold on to a value.
+            is_idle = all(self._stack.runtime.communicator.reduce(["minimum"], [is_idle], "a gradient's loop"))
+        if not is_idle:
+            return None
+        for variable in {variable for each in since for variable in each.variables}:
+            if variable.first_use >= entry.stop:
+                variable.first_use, variable.writers = -1, 0
+        for variable in {variable for each in since for variable in each.written}:
+            variable.is_given = not variable.type.fixed
+            for known in (self._attached, self._counted, cursor.versions):
+                known.pop(variable, None)
+        for each in since:
+            self._givens.pop(each.stop, None)
+        if since and self._stack and cursor.kept is not None:
+            self._stack.release(mark)
+            while cursor.kept and cursor.kept[-1].start >= entry.stop:
+                cursor.kept.pop()
+        del self._entries[index + 1 :]
+        cursor.place, self._bytes = entry.stop, self._bytes_at(entry.stop)
+        return entry
 
     def _plan(self, cursor: _Cursor, entry: Steps) -> int:
         """Take any snapshot that is due, and begin or cease to keep values. Returns the place to go to."""
@@ -148,7 +194,7 @@ class AdjointTape(Tape):
         self._drop_kept(cursor)
         while (due := self._next_snapshot(cursor.snapshots[-1].place, entry.stop)) <= cursor.place:
             if cursor.snapshots[-1].place == cursor.place or not self._save(cursor, self._living(cursor)):
-                return max(cursor.place + 1, entry.stop - int(self._free // max(1, entry.step_bytes)))
+                return max(cursor.place + 1, entry.stop - int(max(0, self._free) // max(1, entry.step_bytes)))
         return due
 
     def _living(self, cursor: _Cursor) -> list[Variable]:
@@ -165,7 +211,7 @@ class AdjointTape(Tape):
 
     @property
     def _free(self) -> float:
-        return self._stack.free if self._stack else 0
+        return self._stack.free - self._reserve if self._stack else 0
 
     def _unsaved(self, variables: Sequence[Variable], cursor: _Cursor) -> list[Variable]:
         versions, copies = cursor.versions, self._stack.copies if self._stack else {}
@@ -216,8 +262,8 @@ class AdjointTape(Tape):
             else:
                 count = min(count, ROWS)
                 addresses = self._stack.allocate(entry.step_bytes, count) if self._stack else [0] * count
-                if len(rows := entry.keep(cursor.run, position, addresses)):
-                    cursor.kept.append(Kept(entry, cursor.place, versions, rows))
+                if len(rows := entry.body.keep(cursor.run, position, addresses)):
+                    _extend(cursor.kept, Kept(entry, cursor.place, versions, rows))
             cursor.place, cursor.numbers = cursor.place + position.k - before, position.numbers
             has_stopped = position.has_stopped
         if cursor.place > entry.start:
@@ -260,6 +306,7 @@ class AdjointTape(Tape):
     def reverse(self, run: Pass) -> None:
         """Pull the adjoints in a new pass back to the start of the tape."""
         first, stop = self._cursor, self._cursor.place
+        run.helpers["kept values"] = self._stack
         cursor = _Cursor(run, snapshots=first.snapshots, kept=first.kept)
         if not first.kept or first.kept[0].start:  # Its kept values are about to make room for others.
             first.kept = None
@@ -277,7 +324,7 @@ class AdjointTape(Tape):
         if not self._stack or not stop:
             return
         steps, _, snapshot = self._problem(0, stop)
-        fewest = schedule.repeats(steps, self._stack.budget / self._unit, snapshot)
+        fewest = schedule.repeats(steps, (self._stack.budget - self._reserve) / self._unit, snapshot)
         if fewest > _MANY_REPEATS:
             message = (
                 f"With so little memory, a gradient runs some steps {fewest} times. Give it room for a few states."

@@ -5,7 +5,9 @@ A *place* on the tape counts what lies before it: one for each operation, and on
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +43,18 @@ class Steps(Entry):
     first: Position = field(kw_only=True)
     """Where the loop is at `start`. The numbers may be active."""
     outputs: Sequence[Any] = field(default=(), kw_only=True)
+    shown: WeakValueDictionary[tuple[int, int], ActiveNumber] = field(default_factory=WeakValueDictionary, init=False)
+    """The state's active numbers wherever the loop has paused, by place and position, while anything refers to them."""
+
+    def pause(self, outputs: Sequence[Any]) -> None:
+        self.outputs = outputs
+        self.shown |= {(self.stop, k): outputs[k] for k in self.body.active_numbers}
+
+    def ends_at(self, position: Position) -> bool:
+        """Whether a loop that goes on from this position continues these steps."""
+        end, pairs = self.position_at(self.stop, ()), zip(self.outputs, position.numbers, strict=True)
+        are_same = all(a is b or (ActiveNumber not in (type(a), type(b)) and a == b) for a, b in pairs)
+        return are_same and (end.k, end.phase) == (position.k, position.phase)
 
     def position_at(self, place: int, numbers: Sequence[float]) -> Position:
         """`numbers` are the state's, unless `place` is the start."""
@@ -48,19 +62,18 @@ class Steps(Entry):
         numbers = numbers if done else list(map(plain, self.first.numbers))
         return Position(self.first.k + done, (self.first.phase + done) % len(self.body.steps), numbers)
 
-    def keep(self, run: Pass, position: Position, addresses: Sequence[int]) -> NDArray[np.float64]:
-        """Take a step for each address, unless the loop ends first. Returns the rows of those steps."""
-        rows, first = self.body.rows.values, position.k
-        rows[np.arange(first, first + len(addresses)) % ROWS, 0] = addresses
-        self.body.forwards(run, position, first + len(addresses), keeps=True)
-        return rows[np.arange(first, position.k) % ROWS]
-
-    def pull(self, run: Pass, start: int, rows: NDArray[np.float64]) -> None:
+    def pull(self, run: Pass, start: int, rows: NDArray[Any]) -> None:
         """Reverse the steps from the place `start` on. Between such calls, the state's adjoints wait in the pass."""
-        body, stop = self.body, start + len(rows)
-        first, last = self.position_at(start, ()), self.position_at(stop - 1, ())
-        if stop == self.stop:
-            run.derivatives[self] = [run.derivatives.pop(self.outputs[k], 0.0) for k in body.active_numbers]
+        stop, numbers = start + len(rows), self.body.active_numbers
+        used = {key: x for key, x in self.shown.items() if start < key[0] <= stop and x in run.derivatives}
+        for end, begin in pairwise(sorted({start, stop, *(place for place, _ in used)}, reverse=True)):
+            waiting = zip(numbers, run.derivatives.get(self, [0.0] * len(numbers)), strict=True)
+            run.derivatives[self] = [x + run.derivatives.pop(used.get((end, k)), 0.0) for k, x in waiting]
+            self._pull(run, begin, rows[begin - start : end - start])
+
+    def _pull(self, run: Pass, start: int, rows: NDArray[Any]) -> None:
+        body = self.body
+        first, last = self.position_at(start, ()), self.position_at(start + len(rows) - 1, ())
         body.rows.values[np.arange(first.k, last.k + 1) % ROWS] = rows
         adjoints = [*run.derivatives[self], *map(run.derivative_of, body.outer)]
         adjoints = list(body.backwards(run, range(first.k, last.k + 1), last.phase, adjoints))

@@ -6,44 +6,29 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tricore.gradients.fused_steps import AdjointStep, fuse
 from tricore.gradients.kept_values import bytes_of
-from tricore.gradients.operations import Active, Arithmetic, Check, LoopEnds, Operation, has_derivative
+from tricore.gradients.operations import Active, Arithmetic, LoopEnds, Operation, has_derivative
 from tricore.gradients.passes import Pass, Variable
-from tricore.gradients.unrolling import unrolled
-from tricore.gradients.values import ActiveNumber, is_active
-from tricore.language.numbers import TracedNumber, as_kind, evaluate, operands_first
+from tricore.gradients.values import ActiveNumber
+from tricore.language.numbers import TracedNumber, as_kind, evaluate
 from tricore.language.tables import Table
 from tricore.runtime.loop_runner import LoopRunner
-from tricore.runtime.loop_trace import (
-    Deferred,
-    LoopTrace,
-    Position,
-    Recorded,
-    Requirement,
-    StepTrace,
-    Stop,
-    Store,
-    TracedCall,
-    noting_in,
-    tracing,
-)
-from tricore.runtime.points_state import Samples
+from tricore.runtime.loop_trace import LoopTrace, Position, StepTrace, Store, noting_in, tracing
 from tricore.runtime.program_cache import ProgramCache
 from tricore_instrumentation.record import Site
 
 #: A loop keeps or reverses at most this many steps at a time. It is a power of two.
 ROWS = 4096
-_MOST_RUNNERS = 8
-
-#: Makes the operation for a call, given the row that it records, if it does. Returns None if the call does not matter.
-Translate = Callable[[TracedCall, Any], Operation | None]
+_MOST_RUNNERS = 16
+_PAGE = 4096
 
 
 @dataclass(eq=False)
-class _Step:
-    """One phase. Its state's numbers end with the count of samples of each set of receivers."""
+class Step:
+    """One phase. `Translation` says what the numbers of its state are."""
 
     k: TracedNumber
     inputs: list[TracedNumber]
@@ -58,89 +43,66 @@ class _Step:
     size: int = 0
 
 
-def recorded_by(trace: LoopTrace) -> list[Samples]:
-    values = (item.call.values for item in trace.calls)
-    return list(dict.fromkeys(v.points.recorded for v in values if isinstance(v, Recorded)))
+def as_state(number: Any) -> Any:
+    """A state's numbers are floats, but for the positions of moving points, which are bytes."""
+    return number if isinstance(number, bytes) else float(number)
 
 
 class LoopBody:
     """`rows` passes values between Python and the loops. A step's row has its kept values' address, and its numbers."""
 
-    def __init__(self, trace: LoopTrace, translate: Translate) -> None:
-        self.samples = recorded_by(trace)
+    def __init__(
+        self,
+        steps: list[Step],
+        inner: Sequence["LoopBody"],
+        outer: Sequence[ActiveNumber],
+        needs_python: bool,
+        position_bytes: int | None,
+    ) -> None:
+        """`position_bytes` is the size of the positions of all its moving points, if it has any."""
+        self.steps, self.has_inner_loops, self._position_bytes = steps, bool(inner), position_bytes
         #: The active numbers from outside the loop that its step uses.
-        self.outer: dict[ActiveNumber, None] = {}
-        self.steps = [self._translated(unrolled(phase), translate) for phase in trace.phases]
+        self.outer = outer
         #: Whether Python must take the steps, as it must for a solve.
-        self._needs_python = any(isinstance(item, Deferred) for item in trace.items)
-        self.operations = [operation for step in self.steps for operation in step.operations]
+        self._needs_python = needs_python
+        #: Its own, and those of its inner loops.
+        self.operations: list[Operation] = [operation for each in (*steps, *inner) for operation in each.operations]
         self.variables = list(dict.fromkeys(v for operation in self.operations for v in operation.variables))
         self.written = list(dict.fromkeys(v for operation in self.operations for v in operation.written))
+        self._active: Active = set()
+        #: The positions of the state's numbers that have derivatives.
+        self.active_numbers: list[int] = []
 
-    def _translated(self, phase: StepTrace, translate: Translate) -> _Step:
-        counts: dict[Samples, Any] = {samples: TracedNumber("state", (), "real") for samples in self.samples}
-        step = _Step(phase.k, [*phase.inputs, *counts.values()], phase.regions)
-        known = {phase.k, *step.inputs}
-
-        def compute(numbers: Sequence[Any]) -> None:
-            for root in (number for number in numbers if isinstance(number, TracedNumber)):
-                for number in operands_first(root, known):
-                    known.add(number)
-                    if not isinstance(number, ActiveNumber):
-                        step.operations.append(Arithmetic((), (), number.operands, [number], number.op))
-                    elif is_active(number):
-                        self.outer[number] = None
-
-        solvers: dict[object, Any] = {}
-        for item in phase.items:
-            operations: Sequence[Operation | None]
-            if isinstance(item, Deferred):
-                assert item.operations
-                operations = item.operations(item, solvers)
-            elif isinstance(item, TracedCall):
-                samples = item.call.values.points.recorded if isinstance(item.call.values, Recorded) else None
-                operations = [translate(item, samples and counts[samples])]
-                if samples:
-                    counts[samples] += 1
-            else:
-                assert isinstance(item, Stop | Requirement)
-                error, numbers = (item.error, item.numbers) if isinstance(item, Requirement) else (None, ())
-                operations = [Check((), (), [item.condition, *numbers], (), error)]
-            for operation in filter(None, operations):
-                compute(operation.numbers)
-                known.update(operation.results)
-                step.operations.append(operation)
-        step.outputs = [*phase.outputs, *counts.values()]
-        compute(step.outputs)
-        return step
-
-    def settle(self, numbers: Sequence[Any], is_reverse: bool) -> None:
-        """Find all that may come to depend on the arguments, given the state's first numbers, and what to keep."""
-        active: Active = set()
-        flags, before = list(map(is_active, numbers)), -1
+    def spread(self, flags: list[bool]) -> None:
+        """Find all that may come to depend on the arguments, given which of the state's first numbers do."""
+        active, before = self._active, -1
         while before != (before := len(active) + sum(flags) + sum(v.is_active for v in self.variables)):
             for step in self.steps:
                 active.update(number for number, flag in zip(step.inputs, flags, strict=True) if flag)
                 for operation in step.operations:
                     operation.spread(active)
                 flags = [flag or has_derivative(x, active) for flag, x in zip(flags, step.outputs, strict=True)]
-        #: The positions of the state's numbers that have derivatives.
         self.active_numbers = [position for position, flag in enumerate(flags) if flag]
+
+    def settle(self, is_reverse: bool) -> None:
+        """After `spread`, derive the operations and find what to keep."""
         self.activity = [variable.is_active for variable in self.variables]
         for step in self.steps:
-            _forget_unused(step, active)
+            _forget_unused(step, self._active)
             for operation in step.operations:
-                operation.settle(active, is_reverse, self.written)
+                operation.settle(self._active, is_reverse, self.written)
             self._place_kept_values(step)
         reversals = [AdjointStep(step.operations, step.offsets, step.copies) for step in self.steps]
         self._reversals = dict(zip(self.steps, fuse(reversals) if is_reverse else (), strict=False))
-        self.step_bytes = max(step.size for step in self.steps)
+        # Positions lie in the rows, but they too count against the budget.
+        self.step_bytes = max(step.size for step in self.steps) + -(-(self._position_bytes or 0) // _PAGE) * _PAGE
         needs = dict.fromkeys(variable for operation in self.operations for variable in operation.needs)
         #: The variables that the adjoint reads, and that the loop does not write.
         self.constants = [variable for variable in needs if variable not in self.written]
-        self.rows = Table(np.zeros((ROWS, 1 + max(len(step.kept_numbers) for step in self.steps))))
+        columns = 1 + max(len(step.kept_numbers) for step in self.steps)
+        self.rows = Table(np.zeros((ROWS, columns), float if self._position_bytes is None else object))
 
-    def _place_kept_values(self, step: _Step) -> None:
+    def _place_kept_values(self, step: Step) -> None:
         saved: dict[Variable, int] = {}
         step.kept_numbers = list(step.inputs)
         for operation in step.operations:
@@ -155,20 +117,20 @@ class LoopBody:
 
     # One step of each kind of loop. They take and return the state's numbers, with any derivatives after them.
 
-    def _entered(self, outer: Pass, step: _Step, k: Any, numbers: Sequence[Any]) -> Pass:
+    def _entered(self, outer: Pass, step: Step, k: Any, numbers: Sequence[Any]) -> Pass:
         run = outer.for_step()
         run.define([step.k, *step.inputs], [k, *numbers])
         if run.is_first and tracing.step:
             tracing.step.regions = step.regions
         return run
 
-    def _plain_step(self, outer: Pass, step: _Step, k: Any, numbers: Sequence[Any]) -> list[Any]:
+    def _plain_step(self, outer: Pass, step: Step, k: Any, numbers: Sequence[Any]) -> list[Any]:
         run = self._entered(outer, step, k, numbers)
         for operation in step.operations:
             operation.run(run)
         return list(map(run.number, step.outputs))
 
-    def _keeping_step(self, outer: Pass, step: _Step, k: Any, numbers: Sequence[Any]) -> list[Any]:
+    def _keeping_step(self, outer: Pass, step: Step, k: Any, numbers: Sequence[Any]) -> list[Any]:
         run, row, saved = self._entered(outer, step, k, numbers), k & (ROWS - 1), set[int]()
         address = as_kind(self.rows[row, 0], "int")
         for operation in step.operations:
@@ -182,7 +144,7 @@ class LoopBody:
             self.rows.values[row, 1 : 1 + len(kept)] = kept
         return list(map(run.number, step.outputs))
 
-    def _tangent_step(self, outer: Pass, step: _Step, k: Any, numbers: Sequence[Any]) -> list[Any]:
+    def _tangent_step(self, outer: Pass, step: Step, k: Any, numbers: Sequence[Any]) -> list[Any]:
         run = self._entered(outer, step, k, numbers[: len(step.inputs)])
         with_tangents = [*(step.inputs[position] for position in self.active_numbers), *self.outer]
         run.derivatives |= zip(with_tangents, numbers[len(step.inputs) :], strict=True)
@@ -193,7 +155,7 @@ class LoopBody:
         following = [*(step.outputs[position] for position in self.active_numbers), *self.outer]
         return [*map(run.number, step.outputs), *map(run.derivative_of, following)]
 
-    def _adjoint_step(self, outer: Pass, step: _Step, minus_k: Any, numbers: Sequence[Any]) -> list[Any]:
+    def _adjoint_step(self, outer: Pass, step: Step, minus_k: Any, numbers: Sequence[Any]) -> list[Any]:
         """Its numbers begin with the earliest and the latest of the steps that are being reversed."""
         run, row, (earliest, latest, *adjoints) = outer.for_step(), -minus_k & (ROWS - 1), numbers
         next_row = as_kind(evaluate("maximum", -minus_k - 1, earliest), "int") & (ROWS - 1)
@@ -217,6 +179,13 @@ class LoopBody:
         take = self._keeping_step if keeps else self._plain_step if run.is_reverse else self._tangent_step
         (_advance_in_python if self._needs_python else self._advance)(run, take, self.steps, position, stop)
 
+    def keep(self, run: Pass, position: Position, addresses: Sequence[int]) -> NDArray[Any]:
+        """Take a step for each address, unless the loop ends first. Returns the rows of those steps."""
+        rows, first = self.rows.values, position.k
+        rows[np.arange(first, first + len(addresses)) % ROWS, 0] = addresses
+        self.forwards(run, position, first + len(addresses), keeps=True)
+        return rows[np.arange(first, position.k) % ROWS]
+
     def backwards(self, run: Pass, steps: range, last_phase: int, adjoints: Sequence[float]) -> Sequence[float]:
         """Reverse some steps, whose rows are in place. The adjoints are the active numbers', then the outer ones'."""
         order = [self.steps[-phase] for phase in range(len(self.steps))]
@@ -227,7 +196,7 @@ class LoopBody:
         self._reversals[order[position.phase - 1]].end(run)
         return position.numbers[2:]
 
-    def _advance(self, run: Pass, take: Callable[..., Any], steps: list[_Step], position: Position, stop: int) -> None:
+    def _advance(self, run: Pass, take: Callable[..., Any], steps: list[Step], position: Position, stop: int) -> None:
         runners = run.helper("runners", dict)
         runner = runners.pop(take, None)
         while runner is None or runner.generation != ProgramCache.generation:
@@ -248,10 +217,11 @@ class LoopBody:
             runner.advance(position, stop)
 
 
-def _advance_in_python(run: Pass, take: Callable[..., Any], steps: list[_Step], position: Position, stop: int) -> None:
+def _advance_in_python(run: Pass, take: Callable[..., Any], steps: list[Step], position: Position, stop: int) -> None:
     while position.k < stop:
+        step = steps[position.phase]
         try:
-            position.numbers = list(map(float, take(run, step := steps[position.phase], position.k, position.numbers)))
+            position.numbers = list(map(as_state, take(run, step, position.k, position.numbers)))
         except LoopEnds:
             position.has_stopped = True
             return
@@ -260,7 +230,7 @@ def _advance_in_python(run: Pass, take: Callable[..., Any], steps: list[_Step], 
         position.k, position.phase = position.k + 1, (position.phase + 1) % len(steps)
 
 
-def _forget_unused(step: _Step, active: Active) -> None:
+def _forget_unused(step: Step, active: Active) -> None:
     """A reduction that only serves a check needs no derivative."""
     used = {number for number in step.outputs if isinstance(number, TracedNumber)}
     for operation in reversed(step.operations):

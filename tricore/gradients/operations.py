@@ -179,14 +179,18 @@ class Check(Operation):
     """A loop's `until`, or with an error a `require`. Its first number is the condition."""
 
     error: Callable[..., BaseException] | None = None
+    is_repeated: bool = False
+    """Whether later passes test it too, as they must to find where an inner loop ends."""
 
     def run(self, run: Pass, address: Any = None) -> None:
-        if run.is_first and self.error:
+        if not (run.is_first or self.is_repeated):
+            return
+        if self.error:
             condition, *numbers = map(run.number, self.numbers)
             require(condition, self.error, *numbers)
-        elif run.is_first and tracing.step:
+        elif tracing.step:
             tracing.step.items.append(Stop(run.number(self.numbers[0])))
-        elif run.is_first and run.number(self.numbers[0]):
+        elif run.number(self.numbers[0]):
             raise LoopEnds
 
 

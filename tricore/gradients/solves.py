@@ -14,6 +14,7 @@ import numpy as np
 from tricore.gradients.kernel_call import KernelCall
 from tricore.gradients.operations import Active, Operation
 from tricore.gradients.passes import Pass, Variable, cached
+from tricore.gradients.undifferentiated import Undifferentiated
 from tricore.gradients.values import refusal
 from tricore.grid.field import Field
 from tricore.grid.kernel import kernel
@@ -151,10 +152,23 @@ class _Answer(Operation):
         self.clearing.pull(run, None)
 
 
-def _defer(function: Callable[..., Any], operands: Sequence[Any], operations: Any, u: Any = None) -> Sequence[Any]:
-    """Note in a loop's step that `function(*operands)` is called there. With an unknown, it has a solve's results.
+@dataclass(eq=False)
+class _MatrixSolve(Undifferentiated):
+    """A solve with a `SparseMatrix` in a loop's step. Its numbers are the tolerance, and any right-hand side."""
 
-    `operations(operands, results, solvers)` gives the same as operations. `solvers` has the step's refreshed arguments.
+    solver: Solver = field(kw_only=True)
+    iterations: int | None = field(kw_only=True)
+
+    def run(self, run: Pass, address: Any = None) -> None:
+        tol, rhs = *map(run.number, self.numbers), *map(run.value, self.read)
+        found = self.solver.solve(run.value(self.written[0]), rhs, tol=tol, iterations=self.iterations)
+        run.define(self.results, map(float, astuple(found)))
+
+
+def _defer(operands: Sequence[Any], operations: Callable[..., Sequence[Operation]], u: Any = None) -> Sequence[Any]:
+    """Note a solver's work in a loop's step. With an unknown, it has a solve's results.
+
+    `operations(operands, results, solvers)` gives it as operations. `solvers` has the step's refreshed arguments.
     """
     assert tracing.step
     places = [k for k, operand in enumerate(operands) if isinstance(operand, TracedNumber)]
@@ -164,10 +178,9 @@ def _defer(function: Callable[..., Any], operands: Sequence[Any], operations: An
         return [given.get(k, operand) for k, operand in enumerate(operands)]
 
     item = Deferred(
-        lambda *numbers: function(*with_numbers(numbers)) or (),
         tuple(operands[k] for k in places),
         () if u is None else (TracedNumber("result", (), "real"), TracedNumber("result", (), "real")),
-        operations and (lambda item, solvers: operations(with_numbers(item.numbers), item.results, solvers)),
+        lambda item, solvers: operations(with_numbers(item.numbers), item.results, solvers),
         () if u is None else (u,),
     )
     tracing.step.items.append(item)
@@ -180,22 +193,25 @@ def refresh(solver: Solver, others: Sequence[Any]) -> None:
         return ()
 
     if tracing.step:
-        _defer(solver.refresh, others, operations)
+        _defer(others, operations)
         return
     with taping(None):
         solver.refresh(*others)
 
 
 def solve(tape: Any, solver: Solver, u: Field, rhs: Any, tol: Any, iterations: int | None) -> Convergence:
-    def later(rhs: Any, tol: Any) -> Any:
-        return astuple(solver.solve(u, rhs, tol=tol, iterations=iterations))
+    has_derivative = isinstance(solver.system, KernelSystem)
 
     def operations(operands: Sequence[Any], results: Sequence[Any], solvers: dict[Solver, Any]) -> Sequence[Operation]:
-        return _operations(tape, solver, u, operands[0], solvers.get(solver), operands[1], iterations, results)
+        rhs, tol = operands
+        if has_derivative:
+            return _operations(tape, solver, u, rhs, solvers.get(solver), tol, iterations, results)
+        unknown, *read = (tape.variable(x.storage) for x in (u, rhs) if isinstance(x, Field))
+        options = {"name": "a solve with a SparseMatrix", "read": read, "solver": solver, "iterations": iterations}
+        return [_MatrixSolve([unknown, *read], [unknown], [tol] if read else [tol, rhs], results, **options)]
 
-    has_derivative = isinstance(solver.system, KernelSystem)
     if tracing.step:
-        return Convergence(*_defer(later, [rhs, tol], operations if has_derivative else None, u))
+        return Convergence(*_defer([rhs, tol], operations, u))
 
     u.runtime.queue.hierarchy.dependents.preserve([u.storage])
     tape.note_overwrite(u.storage)

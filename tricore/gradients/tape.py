@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from tricore.device.calls import Call
 from tricore.device.layout import Storage
 from tricore.gradients.kernel_call import KernelCall
-from tricore.gradients.loop_body import LoopBody, recorded_by
+from tricore.gradients.loop_body import LoopBody
 from tricore.gradients.operations import (
     Active,
     Arithmetic,
@@ -24,9 +24,9 @@ from tricore.gradients.operations import (
 )
 from tricore.gradients.passes import Pass, Variable
 from tricore.gradients.points_calls import Injection, Recording
-from tricore.gradients.stepping import step_in_python
-from tricore.gradients.unrolling import can_unroll
-from tricore.gradients.values import ActiveNumber, ActiveTraces, is_active, plain, refusal
+from tricore.gradients.translation import Translation, carried_by, last_test, present_value
+from tricore.gradients.undifferentiated import undifferentiated
+from tricore.gradients.values import STOP_GRADIENT, ActiveNumber, ActiveTraces, is_active, plain, refusal
 from tricore.grid.points import Points
 from tricore.language.numbers import TracedNumber
 from tricore.language.tables import TableRow
@@ -38,11 +38,9 @@ from tricore.runtime.points_state import Samples
 from tricore.schedule.actions import Action, FunctionAction, KernelAction, PointsAction
 from tricore.schedule.resampling import ResampleAction
 
-_REMEDY = "If they are to count as constants, or are only for output, take tc.stop_gradient of the field first."
-
 
 def _is_opaque(action: Action) -> bool:
-    """Whether it does something that the tape can neither repeat nor differentiate."""
+    """Whether it does something that the tape cannot differentiate."""
     if isinstance(action, PointsAction):
         return False
     is_known = isinstance(action, KernelAction | ResampleAction | FunctionAction) or type(action) is Action
@@ -60,7 +58,7 @@ class Tape(ABC):
         #: The fields that the function was given copies of, and is differentiated by.
         self.arguments: list[FieldState] = []
         self._variables: WeakKeyDictionary[Storage, Variable] = WeakKeyDictionary()
-        self._body: tuple[object, LoopBody] | None = None
+        self._body: tuple[object, Translation] | None = None
         self._identities: dict[object, int] = {}
 
     @abstractmethod
@@ -95,7 +93,7 @@ class Tape(ABC):
             name = self._variables[storage].name
             raise refusal(
                 f"{how} the values of '{name}', which depend on its arguments, and would lose their derivative. "
-                f"{_REMEDY}"
+                f"{STOP_GRADIENT}"
             )
         if storage in self._variables:
             self._before_change(self._variables[storage])
@@ -160,6 +158,8 @@ class Tape(ABC):
         call, action = item.call, item.call.action
         variables = self.with_walls(map(self.variable, call.storages))
         written = [variables[slot] for slot in sorted(action.written)]
+        if _is_opaque(action):
+            return undifferentiated(item, variables, written)
         match action:
             case KernelAction():
                 return KernelCall(variables, written, call.numbers, item.results, action=action, region=call.region)
@@ -223,17 +223,12 @@ class Tape(ABC):
 
     def advance(self, trace: LoopTrace, position: Position, stop: int, last: int | None) -> None:
         """Run a loop as far as the step `stop`, or until its condition holds."""
-        deferred = [item for item in trace.items if isinstance(item, Deferred)]
-        is_opaque = any(_is_opaque(item.call.action) for item in trace.calls)
-        if is_opaque or not all(item.operations for item in deferred) or not all(map(can_unroll, trace.phases)):
-            step_in_python(self, trace, position, stop, {})
-            return
-        for field in (field for item in deferred for field in item.written):
+        for field in (field for item in trace.items if isinstance(item, Deferred) for field in item.written):
             field.runtime.queue.hierarchy.dependents.preserve([field.storage])
         for queue in {item.queue.hierarchy: item.queue for item in trace.calls}.values():
             queue.hierarchy.dependents.preserve(trace.written)
         count = len(position.numbers)
-        position.numbers = [*position.numbers, *(float(samples.count) for samples in recorded_by(trace))]
+        position.numbers = [*position.numbers, *map(present_value, carried_by(trace))]
         body = self._settled_body(trace, position.numbers)
         try:
             with taping(None):
@@ -241,19 +236,22 @@ class Tape(ABC):
                 self._take_steps(body, position, stop, None if trace.has_stop else last)
         finally:
             position.numbers = position.numbers[:count]
+        if position.has_stopped and (test := last_test(trace.phases[position.phase])):
+            self.advance(test, Position(position.k, 0, position.numbers), position.k + 1, position.k + 1)
 
     def _settled_body(self, trace: LoopTrace, numbers: Sequence[Any]) -> LoopBody:
         """The latest body serves again after a function of `every`, unless that has changed what is active."""
         if self._body and self._body[0] is trace:
-            body = self._body[1]
-            is_same = body.activity == [v.is_active for v in body.variables] and body.samples == recorded_by(trace)
+            body, carried = self._body[1].body, self._body[1].carried
+            is_same = body.activity == [v.is_active for v in body.variables] and carried == carried_by(trace)
             if is_same and all(k in body.active_numbers for k, number in enumerate(numbers) if is_active(number)):
                 return body
-        body = LoopBody(trace, self.translate)
-        body.settle(numbers, self.first_pass.is_reverse)
+        body = (translation := Translation(trace, self.translate)).body
+        body.spread(list(map(is_active, numbers)))
+        body.settle(self.first_pass.is_reverse)
         for variable in body.variables:
             variable.is_pinned = True
-        self._body = trace, body
+        self._body = trace, translation
         return body
 
     def _state_numbers(self, body: LoopBody, values: Sequence[float]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Write out a step's inner loops, so that the step is a plain list of calls."""
+"""Write out a step's short inner loops, so that the step is a plain list of calls, which can run with no Python."""
 
 from collections import Counter
 from copy import copy
@@ -16,10 +16,6 @@ _MOST_ITEMS = 1000
 Names = dict[TracedNumber, Any]
 
 
-def can_unroll(step: StepTrace) -> bool:
-    return all(_length(item) <= _MOST_ITEMS for item in step.items)
-
-
 def _length(item: Item) -> float:
     if not isinstance(item, InnerLoop):
         return 1
@@ -28,17 +24,18 @@ def _length(item: Item) -> float:
     return max(1, int(item.stop - item.start)) * max(1, sum(map(_length, item.trace.phases[0].items)))
 
 
-def unrolled(step: StepTrace) -> StepTrace:
-    whole = StepTrace(step.k, step.inputs, regions=Counter())
-    whole.outputs = _write_out(step, {}, whole)
-    return whole
+def unrolled(step: StepTrace) -> tuple[StepTrace, Names]:
+    """The steps of the inner loops that remain still refer to the old numbers, so the new names are returned too."""
+    whole, names = StepTrace(step.k, step.inputs, regions=Counter()), Names()
+    whole.outputs = _write_out(step, names, whole)
+    return whole, names
 
 
 def _write_out(step: StepTrace, names: Names, whole: StepTrace) -> tuple[Any, ...]:
     """Add a step's items to `whole`. Returns the numbers of its next state."""
     whole.regions.update(step.regions)
     for item in step.items:
-        if not isinstance(item, InnerLoop):
+        if not isinstance(item, InnerLoop) or _length(item) > _MOST_ITEMS:
             whole.items.append(_renamed(item, names))
             continue
         numbers, phases = _named(item.numbers, names), item.trace.phases
@@ -58,6 +55,9 @@ def _renamed(item: Item, names: Names) -> Item:
             return Requirement(condition, item.error, tuple(numbers))
         case Deferred():
             return replace(item, numbers=_named(item.numbers, names), results=_new(item.results, names))
+        case InnerLoop():
+            start, stop, *numbers = _named([item.start, item.stop, *item.numbers], names)
+            return InnerLoop(item.trace, start, stop, tuple(numbers), _new(item.results, names))
     assert isinstance(item, TracedCall)
     call = replace(item.call, numbers=_named(item.call.numbers, names))
     if isinstance(call.values, Injected):

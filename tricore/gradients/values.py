@@ -14,6 +14,7 @@ from tricore.runtime.loop_trace import tracing
 from tricore.runtime.points_state import Samples
 
 _LIBRARIES = ("tricore", "numpy", "contextlib")
+STOP_GRADIENT = "Take tc.stop_gradient first of whatever is to count as a constant, or is only for output."
 
 
 def refusal(reason: str) -> TricoreError:
@@ -33,7 +34,7 @@ class ActiveNumber(TracedNumber):
     `value` + (−0), and once the tape has ended it is like a float.
     """
 
-    __slots__ = ("tape",)
+    __slots__ = ("__weakref__", "tape")
 
     def __init__(self, tape: object, value: float = 0.0) -> None:
         super().__init__("add", (value, -0.0), "real")

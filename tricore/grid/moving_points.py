@@ -121,7 +121,9 @@ class MovingPoints(Points):
             raise TricoreError(
                 f"advect needs a number for dt, and an order of 1, 2 or 4, not {dt!r:.40} and {order!r}."
             )
-        self._issue("advect", lambda call: self._advect(fields, float(call.numbers[0]), order), fields, [dt], order)
+        self._issue(
+            "advect", lambda call: self._advect(_fields_of(call), float(call.numbers[0]), order), fields, [dt], order
+        )
 
     def _advect(self, fields: Sequence[Field], dt: float, order: int) -> None:
         self.runtime.communicator.agree("a move of points", {"dt": dt})
@@ -154,13 +156,15 @@ class MovingPoints(Points):
         refuse_masked(field.name, values)
 
         def add(call: Call) -> None:
-            queue = self.runtime.queue
+            queue, (field, *scale) = self.runtime.queue, _fields_of(call)
             with queue.lock:
                 queue.drain()
-                self.runtime.communicator.follow(0, 0, "inject", (self.label, *(each.label for each in fields)))
+                self.runtime.communicator.follow(
+                    0, 0, "inject", (self.label, field.label, *(each.label for each in scale))
+                )
                 queue.note_edit(field.storage)
                 with current().child("compute", "inject"):
-                    point_values.add(field, component or 0, self._positions, self._interpolation, call.values, scale)
+                    point_values.add(field, component or 0, self._positions, self._interpolation, call.values, *scale)
 
         traced = is_tracing_loop() and injected(values, len(self), self.grid.dtype)
         amounts = traced or self._amounts(field, values, field.dtype)
@@ -196,6 +200,11 @@ class MovingPoints(Points):
         types = tuple(field.type for field in fields)
         action = HostAction(name, footprint, types, (0, 0, 0), work, (), ZERO, self, (options,))
         self.runtime.queue.submit(Call(action, [field.storage for field in fields], numbers, current(), values))
+
+
+def _fields_of(call: Call) -> list[Field]:
+    """A gradient repeats a call on fields of its own."""
+    return [storage.owner() for storage in call.storages]
 
 
 def _flat(values: Any) -> list[Any]:

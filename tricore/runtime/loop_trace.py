@@ -101,13 +101,12 @@ class Store:
 
 @dataclass(frozen=True, eq=False)
 class Deferred:
-    """Under differentiation, work that cannot be traced. At each step, `function(*numbers)` gives the results."""
+    """Under differentiation, a solver's work, which the tape must see whole."""
 
-    function: Callable[..., Sequence[Any]]
     numbers: tuple[Any, ...]
     results: tuple[TracedNumber, ...]
-    operations: Callable[..., Sequence[Any]] | None
-    """Gives the same work as operations of a tape, if it can be, from this item and a dictionary for the whole step."""
+    operations: Callable[..., Sequence[Any]]
+    """Gives the work as operations of a tape, from this item and a dictionary for the whole step."""
     written: tuple[Any, ...] = ()
     """The fields that it writes."""
 

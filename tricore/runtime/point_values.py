@@ -190,7 +190,7 @@ def add(
     positions: NDArray[np.float64],
     how: Interpolation,
     amounts: NDArray[Any],
-    scale: FieldState | None,
+    scale: FieldState | None = None,
 ) -> None:
     """Add the taps that lie in this rank's block. Their order is the same on any ranks, and so are the sums' bits."""
     block, spreads = field.storage.block, _spreads(field, positions, how)
