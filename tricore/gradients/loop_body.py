@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tricore.eviction import remember
 from tricore.gradients.fused_steps import AdjointStep, fuse
 from tricore.gradients.kept_values import bytes_of
 from tricore.gradients.operations import Active, Arithmetic, LoopEnds, Operation, has_derivative
@@ -210,9 +211,7 @@ class LoopBody:
                 LoopTrace(phases, [(None,) * len(position.numbers)] * len(phases), {}, (), shares_tables=True)
             )
             runner.generation = generation
-        runners[take] = runner
-        if len(runners) > _MOST_RUNNERS:
-            del runners[next(iter(runners))]
+        remember(runners, take, runner, _MOST_RUNNERS)
         while position.k < stop and not position.has_stopped:
             runner.advance(position, stop)
 
