@@ -169,17 +169,30 @@ def test_reductions_along_axes_and_dot_products():
 def test_a_write_that_would_be_lost_is_refused_but_a_named_copy_takes_one():
     u = tc.Grid((4, 5)).field("u")
     for _ in range(100):  # The interpreter specialises code that has run often.
-        row, real, imag = u[0], u.real, u.imag
-        row[1:][0] = row[2] = real[0] = 1
+        real, imag = u.real, u.imag
+        real[0] = 1
         imag.set(2)
-        with pytest.raises(tc.TricoreError, match="A slice of a field is a copy"):
-            u[0][...] = 1
         with pytest.raises(tc.TricoreError, match="no view"):
             u.real[0] = 1
         with pytest.raises(tc.TricoreError, match="no view"):
             u.imag.set(1)
-    assert (row.tolist(), type(row + 1)) == ([0, 1, 1, 0, 0], np.ndarray)
     assert (real.sum(), imag.sum(), u.sum()) == (5, 40, 0)
+
+
+def test_a_write_to_a_slice_is_refused_but_operators_in_place_reach_the_field():
+    u = tc.Grid((4, 5)).field("u")
+    for values in (u[:, 0], u[0], u[:, 0][1:], u[...], u.T, u.ravel(), u.reshape(2, 10), next(iter(u))):
+        with pytest.raises(tc.TricoreError, match=r"would be lost.*u\[3, 0\] = 1"):
+            values[1] = 1
+        with pytest.raises(tc.TricoreError, match="would be lost"):
+            values[1:] += 1
+        with pytest.raises(ValueError, match="read-only"):
+            values.fill(1)
+    u[0, :] += 1
+    u[:, 0] *= 3
+    column = u[:, 0].copy()
+    column[1:] += 2
+    assert (column.tolist(), np.sum(u[:, 0]), u.sum(), type(u[0] + 1)) == ([3, 2, 2, 2], 3, 7, np.ndarray)
 
 
 @pytest.mark.parametrize(

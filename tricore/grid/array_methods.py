@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from tricore.errors import TricoreError
 from tricore.grid import arithmetic, forms
 from tricore.grid.elementwise import Elementwise, gathered
+from tricore.grid.gathered_values import read_only
 from tricore.language.numbers import evaluate
 from tricore.runtime import windows
 
@@ -18,7 +19,7 @@ _UFUNCS: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.mini
 
 def _on_gathered(name: str) -> Callable[..., Any]:
     def method(self: Elementwise, *arguments: Any, **options: Any) -> Any:
-        return getattr(np.asarray(self), name)(*arguments, **options)
+        return getattr(read_only(np.asarray(self)), name)(*arguments, **options)
 
     method.__doc__ = f"NumPy's `{name}` of the gathered values."
     return method
@@ -99,7 +100,7 @@ class ArrayMethods(Elementwise):
     @property
     def T(self) -> NDArray[Any]:
         """The gathered values, transposed, as for `plt.imshow(u.T, origin="lower")`."""
-        return np.asarray(self).T
+        return read_only(np.asarray(self)).T  # type: ignore[no-any-return]
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -134,7 +135,8 @@ class ArrayMethods(Elementwise):
         return np.asarray(windows.gather(self), dtype)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(np.asarray(self))
+        values: NDArray[Any] = read_only(np.asarray(self))
+        return iter(values)
 
     def __contains__(self, value: object) -> bool:
         return bool(np.any(self == value))

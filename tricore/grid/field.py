@@ -15,6 +15,7 @@ from tricore.grid.array_methods import ArrayMethods
 from tricore.grid.deferred import Deferred, is_identity
 from tricore.grid.elementwise import Terms
 from tricore.grid.forms import PYTHON_TYPES, Form
+from tricore.grid.gathered_values import read_only
 from tricore.grid.grid_arguments import dtype_name
 from tricore.grid.held_points import hold
 from tricore.language.field_type import FieldType
@@ -31,7 +32,7 @@ class Field(ArrayMethods):
 
     Arrays that go in or come out have the field's `shape`: components first, if it has any, and then the axes that it
     varies along. Arithmetic and NumPy's ufuncs give new fields, and run where the fields live. An index gives a NumPy
-    array, which is a copy.
+    array, which is a read-only copy.
 
     Examples
     --------
@@ -194,8 +195,7 @@ class Field(ArrayMethods):
         self._refuse_in_kernel()
         self._compute()
         window = Window.of(self.shape, key)
-        values = self.gather()[_on_host(key)] if window is None else windows.read(self, window)
-        return values.view(temporaries.Layer) if kind_of(key) == "int" and values.ndim else values
+        return self.gather()[_on_host(key)] if window is None else read_only(windows.read(self, window))
 
     def copy(self) -> "Field":
         """A new field of the same grid and kind, with the same values. `copy.copy` and `copy.deepcopy` call it."""

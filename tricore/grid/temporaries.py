@@ -6,11 +6,6 @@ have the same count, no argument counts as a temporary, which is slower but stil
 """
 
 import sys
-from typing import Any
-
-import numpy as np
-
-from tricore.errors import TricoreError
 
 #: From this version on, a local variable lends its reference to a call, so the count alone cannot show that it exists.
 _LENDS_LOCALS = sys.version_info >= (3, 14)
@@ -54,20 +49,3 @@ def _measure() -> list[int]:
 
 #: What `references` gives for a temporary: `y` and `x` in `x.method(y)`, `y` in `x += y`, `y` and `x` in `x[key] = y`.
 IN_METHOD, AS_OWNER, IN_OPERATOR, IN_ASSIGNMENT, AS_TARGET = _measure()
-
-
-class Layer(np.ndarray[Any, Any]):
-    """What `u[k]` gives. It is a copy, so the kernels' idiom `u[k][...] = value` would be lost, and is refused."""
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if references(self) == AS_TARGET and not isinstance(self.base, Layer):
-            raise TricoreError(
-                "A slice of a field is a copy, so u[k][...] = value would be lost. Write u[k, ...] = value."
-            )
-        super().__setitem__(key, value)
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
-        return np.asarray(array)[()] if return_scalar else np.asarray(array)
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
