@@ -67,7 +67,8 @@ class LoopBody:
         #: Whether Python must take the steps, as it must for a solve.
         self._needs_python = needs_python
         #: Its own, and those of its inner loops.
-        self.operations: list[Operation] = [operation for each in (*steps, *inner) for operation in each.operations]
+        self.operations: list[Operation] = [operation for step in steps for operation in step.operations]
+        self.operations += [operation for body in inner for operation in body.operations]
         self.variables = list(dict.fromkeys(v for operation in self.operations for v in operation.variables))
         self.written = list(dict.fromkeys(v for operation in self.operations for v in operation.written))
         self._active: Active = set()

@@ -207,8 +207,8 @@ def solve(tape: Any, solver: Solver, u: Field, rhs: Any, tol: Any, iterations: i
         if has_derivative:
             return _operations(tape, solver, u, rhs, solvers.get(solver), tol, iterations, results)
         unknown, *read = (tape.variable(x.storage) for x in (u, rhs) if isinstance(x, Field))
-        options = {"name": "a solve with a SparseMatrix", "read": read, "solver": solver, "iterations": iterations}
-        return [_MatrixSolve([unknown, *read], [unknown], [tol] if read else [tol, rhs], results, **options)]
+        common = [unknown, *read], [unknown], [tol] if read else [tol, rhs], results
+        return [_MatrixSolve(*common, name="a matrix's solve", read=read, solver=solver, iterations=iterations)]
 
     if tracing.step:
         return Convergence(*_defer([rhs, tol], operations, u))

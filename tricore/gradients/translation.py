@@ -38,7 +38,7 @@ def carried_by(trace: LoopTrace) -> list[Carried]:
     return list(dict.fromkeys([*samples, *(c.action.points for c in calls if isinstance(c.action, HostAction))]))
 
 
-def present_value(carried: Carried) -> float | bytes:
+def present_value(carried: Carried) -> Any:
     return float(carried.count) if isinstance(carried, Samples) else carried.coordinates.tobytes()
 
 
