@@ -76,7 +76,7 @@ def test_linear_points_beside_a_wall_follow_its_rule(moving):
     u, deposit = (grid.field(name, 2, outside=walls) for name in ("u", "deposit"))
     values, positions, amounts = random.random(u.shape), random.random((200, 2)) * [4.5, 2], random.random(200)
     padded = np.concatenate([values[:, :1] * [[[-1]], [[1]]], values, values[:, -1:] * (1 - 1.5) / (1 + 1.5)], axis=1)
-    padded = np.concatenate([padded[..., :1], padded, 2 * padded[..., -1:] - padded[..., -2:-1]], axis=2)
+    padded = np.concatenate([padded[..., :1], padded, 2 - padded[..., -1:]], axis=2)
     centres = [-0.5, 0.5, 2, 3.75, 5.25], 0.5 * np.arange(6) - 0.25
     expected = RegularGridInterpolator(centres, np.moveaxis(padded, 0, -1))(positions)
 
@@ -87,7 +87,32 @@ def test_linear_points_beside_a_wall_follow_its_rule(moving):
         points.inject(deposit, amounts, component=component)
     assert_allclose(points.sample(u), expected, atol=1e-13)
     assert_allclose(points.traces(), expected, atol=1e-13)
-    assert u.dot(deposit) == pytest.approx((amounts @ expected).sum(), rel=1e-12)
+    by_values = expected - points.sample(grid.field("zero", 2, outside=walls))
+    assert u.dot(deposit) == pytest.approx((amounts @ by_values).sum(), rel=1e-12)
+
+
+@pytest.mark.ranks(1, campaign=[4])
+@pytest.mark.parametrize(("interpolation", "moving"), [("sinc", False), ("linear", False), ("sinc", True)])
+def test_points_on_a_wall_read_its_value_and_a_plane_is_exact_beside_any_rule(interpolation, moving):
+    def plane(x, y):
+        return (1 + 2j) * (1 + 2 * x - 3 * y)
+
+    def read(positions, field):
+        points = grid.points(positions, interpolation=interpolation, moving=moving)
+        points.record(field, part="real"), points.record(field, part="imag")
+        assert_allclose(points.traces() @ [1, 1j], points.sample(field), atol=1e-12)
+        return points.sample(field)
+
+    grid, random = tc.Grid((16, 10), spacing=(1 / 16, 0.1), cells=True), np.random.default_rng(0)
+    robin = tc.Robin(2, 1, lambda x, y: 2 * plane(x, y) - 3 * (1 + 2j))
+    walls = {"x0": tc.Dirichlet(plane), "x1": tc.Neumann(2 + 4j), "y0": tc.Dirichlet(plane), "y1": robin}
+    u, other = (grid.field("u", dtype=complex, outside=each) for each in (walls, walls | {"x0": tc.Dirichlet(7.0)}))
+    along = random.uniform(0.1, 0.9, 9)
+    on_wall = np.column_stack([0 * along, along])
+    assert_allclose([read(on_wall, u), read(on_wall, other)], [plane(0, along), [7] * 9], atol=1e-12)
+    u.set(plane)
+    near = np.concatenate([random.uniform(-0.03, 0.03, (40, 2)) % 1, on_wall + 0.01])
+    assert_allclose(read(near, u), plane(*near.T), atol=1e-12)
 
 
 def rotation(**options):

@@ -89,7 +89,7 @@ def record(itemsize: int) -> str:
 
     def interpolate(stamp: Word) -> None:
         lo, hi = stamp.vector(StampRow.LO), stamp.vector(StampRow.HI)
-        builder.store(DOUBLE(0), total)
+        builder.store((stamp + 8 * StampRow.CONSTANT).load(DOUBLE), total)
         has_whole_rows = (hi[2] - lo[2] == TAPS) & (strides[2] == itemsize)
         with builder.if_else(has_whole_rows.value) as (by_rows, by_values):
             with by_rows:

@@ -60,7 +60,7 @@ extern "C" __global__ void record(
     const word* stamp = table + table[table[PointsRow_MEMBERS] + member];
     const word *lo = stamp + StampRow_LO, *hi = stamp + StampRow_HI, *anchor = stamp + StampRow_ANCHOR;
     if (anchor[1] < y0 || anchor[1] >= y1 || anchor[2] < z0 || anchor[2] >= z1) return;
-    double total = 0;
+    double total = ((const double*)stamp)[StampRow_CONSTANT];
     for (word z = lo[2]; z < hi[2]; ++z) {
         double column = 0;
         for (word x = lo[0]; x < hi[0]; ++x)

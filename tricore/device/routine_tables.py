@@ -47,10 +47,11 @@ class PointsRow:
 class StampRow:
     """A box of taps. A tap's weight is the product of one double for each axis. ANCHOR is a point of it.
 
-    A stamp that IS_ON_GRID has one tap, whose weight is 1. Recording it reads only the first eight words.
+    A stamp that IS_ON_GRID has one tap, whose weight is 1. Recording it reads only the first eight words. Any other's
+    sum starts from the double CONSTANT.
     """
 
-    POINT, IS_ON_GRID, LO, ANCHOR, HI, WEIGHTS = 0, 1, 2, 5, 8, 11
+    POINT, IS_ON_GRID, LO, ANCHOR, HI, CONSTANT, WEIGHTS = 0, 1, 2, 5, 8, 11, 12
     SIZE = WEIGHTS + 3 * TAPS
 
 
@@ -128,7 +129,8 @@ def points_table(action: PointsAction, layout: Layout, block: Box) -> NDArray[np
     header, first, members, rows = np.split(table, starts)
     weights = stamps.weights.reshape(len(stamps.points), StampRow.SIZE - StampRow.WEIGHTS).view(np.int64)
     is_on_grid = ((stamps.hi - stamps.lo == 1) & (stamps.weights[:, :, 0] == 1)).all(axis=1, keepdims=True)
-    columns = [stamps.points[:, None], is_on_grid, stamps.lo, stamps.anchors, stamps.hi, weights]
+    constants = np.full(len(stamps.points), stamps.constants, np.float64).view(np.int64)[:, None]
+    columns = [stamps.points[:, None], is_on_grid, stamps.lo, stamps.anchors, stamps.hi, constants, weights]
     np.concatenate(columns, axis=1, out=rows.reshape(-1, StampRow.SIZE))
     members[:] = starts[2] + StampRow.SIZE * numbers[order]
     first[:] = np.searchsorted(plane[order], block.lo[0] + np.arange(planes + 1))

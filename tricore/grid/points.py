@@ -18,12 +18,12 @@ from tricore.errors import TricoreError
 from tricore.grid.field import Field
 from tricore.grid.held_points import hold
 from tricore.grid.point_arguments import interpolation_of, real_and_imaginary, table_of
-from tricore.language.field_type import FieldType
 from tricore.language.graph import Array
 from tricore.language.numbers import Untraceable
 from tricore.runtime import point_taps, point_values
 from tricore.runtime.grid_runtime import refuse_boxed
 from tricore.runtime.loop_trace import Recorded, check_escape, injected, is_tracing_loop, noting_in, tracing
+from tricore.runtime.point_walls import FollowedWalls
 from tricore.runtime.points_state import PointsState, Samples
 from tricore.runtime.values import refuse_masked, too_large
 from tricore.schedule.actions import PointsAction, PointTaps
@@ -99,15 +99,6 @@ class Points(PointsState):
                 taps = point_taps.anchored_at(taps, self._taps_on(_NO_FACES).anchors, axes)
             self._taps[faces] = taps
         return self._taps[faces]
-
-    def _taps_for(self, type: FieldType, array: int) -> PointTaps:
-        """The taps for one array of a field, which follow its walls."""
-        taps = self._taps_on(type.faces)
-        component, count = array // type.parts, self._interpolation.taps
-        if not (slopes := point_taps.wall_slopes(type, component, self.runtime.points, count)):
-            return taps
-        weights = [point_taps.following_walls(taps.weights[:, axis].T, axis, slopes).T for axis in range(3)]
-        return replace(taps, weights=np.ascontiguousarray(np.stack(weights, axis=1)))
 
     def __len__(self) -> int:
         return self._count
@@ -257,14 +248,20 @@ class Points(PointsState):
         """
         for field in fields:
             self._check_own(field)
-        key = (records, component, part, fields[0].type_key, fields[-1].type_key, len(fields), like)
+        key: tuple[object, ...] = (records, component, part, fields[0].type_key, fields[-1].type_key, len(fields), like)
+        if fields[0].wall_fields:  # A type does not show the values of a g that varies.
+            key += tuple(g.type.fixed for g in fields[0].wall_fields)
         if key not in self._actions:
             start = perf_counter_ns()
             self._check(fields, component, records)
-            build = self._recording if records else self._injection
             array = Array(0, (component or 0) * fields[0].type.parts + part)
-            walled = (like.fields[0], like.component) if like else (fields[0].type, array.component)
-            self._actions[key] = build(fields, array, self._taps_for(*walled))
+            walls = like.walls if like else FollowedWalls.of(fields[0], array.component, self._interpolation.taps)
+            taps, constants = walls.applied_to(self._taps_on(walls.type.faces), self.coordinates)
+            constants *= fields[0].type.walls == walls.type.walls  # A derivative has no part of the walls' g.
+            action = (
+                self._recording(fields, array, taps, constants) if records else self._injection(fields, array, taps)
+            )
+            self._actions[key] = replace(action, walls=walls)
             current().charge("setup", start)
         return self._actions[key]
 
@@ -299,7 +296,9 @@ class Points(PointsState):
             "inject", footprint, types, (0, 0, 0), local, array.component, scaled, self._checksum, ref(self)
         )
 
-    def _recording(self, fields: tuple[Field, ...], array: Array, taps: PointTaps) -> PointsAction:
+    def _recording(
+        self, fields: tuple[Field, ...], array: Array, taps: PointTaps, constants: NDArray[Any]
+    ) -> PointsAction:
         type, axes = fields[0].type, fields[0].decomposition.axes
         reach = tuple(np.maximum(taps.hi - 1 - taps.anchors, taps.anchors - taps.lo).max(axis=0, initial=0).tolist())
         overhangs = [only(offset, type.axes) for offset in point_taps.overhangs(taps, axes)]
@@ -308,6 +307,7 @@ class Points(PointsState):
         halos = {array: halo_for(overhangs, type, axes)}
         footprint = Footprint(_bounds(taps.anchors, taps.anchors + 1), {array: reach}, halos, frozenset())
         local = replace(point_taps.select(taps, self.local_points), points=np.arange(len(self.local_points)))
+        local = replace(local, constants=constants[self.local_points])
         return PointsAction(
             "record", footprint, (type,), (0, 0, 0), local, array.component, False, self._checksum, ref(self)
         )

@@ -21,9 +21,9 @@ class FixedValues:
         self, name: str, values: NDArray[Any], axes: tuple[bool, ...], periodic: tuple[bool, ...], start: Vector = ZERO
     ) -> None:
         self.name, self.axes, self.components = name, axes, len(values)
-        self._values, self._periodic, self._start = np.ascontiguousarray(values, np.float64), periodic, start
+        self.array, self._periodic, self._start = np.ascontiguousarray(values, np.float64), periodic, start
         described = repr((values.shape, axes, periodic, start)).encode()
-        self.checksum = sha256(described + self._values.tobytes()).hexdigest()[:16]
+        self.checksum = sha256(described + self.array.tobytes()).hexdigest()[:16]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FixedValues) and other.checksum == self.checksum
@@ -33,7 +33,7 @@ class FixedValues:
 
     def on(self, box: Box) -> NDArray[np.float64]:
         """The values on a box, as (component, and then the axes that it varies along)."""
-        values = self._values
+        values = self.array
         for axis, (lo, hi) in enumerate(zip(*box.relative_to(self._start), strict=True)):
             if self.axes[axis]:
                 before, after = max(0, -lo), max(0, hi - values.shape[1 + axis])

@@ -7,10 +7,10 @@ from tricore.language.fixed_values import FixedValues
 from tricore.runtime.grid_runtime import FieldState, GridRuntime
 
 
-class _FixedField(FieldState):
+class FixedField(FieldState):
     def __init__(self, runtime: GridRuntime, values: FixedValues) -> None:
         super().__init__(runtime, values.name, FieldType(values.components, values.axes, fixed=values.checksum))
-        self._values = values
+        self.values = values
 
     def start_memory(self) -> None:
         """Write the block and its whole halo, which is therefore never exchanged."""
@@ -19,12 +19,12 @@ class _FixedField(FieldState):
             minus(device.block.lo, device.layout.halo),
             plus(plus(device.block.lo, device.layout.block), device.layout.halo),
         )
-        device.write(self.storage, box, self._values.on(box))
+        device.write(self.storage, box, self.values.on(box))
 
 
 def field_of(values: FixedValues, runtime: GridRuntime) -> FieldState:
     """The field that holds some fixed values. Equal values share one, which lives as long as the grid."""
     with runtime.queue.lock:
         if values.checksum not in runtime.fixed_fields:
-            runtime.fixed_fields[values.checksum] = _FixedField(runtime, values)
+            runtime.fixed_fields[values.checksum] = FixedField(runtime, values)
         return runtime.fixed_fields[values.checksum]

@@ -6,11 +6,10 @@ mean square error. The taps are centred on the point, but near a boundary they s
     inside       · · o o o o x o o o o · ·          x  the point
     at an end    | o o x o o o o o o · · ·          o  its taps
 
-With two taps, the same conditions give linear interpolation. Between a wall and the centre of the first cell, it
-follows the wall's rule if that has g = 0, which the weights alone can express. Otherwise it extrapolates.
+With two taps, the same conditions give linear interpolation. `point_walls.py` changes the weights beside a wall.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -20,9 +19,7 @@ from numpy.typing import NDArray
 
 from tricore.box import Box
 from tricore.device.routine_tables import TAPS
-from tricore.language import walls
 from tricore.language.coordinates import AxisPoints
-from tricore.language.field_type import FieldType
 from tricore.schedule.actions import PointTaps
 from tricore.schedule.decomposition import Axis
 
@@ -40,36 +37,6 @@ class Interpolation(NamedTuple):
     """How many grid points a point uses along an axis: 8, or 2 for linear interpolation."""
     mirror: int | None
     """The engine's axis about whose index 0 the fields are odd."""
-
-
-#: For an engine's axis and a side: see `wall_slopes`.
-WallSlopes = Mapping[tuple[int, int], float]
-
-
-def wall_slopes(type: FieldType, component: int, lines: Sequence[AxisPoints], taps: int) -> WallSlopes:
-    """For each wall whose rule the points follow: the field's change towards it, as a fraction of the outermost value.
-
-    The change is that over the distance between the two outermost cells.
-    """
-    arrays, slopes = range(component * type.parts, (component + 1) * type.parts), {}
-    for (axis, line), side in product(enumerate(lines), (0, 1)) if taps == 2 and type.walls else ():
-        is_homogeneous = all((wall := walls.wall_at(type, array, axis, side)) and not wall.g for array in arrays)
-        if is_homogeneous and line.cells and not type.faces[axis] and line.length > 1:
-            outermost, outward = side * (line.length - 1), 2 * side - 1
-            inside, outside = (line.distance(2 * outermost, 2 * (outermost + k)) for k in (-outward, outward))
-            factor = walls.beyond(type, arrays[0], axis, line, outermost + outward).factor
-            slopes[axis, side] = (factor - 1) * inside / outside
-    return slopes
-
-
-def following_walls(weights: NDArray[np.float64], axis: int, slopes: WallSlopes) -> NDArray[np.float64]:
-    """Linear weights along an axis, as (tap, point), in which those that extrapolate follow the walls instead."""
-    for side in (side for side in (0, 1) if (axis, side) in slopes):
-        weights = weights.copy()
-        outer, inner = weights[side], weights[1 - side]
-        is_beyond = inner < 0
-        outer[is_beyond], inner[is_beyond] = 1 - slopes[axis, side] * inner[is_beyond], 0
-    return weights
 
 
 def locate(line: AxisPoints, x: NDArray[np.float64], on_faces: bool, axis: Axis, taps: int) -> NDArray[np.float64]:
@@ -110,7 +77,7 @@ def along_axis(position: NDArray[np.float64], axis: Axis, taps: int, is_mirrored
     weights = np.zeros((len(position), TAPS))
     weights[~is_between, 0] = 1
     if is_between.any():
-        weights[is_between, :count] = _weights((position - first)[is_between], count)
+        weights[is_between, :count] = weights_of((position - first)[is_between], count)
 
     # A point is recorded by the rank that has its middle tap, the anchor, so all its taps lie within the halo.
     middle = np.where(is_between, first + (count - 1) // 2, cell)
@@ -143,7 +110,7 @@ def _fit(count: int) -> NDArray[Any]:
     return np.linalg.inv(np.block([[products, constraints.T], [constraints, np.zeros((2, 2))]]))[:count]
 
 
-def _weights(offsets: NDArray[np.float64], count: int) -> NDArray[Any]:
+def weights_of(offsets: NDArray[np.float64], count: int) -> NDArray[Any]:
     """The weights as (point, tap), for points that lie `offsets` cells beyond the first of `count` taps."""
     sides = [*(_correlation(tap - offsets) for tap in range(count)), 1.0, offsets]
     # The product is written out, since the bits of BLAS's may depend on its threads.

@@ -6,7 +6,8 @@ so serves points that move. A GPU's values are copied to the host for it.
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,27 +19,15 @@ from tricore.cpu import linear_sampling
 from tricore.cpu.linear_sampling import SampledAxis
 from tricore.runtime import point_taps
 from tricore.runtime.grid_runtime import FieldState, identity, owned_slabs
-from tricore.runtime.point_taps import Interpolation, WallSlopes
+from tricore.runtime.point_taps import Interpolation
+from tricore.runtime.point_walls import FollowedWalls, Spread
 from tricore_instrumentation.record import current
 
 #: Points are taken so many taps at a time, which keeps the temporary arrays in the cache.
 _TAPS_AT_ONCE = 1 << 14
 
 
-class _Spread(NamedTuple):
-    """The points' taps along one of the engine's axes."""
-
-    axis: int
-    indices: NDArray[np.int64]
-    """(tap, point). On a periodic axis they may lie beyond its ends."""
-    weights: NDArray[np.float64]
-    anchors: NDArray[np.int64]
-
-    def of(self, points: Any) -> "_Spread":
-        return _Spread(self.axis, self.indices[:, points], self.weights[:, points], self.anchors[points])
-
-
-def _spreads(field: FieldState, positions: NDArray[np.float64], how: Interpolation) -> list[_Spread]:
+def _spreads(field: FieldState, positions: NDArray[np.float64], how: Interpolation) -> list[Spread]:
     """`positions` is (the user's axis, point)."""
     found = []
     for user_axis in field.axes:
@@ -51,21 +40,17 @@ def _spreads(field: FieldState, positions: NDArray[np.float64], how: Interpolati
             np.subtract(1, np.subtract(place, cell, out=weights[1]), out=weights[0])
             indices[0] = cell - axis.length * np.floor(cell / axis.length) if axis.periodic else cell
             np.add(indices[0], 1, out=indices[1])
-            found.append(_Spread(a, indices, weights, indices[0]))
+            found.append(Spread(a, indices, weights, indices[0], positions[user_axis]))
         else:
             lo, hi, anchors, weights = point_taps.along_axis(place, axis, how.taps, a == how.mirror)
             indices = np.minimum(lo + np.arange(how.taps)[:, None], hi - 1)  # Those beyond `hi` have no weight.
-            found.append(_Spread(a, indices, np.ascontiguousarray(weights.T[: how.taps]), anchors))
+            found.append(Spread(a, indices, np.ascontiguousarray(weights.T[: how.taps]), anchors, positions[user_axis]))
     return found
 
 
-def _wall_slopes(field: FieldState, how: Interpolation) -> list[WallSlopes]:
-    """One for each component."""
-    return [point_taps.wall_slopes(field.type, k, field.runtime.points, how.taps) for k in range(field.components or 1)]
-
-
-def _weights(spreads: Sequence[_Spread], slopes: WallSlopes) -> list[NDArray[np.float64]]:
-    return [point_taps.following_walls(spread.weights, spread.axis, slopes) for spread in spreads]
+def _walls_of(field: FieldState, how: Interpolation) -> list[FollowedWalls]:
+    """One for each array."""
+    return [FollowedWalls.of(field, array, how.taps) for array in range(field.type.arrays)]
 
 
 def _on_host(field: FieldState, box: Box) -> NDArray[Any]:
@@ -90,7 +75,7 @@ class _Values:
         span = 1 + sum((box.shape[axis] - 1) * stride for axis, stride in self._strides.items())
         self.components = [np.lib.stride_tricks.as_strided(part, (span,), (array.itemsize,)) for part in parts]
 
-    def places(self, spreads: Sequence[_Spread]) -> NDArray[np.int64]:
+    def places(self, spreads: Sequence[Spread]) -> NDArray[np.int64]:
         """Where all combinations of the taps lie in a component, as (tap, tap, ..., point)."""
         offsets = [(s.indices - self._box.lo[s.axis]) * self._strides.get(s.axis, 0) for s in spreads]
         return reduce(lambda outer, inner: outer[..., None, :] + inner, offsets)
@@ -100,14 +85,14 @@ class _Values:
             self._field.runtime.device.write(self._field.storage, self._box, self._array)
 
 
-def _around(spreads: Sequence[_Spread], block: Box) -> Box:
+def _around(spreads: Sequence[Spread], block: Box) -> Box:
     """The least box that has all the taps."""
     for spread in spreads:
         block = block.between(spread.axis, int(spread.indices.min()), int(spread.indices.max()) + 1)
     return block
 
 
-def _chunks(spreads: Sequence[_Spread]) -> list[slice]:
+def _chunks(spreads: Sequence[Spread]) -> list[slice]:
     size = max(64, _TAPS_AT_ONCE // len(spreads[0].indices) ** len(spreads))
     return [slice(start, start + size) for start in range(0, len(spreads[0].anchors), size)]
 
@@ -152,9 +137,9 @@ def _sample_natively(
 
     # The routine extrapolates towards all walls, so the few points that must follow one are sampled again.
     is_near = np.zeros(positions.shape[1], bool)
-    for a, side in set().union(*_wall_slopes(field, how)):
-        line, x = field.runtime.points[a], positions[USED[field.runtime.ndim].index(a)]
-        is_near |= x > line.at(2 * line.length - 2) if side else x < line.at(0)
+    for walls, user_axis in product(_walls_of(field, how) if field.type.walls else (), field.axes):
+        for _, points, _ in walls.beside(USED[field.runtime.ndim][user_axis], positions[user_axis]):
+            is_near[points] = True
     if is_near.any():
         near = result[:, is_near]
         _sample_in_numpy(field, block, positions[:, is_near], how, near)
@@ -169,12 +154,16 @@ def _sample_in_numpy(
     if not len(points := np.flatnonzero(reduce(np.logical_and, inside))):
         return
     spreads = [spread.of(points) for spread in spreads]
-    values, slopes = _Values(field, _around(spreads, block)), _wall_slopes(field, how)
+    values, walls, parts = _Values(field, _around(spreads, block)), _walls_of(field, how), field.type.parts
     for chunk in _chunks(spreads):
         some = [spread.of(chunk) for spread in spreads]
         places = values.places(some)
-        for row, component, at_walls in zip(result, values.components, slopes, strict=True):
-            row[points[chunk]] = reduce(_weighted_sum, _weights(some, at_walls), component.take(places))
+        for k, component in enumerate(values.components):
+            weights, constants = walls[k * parts].applied(some)
+            if parts > 1:
+                constants = constants + 1j * walls[k * parts + 1].applied(some)[1]
+            total = reduce(_weighted_sum, weights, component.take(places))
+            result[k, points[chunk]] = np.where(constants, total + constants, total)  # A sum of −0 stays so.
 
 
 def _weighted_sum(values: NDArray[Any], weights: NDArray[np.float64]) -> NDArray[Any]:
@@ -200,10 +189,10 @@ def add(
     if not len(amounts) or not (box := _around(spreads, Box(ZERO, (1, 1, 1))) & block).size:
         return
     target, factors = _Values(field, box), None if scale is None else _Values(scale, box)
-    slopes = _wall_slopes(field, how)[component]
+    walls = FollowedWalls.of(field, component * field.type.parts, how.taps)
     for chunk in _chunks(spreads):
         some = [spread.of(chunk) for spread in spreads]
-        terms = reduce(lambda outer, inner: outer[..., None, :] * inner, _weights(some, slopes)) * amounts[chunk]
+        terms = reduce(lambda outer, inner: outer[..., None, :] * inner, walls.applied(some)[0]) * amounts[chunk]
         kept: Any = ...
         if field.runtime.communicator.size > 1:
             inside = [(s.indices >= box.lo[s.axis]) & (s.indices < box.hi[s.axis]) for s in some]

@@ -188,6 +188,8 @@ class PointTaps:
     anchors: NDArray[np.int64]
     weights: NDArray[np.float64]
     """(stamp, axis, tap). A tap's weight is the product over the axes."""
+    constants: NDArray[np.float64] | float = 0.0
+    """What a recording adds to each stamp's sum, for the values of walls."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,6 +203,8 @@ class PointsAction(Action):
     """A checksum of where all the points lie."""
     points: Callable[[], Any] | None = None
     """A weak reference to the `Points`."""
+    walls: Any = None
+    """The `FollowedWalls` that its weights come from, which those of its derivatives share."""
 
     @cached_property
     def number_kinds(self) -> str:
