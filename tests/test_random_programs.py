@@ -26,7 +26,7 @@ def seeds(ranks):
 
 
 def run_in_a_random_layout(program, rng, ranks):
-    """Tiny tiles, strips, rings and slabs give a small grid all the seams of a large one."""
+    """Tiny tiles, patches, strips, rings and slabs give a small grid all the seams of a large one."""
     topologies = [t for t in product(range(1, ranks + 1), repeat=len(program.shape)) if prod(t) == ranks]
     layout = {
         "batched": rng.random() < 0.75,
@@ -36,7 +36,7 @@ def run_in_a_random_layout(program, rng, ranks):
         "orders": programs.storage_orders(rng),
     }
     tiling = Tiling(rng.randint(1, 7), rng.choice([1, 3, 8, 16, 100]), rng.choice([1, 2, 3, 8, 100]))
-    tiling = tiling._replace(in_time=rng.random() < 0.7)
+    tiling = tiling._replace(in_time=rng.random() < 0.7, patch=[0, 8, 24][tiling.steps % 3])
     knobs = {"TRICORE_UNROLL": rng.choice(["", "", "", "2", "3"]), "TRICORE_JAM": rng.choice(["", "", "", "1", "3"])}
     with (
         mock.patch("tricore.cpu.tilings.first_guess", return_value=tiling),

@@ -1,11 +1,15 @@
 from math import log
+from unittest import mock
 
+import numpy as np
 import pytest
 
 import tricore as tc
+from tricore.cpu import sweep, tilings
 from tricore.cpu.tilings import first_guess
 from tricore.grid.operation import Operation
 from tricore.runtime.tile_tuner import TileTuner
+from tricore.schedule.tiles import patches
 
 
 @tc.kernel
@@ -56,3 +60,36 @@ def test_strips_are_chosen_only_where_rows_are_long_and_they_are_faster(
     for _ in range(100):
         tuner.observe(int(1e9 * tuner.tiling.steps * (cost_of_strips if tuner.tiling.strips else 1)))
     assert tuner.tiling == guess._replace(strips=chosen)
+
+
+def test_strips_are_tried_again_once_the_tiles_fit_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRICORE_CACHE", str(tmp_path))
+    tuner, guess, _ = tuner_for((512, 512, 512))
+    best = guess._replace(width=guess.width // 2, strips=True)
+    for _ in range(100):
+        cost = {best: 0.6, best._replace(strips=False): 0.8}.get(tuner.tiling, 1)
+        tuner.observe(int(1e9 * tuner.tiling.steps * cost))
+    assert tuner.tiling == best
+
+
+@pytest.mark.filterwarnings("ignore:.*threads will share")
+@pytest.mark.parametrize("shape", [(300, 1001), (130, 2900)], ids=["pipeline", "side by side"])
+def test_a_light_stencil_on_a_large_plane_runs_in_patches(shape, monkeypatch):
+    @tc.kernel
+    def smooth(new, u):
+        new[...] = 0.25 * ((u[-1, 0] + u[1, 0]) + (u[0, -1] + u[0, 1]))
+
+    monkeypatch.setattr(tilings, "first_cache_size", lambda: 48 << 10)
+    monkeypatch.setattr(tilings, "cache_sizes", lambda: (1 << 19, 16 << 20))
+    monkeypatch.setattr(sweep, "patches", cuts := mock.Mock(wraps=sweep.patches))
+    grid, expected = tc.Grid(shape, threads=2), np.random.default_rng(0).random(shape)
+    u, new = grid.fields("u", "new")
+    u.set(expected), new.set(expected)
+    with grid.batch():
+        for _ in range(70):
+            smooth(new, u, over=np.s_[1:-1, 1:-1])
+            u, new = new, u
+            along, across = expected[1:-1], expected[:, 1:-1]
+            expected[1:-1, 1:-1] = 0.25 * ((across[:-2] + across[2:]) + (along[:, :-2] + along[:, 2:]))
+    assert np.array_equal(u.gather(), expected)
+    assert max(patches(*call.args)[0] for call in cuts.call_args_list) > 1

@@ -79,13 +79,14 @@ def describe(stencil: Stencil, target: Target | None, divisions_removed: int) ->
     lanes = target.vector_bytes // stencil.itemsize if target else None
     strides = [field["stride"] for field in fields if field["components_used"]]
     decisions = {
-        "unroll": unrolling(stencil) if target else _ON_A_GPU,
+        "unroll": unrolling(stencil, everything, stencil.unroll) if target else _ON_A_GPU,
         "jam": jamming(stencil, roots, stencil.jam) if target else _ON_A_GPU,
         "stage": _staging(stencil, sum(len(stage.rings) for stage in stages)),
         "reciprocals": _reciprocals(divisions_removed, avoidable),
     }
     transformations = {name: decision._asdict() for name, decision in decisions.items()}
     transformations["jam"]["preferred"] = jamming(stencil, roots, None).factor if target else 1
+    transformations["unroll"]["preferred"] = unrolling(stencil, everything, None).factor if target else 1
     two_planes = [] if stages else roots + [moved(root, along(0, 1)) for root in roots]
     return {
         "fields": fields,

@@ -89,14 +89,9 @@ class CpuDevice(Device):
         guess = tilings.first_guess(self, actions, batched=True)._replace(**fixed)
         key = repr((host(), first_cache_size(), cache_sizes(), self.threads, self._case(actions, strategy), fixed))
         stencils = [self.stencil(action) for action in actions if isinstance(action, KernelAction)]
-        visited: list[Tiling] = []
 
         def neighbours(best: Tiling) -> list[Tiling]:
-            visited.append(best)
-            others = tilings.neighbours(best, block[tile_axis(block)])
-            # Whether strips pay depends on the CPU and hardly on the tiles, so they are tried once, at the start.
-            if best == visited[0] and not best.strips and any(map(may_gain_from_strips, stencils)):
-                others.insert(0, best._replace(strips=True))
+            others = tilings.neighbours(best, block[tile_axis(block)], any(map(may_gain_from_strips, stencils)))
             return [other for other in others if other._replace(**fixed) == other]
 
         long_enough = guess.steps * prod(block) >= _SMALLEST_TRIAL * self.threads

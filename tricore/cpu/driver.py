@@ -16,16 +16,22 @@ from llvmlite import ir
 from tricore.compiler.llvm.builder import INT, POINTER, VOID, WORD, FunctionBuilder, Word
 from tricore.compiler.llvm.target import Target
 from tricore.cpu.native import LINE, call, nap, now, replace_if, spin, stack_words
+from tricore.schedule.tiles import ALIGNMENT
 
 #: A deadline that never comes.
 NEVER = 1 << 62
 
+Corners = tuple[list[Word], list[Word]]
+
 
 class SweepRow:
-    """EPOCH counts the sweep's starts and resumptions, and BASE grows by SPAN at each start."""
+    """EPOCH counts the sweep's starts and resumptions, and BASE grows by SPAN at each start.
+
+    Each wave is cut along its rows into PATCHES of PATCH_WIDTH columns.
+    """
 
     ENTRIES, ENTRY_COUNT, TILES, TILE_COUNT, DEPTH, THREADS, THREAD_COUNT, IS_ORDERED, SPAN = range(9)
-    IDENTITIES, TOTAL_COUNT = 9, 10
+    IDENTITIES, TOTAL_COUNT, PATCHES, PATCH_WIDTH = range(9, 13)
     EPOCH, BASE, IS_PAUSED, NEXT = range(LINE, LINE + 4)
     SIZE = 2 * LINE
 
@@ -34,7 +40,7 @@ class EntryRow:
     """An entry is a routine to run on a box. CALL is the number of the call that its time is charged to.
 
     OPERANDS counts bytes from the job's frame, and TOTALS from the tile's totals. The routine runs on the part of the
-    box that is within MARGIN of the wave.
+    box that is within MARGIN of the patch.
     """
 
     ROUTINE, OPERANDS, TABLE, CALL, TOTALS = range(5)
@@ -42,9 +48,9 @@ class EntryRow:
 
 
 class TileRow:
-    """A tile runs the entries from FIRST up to END on each wave. CLAIM is the last epoch in which a thread took it.
+    """A tile runs the entries from FIRST up to END on each patch. CLAIM is the last epoch in which a thread took it.
 
-    PROGRESS is the sweep's BASE + wave × ENTRY_COUNT + next entry. It only grows, so nobody has to reset it.
+    PROGRESS is the sweep's BASE + patch × ENTRY_COUNT + next entry. It only grows, so nobody has to reset it.
     """
 
     LO, HI, FOLLOWS, FIRST, END, TOTALS = 0, 3, 6, 7, 8, 9
@@ -107,14 +113,20 @@ def _swap_float_mode(code: FunctionBuilder, target: Target, mode: Word | None = 
     return old
 
 
-def _run_entry(code: FunctionBuilder, job: Word, tile: Word, entry: Word, wave: Word, scratch: Word) -> Word:
-    """Run an entry on its points in one wave of a tile. Returns whether it has any."""
-    tile_lo, tile_hi, depth = tile.vector(TileRow.LO), tile.vector(TileRow.HI), job[JobRow.SWEEP][SweepRow.DEPTH]
-    front, skew = tile_lo[0] + wave * depth, entry.vector(EntryRow.SKEW)
-    wave_lo, wave_hi = [front, *tile_lo[1:]], [code.least(front + depth, tile_hi[0]), *tile_hi[1:]]
-    margin = entry.vector(EntryRow.MARGIN)
-    lo = [code.most(wave_lo[a] - skew[a] - margin[a], entry[EntryRow.LO + a]) for a in range(3)]
-    hi = [code.least(wave_hi[a] - skew[a] + margin[a], entry[EntryRow.HI + a]) for a in range(3)]
+def _patch(code: FunctionBuilder, sweep: Word, tile: Word, number: Word) -> Corners:
+    """The points of a tile's patch, in skewed coordinates. Patches are numbered through all the waves."""
+    lo, hi = tile.vector(TileRow.LO), tile.vector(TileRow.HI)
+    depth, patches, width = (sweep[k] for k in (SweepRow.DEPTH, SweepRow.PATCHES, SweepRow.PATCH_WIDTH))
+    front, left = lo[0] + number // patches * depth, (lo[2] & -ALIGNMENT) + number % patches * width
+    back, right = code.least(front + depth, hi[0]), code.least(left + width, hi[2])
+    return [front, lo[1], code.most(left, lo[2])], [back, hi[1], right]
+
+
+def _run_entry(code: FunctionBuilder, job: Word, tile: Word, entry: Word, patch: Corners, scratch: Word) -> Word:
+    """Run an entry on its points in one patch of a tile. Returns whether it has any."""
+    (patch_lo, patch_hi), skew, margin = patch, entry.vector(EntryRow.SKEW), entry.vector(EntryRow.MARGIN)
+    lo = [code.most(patch_lo[a] - skew[a] - margin[a], entry[EntryRow.LO + a]) for a in range(3)]
+    hi = [code.least(patch_hi[a] - skew[a] + margin[a], entry[EntryRow.HI + a]) for a in range(3)]
     has_points = (lo[0] < hi[0]) & (lo[1] < hi[1]) & (lo[2] < hi[2])
     with code.when(has_points):
         operands, totals = job[JobRow.FRAME] + entry[EntryRow.OPERANDS], tile[TileRow.TOTALS] + entry[EntryRow.TOTALS]
@@ -126,41 +138,46 @@ def _run_tile(
     code: FunctionBuilder, target: Target, job: Word, tile: Word, thread_row: Word, pause_if: Callable[[Word], None]
 ) -> None:
     sweep, base, deadline, accounts = (job[k] for k in (JobRow.SWEEP, JobRow.BASE, JobRow.DEADLINE, JobRow.ACCOUNTS))
-    count, depth = sweep[SweepRow.ENTRY_COUNT], sweep[SweepRow.DEPTH]
+    count, depth, patches = sweep[SweepRow.ENTRY_COUNT], sweep[SweepRow.DEPTH], sweep[SweepRow.PATCHES]
     with code.when(tile[TileRow.PROGRESS] < base):
         with code.loop(0, sweep[SweepRow.TOTAL_COUNT]) as k:
             tile[TileRow.TOTALS][k] = sweep[SweepRow.IDENTITIES][k]
         tile.release(TileRow.PROGRESS, base + tile[TileRow.FIRST])
-    end = (tile[TileRow.HI] - tile[TileRow.LO] + depth - 1) // depth * count
+    end = (tile[TileRow.HI] - tile[TileRow.LO] + depth - 1) // depth * patches * count
     cleared = code.variable(code.choose(tile[TileRow.FOLLOWS] != 0, 0, end))
     last, skipped = tile[TileRow.END] - 1, count - (tile[TileRow.END] - tile[TileRow.FIRST])
     is_timed, clock = (accounts != 0) | (deadline < NEVER), code.variable(0)
     with code.when(accounts != 0):
         clock.set(now(code))
 
-    with code.forever() as leave_if:
-        position = tile[TileRow.PROGRESS] - base
-        leave_if(position >= end)
-        with code.when(cleared <= position):
-            since = now(code)
-            with code.forever() as go_if:
-                cleared.set(tile.acquire(TileRow.PROGRESS - TileRow.SIZE) - base)
-                go_if(cleared > position)
-                _back_off(code, target, clock - since)
-                clock.set(now(code))
-                pause_if(clock > deadline)
+    def wait_for_leader(position: Word) -> None:
+        """A wave's first patch lies beside the last one of the tile before, so that tile must be so much further."""
+        since = now(code)
+        with code.forever() as go_if:
+            reached = tile.acquire(TileRow.PROGRESS - TileRow.SIZE) - base
+            cleared.set(code.choose(reached >= end, end, reached - (patches - 1) * count))
+            go_if(cleared > position)
+            _back_off(code, target, clock - since)
+            clock.set(now(code))
+            pause_if(clock > deadline)
 
-        entry = sweep[SweepRow.ENTRIES] + position % count * (8 * EntryRow.SIZE)
-        has_points = _run_entry(code, job, tile, entry, position // count, thread_row[ThreadRow.SCRATCH])
-        following = position + 1 + code.choose(position % count == last, skipped, 0)
-        tile.release(TileRow.PROGRESS, base + following)
-        with code.when(has_points & is_timed):
-            time = now(code)
-            with code.when(accounts != 0):
-                busy, account = thread_row[ThreadRow.BUSY], accounts[entry[EntryRow.CALL]]
-                busy[account] = busy[account] + (time - clock)
-            clock.set(time)
-            pause_if(time > deadline)
+    with code.forever() as leave_if:
+        start = tile[TileRow.PROGRESS] - base
+        leave_if(start >= end)
+        patch, first = _patch(code, sweep, tile, start // count), start - start % count
+        with code.loop(start % count, last + 1) as number:
+            with code.when(cleared <= (position := first + number)):
+                wait_for_leader(position)
+            entry = sweep[SweepRow.ENTRIES] + number * (8 * EntryRow.SIZE)
+            has_points = _run_entry(code, job, tile, entry, patch, thread_row[ThreadRow.SCRATCH])
+            tile.release(TileRow.PROGRESS, base + position + 1 + code.choose(number == last, skipped, 0))
+            with code.when(has_points & is_timed):
+                time = now(code)
+                with code.when(accounts != 0):
+                    busy, account = thread_row[ThreadRow.BUSY], accounts[entry[EntryRow.CALL]]
+                    busy[account] = busy[account] + (time - clock)
+                clock.set(time)
+                pause_if(time > deadline)
 
 
 def _work(module: ir.Module, target: Target) -> None:

@@ -15,7 +15,7 @@ from tricore.cpu.driver import EntryRow, SweepRow, ThreadRow, TileRow
 from tricore.cpu.memory import words
 from tricore.cpu.native import LINE
 from tricore.cpu.team import team
-from tricore.schedule.tiles import Tiling, tiles
+from tricore.schedule.tiles import Tiling, patches, tiles
 from tricore_instrumentation.record import profile_hook
 
 
@@ -76,6 +76,7 @@ class Sweep:
         #: The address of each tile's totals.
         self.total_rows: list[int] = _row_addresses(totals).tolist() if reductions else []
 
+        count, columns = patches(cut, tiling.patch if len({entry.skew for entry in entries}) > 1 else 0)
         entries = [*copies, *entries]
         rows = words(len(entries), EntryRow.SIZE)
         rows[:] = [entry.words for entry in entries]
@@ -92,7 +93,8 @@ class Sweep:
         header[[SweepRow.TILES, SweepRow.TILE_COUNT]] = _address(tile_rows), len(cut)
         header[[SweepRow.THREADS, SweepRow.THREAD_COUNT]] = _address(thread_rows), min(len(scratch), len(cut))
         header[[SweepRow.IDENTITIES, SweepRow.TOTAL_COUNT]] = _address(identities), len(reductions)
-        header[[SweepRow.DEPTH, SweepRow.SPAN]] = tiling.depth, (waves + 1) * len(rows)
+        header[[SweepRow.DEPTH, SweepRow.SPAN]] = tiling.depth, (waves + 1) * count * len(rows)
+        header[[SweepRow.PATCHES, SweepRow.PATCH_WIDTH]] = count, columns
         header[SweepRow.IS_ORDERED] = any(tile.follows for tile in cut)
         self.address = _address(header)
         self._pointed_to = (header, entries, scratch, busy, rows, tile_rows, thread_rows, totals, identities)

@@ -9,13 +9,13 @@ from tricore.box import hull
 from tricore.compiler.llvm.emitter import RING_COLUMNS, RING_ROWS
 from tricore.device.device import Device
 from tricore.knobs import Knobs
-from tricore.machine import cache_sizes
+from tricore.machine import cache_sizes, first_cache_size
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.tiles import Tiling, tile_axis
 
 _MOST_STEPS, _WIDEST = 32, 1 << 14
 #: Tiles are narrowed to fit this many steps in the cache, but not below so many rows or, in a plane, columns.
-_ENOUGH_STEPS, _NARROWEST = 8, {1: 32, 2: 512}
+_ENOUGH_STEPS, _NARROWEST = 8, {1: 24, 2: 512}
 #: A wave of fewer values, over all its arrays, is dominated by the driver's own work.
 _SMALLEST_WAVE = 3 << 14
 #: A wave is a multiple of four planes, for unroll-and-jam, unless a call touches at least this many arrays.
@@ -24,6 +24,10 @@ _MANY_ARRAYS = 24
 _CACHED = 2
 #: On such arrays, a round of so many steps and points makes the cost of starting it small.
 _FEWEST_STEPS, _POINTS_OF_A_ROUND = 4, 1 << 19
+#: A patch has so many rows, and is not worth its calls if they are shorter than so many bytes.
+_PATCH_DEPTH, _NARROWEST_PATCH = 4, 1536
+#: Steps on patches are so quick that a round needs more of them to make up for its first, which waits for memory.
+_MOST_PATCHED_STEPS, _PATCHES_PER_TILE = 64, 4
 
 
 def fixed(knobs: Knobs) -> dict[str, Any]:
@@ -45,6 +49,9 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
         if device.threads == 1 and not any(device.has_halos):  # One tile has no slanted sides, and no edges.
             return Tiling(min(steps, model.steps_to_repay_a_round), width, model.wave(width))
         return Tiling(steps, width, 16 * model.wave(width), in_time=False)
+    if patch := model.patch:
+        width = _PATCHES_PER_TILE * patch
+        return Tiling(model.most_steps(width, _MOST_PATCHED_STEPS), width, _PATCH_DEPTH, patch=patch)
     narrower = [w for k in range(1, 8) if (w := min(width, model.block[model.axis]) >> k) >= _NARROWEST[model.axis]]
     options = [Tiling(model.most_steps(w), w, model.wave(w)) for w in (width, *narrower)]
     return max(options, key=lambda tiling: min(tiling.steps, _ENOUGH_STEPS))
@@ -74,6 +81,16 @@ class _CacheModel:
         """More steps would only take longer to plan, and widen a time tile beyond the second cache."""
         return max(_FEWEST_STEPS, _POINTS_OF_A_ROUND // prod(self.block))
 
+    @property
+    def patch(self) -> int:
+        """The columns of a patch that stays in L1 from step to step, or 0 if a plane's steps would gain too little."""
+        rows = self._arrays * (_PATCH_DEPTH + 2 * self._reach[0])
+        row_bytes = int(2 * first_cache_size() / 3 / max(1, rows))
+        columns = row_bytes // self._device.layout.itemsize
+        is_plain = self.block[1] == 1 and all(isinstance(a, KernelAction) and a.weight == 1 for a in self._actions)
+        is_worthwhile = self._reach[0] > 0 and row_bytes >= _NARROWEST_PATCH and columns < self.block[2]
+        return columns if is_plain and is_worthwhile else 0
+
     def width(self, batched: bool) -> int:
         """The widest tile for which the planes that a stencil spans stay in L2."""
         if self.ring_planes:
@@ -89,8 +106,8 @@ class _CacheModel:
         planes = int(_SMALLEST_WAVE / max(3, self._arrays)) // (min(width, self.block[self.axis]) * self._row)
         return max(8 if self.ring_planes else 4, planes // 4 * 4) if self._arrays < _MANY_ARRAYS else max(1, planes)
 
-    def most_steps(self, width: int) -> int:
-        return next((n for n in range(_MOST_STEPS, 1, -1) if self._suits(n) and self._fits(n, width)), 1)
+    def most_steps(self, width: int, limit: int = _MOST_STEPS) -> int:
+        return next((n for n in range(limit, 1, -1) if self._suits(n) and self._fits(n, width)), 1)
 
     def _suits(self, steps: int) -> bool:
         """Whether the block is large enough for so many time steps. Up to four always repay starting a round."""
@@ -104,8 +121,15 @@ class _CacheModel:
         """Whether a tile stays in the last-level cache. Many steps gain little more, so they get a wide margin."""
         planes = min(self.block[0], (steps + 2) * self._reach[0] + self.wave(width))
         across = min(self.block[self.axis], width + steps * self._reach[self.axis])
-        room = self._last_level * (1.25 if steps <= _ENOUGH_STEPS else 1 / 3)
+        room = self._last_level * (0.8 if steps <= _ENOUGH_STEPS else 1 / 3)
         return planes * across * self._row_bytes * self._arrays <= room
+
+
+def _full_arrays(action: Action) -> int:
+    """How many arrays a call touches, leaving out profiles, which take next to no room."""
+    arrays = action.footprint.writes | action.footprint.reaches.keys()
+    ranks = [sum(action.fields[array.slot].axes) for array in arrays]
+    return ranks.count(max(ranks, default=0))
 
 
 def _arrays(actions: Collection[Action]) -> float:
@@ -115,19 +139,24 @@ def _arrays(actions: Collection[Action]) -> float:
     """
     footprints = [action.footprint for action in actions]
     largest = max(1, *(footprint.box.size for footprint in footprints))
-    most = max(len(f.writes | f.reaches.keys()) * f.box.size / largest for f in footprints)
+    most = max(_full_arrays(action) * action.footprint.box.size / largest for action in actions)
     covered = hull(footprint.box for footprint in footprints)
     boxed = {(field.box, field.components or 1) for action in actions for field in action.fields if field.box}
     return most + sum(count * (box & covered).size for box, count in boxed) / max(1, covered.size)
 
 
-def neighbours(tiling: Tiling, extent: int) -> list[Tiling]:
-    """The tilings that differ from this one in one size. `extent` is the block's length across the tiles."""
+def neighbours(tiling: Tiling, extent: int, may_gain_from_strips: bool) -> list[Tiling]:
+    """The tilings that differ from this one in one choice. `extent` is the block's length across the tiles.
+
+    Strips gain nothing while the tiles overflow the last cache, so they are tried again after each change.
+    """
     steps, width, depth = tiling[:3]
-    width = min(width, extent)
+    width, most_steps = min(width, extent), _MOST_PATCHED_STEPS if tiling.patch else _MOST_STEPS
     options = [
-        *(tiling._replace(width=w) for w in (2 * width, width // 2) if 4 <= w < 2 * extent),
-        *(tiling._replace(steps=s) for s in (steps + -(-steps // 2), 2 * steps // 3) if 1 <= s <= _MOST_STEPS),
+        tiling._replace(patch=0),
+        *(tiling._replace(width=w) for w in (width // 2, 2 * width) if 4 <= w < 2 * extent),
+        tiling._replace(strips=tiling.strips or may_gain_from_strips),
+        *(tiling._replace(steps=s) for s in (steps + -(-steps // 2), 2 * steps // 3) if 1 <= s <= most_steps),
         *(tiling._replace(depth=d) for d in (2 * depth, depth // 8 * 4 or depth // 2) if d),
     ]
     return [option for option in options if option != tiling]

@@ -12,7 +12,7 @@ from tricore.compiler import cache
 from tricore.schedule.tiles import Tiling, TilingSearch
 from tricore_instrumentation.record import profile_hook
 
-_FOLDER = "tiles-1"
+_FOLDER = "tiles-2"
 #: A challenger must be this much faster than the best so far, in each of this many pairs of rounds.
 _MARGIN, _PAIRS = 0.98, 2
 _MOST_TRIALS = 12

@@ -9,6 +9,8 @@ dependence points backwards, so a tile is a plain box, and it is enough to run t
          +---------------------------> axis 1 (axis 2 where there is no axis 1)
 
 If rows are too short to cut, threads form a *pipeline*: each tile has all the points, but only some of the calls.
+
+A wave of long rows may be cut into *patches*. All the calls run on one before the next is begun, so it stays in L1.
 """
 
 from bisect import bisect_left
@@ -24,7 +26,7 @@ from tricore.schedule.plan import Footprint
 #: A thread is given at least the work of a small stencil on this many points.
 _SMALLEST_SHARE = 8192
 #: Bounds on the contiguous axis fall on multiples of this, so that they split no vector or cache line.
-_ALIGNMENT = 16
+ALIGNMENT = 16
 #: Spare tiles let threads make up for a slow one. A tile of fewer shares would lose more by changing caches.
 _TILES_PER_THREAD, _SHARES_PER_SPARE_TILE = 4, 32
 #: Threads form a pipeline if their parts of a row would be shorter than this, and each gets at least so many calls.
@@ -50,6 +52,8 @@ class Tiling(NamedTuple):
     """On a GPU, whether tiles are copied to shared memory without passing through registers."""
     splits: int = 1
     """On a GPU, how many times as many blocks to launch as would best fill its multiprocessors."""
+    patch: int = 0
+    """On the CPU, about how many columns a patch has, or 0 to leave waves whole."""
 
 
 class TilingSearch(NamedTuple):
@@ -127,9 +131,16 @@ def tiles(
         along = 1 if threads == 1 else -(-each * threads // across)
         if each < _TILES_PER_THREAD:  # So few tiles must be shared out evenly.
             along = -(-along // threads) * threads
-    rows = _cuts(whole.lo[axis], whole.hi[axis], across, _ALIGNMENT if axis == 2 else 1)
+    rows = _cuts(whole.lo[axis], whole.hi[axis], across, ALIGNMENT if axis == 2 else 1)
     return [
         Tile(whole.between(0, *planes).between(axis, *row), skewed[axis] and k > 0, range(len(boxes)))
         for planes in _cuts(whole.lo[0], whole.hi[0], along, 4)
         for k, row in enumerate(rows)
     ]
+
+
+def patches(cut: Sequence[Tile], columns: int) -> tuple[int, int]:
+    """How many patches of about so many columns cover a wave of any of these tiles, and their common width."""
+    widest_tile = max(tile.box.hi[2] - tile.box.lo[2] // ALIGNMENT * ALIGNMENT for tile in cut)
+    count = max(1, round(widest_tile / columns)) if columns else 1
+    return count, -(-widest_tile // (count * ALIGNMENT)) * ALIGNMENT

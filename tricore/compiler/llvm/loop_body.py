@@ -11,7 +11,7 @@ from tricore.compiler.llvm.vectors import Vectors, is_magnitude
 from tricore.language.graph import Array, Node
 
 #: With more loads than this from one row, its neighbours come from shuffles of aligned vectors.
-_MOST_UNALIGNED = 3
+_MOST_UNALIGNED = 2
 READS = ("load", "ring")
 
 
@@ -45,6 +45,8 @@ class Iteration:
     """Whether the vector is known to lie wholly within the row."""
     order: Callable[[Sequence[Node], Callable[[Node], bool]], list[Node]]
     """The order in which nodes are emitted: `walk` or `walk_by_levels`."""
+    carried: dict[tuple[Row, int], Value]
+    """Aligned vectors that are in registers already, by their rows and offsets."""
     _computed: dict[Node, Value] = field(default_factory=dict, init=False)
     _loaded: dict[tuple[Row, int], Value] = field(default_factory=dict, init=False)
 
@@ -75,15 +77,20 @@ class Iteration:
         self._loaded = {(row, dz): value for (row, dz), value in self._loaded.items() if row in self.outputs}
 
     def _load(self, row: Row, dz: int, may_shuffle: bool = False) -> Value:
+        if (row, dz) in self.carried:
+            return self.carried[row, dz]
         if (row, dz) not in self._loaded:
             vectors, lanes, used = self.vectors, self.vectors.lanes, self.used
             lane = dz % lanes if may_shuffle else 0
             if lane and row in self.outputs and used and 0 <= used[0] + dz <= used[-1] + dz < lanes:
                 # A load that overlaps the previous iteration's store would stall until that reaches the cache.
                 value = vectors.window(self._load(row, 0), self._load(row, 0), lane)
-            elif lane and vectors.shuffles_well and self.loads[row] > _MOST_UNALIGNED:
+            elif lane and ((row, dz - lane) in self.carried or self._is_shuffled(row)):
                 value = vectors.window(self._load(row, dz - lane), self._load(row, dz - lane + lanes), lane)
             else:
                 value = MemoryAccess(vectors).load(self.address(row, dz))
             self._loaded[row, dz] = value
         return self._loaded[row, dz]
+
+    def _is_shuffled(self, row: Row) -> bool:
+        return self.vectors.shuffles_well and self.loads[row] > _MOST_UNALIGNED

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tricore.compiler.llvm.builder import BYTE, DOUBLE, Routine, Value, Word
+from tricore.compiler.llvm.carried_vectors import CarriedVectors, carried_spans
 from tricore.compiler.llvm.loop_body import READS, Iteration, Row, source
 from tricore.compiler.llvm.memory_access import PASSING, Lanes, MemoryAccess, Place
 from tricore.compiler.llvm.ordering import staged_order
@@ -49,7 +50,7 @@ class Rows:
         self.rings: dict[int, Ring] = {}
         self.in_strips = False
         self._code, self._vectors = code, vectors
-        self._strides, self._unroll = stencil.strides, unrolling(stencil).factor
+        self._strides, self._unroll = stencil.strides, unrolling(stencil, list(roots), stencil.unroll).factor
         # Short rows fill few whole cache lines, and only those can go past the caches.
         self._streamed = frozenset() if stencil.has_short_rows else stencil.streamed
         self._is_plane = stencil.block[1] == 1
@@ -108,7 +109,7 @@ class Rows:
         accesses = Counter(self._base(row) for row in loads.elements())
         order = staged_order(roots, values) if self.rings else walk
 
-        def iteration(z: Word, is_whole: bool) -> Iteration:
+        def addresses(z: Word) -> Callable[[Row, int], Place]:
             # Left to itself, LLVM spends an instruction on each row's address.
             along = Word(code, code.opaque(z.value))
             cursors = {
@@ -127,10 +128,18 @@ class Rows:
                 offset = starts[row][1] + (dz * group - component) * itemsize
                 return Place(cursors[self._base(row)], offset, group, component, dtype, self._is_streamed(row))
 
+            return address
+
+        carries = self._unroll > 1 and vectors.shuffles_well and not self.rings
+        spans = carried_spans(nodes, outputs, lanes, self._is_plain) if carries else {}
+        carried = CarriedVectors(vectors, spans, addresses(lo & -lanes))
+
+        def iteration(z: Word, is_whole: bool) -> Iteration:
+            address = addresses(z)
             self._prefetch(streams, outputs, address)
             for row in ahead:
                 self._memory.prefetch(address(row, 0), level=2)
-            return Iteration(vectors, z, address, loads, outputs, used, values, is_whole, order)
+            return Iteration(vectors, z, address, loads, outputs, used, values, is_whole, order, carried.step(address))
 
         position = code.variable(lo & -lanes)
         with code.forever() as leave_if:
@@ -177,6 +186,10 @@ class Rows:
 
     def _is_streamed(self, row: Row) -> bool:
         return isinstance(row.holder, Array) and row.holder.slot in self._streamed
+
+    def _is_plain(self, row: Row) -> bool:
+        """Whether a row's values are reals that lie side by side."""
+        return not self._dtype(row) and self._step(row) == self._vectors.itemsize
 
     def _base(self, row: Row) -> object:
         """A key that is equal for rows that lie a constant distance apart, and so can share a base address."""

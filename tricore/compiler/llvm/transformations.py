@@ -14,6 +14,10 @@ _LARGEST_JAMMED = {4: 32, 2: 150}
 _LARGEST_JAMMED_ROWS = {4: 64, 2: 150}
 #: On a block of fewer points, unroll-and-jam does not repay its compile time.
 SMALLEST_JAMMED_BLOCK = 1 << 12
+#: Tiny graphs are unrolled by three, since the three vectors that a row carries then return to their own registers.
+_LARGEST_UNROLLED, _UNROLLED = 32, 3
+#: That takes rows, and a block, of at least so many points.
+_SHORTEST_UNROLLED, _SMALLEST_UNROLLED = 256, 1 << 18
 #: The smallest L1 data cache in common use, in bytes.
 _SMALLEST_FIRST_CACHE = 32 << 10
 #: Strips of fewer bytes than this lose more at their ends than they gain from L1.
@@ -27,11 +31,18 @@ class Decision(NamedTuple):
     reason: str
 
 
-def unrolling(stencil: Stencil) -> Decision:
+def unrolling(stencil: Stencil, roots: list[Node], wanted: int | None) -> Decision:
     """Decide how many vectors of a row one iteration of the inner loop computes."""
-    if stencil.unroll is None:
-        return Decision(False, True, 1, "it is done only when set: a core overlaps successive vectors by itself")
-    return Decision(stencil.unroll > 1, True, stencil.unroll, f"it was set to {stencil.unroll}")
+    if wanted is not None:
+        return Decision(wanted > 1, True, wanted, f"it was set to {wanted}")
+    nodes = walk(roots)
+    if len(nodes) > _LARGEST_UNROLLED or any(n.op == "ring" for n in nodes):
+        return Decision(False, True, 1, "a core overlaps successive vectors by itself")
+    if stencil.lattice[2][1] > 1 or not any(n.op == "load" and n.value.offset[2] for n in nodes):
+        return Decision(False, True, 1, "successive vectors share no load")
+    if stencil.has_short_rows or stencil.block[2] < _SHORTEST_UNROLLED or prod(stencil.block) < _SMALLEST_UNROLLED:
+        return Decision(False, True, 1, "the rows are too short, or too few, to repay the compiling")
+    return Decision(True, True, _UNROLLED, "the loop's own instructions would be much of its work")
 
 
 def jamming(stencil: Stencil, roots: list[Node], wanted: int | None) -> Decision:
