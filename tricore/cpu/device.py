@@ -12,7 +12,7 @@ from tricore.box import Box
 from tricore.compiler.llvm.target import host
 from tricore.compiler.llvm.transformations import may_gain_from_strips
 from tricore.cpu import tilings
-from tricore.cpu.memory import PAGE, HostMemory, Workspace, words
+from tricore.cpu.memory import PAGE, HostMemory, Workspace, spare, words
 from tricore.cpu.planned_tasks import BandedRows, PlannedCpuTasks
 from tricore.cpu.program import CpuProgram
 from tricore.cpu.tasks import CpuTasks, copy_sweep
@@ -48,7 +48,7 @@ class CpuDevice(Device):
         return memory
 
     def check_room(self, what: str, needed: int, held: int) -> None:
-        self.host.check(what, needed, max(0, resident_memory() - held))
+        self.host.check(what, needed, max(0, resident_memory() - held - sum(memory.size for memory in spare)))
 
     def fetch(self, memory: Memory) -> NDArray[np.uint8]:
         assert isinstance(memory, HostMemory)

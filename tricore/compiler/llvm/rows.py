@@ -4,7 +4,7 @@ Vectors start at global indices that are multiples of their length, where every 
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,10 @@ from tricore.language.graph import Array, Node, walk
 #: Hardware prefetchers follow this many rows at once. A loop over more prefetches its new rows itself, if they are few
 #: enough. So do the loops of a staged kernel, which interrupt each other.
 _MOST_STREAMS, _PREFETCH_BYTES = 24, 256
+#: How far ahead the ends of streamed rows are fetched, and the bytes of a cache line.
+_ROWS_AHEAD, _LINE = 16, 64
+#: Streamed rows are read from main memory, so short ones are fetched so many bytes ahead.
+_PASSING_BYTES = 4096
 #: A base with this many loads gets a register of its own. The others share one index.
 _FEWEST_FOR_A_CURSOR = 6
 
@@ -53,6 +57,7 @@ class Rows:
         self._strides, self._unroll = stencil.strides, unrolling(stencil, list(roots), stencil.unroll).factor
         # Short rows fill few whole cache lines, and only those can go past the caches.
         self._streamed = frozenset() if stencil.has_short_rows else stencil.streamed
+        self._passing, self._has_short_rows = stencil.streamed, stencil.has_short_rows
         self._is_plane = stencil.block[1] == 1
         self._memory, self._trace = MemoryAccess(vectors), stencil.trace
         self._fields = [code.operands[stencil.numbers + slot] for slot in range(len(stencil.strides))]
@@ -141,6 +146,7 @@ class Rows:
                 self._memory.prefetch(address(row, 0), level=2)
             return Iteration(vectors, z, address, loads, outputs, used, values, is_whole, order, carried.step(address))
 
+        self._prefetch_part_lines(starts, outputs, lo, hi)
         position = code.variable(lo & -lanes)
         with code.forever() as leave_if:
             if self._unroll > 1:
@@ -155,6 +161,25 @@ class Rows:
             yield iteration(z, is_whole=False)
             position.set(z + lanes)
 
+    def _prefetch_part_lines(
+        self, starts: Mapping[Row, tuple[Word, int]], outputs: Collection[Row], lo: Word, hi: Word
+    ) -> None:
+        """Fetch, some rows ahead, the lines of streamed fields that cannot pass the caches: those at a row's ends."""
+        for row, (start, offset) in starts.items():
+            is_passing = isinstance(row.holder, Array) and row.holder.slot in self._passing
+            if not (is_passing and (self._has_short_rows or row in outputs)):
+                continue
+            assert isinstance(row.holder, Array)
+            across, along, step = self._strides[row.holder.slot][1]
+            ahead = offset + _ROWS_AHEAD * (across if self._is_plane else along)
+            if self._has_short_rows:
+                with self._code.loop(lo * step & -_LINE, hi * step, _LINE) as byte:
+                    self._memory.prefetch(Place((start + byte).pointer, ahead), level=2)
+                continue
+            for end in (lo * step, hi * step):
+                with self._code.when(end & (_LINE - 1) != 0):
+                    self._memory.prefetch(Place((start + end).pointer, ahead), level=2)
+
     def _prefetch(self, streams: Sequence[Row], outputs: Sequence[Row], address: Callable[[Row, int], Place]) -> None:
         def next_along(axis: int, row: Row) -> Place:
             assert isinstance(row.holder, Array)
@@ -165,7 +190,8 @@ class Rows:
         for row in (row for row in streams if self._is_streamed(row) and row not in outputs):
             assert isinstance(row.holder, Array)
             place, (across, along, _) = address(row, 0), self._strides[row.holder.slot][1]
-            distance = planes * across if self._is_plane else 2 * along
+            row_bytes, rows = (across, planes) if self._is_plane else (along, 2)
+            distance = max(rows, _PASSING_BYTES // (row_bytes or 1)) * row_bytes
             self._memory.prefetch(place._replace(offset=place.offset + distance), level=PASSING)
         fronts = _fronts(streams, planes)
         if self.in_strips:  # Further along the row lies the next strip, which is not wanted yet.
