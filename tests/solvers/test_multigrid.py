@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tricore as tc
-from tests.solvers.problems import Walls, blocks, darcy_solver, like, sides
+from tests.solvers.problems import Walls, blocks, darcy_solver, like, sides, solver_of
 
 
 def iterations(values, tol=1e-6, **settings):
@@ -63,6 +63,27 @@ def helmholtz(out, u, shift):
 
 
 DIRICHLET, NEUMANN = (1.0, 0.0, 0.5), (0.0, 1.0, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "width", "drift"),
+    [((141, 130), 7, 0), ((75, 60), 3, 0.5), pytest.param((31, 2, 45), 3, 0, marks=pytest.mark.campaign)],
+)
+def test_jumps_through_the_pairs_are_solved_on_groups_that_are_split(shape, width, drift):
+    """With periodic axes, rows that are masked, and a drift that makes the operator unsymmetric."""
+    walls = Walls([(DIRICHLET, NEUMANN), *[()] * (len(shape) - 1)], True, 0.25)
+    k, is_masked = blocks(shape, width, 1e4), blocks(shape, 1, 0, seed=1) + blocks(shape, 9, 0, seed=2) < 0.5
+    is_masked[:, : shape[1] // 2 + 1] = is_masked[: shape[0] // 2] = False
+    stencil = {}
+    for offset in sides(len(shape)):
+        beside = np.roll(k, np.negative(offset), range(len(shape)))
+        stencil[offset] = np.where(is_masked, 0, -2 * k * beside / (k + beside) - drift * (offset[0] < 0))
+    stencil[(0,) * len(shape)] = is_masked - sum(stencil.values())
+    solver, u = solver_of(walls, stencil)
+    rhs = np.random.default_rng(0).normal(size=shape)
+    found = solver.solve(u, like(u, rhs), tol=1e-10)
+    assert (solver.method, found.iterations <= 30) == ("bicgstab" if drift else "cg", True)
+    assert_allclose(u.gather(), walls.solution(stencil, rhs)[0], atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Multigrid for coefficients that vary: a V-cycle on groups of neighbouring points, as a preconditioner.
 
 Each level joins pairs of points along the axes whose links are strong, and stays a stencil. Where its groups would
-join points that are hardly linked, the grid has nothing more to say, and algebraic multigrid takes over on one rank.
+join points that are hardly linked, one rank takes over with algebraic multigrid, which can split a group.
 """
 
 from math import prod
@@ -30,7 +30,9 @@ _STRONG = 0.35
 #: So many poorly connected groups on a level cost only a few more iterations.
 _MOST_POOR = 2
 #: A level with more points than this is not given to one rank, however poor its groups are.
-_LARGEST_ALGEBRAIC = 1 << 22
+_LARGEST_ALGEBRAIC = 1 << 24
+#: Classical coarsening saves iterations, but is dear. It starts at this share of the finest points, or at so many.
+_CLASSICAL_SHARE, _FEWEST_CLASSICAL = 1 / 48, 2000
 
 
 def can_coarsen(system: KernelSystem) -> bool:
@@ -62,7 +64,8 @@ class Aggregation(Preconditioner):
         assert system.table
         links = Links.at((entry.offset for entry in system.pattern.entries), not properties.asymmetry)
         if is_new := self._finest is None or self._finest.links != links:
-            self._finest = Level(0, system.grid, links, system.vector("spare"))
+            largest_classical = max(int(_CLASSICAL_SHARE * prod(system.grid.shape)), _FEWEST_CLASSICAL)
+            self._finest = Level(0, links, system.vector("spare"), largest_classical)
         assert self._finest
         constants = {"pattern": system.pattern, "links": links, "sign": properties.sign}
         kernels.multigrid_links(self._finest.stencil, *system.table, **constants)
@@ -77,42 +80,56 @@ class Aggregation(Preconditioner):
 class Level:
     """It has either a level `below` it, or a `Coarsest` solver."""
 
-    def __init__(self, number: int, grid: Any, links: Links, spare: Field) -> None:
-        self._number, self.links, self._spare = number, links, spare
-        self.stencil = _stencil(grid, links)
+    def __init__(self, number: int, links: Links, spare: Field, largest_classical: int) -> None:
+        self._number, self.links, self._spare, self._largest_classical = number, links, spare, largest_classical
+        self.stencil = _stencil(spare.grid, links)
         self.below: Level | None = None
         self._coarsest: Coarsest | None = None
-        self._axes: tuple[int, ...] = ()
+        #: The axes along which points are grouped, and whether the groups form a grid. With no axes, it is not swept.
+        self._coarsening: tuple[tuple[int, ...], bool] | None = None
 
     def refresh(self, is_singular: bool) -> bool:
         """Follow a new `stencil`. Inside a loop the levels stay as they are. Returns whether they have changed."""
-        grid, before = self.stencil.grid, self._axes
+        grid, before = self.stencil.grid, self._coarsening
         with region(f"level {self._number}"):
-            axes = before if is_tracing_loop() else self._strong_axes()
-            if axes:
-                groups, coarse = Groups(self.links, grid.shape, axes), self.links.coarser(grid.shape, axes)
-                shares = _stencil(grid, coarse)
-                poor = kernels.multigrid_shares(shares, self.stencil, groups=groups, coarse=coarse)
-                if not is_tracing_loop() and poor > _MOST_POOR and prod(grid.shape) <= _LARGEST_ALGEBRAIC:
-                    axes = ()
-            self._axes = axes
-            if not axes:
-                self.below, self._coarsest = None, self._coarsest or Coarsest(grid, self.links)
+            axes, stays_on_grid = coarsening = before if before and is_tracing_loop() else self._chosen_coarsening()
+            if has_changed := coarsening != before:
+                self._prepare(axes, stays_on_grid)
+                self._coarsening = coarsening
+            if self.below is None:
+                assert self._coarsest
                 self._coarsest.refresh(self.stencil, is_singular)
-                return axes != before
-            if self.below is None or axes != before:
-                below = grid.coarsen(axes, pairs=True)
-                self._correction, self._residual, spare = below.fields("correction", "residual", "spare")
-                self.below, self._coarsest = Level(self._number + 1, below, coarse, spare), None
+                return has_changed
+            shares, groups = _stencil(grid, self.below.links), Groups(self.links, grid.shape, axes)
+            kernels.multigrid_shares(shares, self.stencil, groups=groups, coarse=self.below.links)
             resample("restrict", shares, self.below.stencil)
             del shares
-        return self.below.refresh(is_singular) or axes != before
+        return self.below.refresh(is_singular) or has_changed
+
+    def _prepare(self, axes: tuple[int, ...], stays_on_grid: bool) -> None:
+        grid, largest = self.stencil.grid, self._largest_classical
+        if stays_on_grid:
+            below, links = grid.coarsen(axes, pairs=True), self.links.coarser(grid.shape, axes)
+            self._correction, self._residual, spare = below.fields("correction", "residual", "spare")
+            self.below, self._coarsest = Level(self._number + 1, links, spare, largest), None
+        else:
+            self._correction = grid.field("correction")
+            self.below, self._coarsest = None, Coarsest(grid, self.links, axes, largest)
+
+    def _chosen_coarsening(self) -> tuple[tuple[int, ...], bool]:
+        shape = self.stencil.grid.shape
+        if prod(shape) <= LARGEST_DENSE:
+            return (), False
+        axes = self._strong_axes()
+        if prod(shape) > _LARGEST_ALGEBRAIC:
+            return axes, True
+        if kernels.multigrid_poor(self.stencil, groups=Groups(self.links, shape, axes)) <= _MOST_POOR:
+            return axes, True
+        return axes if prod(shape) > self._largest_classical else (), False
 
     def _strong_axes(self) -> tuple[int, ...]:
         """Jacobi's sweeps smooth only along these."""
         shape = self.stencil.grid.shape
-        if prod(shape) <= LARGEST_DENSE:
-            return ()
         found = kernels.multigrid_strengths(self.stencil, links=self.links, ndim=len(shape))
         strengths = {axis: max(strength, 0) for axis, strength in enumerate(found) if shape[axis] > 1}
         return tuple(axis for axis, strength in strengths.items() if strength >= _STRONG * max(strengths.values()))
@@ -120,8 +137,7 @@ class Level:
     def solve(self, u: Field, rhs: Field) -> None:
         """One cycle from u = 0."""
         name, links, stencil = f"level {self._number}", self.links, self.stencil
-        if self.below is None:
-            assert self._coarsest
+        if self._coarsest and not self._coarsest.axes:
             with region(name):
                 self._coarsest.solve(u, rhs)
             return
@@ -133,13 +149,25 @@ class Level:
                 kernels.multigrid_sweep(spare, now, rhs, stencil, weight, links=links)
                 now, spare = spare, now
             kernels.multigrid_residual(spare, now, rhs, stencil, links=links)
-            resample("restrict", spare, self._residual)
-        self.below.solve(self._correction, self._residual)
+        self._correct(now, spare)
         with region(name):
-            resample("prolong", now, self._correction, adds=True)
             for weight in weights:
                 kernels.multigrid_sweep(spare, now, rhs, stencil, weight, links=links)
                 now, spare = spare, now
+
+    def _correct(self, u: Field, residual: Field) -> None:
+        name = f"level {self._number}"
+        if self.below is None:
+            assert self._coarsest
+            with region(name):
+                self._coarsest.solve(self._correction, residual)
+                kernels.multigrid_correct(u, self._correction)
+            return
+        with region(name):
+            resample("restrict", residual, self._residual)
+        self.below.solve(self._correction, self._residual)
+        with region(name):
+            resample("prolong", u, self._correction, adds=True)
 
 
 def _stencil(grid: Any, links: Links) -> Field:

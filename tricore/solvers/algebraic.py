@@ -1,88 +1,79 @@
 """Algebraic multigrid on one rank, for a level whose strong couplings no longer follow the grid.
 
-Coarse points are a maximal independent set of the strong couplings (PMIS). Interpolation reaches coarse points two
-couplings away, and is built from sparse products. Each cycle has a sweep of Gauss–Seidel on either side.
+Large levels are coarsened by groups (`split_groups.py`), which is cheap, but costs a few more iterations for each
+level. Small ones are coarsened classically (`interpolation.py`). A cycle has a sweep of Gauss–Seidel on either side.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tricore.solvers.csr import Csr, Mask
+from tricore.compiler.llvm.builder import FunctionBuilder
+from tricore.solvers.array_routines import RealVariable, array_routine, where
+from tricore.solvers.csr import Csr, RowWriter
 from tricore.solvers.dense import LARGEST_DENSE, inverted
-from tricore.solvers.row_program import RowProgram, product
+from tricore.solvers.interpolation import interpolation
+from tricore.solvers.row_program import RowProgram, Stage, product
+from tricore.solvers.split_groups import Network
 
-#: A coupling is strong if it has this share of the largest in its row.
-_STRONG = 0.25
-#: Weights of interpolation under this share of the largest in their row are dropped, to keep coarse levels sparse.
-_TRUNCATED = 0.3
+#: Groups are used only if there are this many times fewer of them than of points.
+_LEAST_REDUCTION = 3.5
 
 
-def multigrid(matrix: Csr, is_singular: bool) -> RowProgram:
-    """A V-cycle for a matrix whose diagonal is positive. `is_singular` says that its rows sum to zero."""
-    if (size := len(matrix)) <= LARGEST_DENSE:
+def by_groups(network: Network, is_singular: bool, largest_classical: int) -> RowProgram:
+    """A V-cycle for a level whose diagonal is positive. `is_singular` says that its rows sum to zero."""
+    assert isinstance(network.matrix, Csr)
+    if (size := len(network.matrix)) > largest_classical:
+        groups, coarse = network.coarser(tuple(range(len(network.shape))))
+        if 0 < _LEAST_REDUCTION * (count := len(coarse.matrix)) <= size:
+            prolongation = Csr.of_table(np.where(groups >= 0, 1.0, 0.0)[:, np.newaxis], groups[:, np.newaxis], count)
+            return _cycle(network.matrix, prolongation, lambda _: by_groups(coarse, is_singular, largest_classical))
+    return _classical(network.matrix, is_singular)
+
+
+def _classical(matrix: Csr, is_singular: bool) -> RowProgram:
+    if len(matrix) <= LARGEST_DENSE:
         return inverted(matrix.dense(), is_singular)
-    rows, columns, entries = matrix.rows, matrix.columns, matrix.entries
-    is_strong = (entries < 0) & (entries <= _STRONG * matrix.row_extremes(np.minimum)) & (columns != rows)
-    is_coarse = _coarse_points(rows[is_strong], columns[is_strong], size)
+    prolongation = interpolation(matrix)
+    return _cycle(
+        matrix, prolongation, lambda restriction: _classical(restriction @ (matrix @ prolongation), is_singular)
+    )
 
-    diagonal = matrix.row_sums(entries * (columns == rows))
-    inverse = np.divide(1, diagonal, out=np.zeros(size), where=diagonal > 0)
-    couplings = -inverse[rows] * entries
-    lower, upper, both = (matrix.kept(part, couplings) for part in (columns < rows, columns > rows, columns != rows))
-    rhs, solution, remainder = np.zeros((3, size))
-    stages = [product(solution, lower, solution, rhs, inverse)]
-    if is_coarse.any():
-        prolongation = _interpolation(matrix, is_strong, is_coarse)
-        restriction = prolongation.transposed()
-        below = multigrid(restriction @ (matrix @ prolongation), is_singular)
+
+def _cycle(matrix: Csr, prolongation: Csr, coarse_cycle: Callable[[Csr], RowProgram]) -> RowProgram:
+    """`coarse_cycle` is given the restriction."""
+    size = len(matrix)
+    couplings, middles = Csr.blank(size, size, len(matrix.entries)), np.empty(size, np.int64)
+    diagonal, inverse, rhs, solution, remainder = np.zeros((5, size))
+    _split(couplings, middles, diagonal, inverse, matrix)
+    sweep = product(solution, couplings, solution, rhs, inverse)
+    stages: list[Stage] = [sweep._replace(ends=middles)]
+    if prolongation.width:
+        below = coarse_cycle(restriction := prolongation.transposed())
         restriction.entries[:] *= diagonal[restriction.columns]
         stages += [
-            product(remainder, upper, solution),  # After a forward sweep from zero, this is the residual over D.
+            # After a forward sweep from zero, the couplings to later points give the residual over the diagonal.
+            product(remainder, couplings, solution)._replace(starts=middles),
             product(below.rhs, restriction, remainder),
             *below.stages,
             product(solution, prolongation, below.solution, solution),
         ]
-    stages.append(product(solution, both, solution, rhs, inverse)._replace(is_backward=True))
-    return RowProgram(rhs, solution, stages)
+    return RowProgram(rhs, solution, [*stages, sweep._replace(is_backward=True)])
 
 
-def _coarse_points(rows: NDArray[Any], columns: NDArray[Any], size: int) -> Mask:
-    """Choose points that many depend on, until each point that depends on any depends on a chosen one."""
-    order = np.arange(size, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    influence = np.bincount(columns, minlength=size) + (order ^ order >> np.uint64(29)) * order / 2.0**64
-    is_open, is_coarse = np.bincount(rows, minlength=size) > 0, np.zeros(size, bool)
-    while is_open.any():
-        is_contested = is_open[rows] & is_open[columns]
-        rows, columns = rows[is_contested], columns[is_contested]
-        ours, theirs = influence[rows], influence[columns]
-        wins = is_open.copy()
-        wins[np.where((ours < theirs) | ((ours == theirs) & (rows < columns)), rows, columns)] = False
-        is_coarse |= wins
-        is_open &= ~wins
-        is_open[rows[wins[columns]]] = False
-    return is_coarse
-
-
-def _interpolation(matrix: Csr, is_strong: Mask, is_coarse: Mask) -> Csr:
-    """Solve each fine point's equation, with a strong fine neighbour replaced by the mean of its own coarse ones."""
-    rows, columns, entries = matrix.rows, matrix.columns, matrix.entries
-    is_used = is_strong & ~is_coarse[rows]
-    is_direct = is_used & is_coarse[columns]
-    direct_sums = matrix.row_sums(entries * is_direct)
-    is_reached = is_direct | (is_used & (direct_sums < 0)[columns])
-    lumped = matrix.row_sums(entries * ~is_reached)
-    scales = np.divide(-1, lumped, out=np.zeros(len(matrix)), where=lumped > 0)
-
-    is_own = is_coarse[rows] & (columns == rows)
-    means = np.where(is_own, 1, entries / np.where(direct_sums < 0, direct_sums, 1)[rows])
-    reached = matrix.kept(is_reached | is_own, np.where(is_own, 1, scales[rows] * entries))
-    weights = reached @ matrix.kept(is_direct | is_own, means)
-
-    is_kept = weights.entries >= _TRUNCATED * weights.row_extremes(np.maximum)
-    whole, part = weights.row_sums(weights.entries), weights.row_sums(weights.entries * is_kept)
-    weights = weights.kept(is_kept, weights.entries * (whole / np.where(part > 0, part, 1))[weights.rows])
-    numbers = (np.cumsum(is_coarse) - 1).astype(np.int32)
-    return replace(weights, columns=numbers[weights.columns], width=int(is_coarse.sum()))
+@array_routine
+def _split(code: FunctionBuilder, couplings: Any, middles: Any, diagonal: Any, inverse: Any, matrix: Any) -> None:
+    """The entries over minus the diagonal. Those of earlier points come first in a row, and end at its middle."""
+    writer = RowWriter(code, couplings)
+    with writer.rows() as i:
+        own = RealVariable(code, 0.0)
+        with matrix.row(i) as (j, entry):
+            own.set(own + where(j == i, entry, 0.0))
+        factor = where(own > 0, 1 / own, 0.0)
+        diagonal[i], inverse[i] = own, factor
+        with matrix.row(i) as (j, entry), code.when(j < i):
+            writer.append(j, -factor * entry)
+        middles[i] = writer.end
+        with matrix.row(i) as (j, entry), code.when(j > i):
+            writer.append(j, -factor * entry)

@@ -3,127 +3,138 @@
 SciPy has them too, but importing it takes as long as a solve on a million points.
 """
 
-import ctypes
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numpy.typing import NDArray
 
-from tricore.compiler.cache import emitted
-from tricore.compiler.llvm.builder import DOUBLE, INT, ROUTINE_NAME, WORD, FunctionBuilder, Word
-from tricore.compiler.llvm.jit import Library
+from tricore.compiler.llvm.builder import FunctionBuilder, Word
+from tricore.solvers.array_routines import Real, array_routine
 
 Values = NDArray[np.float64]
-Mask = NDArray[np.bool_]
+Indices = NDArray[np.int32]
 
 
 @dataclass(frozen=True, eq=False)
 class Csr:
-    """Row i has the entries from `starts[i]` up to `starts[i + 1]`, in any order."""
+    """Row i has the entries from `starts[i]` up to `starts[i + 1]`, in any order. Those in one column add up."""
 
     starts: NDArray[np.int64]
-    columns: NDArray[np.int32]
+    columns: Indices
     entries: Values
     width: int
 
     @classmethod
     def of_table(cls, entries: Values, columns: NDArray[Any], width: int) -> "Csr":
         """From a table with a row for each row. Zeros are left out."""
-        starts = np.arange(len(entries) + 1) * entries.shape[1]
-        places = np.broadcast_to(columns, entries.shape).astype(np.int32).ravel()
-        return cls(starts, places, entries.ravel(), width).kept(entries.ravel() != 0)
+        is_kept = entries != 0
+        places = np.broadcast_to(columns, entries.shape)[is_kept].astype(np.int32)
+        return cls(np.append(0, np.cumsum(is_kept.sum(axis=1))), places, entries[is_kept], width)
 
     @classmethod
     def of_dense(cls, matrix: Values) -> "Csr":
         return cls.of_table(matrix, np.arange(matrix.shape[1]), matrix.shape[1])
 
     @classmethod
-    def empty(cls, size: int) -> "Csr":
-        return cls(np.zeros(size + 1, np.int64), np.zeros(0, np.int32), np.zeros(0), size)
+    def blank(cls, size: int, width: int, room: int) -> "Csr":
+        """Rows with no entries, and room for some. The room takes no memory until it is written."""
+        return cls(np.zeros(size + 1, np.int64), np.empty(room, np.int32), np.empty(room), width)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    @cached_property
-    def rows(self) -> NDArray[np.int64]:
-        """The row of each entry."""
-        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+    @property
+    def most_entries(self) -> int:
+        return len(self.entries)
+
+    @contextmanager
+    def row(self: Any, i: Word) -> Iterator[tuple[Word, Real]]:
+        """In an `array_routine`, a loop over the columns and the entries of a row."""
+        with i.code.loop(self.starts[i], self.starts[i + 1]) as k:
+            yield self.columns[k], self.entries[k]
+
+    def trimmed(self) -> "Csr":
+        """Without the room that is left."""
+        return Csr(self.starts, self.columns[: self.starts[-1]], self.entries[: self.starts[-1]], self.width)
 
     def dense(self) -> Values:
-        places = self.rows * self.width + self.columns
+        places = np.repeat(np.arange(len(self)), np.diff(self.starts)) * self.width + self.columns
         return np.bincount(places, self.entries, len(self) * self.width).reshape(-1, self.width).astype(np.float64)
 
-    def row_sums(self, values: Values) -> Values:
-        """`values` has one for each entry."""
-        return np.bincount(self.rows, values, len(self)).astype(np.float64, copy=False)
-
-    def row_extremes(self, extreme: np.ufunc) -> Values:
-        """For each entry, the least or the greatest in its row."""
-        found: Values = extreme.reduceat(np.append(self.entries, 0), self.starts[:-1])
-        return found[self.rows]
-
-    def kept(self, is_kept: Mask, entries: Values | None = None) -> "Csr":
-        """The matrix with only some of its places, and perhaps other entries in them."""
-        places = np.flatnonzero(is_kept)
-        values = (self.entries if entries is None else entries)[places]
-        return Csr(np.searchsorted(places, self.starts), self.columns[places], values, self.width)
-
     def transposed(self) -> "Csr":
-        order = np.argsort(self.columns, kind="stable")
-        starts = np.append(0, np.cumsum(np.bincount(self.columns, minlength=self.width)))
-        return Csr(starts, self.rows[order].astype(np.int32), self.entries[order], len(self))
+        result = Csr.blank(self.width, len(self), len(self.entries))
+        np.cumsum(np.bincount(self.columns, minlength=self.width), out=result.starts[1:])
+        _transpose(result, self, result.starts.copy())
+        return result
+
+    def terms_with(self, other: "Csr") -> int:
+        """The multiplications in its product with another, and so the most entries that the product can have."""
+        _count_terms(count := np.zeros(1, np.int64), self, other)
+        return int(count[0])
 
     def __matmul__(self, other: "Csr") -> "Csr":
-        """Gustavson's product, in two passes: one counts the entries, and the other computes them."""
-        starts, factors = np.zeros(len(self) + 1, np.int64), [*self._arrays, *other._arrays]
-
-        def run(*results: NDArray[Any]) -> None:
-            arrays = [*factors, np.full(other.width, -1), starts, *results]
-            _product(fills=bool(results))[1](len(self), *(array.ctypes.data for array in arrays))
-
-        run()
-        run(columns := np.empty(starts[-1], np.int32), entries := np.empty(starts[-1]))
-        return Csr(starts, columns, entries, other.width)
-
-    @property
-    def _arrays(self) -> list[NDArray[Any]]:
-        return [self.starts, self.columns, self.entries]
+        result = Csr.blank(len(self), other.width, self.terms_with(other))
+        _multiply(result, unmarked(other.width), self, other)
+        return result.trimmed()
 
 
-@cache
-def _product(fills: bool) -> tuple[Library, Callable[..., None]]:
-    library = Library(emitted((__name__, fills), lambda: _emit_product(fills)))
-    return library, ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * (9 + 2 * fills))(library.address(ROUTINE_NAME))
+def unmarked(width: int) -> NDArray[np.int64]:
+    """The `marks` of a `RowWriter`."""
+    return np.full(width, -1)
 
 
-def column_at(columns: Word, k: Word) -> Word:
-    return Word(k.code, k.code.builder.sext((columns + 4 * k).load(INT), WORD))
+class RowWriter:
+    """In an `array_routine`, it fills a blank matrix. `marks` has the place at which each column was last put."""
+
+    def __init__(self, code: FunctionBuilder, matrix: Any, marks: Any = None) -> None:
+        self._code, self._matrix, self._marks = code, matrix, marks
+        #: The places of the row that is being written.
+        self.start, self.end = code.variable(0), code.variable(0)
+
+    @contextmanager
+    def rows(self) -> Iterator[Word]:
+        """A loop over the rows."""
+        with self._code.loop(0, self._matrix.starts.size - 1) as row:
+            self.start.set(self.end)
+            yield row
+            self._matrix.starts[row + 1] = self.end
+
+    def append(self, column: Word, entry: Real | float) -> None:
+        self._matrix.columns[self.end], self._matrix.entries[self.end] = column, entry
+        self.end.set(self.end + 1)
+
+    def add(self, column: Word, term: Real) -> None:
+        """Add to the row's entry in a column, which is made if it is new."""
+        place = self._marks[column]
+        with self._code.builder.if_else((place < self.start).value) as (if_new, otherwise):
+            with if_new:
+                self._marks[column] = self.end
+                self.append(column, term)
+            with otherwise:
+                self._matrix.entries[place] += term
 
 
-def _emit_product(fills: bool) -> str:
-    """`places` says where each column was last put. A place before the row's start means that it is new to the row."""
-    code = FunctionBuilder(ir.Module(), ROUTINE_NAME, 9 + 2 * fills)
-    count, a_starts, a_columns, a_entries, b_starts, b_columns, b_entries, places, starts, *results = code.arguments
-    builder, end = code.builder, code.variable(0)
-    with code.loop(0, count) as row:
-        start = Word(code, end.value)
-        with code.loop(a_starts[row], a_starts[row + 1]) as j:
-            middle, factor = column_at(a_columns, j), (a_entries + 8 * j).load(DOUBLE)
-            with code.loop(b_starts[middle], b_starts[middle + 1]) as k:
-                column = column_at(b_columns, k)
-                with code.when(places[column] < start):
-                    places[column] = end
-                    if fills:
-                        (results[0] + 4 * end).store(builder.trunc(column.value, INT))
-                        (results[1] + 8 * end).store(DOUBLE(0))
-                    end.set(end + 1)
-                if fills:
-                    total, term = results[1] + 8 * places[column], (b_entries + 8 * k).load(DOUBLE)
-                    total.store(builder.fadd(total.load(DOUBLE), builder.fmul(factor, term)))
-        starts[row + 1] = end
-    code.finish()
-    return str(code.module)
+@array_routine
+def _transpose(code: FunctionBuilder, result: Any, matrix: Any, ends: Any) -> None:
+    with code.loop(0, result.width) as i, matrix.row(i) as (j, entry):
+        place = ends[j]
+        result.columns[place], result.entries[place], ends[j] = i, entry, place + 1
+
+
+@array_routine
+def _count_terms(code: FunctionBuilder, count: Any, a: Any, b: Any) -> None:
+    total = code.variable(0)
+    with code.loop(0, a.columns.size) as k:
+        total.set(total + b.starts[a.columns[k] + 1] - b.starts[a.columns[k]])
+    count[0] = total
+
+
+@array_routine
+def _multiply(code: FunctionBuilder, result: Any, marks: Any, a: Any, b: Any) -> None:
+    """Gustavson's product."""
+    writer = RowWriter(code, result, marks)
+    with writer.rows() as i, a.row(i) as (j, factor), b.row(j) as (column, entry):
+        writer.add(column, factor * entry)

@@ -9,7 +9,6 @@ from scipy.sparse.linalg import LinearOperator
 
 from tricore.axes import USED
 from tricore.language.walls import held
-from tricore.solvers.coarsest import neighbours
 from tricore.solvers.kernel_system import KernelSystem
 from tricore.solvers.operator import solver_product
 
@@ -29,7 +28,7 @@ def sparse_matrix(system: KernelSystem) -> Any:
     shape, size = table.shape[1:], prod(table.shape[1:])
     entries = system.pattern.entries
     rows = np.concatenate([entry.row * size + np.arange(size) for entry in entries])
-    columns = np.concatenate([entry.column * size + neighbours(shape, entry.offset) for entry in entries])
+    columns = np.concatenate([entry.column * size + _neighbours(shape, entry.offset) for entry in entries])
     values = np.where(is_held[columns], rows == columns, table[: len(entries)].ravel())
     is_kept = (values != 0) & ~(is_held[rows] & (rows != columns))
     matrix = sparse.csr_array((values[is_kept], (rows[is_kept], columns[is_kept])), (len(is_held),) * 2)
@@ -48,3 +47,8 @@ def linear_operator(system: KernelSystem) -> Any:
         return np.where(is_held, np.ravel(values), out.gather().ravel())
 
     return LinearOperator((len(is_held),) * 2, multiply, dtype=x.dtype)
+
+
+def _neighbours(shape: tuple[int, ...], offset: tuple[int, ...]) -> Any:
+    """For each point in C's order, the number of the point at an offset. All axes wrap round."""
+    return np.roll(np.arange(prod(shape)).reshape(shape), np.negative(offset), range(len(shape))).ravel()

@@ -114,6 +114,11 @@ def multigrid_residual(r: Any, u: Any, rhs: Any, stencil: Any, *, links: Links) 
 
 
 @FixedKernel
+def multigrid_correct(u: Any, correction: Any) -> None:
+    u[...] = u + correction
+
+
+@FixedKernel
 def multigrid_strengths(stencil: Any, *, links: Links, ndim: int) -> Any:
     """For each axis, the sum over the points of its share in their links."""
     around, coupling = links.around(stencil), links.coupling(stencil)
@@ -223,10 +228,15 @@ class Groups:
 
 
 @FixedKernel
-def multigrid_shares(shares: Any, stencil: Any, *, groups: Groups, coarse: Links) -> Any:
-    """Each point's share of its group's stencil. Returns the number of groups that are poorly connected."""
+def multigrid_poor(stencil: Any, *, groups: Groups) -> Any:
+    """The number of groups that are poorly connected."""
+    return tc.sum(tc.where(groups.is_poor(stencil), 1.0, 0.0))
+
+
+@FixedKernel
+def multigrid_shares(shares: Any, stencil: Any, *, groups: Groups, coarse: Links) -> None:
+    """Each point's share of its group's stencil."""
     found = groups.shares(stencil, coarse.offsets)
     shares[0] = groups.excess(stencil)
     for k, offset in enumerate(coarse.offsets, 1):
         shares[k] = found.get(offset, 0.0)
-    return tc.sum(tc.where(groups.is_poor(stencil), 1.0, 0.0))

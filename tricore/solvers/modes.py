@@ -39,7 +39,7 @@ class Modes:
         stages, (values, spare, self._inverses) = [], np.zeros((3, size := prod(grid.shape)))
         for number, matrix in enumerate((*analyses, *syntheses)):
             if number == grid.ndim:
-                stages.append(product(values, Csr.empty(size), values, values)._replace(scale=self._inverses))
+                stages.append(product(values, Csr.blank(size, size, 0), values, values, self._inverses))
             lanes = size // len(matrix)
             rows = Csr.of_table(matrix, lanes * np.arange(len(matrix)), size)
             stages.append(product(spare[: len(matrix)], rows, values)._replace(repeats=lanes))

@@ -13,23 +13,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.compiler.cache import emitted
-from tricore.compiler.llvm.builder import DOUBLE, REALS, ROUTINE_NAME, Routine, Word
+from tricore.compiler.llvm.builder import ROUTINE_NAME, Routine, Word
 from tricore.compiler.llvm.jit import Library
-from tricore.solvers.csr import Csr, Values, column_at
+from tricore.solvers.array_routines import Items, RealVariable
+from tricore.solvers.csr import Csr, Indices, Values
+
+_REAL, _PLACE, _INDEX = map(np.dtype, (np.float64, np.int64, np.int32))
+_STAGE_WORDS = 13
 
 
 class Stage(NamedTuple):
     """For each row i in turn, `target[i] = scale[i] * base[i] + Σ entries[k] * source[columns[k]]`.
 
-    `starts`, `columns` and `entries` are a matrix in CSR form. The vectors may be one and the same. With `repeats`,
-    it is done so many times, each on a source that starts one value later, and a target that follows the last one.
+    k runs from `starts[i]` up to `ends[i]`. The vectors may be one and the same, and `scale` and `base` may have one
+    value for all rows. With `repeats`, it is done so many times, each on a source that starts one value later,
+    and a target that follows the last one.
     """
 
     target: Values
     scale: Values
     base: Values
     starts: NDArray[np.int64]
-    columns: NDArray[np.int32]
+    ends: NDArray[np.int64]
+    columns: Indices
     entries: Values
     source: Values
     is_backward: bool = False
@@ -46,26 +52,29 @@ class RowProgram(NamedTuple):
 
 def product(target: Values, matrix: Csr, source: Values, base: Values | None = None, scale: Any = 1.0) -> Stage:
     """The stage `target = scale * base + matrix @ source`."""
-    scales = np.full(len(target), 0.0 if base is None else scale)
-    return Stage(
-        target, scales, scales if base is None else base, matrix.starts, matrix.columns, matrix.entries, source
-    )
+    scales, rows = np.atleast_1d(0.0 if base is None else scale), (matrix.starts[:-1], matrix.starts[1:])
+    return Stage(target, scales, scales if base is None else base, *rows, matrix.columns, matrix.entries, source)
 
 
 class RowMachine:
     """Runs whichever program is loaded, on a right-hand side and a solution in the grid's type of reals."""
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
-        self._header = np.zeros(5, np.int64)
+        self._header = np.zeros(7, np.int64)
         #: The routine, whose table holds this word, and the addresses of the right-hand side and the solution.
-        self.native = _library(dtype.itemsize), self._header.ctypes.data
+        self.native = _library(dtype), self._header.ctypes.data
         self._routine = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 10)(self.native[0].address(ROUTINE_NAME))
 
-    def load(self, program: RowProgram) -> None:
-        rows = [[len(s.target), *s[-2:], *(array.ctypes.data for array in s[:-2])] for s in program.stages]
-        self._program, self._table = program, np.array(rows, np.int64)
-        vectors = program.rhs.ctypes.data, program.solution.ctypes.data
-        self._header[:] = len(program.rhs), *vectors, len(rows), self._table.ctypes.data
+    def load(self, program: RowProgram, groups: Indices | None = None) -> None:
+        """`groups` has the program's unknown that stands for each point, or -1. By default each point has its own."""
+        groups = np.arange(len(program.rhs), dtype=np.int32) if groups is None else groups
+        rows = [
+            [len(s.target), len(s.scale) > 1, len(s.base) > 1, *s[-2:], *(array.ctypes.data for array in s[:-2])]
+            for s in program.stages
+        ]
+        self._loaded, self._table = (program, groups), np.array(rows, np.int64)
+        vectors = (array.ctypes.data for array in (groups, program.rhs, program.solution))
+        self._header[:] = len(groups), len(program.rhs), *vectors, len(rows), self._table.ctypes.data
 
     def run(self, rhs: int, solution: int) -> None:
         table = np.array([self.native[1], rhs, solution], np.int64)
@@ -73,31 +82,37 @@ class RowMachine:
 
 
 @cache
-def _library(itemsize: int) -> Library:
-    return Library(emitted((__name__, itemsize), lambda: _emit(itemsize)))
+def _library(dtype: np.dtype[Any]) -> Library:
+    return Library(emitted((__name__, dtype.str), lambda: _emit(dtype)))
 
 
-def _emit(itemsize: int) -> str:
+def _emit(dtype: np.dtype[Any]) -> str:
     code = Routine()
-    builder, real, (header, given, found) = code.builder, REALS[itemsize], code.table.vector(0)
-    size, rhs, solution, count, stages = (header[k] for k in range(5))
+    header, *ends = code.table.vector(0)
+    points, size, count, stages = header[0], header[1], header[5], header[6]
+    given, found = (Items(end, points, dtype) for end in ends)
+    groups, rhs, solution = Items(header[2], points, _INDEX), *(Items(header[k], size, _REAL) for k in (3, 4))
     with code.loop(0, size) as i:
-        (rhs + 8 * i).store(builder.fpext((given + itemsize * i).load(real), DOUBLE))
+        rhs[i] = 0.0
+    with code.loop(0, points) as i, code.when((group := groups[i]) >= 0):
+        rhs[group] += given[i]
     with code.loop(0, count) as stage:
-        _emit_stage(code, stages + stage * (8 * 10))
-    with code.loop(0, size) as i:
-        (found + itemsize * i).store(builder.fptrunc((solution + 8 * i).load(DOUBLE), real))
+        _emit_stage(code, stages + stage * (8 * _STAGE_WORDS))
+    with code.loop(0, points) as i:
+        group, value = groups[i], RealVariable(code, 0.0)
+        with code.when(group >= 0):
+            value.set(solution[group])
+        found[i] = value
     return code.text()
 
 
 def _emit_stage(code: Routine, stage: Word) -> None:
-    builder, total = code.builder, code.cell(DOUBLE)
-    rows, is_backward, repeats, target, scale, base, starts, columns, entries, source = (stage[k] for k in range(10))
+    rows, scale_step, base_step, is_backward, repeats, *addresses = (stage[k] for k in range(_STAGE_WORDS))
+    dtypes = _REAL, _REAL, _REAL, _PLACE, _PLACE, _INDEX, _REAL, _REAL
+    target, scale, base, starts, ends, columns, entries, source = map(Items, addresses, [rows] * len(dtypes), dtypes)
     with code.loop(0, repeats) as repeat, code.loop(0, rows) as turn:
         i = code.choose(is_backward != 0, rows - turn - 1, turn)
-        builder.store(builder.fmul((scale + 8 * i).load(DOUBLE), (base + 8 * i).load(DOUBLE)), total)
-        with code.loop(starts[i], starts[i + 1]) as k:
-            column = column_at(columns, k)
-            term = builder.fmul((entries + 8 * k).load(DOUBLE), (source + 8 * (column + repeat)).load(DOUBLE))
-            builder.store(builder.fadd(builder.load(total), term), total)
-        (target + 8 * (repeat * rows + i)).store(builder.load(total))
+        total = RealVariable(code, scale[i * scale_step] * base[i * base_step])
+        with code.loop(starts[i], ends[i]) as k:
+            total.set(total + entries[k] * source[columns[k] + repeat])
+        target[repeat * rows + i] = total
