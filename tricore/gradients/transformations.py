@@ -24,8 +24,8 @@ from tricore.runtime import windows
 from tricore.runtime.loop_trace import taping
 
 
-def _array(values: Any, shape: tuple[int, ...], what: str) -> Any:
-    found = np.asarray(values, np.float64)
+def _array(values: Any, shape: tuple[int, ...], what: str, dtype: Any = np.float64) -> Any:
+    found = np.asarray(values, dtype)
     if found.shape != shape:
         raise TricoreError(f"The derivative for {what} must have the shape {shape}, but has {found.shape}.")
     return found
@@ -61,9 +61,10 @@ class Pullback:
         elif isinstance(output, ActiveTable):
             run.derivatives[output] = run.derivatives.get(output, 0) + _array(weight, output.values.shape, "an array")
         elif isinstance(output, ActiveTraces):
-            shape = len(self._run.tape.active_samples[output.samples]), output.count
-            rows = run.derivatives.get(output.samples) or Table(np.zeros((output.samples.count, shape[0])))
-            rows.values[: output.count] += _array(weight, shape, "recorded traces").T
+            points = self._run.tape.active_samples[output.samples]
+            shape, dtype = (len(points), output.count), points.grid.dtype
+            rows = run.derivatives.get(output.samples) or Table(np.zeros((output.samples.count, shape[0]), dtype))
+            rows.values[: output.count] += _array(weight, shape, "recorded traces", dtype).T
             run.derivatives[output.samples] = rows
         elif isinstance(output, Variable) and output in self._active:
             if sum(output.type.axes) < output.runtime.ndim:

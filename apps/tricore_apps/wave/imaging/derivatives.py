@@ -10,7 +10,7 @@ import gc
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
-from math import prod
+from math import isclose, prod
 from typing import Any
 
 import numpy as np
@@ -117,7 +117,8 @@ class ShotDerivatives:
         samples, pullback = tc.vjp(self._recording(shot, receivers), grid.relative(vp), memory=memory)
 
         def transpose(weights: Array) -> Array:
-            [gradient] = pullback(weights.astype(samples.dtype) @ self._resampling)
+            weights = weights.astype(samples.dtype)
+            [gradient] = pullback(weights if self._resampling is None else weights @ self._resampling)
             return self._finite(shot, gradient.gather())
 
         return self._traces(shot, samples), transpose
@@ -161,12 +162,16 @@ class ShotDerivatives:
 
     @cached_property
     def _resampling(self) -> Any:
+        """The matrix from the steps' samples to the traces', or None if they are the same."""
         timing = self._survey.timing
+        if timing.samples == timing.steps + 1 and isclose(timing.dt, timing.interval):
+            return None
         matrix = resampling_matrix(timing.steps + 1, timing.dt, timing.interval, timing.samples)
         return matrix.astype(self._survey.numerics.dtype)
 
     def _traces(self, shot: int, samples: Array) -> Array:
-        return self._finite(shot, np.ascontiguousarray(samples @ self._resampling.T))
+        traces = samples if self._resampling is None else samples @ self._resampling.T
+        return self._finite(shot, np.ascontiguousarray(traces))
 
     def _finite(self, shot: int, values: Array) -> Array:
         if not np.isfinite(values).all():

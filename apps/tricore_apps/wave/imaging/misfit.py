@@ -58,7 +58,7 @@ def shot_misfit(survey: Survey, modelled: Array, gather: Gather, corner: float, 
 
 
 def half_squared(values: Array) -> float:
-    return float(np.square(values, dtype=np.float64).sum() / 2)
+    return float(np.einsum("...i,...i", values, values, dtype=np.float64).sum() / 2)
 
 
 def _low_pass(traces: Array, corner: float, interval: float, passes: int = 1) -> Array:
