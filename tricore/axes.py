@@ -45,7 +45,7 @@ def dot(a: Vector, b: Vector) -> int:
 
 def only(vector: Vector, axes: Sequence[bool]) -> Vector:
     """Keep the components on the marked axes, and zero the others."""
-    return tuple(v if keep else 0 for v, keep in zip(vector, axes, strict=True))
+    return (vector[0] if axes[0] else 0, vector[1] if axes[1] else 0, vector[2] if axes[2] else 0)
 
 
 def widest(vectors: Iterable[Vector]) -> Vector:

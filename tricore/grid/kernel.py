@@ -61,7 +61,7 @@ class Kernel(Operation):
         for name, value in binding.constants.items():
             if isinstance(value, FieldState):
                 raise self._refuse(f"was given a field for '{name}', a keyword-only constant. Make it positional.")
-        traced = _trace(self._function, binding, binding.constants)
+        traced = self._traced(binding)
         if any(isinstance(value, Iterator) for value in binding.constants.values()):  # Tracing has exhausted it.
             return self._new_variant(binding, traced, _never)
         if variant := next((known for known in earlier if known.trace == traced), None):
@@ -70,9 +70,12 @@ class Kernel(Operation):
                 variant.guard = self._guard(binding, traced) or _never
             return variant
         guard = self._guard(binding, traced)
-        if guard is None and _trace(self._function, binding, binding.constants) != traced:
+        if guard is None and self._traced(binding) != traced:
             raise self._refuse(_UNREPEATABLE)
         return self._new_variant(binding, traced, guard or _never)
+
+    def _traced(self, binding: Binding) -> Trace:
+        return _trace(self._function, binding, binding.constants)
 
     def _guard(self, binding: Binding, traced: Trace) -> Guard | None:
         """A guard that holds for as long as the kernel would give this trace, if one can be written."""
@@ -121,10 +124,11 @@ class Kernel(Operation):
     def _action(self, call: WalledCall) -> tuple[KernelAction, int]:
         """The action, and its flops for one point."""
         binding, traced, footprint = call.binding, call.trace, call.footprint
-        knobs, source, divided = binding.runtime.knobs, definition(self._source), divisions(traced.roots)
+        knobs, source, divisions_removed = binding.runtime.knobs, definition(self._source), 0
         stage = chosen(knobs, "stage", self._stage, self._name, source) in (None, True)
         if knobs.get("reciprocals", name=self._name):
             traced = traced.with_roots(with_reciprocals(traced.roots))
+            divisions_removed = divisions(call.trace.roots) - divisions(traced.roots)
         roots = fused(traced.roots)
         per_point = flops(roots if stage else inlined(roots))
         action = KernelAction(
@@ -138,7 +142,7 @@ class Kernel(Operation):
             stage,
             knobs.get("unroll", name=self._name),
             knobs.get("jam", name=self._name),
-            divided - divisions(traced.roots),
+            divisions_removed,
             binding.runtime.geometry.shape,
             tuple((field.name, binding.parameter(slot)) for slot, field in enumerate(binding.fields)),
             call.work,

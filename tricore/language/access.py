@@ -11,7 +11,7 @@ Reads = Mapping[Array, frozenset[Vector]]
 
 def reads(roots: Sequence[Node]) -> Reads:
     """The offsets at which each array is read, through all shifts."""
-    places: dict[Node, set[Vector]] = defaultdict(set, {root: {ZERO} for root in roots})
+    places = dict.fromkeys(roots, frozenset([ZERO]))
     found: dict[Array, set[Vector]] = defaultdict(set)
     for user in reversed(walk(roots)):
         here = places.pop(user)
@@ -19,9 +19,10 @@ def reads(roots: Sequence[Node]) -> Reads:
             array, offset, axes = user.value
             found[array] |= {only(plus(place, offset), axes) for place in here}
         if user.op == "shift":
-            here = {plus(place, user.value) for place in here}
+            here = frozenset(plus(place, user.value) for place in here)
         for arg in user.args:
-            places[arg] |= here
+            if (known := places.setdefault(arg, here)) is not here:
+                places[arg] = known | here
     return {array: frozenset(found[array]) for array in sorted(found)}
 
 

@@ -56,23 +56,23 @@ def node(op: str, *args: Node, value: Any = None, kind: Kind = "real") -> Node:
 
 
 def rebuilt(old: Node, args: Sequence[Node]) -> Node:
-    return node(old.op, *args, value=old.value, kind=old.kind)
+    return old if tuple(args) == old.args else node(old.op, *args, value=old.value, kind=old.kind)
 
 
-def walk(roots: Iterable[Node], opaque: Callable[[Node], bool] = lambda _: False) -> list[Node]:
+def walk(roots: Iterable[Node], opaque: Callable[[Node], bool] | None = None) -> list[Node]:
     """Every node once, after its arguments, without looking inside the opaque ones."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
+    stack: list[Any] = list(roots)[::-1]  # None lies on top of a node whose arguments are being visited.
     while stack:
-        current, finished = stack.pop()
-        if finished:
-            order.append(current)
+        if (current := stack.pop()) is None:
+            order.append(stack.pop())
         elif current not in seen:
             seen.add(current)
-            stack.append((current, True))
-            if not opaque(current):
-                stack += [(arg, False) for arg in reversed(current.args)]
+            if current.args and not (opaque and opaque(current)):
+                stack += (current, None, *current.args[::-1])
+            else:
+                order.append(current)
     return order
 
 

@@ -69,6 +69,13 @@ def reduction(op: str, value: object) -> Reduction:
     return Reduction(op, term.node if holds_integers(term.node) else convert(term, "real"))
 
 
+class _Text(str):
+    """Text that is its own `repr`."""
+
+    __slots__ = ()
+    __repr__ = str.__str__
+
+
 @dataclass(frozen=True)
 class Trace:
     """A kernel as a graph. Every load sees the fields as they were before the call."""
@@ -88,6 +95,8 @@ class Trace:
         return [value for _, value in self.stores] + [r.term for r in self.reductions]
 
     def with_roots(self, roots: Sequence[Node]) -> "Trace":
+        if list(roots) == self.roots:  # It then keeps what it has cached.
+            return self
         values, terms = roots[: len(self.stores)], roots[len(self.stores) :]
         stores = tuple((array, value) for (array, _), value in zip(self.stores, values, strict=True))
         reductions = tuple(replace(old, term=term) for old, term in zip(self.reductions, terms, strict=True))
@@ -107,13 +116,13 @@ class Trace:
         """The positions of the run-time numbers that are passed as integers."""
         return {n.value for n in walk(self.roots) if n.op == "number" and n.kind == "int"}
 
-    @property
+    @cached_property
     def description(self) -> object:
-        """The trace as plain values, which are equal for equal traces in any process."""
+        """An object whose `repr` is equal for equal traces in any process."""
         nodes = {n: number for number, n in enumerate(walk(self.roots))}
         graph = [(n.op, n.value, n.kind, [nodes[arg] for arg in n.args]) for n in nodes]
         results = [array for array, _ in self.stores], [reduction.op for reduction in self.reductions]
-        return graph, results, [nodes[root] for root in self.roots], *self.integer_fields
+        return _Text(repr((graph, results, [nodes[root] for root in self.roots], *self.integer_fields)))
 
 
 @dataclass

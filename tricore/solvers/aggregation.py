@@ -100,7 +100,7 @@ class Level:
                 assert self._coarsest
                 self._coarsest.refresh(self.stencil, is_singular)
                 return has_changed
-            shares, groups = _stencil(grid, self.below.links), Groups(self.links, grid.shape, axes)
+            shares, groups = _stencil(grid, self.below.links), Groups.on(self.links, grid.shape, axes)
             kernels.multigrid_shares(shares, self.stencil, groups=groups, coarse=self.below.links)
             resample("restrict", shares, self.below.stencil)
             del shares
@@ -123,7 +123,7 @@ class Level:
         axes = self._strong_axes()
         if prod(shape) > _LARGEST_ALGEBRAIC:
             return axes, True
-        if kernels.multigrid_poor(self.stencil, groups=Groups(self.links, shape, axes)) <= _MOST_POOR:
+        if kernels.multigrid_poor(self.stencil, groups=Groups.on(self.links, shape, axes)) <= _MOST_POOR:
             return axes, True
         return axes if prod(shape) > self._largest_classical else (), False
 

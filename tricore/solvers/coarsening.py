@@ -10,8 +10,8 @@ from tricore.language.coordinates import AxisPoints
 
 #: An axis of at most this many points is not coarsened.
 _SHORTEST = 3
-#: The last level may take this share of a multiplication for each point of the first, and at least so many in all.
-_LAST_SHARE, _LEAST_WORK = 0.25, 10_000
+#: The last level may take so many multiplications for each point of the first, and at least so many in all.
+_LAST_SHARE, _LEAST_WORK = 2, 10_000
 
 
 def uniform_levels(points: Sequence[AxisPoints], couplings: Sequence[float]) -> list[list[int]]:

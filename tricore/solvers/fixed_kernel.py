@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+from tricore.eviction import remember
 from tricore.grid.binding import Binding
 from tricore.grid.kernel import Kernel
 from tricore.language.guards import Guard
 from tricore.language.trace import Trace
+
+_MOST_TRACES = 32
 
 
 class FixedKernel(Kernel):
@@ -16,3 +19,18 @@ class FixedKernel(Kernel):
 
     def _guard(self, binding: Binding, traced: Trace) -> Guard:
         return lambda _: True
+
+
+class LevelKernel(FixedKernel):
+    """One whose trace also serves on grids of other sizes. It must use no spacing, coordinates or random numbers."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)
+        self._traces: dict[object, Trace] = {}
+
+    def _traced(self, binding: Binding) -> Trace:
+        types = tuple(field.type for field in binding.fields)
+        if any(type.walls for type in types):  # The layers that walls hold depend on the size.
+            return super()._traced(binding)
+        key = types, tuple(binding.slots), tuple(binding.kinds), tuple(binding.constants.items())
+        return self._traces.get(key) or remember(self._traces, key, super()._traced(binding), _MOST_TRACES)

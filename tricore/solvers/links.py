@@ -21,7 +21,7 @@ from typing import Any
 
 from tricore.language import functions as tc
 from tricore.solvers.diagonals import Entry, Offset, Pattern
-from tricore.solvers.fixed_kernel import FixedKernel
+from tricore.solvers.fixed_kernel import FixedKernel, LevelKernel
 
 #: A group is poorly connected if its points can differ by this many times more than its own links would suggest.
 #: The Laplacian gives 2 in a square and 3 in a cube.
@@ -98,27 +98,27 @@ def _relaxed(stencil: Any, links: Links, u: Any, residual: Any, rhs: Any, weight
     return tc.where(diagonal > 0, change if u is None else tc.where(coupling > 0, u, 0) + change, 0)
 
 
-@FixedKernel
+@LevelKernel
 def multigrid_begin(u: Any, rhs: Any, stencil: Any, weight: Any, *, links: Links) -> None:
     u[...] = _relaxed(stencil, links, None, rhs, rhs, weight)
 
 
-@FixedKernel
+@LevelKernel
 def multigrid_sweep(new: Any, u: Any, rhs: Any, stencil: Any, weight: Any, *, links: Links) -> None:
     new[...] = _relaxed(stencil, links, u, links.residual(stencil, u, rhs), rhs, weight)
 
 
-@FixedKernel
+@LevelKernel
 def multigrid_residual(r: Any, u: Any, rhs: Any, stencil: Any, *, links: Links) -> None:
     r[...] = tc.where(links.coupling(stencil) > 0, links.residual(stencil, u, rhs), 0)
 
 
-@FixedKernel
+@LevelKernel
 def multigrid_correct(u: Any, correction: Any) -> None:
     u[...] = u + correction
 
 
-@FixedKernel
+@LevelKernel
 def multigrid_strengths(stencil: Any, *, links: Links, ndim: int) -> Any:
     """For each axis, the sum over the points of its share in their links."""
     around, coupling = links.around(stencil), links.coupling(stencil)
@@ -132,7 +132,12 @@ class Groups:
 
     links: Links
     shape: tuple[int, ...]
+    """All even lengths above 2 give the same expressions, and so stand here as 4. Levels then share their traces."""
     axes: tuple[int, ...]
+
+    @classmethod
+    def on(cls, links: Links, shape: tuple[int, ...], axes: tuple[int, ...]) -> "Groups":
+        return cls(links, tuple(length if length % 2 else min(length, 4) for length in shape), axes)
 
     def is_second(self, axis: int) -> Any:
         return (tc.index(axis) & 1) == 1
@@ -141,7 +146,8 @@ class Groups:
         """Whether a step along a coarsened axis leads to another group. On an odd axis, the last point is alone."""
         if step < 0:
             return ~self.is_second(axis)
-        return self.is_second(axis) | (tc.index(axis) == self.shape[axis] - 1)
+        is_alone = self.shape[axis] % 2 == 1 and tc.index(axis) == self.shape[axis] - 1
+        return self.is_second(axis) | is_alone
 
     def shares(self, stencil: Any, wanted: tuple[Offset, ...]) -> dict[Offset, Any]:
         """What a point gives to each link of its group."""
@@ -227,13 +233,13 @@ class Groups:
                 yield tc.maximum(self.links.link(stencil, offset, a), 0)
 
 
-@FixedKernel
+@LevelKernel
 def multigrid_poor(stencil: Any, *, groups: Groups) -> Any:
     """The number of groups that are poorly connected."""
     return tc.sum(tc.where(groups.is_poor(stencil), 1.0, 0.0))
 
 
-@FixedKernel
+@LevelKernel
 def multigrid_shares(shares: Any, stencil: Any, *, groups: Groups, coarse: Links) -> None:
     """Each point's share of its group's stencil."""
     found = groups.shares(stencil, coarse.offsets)

@@ -10,16 +10,17 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numpy.typing import NDArray
 
 from tricore.compiler.cache import emitted
-from tricore.compiler.llvm.builder import ROUTINE_NAME, Routine, Word
+from tricore.compiler.llvm.builder import DOUBLE, INT, ROUTINE_NAME, Routine, Value, Word
 from tricore.compiler.llvm.jit import Library
-from tricore.solvers.array_routines import Items, RealVariable
+from tricore.solvers.array_routines import Items, Real, RealVariable
 from tricore.solvers.csr import Csr, Indices, Values
 
 _REAL, _PLACE, _INDEX = map(np.dtype, (np.float64, np.int64, np.int32))
-_STAGE_WORDS = 13
+_STAGE_WORDS, _LANES = 13, 16
 
 
 class Stage(NamedTuple):
@@ -107,12 +108,29 @@ def _emit(dtype: np.dtype[Any]) -> str:
 
 
 def _emit_stage(code: Routine, stage: Word) -> None:
-    rows, scale_step, base_step, is_backward, repeats, *addresses = (stage[k] for k in range(_STAGE_WORDS))
-    dtypes = _REAL, _REAL, _REAL, _PLACE, _PLACE, _INDEX, _REAL, _REAL
-    target, scale, base, starts, ends, columns, entries, source = map(Items, addresses, [rows] * len(dtypes), dtypes)
-    with code.loop(0, repeats) as repeat, code.loop(0, rows) as turn:
-        i = code.choose(is_backward != 0, rows - turn - 1, turn)
-        total = RealVariable(code, scale[i * scale_step] * base[i * base_step])
-        with code.loop(starts[i], ends[i]) as k:
-            total.set(total + entries[k] * source[columns[k] + repeat])
-        target[repeat * rows + i] = total
+    rows, scale_step, base_step, is_backward, repeats, *addresses, source = (stage[k] for k in range(_STAGE_WORDS))
+    dtypes = _REAL, _REAL, _REAL, _PLACE, _PLACE, _INDEX, _REAL
+    target, scale, base, starts, ends, columns, entries = map(Items, addresses, [rows] * len(dtypes), dtypes)
+
+    def emit_rows(repeat: Word, lanes: int) -> None:
+        """Do so many repeats at once, each in a lane of a vector."""
+        builder, vector = code.builder, ir.VectorType(DOUBLE, lanes)
+
+        def splat(x: Real) -> Value:
+            alone = builder.insert_element(vector(ir.Undefined), x.value, INT(0))
+            return builder.shuffle_vector(alone, alone, ir.VectorType(INT, lanes)(None))
+
+        with code.loop(0, rows) as turn:
+            i, total = code.choose(is_backward != 0, rows - turn - 1, turn), code.cell(vector)
+            builder.store(splat(scale[i * scale_step] * base[i * base_step]), total)
+            with code.loop(starts[i], ends[i]) as k:
+                term = builder.fmul(splat(entries[k]), (source + 8 * (columns[k] + repeat)).load(vector, 8))
+                builder.store(builder.fadd(builder.load(total), term), total)
+            for lane in range(lanes):
+                target[(repeat + lane) * rows + i] = Real(code, builder.extract_element(builder.load(total), INT(lane)))
+
+    whole = repeats - repeats % _LANES
+    with code.loop(0, whole, _LANES) as repeat:
+        emit_rows(repeat, _LANES)
+    with code.loop(whole, repeats) as repeat:
+        emit_rows(repeat, 1)

@@ -49,6 +49,11 @@ def assembly(text: str, target: Target) -> str:
         return str(compiler.emit_assembly(optimised(text, compiler)))
 
 
+def _object_file(text: str, target: Target) -> bytes:
+    compiler = machine(target)
+    return bytes(compiler.emit_object(optimised(text, compiler)))
+
+
 class Library:
     """Machine code, which stays loaded for as long as this object lives.
 
@@ -60,9 +65,11 @@ class Library:
         target, text = host(), text + _WRITABLE_PAGE
         key = f"{llvm.llvm_version_info} {target}\n{text}"
         with _llvm_in_use:
-            compiler = machine(target)
-            code = cache.load_or_make(_FOLDER, key, lambda: compiler.emit_object(optimised(text, compiler)))
-            self._engine = llvm.create_mcjit_compiler(empty := llvm.parse_assembly(""), compiler, use_lmm=True)
+            code = cache.load_or_make(_FOLDER, key, lambda: _object_file(text, target))
+            loader = machine(
+                Target(target.triple, "", "")
+            )  # Reading the CPU's features would take a third of the time.
+            self._engine = llvm.create_mcjit_compiler(empty := llvm.parse_assembly(""), loader, use_lmm=True)
             self._engine.remove_module(empty)  # Compiling even that would take longer than all the rest of loading.
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
