@@ -22,29 +22,33 @@ SWEEPS = boomer(relax_type_down="l1-Gauss-Seidel", relax_type_up="backward-l1-Ga
 TUNED = [*SPARSE, *SWEEPS, *boomer(agg_nl=1)]
 
 
-def petsc(size, ndim, options):
-    command = program("petsc", "mpiexec"), "-n", 2, program("petsc"), PEERS / "petsc_darcy.py", size, ndim
+def petsc(problem, options):
+    command = program("petsc", "mpiexec"), "-n", 2, program("petsc"), PEERS / "petsc_darcy.py", *problem
     return output(jobs.run(*command, *options, OMP_NUM_THREADS=1))
 
 
-def tricore(size, ndim, ranks=None, **environment):
+def tricore(problem, ranks=None, **environment):
     threads = 1 if ranks else 2
     return output(
-        jobs.python(PEERS / "tricore_darcy.py", size, ndim, ranks=ranks, TRICORE_THREADS=threads, **environment)
+        jobs.python(PEERS / "tricore_darcy.py", *problem, ranks=ranks, TRICORE_THREADS=threads, **environment)
     )
 
 
-@pytest.mark.parametrize(("size", "ndim"), [(1024, 2), (128, 3)])
-def test_darcy_beside_petsc(benchmark, figure, headline, size, ndim, tmp_path):
-    """Each run is a new process. tricore's has its imports and tracing, but finds its machine code in the cache."""
-    case, cache = f"Darcy {size}{'²³'[ndim - 2]}", {"TRICORE_CACHE": tmp_path}
-    first = tricore(size, ndim, **cache)
-    tricore(size, ndim, ranks=2, **cache)
+@pytest.mark.parametrize(("size", "ndim", "block"), [(1024, 2, 8), (128, 3, 8), (1024, 2, 7), (128, 3, 7)])
+def test_darcy_beside_petsc(benchmark, figure, headline, size, ndim, block, tmp_path):
+    """Each run is a new process. tricore's has its imports and tracing, but finds its machine code in the cache.
+
+    The sides of blocks of 8 cells lie between multigrid's pairs of points, and those of blocks of 7 run through them.
+    """
+    case = f"Darcy {size}{'²³'[ndim - 2]}{f', blocks of {block}' * (block != 8)}"
+    problem, cache = (size, ndim, block), {"TRICORE_CACHE": tmp_path}
+    first = tricore(problem, **cache)
+    tricore(problem, ranks=2, **cache)
     contenders = {
-        "2 threads": lambda: tricore(size, ndim, **cache),
-        "2 ranks": lambda: tricore(size, ndim, ranks=2, **cache),
-        "PETSc, tuned": lambda: petsc(size, ndim, TUNED),
-    } | ({"PETSc, as it comes": lambda: petsc(size, ndim, [])} if ndim == 2 else {})
+        "2 threads": lambda: tricore(problem, **cache),
+        "2 ranks": lambda: tricore(problem, ranks=2, **cache),
+        "PETSc, tuned": lambda: petsc(problem, TUNED),
+    } | ({"PETSc, as it comes": lambda: petsc(problem, [])} if ndim == 2 else {})
     results = in_turns(benchmark, contenders, rounds=3)
 
     for name, runs in results.items():

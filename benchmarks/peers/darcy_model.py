@@ -7,14 +7,15 @@ import resource
 
 import numpy as np
 
-BLOCK, JUMP, TOLERANCE = 8, 1e4, 1e-6
+JUMP, TOLERANCE = 1e4, 1e-6
 
 
-def permeability(size, ndim):
-    k = np.where(np.random.default_rng(0).random((size // BLOCK,) * ndim) < 0.5, 1.0, JUMP)
+def permeability(size, ndim, block):
+    """1 or `JUMP`, at random on blocks of so many cells a side."""
+    k = np.where(np.random.default_rng(0).random((-(-size // block),) * ndim) < 0.5, 1.0, JUMP)
     for axis in range(ndim):
-        k = np.repeat(k, BLOCK, axis)
-    return k
+        k = np.repeat(k, block, axis)
+    return k[(slice(size),) * ndim]
 
 
 def peak_megabytes():

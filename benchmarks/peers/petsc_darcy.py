@@ -1,6 +1,6 @@
 """PETSc's side of the Darcy benchmark: CG with hypre's BoomerAMG. It prints one JSON object.
 
-    mpiexec -n 2 python petsc_darcy.py SIZE NDIM [PETSc's options]
+    mpiexec -n 2 python petsc_darcy.py SIZE NDIM BLOCK [PETSc's options]
 
 `seconds` has the set-up and the solve, but not the assembly of the matrix.
 """
@@ -13,14 +13,14 @@ import numpy as np
 import petsc4py
 from darcy_model import TOLERANCE, peak_megabytes, permeability
 
-petsc4py.init(sys.argv[2:])
+petsc4py.init(sys.argv[3:])
 from petsc4py import PETSc  # noqa: E402 (it must follow init)
 
 
-def matrix(size, ndim, world):
+def matrix(size, ndim, block, world):
     """Each rank has a slab of axis 0."""
     lo, hi = (size * rank // world.size for rank in (world.rank, world.rank + 1))
-    padded = np.pad(permeability(size, ndim), 1)[lo : hi + 2]
+    padded = np.pad(permeability(size, ndim, block), 1)[lo : hi + 2]
     inner = (slice(1, -1),) * ndim
     k, steps = padded[inner], [(axis, -1) for axis in range(ndim)] + [(axis, 1) for axis in reversed(range(ndim))]
     values = np.zeros((k.size, 2 * ndim + 1))
@@ -39,7 +39,7 @@ def matrix(size, ndim, world):
 
 def main():
     world = PETSc.COMM_WORLD
-    a = matrix(int(sys.argv[1]), int(sys.argv[2]), world)
+    a = matrix(*map(int, sys.argv[1:4]), world)
     u, b = a.createVecs()
     b.set(1)
     world.barrier()

@@ -1,6 +1,6 @@
 """tricore's side of the Darcy benchmark. It prints one JSON object.
 
-    python tricore_darcy.py SIZE NDIM
+    python tricore_darcy.py SIZE NDIM BLOCK
 
 `seconds` runs from the first mention of `tc.Solver`, and so has all its imports, tracing, loading of code and memory.
 """
@@ -13,7 +13,7 @@ from darcy_model import TOLERANCE, peak_megabytes, permeability
 
 import tricore as tc
 
-size, ndim = map(int, sys.argv[1:])
+size, ndim, block = map(int, sys.argv[1:])
 sides = [tuple(step * (a == axis) for a in range(ndim)) for axis in range(ndim) for step in (1, -1)]
 
 
@@ -25,7 +25,7 @@ def darcy(out, u, k):
 grid = tc.Grid((size,) * ndim, spacing=1 / size, cells=True)
 u = grid.field("u", outside={"x": tc.Dirichlet(0.0)} | dict.fromkeys("yz"[: ndim - 1], tc.Neumann(0.0)))
 k = grid.field("k", outside="edge")
-k.set(permeability(size, ndim))
+k.set(permeability(size, ndim, block))
 tc.summary()  # All ranks are here.
 
 start = perf_counter()

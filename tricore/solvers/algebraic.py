@@ -5,6 +5,7 @@ level. Small ones are coarsened classically (`interpolation.py`). A cycle has a 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,26 +20,42 @@ from tricore.solvers.split_groups import Network
 
 #: Groups are used only if there are this many times fewer of them than of points.
 _LEAST_REDUCTION = 3.5
+#: Some classical levels have two cycles, which saves a sixth of the iterations. Each has this many times fewer points
+#: than the last such level, so that the work stays bounded.
+_BETWEEN_REPEATS = 5
 
 
 def by_groups(network: Network, is_singular: bool, largest_classical: int) -> RowProgram:
-    """A V-cycle for a level whose diagonal is positive. `is_singular` says that its rows sum to zero."""
+    """A cycle for a level whose diagonal is positive. `is_singular` says that its rows sum to zero."""
     assert isinstance(network.matrix, Csr)
     if (size := len(network.matrix)) > largest_classical:
         groups, coarse = network.coarser(tuple(range(len(network.shape))))
         if 0 < _LEAST_REDUCTION * (count := len(coarse.matrix)) <= size:
             prolongation = Csr.of_table(np.where(groups >= 0, 1.0, 0.0)[:, np.newaxis], groups[:, np.newaxis], count)
             return _cycle(network.matrix, prolongation, lambda _: by_groups(coarse, is_singular, largest_classical))
-    return _classical(network.matrix, is_singular)
+    return _classical(network.matrix, is_singular, size // 2)
 
 
-def _classical(matrix: Csr, is_singular: bool) -> RowProgram:
-    if len(matrix) <= LARGEST_DENSE:
+def _classical(matrix: Csr, is_singular: bool, largest_repeated: int) -> RowProgram:
+    if (size := len(matrix)) <= LARGEST_DENSE:
         return inverted(matrix.dense(), is_singular)
-    prolongation = interpolation(matrix)
-    return _cycle(
-        matrix, prolongation, lambda restriction: _classical(restriction @ (matrix @ prolongation), is_singular)
-    )
+    prolongation, is_repeated = interpolation(matrix), size <= largest_repeated
+
+    def coarse_cycle(restriction: Csr) -> RowProgram:
+        largest = size // _BETWEEN_REPEATS if is_repeated else largest_repeated
+        return _classical(restriction @ (matrix @ prolongation), is_singular, largest)
+
+    cycle = _cycle(matrix, prolongation, coarse_cycle)
+    return _twice(cycle, matrix) if is_repeated else cycle
+
+
+def _twice(cycle: RowProgram, matrix: Csr) -> RowProgram:
+    """A cycle, and another on its residual."""
+    (rhs, solution, stages), first = cycle, np.zeros(size := len(matrix))
+    identity = Csr.of_table(np.ones((size, 1)), np.arange(size)[:, np.newaxis], size)
+    residual = product(rhs, replace(matrix, entries=-matrix.entries), first, rhs)
+    kept, added = product(first, identity, solution), product(solution, identity, first, solution)
+    return RowProgram(rhs, solution, [*stages, kept, residual, *stages, added])
 
 
 def _cycle(matrix: Csr, prolongation: Csr, coarse_cycle: Callable[[Csr], RowProgram]) -> RowProgram:
