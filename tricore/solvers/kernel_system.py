@@ -216,8 +216,11 @@ class KernelSystem(System):
         for axis in range(self.grid.ndim):
             if ((line := self._volumes(axis, is_stretched)) != 1).any():
                 faces = [axis] if axis in self._unknown.faces else ()
-                found.append(self.grid.field("volumes", self._unknown.components, axes=[axis], faces=faces))
-                found[-1].set(line)
+                # A loop's step must use the same fields each time that it is traced, so they are made once.
+                if (name := f"{'stretched ' * is_stretched}volumes {axis}") not in self._fields:
+                    self._fields[name] = self.grid.field(name, self._unknown.components, axes=[axis], faces=faces)
+                    self._fields[name].set(line)
+                found.append(self._fields[name])
         return found
 
     def find_diagonals(self) -> tuple[Field, Field, Any]:
