@@ -12,7 +12,7 @@ CASES = {
     "Jacobi 4000²": ("laplace --method jacobi --size 4000 --iterations {}", 512),
     "multigrid 2049²": ("laplace --size 2049", 0),
     "matmul 4096²": ("matmul --size 4096", 0),
-    "CG 96³": ("cg --poisson 96 --iterations 200", 0),
+    "CG 96³": ("cg --poisson 96 --iterations 500", 0),
     "MHD 2048²": ("mhd --size 2048 --steps {}", 96),
 }
 
