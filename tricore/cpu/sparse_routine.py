@@ -73,14 +73,13 @@ class _Product(Routine):
     def _band(self, constants: Word) -> None:
         """Multiply a band in groups of rows. The last group steps back to end with the band, and repeats some rows."""
         (height, varying), done = self._pair_at(0), self.variable(0)
-        frontier = self._strips + self._pair_at(varying)[1] * self._itemsize + _STRIPS_AHEAD
-        self._fetched.set(self.most(self._fetched, frontier - 2 * _STRIPS_AHEAD))
+        pace = self._pace(height, varying)
         for width in _WIDTHS:
             least_left = 0 if width == SHORTEST_BAND else width * 3 // 4
             with self.forever() as leave_if:
                 leave_if((height < width) | (height - done <= least_left))
                 first = self.least(height - width, done)
-                result = self._group(width, first, constants, varying, frontier)
+                result = self._group(width, first, constants, varying, pace)
                 is_new = self.builder.icmp_signed(
                     ">=", _lanes(WORD, range(width)), self._spread((done - first).value, width)
                 )
@@ -93,23 +92,31 @@ class _Product(Routine):
         self._pair.set(self._pair + (varying + 1) * (2 * self._index_size))
         self._row.set(self._row + height)
 
-    def _group(self, width: int, first: Word, constants: Word, varying: Word, frontier: Word) -> Value:
-        """The products of `width` rows of a band, from its row `first` on.
+    def _pace(self, height: Word, varying: Word) -> Word:
+        """The bytes of strips to fetch for each diagonal of a band's widest group.
 
-        Memory is fastest when it is read in order, so the strips are fetched by a cursor, which stops at `frontier`.
+        Memory is fastest when it is read in order and at an even rate. So a cursor fetches the strips, and is paced to
+        end the band a fixed distance beyond the band's last strip.
         """
+        goal = self._strips + self._pair_at(varying)[1] * self._itemsize + _STRIPS_AHEAD
+        self._fetched.set(self.most(self._fetched, goal - 2 * _STRIPS_AHEAD))
+        return self.most(goal - self._fetched, 0) * _WIDTHS[0] // self.most(varying * height, 1)
+
+    def _group(self, width: int, first: Word, constants: Word, varying: Word, pace: Word) -> Value:
+        """The products of `width` rows of a band, from its row `first` on."""
         vector, size = ir.VectorType(self._real, width), self._itemsize
         sums, diagonal = self._sum(vector), self._source_at(self._row + first)
         with self.loop(0, constants) as k:
             value = self._spread((self._value + k * size).load(self._real), width)
             self._add(sums, value, self._column(diagonal, k).load(vector, size))
         strips = Word(self, self.opaque((self._strips + first * size).value))
+        step = self.least(pace * width // _WIDTHS[0], max(width * size, _LINE))
         with self.loop(1, varying + 1) as k:
             offset, start = self._pair_at(k)
             self._prefetch(self._pair + k * (2 * self._index_size) + _AHEAD)
             for line in range(0, width * size, _LINE):
                 self._prefetch(self._fetched + line)
-            self._fetched.set(self.least(self._fetched + max(width * size, _LINE), frontier))
+            self._fetched.set(self._fetched + step)
             self._add(sums, (strips + start * size).load(vector, size), (diagonal + offset * size).load(vector, size))
         return self.builder.load(sums)
 
