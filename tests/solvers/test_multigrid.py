@@ -67,7 +67,7 @@ DIRICHLET, NEUMANN = (1.0, 0.0, 0.5), (0.0, 1.0, 1.0)
 
 @pytest.mark.parametrize(
     ("shape", "width", "drift"),
-    [((141, 130), 7, 0), ((75, 60), 3, 0.5), pytest.param((31, 2, 45), 3, 0, marks=pytest.mark.campaign)],
+    [((141, 130), 7, 0), ((105, 90), 11, 0.5), pytest.param((31, 2, 45), 3, 0, marks=pytest.mark.campaign)],
 )
 def test_jumps_through_the_pairs_are_solved_on_groups_that_are_split(shape, width, drift):
     """With periodic axes, rows that are masked, and a drift that makes the operator unsymmetric."""

@@ -19,10 +19,9 @@ from tricore.solvers.links import Groups, Links
 from tricore.solvers.preconditioners import Preconditioner
 from tricore_instrumentation.record import region
 
-#: Sweeps before the coarse correction, and as many after it.
-_SWEEPS = 3
-#: They damp the eigenvalues, over the diagonal, from 2 down to this.
-_LOWEST = 0.35
+#: Sweeps before the coarse correction, and as many after it; and the least eigenvalue, over the diagonal, that they
+#: damp. A level that one rank corrects has the second pair, since its groups may be four points wide.
+_SWEEPS, _SWEEPS_OF_THE_LAST = (3, 0.35), (6, 0.1)
 #: An unsymmetric operator's eigenvalues may be complex, so its sweeps all have this weight.
 _DAMPING = 0.8
 #: An axis is coarsened if its links have this share of the strongest axis's strength.
@@ -141,7 +140,8 @@ class Level:
             with region(name):
                 self._coarsest.solve(u, rhs)
             return
-        weights = chebyshev(_LOWEST, _SWEEPS) if links.is_symmetric else [_DAMPING] * _SWEEPS
+        sweeps, lowest = _SWEEPS if self.below else _SWEEPS_OF_THE_LAST
+        weights = chebyshev(lowest, sweeps) if links.is_symmetric else [_DAMPING] * sweeps
         now, spare = self._spare, u  # After an odd number of swaps, the last sweep writes to u.
         with region(name):
             kernels.multigrid_begin(now, rhs, stencil, weights[0], links=links)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tricore.compiler.llvm.builder import FunctionBuilder
 from tricore.solvers.array_routines import RealVariable, array_routine, where
-from tricore.solvers.csr import Csr, RowWriter
+from tricore.solvers.csr import Csr, Indices, RowWriter
 from tricore.solvers.dense import LARGEST_DENSE, inverted
 from tricore.solvers.interpolation import interpolation
 from tricore.solvers.row_program import RowProgram, Stage, product
@@ -25,25 +25,45 @@ _LEAST_REDUCTION = 3.5
 _BETWEEN_REPEATS = 5
 
 
-def by_groups(network: Network, is_singular: bool, largest_classical: int) -> RowProgram:
-    """A cycle for a level whose diagonal is positive. `is_singular` says that its rows sum to zero."""
-    assert isinstance(network.matrix, Csr)
-    if (size := len(network.matrix)) > largest_classical:
-        groups, coarse = network.coarser(tuple(range(len(network.shape))))
-        if 0 < _LEAST_REDUCTION * (count := len(coarse.matrix)) <= size:
-            prolongation = Csr.of_table(np.where(groups >= 0, 1.0, 0.0)[:, np.newaxis], groups[:, np.newaxis], count)
-            return _cycle(network.matrix, prolongation, lambda _: by_groups(coarse, is_singular, largest_classical))
-    return _classical(network.matrix, is_singular, size // 2)
+def by_groups(
+    network: Network, axes: tuple[int, ...], is_singular: bool, largest_classical: int
+) -> tuple[RowProgram, Indices]:
+    """A correction for a level that the grid sweeps, and the unknown in it that stands for each point, or -1.
+
+    The grid's sweeps are cheap, and shared among all cores. So they serve for the first level of groups too.
+    """
+
+    def if_worthwhile(fine: Network) -> tuple[Indices, Network] | None:
+        if (size := len(fine.matrix)) <= largest_classical:
+            return None
+        groups, coarse = fine.coarser(axes)
+        return (groups, coarse) if 0 < _LEAST_REDUCTION * len(coarse.matrix) <= size else None
+
+    def cycle(level: Network, below: tuple[Indices, Network] | None) -> RowProgram:
+        assert isinstance(level.matrix, Csr)
+        if below is None:
+            return classical(level.matrix, is_singular)
+        column, coarse = below[0][:, np.newaxis], below[1]
+        prolongation = Csr.of_table(np.where(column >= 0, 1.0, 0.0), column, len(coarse.matrix))
+        return _cycle(level.matrix, prolongation, lambda _: cycle(coarse, if_worthwhile(coarse)))
+
+    groups, network = network.coarser(axes)
+    if (second := if_worthwhile(network)) is None:
+        return cycle(network, None), groups
+    groups, network = np.append(second[0], np.int32(-1))[groups], second[1]
+    return cycle(network, if_worthwhile(network)), groups
 
 
-def _classical(matrix: Csr, is_singular: bool, largest_repeated: int) -> RowProgram:
+def classical(matrix: Csr, is_singular: bool, largest_repeated: int | None = None) -> RowProgram:
+    """A cycle for a matrix whose diagonal is positive. `is_singular` says that its rows sum to zero."""
     if (size := len(matrix)) <= LARGEST_DENSE:
         return inverted(matrix.dense(), is_singular)
+    largest_repeated = size // 2 if largest_repeated is None else largest_repeated
     prolongation, is_repeated = interpolation(matrix), size <= largest_repeated
 
     def coarse_cycle(restriction: Csr) -> RowProgram:
         largest = size // _BETWEEN_REPEATS if is_repeated else largest_repeated
-        return _classical(restriction @ (matrix @ prolongation), is_singular, largest)
+        return classical(restriction @ (matrix @ prolongation), is_singular, largest)
 
     cycle = _cycle(matrix, prolongation, coarse_cycle)
     return _twice(cycle, matrix) if is_repeated else cycle

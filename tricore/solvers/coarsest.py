@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tricore.grid.field import Field
-from tricore.solvers.algebraic import by_groups
+from tricore.solvers.algebraic import by_groups, classical
 from tricore.solvers.links import Links
 from tricore.solvers.one_rank import OnOneRank, array_at
 from tricore.solvers.row_program import RowMachine
@@ -32,11 +32,10 @@ class Coarsest:
 
     def _load(self, address: int, _: int) -> None:
         stencil = array_at(address, (1 + len(self._links.offsets), prod(self._shape)), self._dtype)
-        rows, groups = StencilRows.of(stencil, self._shape, self._links), None
-        network = Network(
-            rows if self.axes else rows.whole(), stencil[0], self._shape, self._links.is_symmetric, np.s_[:]
-        )
-        if self.axes:
-            groups, network = network.coarser(self.axes)
+        rows = StencilRows.of(stencil, self._shape, self._links)
         with np.errstate(all="ignore"):
-            self._machine.load(by_groups(network, self._is_singular, self._largest_classical), groups)
+            if self.axes:
+                network = Network(rows, stencil[0], self._shape, self._links.is_symmetric, np.s_[:])
+                self._machine.load(*by_groups(network, self.axes, self._is_singular, self._largest_classical))
+            else:
+                self._machine.load(classical(rows.whole(), self._is_singular))

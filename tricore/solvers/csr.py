@@ -62,7 +62,8 @@ class Csr:
 
     def dense(self) -> Values:
         places = np.repeat(np.arange(len(self)), np.diff(self.starts)) * self.width + self.columns
-        return np.bincount(places, self.entries, len(self) * self.width).reshape(-1, self.width).astype(np.float64)
+        sums = np.bincount(places, self.entries, len(self) * self.width)
+        return sums.reshape(len(self), self.width).astype(np.float64)
 
     def transposed(self) -> "Csr":
         result = Csr.blank(self.width, len(self), len(self.entries))
