@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary, finalize
+from weakref import WeakKeyDictionary, finalize, ref
 
 from tricore.axes import ZERO, dot
 from tricore.box import Box
-from tricore.cpu import memory as host_memory
+from tricore.cpu.memory import HostMemory, spare
 from tricore.device.layout import Memory
 from tricore.gradients.derived_kernels import CallShape, DerivedKernel, Role, Slot, array_of, plain_type
 from tricore.gradients.passes import Variable, cached, launch
@@ -23,8 +23,9 @@ _SHARE = 0.5
 #: Kernels read whole vectors beyond a row's ends, so each end of a kept field has this many spare cache lines.
 _GUARD = 4
 
-#: The chunks of the latest stack of each grid on a GPU. Grids on the CPU share theirs.
-_spare_on_cards: WeakKeyDictionary[GridRuntime, list[Memory]] = WeakKeyDictionary()
+#: The chunks of stacks that have ended, since new memory is slow to touch. Grids on the CPU share theirs.
+_held_on_cards: WeakKeyDictionary[GridRuntime, list[Memory]] = WeakKeyDictionary()
+_held_on_host: list[Memory] = []
 
 
 def size_of(runtime: GridRuntime, type: FieldType) -> int:
@@ -69,24 +70,40 @@ def copy_kept(variable: Variable, values: FieldState, address: Any, is_saving: b
     launch(runtime, kernel, [values], (), [address + origin_of(runtime, kept)])
 
 
-def _spare(runtime: GridRuntime) -> list[Memory]:
-    if runtime.device.name == "cpu":
-        return host_memory.spare
-    return _spare_on_cards.setdefault(runtime, [])
+def _taken(chunks: list[Memory]) -> list[Memory]:
+    """Empty a list that another thread, or the garbage collector, may be emptying too."""
+    found = []
+    with suppress(IndexError):
+        while True:
+            found.append(chunks.pop(0))
+    return found
 
 
-def _free_bytes(runtime: GridRuntime, spare: int) -> float:
+def _give_up_held() -> None:
+    for chunk in _taken(_held_on_host):
+        assert isinstance(chunk, HostMemory)
+        chunk.give_up()
+        spare.append(chunk)
+
+
+def _held(runtime: GridRuntime) -> list[Memory]:
+    if runtime.device.name != "cpu":
+        return _held_on_cards.setdefault(runtime, [])
+    cached(runtime, "gives up", partial(finalize, runtime, _give_up_held))
+    return _held_on_host
+
+
+def _give_back(runtime: "ref[GridRuntime]", held: list[Memory], chunks: list[Memory]) -> None:
+    held += chunks
+    if runtime() is None:
+        _give_up_held()
+
+
+def _free_bytes(runtime: GridRuntime, held: int, given_up: int) -> float:
     if gpu := getattr(runtime.device, "gpu", None):
-        return float(gpu.free_memory() + spare)
-    sharers = runtime.communicator.ranks_on_node  # The system counts spare pages as available.
-    return max(0, min(available_memory() / sharers, total_memory() / sharers - resident_memory() + spare))
-
-
-def _give_back(spare: list[Memory], chunks: list[Memory]) -> None:
-    for chunk in chunks:
-        if isinstance(chunk, host_memory.HostMemory):
-            chunk.give_up()
-    spare[:] = chunks or spare
+        return float(gpu.free_memory() + held)
+    sharers = runtime.communicator.ranks_on_node  # Pages that are given up count as available, and also as resident.
+    return held + max(0, min(available_memory() / sharers, total_memory() / sharers - resident_memory() + given_up))
 
 
 @dataclass(frozen=True)
@@ -113,15 +130,12 @@ class KeptValues:
     @classmethod
     def on(cls, runtime: GridRuntime, budget: float | None) -> "KeptValues":
         """Collective. With no budget, it follows the free memory of the rank that has least."""
-        spare, chunks = _spare(runtime), list[Memory]()
-        with suppress(IndexError):  # Another thread may be taking them too.
-            while True:
-                chunks.append(spare.pop(0))
+        held, given_up = _taken(_held(runtime)), _taken(spare) if runtime.device.name == "cpu" else []
         if budget is None:
-            free = _SHARE * _free_bytes(runtime, sum(chunk.size for chunk in chunks))
+            free = _SHARE * _free_bytes(runtime, *(sum(chunk.size for chunk in each) for each in (held, given_up)))
             [budget] = runtime.communicator.reduce(["minimum"], [free], "the memory for a gradient")
-        stack = cls(runtime, budget, _chunks=chunks)
-        finalize(stack, _give_back, spare, chunks)
+        stack = cls(runtime, budget, _chunks=(chunks := held + given_up))
+        finalize(stack, _give_back, ref(runtime), _held(runtime), chunks)
         return stack
 
     @property
