@@ -10,6 +10,7 @@ import tricore as tc
 from benchmarks.peers.gradient_cases import CASES, SHORTER, inputs
 from benchmarks.turns import VECTORS, in_turns, resident
 
+MOST_RUNS = 3.5
 #: If JAX does not compute a step again, the whole run of diffusion needs over 16 GB.
 JAX_SETTINGS = {case: ["again", "again,two", *["kept", "kept,two"] * (case != "diffusion")] for case in CASES}
 #: JAX too reuses its memory from one gradient to the next, on huge pages.
@@ -57,7 +58,6 @@ def contenders(case, shorter=1):
 def test_beside_the_forward_run_and_jax(case, benchmark, figure, headline, monkeypatch, tmp_path):
     monkeypatch.setenv("XLA_FLAGS", f"--xla_cpu_prefer_vector_width={VECTORS[0]}")
     (own, _), (short, results) = contenders(case), contenders(case, SHORTER)
-    own["tenth"] = contenders(case)[0]["tenth"]  # On the same grid, it would free the memory that the other keeps.
     short["gradient"]()
     with resident("peers", "jax_gradient.py", tmp_path / "jax.npy", GLIBC_TUNABLES=MALLOC) as jax:
         best = min(JAX_SETTINGS[case], key=lambda setting: min(jax(case, setting) for _ in range(2)))
@@ -68,6 +68,9 @@ def test_beside_the_forward_run_and_jax(case, benchmark, figure, headline, monke
     np.testing.assert_allclose(results[0][1].gather(), expected, atol=2e-3 * abs(expected).max())
     figure(f"{case}: seconds of a forward run", seconds["forward"])
     figure(f"{case}: seconds of jax.grad ({best})", seconds["JAX"])
-    figure(f"{case}: a gradient, in forward runs", seconds["gradient"] / seconds["forward"], "3.5 or less")
-    figure(f"{case}: the same in a tenth of the memory", seconds["tenth"] / seconds["forward"])
-    headline(f"Gradient, {case}", seconds["gradient"], "s", "jax.grad", seconds["JAX"] / seconds["gradient"], 3)
+    cost, tenth = (seconds[name] / seconds["forward"] for name in ("gradient", "tenth"))
+    figure(f"{case}: a gradient, in forward runs", cost, f"{MOST_RUNS} or less")
+    figure(f"{case}: the same in a tenth of the memory", tenth)
+    unit = f"forward runs; {np.median(tenth):.2g} in a tenth of the memory"
+    headline(f"the cost of a gradient, {case}", cost, unit, f"{MOST_RUNS} forward runs", MOST_RUNS / cost, 1)
+    headline(f"a gradient, {case}", seconds["gradient"], "s", "`jax.grad`", seconds["JAX"] / seconds["gradient"], 3)

@@ -44,7 +44,8 @@ def test_the_gradient_of_a_marmousi_shot(benchmark, figure, headline, tmp_path, 
             [deepwave] = started(1, "deepwave", "deepwave_gradient.py", *options)
 
             def other(cores):
-                return deepwave(cores, DEPTH, *SOURCES)
+                """Deepwave is slow, and has no set-up to share among its shots, so half of them serve."""
+                return 2 * deepwave(cores, DEPTH, *SOURCES[::2])
 
         own(2), other(2)  # Compile, and touch the memory.
         cores = {"one thread": 1, "two cores": 2}
