@@ -39,6 +39,8 @@ class Variable:
         self.is_active = False
         #: Whether its present values come from the host, and not from a call on the tape.
         self.is_given = not self.type.fixed
+        #: Whether it has values that matter. A solve's residual has only a derivative, and a fixed field never changes.
+        self.needs_saving = not self.type.fixed
         #: Whether its stand-in and its derivative must last for a whole pass, as when a loop refers to them.
         self.is_pinned = False
         #: Whether the function has given it to any call.
