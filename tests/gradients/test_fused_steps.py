@@ -23,11 +23,11 @@ def calls(name):
 
 
 @pytest.mark.ranks(1, campaign=[2])
-@pytest.mark.parametrize(("update", "passes"), [(diffuse, 1), (leapfrog, 2)])
+@pytest.mark.parametrize(("name", "passes"), [("diffuse", 1), ("leapfrog", 2)])
 @pytest.mark.parametrize("per_step", [1, pytest.param(2, marks=pytest.mark.campaign)])
-def test_a_step_back_takes_no_pass_to_clear_or_restore_and_is_the_transpose_in_any_memory(update, passes, per_step):
+def test_a_step_back_takes_no_pass_to_clear_or_restore_and_is_the_transpose_in_any_memory(name, passes, per_step):
     grid, rng = tc.Grid((12, 20), spacing=1.0, periodic=(False, True)), np.random.default_rng(0)
-    walls = {"x0": "even", "x1": "odd"}
+    update, walls = {"diffuse": diffuse, "leapfrog": leapfrog}[name], {"x0": "even", "x1": "odd"}
     arguments = grid.field("older", outside=walls), grid.field("now", outside=walls), grid.field("c")
     for field, scale in zip(arguments, (1, 1, 0.1), strict=True):
         field.set(scale * rng.random(grid.shape))
@@ -45,7 +45,7 @@ def test_a_step_back_takes_no_pass_to_clear_or_restore_and_is_the_transpose_in_a
     def gradients(memory):
         return np.array([field.gather() for field in tc.vjp(run, *arguments, memory=memory)[1](weights)])
 
-    names = f"{update.__name__} adjoint", "restore"
+    names = f"{name} adjoint", "restore"
     before, found = list(map(calls, names)), gradients(None)
     adjoints, restores = np.subtract(list(map(calls, names)), before)
     assert adjoints == (passes + len(walls)) * per_step * STEPS  # Each wall has a fold.

@@ -85,7 +85,7 @@ class Drafts:
         shape, found = self._shape, []
         left = {array for slot in fusion.left for array in self._arrays("adjoint", slot)}
         for draft in self._drafts:
-            scaled, copies = {}, {}
+            scaled, copies = dict[Node, Node](), dict[Array, Node]()
             for position, (slot, factor) in enumerate(fusion.taken, self._words):
                 if draft is next(self._users(arrays := self._arrays("adjoint", slot))):
                     scaled |= {load: _scaled(load, word(position), factor) for load in map(shape.load, arrays)}
