@@ -37,6 +37,7 @@ def run_in_a_random_layout(program, rng, ranks):
     }
     tiling = Tiling(rng.randint(1, 7), rng.choice([1, 3, 8, 16, 100]), rng.choice([1, 2, 3, 8, 100]))
     tiling = tiling._replace(in_time=rng.random() < 0.7, patch=[0, 8, 24][tiling.steps % 3])
+    tiling = tiling._replace(in_groups=tiling.depth in (1, 3))
     knobs = {"TRICORE_UNROLL": rng.choice(["", "", "", "2", "3"]), "TRICORE_JAM": rng.choice(["", "", "", "1", "3"])}
     with (
         mock.patch("tricore.cpu.tilings.first_guess", return_value=tiling),

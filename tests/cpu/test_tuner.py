@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from math import log
 from unittest import mock
 
@@ -9,7 +10,7 @@ from tricore.cpu import sweep, tilings
 from tricore.cpu.tilings import first_guess
 from tricore.grid.operation import Operation
 from tricore.runtime.tile_tuner import TileTuner
-from tricore.schedule.tiles import patches
+from tricore.schedule.tiles import Tiling, patches, turns
 
 
 @tc.kernel
@@ -93,3 +94,23 @@ def test_a_light_stencil_on_a_large_plane_runs_in_patches(shape, monkeypatch):
             expected[1:-1, 1:-1] = 0.25 * ((across[:-2] + across[2:]) + (along[:, :-2] + along[:, 2:]))
     assert np.array_equal(u.gather(), expected)
     assert max(patches(*call.args)[0] for call in cuts.call_args_list) > 1
+
+
+@pytest.mark.filterwarnings("ignore:.*threads will share")
+@pytest.mark.parametrize("threads", [2, 3])
+def test_threads_that_take_waves_from_a_group_of_tiles_give_the_bits_of_plain_calls(threads, monkeypatch):
+    def stepped(context):
+        grid = tc.Grid((40, 70, 64), dtype="float32", spacing=1.0, threads=threads)
+        u, new = grid.fields("u", "new")
+        u.set(np.random.default_rng(0).random(grid.shape))
+        with context(grid):
+            for _ in range(40):
+                diffuse(new, u)
+                u, new = new, u
+        return u.gather()
+
+    expected = stepped(nullcontext)
+    monkeypatch.setattr(tilings, "first_guess", lambda *_, batched: Tiling(4, 12, 4, in_groups=True))
+    monkeypatch.setattr(sweep, "turns", orders := mock.Mock(wraps=turns))
+    assert np.array_equal(stepped(tc.Grid.batch), expected)
+    assert threads + 1 in [call.args[2] for call in orders.call_args_list]

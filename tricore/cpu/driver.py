@@ -4,9 +4,9 @@ The calling thread leads: it offers a sweep to each worker in that worker's own 
 withdraws the offers that nobody took. So a late thread delays nobody.
 
 Independent tiles are claimed. Each thread begins with its own share, which its cache still holds from the last time
-step, and then helps with the others'. Tiles that follow each other are taken in order from a shared counter, so the
-earliest unfinished one can always advance. A tile's only state is its progress, so a sweep can pause at a deadline, for
-MPI to be polled, and resume later.
+step, and then helps with the others'. Tiles that follow each other are taken in turns from a shared counter, so the
+earliest unfinished turn can always advance. A tile's only state is its progress, so a sweep can pause at a deadline,
+for MPI to be polled, and resume later.
 """
 
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class SweepRow:
     Each wave is cut along its rows into PATCHES of PATCH_WIDTH columns.
     """
 
-    ENTRIES, ENTRY_COUNT, TILES, TILE_COUNT, DEPTH, THREADS, THREAD_COUNT, IS_ORDERED, SPAN = range(9)
+    ENTRIES, ENTRY_COUNT, TURNS, TURN_COUNT, DEPTH, THREADS, THREAD_COUNT, IS_ORDERED, SPAN = range(9)
     IDENTITIES, TOTAL_COUNT, PATCHES, PATCH_WIDTH = range(9, 13)
     EPOCH, BASE, IS_PAUSED, NEXT = range(LINE, LINE + 4)
     SIZE = 2 * LINE
@@ -55,6 +55,12 @@ class TileRow:
 
     LO, HI, FOLLOWS, FIRST, END, TOTALS = 0, 3, 6, 7, 8, 9
     PROGRESS, CLAIM, SIZE = LINE, LINE + 1, 2 * LINE
+
+
+class TurnRow:
+    """What a thread takes at once: the waves from FIRST up to END of the tile at the address TILE."""
+
+    TILE, FIRST, END, SIZE = range(4)
 
 
 class ThreadRow:
@@ -134,40 +140,45 @@ def _run_entry(code: FunctionBuilder, job: Word, tile: Word, entry: Word, patch:
     return has_points
 
 
-def _run_tile(
-    code: FunctionBuilder, target: Target, job: Word, tile: Word, thread_row: Word, pause_if: Callable[[Word], None]
+def _run_turn(
+    code: FunctionBuilder, target: Target, job: Word, turn: Word, thread_row: Word, pause_if: Callable[[Word], None]
 ) -> None:
     sweep, base, deadline, accounts = (job[k] for k in (JobRow.SWEEP, JobRow.BASE, JobRow.DEADLINE, JobRow.ACCOUNTS))
-    count, depth, patches = sweep[SweepRow.ENTRY_COUNT], sweep[SweepRow.DEPTH], sweep[SweepRow.PATCHES]
-    with code.when(tile[TileRow.PROGRESS] < base):
-        with code.loop(0, sweep[SweepRow.TOTAL_COUNT]) as k:
-            tile[TileRow.TOTALS][k] = sweep[SweepRow.IDENTITIES][k]
-        tile.release(TileRow.PROGRESS, base + tile[TileRow.FIRST])
-    end = (tile[TileRow.HI] - tile[TileRow.LO] + depth - 1) // depth * patches * count
-    cleared = code.variable(code.choose(tile[TileRow.FOLLOWS] != 0, 0, end))
+    tile, count, patches = turn[TurnRow.TILE], sweep[SweepRow.ENTRY_COUNT], sweep[SweepRow.PATCHES]
+    begin, end = (turn[k] * patches * count for k in (TurnRow.FIRST, TurnRow.END))
     last, skipped = tile[TileRow.END] - 1, count - (tile[TileRow.END] - tile[TileRow.FIRST])
     is_timed, clock = (accounts != 0) | (deadline < NEVER), code.variable(0)
+    cleared = code.variable(code.choose(tile[TileRow.FOLLOWS] != 0, 0, end))
     with code.when(accounts != 0):
         clock.set(now(code))
 
-    def wait_for_leader(position: Word) -> None:
-        """A wave's first patch lies beside the last one of the tile before, so that tile must be so much further."""
+    def wait_until(is_ready: Callable[[], Word]) -> None:
         since = now(code)
         with code.forever() as go_if:
-            reached = tile.acquire(TileRow.PROGRESS - TileRow.SIZE) - base
-            cleared.set(code.choose(reached >= end, end, reached - (patches - 1) * count))
-            go_if(cleared > position)
+            go_if(is_ready())
             _back_off(code, target, clock - since)
             clock.set(now(code))
             pause_if(clock > deadline)
 
+    def leader_has_passed(position: Word) -> Word:
+        """A wave's first patch lies beside the last one of the tile before, so that tile must be so much further."""
+        reached = tile.acquire(TileRow.PROGRESS - TileRow.SIZE) - base
+        cleared.set(code.choose(reached >= end, end, reached - (patches - 1) * count))
+        return cleared > position
+
+    with code.when(begin > 0):  # Another thread may still be on the tile's wave before.
+        wait_until(lambda: tile.acquire(TileRow.PROGRESS) - base >= begin)
+    with code.when(tile.acquire(TileRow.PROGRESS) < base):
+        with code.loop(0, sweep[SweepRow.TOTAL_COUNT]) as k:
+            tile[TileRow.TOTALS][k] = sweep[SweepRow.IDENTITIES][k]
+        tile.release(TileRow.PROGRESS, base + tile[TileRow.FIRST])
     with code.forever() as leave_if:
-        start = tile[TileRow.PROGRESS] - base
+        start = tile.acquire(TileRow.PROGRESS) - base
         leave_if(start >= end)
         patch, first = _patch(code, sweep, tile, start // count), start - start % count
         with code.loop(start % count, last + 1) as number:
             with code.when(cleared <= (position := first + number)):
-                wait_for_leader(position)
+                wait_until(lambda: leader_has_passed(position))
             entry = sweep[SweepRow.ENTRIES] + number * (8 * EntryRow.SIZE)
             has_points = _run_entry(code, job, tile, entry, patch, thread_row[ThreadRow.SCRATCH])
             tile.release(TileRow.PROGRESS, base + position + 1 + code.choose(number == last, skipped, 0))
@@ -185,21 +196,21 @@ def _work(module: ir.Module, target: Target) -> None:
     code = FunctionBuilder(module, "work", 2)
     job, thread = code.arguments
     sweep, epoch = job[JobRow.SWEEP], job[JobRow.EPOCH]
-    thread_row, tiles = sweep[SweepRow.THREADS] + thread * (8 * ThreadRow.SIZE), sweep[SweepRow.TILE_COUNT]
-    is_ordered, first = sweep[SweepRow.IS_ORDERED] != 0, thread * tiles // sweep[SweepRow.THREAD_COUNT]
-    mode, turn = _swap_float_mode(code, target), code.variable(-1)
+    thread_row, turns = sweep[SweepRow.THREADS] + thread * (8 * ThreadRow.SIZE), sweep[SweepRow.TURN_COUNT]
+    is_ordered, first = sweep[SweepRow.IS_ORDERED] != 0, thread * turns // sweep[SweepRow.THREAD_COUNT]
+    mode, number = _swap_float_mode(code, target), code.variable(-1)
     with code.forever() as stop_if:
-        turn.set(turn + 1)
+        number.set(number + 1)
         with code.when(is_ordered):
-            turn.set(sweep.atomic("add", SweepRow.NEXT, 1))
-        stop_if(turn >= tiles)
-        tile = sweep[SweepRow.TILES] + code.choose(is_ordered, turn, (first + turn) % tiles) * (8 * TileRow.SIZE)
-        with (
-            code.when(tile.acquire(TileRow.CLAIM) != epoch),
-            code.when(tile.atomic("xchg", TileRow.CLAIM, epoch) != epoch),
-        ):
-            _run_tile(code, target, job, tile, thread_row, stop_if)
-    with code.when(turn < tiles):
+            number.set(sweep.atomic("add", SweepRow.NEXT, 1))
+        stop_if(number >= turns)
+        turn = sweep[SweepRow.TURNS] + code.choose(is_ordered, number, (first + number) % turns) * (8 * TurnRow.SIZE)
+        tile, is_mine = turn[TurnRow.TILE], code.variable(sweep[SweepRow.IS_ORDERED])
+        with code.when(is_mine == 0), code.when(tile.acquire(TileRow.CLAIM) != epoch):
+            is_mine.set(code.choose(tile.atomic("xchg", TileRow.CLAIM, epoch) != epoch, 1, 0))
+        with code.when(is_mine != 0):
+            _run_turn(code, target, job, turn, thread_row, stop_if)
+    with code.when(number < turns):
         sweep.release(SweepRow.IS_PAUSED, 1)
     _swap_float_mode(code, target, mode)
     code.finish()

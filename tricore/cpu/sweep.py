@@ -11,11 +11,11 @@ from tricore.box import Box
 from tricore.compiler.llvm.builder import ROUTINE_NAME
 from tricore.compiler.llvm.jit import Library
 from tricore.compiler.stencil import IDENTITIES
-from tricore.cpu.driver import EntryRow, SweepRow, ThreadRow, TileRow
+from tricore.cpu.driver import EntryRow, SweepRow, ThreadRow, TileRow, TurnRow
 from tricore.cpu.memory import words
 from tricore.cpu.native import LINE
 from tricore.cpu.team import team
-from tricore.schedule.tiles import Tiling, patches, tiles
+from tricore.schedule.tiles import Tiling, patches, tiles, turns
 from tricore_instrumentation.record import profile_hook
 
 
@@ -71,12 +71,15 @@ class Sweep:
 
         `copies` run before the entries on each wave, and have no say in the tiles. The entries must then have no skews.
         """
-        cut = tiles([e.box for e in entries], [e.skew for e in entries], axis, tiling.width, len(scratch), weight)
+        threads, is_skewed = len(scratch), len({entry.skew for entry in entries}) > 1
+        group = tiling.group(threads) if is_skewed else 0
+        width = max(1, tiling.width * threads // group) if group else tiling.width
+        cut = tiles([e.box for e in entries], [e.skew for e in entries], axis, width, threads, weight)
         totals, identities = thread_table(len(cut), len(reductions)), np.array([IDENTITIES[op] for op in reductions])
         #: The address of each tile's totals.
         self.total_rows: list[int] = _row_addresses(totals).tolist() if reductions else []
 
-        count, columns = patches(cut, tiling.patch if len({entry.skew for entry in entries}) > 1 else 0)
+        count, columns = patches(cut, tiling.patch if is_skewed else 0)
         entries = [*copies, *entries]
         rows = words(len(entries), EntryRow.SIZE)
         rows[:] = [entry.words for entry in entries]
@@ -84,20 +87,25 @@ class Sweep:
         described = [(*t.box.lo, *t.box.hi, t.follows, t.entries.start, t.entries.stop + len(copies)) for t in cut]
         tile_rows[:, : TileRow.TOTALS] = described
         tile_rows[:, TileRow.TOTALS] = self.total_rows or 0
-        thread_rows = words(len(scratch), ThreadRow.SIZE)
+        is_ordered = any(tile.follows for tile in cut)
+        order = turns(cut, tiling.depth, group if is_ordered else 0)
+        turn_rows = words(len(order), TurnRow.SIZE)
+        turn_rows[:] = order
+        turn_rows[:, TurnRow.TILE] = _row_addresses(tile_rows)[turn_rows[:, TurnRow.TILE]]
+        thread_rows = words(threads, ThreadRow.SIZE)
         thread_rows[:, ThreadRow.SCRATCH] = _row_addresses(scratch)
         thread_rows[:, ThreadRow.BUSY] = 0 if busy is None else _row_addresses(busy)
 
         header, waves = words(SweepRow.SIZE), max(tile.box.shape[0] for tile in cut) // tiling.depth + 1
         header[[SweepRow.ENTRIES, SweepRow.ENTRY_COUNT]] = _address(rows), len(rows)
-        header[[SweepRow.TILES, SweepRow.TILE_COUNT]] = _address(tile_rows), len(cut)
-        header[[SweepRow.THREADS, SweepRow.THREAD_COUNT]] = _address(thread_rows), min(len(scratch), len(cut))
+        header[[SweepRow.TURNS, SweepRow.TURN_COUNT]] = _address(turn_rows), len(order)
+        header[[SweepRow.THREADS, SweepRow.THREAD_COUNT]] = _address(thread_rows), min(threads, len(cut))
         header[[SweepRow.IDENTITIES, SweepRow.TOTAL_COUNT]] = _address(identities), len(reductions)
         header[[SweepRow.DEPTH, SweepRow.SPAN]] = tiling.depth, (waves + 1) * count * len(rows)
         header[[SweepRow.PATCHES, SweepRow.PATCH_WIDTH]] = count, columns
-        header[SweepRow.IS_ORDERED] = any(tile.follows for tile in cut)
+        header[SweepRow.IS_ORDERED] = is_ordered
         self.address = _address(header)
-        self._pointed_to = (header, entries, scratch, busy, rows, tile_rows, thread_rows, totals, identities)
+        self._pointed_to = (header, entries, scratch, busy, rows, tile_rows, turn_rows, thread_rows, totals, identities)
 
     def run(self) -> None:
         """Run the sweep by itself, with no frame."""

@@ -9,7 +9,7 @@ from tricore.box import hull
 from tricore.compiler.llvm.emitter import RING_COLUMNS, RING_ROWS
 from tricore.device.device import Device
 from tricore.knobs import Knobs
-from tricore.machine import cache_sizes, first_cache_size
+from tricore.machine import cache_sizes, first_cache_size, last_cache_size
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.tiles import Tiling, tile_axis
 
@@ -22,6 +22,8 @@ _SMALLEST_WAVE = 3 << 14
 _MANY_ARRAYS = 24
 #: Arrays of up to this many times the second cache still run at nearly its speed.
 _CACHED = 2
+#: Time tiles lie mostly in the last cache if a thread's share of it is so many times the second.
+_LARGE_LAST_CACHE = 4
 #: On such arrays, a round of so many steps and points makes the cost of starting it small.
 _FEWEST_STEPS, _POINTS_OF_A_ROUND = 4, 1 << 19
 #: A patch has so many rows, and is not worth its calls if they are shorter than so many bytes.
@@ -53,7 +55,7 @@ def first_guess(device: Device, actions: Collection[Action], batched: bool) -> T
         width = _PATCHES_PER_TILE * patch
         return Tiling(model.most_steps(width, _MOST_PATCHED_STEPS), width, _PATCH_DEPTH, patch=patch)
     narrower = [w for k in range(1, 8) if (w := min(width, model.block[model.axis]) >> k) >= _NARROWEST[model.axis]]
-    options = [Tiling(model.most_steps(w), w, model.wave(w)) for w in (width, *narrower)]
+    options = [Tiling(model.most_steps(w), w, model.wave(w), in_groups=model.has_groups) for w in (width, *narrower)]
     return max(options, key=lambda tiling: min(tiling.steps, _ENOUGH_STEPS))
 
 
@@ -90,6 +92,13 @@ class _CacheModel:
         is_plain = self.block[1] == 1 and all(isinstance(a, KernelAction) and a.weight == 1 for a in self._actions)
         is_worthwhile = self._reach[0] > 0 and row_bytes >= _NARROWEST_PATCH and columns < self.block[2]
         return columns if is_plain and is_worthwhile else 0
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether a tile can pass between threads at no cost, since it lies in a last cache that they share."""
+        threads = self._device.threads
+        is_shared = threads > 1 and last_cache_size(threads) == last_cache_size(1)
+        return self.axis == 1 and is_shared and self._last_level >= _LARGE_LAST_CACHE * self._second_level
 
     def width(self, batched: bool) -> int:
         """The widest tile for which the planes that a stencil spans stay in L2."""
@@ -158,5 +167,6 @@ def neighbours(tiling: Tiling, extent: int, may_gain_from_strips: bool) -> list[
         tiling._replace(strips=tiling.strips or may_gain_from_strips),
         *(tiling._replace(steps=s) for s in (steps + -(-steps // 2), 2 * steps // 3) if 1 <= s <= most_steps),
         *(tiling._replace(depth=d) for d in (2 * depth, depth // 8 * 4 or depth // 2) if d),
+        tiling._replace(in_groups=False),
     ]
     return [option for option in options if option != tiling]

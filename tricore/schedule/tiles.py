@@ -11,6 +11,9 @@ dependence points backwards, so a tile is a plain box, and it is enough to run t
 If rows are too short to cut, threads form a *pipeline*: each tile has all the points, but only some of the calls.
 
 A wave of long rows may be cut into *patches*. All the calls run on one before the next is begun, so it stays in L1.
+
+A tile that leads is slower than one that follows it closely, and finds its edge in the cache. So threads that share the
+last cache may take single waves in turn, from a *group* of tiles that outnumbers them.
 """
 
 from bisect import bisect_left
@@ -54,6 +57,12 @@ class Tiling(NamedTuple):
     """On a GPU, how many times as many blocks to launch as would best fill its multiprocessors."""
     patch: int = 0
     """On the CPU, about how many columns a patch has, or 0 to leave waves whole."""
+    in_groups: bool = False
+    """Whether CPU threads take waves from a group of tiles. The group is then as wide as a tile for each thread."""
+
+    def group(self, threads: int) -> int:
+        """How many tiles a group has, or 0 if threads take whole tiles."""
+        return threads + threads // 2 if self.in_groups and threads > 1 else 0
 
 
 class TilingSearch(NamedTuple):
@@ -144,3 +153,15 @@ def patches(cut: Sequence[Tile], columns: int) -> tuple[int, int]:
     widest_tile = max(tile.box.hi[2] - tile.box.lo[2] // ALIGNMENT * ALIGNMENT for tile in cut)
     count = max(1, round(widest_tile / columns)) if columns else 1
     return count, -(-widest_tile // (count * ALIGNMENT)) * ALIGNMENT
+
+
+def turns(cut: Sequence[Tile], depth: int, group: int) -> list[tuple[int, int, int]]:
+    """What threads take, in order: a tile's number, a first wave and the wave after the last.
+
+    In a group, each tile is a wave behind the one before it, so turns seldom wait for each other.
+    """
+    waves = [-(-tile.box.shape[0] // depth) for tile in cut]
+    if not group:
+        return [(k, 0, count) for k, count in enumerate(waves)]
+    single = [(k, wave, wave + 1) for k, count in enumerate(waves) for wave in range(count)]
+    return sorted(single, key=lambda turn: (turn[0] // group, turn[0] + turn[1]))
