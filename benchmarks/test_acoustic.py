@@ -1,8 +1,10 @@
-"""Acoustic waves in float32, on two threads: the step of `tricore wave` beside Devito."""
+"""Acoustic waves in float32, on two threads: the step of `tricore wave` beside Devito and YASK."""
 
+import os
 import sys
 from functools import partial
 from itertools import product
+from pathlib import Path
 from tempfile import mkdtemp
 from time import perf_counter
 
@@ -48,7 +50,46 @@ def test_beside_devito(benchmark, figure, headline, limit, case):
     for name, samples in rates.items():
         figure(f"{case}, GPts/s: {name}", samples)
     peer, own = rates.values()
-    headline(case, own, "GPts/s", "Devito", own / peer, 2.2 if is_main else 1, limit(f"{shot} {steps}", **environment))
+    headline(case, own, "GPts/s", "Devito", own / peer, 2.3 if is_main else 1, limit(f"{shot} {steps}", **environment))
+
+
+def yask_options(block, mega_block=CUBE[:2], steps_in_mega_block=0, steps_in_block=0, micro_block=(0, 0)):
+    """All that an earlier line may have set. Sizes are along x and y, since YASK is fastest on whole rows."""
+    sizes = {"Mb": mega_block, "b": block, "mb": micro_block, "nb": (0, 0), "pb": (0, 0)}
+    words = [f"-{name}x {x} -{name}y {y} -{name}z {CUBE[2] if x else 0}" for name, (x, y) in sizes.items()]
+    return " ".join([*words, f"-Mbt {steps_in_mega_block} -bt {steps_in_block}"])
+
+
+#: Blocks in space alone; wavefronts in time, through mega-blocks; and blocks that are tiled in time.
+YASK_SETTINGS = {
+    **{f"blocks {x}x{y}": yask_options((x, y)) for x, y in [(192, 16), (192, 32), (32, 16)]},
+    **{
+        f"wavefronts {x}x{2 * y}x{steps}": yask_options((x, y), (x, 2 * y), steps)
+        for x, y, steps in product((16, 32), (12, 16, 24), (4, 8))
+    },
+    **{
+        f"time blocks {size}x{steps}, by 16x{y}": yask_options((size, size), CUBE[:2], steps, steps, (16, y))
+        for size, steps, y in [(48, 4, 48), (96, 4, 32), (96, 8, 16), (96, 8, 32), (192, 8, 16), (192, 8, 32)]
+    },
+}
+
+
+def test_beside_yask(benchmark, figure, headline, tmp_path):
+    home = Path(os.environ.get("YASK_HOME", "")).absolute()
+    if not (libraries := sorted(home.glob("lib/libyask_kernel.iso3dfd.*.so"))):
+        pytest.skip("needs YASK_HOME, a folder in which YASK has been built with stencil=iso3dfd radius=4 mpi=0")
+    with (
+        resident(None, "yask_acoustic.py", libraries[-1], tmp_path / "yask", "--size", CUBE[0], **OPENMP) as yask,
+        resident(None, "tricore_acoustic.py", "--shape", *CUBE, "--absorb", 0) as tricore,
+    ):
+        [best] = best_setting(product(YASK_SETTINGS), lambda name, steps: yask(YASK_SETTINGS[name], steps), 32)
+        tricore(320)  # Compile, and tune the tiles.
+        contenders = {f"YASK, {best}": lambda: yask(YASK_SETTINGS[best], 32), "tricore": lambda: tricore(32)}
+        rates = in_turns(benchmark, contenders, rounds=9)
+    for name, samples in rates.items():
+        figure(f"acoustic 384³, order 8, GPts/s: {name}", samples)
+    peer, own = rates.values()
+    headline("acoustic 384³, order 8, beside YASK", own, "GPts/s", "YASK", own / peer, 1.8)
 
 
 def test_a_whole_shot_over_marmousi(benchmark, figure, headline, tmp_path):

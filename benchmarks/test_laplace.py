@@ -67,7 +67,7 @@ def test_jacobi(benchmark, figure, headline, limit, size, tmp_path):
     for name, samples in rates.items():
         figure(f"Jacobi {size}², GPts/s: {name}", samples)
     fastest = max((rates[name] for name in rates if "tricore" not in name), key=np.median)
-    own, target, share = rates["tricore"], 3 if size == 4000 else 1, limit(f"{sweeps} {many}")
+    own, target, share = rates["tricore"], 3 if size == 4000 else 1.4, limit(f"{sweeps} {many}")
     headline(f"Jacobi {size}²", own, "GPts/s", "the fastest of three", own / fastest, target, share)
 
 
