@@ -188,6 +188,40 @@ def test_a_field_that_until_writes_has_its_derivative(is_inner):
     assert tc.check_gradient(root, 5 * start(tc.Grid(POINTS, dtype="float64"))[1]) < 1e-7
 
 
+def test_a_solve_may_be_repeated_until_it_settles_within_a_step():
+    @tc.kernel
+    def implicit(out, u, k):
+        out[...] = u - k * tc.laplacian(u)
+
+    u, k = start(tc.Grid(POINTS, dtype="float64"))
+    solver = tc.Solver(implicit, u, k.copy())
+
+    def total(u, k):
+        old, last = u.copy(), u.copy()
+
+        def picard(_, change):
+            last.set(u)
+            solver.refresh(k * (1 + u * u))
+            solver.solve(u, old, tol=1e-13)
+            return (abs(u - last).max(),)
+
+        def step(_):
+            old.set(u)
+            tc.loop(picard, (1.0,), until=lambda _, change: change < 1e-2)
+
+        tc.loop(step, (), 2)
+        return (u * u).sum()
+
+    assert tc.check_gradient(total, u, k, argnums=(0, 1)) < 1e-7
+
+
+def test_printing_a_field_and_making_an_array_like_it_lose_no_derivative():
+    u, _ = start(tc.Grid(POINTS, dtype="float64"))
+    (_, text), gradient = tc.value_and_grad(lambda u: ((u + np.ones_like(u)).dot(u), str(u)), has_aux=True)(u)
+    assert text == str(u)
+    np.testing.assert_allclose(gradient.gather(), 2 * u.gather() + 1, 1e-14)
+
+
 def test_moving_points_in_a_loop_refuse_what_depends_on_the_arguments():
     u, _ = start(tc.Grid(POINTS, dtype="float64"))
     tracers = u.grid.points([3.0], moving=True)

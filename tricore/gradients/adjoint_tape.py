@@ -9,14 +9,12 @@ snapshots, on fields of its own, and only its last stretch is kept at a time:
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import ceil
 from operator import attrgetter
-from typing import Any, NamedTuple
-
-import numpy as np
 
 from tricore.gradients import schedule
+from tricore.gradients.cursor import Cursor, Kept, Snapshot, Versions
 from tricore.gradients.entries import Entry, Single, Steps
 from tricore.gradients.inner_loops import INNER_SHARE
 from tricore.gradients.kept_values import KeptValues, Mark, bytes_of, copy_kept
@@ -32,55 +30,13 @@ _MANY_REPEATS = 50
 #: A loop whose end is not known is given memory for this many steps at first, and for as many again each time.
 _FIRST_STEPS = 64
 
-#: For some variables, the place at which their values were written.
-Versions = dict[Variable, int]
-
-
-class Snapshot(NamedTuple):
-    place: int
-    versions: Versions
-    numbers: Sequence[float]
-    """The state's, if the place is inside a loop."""
-    mark: Mark
-    """The height of the stack with this snapshot on it."""
-
-
-class Kept(NamedTuple):
-    """Some steps of an entry, ready to be reversed."""
-
-    entry: Entry
-    start: int
-    versions: Versions
-    rows: Any
-
-
-@dataclass(eq=False)
-class _Cursor:
-    """A pass, with how far along the tape its fields are, and what it has saved on the way."""
-
-    run: Pass
-    place: int = 0
-    versions: Versions = field(default_factory=dict)
-    numbers: Sequence[float] = ()
-    snapshots: list[Snapshot] = field(default_factory=lambda: [Snapshot(0, {}, (), Mark())])
-    kept: list[Kept] | None = field(default_factory=list)
-    """All since some place, or None while nothing is kept."""
-
-
-def _extend(kept: list[Kept], steps: Kept) -> None:
-    """Steps that follow a pause join those before it, so that they are reversed together."""
-    if kept and kept[-1].entry is steps.entry and len(kept[-1].rows) + len(steps.rows) <= ROWS:
-        kept[-1] = kept[-1]._replace(rows=np.concatenate([kept[-1].rows, steps.rows]))
-    else:
-        kept.append(steps)
-
 
 class AdjointTape(Tape):
     """`memory` is the budget, in bytes on each rank."""
 
     def __init__(self, memory: float | None) -> None:
         super().__init__(is_reverse=True)
-        self._memory, self._entries, self._cursor = memory, list[Entry](), _Cursor(self.first_pass)
+        self._memory, self._entries, self._cursor = memory, list[Entry](), Cursor(self.first_pass)
         self._stack: KeptValues | None = None
         #: The operations that give values from the host: by the place after each, and those that have no copy yet.
         self._givens, self._attached = dict[int, Given](), dict[Variable, Given]()
@@ -185,7 +141,7 @@ class AdjointTape(Tape):
         cursor.place, self._bytes = entry.stop, self._bytes_at(entry.stop)
         return entry
 
-    def _plan(self, cursor: _Cursor, entry: Steps) -> int:
+    def _plan(self, cursor: Cursor, entry: Steps) -> int:
         """Take any snapshot that is due, and begin or cease to keep values. Returns the place to go to."""
         needed = (entry.stop - cursor.place) * entry.step_bytes + sum(map(bytes_of, self._unsaved(entry.needs, cursor)))
         if needed <= self._free:
@@ -197,7 +153,7 @@ class AdjointTape(Tape):
                 return max(cursor.place + 1, entry.stop - int(max(0, self._free) // max(1, entry.step_bytes)))
         return due
 
-    def _living(self, cursor: _Cursor) -> list[Variable]:
+    def _living(self, cursor: Cursor) -> list[Variable]:
         """The variables whose fields exist. The garbage collector may have freed one on some ranks alone."""
         held = {variable: variable.original() for variable in cursor.versions}
         assert self._stack
@@ -213,29 +169,29 @@ class AdjointTape(Tape):
     def _free(self) -> float:
         return self._stack.free - self._reserve if self._stack else 0
 
-    def _unsaved(self, variables: Sequence[Variable], cursor: _Cursor) -> list[Variable]:
+    def _unsaved(self, variables: Sequence[Variable], cursor: Cursor) -> list[Variable]:
         versions, copies = cursor.versions, self._stack.copies if self._stack else {}
         return [v for v in variables if versions[v] not in self._givens and (v, versions[v]) not in copies]
 
-    def _saved(self, variables: Sequence[Variable], cursor: _Cursor) -> Versions:
+    def _saved(self, variables: Sequence[Variable], cursor: Cursor) -> Versions:
         for variable in self._unsaved(variables, cursor):
             assert self._stack
             self._stack.save(variable, cursor.versions[variable], cursor.run.value(variable))
         return {variable: cursor.versions[variable] for variable in variables}
 
-    def _save(self, cursor: _Cursor, variables: Sequence[Variable]) -> bool:
+    def _save(self, cursor: Cursor, variables: Sequence[Variable]) -> bool:
         """Take a snapshot, if it leaves room for one step."""
         if not self._stack or sum(map(bytes_of, self._unsaved(variables, cursor))) + self._unit > self._free:
             return False
         cursor.snapshots.append(Snapshot(cursor.place, self._saved(variables, cursor), cursor.numbers, self._stack.top))
         return True
 
-    def _drop_kept(self, cursor: _Cursor) -> None:
+    def _drop_kept(self, cursor: Cursor) -> None:
         cursor.kept = None
         if self._stack:
             self._stack.release(cursor.snapshots[-1].mark)
 
-    def _restore(self, cursor: _Cursor, versions: Versions) -> None:
+    def _restore(self, cursor: Cursor, versions: Versions) -> None:
         for variable, version in versions.items():
             if cursor.versions.get(variable) == version:
                 continue
@@ -246,7 +202,7 @@ class AdjointTape(Tape):
                 copy_kept(variable, cursor.run.value(variable), self._stack.copies[variable, version], is_saving=False)
             cursor.versions[variable] = version
 
-    def _run_entry(self, cursor: _Cursor, entry: Entry, stop: int) -> bool:
+    def _run_entry(self, cursor: Cursor, entry: Entry, stop: int) -> bool:
         """Run an entry from the cursor's place to `stop`. Returns whether a loop's condition has ended it."""
         versions, has_stopped = {} if cursor.kept is None else self._saved(entry.needs, cursor), False
         if isinstance(entry, Single):
@@ -263,7 +219,7 @@ class AdjointTape(Tape):
                 count = min(count, ROWS)
                 addresses = self._stack.allocate(entry.step_bytes, count) if self._stack else [0] * count
                 if len(rows := entry.body.keep(cursor.run, position, addresses)):
-                    _extend(cursor.kept, Kept(entry, cursor.place, versions, rows))
+                    cursor.add_steps(Kept(entry, cursor.place, versions, rows))
             cursor.place, cursor.numbers = cursor.place + position.k - before, position.numbers
             has_stopped = position.has_stopped
         if cursor.place > entry.start:
@@ -307,7 +263,7 @@ class AdjointTape(Tape):
         """Pull the adjoints in a new pass back to the start of the tape."""
         first, stop = self._cursor, self._cursor.place
         run.helpers["kept values"] = self._stack
-        cursor = _Cursor(run, snapshots=first.snapshots, kept=first.kept)
+        cursor = Cursor(run, snapshots=first.snapshots, kept=first.kept)
         if not first.kept or first.kept[0].start:  # Its kept values are about to make room for others.
             first.kept = None
             self._give_up_snapshots(cursor, cursor.kept[0].start if cursor.kept else stop)
@@ -319,7 +275,7 @@ class AdjointTape(Tape):
                 self._pull(cursor, kept)
             stop, cursor.kept = cursor.kept[0].start, None
 
-    def _give_up_snapshots(self, cursor: _Cursor, stop: int) -> None:
+    def _give_up_snapshots(self, cursor: Cursor, stop: int) -> None:
         """The function's own run cannot foresee its length, so its snapshots may leave too little for the rest."""
         if not self._stack or not stop:
             return
@@ -336,7 +292,7 @@ class AdjointTape(Tape):
                 return
             cursor.snapshots.pop()
 
-    def _keep_last_stretch(self, cursor: _Cursor, stop: int) -> None:
+    def _keep_last_stretch(self, cursor: Cursor, stop: int) -> None:
         while cursor.snapshots[-1].place >= stop:
             cursor.snapshots.pop()
         self._drop_kept(cursor)
@@ -350,7 +306,7 @@ class AdjointTape(Tape):
         cursor.kept = []
         self._replay(cursor, stop)
 
-    def _replay(self, cursor: _Cursor, stop: int) -> dict[Variable, None]:
+    def _replay(self, cursor: Cursor, stop: int) -> dict[Variable, None]:
         """Run the tape as far as a place. Returns the variables that it has written."""
         written: dict[Variable, None] = {}
         for entry in self._between(cursor.place, stop):
@@ -361,11 +317,11 @@ class AdjointTape(Tape):
                     self._forget(cursor, variable)
         return written
 
-    def _forget(self, cursor: _Cursor, variable: Variable) -> None:
+    def _forget(self, cursor: Cursor, variable: Variable) -> None:
         cursor.run.values.pop(variable, None)
         cursor.versions.pop(variable, None)
 
-    def _pull(self, cursor: _Cursor, kept: Kept) -> None:
+    def _pull(self, cursor: Cursor, kept: Kept) -> None:
         entry, run = kept.entry, cursor.run
         if isinstance(entry, Steps):
             self._restore(cursor, kept.versions)

@@ -51,7 +51,7 @@ class InnerLoopCall(Operation):
     def settle(self, active: Active, is_reverse: bool, changing: Collection[Variable] = ()) -> None:
         super().settle(active, is_reverse, changing)
         self.body.settle(is_reverse)
-        self.needs = [variable for variable in self.variables if self.has_derivative and not variable.type.fixed]
+        self.needs = [variable for variable in self.variables if self.has_derivative and variable.needs_saving]
 
     def _first(self, run: Pass) -> Position:
         return Position(run.number(self.numbers[-2]), 0, [as_state(run.number(number)) for number in self._state])

@@ -244,7 +244,7 @@ def _operations(
         solver_set(u, 0.0)
         solver_set(u, system.r)
     residual, clearing, correcting = map(tape.translate, step.items)
-    residual.written[0].is_given = False
+    residual.written[0].is_given = residual.written[0].needs_saving = False
 
     unknown, given, *others = (tape.variable(x.storage) if isinstance(x, Field) else x for x in (u, rhs, *arguments))
     problem = _Problem(solver, system, unknown, given, others, tol, iterations)

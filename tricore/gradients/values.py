@@ -59,8 +59,8 @@ class ActiveNumber(TracedNumber):
         if is_active(self):
             raise refusal(
                 "needs a number that depends on its arguments as a Python number, which would lose the derivative. "
-                "Use tricore's or NumPy's functions, such as tc.sqrt. If it is to count as a constant, or is only for "
-                "output, take tc.stop_gradient of it."
+                "Use arithmetic, Python's sum, and tricore's or NumPy's functions of single numbers, such as tc.sqrt. "
+                f"{STOP_GRADIENT}"
             )
         return self.value
 

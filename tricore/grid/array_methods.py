@@ -165,6 +165,8 @@ class ArrayMethods(Elementwise):
         """Keep a few of NumPy's functions where the fields live. The others gather them, or call their methods."""
         self._refuse_in_kernel()
         result: Any = NotImplemented
+        if function in (np.zeros_like, np.ones_like, np.empty_like) and arguments:  # They need none of the values.
+            return function(np.empty(self.shape, self.dtype), *arguments[1:], **options)
         if not options:
             are_alike = all(isinstance(a, ArrayMethods) and a.runtime is self.runtime for a in arguments)
             if function is np.where and len(arguments) == 3:

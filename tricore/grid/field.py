@@ -51,7 +51,8 @@ class Field(ArrayMethods):
         return presentation.summary(self)
 
     def __str__(self) -> str:
-        return presentation.with_values(self)
+        with loop_trace.taping(None):  # Text has no derivative to lose.
+            return presentation.with_values(self)
 
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
         """What IPython and Jupyter show."""
