@@ -38,7 +38,7 @@ def with_moving_points(grid):
             return new, u
 
         tracers.move([1.0, 4.5])
-        return (tc.loop(step, (u, u.copy()), steps)[0] ** 2).sum()
+        return (tc.loop(step, (u, u.copy()), steps, every={2: lambda *_: tracers.coordinates})[0] ** 2).sum()
 
     return total
 

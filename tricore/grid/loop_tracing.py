@@ -17,6 +17,7 @@ from tricore.language.trace import definition, raised_at
 from tricore.language.traced_complex import is_complex
 from tricore.runtime import grid_runtime
 from tricore.runtime.grid_runtime import FieldState
+from tricore.runtime.host_actions import HostAction
 from tricore.runtime.loop_regions import entries_taken_back
 from tricore.runtime.loop_trace import LoopTrace, StepTrace, Stop, TracedCall, noting_in, tracing
 from tricore.runtime.program_cache import ProgramCache
@@ -101,8 +102,9 @@ class StepTracer:
         earlier = _Traced(trace.phases[0], following, trace.allocated)
         now = self._once(trace.orders[0])
         # Two actions may have one checksum and still differ, as those of two matrices of one size do.
-        pairs = zip(earlier.step.calls(), now.step.calls(), strict=True)
-        return not self._difference(earlier, now) and all(a.call.action is b.call.action for a, b in pairs)
+        # Those of moving points are made anew each time, but their checksums say all.
+        pairs = ((a.call.action, b.call.action) for a, b in zip(earlier.step.calls(), now.step.calls(), strict=True))
+        return not self._difference(earlier, now) and all(a is b or isinstance(a, HostAction) for a, b in pairs)
 
     def _once(self, order: Order) -> _Traced:
         inputs = tuple(TracedNumber("state", (), "real") for item in order if item is None)
