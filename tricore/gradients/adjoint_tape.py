@@ -62,6 +62,12 @@ class AdjointTape(Tape):
         """Copy the fields that the function has only read, since they may change before the reverse pass."""
         for variable in list(self._attached):
             self._before_change(variable)
+        self._finish_calls()
+
+    def _finish_calls(self) -> None:
+        """Once the tape is dropped, another grid may take the stack's memory. So a batch must not hold calls back."""
+        if self._stack:
+            self._stack.runtime.queue.drain()
 
     def _append(self, entry: Entry) -> None:
         cursor = self._cursor
@@ -274,6 +280,7 @@ class AdjointTape(Tape):
             for kept in reversed(cursor.kept):
                 self._pull(cursor, kept)
             stop, cursor.kept = cursor.kept[0].start, None
+        self._finish_calls()
 
     def _give_up_snapshots(self, cursor: Cursor, stop: int) -> None:
         """The function's own run cannot foresee its length, so its snapshots may leave too little for the rest."""
