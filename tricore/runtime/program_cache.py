@@ -22,6 +22,7 @@ from tricore.schedule.halo import Halo
 from tricore.schedule.plan import Round
 from tricore.schedule.strategies import plan
 from tricore.schedule.tiles import Tiling
+from tricore_instrumentation.record import current
 
 _MOST_PROGRAMS, _MOST_LAUNCHES = 256, 1024
 _MOST_AGREED = 10_000
@@ -59,6 +60,14 @@ class BoundRound(NamedTuple):
     cached: CachedProgram
 
 
+class _Check(NamedTuple):
+    """What the ranks must agree on, of a new round."""
+
+    what: str
+    facts: dict[str, object]
+    checksum: int
+
+
 class ProgramCache:
     #: How often any cache has been cleared. Whatever was bound to fields' addresses before that is out of date.
     generation: ClassVar[int] = 0
@@ -70,6 +79,7 @@ class ProgramCache:
         self._tuners: dict[frozenset[object], TileTuner] = {}
         self._latest_tuner: tuple[Set[Action], TileTuner] | None = None
         self._agreed: set[int] = set()
+        self._postponed: list[_Check] = []
         self.whole_grid = Box(ZERO, tuple(axis.length for axis in decomposition.axes))
 
     def __iter__(self) -> Iterator[tuple[object, ...]]:
@@ -94,8 +104,13 @@ class ProgramCache:
         self._latest_tuner = actions, self._tuners[key]
         return self._tuners[key]
 
-    def ready(self, calls: list[Call], ahead: Sequence[Call], tiling: Tiling | None) -> ReadyRound:
-        """Find or build a round's program. `ahead` is what runs next, and `tiling` is None for a call on its own."""
+    def ready(
+        self, calls: list[Call], ahead: Sequence[Call], tiling: Tiling | None, postpones_check: bool = False
+    ) -> ReadyRound:
+        """Find or build a round's program. `ahead` is what runs next, and `tiling` is None for a call on its own.
+
+        With `postpones_check`, the ranks do not wait for each other, and `check_postponed` must follow before it runs.
+        """
         length = len(calls)
         if self._looks_ahead(ahead):
             calls = [*calls, *ahead]
@@ -108,8 +123,20 @@ class ProgramCache:
                     slots[storage] = len(slots)
                     key.append(storage.fresh)
                 key.append(slots[storage])
-        cached = self._programs.get(whole := tuple(key)) or self._build(whole, calls, length, slots, tiling)
+        if (cached := self._programs.get(whole := tuple(key))) is None:
+            cached = self._build(calls, length, slots, tiling, postpones_check)
+            remember(self._programs, whole, cached, _MOST_PROGRAMS)
         return ReadyRound(cached, calls, length, list(slots))
+
+    def check_postponed(self) -> None:
+        """Wait for the slowest rank's planning, as set-up, and check that all have planned the same rounds."""
+        checks, self._postponed = self._postponed, []
+        if checks:
+            start = perf_counter_ns()
+            self.device.communicator.meet(checks[0].what)
+            current().charge("setup", start)
+        for check in checks:
+            self._agree(check)
 
     def bind(self, round: ReadyRound) -> Launch:
         """Fix a round's fields. Each run of the result also adds to the history that the ranks compare."""
@@ -150,13 +177,17 @@ class ProgramCache:
         work_log.add(round.cached.program, round.calls[0].region, round.storages, describe, times)
 
     def _build(
-        self, key: tuple[object, ...], calls: list[Call], count: int, slots: dict[Storage, int], tiling: Tiling | None
+        self, calls: list[Call], count: int, slots: dict[Storage, int], tiling: Tiling | None, postpones_check: bool
     ) -> CachedProgram:
         device = self.device
         device.wait()  # Finish queued GPU work first, so that its time is not charged to set-up.
         places = [tuple(slots[storage] for storage in call.storages) for call in calls]
         name = " and ".join(dict.fromkeys(f"'{call.action.name}'" for call in calls[:count]))
-        checksum, is_new = self._agree(name, calls, places, list(slots))
+        check = _check_of(name, calls, places, list(slots)) if device.communicator.size > 1 else _Check("", {}, 0)
+        # Only a new round is checked. One that has merely dropped out of this rank's cache of programs is not new.
+        is_new = device.communicator.size > 1 and check.checksum not in self._agreed
+        if is_new:
+            (self._postponed.append if postpones_check else self._agree)(check)
         start = perf_counter_ns()
         footprints = tuple(call.action.footprint.on(place) for call, place in zip(calls, places, strict=True))
         before = {Array(slot, k): halo for storage, slot in slots.items() for k, halo in storage.fresh}
@@ -168,28 +199,23 @@ class ProgramCache:
             frozenset((a.component, halo) for a, halo in tasks.fresh.items() if a.slot == slot)
             for slot in slots.values()
         ]
-        cached = remember(self._programs, key, CachedProgram(program, after, checksum, name), _MOST_PROGRAMS)
         note_round(device, calls[:count], tiling)
-        if is_new:  # Wait for the slowest rank's set-up here, so that the first message is not blamed for it.
-            device.communicator.meet(f"the start of {name}")
+        if is_new and not postpones_check:
+            # Wait for the slowest rank's set-up here, so that the first message is not blamed for it.
+            device.communicator.meet(check.what)
         calls[0].region.charge("setup", start)
-        return cached
+        return CachedProgram(program, after, check.checksum, name)
 
-    def _agree(
-        self, name: str, calls: list[Call], places: Sequence[object], storages: Sequence[Storage]
-    ) -> tuple[int, bool]:
-        """Check that all ranks are starting the same round. Returns its checksum, and whether it is new.
-
-        Only a new round is checked. One that has merely dropped out of this rank's cache of programs is not new.
-        """
-        if self.device.communicator.size == 1:
-            return 0, False
-        fresh = [storage.fresh for storage in storages]
-        checksums = hash(tuple(call.action.checksum for call in calls)), hash(tuple(places)), hash(tuple(fresh))
-        if is_new := (whole := hash(checksums)) not in self._agreed:
-            sums = {f"the checksum of {part}": f"{n % 2**32:08x}" for part, n in zip(_CHECKED, checksums, strict=True)}
-            facts = {f"its field number {k}": storage.label for k, storage in enumerate(storages, 1)} | sums
-            self.device.communicator.agree(f"the start of {name}", facts)
+    def _agree(self, check: _Check) -> None:
+        if check.checksum not in self._agreed:
+            self.device.communicator.agree(check.what, check.facts)
             self._agreed = self._agreed if len(self._agreed) < _MOST_AGREED else set()
-            self._agreed.add(whole)
-        return whole, is_new
+            self._agreed.add(check.checksum)
+
+
+def _check_of(name: str, calls: list[Call], places: Sequence[object], storages: Sequence[Storage]) -> _Check:
+    fresh = [storage.fresh for storage in storages]
+    checksums = hash(tuple(call.action.checksum for call in calls)), hash(tuple(places)), hash(tuple(fresh))
+    facts: dict[str, object] = {f"its field number {k}": storage.label for k, storage in enumerate(storages, 1)}
+    facts |= {f"the checksum of {part}": f"{n % 2**32:08x}" for part, n in zip(_CHECKED, checksums, strict=True)}
+    return _Check(f"the start of {name}", facts, hash(checksums))

@@ -88,6 +88,8 @@ class ScriptWriter:
                 self.stops[self.script.add("pause")] = end
         finally:
             self._fresh = before
+        for programs in dict.fromkeys(item.queue.programs for item in trace.calls):
+            programs.check_postponed()
 
     @property
     def _fresh(self) -> Fresh:
@@ -225,7 +227,7 @@ class ScriptWriter:
     def _round(self, calls: list[Call], ahead: Sequence[Call], tiling: Tiling | None) -> int:
         """Write one round. Returns the address of its reductions' results."""
         assert self._programs
-        script, round = self.script, self._programs.ready(calls, ahead, tiling)
+        script, round = self.script, self._programs.ready(calls, ahead, tiling, postpones_check=True)
         launch = self._programs.bind(round)
         for k, call in enumerate(calls):
             for position, operand in enumerate(self._operands.pop(id(call))):
