@@ -1,4 +1,4 @@
-"""`tc.Checkpoint`: when a time loop saves, which file it may resume or replace, and how it stops on a signal."""
+"""`tc.Checkpoint`: when a time loop saves and resumes, and how it stops on a signal."""
 
 import os
 import shutil
@@ -17,10 +17,10 @@ from typing import Any, Protocol
 from tricore import settings
 from tricore.checkpoint import save_and_load
 from tricore.checkpoint.dropped_interrupts import DroppedInterrupts
-from tricore.checkpoint.file import read_manifest
 from tricore.checkpoint.fingerprint import Fingerprint, RunObserver
 from tricore.checkpoint.manifest import as_json, differences
 from tricore.checkpoint.save_and_load import State
+from tricore.checkpoint.stored_run import FINGERPRINT, RESERVED, StoredRun, refuse_other_run
 from tricore.cluster import stop_signals
 from tricore.cluster.communicator import communicator
 from tricore.errors import NumericalError, TricoreError
@@ -34,9 +34,6 @@ from tricore_instrumentation.drafts import check_writable, remove_old_drafts, un
 _POLL_EVERY, _SAVE_EVERY = 0.2, 600.0
 #: The most steps between polls. Steps may turn slower, and the run must still notice a signal soon.
 _LONGEST_STRIDE = 1024
-_RESERVED = ("step", "is_finished", "problem")
-#: The name of an attribute in the file. It is not an identifier, so it cannot clash with one of the user's.
-_FINGERPRINT = "fingerprint of the run"
 
 
 class _Grid(Protocol):
@@ -90,7 +87,7 @@ class Checkpoint:
         self.every, self.resume, self.step = every, resume, 0
         self._ranks, self._cleanup, self._interrupts = communicator(comm), ExitStack(), DroppedInterrupts()
         self._grid: GridRuntime | None = None
-        self._file_attrs: Mapping[str, Any] = {}
+        self._stored: StoredRun | None = None
         self._observer: RunObserver | None = None
         #: The fingerprint of the file's run, until this run's first step has been compared with it.
         self._expected: Fingerprint | None = None
@@ -98,15 +95,11 @@ class Checkpoint:
 
     def __enter__(self) -> "Checkpoint":
         self._ranks.agree("a checkpoint", {"the file": str(self.path), "every": self.every, "resume": self.resume})
-        self._file_attrs = {}
+        self._stored = None
         with ExitStack() as held:
             if self.path and on_first(self._ranks, lambda: self._prepare(held)):
-                self._file_attrs = read_manifest(self.path, self._ranks).attrs
-                if not self._file_attrs.keys() >= {*_RESERVED}:
-                    raise TricoreError(
-                        f"{self.path} comes from grid.save, and not from a time loop. Choose another name."
-                    )
-                if self.resume is not None and not self.resume and not self._file_attrs["is_finished"]:
+                self._stored = StoredRun(self.path, self._ranks)
+                if self.resume is not None and not self.resume and not self._stored.is_finished:
                     raise TricoreError(
                         f"{self.path} is the checkpoint of a run that has not finished. Resume that run (--resume), "
                         "remove the file, or choose another name."
@@ -142,19 +135,19 @@ class Checkpoint:
     @property
     def stored_problem(self) -> dict[str, Any]:
         """The `problem` that the file was saved with, once the checkpoint is entered. It is empty if there is none."""
-        return dict(self._file_attrs.get("problem", {}))
+        return dict(self._stored.problem) if self._stored else {}
 
     def discard(self, **problem: Any) -> None:
         """Remove the file, if there is one, to start anew. It is refused unless its `problem` has these entries."""
         self._require_entered("discard")
-        if not self._file_attrs:
+        if not self._stored:
             return
-        if changes := differences({name: self._file_attrs["problem"].get(name) for name in problem}, problem):
+        if changes := differences({name: self._stored.problem.get(name) for name in problem}, problem):
             raise TricoreError(
                 f"{self.path} is the checkpoint of another program: {changes}. Remove it, or choose another name."
             )
         on_first(self._ranks, self._remove)
-        self._file_attrs = {}
+        self._stored = None
 
     def _remove(self) -> None:
         try:
@@ -191,18 +184,18 @@ class Checkpoint:
         if self.path:
             size = sum(prod(a.shape) * a.dtype.itemsize for a in save_and_load.arrays_of(runtime, state).values())
             observer = None if trusted else RunObserver(runtime, state)
-            if self._file_attrs and self._resumes(observer, has_problem=problem is not None):
+            if self._stored and self._resumes(self._stored, observer, has_problem=problem is not None):
                 attrs = save_and_load.load(runtime, self.path, state)
                 self.step = attrs["step"]
                 if observer:
-                    observer.continue_from(self._earlier, is_compared=self.resume is None)
+                    observer.continue_from(self._stored.fingerprint, is_compared=self.resume is None)
             if observer:
                 self._listen(observer, runtime.queue.hierarchy)
             if self.step != steps:
                 self._check_room(size)
         self._saved_at = self._polled_at = monotonic()
         self._next_poll, self._stride, self._signal = 0, 1, 0
-        return {name: value for name, value in attrs.items() if name not in (*_RESERVED, _FINGERPRINT)}
+        return {name: value for name, value in attrs.items() if name not in (*RESERVED, FINGERPRINT)}
 
     def _listen(self, observer: RunObserver, hierarchy: GridHierarchy) -> None:
         self._observer = observer
@@ -211,76 +204,21 @@ class Checkpoint:
         hierarchy.edit_listeners.append(observer.note_edit)
         self._cleanup.callback(hierarchy.edit_listeners.remove, observer.note_edit)
 
-    @property
-    def _earlier(self) -> Fingerprint | None:
-        """The fingerprint of the file's run. The apps' files, and those of tricore 0.1, have none."""
-        return Fingerprint(**self._file_attrs[_FINGERPRINT]) if _FINGERPRINT in self._file_attrs else None
-
-    def _resumes(self, observer: RunObserver | None, has_problem: bool) -> bool:
+    def _resumes(self, stored: StoredRun, observer: RunObserver | None, has_problem: bool) -> bool:
         """Decide whether to load the file or to start anew. Raises where either could be a mistake."""
-        step, is_finished = self._file_attrs["step"], self._file_attrs["is_finished"]
         if self.resume is not None or observer is None:
             if resumes := self.resume is None or bool(self.resume):
-                self._check_same_problem()
+                stored.check_same_problem(self._problem, self._last_step)
             return resumes
-        is_over = is_finished and not (self._last_step and self._last_step > step)
-        if is_over and not has_problem:
+        if not stored.is_the_same_run(observer, self._problem, has_problem, self._last_step):
             return False
-        try:
-            self._check_same_problem()
-            if earlier := self._earlier:
-                self._refuse_other_run(observer.differing_start(earlier))
-                if step == 1 and not is_over:  # One step cannot show what changes from step to step.
-                    return False
-            if not is_over:
-                self._check_comparable(earlier, has_problem)
-        except TricoreError:
-            if is_finished and not has_problem:
-                return False
-            raise
-        self._expected = earlier
-        if is_over:
+        self._expected = stored.fingerprint
+        if is_over := stored.is_over(self._last_step):
             warnings.warn(
                 f"{self.path} holds a finished run, which is computed again. To load its end, give resume=True.",
                 stacklevel=3,
             )
         return not is_over
-
-    def _check_comparable(self, earlier: Fingerprint | None, has_problem: bool) -> None:
-        """Raise if the file's run did what a fingerprint cannot show, unless `problem` can make up for it."""
-        if earlier and earlier.late_start:
-            cause = f"its first values came from {earlier.late_start}, after start"
-            remedy = "set the fields before start"
-        elif not has_problem and (not earlier or earlier.unseen):
-            cause = earlier.unseen if earlier else "the file has no record of its fields and kernels"
-            remedy = "give start, or tc.loop, problem={...}, with all else that the result depends on"
-        else:
-            return
-        step = self._file_attrs["step"]
-        raise TricoreError(
-            f"{self.path} holds step {step:,} of a run that cannot be shown to be this one: {cause}. "
-            "If it is, give the Checkpoint resume=True. If not, remove the file or choose another name. For later "
-            f"runs to resume by themselves, {remedy}."
-        )
-
-    def _check_same_problem(self) -> None:
-        if changes := differences(self._file_attrs["problem"], self._problem):
-            raise TricoreError(
-                f"{self.path} is a checkpoint of another problem: {changes}. Restore the problem to resume it, "
-                "remove the file, or choose another name."
-            )
-        if self._last_step is not None and self._file_attrs["step"] > self._last_step:
-            raise TricoreError(
-                f"{self.path} is at step {self._file_attrs['step']:,}, past the run's last, {self._last_step:,}."
-            )
-
-    def _refuse_other_run(self, difference: str) -> None:
-        """Raise on all ranks if rank 0 found a difference. Ranks' numbers may differ, and the file has rank 0's."""
-        if difference := self._ranks.broadcast(difference):
-            raise TricoreError(
-                f"{self.path} is a checkpoint of another run: {difference}. To start anew, remove the file or choose "
-                "another name. To go on from it all the same, give the Checkpoint resume=True."
-            )
 
     def _end_step(self) -> None:
         self._interrupts.raise_any()
@@ -290,7 +228,7 @@ class Checkpoint:
 
     def _compare_step(self) -> None:
         if self._observer and (facts := self._observer.end_step()) and self._expected:
-            self._refuse_other_run(self._observer.differing_step(self._expected, facts))
+            refuse_other_run(self.path, self._ranks, self._observer.differing_step(self._expected, facts))
             self._expected = None
 
     def _check_room(self, needed: int) -> None:
@@ -337,8 +275,8 @@ class Checkpoint:
 
         `is_last` marks an end that `start` was not told of. NaN or infinity raises `NumericalError`, and saves nothing.
         """
-        if self._grid is None or attrs.keys() & {*_RESERVED}:
-            raise TricoreError(f"Call checkpoint.start before save, and name no attribute {', '.join(_RESERVED)}.")
+        if self._grid is None or attrs.keys() & {*RESERVED}:
+            raise TricoreError(f"Call checkpoint.start before save, and name no attribute {', '.join(RESERVED)}.")
         self._require_entered("save")
         self._end_step()
         is_last = is_last or step == self._last_step
@@ -347,7 +285,7 @@ class Checkpoint:
             on_first(self._ranks, lambda: self._lock.check())
             bookkeeping = {"step": step, "is_finished": is_last, "problem": self._problem}
             if self._observer:
-                bookkeeping[_FINGERPRINT] = asdict(self._observer.fingerprint())
+                bookkeeping[FINGERPRINT] = asdict(self._observer.fingerprint())
             try:
                 save_and_load.save(self._grid, self.path, state, bookkeeping | attrs, only_finite=True)
             except save_and_load.NotFinite as key:
@@ -355,7 +293,7 @@ class Checkpoint:
                 raise NumericalError(
                     f"'{key}' holds NaN or infinity at step {step:,}, and is not saved.{kept}"
                 ) from None
-        self.step, self._saved_at, self._file_attrs = step, monotonic(), {}
+        self.step, self._saved_at, self._stored = step, monotonic(), None
         if self._signal and not is_last:
             number, self._signal = self._signal, 0
             kept = f"Its state is in {self.path}." if self.path else "It keeps no checkpoint."
