@@ -49,7 +49,8 @@ def test_hidden_is_the_share_of_the_shorter_part_that_is_saved():
 
 def test_each_part_runs_alone_and_only_in_its_region(script):
     def run(part):
-        return jobs.python(script, ranks=2, TRICORE_PART=part).stdout.split()[1:4:2]
+        record = script.parent / part.partition(":")[0]
+        return jobs.python(script, ranks=2, TRICORE_PART=part, TRICORE_RECORD=record).stdout.split()[1:4:2]
 
     (both, sent), (quiet, still_sent), (_, few) = map(run, ("both:loop", "communication:loop", "computation:loop"))
     assert (both, quiet, still_sent) == ("20.0", "0.0", sent)

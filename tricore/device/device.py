@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from threading import RLock
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
@@ -41,7 +41,8 @@ class Program(Protocol):
         """Fix the calls' fields and regions. Each run of the launch adds `follows` to the rank's history."""
 
 
-class _WholeOrPartial(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _WholeOrPartial:
     """Under `tricore overlap`, the same calls run a partial plan in the timed region and the whole plan elsewhere."""
 
     whole: Program
