@@ -14,8 +14,9 @@ from tricore.compiler import cache
 from tricore.compiler.llvm.builder import BIT, DOUBLE, INT, Routine, Value, Word
 from tricore.compiler.llvm.loop_body import READS, Iteration, Row, source
 from tricore.compiler.llvm.memory_access import MemoryAccess
-from tricore.compiler.llvm.rows import Ring, Rows
-from tricore.compiler.llvm.stage_loops import prefetches, with_fission
+from tricore.compiler.llvm.rows import Prefetch, Rows
+from tricore.compiler.llvm.stage_loops import with_fission, with_narrow_loops
+from tricore.compiler.llvm.staged_sweep import Corner, StagedSweep
 from tricore.compiler.llvm.target import Target
 from tricore.compiler.llvm.transformations import jamming, strip_columns
 from tricore.compiler.llvm.vectors import Vectors, is_magnitude
@@ -57,7 +58,7 @@ class _Emitter:
 
         stages, roots = lowered(stencil, target.has_fma)
         stages, roots = with_shared_loads(with_shared_work(stages), roots)
-        stages = with_fission(stages)
+        stages, roots = with_narrow_loops(stencil, with_fission(stages), roots)
         bodies = [body for stage in stages for body in stage.rings.values()]
         self.rows = Rows(self.code, self.vectors, bodies + roots, stencil)
         self.partials = [self._start_reduction(reduction) for reduction in self.trace.reductions]
@@ -91,7 +92,7 @@ class _Emitter:
                     self._planes(roots, first, planes, lo, hi)
                 x.set(x + planes * stride)
 
-    def _strips(self, columns: int | None) -> Iterator[tuple[Sequence[Word], Sequence[Word]]]:
+    def _strips(self, columns: int | None) -> Iterator[tuple[Corner, Corner]]:
         """Loop over the box in strips of so many columns, or take it whole. The caller emits the body."""
         code = self.code
         if columns is None:
@@ -101,51 +102,18 @@ class _Emitter:
             yield [*code.lo[:2], code.most(z, code.lo[2])], [*code.hi[:2], code.least(z + columns, code.hi[2])]
 
     def _staged_sweep(self, stages: list[Stage], roots: list[Node]) -> None:
-        """Emit a staged kernel's loops. The box is cut along axes 1 and 2 into parts that fit the rings."""
-        code = self.code
-        rows = min(RING_ROWS, self.stencil.block[1])
-        columns = self._whole_vectors(min(RING_COLUMNS, self.stencil.block[2] + self.lanes))
-        for lo, hi in self._strips(columns):
-            with code.loop(lo[1], hi[1], rows) as y:
-                self._place_rings(stages, y, lo[2] & -self.lanes, rows, columns)
-                self._march(stages, roots, [lo[0], y, lo[2]], [hi[0], code.least(y + rows, hi[1]), hi[2]])
+        def outputs(lo: Corner, hi: Corner, ahead: list[Prefetch]) -> None:
+            with self.code.when(self._first(0, lo[0]) == lo[0]):
+                self._planes(roots, lo[0], 1, lo, hi, ahead)
 
-    def _march(self, stages: list[Stage], roots: list[Node], lo: Sequence[Word], hi: Sequence[Word]) -> None:
-        """Loop along axis 0. Each stage runs ahead by as many planes as its readers need."""
-        code, warm_up = self.code, max(stage.around.shape[0] - 1 for stage in stages)
-        with code.loop(lo[0] - warm_up, hi[0]) as x:
-            plane = [x, *lo[1:]], [x + 1, *hi[1:]]
-            for stage, ahead in zip(stages, prefetches(self.stencil, stages, roots), strict=True):
-                with code.when(x + (stage.around.shape[0] - 1) >= lo[0]):
-                    self._stage_plane(stage, ahead, *plane)
-            with code.when(x >= lo[0]), code.when(self._first(0, x) == x):
-                self._planes(roots, x, 1, *plane)
+        sweep = StagedSweep(self.code, self.vectors, self.rows, self.stencil, stages, RING_ROWS, RING_COLUMNS)
+        for lo, hi in self._strips(sweep.columns):
+            sweep.emit(lo, hi, roots, outputs)
+        self.scratch_bytes = sweep.scratch_bytes
 
-    def _whole_vectors(self, count: int) -> int:
-        return -(-count // self.lanes) * self.lanes
-
-    def _place_rings(self, stages: list[Stage], y: Word, z: Word, rows: int, columns: int) -> None:
-        itemsize = self.stencil.itemsize
-        margin = self._whole_vectors(max(max(-s.around.lo[2], s.around.hi[2]) for s in stages)) + self.lanes
-        row = (columns + 2 * margin) * itemsize
-        origin = self.code.scratch - y * row - z * itemsize
-        for stage in stages:
-            planes, height, _ = stage.around.shape
-            plane = (-(-(rows + height - 1) * row // 64) | 1) * 64  # An odd number of cache lines.
-            for number in stage.rings:
-                start = self.scratch_bytes - stage.around.lo[1] * row + margin * itemsize
-                self.rows.rings[number] = Ring(origin, start, planes, plane, row)
-                self.scratch_bytes += planes * plane
-
-    def _stage_plane(self, stage: Stage, ahead: list[Row], lo: Sequence[Word], hi: Sequence[Word]) -> None:
-        lo = [index + offset for index, offset in zip(lo, stage.around.lo, strict=True)]
-        hi = [index + (offset - 1) for index, offset in zip(hi, stage.around.hi, strict=True)]
-        bodies, outputs = list(stage.rings.values()), [Row(number) for number in stage.rings]
-        with self.code.loop(lo[1], hi[1]) as y:
-            for iteration in self.rows.iterations(bodies, outputs, hi[0] - 1, y, lo[2], hi[2], ahead=ahead):
-                self._store(iteration, bodies, [], None)
-
-    def _planes(self, roots: list[Node], x: Word, planes: int, lo: Sequence[Word], hi: Sequence[Word]) -> None:
+    def _planes(
+        self, roots: list[Node], x: Word, planes: int, lo: Corner, hi: Corner, ahead: Sequence[Prefetch] = ()
+    ) -> None:
         """Emit the loops that compute the kernel's outputs, on `planes` planes at once."""
         code, stores = self.code, self.trace.stores
         copies = [roots] + [[moved(root, along(0, dx)) for root in roots] for dx in range(1, planes)]
@@ -156,7 +124,7 @@ class _Emitter:
         used = range(residue, self.lanes, every) if every > 1 and self.lanes % every == 0 else ()
         whole_starts = code.most(hi[2] - lo[2] - (self.lanes - 1), 0)
         with code.loop(self._first(1, lo[1]), hi[1], self.stencil.lattice[1][1]) as y:
-            for iteration in self.rows.iterations(values + terms, outputs, x, y, lo[2], hi[2], used):
+            for iteration in self.rows.iterations(values + terms, outputs, x, y, lo[2], hi[2], used, ahead):
                 is_crowded = len(stores) >= _MANY_OUTPUTS and not used and all(p.group == 1 for p in iteration.places)
                 if every > 1 and (self.vectors.masks_well or not used):
                     self._store(iteration, values, terms, self._mask(iteration.z, lo[2], hi[2]))

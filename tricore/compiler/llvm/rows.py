@@ -6,6 +6,7 @@ Vectors start at global indices that are multiples of their length, where every 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from tricore.compiler.stencil import Stencil
 from tricore.language.graph import Array, Node, walk
 
 #: Hardware prefetchers follow this many rows at once. A loop over more prefetches its new rows itself, if they are few
-#: enough. So do the loops of a staged kernel, which interrupt each other.
+#: enough. The loops of a staged kernel are told what to prefetch.
 _MOST_STREAMS, _PREFETCH_BYTES = 24, 256
 #: How far ahead the ends of streamed rows are fetched, and the bytes of a cache line.
 _ROWS_AHEAD, _LINE = 16, 64
@@ -39,6 +40,13 @@ class Ring:
     planes: int
     plane_bytes: int
     row_bytes: int
+
+
+class Prefetch(NamedTuple):
+    """A row that a loop fetches into the first or the second cache, for later."""
+
+    row: Row
+    level: int
 
 
 def _fronts(rows: Collection[Row], planes: int) -> list[Row]:
@@ -84,17 +92,16 @@ class Rows:
         lo: Word,
         hi: Word,
         used: Lanes = (),
-        ahead: Sequence[Row] = (),
+        ahead: Sequence[Prefetch] = (),
     ) -> Iterator[Iteration]:
         """Loop over the vectors that have a point from `lo` up to `hi`. Only the `used` lanes matter.
 
         The caller emits the body of each iteration that is yielded: one, or several if the loop is unrolled.
-        The rows `ahead` are fetched into the second cache, for later loops.
         """
         code, vectors, lanes = self._code, self._vectors, self._vectors.lanes
         nodes = walk(roots)
         loads = Counter(source(n)[0] for n in nodes if n.op in READS)
-        starts = {row: self._start(row, x, y) for row in (*loads, *outputs, *ahead)}
+        starts = {row: self._start(row, x, y) for row in (*loads, *outputs, *(row for row, _ in ahead))}
 
         # Leave out profiles that are constant along the row: prefetching beyond one may hit an unmapped page, slowly.
         touched = dict.fromkeys([*loads, *outputs])
@@ -142,8 +149,8 @@ class Rows:
         def iteration(z: Word, is_whole: bool) -> Iteration:
             address = addresses(z)
             self._prefetch(streams, outputs, address)
-            for row in ahead:
-                self._memory.prefetch(address(row, 0), level=2)
+            for row, level in ahead:
+                self._memory.prefetch(address(row, 0), level)
             return Iteration(vectors, z, address, loads, outputs, used, values, is_whole, order, carried.step(address))
 
         self._prefetch_part_lines(starts, outputs, lo, hi)
@@ -181,10 +188,10 @@ class Rows:
                     self._memory.prefetch(Place((start + end).pointer, ahead), level=2)
 
     def _prefetch(self, streams: Sequence[Row], outputs: Sequence[Row], address: Callable[[Row, int], Place]) -> None:
-        def next_along(axis: int, row: Row) -> Place:
+        def next_row(row: Row) -> Place:
             assert isinstance(row.holder, Array)
             place = address(row, 0)
-            return place._replace(offset=place.offset + self._strides[row.holder.slot][1][axis])
+            return place._replace(offset=place.offset + self._strides[row.holder.slot][1][1])
 
         planes = len({row.dx for row in outputs}) or 1
         for row in (row for row in streams if self._is_streamed(row) and row not in outputs):
@@ -196,15 +203,10 @@ class Rows:
         fronts = _fronts(streams, planes)
         if self.in_strips:  # Further along the row lies the next strip, which is not wanted yet.
             for row in fronts:
-                self._memory.prefetch(next_along(1, row))
-        elif self.rings or len(streams) > max(_MOST_STREAMS, 2 * len(fronts)):
+                self._memory.prefetch(next_row(row))
+        elif not self.rings and len(streams) > max(_MOST_STREAMS, 2 * len(fronts)):
             for row in fronts:
                 self._memory.prefetch(address(row, _PREFETCH_BYTES // self._vectors.itemsize))
-        if any(row.holder in self.rings and row not in outputs for row in streams):
-            # A stage has too little arithmetic to hide a new plane's cache misses, so its readers prefetch that plane.
-            for row in fronts:
-                if row.dx > 0:
-                    self._memory.prefetch(next_along(0, row), level=2)
 
     def _compute_if_ready(self, n: Node, values: dict[Node, Value]) -> None:
         if n.args and all(arg in values for arg in n.args):
@@ -221,7 +223,8 @@ class Rows:
         """A key that is equal for rows that lie a constant distance apart, and so can share a base address."""
         if isinstance(row.holder, Array):
             return row.holder.slot
-        return "rings" if self.rings[row.holder].planes == 1 else (row.holder, row.dx)
+        ring = self.rings[row.holder]
+        return ring.origin.value, ring.planes, ring.plane_bytes, row.dx % ring.planes
 
     def _dtype(self, row: Row) -> str | None:
         return self._trace.integer_dtype(row.holder.slot) if isinstance(row.holder, Array) else None
