@@ -71,4 +71,4 @@ def test_beside_lbmpy(benchmark, figure, headline, limit):
     for name, samples in rates.items():
         figure(f"lattice values, millions a second: {name}", samples)
     peer, own = rates.values()
-    headline("MHD 2048², in lattice values", own / 1000, "G/s", "lbmpy", own / peer, 1, limit(f"{run} 128"))
+    headline("MHD 2048², in lattice values", own / 1000, "G/s", "lbmpy", own / peer, 1.4, limit(f"{run} 128"))
