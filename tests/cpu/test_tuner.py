@@ -10,7 +10,7 @@ from tricore.cpu import sweep, tilings
 from tricore.cpu.tilings import first_guess
 from tricore.grid.operation import Operation
 from tricore.runtime.tile_tuner import TileTuner
-from tricore.schedule.tiles import Tiling, patches, turns
+from tricore.schedule.tiles import Tiling, TilingSearch, patches, turns
 
 
 @tc.kernel
@@ -61,6 +61,19 @@ def test_strips_are_chosen_only_where_rows_are_long_and_they_are_faster(
     for _ in range(100):
         tuner.observe(int(1e9 * tuner.tiling.steps * (cost_of_strips if tuner.tiling.strips else 1)))
     assert tuner.tiling == guess._replace(strips=chosen)
+
+
+@pytest.mark.parametrize(
+    ("challenger_times", "wins"), [([9, 9, 11, 11, 11, 11], False), ([11, 9, 9, 9, 9, 9], True), ([9, 11] * 4, False)]
+)
+def test_a_few_lucky_or_unlucky_short_rounds_decide_nothing(challenger_times, wins, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRICORE_CACHE", str(tmp_path))
+    guess, other, ranks = Tiling(1, 8, 4), Tiling(1, 16, 4), tc.Grid(8).runtime.communicator
+    tuner = TileTuner(ranks, TilingSearch("key", guess, lambda best: [other] * (best == guess), True, patience=2))
+    for time in challenger_times:
+        assert tuner.is_timing
+        tuner.observe(10), tuner.observe(time)
+    assert (tuner.is_timing, tuner.best) == (False, other if wins else guess)
 
 
 def test_strips_are_tried_again_once_the_tiles_fit_the_cache(tmp_path, monkeypatch):

@@ -29,6 +29,8 @@ from tricore.schedule.tiles import Tiling, TilingSearch, tile_axis
 _SMALLEST_SPREAD = 4 << 20
 #: A round with fewer points per thread than this is too short to time, and is not tuned.
 _SMALLEST_TRIAL = 1 << 24
+#: A round with fewer is cheap, and its time is noisy, so its trials are made longer.
+_SMALLEST_STEADY_TRIAL = 1 << 27
 
 
 class CpuDevice(Device):
@@ -94,8 +96,8 @@ class CpuDevice(Device):
             others = tilings.neighbours(best, block[tile_axis(block)], any(map(may_gain_from_strips, stencils)))
             return [other for other in others if other._replace(**fixed) == other]
 
-        long_enough = guess.steps * prod(block) >= _SMALLEST_TRIAL * self.threads
-        return TilingSearch(key, guess, neighbours, long_enough)
+        points = guess.steps * prod(block) // self.threads
+        return TilingSearch(key, guess, neighbours, points >= _SMALLEST_TRIAL, 1 + (points < _SMALLEST_STEADY_TRIAL))
 
     def _program(self, bound: Bound, tiling: Tiling) -> CpuProgram:
         frame, action = Frame(bound.calls, bound.slots), bound.calls[0].action

@@ -13,8 +13,8 @@ from tricore.schedule.tiles import Tiling, TilingSearch
 from tricore_instrumentation.record import profile_hook
 
 _FOLDER = "tiles-2"
-#: A challenger must be this much faster than the best so far, in each of this many pairs of rounds.
-_MARGIN, _PAIRS = 0.98, 2
+#: A challenger wins a pair of rounds if it is this much faster.
+_MARGIN = 0.98
 _MOST_TRIALS = 12
 
 
@@ -27,6 +27,7 @@ class TileTuner:
 
     def __init__(self, ranks: Communicator, search: TilingSearch) -> None:
         self._ranks, self._key, self._neighbours = ranks, search.key, search.neighbours
+        self._patience = search.patience
         saved, tunes = (None, False) if settings.part() else (cache.load(_FOLDER, search.key), search.is_worthwhile)
         state: dict[str, Any] = json.loads(saved) if saved else {"best": search.guess, "beaten": [], "done": not tunes}
         state = ranks.broadcast(state)
@@ -50,8 +51,11 @@ class TileTuner:
         self._times += self._ranks.reduce(["maximum"], [nanoseconds / self.tiling.steps])
         if len(self._times) % 2:
             return
-        is_faster = self._times[-1] < _MARGIN * self._times[-2]
-        if is_faster and len(self._times) < 2 * _PAIRS:
+        pairs = zip(self._times[::2], self._times[1::2], strict=True)
+        lead = sum(1 if challenger < _MARGIN * best else -1 for best, challenger in pairs)
+        is_faster = lead >= 2 * self._patience
+        is_overdue = len(self._times) // 2 >= 2 * self._patience**2  # Equals take so many pairs to part, on average.
+        if not (is_faster or is_overdue or lead <= -self._patience):
             return
         self.best, loser = (self._challenger, self.best) if is_faster else (self.best, self._challenger)
         self._beaten.append(loser)

@@ -74,6 +74,8 @@ class TilingSearch(NamedTuple):
     neighbours: Callable[[Tiling], Sequence[Tiling]]
     is_worthwhile: bool
     """Whether a round is long enough to be timed, and repays the planning of another tiling."""
+    patience: int = 1
+    """By how many pairs of rounds a challenger may fall behind. It must get twice as far ahead."""
 
 
 class Tile(NamedTuple):
