@@ -69,10 +69,10 @@ def stress(
     written, u, n = fields[: len(places)], [*fields[len(places) :][:count]], fields[len(places) + count :]
     normal, sliding = _strains([*u[:-1], _mirrored(u[-1], d)] if free_surface else u, along, d)
     weight = rho if has_density else 1
-    normal = [weight * strain + swelling / count for strain in normal]
+    normal = [weight * strain + swelling * (1 / count) for strain in normal]
     sliding = {pair: weight * strain for pair, strain in sliding.items()}
     normal, sliding = _stresses(normal, sliding, n, v2dt2, shear, lame, alpha)
-    pressure[...] = total(normal) / count
+    pressure[...] = total(normal) * (1 / count)
     for field, (a, b) in zip(written, places, strict=True):
         field[...] = normal[a] if a == b else sliding[a, b]
 
@@ -94,7 +94,7 @@ def displace(
     count, places = len(along), stress_components(len(along))
     sigma, rest = dict(zip(places, fields, strict=False)), fields[len(places) :]
     older, now, sponges = rest[: 2 * count : 2], rest[1 : 2 * count : 2], rest[2 * count :]
-    stiffness = (rho * v2dt2 if has_density else v2dt2) * tc.minimum(shear, _FULL_AT_SHEAR)
+    stiffness = (rho * v2dt2 if has_density else v2dt2) * tc.minimum(_FULL_AT_SHEAR, shear)
     for a, axis in enumerate(along):
         others = [(b, across) for b, across in enumerate(along) if b != a and across is not None]
         force = total([tc.d(sigma[min(a, b), max(a, b)], across, d.order) for b, across in others])
@@ -136,11 +136,17 @@ def _strains(
 ) -> tuple[list[Any], dict[tuple[int, int], Any]]:
     """Return the normal strains, and for each pair of components twice the shear strain."""
     normal = [0 if axis is None else tc.d(part, axis, d.order, shift=-0.5) for part, axis in zip(u, along, strict=True)]
-    centred = [part if axis is None else d.between(part, axis, -0.5) for part, axis in zip(u, along, strict=True)]
+
+    def slope(a: int, across: int) -> tc.Expression:
+        """A component's derivative across its own axis. Axis 0 comes first, so that only one plane need be stored."""
+        axis = along[a]
+        if axis == 0:
+            return tc.d(d.between(u[a], axis, -0.5), across, d.order)
+        derivative: tc.Expression = tc.d(u[a], across, d.order)
+        return derivative if axis is None else d.between(derivative, axis, -0.5)
+
     sliding = {
-        (a, b): total(
-            [tc.d(centred[i], axis, d.order) for i, axis in ((a, along[b]), (b, along[a])) if axis is not None]
-        )
+        (a, b): total([slope(i, across) for i, across in ((a, along[b]), (b, along[a])) if across is not None])
         for a, b in combinations(range(len(u)), 2)
     }
     return normal, sliding
