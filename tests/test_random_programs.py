@@ -46,6 +46,8 @@ def run_in_a_random_layout(program, rng, ranks):
         mock.patch("tricore.cpu.tasks.last_cache_size", return_value=[0, 1 << 30][program.steps % 2]),
         mock.patch("tricore.cpu.contiguous_halos._MOST_GAPS", rng.choice([0, 1000, 1000])),
         mock.patch("tricore.compiler.llvm.transformations.SMALLEST_JAMMED_BLOCK", 0),
+        mock.patch.multiple("tricore.compiler.llvm.stage_loops", _SMALLEST_BLOCK=0, _MOST_ROWS=4, _FEWEST_ROWS=2),
+        mock.patch("tricore.compiler.llvm.staged_sweep._BAND", [1, 3, 8][program.steps % 3]),
         mock.patch.dict(os.environ, knobs),
         mock.patch.multiple(
             "tricore.compiler.llvm.emitter",

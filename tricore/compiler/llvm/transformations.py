@@ -49,7 +49,7 @@ def jamming(stencil: Stencil, roots: list[Node], wanted: int | None) -> Decision
     """Decide how many planes one iteration computes (unroll-and-jam). `roots` are those left after staging."""
     nodes = walk(roots)
     if any(n.op == "ring" for n in nodes):
-        return Decision(False, False, 1, "a staged kernel fills its rings a plane at a time")
+        return Decision(False, False, 1, "a staged kernel jams only the loops that fill its rings")
     if stencil.lattice[0][1] > 1:
         return Decision(False, False, 1, "over= skips planes")
     if stencil.block[0] == 1:
