@@ -1,4 +1,4 @@
-"""Find, for the steps of a loop, which passes of their adjoints can be fused with others. `drafts.py` has the kinds."""
+"""Find which passes of a loop's adjoint steps can be fused with others. `updates.py` has the kinds."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -29,10 +29,10 @@ from tricore.gradients.derived_kernels import (
     role_of,
     word,
 )
-from tricore.gradients.drafts import Draft, Drafts, Fusion
 from tricore.gradients.graphs import NOTHING, Term, Terms, weighted_sum
 from tricore.gradients.kernel_tangent import Words, extremes, is_extreme
 from tricore.gradients.simplification import simplified, with_shared_stencils
+from tricore.gradients.updates import Fusion, Update, Updates
 from tricore.gradients.wall_folds import Read, folds, within_grid
 from tricore.language import access
 from tricore.language.expression import Expression
@@ -78,16 +78,16 @@ class KernelAdjoint:
         self._written = [in_role("adjoint", array) for array, _ in trace.stores if self._is_active(array)]
         self.extremes = extremes(shape, self._name, trace, self.words, active_results)
 
-        drafts = self._drafts(active_words, active_results)
+        updates = self._updates(active_words, active_results)
         self.keeping: DerivedKernel | None = None
-        if kept := self._values_to_keep(drafts, changing) if can_keep(shape, action) else []:
+        if kept := self._values_to_keep(updates, changing) if can_keep(shape, action) else []:
             self.keeping = keeping_kernel(shape, action, kept)
             loads = {value: shape.load(array_of("kept", number)) for number, value in enumerate(kept)}
-            drafts = [draft.with_roots(replaced(draft.roots, loads)) for draft in drafts]
+            updates = [update.with_roots(replaced(update.roots, loads)) for update in updates]
         self.kept_count = len(kept)
-        self.drafts = Drafts(shape, drafts, self.words.length, self.kept_count)
+        self.updates = Updates(shape, updates, self.words.length, self.kept_count)
         self._kernels: dict[Fusion, list[DerivedKernel]] = {}
-        roles = {role_of(n.value.array) for n in loads_in([root for draft in drafts for root in draft.roots])}
+        roles = {role_of(n.value.array) for n in loads_in([root for update in updates for root in update.roots])}
         roles.update(self.extremes.find.roles if self.extremes else ())
         slots = [role.number for role in roles if role.kind == "value"]
         for slot in slots:
@@ -99,8 +99,8 @@ class KernelAdjoint:
         if fusion not in self._kernels:
             shape, words, found = self._shape, self.words.length + len(fusion.taken), []
             types = {Role("value", slot): plain_type(shape.slots[slot].type) for slot in fusion.restored}
-            for draft in self.drafts.fused(fusion):
-                stores, sums, points = draft.with_roots(simplified(draft.roots))
+            for update in self.updates.fused(fusion):
+                stores, sums, points = update.with_roots(simplified(update.roots))
                 found.append(shape.kernel(self._name, words, stores, [("add", x) for x in sums], points, types))
             self._kernels[fusion] = found
         return self._kernels[fusion]
@@ -132,7 +132,7 @@ class KernelAdjoint:
                 found.append((r.term, Term(self.words.derivative(k), guard)))
         return found
 
-    def _drafts(self, active_words: Sequence[bool], active_results: Sequence[bool]) -> list[Draft]:
+    def _updates(self, active_words: Sequence[bool], active_results: Sequence[bool]) -> list[Update]:
         shape, seeds = self._shape, self._seeds(active_results)
         roots = [root for root, _ in seeds]
         active = graphs.active_nodes(roots, lambda n: n.op == "load" and self._is_active(n.value.array))
@@ -172,12 +172,12 @@ class KernelAdjoint:
         gathers = self._gather(reads, merged)
         for box, added in folds(shape, reads):
             stores = {array: node("add", shape.load(array), value) for array, value in added.items()}
-            gathers.append(Draft(stores, (), tuple(map(range, *box))))
+            gathers.append(Update(stores, (), tuple(map(range, *box))))
         if is_all_stored:
-            drafts = [Draft(terms_first | pointwise, sums), *gathers]
+            updates = [Update(terms_first | pointwise, sums), *gathers]
         else:
-            drafts = [Draft(terms_first), *gathers, Draft(pointwise, sums)]
-        return [draft for draft in (*self._margins(gathers, temporaries.values()), *drafts) if draft.roots]
+            updates = [Update(terms_first), *gathers, Update(pointwise, sums)]
+        return [update for update in (*self._margins(gathers, temporaries.values()), *updates) if update.roots]
 
     @property
     def _has_margins(self) -> bool:
@@ -185,19 +185,19 @@ class KernelAdjoint:
         shape = self._shape
         return all(shape.points[a].step == 1 and not shape.runtime.points[a].periodic for a in shape.partial_axes)
 
-    def _margins(self, gathers: Sequence[Draft], temporaries: Collection[Array]) -> list[Draft]:
+    def _margins(self, gathers: Sequence[Update], temporaries: Collection[Array]) -> list[Update]:
         shape = self._shape
         if not (temporaries and self._has_margins):
             return []
         read = [shape.box]
-        for draft in gathers:
-            assert draft.points
-            box = Box(tuple(p.start for p in draft.points), tuple(p.stop for p in draft.points))
-            offsets = access.reads(draft.roots)
+        for update in gathers:
+            assert update.points
+            box = Box(tuple(p.start for p in update.points), tuple(p.stop for p in update.points))
+            offsets = access.reads(update.roots)
             read += [box.moved(offset) for array in temporaries for offset in offsets.get(array, ())]
         around = within_grid(shape, shape.type_of(Role("temporary", 0)), hull(read))
         sides = (side for side in shell(around, shape.box) if side.size)
-        return [Draft(dict.fromkeys(temporaries, NOTHING), (), tuple(map(range, *side))) for side in sides]
+        return [Update(dict.fromkeys(temporaries, NOTHING), (), tuple(map(range, *side))) for side in sides]
 
     def _is_pointwise(self, n: Node) -> bool:
         """Whether it loads a field at the point. From the last face, that cell lies beyond a wall."""
@@ -244,7 +244,7 @@ class KernelAdjoint:
             found += [Read(load, term.guarded, weight, read) for term, weight in terms.items()]
         return found
 
-    def _gather(self, reads: Sequence[Read], merged: dict[Array, Terms]) -> list[Draft]:
+    def _gather(self, reads: Sequence[Read], merged: dict[Array, Terms]) -> list[Update]:
         shape, terms = self._shape, defaultdict[Array, list[tuple[Node, float]]](list)
         boxes, offsets = [shape.box] if merged else [], defaultdict[Node, set[object]](set)
         for read in reads:
@@ -259,7 +259,7 @@ class KernelAdjoint:
         for array in dict.fromkeys([*terms, *merged]):
             near = merged.get(array, {Term(shape.load(array)): 1.0})
             stores[array] = weighted_sum([*((term.guarded, weight) for term, weight in near.items()), *terms[array]])
-        return [Draft(stores, (), tuple(map(range, *hull(boxes))))] if stores else []
+        return [Update(stores, (), tuple(map(range, *hull(boxes))))] if stores else []
 
     def _by_number(self, seeds: Sequence[tuple[Node, Term]], position: int) -> Node:
         """A number is the same at every offset, so the forward derivative by it serves, and needs no gather."""
@@ -267,9 +267,9 @@ class KernelAdjoint:
         products = (Term(multiply(x, seed.value), seed.guard) for x, (_, seed) in zip(slopes, seeds, strict=True))
         return weighted_sum((term.guarded, 1.0) for term, x in zip(products, slopes, strict=True) if x is not NOTHING)
 
-    def _values_to_keep(self, drafts: Sequence[Draft], changing: Collection[int]) -> list[Node]:
+    def _values_to_keep(self, updates: Sequence[Update], changing: Collection[int]) -> list[Node]:
         """The original's own nodes that the adjoint needs, if they take no more room than the fields behind them."""
-        shape, roots = self._shape, [root for draft in drafts for root in draft.roots]
+        shape, roots = self._shape, [root for update in updates for root in update.roots]
 
         def changes(root: Node) -> set[int]:
             roles = (role_of(n.value.array) for n in loads_in([root]))
@@ -279,11 +279,11 @@ class KernelAdjoint:
         # Storing a product would stop it from being fused with its sum, and so change the original's bits.
         own -= {arg for n in own if n.op in ("add", "subtract") for arg in n.args if arg.op == "multiply"}
         kept: dict[Node, None] = {}
-        for draft in drafts:
-            ends = walk(draft.roots, lambda n: n in own or n.op == "shift")
+        for update in updates:
+            ends = walk(update.roots, lambda n: n in own or n.op == "shift")
             needed = [n for n in ends if (n in own or n.op in ("shift", "load")) and changes(n)]
-            is_on_the_points = draft.points in (None, shape.points) and not shape.partial_axes
-            if needed and not (own.issuperset(needed) and (draft.points is None or is_on_the_points)):
+            is_on_the_points = update.points in (None, shape.points) and not shape.partial_axes
+            if needed and not (own.issuperset(needed) and (update.points is None or is_on_the_points)):
                 return []
             kept |= dict.fromkeys(needed)
         arrays = sum(shape.slots[slot].type.arrays for slot in set().union(*map(changes, roots)))

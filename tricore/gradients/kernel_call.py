@@ -9,13 +9,13 @@ from tricore.axes import ZERO
 from tricore.box import Box
 from tricore.device.calls import Call
 from tricore.gradients.derived_kernels import CallShape, DerivedKernel, array_of, word
-from tricore.gradients.drafts import Fusion
 from tricore.gradients.graphs import active_nodes
 from tricore.gradients.kept_values import kept_type_of, origin_of, size_of
 from tricore.gradients.kernel_adjoint import KernelAdjoint, can_keep, keeping_kernel
 from tricore.gradients.kernel_tangent import KernelTangent
 from tricore.gradients.operations import Active, Operation
 from tricore.gradients.passes import Pass, Variable, cached, launch, slots_of
+from tricore.gradients.updates import Fusion
 from tricore.gradients.values import ActiveNumber
 from tricore.grid.kernel import kernel
 from tricore.language.numbers import evaluate
@@ -143,14 +143,14 @@ class KernelCall(Operation):
 
     def factor_to_leave(self, variable: Variable) -> float | None:
         """The factor by which `pull` multiplies a variable's adjoint in the end, if another call may do so instead."""
-        return self._derived.drafts.factor_to_leave(self.variables.index(variable))  # type: ignore[no-any-return]
+        return self._derived.updates.factor_to_leave(self.variables.index(variable))  # type: ignore[no-any-return]
 
     def can_take(self, variable: Variable) -> bool:
-        return variable not in self.written and self._derived.drafts.can_take(self.variables.index(variable))
+        return variable not in self.written and self._derived.updates.can_take(self.variables.index(variable))
 
     def can_restore(self, variable: Variable) -> bool:
         is_plain = kept_type_of(variable) == self._shape.kept_type and variable not in self.needs
-        return is_plain and self._derived.drafts.can_restore(self.variables.index(variable))
+        return is_plain and self._derived.updates.can_restore(self.variables.index(variable))
 
     def pull(self, run: Pass, address: Any) -> None:
         self.pull_fused(run, address, (), {}, {})

@@ -15,7 +15,7 @@ from tricore.language.graph import Array, Node, node, replaced
 from tricore.language.operations import comparison, where
 
 
-class Draft(NamedTuple):
+class Update(NamedTuple):
     stores: dict[Array, Node]
     sums: Sequence[Node] = ()
     points: Points | None = None
@@ -24,8 +24,8 @@ class Draft(NamedTuple):
     def roots(self) -> list[Node]:
         return [*self.stores.values(), *self.sums]
 
-    def with_roots(self, roots: Sequence[Node]) -> "Draft":
-        return Draft(dict(zip(self.stores, roots, strict=False)), roots[len(self.stores) :], self.points)
+    def with_roots(self, roots: Sequence[Node]) -> "Update":
+        return Update(dict(zip(self.stores, roots, strict=False)), roots[len(self.stores) :], self.points)
 
 
 class Fusion(NamedTuple):
@@ -39,30 +39,30 @@ class Fusion(NamedTuple):
     """Values that it copies from further kept ones."""
 
 
-class Drafts:
+class Updates:
     """A call's passes, in order. They have so many `words` and `kept` values."""
 
-    def __init__(self, shape: CallShape, drafts: Sequence[Draft], words: int, kept: int) -> None:
-        self._shape, self._drafts, self._words, self._kept = shape, drafts, words, kept
+    def __init__(self, shape: CallShape, updates: Sequence[Update], words: int, kept: int) -> None:
+        self._shape, self._updates, self._words, self._kept = shape, updates, words, kept
 
     def _arrays(self, kind: str, slot: int) -> list[Array]:
         return [array_of(kind, slot, k) for k in range(self._shape.slots[slot].type.arrays)]
 
-    def _users(self, arrays: Sequence[Array]) -> Iterator[Draft]:
-        for draft in self._drafts:
-            if any(array in arrays for array in (*draft.stores, *(n.value.array for n in loads_in(draft.roots)))):
-                yield draft
+    def _users(self, arrays: Sequence[Array]) -> Iterator[Update]:
+        for update in self._updates:
+            if any(array in arrays for array in (*update.stores, *(n.value.array for n in loads_in(update.roots)))):
+                yield update
 
-    def _covers(self, draft: Draft, slot: int) -> bool:
+    def _covers(self, update: Update, slot: int) -> bool:
         shape = self._shape
-        is_whole = draft.points in (None, shape.points) and not shape.partial_axes
+        is_whole = update.points in (None, shape.points) and not shape.partial_axes
         return is_whole and shape.slots[slot].type.faces == shape.faces
 
     def factor_to_leave(self, slot: int) -> float | None:
         """0 or −1, if all that it does to a slot's adjoint is to multiply it by that in the end."""
         arrays = self._arrays("adjoint", slot)
-        *earlier, last = [Draft({}), *self._users(arrays)]
-        if not self._covers(last, slot) or any(array in draft.stores for draft in earlier for array in arrays):
+        *earlier, last = [Update({}), *self._users(arrays)]
+        if not self._covers(last, slot) or any(array in update.stores for update in earlier for array in arrays):
             return None
         if all(last.stores.get(array) is NOTHING for array in arrays):
             return 0.0
@@ -70,31 +70,31 @@ class Drafts:
 
     def can_take(self, slot: int) -> bool:
         """Whether the first pass that uses a slot's adjoint rewrites all of it."""
-        first = next(self._users(arrays := self._arrays("adjoint", slot)), Draft({}))
+        first = next(self._users(arrays := self._arrays("adjoint", slot)), Update({}))
         return self._covers(first, slot) and all(array in first.stores for array in arrays)
 
-    def _restorer(self, slot: int) -> Draft | None:
+    def _restorer(self, slot: int) -> Update | None:
         """The longest pass, since its arithmetic hides the wait for main memory."""
-        drafts = (draft for draft in self._drafts if self._covers(draft, slot) and not draft.sums)
-        return max(drafts, key=lambda draft: len(loads_in(draft.roots)), default=None)
+        updates = (update for update in self._updates if self._covers(update, slot) and not update.sums)
+        return max(updates, key=lambda update: len(loads_in(update.roots)), default=None)
 
     def can_restore(self, slot: int) -> bool:
         return self._restorer(slot) is not None
 
-    def fused(self, fusion: Fusion) -> list[Draft]:
+    def fused(self, fusion: Fusion) -> list[Update]:
         shape, found = self._shape, []
         left = {array for slot in fusion.left for array in self._arrays("adjoint", slot)}
-        for draft in self._drafts:
+        for update in self._updates:
             scaled, copies = dict[Node, Node](), dict[Array, Node]()
             for position, (slot, factor) in enumerate(fusion.taken, self._words):
-                if draft is next(self._users(arrays := self._arrays("adjoint", slot))):
+                if update is next(self._users(arrays := self._arrays("adjoint", slot))):
                     scaled |= {load: _scaled(load, word(position), factor) for load in map(shape.load, arrays)}
             for number, slot in enumerate(fusion.restored, self._kept):
-                if draft is self._restorer(slot):
+                if update is self._restorer(slot):
                     copies[array_of("value", slot)] = shape.load(array_of("kept", number))
-            stores, sums, points = draft.with_roots(replaced(draft.roots, scaled)) if scaled else draft
-            found.append(Draft({a: value for a, value in stores.items() if a not in left} | copies, sums, points))
-        return [draft for draft in found if draft.roots]
+            stores, sums, points = update.with_roots(replaced(update.roots, scaled)) if scaled else update
+            found.append(Update({a: value for a, value in stores.items() if a not in left} | copies, sums, points))
+        return [update for update in found if update.roots]
 
 
 def _scaled(load: Node, number: Node, factor: float) -> Node:
