@@ -47,6 +47,9 @@ class CpuDevice(Device):
             itemsize, blank = self.layout.itemsize, words(PAGE // 8)
             pages, shape = (memory.address, PAGE), (size // PAGE, PAGE // itemsize)
             copy_sweep(pages, (blank.ctypes.data, 0), shape, itemsize, self.workspace).run()
+        elif self.communicator.size > 1:
+            # All ranks do this at once. In a round, each would wait for its neighbours' page faults besides its own.
+            memory.bytes[::PAGE] = 0
         return memory
 
     def check_room(self, what: str, needed: int, held: int) -> None:
