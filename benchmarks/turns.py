@@ -13,7 +13,9 @@ from tests import jobs
 from tricore.compiler.llvm.target import host
 
 PEERS = jobs.ROOT / "benchmarks" / "peers"
-OPENMP = {"OMP_NUM_THREADS": "2", "OMP_PROC_BIND": "true"}
+#: tricore asks for huge pages by itself. Peers get them from glibc, which makes Devito's 3-D step a third faster.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+OPENMP = {"OMP_NUM_THREADS": "2", "OMP_PROC_BIND": "true", **HUGE_PAGES}
 THREADS, RANKS = "--threads 2", "-n 2 --threads 1"
 #: The vectors that Devito's C compiler is tried with.
 VECTORS = ["512", "256"] if host().vector_bytes == 64 else ["256"]
@@ -34,6 +36,12 @@ def program(environment, name="python"):
     if not path.exists():
         pytest.skip(f"needs .venv-{environment}, which scripts/benchmark makes")
     return path
+
+
+def petsc_job(script, *options):
+    """What one of PETSc's programs reports, on two ranks that are bound to their cores."""
+    launch = program("petsc", "mpiexec"), "-bind-to", "core", "-n", 2, program("petsc")
+    return output(jobs.run(*launch, PEERS / script, *options, OMP_NUM_THREADS=1, **HUGE_PAGES))
 
 
 @contextmanager
