@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.turns import PEERS, RANKS, app, in_turns, output, program
+from benchmarks.turns import PEERS, RANKS, app, in_turns, output, petsc_job
 from tests import jobs
 
 POINTS, ITERATIONS, SIZE, ROUNDS = 96, 100, 4096, 3
@@ -13,11 +13,10 @@ SCRIPT = (PEERS / "petsc_cg.py", "--size", POINTS, "--iterations", ITERATIONS)
 
 def beside_petsc(benchmark, figure, case, options, solve):
     """tricore's milliseconds for an iteration, and its lead over the quickest of PETSc's forms in each round."""
-    launch = [program("petsc", "mpiexec"), "-bind-to", "core", "-n", 2, program("petsc")]
     times = {}
 
     def one_round():
-        runs = output(jobs.run(*launch, *SCRIPT, *options, "aij", "sbaij", "sell", OMP_NUM_THREADS=1))
+        runs = petsc_job(*SCRIPT, *options, "aij", "sbaij", "sell")
         best = min(runs.values(), key=lambda run: run["seconds"])
         for name, run in (runs | {"PETSc": best, "tricore": solve()}).items():
             assert run["residual"] == pytest.approx(best["residual"], rel=1e-6)
