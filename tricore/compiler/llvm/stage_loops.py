@@ -21,8 +21,8 @@ _SMALLEST_BLOCK = 1 << 18
 _MOST_ROWS, _ROWS_OF_A_PART = 24, 18
 #: A ring costs a store and a load, so a part gets one only if it reads at least this many rows of each array.
 _FEWEST_ROWS = 4
-#: Two copies of a stage with more operations than this would crowd the registers.
-_LARGEST_JAMMED = 48
+#: For each number of vector registers, the most operations of a stage whose two copies fit them.
+_LARGEST_JAMMED = {16: 24, 32: 64}
 #: Stages prefetch for the whole kernel if they have so many operations, and so many times those of its last loop.
 _LONG_STAGES, _LONGER = 128, 4
 
@@ -70,7 +70,7 @@ def with_narrow_loops(stencil: Stencil, stages: list[Stage], roots: list[Node]) 
     return [*stages, *(Stage(rings, POINT) for rings in loops.values())], replaced(roots, readers)
 
 
-def jammed_axis(stencil: Stencil, stage: Stage) -> int | None:
+def jammed_axis(stencil: Stencil, stage: Stage, registers: int) -> int | None:
     """The axis, 0 or 1, along which one iteration of a stage computes two rows that share their loads; or None."""
     bodies = list(stage.rings.values())
     rows, operations = _rows(bodies), sum(bool(n.args) for n in along_rows(bodies))
@@ -79,7 +79,7 @@ def jammed_axis(stencil: Stencil, stage: Stage) -> int | None:
         sum(row._replace(dy=row.dy + 1) in rows for row in rows),
     ]
     is_worthwhile = prod(stencil.block) >= _SMALLEST_BLOCK and 2 * max(shared) > len(rows)
-    return shared.index(max(shared)) if is_worthwhile and operations <= _LARGEST_JAMMED else None
+    return shared.index(max(shared)) if is_worthwhile and operations <= _LARGEST_JAMMED[registers] else None
 
 
 def copies(stage: Stage, offsets: Sequence[Vector]) -> tuple[list[Node], list[Row]]:
@@ -102,7 +102,7 @@ def prefetches(stencil: Stencil, stages: Sequence[Stage], roots: Sequence[Node],
     whose planes it is the first to touch.
 
     Memory is idle during a long loop, and the short loops then wait for it. So where the stages have most of the
-    arithmetic, they also share out the rows that the next plane will be the first to touch.
+    arithmetic, they instead share out the rows that the next plane will be the first to touch.
     """
     stored = [Row(array) for array, _ in stencil.trace.stores if array.slot not in stencil.streamed]
     loops = [*((s.around, list(s.rings.values())) for s in stages), (POINT, list(roots))]
@@ -114,19 +114,18 @@ def prefetches(stencil: Stencil, stages: Sequence[Stage], roots: Sequence[Node],
         for row in rows:
             fronts[row.holder] = max(fronts.get(row.holder, lead + row.dx), lead + row.dx)
 
-    dx, dy, _ = along(0, planes) if stencil.block[1] == 1 else along(1, 1)
-    found: list[list[Prefetch]] = []
-    for lead, rows in zip(leads, touched, strict=True):
-        last = {row.holder: row for row in sorted(rows) if lead + row.dx == fronts[row.holder]}
-        found.append([Prefetch(Row(row.holder, row.dx + dx, row.dy + dy), 1) for row in last.values()])
-
-    work = [len(along_rows(bodies)) for _, bodies in loops]
-    early = {k: 0 for k, stage in enumerate(stages) if stage.around != POINT}
-    if (long := sum(work[k] for k in early)) >= max(_LONG_STAGES, _LONGER * (sum(work) - long)):
+    work = [0 if around == POINT else len(along_rows(bodies)) for around, bodies in loops]
+    last_work = sum(len(along_rows(bodies)) for around, bodies in loops if around == POINT)
+    found: list[list[Prefetch]] = [[] for _ in loops]
+    if sum(work) >= max(_LONG_STAGES, _LONGER * last_work):
         for holder, front in fronts.items():
-            k = max(early, key=lambda k: work[k] / (early[k] + 1))
-            early[k] += 1
+            k = max(range(len(loops)), key=lambda k: work[k] / (len(found[k]) + 1))
             found[k].append(Prefetch(Row(holder, front + planes - leads[k]), 2))
+        return found
+    dx, dy, _ = along(0, planes) if stencil.block[1] == 1 else along(1, 1)
+    for lead, rows, fetched in zip(leads, touched, found, strict=True):
+        last = {row.holder: row for row in sorted(rows) if lead + row.dx == fronts[row.holder]}
+        fetched += [Prefetch(Row(row.holder, row.dx + dx, row.dy + dy), 1) for row in last.values()]
     return found
 
 

@@ -43,7 +43,7 @@ class StagedSweep:
         """The rings hold at most `height` rows and `width` columns, and their margins."""
         self._code, self._rows, self._stencil, self._stages = code, rows, stencil, stages
         self._lanes, self._memory = vectors.lanes, MemoryAccess(vectors)
-        self._axes = [jammed_axis(stencil, stage) for stage in stages]
+        self._axes = [jammed_axis(stencil, stage, vectors.registers) for stage in stages]
         self._planes, self._height = 1 + (0 in self._axes), min(height, stencil.block[1])
         #: The most columns that `emit` may be given, from the start of a vector.
         self.columns = self._whole_vectors(min(width, stencil.block[2] + self._lanes))

@@ -53,6 +53,7 @@ class Vectors:
     def __init__(self, code: FunctionBuilder, itemsize: int, target: Target) -> None:
         self.code, self.builder, self.itemsize = code, code.builder, itemsize
         self.lanes = target.vector_bytes // itemsize
+        self.registers = 32 if target.has_avx512 or target.is_arm else 16
         #: AVX2 shuffles only within 128-bit halves, so a `window` costs more there than an unaligned load.
         self.shuffles_well = target.vector_bytes != 32
         self.masks_well = target.masks_well
