@@ -28,6 +28,12 @@ def test_random_blocks_take_few_iterations_whether_or_not_they_suit_the_pairs(wi
     assert iterations(blocks((128, 128), width, jump), tol=1e-5) <= 20
 
 
+@pytest.mark.parametrize(("share", "width"), [(0.02, 11), (0.03, 13)], ids=["split at once", "few poor groups"])
+def test_specks_of_a_good_conductor_beside_large_ones_cost_few_more_iterations(share, width):
+    is_speck = np.kron(np.random.default_rng(1).random((64, 64)) < share, np.ones((2, 2)))
+    assert iterations(np.where(is_speck, 1e6, blocks((128, 128), width, 1e6)), tol=1e-5) <= 20
+
+
 @pytest.mark.campaign
 @pytest.mark.parametrize("shape", [(256, 256), (1000, 520), (1024, 1024), (32, 32, 32), (100, 72, 90)])
 def test_larger_grids_take_hardly_more(shape):

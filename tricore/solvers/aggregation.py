@@ -26,8 +26,9 @@ _SWEEPS, _SWEEPS_OF_THE_LAST = (3, 0.35), (6, 0.1)
 _DAMPING = 0.8
 #: An axis is coarsened if its links have this share of the strongest axis's strength.
 _STRONG = 0.35
-#: So many poorly connected groups on a level cost only a few more iterations.
-_MOST_POOR = 2
+#: Each poorly connected group costs a few iterations. So many are allowed on a level that would be slow on one rank,
+#: since it is more than so many times too large for classical coarsening.
+_MOST_POOR, _TOO_LARGE = 2, 4
 #: A level with more points than this is not given to one rank, however poor its groups are.
 _LARGEST_ALGEBRAIC = 1 << 24
 #: Classical coarsening saves iterations, but is dear. It starts at this share of the finest points, or at so many.
@@ -122,7 +123,8 @@ class Level:
         axes = self._strong_axes()
         if prod(shape) > _LARGEST_ALGEBRAIC:
             return axes, True
-        if kernels.multigrid_poor(self.stencil, groups=Groups.on(self.links, shape, axes)) <= _MOST_POOR:
+        allowed = _MOST_POOR if prod(shape) > _TOO_LARGE * self._largest_classical else 0
+        if kernels.multigrid_poor(self.stencil, groups=Groups.on(self.links, shape, axes)) <= allowed:
             return axes, True
         return axes if prod(shape) > self._largest_classical else (), False
 

@@ -33,10 +33,10 @@ def by_groups(
     The grid's sweeps are cheap, and shared among all cores. So they serve for the first level of groups too.
     """
 
-    def if_worthwhile(fine: Network) -> tuple[Indices, Network] | None:
+    def if_worthwhile(fine: Network, is_swept: bool = True) -> tuple[Indices, Network] | None:
         if (size := len(fine.matrix)) <= largest_classical:
             return None
-        groups, coarse = fine.coarser(axes)
+        groups, coarse = fine.coarser(axes, is_swept)
         return (groups, coarse) if 0 < _LEAST_REDUCTION * len(coarse.matrix) <= size else None
 
     def cycle(level: Network, below: tuple[Indices, Network] | None) -> RowProgram:
@@ -48,7 +48,7 @@ def by_groups(
         return _cycle(level.matrix, prolongation, lambda _: cycle(coarse, if_worthwhile(coarse)))
 
     groups, network = network.coarser(axes)
-    if (second := if_worthwhile(network)) is None:
+    if (second := if_worthwhile(network, is_swept=False)) is None:
         return cycle(network, None), groups
     groups, network = np.append(second[0], np.int32(-1))[groups], second[1]
     return cycle(network, if_worthwhile(network)), groups

@@ -40,9 +40,15 @@ class Network:
     is_symmetric: bool
     cells: Indices | slice
     """For each point, the number of its cell in C's order."""
+    finer_strengths: Values | float = 0.0
+    """For each point, the strongest link of those that it stands for on the level before."""
 
-    def coarser(self, axes: tuple[int, ...]) -> tuple[Indices, "Network"]:
-        """Halve some axes. Returns each point's group, or -1 if it has no links; and the level of the groups."""
+    def coarser(self, axes: tuple[int, ...], is_swept: bool = True) -> tuple[Indices, "Network"]:
+        """Halve some axes. Returns each point's group, or -1 if it has no links; and the level of the groups.
+
+        Here a speck of a good conductor may be one point, with only weak links. Sweeps on the level before cannot move
+        it. So unless this level `is_swept` too, it keeps its strength, and joins no other good conductor.
+        """
         size, shape = len(self.matrix), tuple(-(-n // (1 + (a in axes))) for a, n in enumerate(self.shape))
         boxes = np.zeros((), np.int32)
         for axis, length in enumerate(self.shape):
@@ -51,12 +57,14 @@ class Network:
 
         of, first, following = (np.empty(size, np.int32) for _ in range(3))
         groups = _Groups(of, first, following, np.empty(size))
-        _join(groups, self.matrix, self.excess, boxes, np.empty(size), sizes := np.empty(size, np.int8), 2 ** len(axes))
+        strengths, sizes = np.full(size, 0.0 if is_swept else self.finer_strengths), np.empty(size, np.int8)
+        _join(groups, self.matrix, self.excess, boxes, strengths, sizes, 2 ** len(axes))
         _number(counted := np.zeros(1, np.int64), groups, sizes)
         count = int(counted[0])
         matrix, excess = Csr.blank(count, count, self.matrix.most_entries), np.empty(count)
         _sum_links(matrix, excess, unmarked(count), groups, self.matrix, self.excess, self.is_symmetric)
-        return of, Network(matrix.trimmed(), excess, shape, self.is_symmetric, boxes[first[:count]])
+        first = first[:count]
+        return of, Network(matrix.trimmed(), excess, shape, self.is_symmetric, boxes[first], strengths[first])
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +105,7 @@ def _join(
     """
     parents = groups.of
     with code.loop(0, boxes.size) as i:
-        strongest, size = RealVariable(code, excess[i]), code.variable(0)
+        strongest, size = RealVariable(code, most(excess[i], strengths[i])), code.variable(0)
         with matrix.row(i) as (j, entry):
             strongest.set(most(-entry, strongest))
             size.set(code.choose(j == i, size, 1))
