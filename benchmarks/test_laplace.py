@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.turns import OPENMP, PEERS, THREADS, app, in_turns, output, program
+from benchmarks.turns import OPENMP, PEERS, THREADS, app, in_turns, output, petsc_job, program
 from tests import jobs
 
 #: Each peer's environment, and the settings from which its best is chosen.
@@ -83,8 +83,7 @@ def tricore_poisson(rhs, ranks=None, **environment):
 
 
 def petsc_poisson(rhs, options):
-    command = program("petsc", "mpiexec"), "-n", 2, program("petsc"), PEERS / "petsc_poisson.py", rhs
-    return output(jobs.run(*command, "-pc_mg_levels", 7, *options.split(), OMP_NUM_THREADS=1))
+    return petsc_job("petsc_poisson.py", rhs, "-pc_mg_levels", 7, *options.split())
 
 
 def column(runs, key):

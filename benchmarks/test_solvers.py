@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.peers import numpy_cavity
 from benchmarks.test_laplace import column
-from benchmarks.turns import PEERS, in_turns, output, program
+from benchmarks.turns import PEERS, in_turns, output, petsc_job
 from tests import jobs
 
 
@@ -23,8 +23,7 @@ TUNED = [*SPARSE, *SWEEPS, *boomer(agg_nl=1)]
 
 
 def petsc(problem, options):
-    command = program("petsc", "mpiexec"), "-n", 2, program("petsc"), PEERS / "petsc_darcy.py", *problem
-    return output(jobs.run(*command, *options, OMP_NUM_THREADS=1))
+    return petsc_job("petsc_darcy.py", *problem, *options)
 
 
 def tricore(problem, ranks=None, **environment):
