@@ -71,6 +71,12 @@ def test_repeated_and_mirrored_values_are_stored_once():
     assert stored(lambda i, j: np.sin(i + 2 * j)) == 1
 
 
+def test_a_narrow_mesh_has_bands_but_no_table_of_their_diagonals():
+    form = banded(matrix := _on_a_mesh(lambda i, j: np.sin(i * j + i + j), width=8))
+    assert form.pairs.tolist() == [[6, 0]] * 30
+    assert (form.values.size, form.strips.size) == (matrix.nnz, 0)
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_bands_of_every_height_give_exact_products_however_much_of_the_matrix_is_symmetric(dtype):
     """The entries are small integers, so that no order of summation rounds."""

@@ -6,7 +6,8 @@ row 9   . . a . d r . .       A diagonal that is constant in the band is stored 
 row 10  . . . a . e s .       offset and a value. The others (b c d e, p q r s) are read from `strips`.
 
 A product waits for memory, so a diagonal and its mirror image share one strip wherever their values have the same
-bits. The second use then comes from the cache. Nothing is padded, and any other row stands alone.
+bits. The second use then comes from the cache. In a short band that would cost more than it saves, so there all values
+are interleaved: a a a a b c d e p q r s. Nothing is padded, and any other row stands alone.
 """
 
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ from tricore.device.planned import Csr, offsets_of
 
 #: The fewest and the most rows of a band. Long runs are cut, so that the values of a band fit in the first cache.
 SHORTEST_BAND, _LONGEST_BAND = 4, 128
+#: A band with fewer rows than this is short.
+SHORTEST_SHARING = 2 * SHORTEST_BAND
 #: Threads share out the rows in chunks of about this many entries.
 CHUNK = 8192
 #: Entries that are rearranged at once.
@@ -29,14 +32,14 @@ Integers = NDArray[np.int64]
 
 
 class ChunkRow:
-    """Where a chunk starts, among the segments, rows, entries and pairs. A segment is a band or a single row."""
+    """Where a chunk starts, among the segments, rows, offsets, values and pairs. A segment is a band or a row."""
 
-    SEGMENT, ROW, ENTRY, PAIR, SIZE = range(5)
+    SEGMENT, ROW, OFFSET, VALUE, PAIR, SIZE = range(6)
 
 
 class Banded(NamedTuple):
     lengths: NDArray[np.int32]
-    """For each segment, its entries in `offsets` and `values`. A band's number is complemented, and so negative."""
+    """For each segment, its entries in `offsets`. A band's number is complemented, and so negative."""
     offsets: NDArray[Any]
     values: NDArray[Any]
     pairs: NDArray[Any]
@@ -137,12 +140,23 @@ def _strips(diagonals: _Diagonals, data: NDArray[Any]) -> tuple[Integers, NDArra
     return starts, strips.view(data.dtype)
 
 
+def _interleaved(data: NDArray[Any], firsts: Integers, heights: Integers, lengths: Integers) -> NDArray[Any]:
+    """A matrix's data, with the bands that start at the entries `firsts` stored diagonal by diagonal."""
+    data = data.copy() if len(firsts) else data
+    for height, alike in _batches(heights):
+        for size, some in _batches(height * lengths[alike]):
+            windows, places = sliding_window_view(data, size, writeable=True), firsts[alike[some]]
+            windows[places] = windows[places].reshape(len(some), height, -1).swapaxes(1, 2).reshape(-1, size)
+    return data
+
+
 def banded(matrix: Csr, places: NDArray[Any] | None = None) -> Banded:
     """If the rows' products are to be added at `places`, a band's places are consecutive."""
     starts, offsets, values = matrix.indptr.astype(np.int64), offsets_of(matrix), matrix.data
     lengths = np.diff(starts)
     bands, heights = _find_bands(starts, offsets, places)
-    band, place = _members(lengths[bands])
+    is_short = heights < SHORTEST_SHARING
+    band, place = _members(np.where(is_short, 0, lengths[bands]))
     firsts = starts[bands][band] + place
     every = _Diagonals(firsts, lengths[bands][band], heights[band], bands[band], offsets[firsts].astype(np.int64))
     varies = np.zeros(len(band), bool)
@@ -154,17 +168,25 @@ def banded(matrix: Csr, places: NDArray[Any] | None = None) -> Banded:
     pairs = np.insert(np.column_stack([varying.offsets, strip_starts]), _starts(counts)[:-1], heads, axis=0)
     pairs = pairs.astype(np.int32 if abs(pairs).max(initial=0) < 2**31 else np.int64)
 
+    def kept(entries: NDArray[Any], of_rows: NDArray[np.bool_]) -> NDArray[Any]:
+        is_kept = np.repeat(of_rows, lengths)
+        is_kept[varying.firsts] = False
+        return entries if is_kept.all() else entries[is_kept]
+
     leads, signs, pair_counts = np.ones(len(lengths), bool), np.zeros_like(lengths), np.zeros_like(lengths)
+    has_values = leads.copy()
     if len(bands):
         band, place = _members(heights - 1)
-        leads[bands[band] + 1 + place], signs[bands], pair_counts[bands] = False, -1, counts + 1
-        kept = np.repeat(leads, lengths)
-        kept[varying.firsts] = False
-        offsets, values = offsets[kept], values[kept]
+        followers = bands[band] + 1 + place
+        leads[followers], has_values[followers] = False, is_short[band]
+        signs[bands], pair_counts[bands] = -1, counts + 1
+        values = _interleaved(values, starts[bands[is_short]], heights[is_short], lengths[bands[is_short]])
+        offsets, values = kept(offsets, leads), kept(values, has_values)
         lengths[bands] -= counts
 
     rows = np.append(np.flatnonzero(leads), len(lengths))
     work = starts[rows] + rows  # An empty row takes time too.
     cuts = np.searchsorted(work, [*range(0, max(1, work[-1]), CHUNK), work[-1]])
-    chunks = np.column_stack([cuts, rows[cuts], _starts(lengths[leads])[cuts], _starts(pair_counts[leads])[cuts]])
+    sizes = lengths * leads, lengths * has_values, pair_counts
+    chunks = np.column_stack([cuts, rows[cuts], *(_starts(of_rows)[rows[cuts]] for of_rows in sizes)])
     return Banded((lengths ^ signs)[leads].astype(np.int32), offsets, values, pairs, strips, chunks.astype(np.int64))

@@ -5,9 +5,9 @@ from functools import cache, reduce
 
 from llvmlite import ir
 
-from tricore.compiler.llvm.builder import DOUBLE, INT, REALS, VOID, WORD, Routine, Value, Word
+from tricore.compiler.llvm.builder import DOUBLE, INT, REALS, VOID, WORD, Routine, Value, Word, word
 from tricore.compiler.llvm.jit import Library
-from tricore.cpu.bands import SHORTEST_BAND, ChunkRow
+from tricore.cpu.bands import SHORTEST_BAND, SHORTEST_SHARING, ChunkRow
 
 #: How many bytes ahead the values and the pairs are fetched; and the strips, of which a band reads many at once.
 _AHEAD, _STRIPS_AHEAD = 1024, 16384
@@ -46,8 +46,8 @@ class _Product(Routine):
         first, end = (chunks + chunk * (8 * ChunkRow.SIZE) for chunk in (self.lo[0], self.hi[0]))
         #: The present row, and the addresses of the next offset, value and pair.
         self._row = self.variable(first[ChunkRow.ROW])
-        self._offset = self.variable(offsets + first[ChunkRow.ENTRY] * offset_size)
-        self._value = self.variable(values + first[ChunkRow.ENTRY] * itemsize)
+        self._offset = self.variable(offsets + first[ChunkRow.OFFSET] * offset_size)
+        self._value = self.variable(values + first[ChunkRow.VALUE] * itemsize)
         self._pair = self.variable(pairs + first[ChunkRow.PAIR] * (2 * index_size))
         self._fetched = self.variable(0)
         self._total, self._totals = self._sum(DOUBLE), self._sum(ir.VectorType(DOUBLE, SHORTEST_BAND))
@@ -70,27 +70,50 @@ class _Product(Routine):
     def _source_at(self, row: Word) -> Word:
         return Word(self, self.opaque((self._source + row * self._itemsize).value))
 
-    def _band(self, constants: Word) -> None:
+    def _band(self, length: Word) -> None:
+        height, varying = self._pair_at(0)
+        with self.when(height == SHORTEST_BAND):
+            self._short_band(height, length, [0])
+        with self.when((height > SHORTEST_BAND) & (height < SHORTEST_SHARING)):
+            self._short_band(height, length, [0, height - SHORTEST_BAND])
+        with self.when(height >= SHORTEST_SHARING):
+            self._long_band(height, length, varying)
+        self._pair.set(self._pair + (varying + 1) * (2 * self._index_size))
+        self._row.set(self._row + height)
+
+    def _short_band(self, height: Word, length: Word, firsts: Sequence[Word | int]) -> None:
+        """Multiply the band's groups together. They start at its rows `firsts`, and may overlap."""
+        vector, size = ir.VectorType(self._real, SHORTEST_BAND), self._itemsize
+        diagonal, groups = self._source_at(self._row), [(first, self._sum(vector)) for first in firsts]
+        with self.loop(0, length):
+            factors = self._value, self._column(diagonal, 0)
+            for first, sums in groups:
+                self._add(sums, *((factor + first * size).load(vector, size) for factor in factors))
+            self._prefetch(self._value + _AHEAD)
+            self._advance(1, height)
+        for k, (first, sums) in enumerate(groups):
+            self._finish_group(self.builder.load(sums), self._row + first, k * SHORTEST_BAND + first * -1)
+
+    def _long_band(self, height: Word, constants: Word, varying: Word) -> None:
         """Multiply a band in groups of rows. The last group steps back to end with the band, and repeats some rows."""
-        (height, varying), done = self._pair_at(0), self.variable(0)
-        pace = self._pace(height, varying)
+        done, pace = self.variable(0), self._pace(height, varying)
         for width in _WIDTHS:
             least_left = 0 if width == SHORTEST_BAND else width * 3 // 4
             with self.forever() as leave_if:
                 leave_if((height < width) | (height - done <= least_left))
                 first = self.least(height - width, done)
-                result = self._group(width, first, constants, varying, pace)
-                is_new = self.builder.icmp_signed(
-                    ">=", _lanes(WORD, range(width)), self._spread((done - first).value, width)
-                )
-                new_part = self.builder.select(is_new, result, result.type(None))
-                place = self._deliver(self._row + first, result, new_part)
-                with self.when(self._weights != 0):
-                    self._weigh_lanes(new_part, place)
+                self._finish_group(self._group(width, first, constants, varying, pace), self._row + first, done - first)
                 done.set(first + width)
         self._advance(constants)
-        self._pair.set(self._pair + (varying + 1) * (2 * self._index_size))
-        self._row.set(self._row + height)
+
+    def _finish_group(self, result: Value, row: Word, repeated: Word | int) -> None:
+        """Deliver and weigh the products of a group from `row` on. Its first `repeated` rows are done already."""
+        width = result.type.count
+        is_new = self.builder.icmp_signed(">=", _lanes(WORD, range(width)), self._spread(word(repeated), width))
+        new_part = self.builder.select(is_new, result, result.type(None))
+        place = self._deliver(row, result, new_part)
+        with self.when(self._weights != 0):
+            self._weigh_lanes(new_part, place)
 
     def _pace(self, height: Word, varying: Word) -> Word:
         """The bytes of strips to fetch for each diagonal of a band's widest group.
@@ -103,7 +126,7 @@ class _Product(Routine):
         return self.most(goal - self._fetched, 0) * _WIDTHS[0] // self.most(varying * height, 1)
 
     def _group(self, width: int, first: Word, constants: Word, varying: Word, pace: Word) -> Value:
-        """The products of `width` rows of a band, from its row `first` on."""
+        """The products of `width` rows of a long band, from its row `first` on."""
         vector, size = ir.VectorType(self._real, width), self._itemsize
         sums, diagonal = self._sum(vector), self._source_at(self._row + first)
         with self.loop(0, constants) as k:
@@ -177,9 +200,9 @@ class _Product(Routine):
         """The address of the source's entry that an upcoming offset points to."""
         return diagonal + self._integer(self._offset + ahead * self._offset_size, self._offset_size) * self._itemsize
 
-    def _advance(self, entries: Word | int) -> None:
+    def _advance(self, entries: Word | int, rows: Word | int = 1) -> None:
         self._offset.set(self._offset + entries * self._offset_size)
-        self._value.set(self._value + entries * self._itemsize)
+        self._value.set(self._value + entries * rows * self._itemsize)
 
     def _prefetch(self, address: Word) -> None:
         self.call("llvm.prefetch.p0", VOID, address.pointer, INT(0), INT(3), INT(1))
