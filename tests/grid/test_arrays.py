@@ -184,13 +184,18 @@ def test_a_write_to_a_slice_is_refused_but_operators_in_place_reach_the_field():
     for values in (u[:, 0], u[0], u[:, 0][1:], u[...], u.T, u.ravel(), u.reshape(2, 10), next(iter(u))):
         with pytest.raises(tc.TricoreError, match=r"would be lost.*u\[3, 0\] = 1"):
             values[1] = 1
-        with pytest.raises(tc.TricoreError, match="would be lost"):
+        with pytest.raises((tc.TricoreError, ValueError), match=r"would be lost|read-only"):
             values[1:] += 1
         with pytest.raises(ValueError, match="read-only"):
             values.fill(1)
+    for values in (u.T, u.ravel(), next(iter(u))):
+        with pytest.raises(ValueError, match="read-only"):
+            values += 1
     u[0, :] += 1
     u[:, 0] *= 3
-    column = u[:, 0].copy()
+    column = alias = u[:, 0].copy()
+    column *= 1
+    assert column is alias
     column[1:] += 2
     assert (column.tolist(), np.sum(u[:, 0]), u.sum(), type(u[0] + 1)) == ([3, 2, 2, 2], 3, 7, np.ndarray)
 

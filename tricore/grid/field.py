@@ -15,7 +15,7 @@ from tricore.grid.array_methods import ArrayMethods
 from tricore.grid.deferred import Deferred, is_identity
 from tricore.grid.elementwise import Terms
 from tricore.grid.forms import PYTHON_TYPES, Form
-from tricore.grid.gathered_values import read_only
+from tricore.grid.gathered_values import IndexedValues, read_only
 from tricore.grid.grid_arguments import dtype_name
 from tricore.grid.held_points import hold
 from tricore.language.field_type import FieldType
@@ -196,7 +196,7 @@ class Field(ArrayMethods):
         self._refuse_in_kernel()
         self._compute()
         window = Window.of(self.shape, key)
-        return self.gather()[_on_host(key)] if window is None else read_only(windows.read(self, window))
+        return self.gather()[_on_host(key)] if window is None else read_only(windows.read(self, window), IndexedValues)
 
     def copy(self) -> "Field":
         """A new field of the same grid and kind, with the same values. `copy.copy` and `copy.deepcopy` call it."""
