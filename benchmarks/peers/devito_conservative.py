@@ -1,8 +1,9 @@
 """Devito's side of the benchmark of the conservative TTI. It runs in Devito's own environment.
 
-The equations, unknowns and seven coefficient arrays are those of `tricore wave --physics tti --absorb 0`, with no
-source. For each line "FORM VECTORS BLOCK STEPS", it runs from the same first displacement and prints GPts/s. The form
-"stresses" stores only those, and leaves the other inner differences to Devito. "everything" stores them too.
+The equations and unknowns are those of `tricore wave --physics tti --absorb 0`, with no source. Devito is also given
+the stiffness against short waves, which tricore computes at each step. For each line "FORM VECTORS BLOCK STEPS", it
+runs from the same first displacement and prints GPts/s. The form "stresses" stores only those, and leaves the other
+inner differences to Devito. "everything" stores them too.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from itertools import combinations
 import devito_tuning
 import numpy as np
 import tti_model
-from devito import Buffer, Derivative, Eq, Function, Grid, Min, Operator, TimeFunction
+from devito import Buffer, Derivative, Eq, Function, Grid, Operator, TimeFunction
 from tti_model import DT, SPACING
 
 #: The weights of the nine points from −4 to 4. Those of a staggered difference are for half a cell ahead.
@@ -31,6 +32,7 @@ def fields(size: int) -> dict[str, Function]:
     theta, phi, mu = np.radians(theta), np.radians(phi), abs(epsilon - delta) / 0.75
     lame, c13 = 1 + 2 * epsilon - 2 * mu, np.sqrt((1 - mu) * (1 + 2 * delta - mu)) - mu
     arrays = {"p": 0, "c33": (vp * DT) ** 2, "mu": mu, "lame": lame, "alpha": c13 - lame}
+    arrays["stiffness"] = -100 / 1024 / SPACING**2 / 2 * arrays["c33"] * np.minimum(mu, 0.03)
     arrays |= {"nx": np.sin(theta) * np.cos(phi), "ny": np.sin(theta) * np.sin(phi), "nz": np.cos(theta)}
     for name, values in arrays.items():
         found[name] = Function(name=name, grid=grid, space_order=8)
@@ -39,7 +41,7 @@ def fields(size: int) -> dict[str, Function]:
 
 
 def operator(given: dict[str, Function], form: str, vectors: str) -> Operator:
-    *u, p, c33, mu, lame, alpha, nx, ny, nz = given.values()
+    *u, p, c33, mu, lame, alpha, stiffness, nx, ny, nz = given.values()
     grid, n, pairs, equations = p.grid, (nx, ny, nz), list(combinations(range(3), 2)), []
     others = [[b for b in range(3) if b != a] for a in range(3)]
 
@@ -51,11 +53,12 @@ def operator(given: dict[str, Function], form: str, vectors: str) -> Operator:
         return equations[-1].lhs
 
     def against_short_waves(a: int, b: int) -> object:
-        stiffness, x = c33 * Min(mu, 0.03), grid.dimensions[b]
-        mean = -100 / 1024 / SPACING**2 / 2 * (stiffness + stiffness.subs(x, x + x.spacing))
+        x = grid.dimensions[b]
+        mean = stiffness + stiffness.subs(x, x + x.spacing)
         return apply(FIFTH[::-1], inner(mean * apply(FIFTH, u[a], b)), b)
 
     inner = stored if form == "everything" else lambda value: value
+
     centred = [inner(apply(BETWEEN[::-1], u[a], a)) for a in range(3)]
     normal = [apply(-STAGGERED[::-1], u[a], a) for a in range(3)]
     sliding = {(a, b): apply(CENTRED, centred[a], b) + apply(CENTRED, centred[b], a) for a, b in pairs}
@@ -70,7 +73,7 @@ def operator(given: dict[str, Function], form: str, vectors: str) -> Operator:
     for a in range(3):
         force = apply(BETWEEN, across[a], a) + apply(STAGGERED, normal[a], a) + short[a]
         equations.append(Eq(u[a].forward, 2 * u[a] - u[a].backward + force))
-    return devito_tuning.operator(equations, grid, vectors, **{"deriv-collect": False})
+    return devito_tuning.operator(equations, grid, vectors, **{"deriv-collect": False, "min-storage": True})
 
 
 def main() -> None:
