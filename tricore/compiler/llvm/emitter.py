@@ -58,7 +58,7 @@ class _Emitter:
 
         stages, roots = lowered(stencil, target.has_fma)
         stages, roots = with_shared_loads(with_shared_work(stages), roots)
-        stages, roots = with_narrow_loops(stencil, with_fission(stages), roots)
+        stages, roots = with_narrow_loops(stencil, with_fission(stencil, stages), roots)
         bodies = [body for stage in stages for body in stage.rings.values()]
         self.rows = Rows(self.code, self.vectors, bodies + roots, stencil)
         self.partials = [self._start_reduction(reduction) for reduction in self.trace.reductions]

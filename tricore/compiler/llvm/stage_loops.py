@@ -17,6 +17,8 @@ from tricore.language.graph import Array, Node, moved, node, replaced, walk
 POINT = Box(ZERO, (1, 1, 1))
 #: On a block of fewer points, narrow and jammed loops do not repay their compile time.
 _SMALLEST_BLOCK = 1 << 18
+#: A stage over more rows than this takes differences of several arrays, or along both of the slower axes.
+_ROWS_OF_A_STAGE = 10
 #: A last loop over more rows than this is split into loops over at most so many.
 _MOST_ROWS, _ROWS_OF_A_PART = 24, 18
 #: A ring costs a store and a load, so a part gets one only if it reads at least this many rows of each array.
@@ -27,9 +29,16 @@ _LARGEST_JAMMED = {16: 24, 32: 64}
 _LONG_STAGES, _LONGER = 128, 4
 
 
-def with_fission(stages: Sequence[Stage]) -> list[Stage]:
-    """Split each stage that would crowd the registers into parts that share neither work nor loads."""
-    return [part for stage in stages for part in (_parts(stage) if is_crowded([*stage.rings.values()]) else [stage])]
+def with_fission(stencil: Stencil, stages: Sequence[Stage]) -> list[Stage]:
+    """Split stages into parts that share neither work nor loads, if they would crowd the registers or read many rows.
+
+    Each part can then be jammed along its own axis.
+    """
+
+    def is_split(bodies: list[Node]) -> bool:
+        return is_crowded(bodies) or (prod(stencil.block) >= _SMALLEST_BLOCK and len(_rows(bodies)) > _ROWS_OF_A_STAGE)
+
+    return [part for stage in stages for part in (_parts(stage) if is_split([*stage.rings.values()]) else [stage])]
 
 
 def _parts(stage: Stage) -> list[Stage]:
