@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tricore.gradients.kept_values import copy_kept
-from tricore.gradients.kernel_call import KernelCall
+from tricore.gradients.kernel_call import KernelCall, TemporaryUse
 from tricore.gradients.operations import Operation
 from tricore.gradients.passes import Pass, Variable
 from tricore.language.numbers import evaluate
+
+#: A loop may take so many further temporary fields, to spare its steps the clearing of their margins.
+_MOST_TEMPORARIES = 6
 
 #: For some operations, where among a step's kept values the fields lie that their adjoints read.
 Copies = Mapping[Operation, Mapping[Variable, int]]
@@ -94,3 +97,17 @@ def _trade(
         step.trades[call].restored[variable] = offset, crosses
         if crosses:
             other.ready[variable] = offset
+
+
+def with_own_temporaries(operations: Sequence[Operation]) -> list[KernelCall]:
+    """Give calls temporary fields whose margins no other call of their loop writes. Returns those that get some."""
+    sets, found = list[list[TemporaryUse]](), list[KernelCall]()
+    for call in reversed(operations):
+        if isinstance(call, KernelCall) and call.has_derivative and (use := call.temporary_use):
+            fitting = (k for k, uses in enumerate(sets) if not any(use.disturbs(x) or x.disturbs(use) for x in uses))
+            number = next(fitting, len(sets))
+            trial = [[*uses, use] if k == number else uses for k, uses in enumerate([*sets, []])]
+            if sum(max((x.fields for x in uses), default=0) for uses in trial) <= _MOST_TEMPORARIES:
+                sets, call.temporary_set = list(filter(None, trial)), number
+                found.append(call)
+    return found

@@ -13,7 +13,7 @@ The last is done by the terms' kernel or the gather wherever it can be.
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 
 from tricore.axes import USED, ZERO, minus, plus
 from tricore.box import Box, hull, shell
@@ -43,6 +43,11 @@ from tricore.schedule.actions import KernelAction
 #: A term that a stencil reads at more offsets than this is computed once, into a temporary field.
 _MOST_USES = 5
 _POLYNOMIAL = {"load", "const", "number", "add", "subtract", "multiply", "negative"}
+
+
+def _box(update: Update) -> Box:
+    assert update.points
+    return Box(tuple(p.start for p in update.points), tuple(p.stop for p in update.points))
 
 
 def can_keep(shape: CallShape, action: KernelAction) -> bool:
@@ -94,6 +99,15 @@ class KernelAdjoint:
             slots += [g for g in shape.slots[slot].walls if g not in slots]
         #: The slots whose values from before the call its kernels read.
         self.needs = sorted(slots)
+
+    @cached_property
+    def margins(self) -> list[DerivedKernel]:
+        """They run before the `kernels`, unless nothing else has written there since they last ran."""
+        return [self._shape.kernel(self._name, 0, stores, (), points) for stores, _, points in self._margins]
+
+    @property
+    def margin_boxes(self) -> list[Box]:
+        return [_box(update) for update in self._margins]
 
     def kernels(self, fusion: Fusion) -> list[DerivedKernel]:
         if fusion not in self._kernels:
@@ -177,7 +191,8 @@ class KernelAdjoint:
             updates = [Update(terms_first | pointwise, sums), *gathers]
         else:
             updates = [Update(terms_first), *gathers, Update(pointwise, sums)]
-        return [update for update in (*self._margins(gathers, temporaries.values()), *updates) if update.roots]
+        self.temporaries, self._margins = len(temporaries), self._margins_for(gathers, temporaries.values())
+        return [update for update in updates if update.roots]
 
     @property
     def _has_margins(self) -> bool:
@@ -185,16 +200,14 @@ class KernelAdjoint:
         shape = self._shape
         return all(shape.points[a].step == 1 and not shape.runtime.points[a].periodic for a in shape.partial_axes)
 
-    def _margins(self, gathers: Sequence[Update], temporaries: Collection[Array]) -> list[Update]:
+    def _margins_for(self, gathers: Sequence[Update], temporaries: Collection[Array]) -> list[Update]:
         shape = self._shape
         if not (temporaries and self._has_margins):
             return []
         read = [shape.box]
         for update in gathers:
-            assert update.points
-            box = Box(tuple(p.start for p in update.points), tuple(p.stop for p in update.points))
             offsets = access.reads(update.roots)
-            read += [box.moved(offset) for array in temporaries for offset in offsets.get(array, ())]
+            read += [_box(update).moved(offset) for array in temporaries for offset in offsets.get(array, ())]
         around = within_grid(shape, shape.type_of(Role("temporary", 0)), hull(read))
         sides = (side for side in shell(around, shape.box) if side.size)
         return [Update(dict.fromkeys(temporaries, NOTHING), (), tuple(map(range, *side))) for side in sides]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tricore.axes import ZERO
 from tricore.box import Box
@@ -42,10 +42,21 @@ def _dependents(action: KernelAction, slots: tuple[bool, ...], words: tuple[bool
     return written, [k for k, reduction in enumerate(trace.reductions) if reduction.term in active]
 
 
+class TemporaryUse(NamedTuple):
+    fields: int
+    written: Box
+    margins: Sequence[Box]
+
+    def disturbs(self, other: "TemporaryUse") -> bool:
+        return any((self.written & margin).size for margin in other.margins)
+
+
 @dataclass(eq=False)
 class KernelCall(Operation):
     action: KernelAction = field(kw_only=True)
     region: Site = field(kw_only=True)
+    #: In a loop, the set of temporary fields that is its own, if any. Their margins are then cleared only once.
+    temporary_set: int | None = field(default=None, init=False)
     _derived: Any = field(default=None, init=False)
 
     def outputs_of(self, is_source: Callable[[Any], bool]) -> Iterator[Any]:
@@ -92,7 +103,7 @@ class KernelCall(Operation):
             if kind == "kept":
                 addresses.append(kept[number] + origin_of(shape.runtime, shape.kept_type))
             elif kind == "temporary":
-                fields.append(run.temporary(self.variables[0], shape.faces, number))
+                fields.append(run.temporary(self.variables[0], shape.faces, (self.temporary_set, number)))
             else:
                 fields.append((run.value if kind == "value" else run.derivative)(self.variables[number]))
         return launch(shape.runtime, derived, fields, numbers, addresses, run.region(self.region))
@@ -141,6 +152,18 @@ class KernelCall(Operation):
             if self.is_active(result):
                 run.derivatives[result] = next(totals) * shares.get(k, 1.0)
 
+    @property
+    def temporary_use(self) -> TemporaryUse | None:
+        """What `pull` does to temporary fields, if it needs margins around its points."""
+        margins = self._derived.margin_boxes
+        return (
+            TemporaryUse(self._derived.temporaries, self._shape.box, margins) if margins and not self.results else None
+        )
+
+    def clear_margins(self, run: Pass) -> None:
+        for derived in self._derived.margins:
+            self._launch(run, derived, ())
+
     def factor_to_leave(self, variable: Variable) -> float | None:
         """The factor by which `pull` multiplies a variable's adjoint in the end, if another call may do so instead."""
         return self._derived.updates.factor_to_leave(self.variables.index(variable))  # type: ignore[no-any-return]
@@ -170,6 +193,8 @@ class KernelCall(Operation):
         numbers, shares = self._words(run, [run.derivatives.pop(result, 0.0) for result in self.results])
         for k, share in shares.items():
             numbers[self._derived.words.derivative(k).value] *= share
+        if self.temporary_set is None:
+            self.clear_margins(run)
         numbers += [number for _, number in taken.values()]
         kept = [*self._addresses(address), *restored.values()]
         totals = [total for derived in kernels for total in self._launch(run, derived, numbers, kept)]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tricore.eviction import remember
-from tricore.gradients.fused_steps import AdjointStep, fuse
+from tricore.gradients.fused_steps import AdjointStep, fuse, with_own_temporaries
 from tricore.gradients.kept_values import bytes_of
 from tricore.gradients.operations import Active, Arithmetic, LoopEnds, Operation, has_derivative
 from tricore.gradients.passes import Pass, Variable
@@ -95,6 +95,8 @@ class LoopBody:
                 operation.settle(self._active, is_reverse, self.written)
             self._place_kept_values(step)
         reversals = [AdjointStep(step.operations, step.offsets, step.copies) for step in self.steps]
+        # An inner loop would use the same sets of temporary fields.
+        self._with_margins = with_own_temporaries(self.operations) if is_reverse and not self.has_inner_loops else []
         self._reversals = dict(zip(self.steps, fuse(reversals) if is_reverse else (), strict=False))
         # Positions lie in the rows, but they too count against the budget.
         self.step_bytes = max(step.size for step in self.steps) + -(-(self._position_bytes or 0) // _PAGE) * _PAGE
@@ -192,6 +194,8 @@ class LoopBody:
         """Reverse some steps, whose rows are in place. The adjoints are the active numbers', then the outer ones'."""
         order = [self.steps[-phase] for phase in range(len(self.steps))]
         position = Position(-steps[-1], -last_phase % len(order), [float(steps[0]), float(steps[-1]), *adjoints])
+        for call in self._with_margins:
+            call.clear_margins(run)
         self._reversals[self.steps[last_phase]].begin(run, int(self.rows.values[steps[-1] % ROWS, 0]))
         needs_python = self._needs_python or any(operation.pulls_in_python for operation in self.operations)
         (_advance_in_python if needs_python else self._advance)(run, self._adjoint_step, order, position, 1 - steps[0])

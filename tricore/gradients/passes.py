@@ -103,9 +103,9 @@ class Pass:
             self.derivative_fields[variable] = found
         return self.derivative_fields[variable]
 
-    def temporary(self, like: Variable, faces: Faces, number: int) -> Field:
+    def temporary(self, like: Variable, faces: Faces, key: object) -> Field:
         type = adjoint_type(FieldType(faces=faces), like.runtime.ndim)
-        return self.helper((like.runtime, faces, number), lambda: Field(like.grid, "temporary", type))  # type: ignore[no-any-return]
+        return self.helper((like.runtime, faces, key), lambda: Field(like.grid, "temporary", type))  # type: ignore[no-any-return]
 
     def number(self, operand: Any) -> Any:
         if isinstance(operand, ActiveNumber):

@@ -111,7 +111,7 @@ class Injection(PointsCall):
         variable, (component, part) = self.variables[0], self._component
         if not isinstance(scale, Field) and variable.type.arrays == 1 and component is None:
             return run.derivative(variable)
-        product, over = run.temporary(variable, variable.type.faces, 0), self.action.footprint.box.slices
+        product, over = run.temporary(variable, variable.type.faces, (None, 0)), self.action.footprint.box.slices
         options = {"component": component, "is_imaginary": bool(part), "over": lower(over, variable.runtime.ndim)}
         inject_adjoint(product, run.derivative(variable), scale, **options)
         return product

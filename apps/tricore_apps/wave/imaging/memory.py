@@ -19,7 +19,7 @@ _SPARE = 1.4
 #: With room for fewer states, most of the time would go into repeated steps.
 _FEWEST_STATES = 3
 #: A gradient holds the state, a copy in which it repeats steps, and the adjoint. The other fields add to that.
-_COPIES, _OTHER_FIELDS = 3, 12
+_COPIES, _OTHER_FIELDS = 3, 16
 #: Halos and whole vectors make fields larger than their points, by about this factor.
 _PADDING = 1.4
 
