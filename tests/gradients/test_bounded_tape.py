@@ -227,3 +227,22 @@ def test_moving_points_in_a_loop_refuse_what_depends_on_the_arguments():
     tracers = u.grid.points([3.0], moving=True)
     with pytest.raises(tc.TricoreError, match=r"test_bounded_tape.py.*'advect'.*on the field 'u'"):
         tc.vjp(lambda u: tc.loop(lambda _: tracers.advect(u, 0.1), (), 2), u)
+
+
+def test_moving_points_that_run_again_in_a_pullback_still_follow_the_walls():
+    grid = tc.Grid(POINTS, dtype="float64", cells=True)
+    wind, source = grid.field("wind", outside=tc.Dirichlet(2.0)), grid.field("source")
+
+    def total(u):
+        def step(_):
+            tracer.advect(wind, 0.1), tracer.inject(source, 1.0)
+            u.set(u + tc.sin(source * u))
+
+        tracer = grid.points([0.1], moving=True)
+        source.set(0)
+        tc.loop(step, (), 3)
+        return u.sum()
+
+    u, direction = start(grid)
+    [gradient] = tc.vjp(total, u, memory=2500)[1](1.0)
+    assert gradient.dot(direction) == pytest.approx(tc.jvp(total, (u,), (direction,))[1], rel=1e-12)

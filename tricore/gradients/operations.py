@@ -205,7 +205,8 @@ class Given(Operation):
 
     def detach(self) -> None:
         [variable], original = self.variables, self.source
-        self.source = variable.new_field("", homogeneous(variable.type))
+        # The copy may stand in for the variable, and moving points read the walls of the field that they are given.
+        self.source = variable.new_field("", homogeneous(variable.type) if variable.walls else variable.type)
         _copy(original, self.source)
 
     def run(self, run: Pass, address: Any = None) -> None:
