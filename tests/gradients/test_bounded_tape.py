@@ -246,3 +246,20 @@ def test_moving_points_that_run_again_in_a_pullback_still_follow_the_walls():
     u, direction = start(grid)
     [gradient] = tc.vjp(total, u, memory=2500)[1](1.0)
     assert gradient.dot(direction) == pytest.approx(tc.jvp(total, (u,), (direction,))[1], rel=1e-12)
+
+
+def test_the_pullback_of_a_solve_follows_the_walls_of_a_constant_coefficient():
+    @tc.kernel
+    def darcy(out, p, k):
+        out[...] = sum((k + k[side]) * (p - p[side]) for side in (1, -1))
+
+    def squares(rhs):
+        solver.solve(p, rhs, tol=1e-12)
+        return (p * p).sum()
+
+    grid = tc.Grid(POINTS, dtype="float64", cells=True)
+    p, k, rhs = grid.field("p", outside="odd"), grid.field("k", outside=tc.Dirichlet(3.0)), grid.field("rhs")
+    k.set(1), rhs.set(1)
+    solver = tc.Solver(darcy, p, k)
+    value, pullback = tc.vjp(squares, rhs)
+    assert pullback(1.0)[0].dot(rhs) == pytest.approx(2 * value, rel=1e-9)  # The value is quadratic in rhs.
