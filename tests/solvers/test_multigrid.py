@@ -1,5 +1,7 @@
 """The iterations of multigrid hardly depend on the size, the jumps, the stretching or the walls."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -89,6 +91,20 @@ def test_jumps_through_the_pairs_are_solved_on_groups_that_are_split(shape, widt
     rhs = np.random.default_rng(0).normal(size=shape)
     found = solver.solve(u, like(u, rhs), tol=1e-10)
     assert (solver.method, found.iterations <= 30) == ("bicgstab" if drift else "cg", True)
+    assert_allclose(u.gather(), walls.solution(stencil, rhs)[0], atol=1e-5)
+
+
+def test_small_pores_that_are_sealed_off_cost_few_more_iterations():
+    """An implicit step of diffusion. Each pore becomes one group, which has no links."""
+    walls, rng = Walls([(DIRICHLET, NEUMANN), ()], True, 0.25), np.random.default_rng(0)
+    k = blocks(shape := (141, 130), 15, 1e4)
+    for i, j in product(range(4, 124, 12), repeat=2):
+        k[i - 1 : i + 3, j - 1 : j + 3] = 0
+        k[i : i + 2, j : j + 2] = 10 ** rng.uniform(1, 6)
+    stencil = {offset: -np.minimum(k, np.roll(k, np.negative(offset), (0, 1))) for offset in sides(2)}
+    stencil[0, 0] = 1 - sum(stencil.values())
+    (solver, u), rhs = solver_of(walls, stencil), rng.normal(size=shape)
+    assert solver.solve(u, like(u, rhs), tol=1e-8).iterations <= 15
     assert_allclose(u.gather(), walls.solution(stencil, rhs)[0], atol=1e-5)
 
 

@@ -47,7 +47,8 @@ class Network:
         """Halve some axes. Returns each point's group, or -1 if it has no links; and the level of the groups.
 
         Here a speck of a good conductor may be one point, with only weak links. Sweeps on the level before cannot move
-        it. So unless this level `is_swept` too, it keeps its strength, and joins no other good conductor.
+        it. So unless this level `is_swept` too, it keeps its strength, joins no other good conductor, and has a group
+        even if it has no links at all.
         """
         size, shape = len(self.matrix), tuple(-(-n // (1 + (a in axes))) for a, n in enumerate(self.shape))
         boxes = np.zeros((), np.int32)
@@ -57,7 +58,8 @@ class Network:
 
         of, first, following = (np.empty(size, np.int32) for _ in range(3))
         groups = _Groups(of, first, following, np.empty(size))
-        strengths, sizes = np.full(size, 0.0 if is_swept else self.finer_strengths), np.empty(size, np.int8)
+        strengths = np.full(size, 0.0 if is_swept else self.finer_strengths)
+        sizes = np.full(size, not is_swept, np.int8)
         _join(groups, self.matrix, self.excess, boxes, strengths, sizes, 2 ** len(axes))
         _number(counted := np.zeros(1, np.int64), groups, sizes)
         count = int(counted[0])
@@ -101,11 +103,12 @@ def _join(
 ) -> None:
     """Join the parts of each box, link by link. A poor conductor joins one good one, and then cannot join another.
 
-    Each part's strongest link and its size are kept at its first point. A point with no links has the size 0.
+    Each part's strongest link and its size are kept at its first point. A point with no links keeps the size that it
+    is given, and 0 leaves it out.
     """
     parents = groups.of
     with code.loop(0, boxes.size) as i:
-        strongest, size = RealVariable(code, most(excess[i], strengths[i])), code.variable(0)
+        strongest, size = RealVariable(code, most(excess[i], strengths[i])), code.variable(sizes[i])
         with matrix.row(i) as (j, entry):
             strongest.set(most(-entry, strongest))
             size.set(code.choose(j == i, size, 1))
