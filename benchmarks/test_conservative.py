@@ -6,8 +6,8 @@ import numpy as np
 
 from benchmarks.turns import VECTORS, best_setting, in_turns, resident
 
-SIZE, STEPS, ROUNDS = 256, 4, 5
-FORMS, BLOCKS = ["stresses", "everything"], ["8x8", "16x8", "16x16"]
+SIZE, STEPS, ROUNDS = 256, 8, 7
+BLOCKS = ["8x8", "16x8", "8x16", "16x16"]
 
 
 def test_beside_devito(benchmark, figure, headline, tmp_path):
@@ -17,7 +17,7 @@ def test_beside_devito(benchmark, figure, headline, tmp_path):
         resident("devito", "devito_conservative.py", "--size", SIZE, "--output", theirs) as devito,
     ):
         tricore(STEPS)  # Compile.
-        best = best_setting(product(FORMS, VECTORS, BLOCKS), devito, STEPS // 2)
+        best = best_setting(product(VECTORS, BLOCKS), devito, STEPS // 2)
         contenders = {f"Devito, {', '.join(best)}": lambda: devito(*best, STEPS), "tricore": lambda: tricore(STEPS)}
         rates = in_turns(benchmark, contenders, ROUNDS)
     expected = np.load(theirs)

@@ -1,9 +1,9 @@
 """Devito's side of the benchmark of the conservative TTI. It runs in Devito's own environment.
 
 The equations and unknowns are those of `tricore wave --physics tti --absorb 0`, with no source. Devito is also given
-the stiffness against short waves, which tricore computes at each step. For each line "FORM VECTORS BLOCK STEPS", it
-runs from the same first displacement and prints GPts/s. The form "stresses" stores only those, and leaves the other
-inner differences to Devito. "everything" stores them too.
+the stiffness against short waves, and finds the pressure only after its last step; tricore computes both at every
+step. Only the stresses are stored, since storing the other inner differences too is no faster. For each line
+"VECTORS BLOCK STEPS", it runs from the same first displacement and prints GPts/s.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def fields(size: int) -> dict[str, Function]:
     return found
 
 
-def operator(given: dict[str, Function], form: str, vectors: str) -> Operator:
+def operator(given: dict[str, Function], vectors: str) -> Operator:
     *u, p, c33, mu, lame, alpha, stiffness, nx, ny, nz = given.values()
     grid, n, pairs, equations = p.grid, (nx, ny, nz), list(combinations(range(3), 2)), []
     others = [[b for b in range(3) if b != a] for a in range(3)]
@@ -55,11 +55,9 @@ def operator(given: dict[str, Function], form: str, vectors: str) -> Operator:
     def against_short_waves(a: int, b: int) -> object:
         x = grid.dimensions[b]
         mean = stiffness + stiffness.subs(x, x + x.spacing)
-        return apply(FIFTH[::-1], inner(mean * apply(FIFTH, u[a], b)), b)
+        return apply(FIFTH[::-1], mean * apply(FIFTH, u[a], b), b)
 
-    inner = stored if form == "everything" else lambda value: value
-
-    centred = [inner(apply(BETWEEN[::-1], u[a], a)) for a in range(3)]
+    centred = [apply(BETWEEN[::-1], u[a], a) for a in range(3)]
     normal = [apply(-STAGGERED[::-1], u[a], a) for a in range(3)]
     sliding = {(a, b): apply(CENTRED, centred[a], b) + apply(CENTRED, centred[b], a) for a, b in pairs}
     volume = sum(normal)
@@ -69,7 +67,7 @@ def operator(given: dict[str, Function], form: str, vectors: str) -> Operator:
     sliding = {(a, b): stored(c33 * (mu * sliding[a, b] + n[a] * n[b] * on_axis)) for a, b in pairs}
     equations.append(Eq(p, sum(normal) / 3))
     short = [sum(against_short_waves(a, b) for b in others[a]) for a in range(3)]
-    across = [inner(sum(apply(CENTRED, sliding[min(a, b), max(a, b)], b) for b in others[a])) for a in range(3)]
+    across = [sum(apply(CENTRED, sliding[min(a, b), max(a, b)], b) for b in others[a]) for a in range(3)]
     for a in range(3):
         force = apply(BETWEEN, across[a], a) + apply(STAGGERED, normal[a], a) + short[a]
         equations.append(Eq(u[a].forward, 2 * u[a] - u[a].backward + force))
@@ -83,9 +81,9 @@ def main() -> None:
     options = parser.parse_args()
     given, first = fields(options.size), tti_model.displacement(options.size)
     built = cache(partial(operator, given))
-    for *setting, block, steps in map(str.split, sys.stdin):
+    for vectors, block, steps in map(str.split, sys.stdin):
         given["ux"].data[:] = given["uy"].data[:] = given["uz"].data[:] = first
-        print(devito_tuning.rate(built(*setting), given["p"].grid, block, int(steps)), flush=True)
+        print(devito_tuning.rate(built(vectors), given["p"].grid, block, int(steps)), flush=True)
     if options.output:
         np.save(options.output, given["p"].data)
 
