@@ -76,6 +76,17 @@ def test_a_few_lucky_or_unlucky_short_rounds_decide_nothing(challenger_times, wi
     assert (tuner.is_timing, tuner.best) == (False, other if wins else guess)
 
 
+@pytest.mark.ranks(2)
+def test_ranks_whose_threads_or_caches_differ_end_a_trial_together(tmp_path, monkeypatch):
+    """A rank's patience follows from its own threads and caches. Here it would differ."""
+    monkeypatch.setenv("TRICORE_CACHE", str(tmp_path))
+    guess, other, ranks = Tiling(1, 8, 4), Tiling(2, 8, 4), tc.Grid(8).runtime.communicator
+    tuner = TileTuner(ranks, TilingSearch("key", guess, lambda best: [other] * (best == guess), True, 1 + ranks.rank))
+    for _ in range(2):
+        tuner.observe(10), tuner.observe(10)
+    assert (tuner.is_timing, tuner.best) == (False, other)
+
+
 def test_strips_are_tried_again_once_the_tiles_fit_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TRICORE_CACHE", str(tmp_path))
     tuner, guess, _ = tuner_for((512, 512, 512))

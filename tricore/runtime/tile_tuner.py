@@ -21,16 +21,15 @@ _MOST_TRIALS = 12
 class TileTuner:
     """Hill climbing by paired trials. Two tilings take turns, so that a drift in the machine's speed favours neither.
 
-    A tiling determines a round's messages, so all ranks must choose alike. They start from rank 0's state, and judge by
-    the slowest rank's times.
+    A tiling determines a round's messages, so all ranks must choose alike. They start from rank 0's state and
+    patience, and judge by the slowest rank's times.
     """
 
     def __init__(self, ranks: Communicator, search: TilingSearch) -> None:
         self._ranks, self._key, self._neighbours = ranks, search.key, search.neighbours
-        self._patience = search.patience
         saved, tunes = (None, False) if settings.part() else (cache.load(_FOLDER, search.key), search.is_worthwhile)
         state: dict[str, Any] = json.loads(saved) if saved else {"best": search.guess, "beaten": [], "done": not tunes}
-        state = ranks.broadcast(state)
+        state, self._patience = ranks.broadcast((state, search.patience))
         self.best, self._beaten = Tiling(*state["best"]), [Tiling(*tiling) for tiling in state["beaten"]]
         self._challenger = None if state["done"] else self._next_challenger()
         self._times: list[float] = []
