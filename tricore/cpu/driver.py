@@ -27,12 +27,13 @@ Corners = tuple[list[Word], list[Word]]
 class SweepRow:
     """EPOCH counts the sweep's starts and resumptions, and BASE grows by SPAN at each start.
 
-    Each wave is cut along its rows into PATCHES of PATCH_WIDTH columns.
+    Each wave is cut along its rows into PATCHES of PATCH_WIDTH columns. An ordered sweep that IS_PAUSED resumes at the
+    turn UNFINISHED, since a look at thousands of finished ones would use up its time before the next pause.
     """
 
     ENTRIES, ENTRY_COUNT, TURNS, TURN_COUNT, DEPTH, THREADS, THREAD_COUNT, IS_ORDERED, SPAN = range(9)
     IDENTITIES, TOTAL_COUNT, PATCHES, PATCH_WIDTH = range(9, 13)
-    EPOCH, BASE, IS_PAUSED, NEXT = range(LINE, LINE + 4)
+    EPOCH, BASE, IS_PAUSED, NEXT, UNFINISHED = range(LINE, LINE + 5)
     SIZE = 2 * LINE
 
 
@@ -211,6 +212,7 @@ def _work(module: ir.Module, target: Target) -> None:
         with code.when(is_mine != 0):
             _run_turn(code, target, job, turn, thread_row, stop_if)
     with code.when(number < turns):
+        sweep.atomic("min", SweepRow.UNFINISHED, number)
         sweep.release(SweepRow.IS_PAUSED, 1)
     _swap_float_mode(code, target, mode)
     code.finish()
@@ -223,9 +225,11 @@ def _lead(module: ir.Module, target: Target) -> None:
     """
     code = FunctionBuilder(module, "lead", 5)
     team, sweep, frame, accounts, deadline = code.arguments
-    base = sweep[SweepRow.BASE] + code.choose(sweep[SweepRow.IS_PAUSED] != 0, 0, sweep[SweepRow.SPAN])
-    epoch = sweep[SweepRow.EPOCH] + 1
-    sweep[SweepRow.BASE], sweep[SweepRow.EPOCH], sweep[SweepRow.IS_PAUSED], sweep[SweepRow.NEXT] = base, epoch, 0, 0
+    resumes, epoch = sweep[SweepRow.IS_PAUSED] != 0, sweep[SweepRow.EPOCH] + 1
+    base = sweep[SweepRow.BASE] + code.choose(resumes, 0, sweep[SweepRow.SPAN])
+    sweep[SweepRow.BASE], sweep[SweepRow.EPOCH], sweep[SweepRow.IS_PAUSED] = base, epoch, 0
+    sweep[SweepRow.NEXT] = code.choose(resumes, sweep[SweepRow.UNFINISHED], 0)
+    sweep[SweepRow.UNFINISHED] = sweep[SweepRow.TURN_COUNT]
 
     def describe(job: Word) -> None:
         for column, value in enumerate((sweep, frame, accounts, deadline, epoch, base), JobRow.SWEEP):

@@ -76,7 +76,7 @@ class Word:
         self.code.builder.store_atomic(word(value), pointer, "release", 8)
 
     def atomic(self, operation: str, index: int, value: "Word | int") -> "Word":
-        """Do `add` or `xchg` on a word, as a full memory barrier. Returns the word's old value."""
+        """Do `add`, `min` or `xchg` on a word, as a full memory barrier. Returns the word's old value."""
         old = self.code.builder.atomic_rmw(operation, (self + 8 * index).pointer, word(value), "seq_cst")
         return Word(self.code, old)
 
