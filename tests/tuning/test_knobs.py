@@ -1,6 +1,7 @@
 """Settings take effect, in their order of precedence, and the compiler reports what it did."""
 
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -177,6 +178,23 @@ with grid.batch():
         a, b = b, a
 nested(a, b)
 """
+
+
+def test_the_report_gives_the_copies_in_the_code_of_a_kernel_with_held_walls():
+    """With the tests for the walls' points, the kernel would be too large to unroll."""
+
+    @tc.kernel
+    def mean(new, u, count):
+        new[...] = sum(u[i, j] for i in (-1, 0, 1) for j in range(-1, 3)) / count
+
+    grid = tc.Grid((512, 512), threads=1)
+    with mock.patch.object(emitter, "emitted", wraps=emitter.emitted) as emitted:
+        mean(grid.field("new", outside=tc.Dirichlet(1.0)), grid.field("u"), 12.0)
+    stencil = emitted.call_args.args[0]
+    done = report.describe(stencil, host(), 0)["transformations"]
+    unroll, jam = done["unroll"]["factor"], done["jam"]["factor"]
+    assert unroll > 1
+    assert emitter.emitted(stencil, host())[0].count("fdiv") == (unroll + 1) * (jam + (jam > 1))
 
 
 def test_the_record_has_the_compilers_report_and_the_tuned_settings(tmp_path):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from tricore.axes import along
@@ -71,7 +72,8 @@ def _reciprocals(removed: int, avoidable: int) -> Decision:
 
 def describe(stencil: Stencil, target: Target | None, divisions_removed: int) -> dict[str, Any]:
     """The report, with counts for one point. `target` is None for a GPU."""
-    stages, roots = lowered(stencil, target is None or target.has_fma)
+    trace = stencil.walls.without_held(stencil.trace) if target else stencil.trace  # A CPU sets those after its loops.
+    stages, roots = lowered(replace(stencil, trace=trace), target is None or target.has_fma)
     everything = [body for stage in stages for body in stage.rings.values()] + roots
     inner, fields = Counter(n.op for n in passes.along_rows(everything)), _accesses(stencil, everything)
     divisions, calls = passes.divisions(stencil.trace.roots), sum(inner[name] for name in LIBM)
