@@ -1,9 +1,12 @@
 """A loop's adjoint fuses the passes that only move values with others, and has the same gradient."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import tricore as tc
+from tricore.compiler.llvm import emitter
 
 STEPS = 23
 
@@ -54,3 +57,17 @@ def test_a_step_back_takes_no_pass_to_clear_or_restore_and_is_the_transpose_in_a
     tangents = [field.gather() for field in tc.jvp(run, arguments, direction)[1]]
     assert np.vdot(found, direction) == pytest.approx(np.vdot(tangents, weights), rel=1e-12)
     assert np.array_equal(gradients(9 * 4096), found)
+
+
+def test_a_step_that_keeps_values_stores_its_own_output_past_the_caches_too():
+    def run(new, u, c):
+        return tc.loop(lambda _, new, u: diffuse(new, u, c) or (u, new), (new, u), 2)[1]
+
+    grid = tc.Grid((12, 20), spacing=1.0, periodic=(False, True))
+    with (
+        mock.patch("tricore.cpu.tasks.last_cache_size", return_value=0),
+        mock.patch.object(emitter, "emitted", wraps=emitter.emitted) as emitted,
+    ):
+        tc.vjp(run, *grid.fields("new", "u", "c"))
+    stencils = [call.args[0] for call in emitted.call_args_list]
+    assert [stencil.streamed for stencil in stencils if len(stencil.trace.stores) == 2] == [{0, 1}]

@@ -59,7 +59,7 @@ def _compile(device: Device, action: Action, in_strips: bool, past_caches: bool)
     stencil = replace(device.stencil(action), strip_cache=first_cache_size() if in_strips else 0)
     if past_caches:
         unread = action.written - {array.slot for array in action.footprint.reaches}
-        stencil = replace(stencil, streamed=stencil.streamed | unread)
+        stencil = replace(stencil, streamed=stencil.streamed | {len(action.addressed) + slot for slot in unread})
     if (compiled := device.stencil_code.get(stencil)) is None:
         text, scratch = emitter.emitted(stencil, host())
         compiled = device.stencil_code[stencil] = Compiled(Library(text), scratch=scratch)
