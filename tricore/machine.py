@@ -110,3 +110,9 @@ def resident_memory() -> int:
     """The bytes of this process's resident memory, without mapped files and shared pages."""
     _, resident, shared, *_ = map(int, sys_text(Path("/proc/self/statm")).split() or "000")
     return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+
+
+def lazily_freed_memory() -> int:
+    """The bytes of `resident_memory` that this process has given up, and that the system has not yet taken back."""
+    lines = (line.split() for line in sys_text(Path("/proc/self/smaps_rollup")).splitlines())
+    return next((1024 * int(words[1]) for words in lines if words[0] == "LazyFree:"), 0)

@@ -1,5 +1,6 @@
 """The memory in which a gradient keeps values: a stack on the device, which kernels are given addresses into."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,13 +9,15 @@ from weakref import WeakKeyDictionary, finalize, ref
 
 from tricore.axes import ZERO, dot
 from tricore.box import Box
+from tricore.cluster import launcher
 from tricore.cpu.memory import HostMemory, spare
 from tricore.device.layout import Memory
 from tricore.gradients.derived_kernels import CallShape, DerivedKernel, Role, Slot, array_of, plain_type
 from tricore.gradients.passes import Variable, cached, launch
 from tricore.language.field_type import FieldType
 from tricore.language.graph import Load, node
-from tricore.machine import available_memory, resident_memory, total_memory
+from tricore.machine import available_memory, lazily_freed_memory, resident_memory, total_memory
+from tricore.runtime.call_queue import CallQueue
 from tricore.runtime.grid_runtime import FieldState, GridRuntime
 
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 1 << 22, 1 << 28
@@ -23,8 +26,9 @@ _SHARE = 0.5
 #: Kernels read whole vectors beyond a row's ends, so each end of a kept field has this many spare cache lines.
 _GUARD = 4
 
-#: The chunks of stacks that have ended, since new memory is slow to touch. Grids on the CPU share theirs.
-_held_on_cards: WeakKeyDictionary[GridRuntime, list[Memory]] = WeakKeyDictionary()
+#: The chunks of stacks that have ended, since new memory is slow to touch. Grids on the CPU share theirs, unless calls
+#: that may write there are still queued.
+_held_by_grids: WeakKeyDictionary[CallQueue, list[Memory]] = WeakKeyDictionary()
 _held_on_host: list[Memory] = []
 
 
@@ -70,13 +74,11 @@ def copy_kept(variable: Variable, values: FieldState, address: Any, is_saving: b
     launch(runtime, kernel, [values], (), [address + origin_of(runtime, kept)])
 
 
-def _taken(chunks: list[Memory]) -> list[Memory]:
-    """Empty a list that another thread, or the garbage collector, may be emptying too."""
-    found = []
+def _taken(chunks: list[Memory]) -> Iterator[Memory]:
+    """Take from a list that another thread, or the garbage collector, may be emptying too."""
     with suppress(IndexError):
         while True:
-            found.append(chunks.pop(0))
-    return found
+            yield chunks.pop(0)
 
 
 def _give_up_held() -> None:
@@ -86,24 +88,23 @@ def _give_up_held() -> None:
         spare.append(chunk)
 
 
-def _held(runtime: GridRuntime) -> list[Memory]:
-    if runtime.device.name != "cpu":
-        return _held_on_cards.setdefault(runtime, [])
-    cached(runtime, "gives up", partial(finalize, runtime, _give_up_held))
-    return _held_on_host
+def _give_back(owner: "ref[CallQueue]", chunks: list[Memory], is_on_host: bool) -> None:
+    if (queue := owner()) and (queue.hierarchy.queueing or not is_on_host):
+        _held_by_grids[queue][:0] = chunks
+    elif is_on_host:
+        _held_on_host[:0] = chunks
+        if not queue:
+            _give_up_held()
 
 
-def _give_back(runtime: "ref[GridRuntime]", held: list[Memory], chunks: list[Memory]) -> None:
-    held += chunks
-    if runtime() is None:
-        _give_up_held()
-
-
-def _free_bytes(runtime: GridRuntime, held: int, given_up: int) -> float:
+def _free_bytes(runtime: GridRuntime) -> float:
+    held = sum(chunk.size for chunk in _held_by_grids[runtime.queue])
     if gpu := getattr(runtime.device, "gpu", None):
         return float(gpu.free_memory() + held)
-    sharers = runtime.communicator.ranks_on_node  # Pages that are given up count as available, and also as resident.
-    return held + max(0, min(available_memory() / sharers, total_memory() / sharers - resident_memory() + given_up))
+    held += sum(chunk.size for chunk in _held_on_host)
+    used = resident_memory() - (lazily_freed_memory() if spare else 0)
+    sharers = max(runtime.communicator.ranks_on_node, launcher.ranks_on_node())  # Other groups take their shares too.
+    return max(0, held + min(available_memory() / sharers, total_memory() / sharers - used))
 
 
 @dataclass(frozen=True)
@@ -130,12 +131,17 @@ class KeptValues:
     @classmethod
     def on(cls, runtime: GridRuntime, budget: float | None) -> "KeptValues":
         """Collective. With no budget, it follows the free memory of the rank that has least."""
-        held, given_up = _taken(_held(runtime)), _taken(spare) if runtime.device.name == "cpu" else []
+        queue, is_on_host = runtime.queue, runtime.device.name == "cpu"
+        queue.drain()  # An exception may have left calls queued that write to an earlier stack.
+        if queue not in _held_by_grids:
+            _held_by_grids[queue] = []
+            if is_on_host:
+                finalize(queue, _give_up_held)
         if budget is None:
-            free = _SHARE * _free_bytes(runtime, *(sum(chunk.size for chunk in each) for each in (held, given_up)))
+            free = _SHARE * _free_bytes(runtime)
             [budget] = runtime.communicator.reduce(["minimum"], [free], "the memory for a gradient")
-        stack = cls(runtime, budget, _chunks=(chunks := held + given_up))
-        finalize(stack, _give_back, ref(runtime), _held(runtime), chunks)
+        stack = cls(runtime, budget, _chunks=(chunks := list[Memory]()))
+        finalize(stack, _give_back, ref(queue), chunks, is_on_host)
         return stack
 
     @property
@@ -150,12 +156,18 @@ class KeptValues:
                 wanted = min(max(_SMALLEST_CHUNK, self.top.used, size * count), _LARGEST_CHUNK, max(0, self.free))
                 chunk, offset = chunk + (offset > 0), 0
                 if chunk == len(chunks) or chunks[chunk].size < size:
-                    chunks[chunk : chunk + 1] = [self.runtime.device.memory(max(1, int(wanted // size)) * size)]
+                    chunks[chunk : chunk + 1] = [self._new_chunk(size, max(1, int(wanted // size)))]
             number = min(count - len(found), (chunks[chunk].size - offset) // size)
             found += range(chunks[chunk].address + offset, chunks[chunk].address + offset + number * size, size)
             chunk, offset = (chunk, offset + number * size) if len(found) == count else (chunk + 1, 0)
         self.top = Mark(self.top.used + size * count, chunk, offset, len(self.copies))
         return found or [0] * count
+
+    def _new_chunk(self, size: int, count: int) -> Memory:
+        """Room for at least one block, and for so many if it is new. Old chunks that prove too small are freed."""
+        shared = [_held_on_host, spare] if self.runtime.device.name == "cpu" else []
+        old = (chunk for chunks in (_held_by_grids[self.runtime.queue], *shared) for chunk in _taken(chunks))
+        return next((chunk for chunk in old if chunk.size >= size), None) or self.runtime.device.memory(count * size)
 
     def save(self, variable: Variable, version: int, values: FieldState) -> None:
         if (variable, version) not in self.copies:
