@@ -12,7 +12,7 @@ from tricore.box import Box
 from tricore.compiler.llvm.target import host
 from tricore.compiler.llvm.transformations import may_gain_from_strips
 from tricore.cpu import tilings
-from tricore.cpu.memory import PAGE, HostMemory, Workspace, spare, words
+from tricore.cpu.memory import PAGE, HostMemory, Workspace, memory_in_use, words
 from tricore.cpu.planned_tasks import BandedRows, PlannedCpuTasks
 from tricore.cpu.program import CpuProgram
 from tricore.cpu.tasks import CpuTasks, copy_sweep
@@ -21,7 +21,7 @@ from tricore.device.device import Device
 from tricore.device.layout import Memory, Storage
 from tricore.device.planned import Csr, PlannedAction
 from tricore.device.script import Machine, Script
-from tricore.machine import cache_sizes, first_cache_size, resident_memory
+from tricore.machine import cache_sizes, first_cache_size
 from tricore.schedule.actions import Action, KernelAction
 from tricore.schedule.tiles import Tiling, TilingSearch, tile_axis
 
@@ -53,7 +53,7 @@ class CpuDevice(Device):
         return memory
 
     def check_room(self, what: str, needed: int, held: int) -> None:
-        self.host.check(what, needed, max(0, resident_memory() - held - sum(memory.size for memory in spare)))
+        self.host.check(what, needed, max(0, memory_in_use() - held))
 
     def fetch(self, memory: Memory) -> NDArray[np.uint8]:
         assert isinstance(memory, HostMemory)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tricore.cluster.memory_budget import amount
 from tricore.device.layout import Memory
 from tricore.errors import TricoreError
+from tricore.machine import lazily_freed_memory, resident_memory
 
 PAGE, _HUGE_PAGE = 4096, 2 << 20
 
@@ -62,6 +63,11 @@ class HostMemory:
 
 #: Memory that has been given up, for later grids too. The system takes longer to clear new pages than to fill them.
 spare: list[Memory] = []
+
+
+def memory_in_use() -> int:
+    """The process's resident bytes, without those of `spare` that the system may take back."""
+    return resident_memory() - (lazily_freed_memory() if spare else 0)
 
 
 class Workspace:

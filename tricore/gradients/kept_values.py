@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary, finalize, ref
 from tricore.axes import ZERO, dot
 from tricore.box import Box
 from tricore.cluster import launcher
-from tricore.cpu.memory import HostMemory, spare
+from tricore.cpu.memory import HostMemory, memory_in_use, spare
 from tricore.device.layout import Memory
 from tricore.gradients.derived_kernels import CallShape, DerivedKernel, Role, Slot, array_of, plain_type
 from tricore.gradients.passes import Variable, cached, launch
 from tricore.language.field_type import FieldType
 from tricore.language.graph import Load, node
-from tricore.machine import available_memory, lazily_freed_memory, resident_memory, total_memory
+from tricore.machine import available_memory, total_memory
 from tricore.runtime.call_queue import CallQueue
 from tricore.runtime.grid_runtime import FieldState, GridRuntime
 
@@ -102,9 +102,8 @@ def _free_bytes(runtime: GridRuntime) -> float:
     if gpu := getattr(runtime.device, "gpu", None):
         return float(gpu.free_memory() + held)
     held += sum(chunk.size for chunk in _held_on_host)
-    used = resident_memory() - (lazily_freed_memory() if spare else 0)
     sharers = max(runtime.communicator.ranks_on_node, launcher.ranks_on_node())  # Other groups take their shares too.
-    return max(0, held + min(available_memory() / sharers, total_memory() / sharers - used))
+    return max(0, held + min(available_memory() / sharers, total_memory() / sharers - memory_in_use()))
 
 
 @dataclass(frozen=True)
