@@ -5,10 +5,11 @@ from time import perf_counter
 from tests import constructed, jobs
 
 COMMAND = """
-import resource, sys
+import sys
+from benchmarks.peers.peak_memory import peak_megabytes
 from tricore.commands.main import main
 main(["analyze", sys.argv[1]])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
+print(peak_megabytes() / 1024)
 """
 
 

@@ -3,8 +3,6 @@
 u = 0 on the two sides across axis 0, and nothing flows through the others. Between cells, k is the harmonic mean.
 """
 
-import resource
-
 import numpy as np
 
 JUMP, TOLERANCE = 1e4, 1e-6
@@ -16,8 +14,3 @@ def permeability(size, ndim, block):
     for axis in range(ndim):
         k = np.repeat(k, block, axis)
     return k[(slice(size),) * ndim]
-
-
-def peak_megabytes():
-    """This process's greatest resident memory so far."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

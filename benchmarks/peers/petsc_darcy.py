@@ -11,7 +11,8 @@ from time import perf_counter
 
 import numpy as np
 import petsc4py
-from darcy_model import TOLERANCE, peak_megabytes, permeability
+from darcy_model import TOLERANCE, permeability
+from peak_memory import peak_megabytes
 
 petsc4py.init(sys.argv[3:])
 from petsc4py import PETSc  # noqa: E402 (it must follow init)

@@ -9,7 +9,8 @@ import json
 import sys
 from time import perf_counter
 
-from darcy_model import TOLERANCE, peak_megabytes, permeability
+from darcy_model import TOLERANCE, permeability
+from peak_memory import peak_megabytes
 
 import tricore as tc
 

@@ -1,11 +1,11 @@
 """tricore's gradient of a shot's misfit, by the call that a user makes. It reads and prints as Devito's side does."""
 
 import argparse
-import resource
 import sys
 from time import perf_counter
 
 import numpy as np
+from peak_memory import peak_megabytes
 
 from tricore_apps.wave import gradient
 
@@ -24,8 +24,7 @@ def main() -> None:
         observed, start = np.zeros((len(sources), receivers, survey["steps"] + 1), np.float32), perf_counter()
         _, slope = gradient(observed=observed, sources=sources, **survey)
         assert slope.any()
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        print(peak if wants_peak else perf_counter() - start, flush=True)
+        print(peak_megabytes() / 1024 if wants_peak else perf_counter() - start, flush=True)
 
 
 if __name__ == "__main__":
