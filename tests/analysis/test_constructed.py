@@ -190,10 +190,11 @@ def test_kernels_are_placed_under_the_roofs_of_the_cores_in_use(run):
     assert run(ranks).roofline.kernels[0].share_of_roof is None
 
 
-def test_a_kernel_tiled_in_time_is_held_against_the_cache(run):
+@pytest.mark.parametrize("tiling", [{"applied": True}, {"applied": False, "stays_in_cache": True}])
+def test_a_kernel_that_is_tiled_in_time_or_small_is_held_against_the_cache(run, tiling):
     [rank] = ranks = constructed.ranks(1)
     rank.work("tiled", 1000, "compute", flops=45 * 10**8, bytes=45 * 10**9)
-    rank.facts["kernels"] = [{"name": "tiled", "points": 1, "transformations": {"time_tiling": {"applied": True}}}]
+    rank.facts["kernels"] = [{"name": "tiled", "points": 1, "transformations": {"time_tiling": tiling}}]
     [point] = run(ranks, PROBE).roofline.kernels
     assert (point.roof_gflops, point.share_of_roof, point.bound) == (9, 0.5, "cache")
 

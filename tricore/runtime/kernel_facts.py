@@ -69,4 +69,4 @@ def _time_tiling(device: Device, action: KernelAction, calls: int, tiling: Tilin
         decision = Decision(False, True, 1, "its batch ends, or needs values, before it is called again")
     else:
         decision = Decision(False, True, 1, "a round has one step: it was so set, or more would not fit the cache")
-    return decision._asdict() | {"batched": tiling is not None}
+    return decision._asdict() | {"batched": tiling is not None, "stays_in_cache": bool(tiling and not tiling.in_time)}

@@ -40,13 +40,14 @@ def roofline(record: Record, probe: Probe | None) -> Roofline:
     """Each kernel has the roofs of its own device and dtype. The run's are those of its longest kernel."""
     kernels, reports, points = record.summary.kernels, compiled_kernels(record), []
     largest = {report["name"]: report for report in reversed(reports)}
-    tiled = {report["name"] for report in reports if report["transformations"]["time_tiling"]["applied"]}
+    tilings = [(report["name"], report["transformations"]["time_tiling"]) for report in reports]
+    cached = {name for name, tiling in tilings if tiling["applied"] or tiling.get("stays_in_cache")}
     for kernel in kernels:
         if kernel.gflops_per_second and kernel.gb_per_second:
             rate, intensity = kernel.gflops_per_second, kernel.gflops_per_second / kernel.gb_per_second
-            peaks = _roofs(record, probe, largest.get(kernel.name, {}), kernel.name in tiled) if probe else None
+            peaks = _roofs(record, probe, largest.get(kernel.name, {}), kernel.name in cached) if probe else None
             roof = min(peaks[0], peaks[1] * intensity) if peaks else None
-            bound = peaks and ("compute" if roof == peaks[0] else "cache" if kernel.name in tiled else "memory")
+            bound = peaks and ("compute" if roof == peaks[0] else "cache" if kernel.name in cached else "memory")
             share = roof and rate / roof
             points.append(RooflinePoint(kernel.name, kernel.seconds, intensity, rate, roof, share, bound))
     roofs = _roofs(record, probe, largest.get(kernels[0].name, {}) if kernels else {}, False) if probe else None
