@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -94,9 +95,10 @@ class CpuDevice(Device):
         guess = tilings.first_guess(self, actions, batched=True)._replace(**fixed)
         key = repr((host(), first_cache_size(), cache_sizes(), self.threads, self._case(actions, strategy), fixed))
         stencils = [self.stencil(action) for action in actions if isinstance(action, KernelAction)]
+        suits_strips = cache(lambda: any(map(may_gain_from_strips, stencils)))  # Only a search needs it.
 
         def neighbours(best: Tiling) -> list[Tiling]:
-            others = tilings.neighbours(best, block[tile_axis(block)], any(map(may_gain_from_strips, stencils)))
+            others = tilings.neighbours(best, block[tile_axis(block)], suits_strips())
             return [other for other in others if other._replace(**fixed) == other]
 
         points = guess.steps * prod(block) // self.threads

@@ -68,7 +68,7 @@ def record(itemsize: int) -> str:
     """
     code = _Points(itemsize)
     builder, row_type = code.builder, ir.VectorType(REALS[itemsize], TAPS)
-    total, columns = code.cell(DOUBLE), code.cell(doubles := ir.VectorType(DOUBLE, TAPS))
+    total, columns = code.cell(DOUBLE), code.cell(ir.VectorType(DOUBLE, TAPS))
     field, strides = code.operands[1] + code.table[PointsRow.FIELD], code.table.vector(PointsRow.FIELD + 1)
 
     def sum_over_rows(stamp: Word, z: Word, cell: Value, type: Value) -> Value:
@@ -79,8 +79,7 @@ def record(itemsize: int) -> str:
             weight = builder.fmul(code.weight(stamp, 0, i), code.weight(stamp, 1, j))
             values = builder.fpext((field + dot([i, j, z], strides)).load(type, itemsize), cell.allocated_type)
             if type is row_type:
-                alone = builder.insert_element(doubles(None), weight, INT(0))
-                weight = builder.shuffle_vector(alone, alone, ir.VectorType(INT, TAPS)(None))
+                weight = code.splat(weight, TAPS)
             builder.store(builder.fadd(builder.load(cell), builder.fmul(weight, values)), cell)
         return builder.load(cell)
 

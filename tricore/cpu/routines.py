@@ -115,7 +115,7 @@ class _Resample(Routine):
             for axis, index in enumerate((x, y))
         ]
         rows = [self._start(1, ResampleRow.SOURCE, [component, i, j]) for (i, _), (j, _) in product(*across)]
-        shares = [self._splat(builder.fmul(a, b)) for (_, a), (_, b) in product(*across)]
+        shares = [self.splat(builder.fmul(a, b), lanes) for (_, a), (_, b) in product(*across)]
         target, along = self._start(0, ResampleRow.TARGET, [component, x, y]), self._weights(2)
         target_stride = itemsize if lanes > 1 else self.table[ResampleRow.TARGET + 3]
         source_stride = itemsize if lanes > 1 else self.table[ResampleRow.SOURCE + 3]
@@ -143,7 +143,7 @@ class _Resample(Routine):
             with whole:
                 place.store(value, self._itemsize)
             with part:
-                lo, hi = self._splat(first.value), self._splat(end.value)
+                lo, hi = self.splat(first.value, self._lanes), self.splat(end.value, self._lanes)
                 lane = lo.type(list(range(self._lanes)))
                 mask = builder.and_(builder.icmp_signed(">=", lane, lo), builder.icmp_signed("<", lane, hi))
                 name = f"llvm.masked.store.v{self._lanes}{self._real.element.intrinsic_name}.p0"
@@ -156,10 +156,6 @@ class _Resample(Routine):
             is_unused = (builder.fcmp_ordered("==", weight, zero) for weight in weights)
             terms = [builder.select(unused, zero, term) for unused, term in zip(is_unused, terms, strict=True)]
         return reduce(builder.fadd, terms)
-
-    def _splat(self, scalar: Value) -> Value:
-        alone = self.builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, INT(0))
-        return self._pick([alone], [0] * self._lanes)
 
     def _pick(self, vectors: Sequence[Value], lanes: Sequence[int]) -> Value:
         """Select lanes from the concatenation of some vectors."""

@@ -109,7 +109,7 @@ class _Product(Routine):
     def _finish_group(self, result: Value, row: Word, repeated: Word | int) -> None:
         """Deliver and weigh the products of a group from `row` on. Its first `repeated` rows are done already."""
         width = result.type.count
-        is_new = self.builder.icmp_signed(">=", _lanes(WORD, range(width)), self._spread(word(repeated), width))
+        is_new = self.builder.icmp_signed(">=", _lanes(WORD, range(width)), self.splat(word(repeated), width))
         new_part = self.builder.select(is_new, result, result.type(None))
         place = self._deliver(row, result, new_part)
         with self.when(self._weights != 0):
@@ -130,7 +130,7 @@ class _Product(Routine):
         vector, size = ir.VectorType(self._real, width), self._itemsize
         sums, diagonal = self._sum(vector), self._source_at(self._row + first)
         with self.loop(0, constants) as k:
-            value = self._spread((self._value + k * size).load(self._real), width)
+            value = self.splat((self._value + k * size).load(self._real), width)
             self._add(sums, value, self._column(diagonal, k).load(vector, size))
         strips = Word(self, self.opaque((self._strips + first * size).value))
         step = self.least(pace * width // _WIDTHS[0], max(width * size, _LINE))
@@ -206,10 +206,6 @@ class _Product(Routine):
 
     def _prefetch(self, address: Word) -> None:
         self.call("llvm.prefetch.p0", VOID, address.pointer, INT(0), INT(3), INT(1))
-
-    def _spread(self, value: Value, width: int) -> Value:
-        one = self.builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, INT(0))
-        return self.builder.shuffle_vector(one, one, _lanes(INT, [0] * width))
 
     def _sum(self, type: Value) -> Value:
         cell = self.cell(type)

@@ -2,9 +2,7 @@
 
 from tricore.machine import cache_sizes
 from tricore.runtime.call_groups import CallGroups
-from tricore.runtime.loop_trace import (
-    LoopTrace,
-)
+from tricore.runtime.loop_trace import LoopTrace
 from tricore.runtime.program_cache import ProgramCache
 from tricore.runtime.tile_tuner import TileTuner
 

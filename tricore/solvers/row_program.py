@@ -14,7 +14,7 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from tricore.compiler.cache import emitted
-from tricore.compiler.llvm.builder import DOUBLE, INT, ROUTINE_NAME, Routine, Value, Word
+from tricore.compiler.llvm.builder import DOUBLE, INT, ROUTINE_NAME, Routine, Word
 from tricore.compiler.llvm.jit import Library
 from tricore.solvers.array_routines import Items, Real, RealVariable
 from tricore.solvers.csr import Csr, Indices, Values
@@ -116,15 +116,12 @@ def _emit_stage(code: Routine, stage: Word) -> None:
         """Do so many repeats at once, each in a lane of a vector."""
         builder, vector = code.builder, ir.VectorType(DOUBLE, lanes)
 
-        def splat(x: Real) -> Value:
-            alone = builder.insert_element(vector(ir.Undefined), x.value, INT(0))
-            return builder.shuffle_vector(alone, alone, ir.VectorType(INT, lanes)(None))
-
         with code.loop(0, rows) as turn:
             i, total = code.choose(is_backward != 0, rows - turn - 1, turn), code.cell(vector)
-            builder.store(splat(scale[i * scale_step] * base[i * base_step]), total)
+            builder.store(code.splat((scale[i * scale_step] * base[i * base_step]).value, lanes), total)
             with code.loop(starts[i], ends[i]) as k:
-                term = builder.fmul(splat(entries[k]), (source + 8 * (columns[k] + repeat)).load(vector, 8))
+                entry = code.splat(entries[k].value, lanes)
+                term = builder.fmul(entry, (source + 8 * (columns[k] + repeat)).load(vector, 8))
                 builder.store(builder.fadd(builder.load(total), term), total)
             for lane in range(lanes):
                 target[(repeat + lane) * rows + i] = Real(code, builder.extract_element(builder.load(total), INT(lane)))

@@ -113,6 +113,14 @@ class FunctionBuilder:
         """Space on the stack, which LLVM turns into a register."""
         return self._entry.alloca(type)
 
+    def splat(self, scalar: Value, lanes: int) -> Value:
+        """A vector that has one value in all its lanes."""
+        vector = ir.VectorType(scalar.type, lanes)
+        if isinstance(scalar, ir.Constant):
+            return vector([scalar] * lanes)
+        first = self.builder.insert_element(vector(ir.Undefined), scalar, INT(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(INT, lanes)(None))
+
     def variable(self, initial: Word | int) -> Variable:
         variable = Variable(self, self.cell(WORD))
         variable.set(initial)

@@ -66,9 +66,8 @@ class Library:
         key = f"{llvm.llvm_version_info} {target}\n{text}"
         with _llvm_in_use:
             code = cache.load_or_make(_FOLDER, key, lambda: _object_file(text, target))
-            loader = machine(
-                Target(target.triple, "", "")
-            )  # Reading the CPU's features would take a third of the time.
+            # Reading the CPU's features would take a third of the time.
+            loader = machine(Target(target.triple, "", ""))
             self._engine = llvm.create_mcjit_compiler(empty := llvm.parse_assembly(""), loader, use_lmm=True)
             self._engine.remove_module(empty)  # Compiling even that would take longer than all the rest of loading.
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))

@@ -66,11 +66,7 @@ class Vectors:
         return self.splat(self.scalars[kind](value))
 
     def splat(self, scalar: Value) -> Value:
-        vector = ir.VectorType(scalar.type, self.lanes)
-        if isinstance(scalar, ir.Constant):
-            return vector([scalar] * self.lanes)
-        first = self.builder.insert_element(vector(ir.Undefined), scalar, INT(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(INT, self.lanes)(None))
+        return self.code.splat(scalar, self.lanes)
 
     def ramp(self, start: Value) -> Value:
         """start, start + 1, …"""
